@@ -1,0 +1,1 @@
+"""The compile policy, vector arithmetic, threads, and rows of either layout."""

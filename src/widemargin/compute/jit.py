@@ -1,0 +1,84 @@
+"""The one compile policy.
+
+Compiled functions release the GIL, keep IEEE arithmetic (no `fastmath`) and compile on first
+use. Callers bound the work of each call, because Ctrl-C waits for compiled code to return.
+"""
+
+import contextlib
+import functools
+import hashlib
+import pickle
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.core import caching, event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+_FOLDERS_WITH_COMPILED_CODE = ("compute", "kernels", "solvers")
+_DAMAGED_CACHE = (OSError, EOFError, pickle.UnpicklingError)
+
+
+@functools.cache
+def _source_digest() -> str:
+    package, digest = Path(__file__).parent.parent, hashlib.sha256()
+    for folder in _FOLDERS_WITH_COMPILED_CODE:
+        for path in sorted((package / folder).glob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+class _DiskCache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's cache, made safe: it never serves stale code and never fails a fit."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Numba watches only the function's own file, and would miss an edit to a callee.
+        self._cache_file = caching.IndexDataCacheFile(
+            self.cache_path, self._impl.filename_base, _source_digest()
+        )
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except _DAMAGED_CACHE:
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(*_DAMAGED_CACHE):
+            super().save_overload(signature, result)
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the machine code on disk if possible."""
+    dispatcher = njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
+        dispatcher._cache = _DiskCache(function)
+    return cast(Function, dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only compiled code calls. It cannot allocate or return arrays."""
+    # Without Numba's runtime, passing and slicing arrays costs no reference counting.
+    return cast(Function, njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+@contextlib.contextmanager
+def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` once if anything has to be compiled inside this block."""
+    once = functools.cache(notify)
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            once()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

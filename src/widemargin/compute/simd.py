@@ -1,0 +1,271 @@
+"""Explicit vector arithmetic for compiled code.
+
+`load` gives a value of several lanes, on which `+ - * /` and `>` act lane by lane; a scalar
+operand is spread over the lanes. Each operation is one LLVM vector instruction, which LLVM
+maps to whatever the CPU has. The auto-vectoriser is not enough here: it cannot keep a tile of
+a matrix product in registers, and it needs unsafe arithmetic to find an arg-max.
+
+A *register* is one hardware vector. A *panel* is as many registers as one row of a matrix
+product's tile can use.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Lanes = Any  # to a type checker; Numba sees a _LanesType
+
+
+def _vector_bytes() -> tuple[int, int]:
+    features = config.CPU_FEATURES
+    features = (codegen.get_host_cpu_features() if features is None else features).split(",")
+    if "+avx512f" in features:
+        return 64, 256
+    return (32, 64) if "+avx" in features else (16, 64)
+
+
+REGISTER_BYTES, PANEL_BYTES = _vector_bytes()
+ALIGNMENT = 64
+_I32 = ir.IntType(32)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype} x {count})")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+def _filling(array: Any, size: int) -> _LanesType:
+    return _LanesType(array.dtype, size * 8 // array.dtype.bitwidth)
+
+
+def _spread(context: Any, builder: Any, value: Any, given: Any, lanes: _LanesType) -> Any:
+    if isinstance(given, _LanesType):
+        return value
+    blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    first = builder.insert_element(blank, context.cast(builder, value, given, lanes.dtype), _I32(0))
+    return builder.shuffle_vector(first, blank, ir.VectorType(_I32, lanes.count)(None))
+
+
+def _first_lanes(*given: Any) -> _LanesType | None:
+    return next((each for each in given if isinstance(each, _LanesType)), None)
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Code generation for `emit(builder, *vectors)`, with scalar operands spread."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = _first_lanes(*signature.args)
+        assert lanes is not None
+        operands = zip(values, signature.args, strict=True)
+        return emit(builder, *(_spread(context, builder, *each, lanes) for each in operands))
+
+    return generate
+
+
+def _define(function: Any, emit: Callable[..., Any], *, gives_mask: bool = False) -> None:
+    def result(left: Any, right: Any) -> _LanesType | None:
+        lanes = _first_lanes(left, right)
+        return _LanesType(types.boolean, lanes.count) if lanes and gives_mask else lanes
+
+    type_callable(function)(lambda _: result)
+    for pair in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
+        lower_builtin(function, *pair)(_lanewise(emit))
+
+
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)
+_define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), gives_mask=True)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: _LanesType) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    start = context.cast(builder, values[1], signature.args[1], types.intp)
+    if context.enable_boundscheck:
+        for index in start, builder.add(start, start.type(lanes.count - 1)):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    pointer = builder.gep(array.data, [start])
+    return builder.bitcast(pointer, context.get_value_type(lanes).as_pointer())
+
+
+def _loading(lanes: _LanesType, array: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, lanes), align=4)
+
+    return lanes(array, start), generate
+
+
+@intrinsic
+def load(_: Any, array: Any, start: Any) -> Any:
+    """One register of a contiguous array, from the flat position `start`."""
+    return _loading(_filling(array, REGISTER_BYTES), array, start)
+
+
+@intrinsic
+def load_panel(_: Any, array: Any, start: Any) -> Any:
+    """One panel of a contiguous array, from the flat position `start`."""
+    return _loading(_filling(array, PANEL_BYTES), array, start)
+
+
+@intrinsic
+def load_like(_: Any, array: Any, start: Any, like: Any) -> Any:
+    """As many entries of a contiguous array as `like` has lanes."""
+    lanes = _LanesType(array.dtype, like.count)
+    return lanes(array, start, like), _loading(lanes, array, start)[1]
+
+
+@intrinsic
+def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
+    """Write lanes into a contiguous array of the same precision."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values, lanes), align=4)
+
+    return (types.none(array, start, lanes), generate) if array.dtype == lanes.dtype else None
+
+
+@intrinsic
+def at(_: Any, array: Any, position: Any) -> Any:
+    """`array[position]`, without the test for a negative position."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _address(context, builder, signature, values, _LanesType(array.dtype, 1))
+        return builder.extract_element(builder.load(pointer, align=4), _I32(0))
+
+    return array.dtype(array, position), generate
+
+
+@intrinsic
+def full(_: Any, like: Any, value: Any) -> Any:
+    """`value` in every lane, with the precision and width of `like`."""
+    return like(like, value), _lanewise(lambda builder, like, value: value)
+
+
+@intrinsic
+def zeros(_: Any, array: Any) -> Any:
+    """A register of zeros in an array's precision."""
+    lanes = _filling(array, REGISTER_BYTES)
+    return lanes(array), lambda context, *_: context.get_value_type(lanes)(None)
+
+
+@intrinsic
+def lane_numbers(_: Any, like: Any) -> Any:
+    """0, 1, 2, ... with the precision and width of `like`."""
+    return like(like), _lanewise(lambda _, like: like.type([*map(float, range(like.type.count))]))
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, in one instruction where the CPU has it."""
+
+    def emit(builder: Any, *operands: Any) -> Any:
+        vector = operands[0].type
+        name = f"llvm.fmuladd.v{vector.count}{vector.element.intrinsic_name}"
+        kind = ir.FunctionType(vector, [vector] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+    lanes = _first_lanes(a, b, c)
+    return lanes and (lanes(a, b, c), _lanewise(emit))
+
+
+@intrinsic
+def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
+    """`yes` in the lanes where a comparison holds, and `no` in the others."""
+    lanes = _first_lanes(yes, no)
+    assert lanes is not None
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        choices = zip(values[1:], signature.args[1:], strict=True)
+        return builder.select(values[0], *(_spread(context, builder, *c, lanes) for c in choices))
+
+    return lanes(mask, yes, no), generate
+
+
+def _maximum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """The larger in each lane; `b` where either is NaN."""
+    return a(a, b), _lanewise(_maximum)
+
+
+def _folding(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(builder: Any, vector: Any) -> Any:
+        while (half := vector.type.count // 2) > 0:
+            halves = [ir.VectorType(_I32, half)([*range(k, k + half)]) for k in (0, half)]
+            vector = combine(builder, *(builder.shuffle_vector(vector, vector, h) for h in halves))
+        return builder.extract_element(vector, _I32(0))
+
+    return _lanewise(emit)
+
+
+@intrinsic
+def largest(_: Any, lanes: Any) -> Any:
+    """The largest lane, as a scalar."""
+    return lanes.dtype(lanes), _folding(_maximum)
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """The sum of the lanes, as a scalar."""
+    return lanes.dtype(lanes), _folding(ir.IRBuilder.fadd)
+
+
+@intrinsic
+def widen(_: Any, lanes: Any) -> Any:
+    """The same lanes in float64."""
+    wide = ir.VectorType(ir.DoubleType(), lanes.count)
+    return _LanesType(types.float64, lanes.count)(lanes), _lanewise(
+        lambda builder, vector: builder.fpext(vector, wide)
+    )
+
+
+@intrinsic
+def scale_by_low_bits(_: Any, lanes: Any, exponents: Any) -> Any:
+    """lanes * 2**k, where k is the integer held in the lowest bits of `exponents`."""
+    width = lanes.dtype.bitwidth
+    integers = ir.VectorType(ir.IntType(width), lanes.count)
+    mantissa = integers([23 if width == 32 else 52] * lanes.count)
+
+    def emit(builder: Any, vector: Any, exponents: Any) -> Any:
+        shifted = builder.shl(builder.bitcast(exponents, integers), mantissa)
+        return builder.bitcast(builder.add(builder.bitcast(vector, integers), shifted), vector.type)
+
+    return lanes(lanes, exponents), _lanewise(emit)
+
+
+def _constant(value: Any, kind: Any, argument: Any) -> Any:
+    return kind(argument), lambda context, *_: context.get_constant(kind, value)
+
+
+@intrinsic
+def is_single(_: Any, lanes: Any) -> Any:
+    """Whether lanes or an array hold float32, known when compiling."""
+    return _constant(lanes.dtype.bitwidth == 32, types.boolean, lanes)
+
+
+@intrinsic
+def register_lanes(_: Any, array: Any) -> Any:
+    """How many of an array's entries fill a register, known when compiling."""
+    return _constant(_filling(array, REGISTER_BYTES).count, types.intp, array)
+
+
+@intrinsic
+def panel_lanes(_: Any, array: Any) -> Any:
+    """How many of an array's entries fill a panel, known when compiling."""
+    return _constant(_filling(array, PANEL_BYTES).count, types.intp, array)

@@ -1,0 +1,251 @@
+"""The compiled matrix product behind every kernel value.
+
+A panel's worth of *target* rows is packed feature by feature, one row to a lane. *Source* rows
+stream past it, a strip at a time; the kernel's profile is applied while the strip is still in
+the L1 cache. A sparse source visits only its non-zeros, so it costs in proportion to them.
+
+Each entry is computed by the same operations in the same order wherever it falls in a tile.
+So the matrix is exactly symmetric, and does not depend on threads, batches or the cache.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.compute.jit import compiled, helper
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Rows, span
+from widemargin.compute.simd import (
+    ALIGNMENT,
+    at,
+    fma,
+    full,
+    load,
+    load_like,
+    load_panel,
+    panel_lanes,
+    register_lanes,
+    store,
+    widen,
+)
+from widemargin.kernels.functions import POLY, RBF, SIGMOID, Kernel, gaussian, polynomial, sigmoid
+
+STRIP = 48  # source rows whose products stay in L1 together; a multiple of 4
+_DEPTH = 1024  # features of a dense panel that stay in L2 together
+
+
+class Points(NamedTuple):
+    """Rows in the precision and layout in which kernel values are computed."""
+
+    rows: Rows
+    squared_norms: Array
+    longest: int  # no row has more stored entries
+    by_differences: bool  # take distances from x - z, as |x|^2 + |z|^2 - 2 x.z would cancel
+
+
+class Terms(NamedTuple):
+    """The non-zero weights of several kernel expansions, in order of strip, then output."""
+
+    source: Array
+    output: Array
+    weight: Array
+
+
+class _Panel(NamedTuple):
+    values: Array  # features x lanes
+    squared_norms: Array
+    strip: Array  # STRIP x lanes
+    # A sparse panel keeps only the features that occur in it. Its first row is all zeros,
+    # and stands for the other features.
+    place: Array  # feature -> row of `values`
+    features: Array  # the number of rows in use, then the feature of each
+    spread: Array  # one source row, by row of `values`
+
+
+@compiled
+def _new_panel(points: Points) -> _Panel:
+    rows = points.rows
+    lanes, sparse = panel_lanes(rows.values), len(rows.starts) > 0
+    depth = min(rows.width, lanes * points.longest) + 1
+    memory = np.empty((depth + STRIP + 2) * lanes + depth, rows.values.dtype)
+    memory = memory[-np.int64(memory.ctypes.data) % ALIGNMENT // memory.itemsize :]
+    a, b, c = depth * lanes, (depth + 1) * lanes, (depth + 1 + STRIP) * lanes
+    places = np.zeros(depth + sparse * rows.width, np.int32)
+    for k in range(a, b + STRIP * lanes + depth):
+        memory[k] = 0
+    return _Panel(memory[:a], memory[a:b], memory[b:c], places[depth:], places[:depth], memory[c:])
+
+
+@helper
+def _pack(points: Points, picked: Array, panel: _Panel) -> None:
+    rows, values = points.rows, panel.values
+    lanes, zeros = panel_lanes(values), full(load_panel(values, 0), 0)
+    for lane in range(len(picked)):
+        panel.squared_norms[lane] = points.squared_norms[picked[lane]]
+    if len(rows.starts) == 0:
+        # Sixteen features at a time, so that the scattered writes stay in L1.
+        for first in range(0, rows.width, 16):
+            count = min(16, rows.width - first)
+            if len(picked) < lanes:
+                for k in range(count):
+                    store(values, (first + k) * lanes, zeros)
+            for lane in range(len(picked)):
+                start = at(picked, lane) * rows.width + first
+                out = values[first * lanes + lane :]
+                for k in range(count):
+                    out[k * lanes] = at(rows.values, start + k)
+        return
+    for k in range(1, panel.features[0]):
+        panel.place[panel.features[k]] = 0
+    store(values, 0, zeros)
+    used = 1
+    for lane in range(len(picked)):
+        start, stop = span(rows, picked[lane])
+        for entry in range(start, stop):
+            feature = at(rows.columns, entry)
+            if at(panel.place, feature) == 0:
+                panel.place[feature], panel.features[used] = used, feature
+                store(values, used * lanes, zeros)
+                used += 1
+            values[at(panel.place, feature) * lanes + lane] = at(rows.values, entry)
+    panel.features[0] = used
+
+
+@helper
+def _dense_sums(rows: Rows, picked: Array, panel: _Panel, by_differences: bool) -> None:
+    x, values, strip = rows.values, panel.values, panel.strip
+    lanes, last = panel_lanes(values), len(picked) - 1
+    for first in range(0, rows.width, _DEPTH):
+        stop = min(first + _DEPTH, rows.width)
+        for i in range(0, len(picked), 4):  # four sources share each load of the panel
+            a, b = at(picked, i) * rows.width, at(picked, min(i + 1, last)) * rows.width
+            c = at(picked, min(i + 2, last)) * rows.width
+            d = at(picked, min(i + 3, last)) * rows.width
+            sa = sb = sc = sd = full(load_panel(values, 0), 0)
+            if by_differences:
+                for k in range(first, stop):
+                    z = load_panel(values, k * lanes)
+                    da, db = z - at(x, a + k), z - at(x, b + k)
+                    dc, dd = z - at(x, c + k), z - at(x, d + k)
+                    sa, sb = fma(da, da, sa), fma(db, db, sb)
+                    sc, sd = fma(dc, dc, sc), fma(dd, dd, sd)
+            else:
+                for k in range(first, stop):
+                    z = load_panel(values, k * lanes)
+                    sa, sb = fma(z, at(x, a + k), sa), fma(z, at(x, b + k), sb)
+                    sc, sd = fma(z, at(x, c + k), sc), fma(z, at(x, d + k), sd)
+            out = i * lanes
+            if first:
+                sa, sb = sa + load_panel(strip, out), sb + load_panel(strip, out + lanes)
+                sc = sc + load_panel(strip, out + 2 * lanes)
+                sd = sd + load_panel(strip, out + 3 * lanes)
+            store(strip, out, sa)
+            store(strip, out + lanes, sb)
+            store(strip, out + 2 * lanes, sc)
+            store(strip, out + 3 * lanes, sd)
+
+
+@helper
+def _sparse_sums(rows: Rows, picked: Array, panel: _Panel, by_differences: bool) -> None:
+    x, values, lanes = rows.values, panel.values, panel_lanes(panel.values)
+    for i in range(len(picked)):
+        start, stop = span(rows, at(picked, i))
+        total = full(load_panel(values, 0), 0)
+        if by_differences:
+            for entry in range(start, stop):
+                place = at(panel.place, at(rows.columns, entry))
+                panel.spread[place] = at(x, entry)
+                if place == 0:
+                    total = fma(full(total, at(x, entry)), at(x, entry), total)
+            for place in range(1, panel.features[0]):
+                difference = load_panel(values, place * lanes) - at(panel.spread, place)
+                total, panel.spread[place] = fma(difference, difference, total), 0
+        else:
+            for entry in range(start, stop):
+                z = load_panel(values, at(panel.place, at(rows.columns, entry)) * lanes)
+                total = fma(z, at(x, entry), total)
+        store(panel.strip, i * lanes, total)
+
+
+@helper
+def _fill_strip(kernel: Kernel, sources: Points, picked: Array, panel: _Panel) -> None:
+    """Row i of the strip becomes k(sources[picked[i]], each packed target)."""
+    if len(sources.rows.starts):
+        _sparse_sums(sources.rows, picked, panel, sources.by_differences)
+    else:
+        _dense_sums(sources.rows, picked, panel, sources.by_differences)
+    strip, lanes, step = panel.strip, panel_lanes(panel.strip), register_lanes(panel.strip)
+    if kernel.kind == RBF and not sources.by_differences:
+        for i in range(len(picked)):
+            norms = load_panel(panel.squared_norms, 0) + at(sources.squared_norms, at(picked, i))
+            store(strip, i * lanes, fma(load_panel(strip, i * lanes), -2, norms))
+    if kernel.kind == RBF:
+        for k in range(0, len(picked) * lanes, lanes):
+            store(strip, k, gaussian(load_panel(strip, k), kernel.gamma))
+    elif kernel.kind == POLY:
+        for k in range(0, len(picked) * lanes, lanes):
+            dots = load_panel(strip, k)
+            store(strip, k, polynomial(dots, kernel.gamma, kernel.coef0, kernel.degree))
+    elif kernel.kind == SIGMOID:
+        for k in range(0, len(picked) * lanes, step):
+            store(strip, k, sigmoid(load(strip, k), kernel.gamma, kernel.coef0))
+
+
+@compiled
+def fill(
+    kernel: Kernel,
+    sources: Points,
+    source_rows: Array,
+    targets: Points,
+    target_rows: Array,
+    out: Array,
+    offset: int,
+) -> None:
+    """out[i, offset + j] = k(source i, target j). Rows of `out` are padded to whole panels."""
+    panel, lanes = _new_panel(targets), panel_lanes(out)
+    for j in range(0, len(target_rows), lanes):
+        _pack(targets, target_rows[j : j + lanes], panel)
+        for first in range(0, len(source_rows), STRIP):
+            picked = source_rows[first : first + STRIP]
+            _fill_strip(kernel, sources, picked, panel)
+            for i in range(len(picked)):
+                values = load_panel(panel.strip, i * lanes)
+                store(out, (first + i) * out.shape[1] + offset + j, values)
+
+
+@compiled
+def expand(
+    kernel: Kernel,
+    sources: Points,
+    source_rows: Array,
+    terms: Terms,
+    targets: Points,
+    target_rows: Array,
+    out: Array,
+) -> None:
+    """out[j, o] = sum of weight * k(source, target j) over the terms of output o, in float64."""
+    panel, lanes = _new_panel(targets), panel_lanes(targets.rows.values)
+    sums, count = np.zeros(out.shape[1] * lanes), len(terms.source)
+    like = load_panel(panel.strip, 0)
+    for j in range(0, len(target_rows), lanes):
+        packed = target_rows[j : j + lanes]
+        _pack(targets, packed, panel)
+        term = 0
+        for first in range(0, len(source_rows), STRIP):
+            _fill_strip(kernel, sources, source_rows[first : first + STRIP], panel)
+            while term < count and at(terms.source, term) < first + STRIP:
+                output = at(terms.output, term)
+                total = load_like(sums, output * lanes, like)
+                while term < count and at(terms.output, term) == output:
+                    i = at(terms.source, term) - first
+                    if i >= STRIP:
+                        break
+                    values = widen(load_panel(panel.strip, i * lanes))
+                    total = fma(values, at(terms.weight, term), total)
+                    term += 1
+                store(sums, output * lanes, total)
+        for lane in range(len(packed)):
+            for output in range(out.shape[1]):
+                out[j + lane, output] = at(sums, output * lanes + lane)
+        for k in range(len(sums)):
+            sums[k] = 0

@@ -1,0 +1,1 @@
+"""Arrays in, a solution with its certificate out. Knows nothing of scikit-learn."""
