@@ -1,0 +1,35 @@
+"""Exact, fast support vector machines with scikit-learn's interface."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+__all__ = ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "load", "save"]
+
+# Each name is imported on first use, so that `widemargin --help` never waits for NumPy or Numba.
+_HOMES = {
+    "SVC": "estimators.classifiers",
+    "NuSVC": "estimators.classifiers",
+    "SVR": "estimators.regressors",
+    "NuSVR": "estimators.regressors",
+    "OneClassSVM": "estimators.one_class",
+    "load": "formats.model_file",
+    "save": "formats.model_file",
+}
+
+if TYPE_CHECKING:
+    from widemargin.estimators.classifiers import SVC, NuSVC
+    from widemargin.estimators.one_class import OneClassSVM
+    from widemargin.estimators.regressors import SVR, NuSVR
+    from widemargin.formats.model_file import load, save
+else:  # hidden from type checkers, which would otherwise accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,6 @@
+"""`python -m widemargin`."""
+
+from widemargin.cli.app import main
+
+if __name__ == "__main__":
+    main()
