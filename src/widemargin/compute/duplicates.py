@@ -8,6 +8,9 @@ from widemargin.compute.jit import compiled, helper
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, column_at, span
 from widemargin.compute.simd import at
+from widemargin.compute.threads import Team
+
+_GOLDEN, _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 
 
 class Merged(NamedTuple):
@@ -55,6 +58,25 @@ class Merged(NamedTuple):
 
 
 @helper
+def _entry_hash(value: float, column: int) -> np.uint64:
+    bits, half = np.float64(value).view(np.uint64), np.uint64(32)
+    mixed = (bits ^ (bits >> half)) + np.uint64(column) * _GOLDEN
+    mixed = (mixed ^ (mixed >> half)) * _SCRAMBLE
+    return mixed ^ (mixed >> half) if value != 0 else np.uint64(0)
+
+
+@compiled
+def _hash(rows: Rows, targets: Array, first: int, out: Array) -> None:
+    """Keys that are equal for equal rows, whatever their layout and precision."""
+    for k in range(len(out)):
+        start, stop = span(rows, first + k)
+        digest = _entry_hash(targets[first + k], np.int64(-1))
+        for entry in range(start, stop):
+            digest += _entry_hash(at(rows.values, entry), column_at(rows, entry, start))
+        out[k] = (digest * _GOLDEN) >> np.uint64(20)
+
+
+@helper
 def _equal(rows: Rows, a: int, b: int) -> bool:
     (start_a, stop_a), (start_b, stop_b) = span(rows, a), span(rows, b)
     if stop_a - start_a != stop_b - start_b:
@@ -90,16 +112,14 @@ def _merge(rows: Rows, keys: Array, targets: Array, table: Array, out: Merged) -
     return count
 
 
-def merge(rows: Rows, hashes: Array, targets: Array, weights: Array) -> Merged:
+def merge(rows: Rows, targets: Array, weights: Array, team: Team) -> Merged:
     """Merge rows that are equal and have equal targets.
 
     The result is in order of hash. That shuffles sorted data, and makes a fit independent of
     the order of the caller's rows.
     """
-    n, targets = rows.height, targets + 0.0  # a float64 copy, in which -0.0 is 0.0
-    bits = targets.view(np.uint64)
-    mixed = (hashes + (bits ^ (bits >> np.uint64(32)))) * np.uint64(0x9E3779B97F4A7C15)
-    keys = (mixed >> np.uint64(20)).view(np.int64)
+    n, targets, keys = rows.height, targets.astype(np.float64), np.empty(rows.height, np.int64)
+    team.split(lambda part: _hash(rows, targets, part.start, keys[part]), n, len(rows.values), 1)
     table = np.full(2 << n.bit_length(), -1, np.int32)
     out = Merged(np.empty(n, np.int64), np.zeros(n), np.full(n, -1), np.zeros(n), weights.copy())
     count = _merge(rows, keys, targets, table, out)

@@ -18,7 +18,7 @@ from numba.core import caching, event
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
-_FOLDERS_WITH_COMPILED_CODE = ("compute", "kernels", "solvers")
+_FOLDERS_WITH_COMPILED_CODE = ("compute", "kernels", "solvers", "estimators")
 _DAMAGED_CACHE = (OSError, EOFError, pickle.UnpicklingError)
 
 

@@ -8,20 +8,20 @@ from numpy.typing import DTypeLike
 
 from widemargin.compute.jit import compiled, helper
 from widemargin.compute.memory import Array
-from widemargin.compute.simd import at
+from widemargin.compute.simd import at, fma, load, register_lanes, total, widen, zeros
+from widemargin.compute.threads import Team
 
 Matrix: TypeAlias = Any  # a C-ordered array or a canonical CSR matrix, of float32 or float64
 
 
-def _frozen(array: Array) -> Array:
-    # Numba compiles again for each mix of writable and read-only arrays, so all are read-only.
+def frozen(array: Array) -> Array:
+    """A read-only view. Numba compiles again for each mix of writable and read-only arrays."""
     view = array.view()
     view.flags.writeable = False
     return view
 
 
-_NO_STARTS, _NO_COLUMNS = _frozen(np.empty(0, np.int64)), _frozen(np.empty(0, np.int32))
-_GOLDEN, _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+_NO_STARTS, _NO_COLUMNS = frozen(np.empty(0, np.int64)), frozen(np.empty(0, np.int32))
 
 
 class Rows(NamedTuple):
@@ -37,11 +37,11 @@ class Rows(NamedTuple):
     def of(cls, X: Matrix) -> "Rows":
         """A view of `X`; only index arrays of another width are copied."""
         if not sp.issparse(X):
-            return cls(_frozen(X.reshape(-1)), _NO_STARTS, _NO_COLUMNS, *X.shape)
+            return cls(frozen(X.reshape(-1)), _NO_STARTS, _NO_COLUMNS, *X.shape)
         starts = np.ascontiguousarray(X.indptr, np.int64)
         columns = np.ascontiguousarray(X.indices, np.int32)
         parts = np.ascontiguousarray(X.data), starts, columns
-        values, starts, columns = map(_frozen, parts)
+        values, starts, columns = map(frozen, parts)
         return cls(values, starts, columns, int(X.shape[0]), int(X.shape[1]))
 
     @property
@@ -55,7 +55,6 @@ class Survey(NamedTuple):
     nonzeros: Array
     squared_norms: Array  # not finite if the row is not
     sums: Array
-    hashes: Array  # equal for equal rows, whatever their layout and precision
 
 
 @helper
@@ -74,68 +73,92 @@ def column_at(rows: Rows, entry: int, start: int) -> int:
 
 @compiled
 def _survey(rows: Rows, first: int, last: int, out: Survey) -> None:
-    half = np.uint64(32)
+    values, step = rows.values, register_lanes(rows.values)
     for row in range(first, last):
         start, stop = span(rows, row)
-        nonzeros, squares, total, digest = 0, 0.0, 0.0, np.uint64(0)
+        whole = stop - (stop - start) % step
+        squares = sums = widen(zeros(values))
+        for entry in range(start, whole, step):
+            lanes = widen(load(values, entry))
+            squares, sums = fma(lanes, lanes, squares), sums + lanes
+        square, plain, nonzeros = total(squares), total(sums), 0
+        for entry in range(whole, stop):
+            value = np.float64(at(values, entry))
+            square, plain = square + value * value, plain + value
         for entry in range(start, stop):
-            value = np.float64(at(rows.values, entry))
-            nonzeros += value != 0
-            squares += value * value
-            total += value
-            bits = np.float64(value).view(np.uint64)
-            mixed = (bits ^ (bits >> half)) + np.uint64(column_at(rows, entry, start)) * _GOLDEN
-            mixed = (mixed ^ (mixed >> half)) * _SCRAMBLE
-            digest += (mixed ^ (mixed >> half)) * np.uint64(value != 0)
-        out.nonzeros[row], out.squared_norms[row], out.sums[row] = nonzeros, squares, total
-        out.hashes[row] = digest * _GOLDEN
+            nonzeros += at(values, entry) != 0
+        out.nonzeros[row], out.squared_norms[row], out.sums[row] = nonzeros, square, plain
 
 
-def survey(rows: Rows) -> Survey:
+def survey(rows: Rows, team: Team) -> Survey:
     n = rows.height
-    out = Survey(np.empty(n, np.int64), np.empty(n), np.empty(n), np.empty(n, np.uint64))
-    _survey(rows, 0, n, out)
+    out = Survey(np.empty(n, np.int64), np.empty(n), np.empty(n))
+    cost = len(rows.values) + 20 * n
+    team.split(lambda part: _survey(rows, part.start, part.stop, out), n, cost, 1)
     return out
 
 
+def without_empty_columns(*matrices: Matrix) -> tuple[Any, ...]:
+    """The columns that any of the CSR matrices uses, and then each matrix with only those.
+
+    Unless most columns are empty, that is None and the matrices as they are.
+    """
+    width = matrices[0].shape[1]
+    if not all(map(sp.issparse, matrices)) or width <= max(sum(X.nnz for X in matrices), 1 << 16):
+        return None, *matrices
+    used = np.unique(np.concatenate([[0], *(X.indices for X in matrices)]))
+    return used, *(
+        sp.csr_array((X.data, used.searchsorted(X.indices), X.indptr), (X.shape[0], len(used)))
+        for X in matrices
+    )
+
+
 @compiled
-def _copy(rows: Rows, picked: Array, centre: Array, values: Array, columns: Array) -> None:
-    sparse, cursor = len(columns) > 0, 0
-    for row in picked:
-        start, stop = span(rows, row)
-        if sparse:
-            for entry in range(start, stop):
-                # Written always and kept only if non-zero, which avoids a branch.
-                values[cursor] = at(rows.values, entry)
-                columns[cursor] = column_at(rows, entry, start)
-                cursor += at(rows.values, entry) != 0
-            continue
-        out = values[cursor : cursor + rows.width]
-        cursor += rows.width
+def _copy_dense(rows: Rows, picked: Array, centre: Array, out: Array) -> None:
+    for i in range(len(picked)):
+        start, stop = span(rows, picked[i])
+        row = out[i]
         if len(rows.starts):
             for column in range(rows.width):
-                out[column] = -centre[column]
+                row[column] = -centre[column]
             for entry in range(start, stop):
                 column = at(rows.columns, entry)
-                out[column] = at(rows.values, entry) - centre[column]
+                row[column] = at(rows.values, entry) - centre[column]
         else:
             for column in range(rows.width):
-                out[column] = at(rows.values, start + column) - centre[column]
+                row[column] = at(rows.values, start + column) - centre[column]
 
 
-def dense_copy(rows: Rows, picked: Array, dtype: DTypeLike, centre: Array | None = None) -> Rows:
+@compiled
+def _copy_sparse(rows: Rows, picked: Array, starts: Array, values: Array, columns: Array) -> None:
+    for i in range(len(picked)):
+        start, _ = span(rows, picked[i])
+        entry, cursor, end = start, np.uint64(starts[i]), np.uint64(starts[i + 1])
+        while cursor < end:
+            # Written always and kept only if non-zero, which avoids a branch.
+            values[cursor], columns[cursor] = at(rows.values, entry), column_at(rows, entry, start)
+            cursor += np.uint64(at(rows.values, entry) != 0)
+            entry += 1
+
+
+def dense_copy(
+    rows: Rows, picked: Array, dtype: DTypeLike, centre: Array | None, team: Team
+) -> Array:
     """The picked rows less `centre`, dense."""
-    values = np.empty(len(picked) * rows.width, dtype)
-    centre = np.zeros(rows.width) if centre is None else centre
-    _copy(rows, picked, centre, values, np.empty(0, np.int32))
-    return Rows(_frozen(values), _NO_STARTS, _NO_COLUMNS, len(picked), rows.width)
+    out = np.empty((len(picked), rows.width), dtype)
+    shift = np.zeros(rows.width) if centre is None else centre
+    team.split(lambda part: _copy_dense(rows, picked[part], shift, out[part]), len(out), out.size, 1)
+    return out
 
 
-def sparse_copy(rows: Rows, picked: Array, dtype: DTypeLike, nonzeros: Array) -> Rows:
+def sparse_copy(rows: Rows, picked: Array, dtype: DTypeLike, nonzeros: Array, team: Team) -> Rows:
     """The picked rows as CSR, given the number of non-zeros in each of them."""
     starts = np.zeros(len(picked) + 1, np.int64)
     np.cumsum(nonzeros, out=starts[1:])
-    values, columns = np.empty(starts[-1] + 1, dtype), np.empty(starts[-1] + 1, np.int32)
-    _copy(rows, picked, np.empty(0), values, columns)
-    values, starts, columns = map(_frozen, (values[:-1], starts, columns[:-1]))
-    return Rows(values, starts, columns, len(picked), rows.width)
+    values, columns = np.empty(starts[-1], dtype), np.empty(starts[-1], np.int32)
+
+    def work(part: slice) -> None:
+        _copy_sparse(rows, picked[part], starts[part.start :], values, columns)
+
+    team.split(work, len(picked), len(picked) * len(rows.values) / max(rows.height, 1), 1)
+    return Rows(frozen(values), frozen(starts), frozen(columns), len(picked), rows.width)

@@ -143,7 +143,7 @@ def at(_: Any, array: Any, position: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = _address(context, builder, signature, values, _LanesType(array.dtype, 1))
-        return builder.extract_element(builder.load(pointer, align=4), _I32(0))
+        return builder.load(builder.bitcast(pointer, pointer.type.pointee.element.as_pointer()))
 
     return array.dtype(array, position), generate
 

@@ -11,6 +11,9 @@ from widemargin.compute.memory import Array, aligned_bytes, padded
 from widemargin.compute.simd import at
 from widemargin.kernels.gram import Gram, combine_rows
 
+WORTH_CACHING = 1.2  # nanoseconds for an entry
+_FEWEST_ROWS = 257
+_FEWEST_KEPT = 1500  # rows that a pair should be able to keep before another runs beside it
 _LARGEST_BATCH = 4 << 20  # entries computed at a time
 
 
@@ -43,6 +46,38 @@ def _carve(memory: Array, width: int, dtype: np.dtype[np.floating]) -> Array:
     stride = padded(width, dtype)
     height = min(width, len(memory) // (stride * dtype.itemsize))
     return memory[: height * stride * dtype.itemsize].view(dtype).reshape(height, stride)
+
+
+def with_cache(gram: Gram, budget: int, blocks: tuple["ClassBlock", ...] = ()) -> Gram:
+    """The matrix behind this thread's cache, if its entries cost more to compute than to keep."""
+    if gram.entry_cost < WORTH_CACHING or len(gram.index) < _FEWEST_ROWS:
+        return gram
+    size = min(budget, useful_bytes(len(gram.index), gram.dtype))
+    return CachedGram(gram, gram.team.scratch.get("cache", size, np.uint8), blocks)
+
+
+def share_budget(
+    gram: Gram, sizes: Array, threads: int, budget: int
+) -> tuple[int, int, list["ClassBlock"]]:
+    """Divide the budget among the pairs of classes of these sizes.
+
+    Returns how many pairs to solve at once, the bytes for each, and each class's shared block.
+    """
+    if gram.entry_cost < WORTH_CACHING or len(sizes) == 2:
+        return threads, budget // threads, []
+    largest = int(np.sort(sizes)[-2:].sum())
+    wanted = useful_bytes(largest, gram.dtype)
+    threads = max(1, min(threads, budget // min(wanted, _FEWEST_KEPT * wanted // largest)))
+    each = min(budget // threads, wanted)
+    needs = [useful_bytes(size, gram.dtype) for size in sizes.tolist()]
+    share = min(1.0, (budget - threads * each) / sum(needs))
+    blocks = zip(sizes.tolist(), needs, strict=True)
+    return threads, each, [ClassBlock(size, int(share * need), gram.dtype) for size, need in blocks]
+
+
+def useful_bytes(size: int, dtype: np.dtype[np.floating]) -> int:
+    """The memory that holds a whole matrix."""
+    return size * padded(size, dtype) * dtype.itemsize
 
 
 class ClassBlock:
@@ -89,7 +124,7 @@ class CachedGram(Gram):
     def restrict(self, rows: Array) -> Self:
         """The subset borrows the end of this memory, and is valid until this is used again."""
         row_bytes = self._rows.shape[1] * self.dtype.itemsize
-        wanted = len(rows) * padded(len(rows), self.dtype) * self.dtype.itemsize
+        wanted = useful_bytes(len(rows), self.dtype)
         spare = max(len(self._memory) - wanted, len(self._memory) // 4) // row_bytes
         kept = min(np.flatnonzero(self._owner >= 0).max(initial=-1) + 1, spare)
         self._evict(np.arange(kept, len(self._rows)))

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from widemargin.compute.memory import Array
-from widemargin.compute.rows import Rows, Survey, dense_copy, sparse_copy
+from widemargin.compute.rows import Rows, Survey, dense_copy, sparse_copy, survey
+from widemargin.compute.threads import Team
 from widemargin.kernels.functions import LINEAR, POLY, RBF, Kernel
 from widemargin.kernels.tiles import Points
 
@@ -14,7 +15,7 @@ from widemargin.kernels.tiles import Points
 # container the rows came in.
 _SPARSE_DENSITY = 0.35
 _NARROW = 12  # up to this width, distances by differences cost little more than by products
-_MEAN_SAMPLE = 2048  # any point amid the data will do as a centre
+_MEAN_SAMPLE = 512  # any point amid the data will do as a centre
 # The largest gamma |x|^2 at which |x|^2 + |z|^2 - 2 x.z keeps enough digits.
 _CANCELS_ABOVE = {np.dtype(np.float32): 50.0, np.dtype(np.float64): 1000.0}
 
@@ -53,30 +54,28 @@ class Embedding:
         centrable = (kernel.kind == RBF and single) or (kernel.kind == LINEAR and shift_invariant)
         if centrable and not sparse:
             sample = picked[:: 1 + len(picked) // _MEAN_SAMPLE]
-            values = dense_copy(rows, sample, np.float64).values.reshape(len(sample), -1)
+            values = dense_copy(rows, sample, np.float64, None, Team(1))
             centre = values.mean(axis=0)
-            largest = np.square(values - centre).sum(axis=1).max()
+            values -= centre
+            largest = np.einsum("ij,ij->i", values, values).max()
         cancels = kernel.gamma * largest > _CANCELS_ABOVE[precision]
         by_differences = kernel.kind == RBF and bool(cancels or rows.width <= _NARROW)
         work = 0.04 * nonzeros if sparse else 0.02 * rows.width
         cost = (0.35 + work * (1 + by_differences)) * (1 if single else 2.2)
         return cls(kernel, precision, sparse, centre, by_differences, float(cost))
 
-    def locate(self, rows: Rows, facts: Survey, picked: Array) -> tuple[Points, Array]:
+    def locate(self, rows: Rows, facts: Survey, picked: Array, team: Team) -> tuple[Points, Array]:
         """Points that hold the picked rows, and where. Nothing is copied if `rows` will do."""
         longest = int(facts.nonzeros[picked].max(initial=0)) if self.sparse else rows.width
         as_given = rows.values.dtype == self.dtype == np.float64 and self.centre is None
         if as_given and rows.is_sparse == self.sparse:
             return Points(rows, facts.squared_norms, longest, self.by_differences), picked
         if self.sparse:
-            copy = sparse_copy(rows, picked, self.dtype, facts.nonzeros[picked])
+            copy = sparse_copy(rows, picked, self.dtype, facts.nonzeros[picked], team)
         else:
-            copy = dense_copy(rows, picked, self.dtype, self.centre)
-        if self.centre is None:
-            norms = facts.squared_norms[picked]
-        else:
-            values = copy.values.reshape(len(picked), -1)
-            norms = np.einsum("ij,ij->i", values, values, dtype=np.float64)
+            copy = Rows.of(dense_copy(rows, picked, self.dtype, self.centre, team))
+        moved = self.centre is not None
+        norms = survey(copy, team).squared_norms if moved else facts.squared_norms[picked]
         points = Points(copy, norms.astype(self.dtype), longest, self.by_differences)
         return points, np.arange(len(picked))
 

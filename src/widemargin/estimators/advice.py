@@ -1,0 +1,49 @@
+"""Tells the user why a fit stopped short, and what to change."""
+
+import warnings
+from typing import Any
+
+import scipy.sparse as sp
+from sklearn.exceptions import ConvergenceWarning
+
+_SAMPLE = 1000
+_UNSCALED = 100.0  # values this large make a linear or polynomial kernel badly conditioned
+_HUGE_C = 1e4
+
+
+def _likely_causes(model: Any, X: Any) -> list[str]:
+    causes, kernel = [], model._kernel
+    if kernel.is_built_in and kernel.name != "rbf":
+        sample = X[:: 1 + X.shape[0] // _SAMPLE]
+        entries = sp.coo_array(abs(sample))
+        if entries.nnz and (size := entries.data.max()) > _UNSCALED:
+            column = entries.coords[1][entries.data.argmax()]
+            causes.append(
+                f"The columns look unscaled (column {column} reaches {size:.3g}): scale them, "
+                "for example with StandardScaler."
+            )
+    if kernel.name == "poly" and kernel.degree > 2:
+        causes.append(f"A polynomial of degree {kernel.degree} has a vast range: lower the degree.")
+    if getattr(model, "C", 0) >= _HUGE_C:
+        causes.append(f"C={model.C:g} is huge: lower it.")
+    return causes
+
+
+def warn_if_unconverged(model: Any, X: Any) -> None:
+    certificate = model.certificate_
+    if certificate.converged:
+        return
+    causes = _likely_causes(model, X)
+    loosen = "Scale the data and the weights, or regularise more, or raise tol."
+    why, cure = {
+        "max_iter": (f"it reached max_iter={model.max_iter}", "Raise max_iter."),
+        "time_limit": (f"it reached time_limit={model.time_limit} s", "Raise time_limit."),
+        "precision": ("float64 rounding hides errors of the size of tol", "" if causes else loosen),
+        "stalled": ("it ceased to make progress", "" if causes else loosen),
+    }[certificate.reason]
+    state = (
+        f"The model is the best so far: its violation is {certificate.violation:.2g} against "
+        f"tol={model.tol:g}, and its relative gap is {certificate.gap:.2g}."
+    )
+    message = " ".join([f"{type(model).__name__} did not converge: {why}.", state, *causes, cure])
+    warnings.warn(message.strip(), ConvergenceWarning, stacklevel=4)

@@ -1,0 +1,177 @@
+"""Support vector classification."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+import warnings
+
+import numpy as np
+
+from widemargin.compute.memory import Array
+from widemargin.estimators.formulations import ZeroMarginError, c_classification, nu_classification
+from widemargin.estimators.results import Machine, Task
+from widemargin.estimators.parameters import documented
+from widemargin.estimators.validation import POSITIVE_OR_INFINITE, RULES, Rule
+from widemargin.estimators.voting import PairwiseClassifier
+
+
+@documented
+class SVC(PairwiseClassifier):
+    """The soft-margin support vector classifier.
+
+    For each pair of classes it minimises |w|**2 / 2 + C * sum of weight * max(0, 1 - y f(x)).
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of a margin error. Larger values follow the training rows more closely.
+    {kernel}
+    {classes}
+
+    Attributes
+    ----------
+    {attributes}
+    classes_, class_weight_
+        The classes that have any weight, and the multiplier of each.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = RULES | {"C": POSITIVE_OR_INFINITE}
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.time_limit = time_limit
+        self.warm_start = warm_start
+
+    def _solve_pair(self, task: Task, pair: tuple[int, int]) -> Machine:
+        return c_classification(task, float(self.C))
+
+
+@documented
+class NuSVC(PairwiseClassifier):
+    """The support vector classifier, steered by a share of the rows in place of C.
+
+    For each pair of classes it minimises |w|**2 / 2 - nu r + the weighted mean of
+    max(0, r - y f(x)), and then divides f by the margin r.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this share of a pair's weight violates the margin, and at least this share is
+        in support vectors. It cannot exceed twice the lighter class's share.
+    {kernel}
+    {classes}
+
+    Attributes
+    ----------
+    {attributes}
+    classes_, class_weight_
+        The classes that have any weight, and the multiplier of each.
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.time_limit = time_limit
+        self.warm_start = warm_start
+
+    def _check_totals(self, totals: Array) -> None:
+        weighted, limit = self._largest_nu(totals * self.class_weight_), self._largest_nu(totals)
+        if weighted is None:
+            return
+        if limit is not None:
+            raise ValueError(
+                f"The specified nu is infeasible: nu must be at most {weighted}. Lower nu, or use "
+                "class_weight='balanced'."
+            )
+        message = f"With these class weights nu can be at most {weighted}, so it is lowered to that."
+        warnings.warn(message, stacklevel=5)
+
+    def _largest_nu(self, totals: Array) -> str | None:
+        """The limit on nu in words, if nu is beyond it."""
+        light, heavy = totals.argmin(), totals.argmax()
+        limit = 2 * totals[light] / (totals[light] + totals[heavy])
+        if self.nu <= limit * (1 + 1e-12):
+            return None
+        scale = 10.0 ** (3 - np.floor(np.log10(limit)))  # rounded down, so that it can be copied
+        first, second = self.classes_[sorted([light, heavy])]
+        return f"{np.floor(limit * scale * (1 + 1e-13)) / scale:g} for classes {first} and {second}"
+
+    def _solve_pair(self, task: Task, pair: tuple[int, int]) -> Machine:
+        try:
+            return nu_classification(task, float(self.nu))
+        except ZeroMarginError:
+            first, second = self.classes_[list(pair)]
+            raise ValueError(
+                f"nu is too small for this overlap: the margin is zero between classes {first} "
+                f"and {second} at nu={self.nu:g}. Raise nu, or use SVC."
+            ) from None

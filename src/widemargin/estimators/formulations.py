@@ -1,0 +1,105 @@
+"""The five SVMs as instances of the one dual problem, in signed variables b = y alpha.
+
+              target   bounds on b               sums               f(x) = sum of b k + ...
+  C-SVC       y        between 0 and y C w       0                  level
+  nu-SVC      0        between 0 and y w         +-nu W / 2         mean level, all over r
+  SVR         y        [-C w, C w]               0                  level
+  nu-SVR      y, y     [0, C w] and [-C w, 0]    +-C nu W / 2       mean level
+  one-class   0        [0, w]                    nu W               level
+
+Here w is a row's weight, W their total, a level is the multiplier of a group's sum, and r is
+half the distance between the two levels.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from widemargin.compute.memory import Array
+from widemargin.estimators.results import Machine, Task
+from widemargin.solvers.dual import solve
+from widemargin.solvers.problem import DualProblem, Levels
+
+
+class ZeroMarginError(ValueError):
+    """The reduced convex hulls of a nu-SVC's two classes meet."""
+
+
+def _signed_box(signs: Array, caps: Array) -> tuple[Array, Array]:
+    return np.where(signs > 0, 0, -caps), np.where(signs > 0, caps, 0)
+
+
+def _margin(levels: Levels) -> float:
+    return (levels[1] - levels[0]) / 2
+
+
+def _range_unit(y: Array) -> float:
+    return min(1.0, float(y.max() - y.min())) or 1.0
+
+
+def c_classification(task: Task, C: float) -> Machine:
+    caps = C * task.weights
+    problem = DualProblem(task.targets, *_signed_box(task.targets, caps))
+    found = solve(problem, task.grams, task.settings, task.guess)
+    return Machine(found.beta, caps, found.levels[0], found.certificate)
+
+
+def nu_classification(task: Task, nu: float) -> Machine:
+    """A nu beyond what the lighter class can supply is lowered to that."""
+    signs, weights = task.targets, task.weights
+    half = min(nu * weights.sum() / 2, weights[signs > 0].sum(), weights[signs < 0].sum())
+    problem = DualProblem(
+        np.zeros(len(signs)),
+        *_signed_box(signs, weights),
+        sums=(half, -half),
+        second=signs < 0,
+        unit=lambda levels: min(1.0, _margin(levels)),
+    )
+    found = solve(problem, task.grams, task.settings, task.guess)
+    proof, margin = found.certificate, _margin(found.levels)
+    if proof.reason in ("max_iter", "time_limit"):
+        # At the optimum |w|^2 <= r nu W, so this is a fair scale while r is still negative.
+        margin = max(margin, abs(proof.dual) / half) or 1.0
+    elif not margin > (0 if proof.converged else proof.violation):
+        raise ZeroMarginError
+    proof = replace(
+        proof,
+        primal=proof.primal / margin / margin,
+        dual=proof.dual / margin / margin,
+        violation=proof.violation / margin,
+    )
+    return Machine(found.beta / margin, weights / margin, sum(found.levels) / 2 / margin, proof)
+
+
+def epsilon_regression(task: Task, C: float, epsilon: float) -> Machine:
+    caps, unit = C * task.weights, _range_unit(task.targets)
+    problem = DualProblem(task.targets, -caps, caps, epsilon=epsilon, unit=lambda _: unit)
+    found = solve(problem, task.grams, task.settings, task.guess)
+    return Machine(found.beta, caps, found.levels[0], found.certificate)
+
+
+def nu_regression(task: Task, C: float, nu: float) -> Machine:
+    caps, size, unit = C * task.weights, len(task.weights), _range_unit(task.targets)
+    twice, signs = np.tile(np.arange(size), 2), np.repeat([1.0, -1.0], size)
+    box, half = _signed_box(signs, caps[twice]), nu * caps.sum() / 2
+    problem = DualProblem(task.targets[twice], *box, (half, -half), signs < 0, unit=lambda _: unit)
+    guess = None if task.guess is None else task.guess[twice]
+    found = solve(problem, task.grams.restrict(twice), task.settings, guess)
+    beta = found.beta[:size] + found.beta[size:]
+    return Machine(beta, caps, sum(found.levels) / 2, found.certificate)
+
+
+def one_class(task: Task, nu: float) -> Machine:
+    caps, zeros = task.weights, np.zeros(len(task.weights))
+    floor = 1e-3 * nu * caps.mean()  # a linear kernel's offset can be zero, which is no unit
+    problem = DualProblem(
+        zeros,
+        zeros,
+        caps,
+        sums=(nu * caps.sum(),),
+        unit=lambda levels: min(1.0, max(abs(levels[0]), floor)),
+    )
+    found = solve(problem, task.grams, task.settings, task.guess)
+    # Of the intercepts within tol, take one that leaves the rows on the boundary inside.
+    level = max(found.levels[0], found.ceiling) if found.certificate.converged else found.levels[0]
+    return Machine(found.beta, caps, level, found.certificate)

@@ -1,0 +1,96 @@
+"""Outlier detection."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from widemargin.compute.memory import Array
+from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.formulations import one_class
+from widemargin.estimators.parameters import documented
+from widemargin.estimators.results import Fitted
+from widemargin.estimators.training import Training
+
+
+@documented
+class OneClassSVM(OutlierMixin, KernelMachine):  # type: ignore[misc]
+    """Finds a region that holds most of the rows, and calls the rest outliers.
+
+    It minimises |w|**2 / 2 + sum of weight * (max(0, offset - w.x) - nu offset). Rows on the
+    boundary are inliers.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this share of the training weight lies outside the region.
+    {kernel}
+
+    Attributes
+    ----------
+    {attributes}
+    offset_
+        `decision_function` is `score_samples` less this.
+    """
+
+    _balanced: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        nu: float = 0.5,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        n_jobs: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.nu = nu
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.time_limit = time_limit
+        self.warm_start = warm_start
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to rows X; y is ignored. A row of weight k counts as k copies of it."""
+        return self._fit(X, y, sample_weight)
+
+    def decision_function(self, X: Any) -> Array:
+        """Negative for outliers, and the more so the stranger they are."""
+        return self._scores(X, np.ravel)
+
+    def score_samples(self, X: Any) -> Array:
+        """The decision function before its offset is taken off."""
+        scores: Array = self.decision_function(X) + self.offset_
+        return scores
+
+    def predict(self, X: Any) -> Array:
+        """1 for inliers and -1 for outliers."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)
+
+    @property
+    def offset_(self) -> Array:
+        return -self.intercept_
+
+    def _checked_targets(self, y: Any, X: Any) -> None:
+        return None
+
+    def _solve(self, training: Training, y: Any, weights: Array) -> Fitted:
+        nu, targets = float(self.nu), np.zeros(len(weights))
+        return self._solve_one(training, targets, weights, lambda task: one_class(task, nu))

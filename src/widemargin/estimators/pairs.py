@@ -1,0 +1,99 @@
+"""Many classes by pairs: fitting them with shared kernel values, their layout, and voting.
+
+Pairs are in the order (0, 1), (0, 2), ..., (1, 2), ..., and positive means a pair's first class.
+As in LIBSVM, the rows of pair (a, b) keep their coefficients in row b - 1 of `dual_coef_` if
+they are of class a, and in row a if they are of class b.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.compute.duplicates import Merged
+from widemargin.compute.jit import compiled
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix
+from widemargin.estimators.results import Fitted, Machine, Task
+from widemargin.estimators.training import Training
+from widemargin.kernels.cache import share_budget
+from widemargin.kernels.precision import Grams
+from widemargin.solvers.certificate import Certificate
+
+_WORTH_THREADS = 400  # rows in a typical pair; smaller ones would only contend for the GIL
+
+
+def fit_pairs(
+    training: Training,
+    merged: Merged,
+    grams: Grams,
+    labels: Array,
+    guess: Array | None,
+    solve_pair: Callable[[Task, tuple[int, int]], Machine],
+) -> Fitted:
+    """Solve every pair. `merged` holds the distinct rows in order of class."""
+    sizes = np.bincount(labels[merged.first])
+    edges = [0, *itertools.accumulate(sizes.tolist())]
+    pairs = list(itertools.combinations(range(len(sizes)), 2))
+    team, visits = training.team, (len(sizes) - 1) * edges[-1]
+    at_once = min(team.size, len(pairs)) if visits > _WORTH_THREADS * len(pairs) else 1
+    at_once, cache_bytes, blocks = share_budget(grams.fast, sizes, at_once, training.cache_bytes)
+    beta, caps = np.zeros((2, len(sizes) - 1, edges[-1]))
+    results: dict[tuple[int, int], tuple[float, Certificate]] = {}
+
+    def work(pair: tuple[int, int]) -> None:
+        (a, b), cut = pair, sizes[pair[0]]
+        first, second = (b - 1, slice(edges[a], edges[a + 1])), (a, slice(edges[b], edges[b + 1]))
+        rows = np.concatenate([np.arange(edges[k], edges[k + 1]) for k in pair])
+        signs = np.ones(len(rows))
+        signs[cut:] = -1
+        shared = (blocks[a], blocks[b]) if blocks else ()
+        settings = training.settings(training.bar.part(len(rows) / visits))
+        settings = replace(settings, cache_bytes=cache_bytes, blocks=shared)
+        start = None if guess is None else np.concatenate([guess[first], guess[second]])
+        fit = solve_pair(Task(signs, merged.weights[rows], grams.restrict(rows), settings, start), pair)
+        beta[first], beta[second] = fit.beta[:cut], fit.beta[cut:]
+        caps[first], caps[second] = fit.caps[:cut], fit.caps[cut:]
+        results[pair] = fit.intercept, fit.certificate
+
+    # The largest go first, so that no long one is left to run alone at the end.
+    team.each(work, sorted(pairs, key=lambda pair: -sizes[pair[0]] - sizes[pair[1]]), at_once)
+    support, dual_coef = merged.share_out(beta, caps)
+    order = np.argsort(labels[support], kind="stable")
+    intercepts, certificates = zip(*(results[pair] for pair in pairs), strict=True)
+    return Fitted(
+        support[order],
+        dual_coef.take(order, axis=1),
+        np.array(intercepts),
+        np.bincount(labels[support], minlength=len(sizes)),
+        Certificate._of_all(certificates),
+        grams.centre,
+    )
+
+
+def pair_weights(dual_coef: Array, n_support: Array) -> Matrix:
+    """`dual_coef_` as a sparse matrix with a row for each pair."""
+    classes, (slots, vectors) = len(n_support), np.nonzero(dual_coef)
+    own = np.repeat(np.arange(classes), n_support)[vectors]
+    other = slots + (slots >= own)
+    a, b = np.minimum(own, other), np.maximum(own, other)
+    pairs = a * (2 * classes - a - 1) // 2 + b - a - 1
+    shape = classes * (classes - 1) // 2, dual_coef.shape[1]
+    return sp.csr_array((dual_coef[slots, vectors], (pairs, vectors)), shape)
+
+
+@compiled
+def tally(scores: Array, votes: Array, confidence: Array) -> None:
+    """Add up, for each row and class, the pairs that it wins and its signed scores in them."""
+    for row in range(len(scores)):
+        pair = 0
+        for a in range(votes.shape[1]):
+            for b in range(a + 1, votes.shape[1]):
+                score = scores[row, pair]
+                votes[row, a] += score > 0
+                votes[row, b] += not score > 0
+                confidence[row, a] += score
+                confidence[row, b] -= score
+                pair += 1

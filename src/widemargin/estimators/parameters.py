@@ -1,0 +1,56 @@
+"""The documentation that the estimators share, written once."""
+
+import inspect
+from typing import TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+_KERNEL = """\
+kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, default="rbf"
+    linear: x.z; poly: (gamma x.z + coef0)**degree; rbf: exp(-gamma |x - z|**2);
+    sigmoid: tanh(gamma x.z + coef0). A callable maps two sets of rows to their kernel matrix.
+degree : int, default=3
+gamma : {"scale", "auto"} or float, default="scale"
+    "scale" is 1 / (n_features * the weighted variance of X); "auto" is 1 / n_features.
+coef0 : float, default=0.0
+tol : float, default=1e-3
+    The largest violation of the optimality conditions that counts as converged.
+cache_size : float, default=200
+    Megabytes of kernel values that may be kept, over all threads.
+shrinking : bool, default=True
+    Accepted for compatibility. It has no effect.
+max_iter : int, default=-1
+    The most steps for each problem; -1 is no limit.
+time_limit : float or None, default=None
+    Seconds after which the fit returns the best model so far, with a warning.
+n_jobs : int or None, default=None
+    Threads. None is every core that the process may use, and fewer in a joblib worker.
+warm_start : bool, default=False
+    Start from the last fit, if X has the same rows or more of them. The optimum is the same.
+verbose : bool, default=False
+    Show a progress bar on standard error."""
+
+_CLASSES = """\
+class_weight : dict, "balanced" or None, default=None
+    Multiplies the weight of each class's rows. "balanced" gives all classes equal weight.
+decision_function_shape : {"ovr", "ovo"}, default="ovr"
+    A score for each class, or for each pair of classes. Training is always by pairs.
+break_ties : bool, default=False
+    Settle tied votes by the scores, and not for the first class.
+probability : bool, default=False
+    Must be False.
+random_state : int, RandomState or None, default=None
+    Accepted for compatibility. The fit draws no random numbers."""
+
+_ATTRIBUTES = """\
+certificate_ : Certificate
+    Whether the fit converged, its objectives, gap and violation, and why it stopped.
+support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, n_iter_, fit_status_
+    As in scikit-learn, and sparse after a sparse fit. `coef_` needs the linear kernel."""
+
+
+def documented(cls: Class) -> Class:
+    """Fill the places marked {kernel}, {classes} and {attributes} in a class's docstring."""
+    text = inspect.cleandoc(cls.__doc__ or "")
+    cls.__doc__ = text.format(kernel=_KERNEL, classes=_CLASSES, attributes=_ATTRIBUTES)
+    return cls

@@ -1,0 +1,44 @@
+"""The progress bar of `verbose=True`."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+
+class ProgressBar:
+    """Adds up the progress of several problems. Without a display it costs nothing."""
+
+    def __init__(self, display: Any = None, title: str = "") -> None:
+        self._display = display
+        self._task = None if display is None else display.add_task(title, total=1.0)
+
+    def part(self, share: float) -> Callable[[float], None] | None:
+        """A listener for one problem, which is this share of all the work."""
+        if self._display is None:
+            return None
+        shown = 0.0
+
+        def report(done: float) -> None:
+            nonlocal shown
+            self._display.advance(self._task, share * max(done - shown, 0))
+            shown = max(shown, done)
+
+        return report
+
+
+@contextlib.contextmanager
+def progress_bar(title: str, *, visible: bool) -> Iterator[ProgressBar]:
+    if not visible:
+        yield ProgressBar()
+        return
+    from rich import console, progress  # noqa: PLC0415 - quiet fits do not pay for the import
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    errors = console.Console(stderr=True)
+    with progress.Progress(*columns, console=errors, redirect_stdout=False) as display:
+        yield ProgressBar(display, title)

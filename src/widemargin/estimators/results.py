@@ -1,0 +1,48 @@
+"""What passes between the estimators and their formulations."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.compute.duplicates import Merged
+from widemargin.compute.memory import Array
+from widemargin.kernels.precision import Grams
+from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.dual import Settings
+
+
+class Task(NamedTuple):
+    """The distinct rows of one machine: a class pair, a regression or a one-class region."""
+
+    targets: Array  # for a class pair, 1 in its first class and -1 in its second
+    weights: Array
+    grams: Grams
+    settings: Settings
+    guess: Array | None
+
+
+class Machine(NamedTuple):
+    """A solved task: f(x) = sum of beta k(row, x) + intercept."""
+
+    beta: Array
+    caps: Array  # the bound on each |beta|
+    intercept: float
+    certificate: Certificate
+
+
+class Fitted(NamedTuple):
+    """All of an estimator's machines, on the caller's rows and in scikit-learn's layout."""
+
+    support: Array
+    dual_coef: Array
+    intercept: Array
+    n_support: Array
+    certificate: Certificate
+    centre: Array | None  # the intercepts are for rows less this
+
+    @classmethod
+    def of_one(cls, machine: Machine, merged: Merged, centre: Array | None) -> "Fitted":
+        support, dual_coef = merged.share_out(machine.beta[None], machine.caps[None])
+        intercept, count = np.array([machine.intercept]), np.array([len(support)])
+        certificate = Certificate._of_all([machine.certificate])
+        return cls(support, dual_coef, intercept, count, certificate, centre)

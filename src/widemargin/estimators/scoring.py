@@ -1,0 +1,80 @@
+"""Evaluates a fitted model's functions, whatever kind of kernel it has."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, frozen, without_empty_columns
+from widemargin.compute.threads import Team
+from widemargin.estimators.kernel_choice import KernelChoice, count_rows, take_rows
+from widemargin.estimators.validation import canonical, checked_survey
+from widemargin.kernels.expansion import Expansion
+
+_BLOCK_ENTRIES = 2 << 20
+
+
+class Scorer:
+    """f[o](x) = sum over i of weights[o, i] k(centre i, x). All is prepared on first use.
+
+    The centres are support vectors or, for a precomputed kernel, their positions.
+    """
+
+    def __init__(
+        self, kernel: KernelChoice, centres: Any, weigh: Callable[[], Matrix], *, balanced: bool
+    ) -> None:
+        self._kernel, self._centres, self._weigh, self._balanced = kernel, centres, weigh, balanced
+
+    @functools.cached_property
+    def _weights(self) -> Matrix:
+        return self._weigh()
+
+    @functools.cached_property
+    def linear_weights(self) -> Matrix:
+        centres = self._centres
+        if not sp.issparse(centres):
+            # Coefficients that sum to zero ignore a shift, and without it the sum would cancel.
+            shifted = centres - centres[0] if self._balanced and len(centres) else centres
+            return frozen(np.ascontiguousarray(self._weights @ shifted))
+        used, narrowed = without_empty_columns(centres)
+        product = canonical(self._weights @ narrowed)
+        columns = product.indices if used is None else used[product.indices]
+        shape = product.shape[0], centres.shape[1]
+        return type(centres)((product.data, columns, product.indptr), shape)
+
+    def along(self, row: Array) -> Array:
+        """The linear kernel's functions at one dense row."""
+        weights = self.linear_weights
+        return np.asarray(weights @ row if sp.issparse(weights) else (weights * row).sum(axis=1))
+
+    @functools.cached_property
+    def _expansion(self) -> Expansion:
+        if self._kernel.name == "linear":  # one centre for each function will do
+            identity = sp.eye_array(self._weights.shape[0], format="csr")
+            return Expansion(self._kernel.built_in(), self.linear_weights, identity)
+        return Expansion(self._kernel.built_in(), self._centres, self._weights)
+
+    def evaluate(
+        self, X: Any, columns: Any, team: Team, deliver: Callable[[slice, Array], None]
+    ) -> None:
+        """Call `deliver(rows, f)` for blocks of the rows of X, whose `columns` may have names."""
+        called, size = callable(self._kernel.name), count_rows(X)
+        facts = None if called else checked_survey(X, team, "X", columns)
+        outputs, centres = self._weights.shape
+        if centres == 0:
+            deliver(slice(0, size), np.zeros((size, outputs)))
+            return
+        if facts is not None and self._kernel.is_built_in:
+            self._expansion.evaluate(X, facts, team, deliver)
+            return
+        step = max(1, _BLOCK_ENTRIES // max(centres, outputs))
+        for first in range(0, size, step):
+            rows = slice(first, min(first + step, size))
+            if called:
+                values = self._kernel.call(take_rows(X, np.arange(first, rows.stop)), self._centres)
+            else:
+                values = X[rows, self._centres]
+            deliver(rows, np.ascontiguousarray((self._weights @ values.T).T))

@@ -1,0 +1,142 @@
+"""scikit-learn's classifier interface over one machine for each pair of classes."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix
+from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.pairs import fit_pairs, pair_weights, tally
+from widemargin.estimators.results import Fitted, Machine, Task
+from widemargin.estimators.training import Training
+from widemargin.estimators.validation import LARGEST_VALUE, check_finite
+from widemargin.solvers.certificate import Certificate
+
+MOST_CLASSES = 1000  # half a million pairs
+
+
+def _encode(y: Array) -> tuple[Array, Array]:
+    """The sorted classes, and each row's place among them."""
+    if y.dtype.kind == "f":
+        check_finite(y, "y")
+    if y.dtype.kind == "O":
+        for row, label in enumerate(y):
+            if type(label) is not type(y[0]) and isinstance(label, str) != isinstance(y[0], str):
+                raise ValueError(
+                    f"Input y has a missing label or mixes text with numbers: {y[0]!r} at row 0 "
+                    f"and {label!r} at row {row}."
+                )
+    if y.dtype.kind not in "biuU":
+        check_classification_targets(y)
+    return np.unique(y, return_inverse=True)
+
+
+class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X and labels y. A row of weight k counts as k copies of it."""
+        return self._fit(X, y, sample_weight)
+
+    def decision_function(self, X: Any) -> Array:
+        """Each row's scores.
+
+        With two classes there is one, positive for the second class. With more, "ovr" gives
+        each class its votes, plus a fraction that grows with its pairs' scores; "ovo" gives each
+        pair its score, positive for the pair's first class.
+        """
+
+        def finish(scores: Array) -> Array:
+            if len(self.classes_) == 2:
+                return scores[:, 0]
+            return scores if self.decision_function_shape == "ovo" else self._standing(scores, True)
+
+        return self._scores(X, finish)
+
+    def predict(self, X: Any) -> Array:
+        """Each row's class: the one that wins the most pairs."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+
+        def finish(scores: Array) -> Array:
+            if len(self.classes_) == 2:
+                return (scores[:, 0] >= 0).astype(np.intp)
+            winners: Array = self._standing(scores, self.break_ties).argmax(axis=1)
+            return winners
+
+        winners = self._scores(X, finish)
+        return self.classes_[winners]
+
+    def _standing(self, scores: Array, graded: bool) -> Array:
+        votes, confidence = np.zeros((2, len(scores), len(self.classes_)))
+        tally(scores, votes, confidence)
+        # The fraction lies within 1/3 of zero, so it can only settle ties.
+        return np.asarray(votes + confidence / (3 * (np.abs(confidence) + 1)) if graded else votes)
+
+    def _solve_pair(self, task: Task, pair: tuple[int, int]) -> Machine:
+        raise NotImplementedError
+
+    def _check_totals(self, totals: Array) -> None:
+        """Refuse a fit that these total sample weights of the classes make impossible."""
+
+    def _multipliers(self, classes: Array, y: Array, totals: Array) -> Array:
+        if self.class_weight is None:
+            return np.ones(len(classes))
+        if self.class_weight == "balanced":
+            shares = np.count_nonzero(totals) * totals / totals.sum()
+            return np.asarray(np.divide(1, shares, np.zeros(len(classes)), where=totals > 0))
+        multipliers: Array = compute_class_weight(self.class_weight, classes=classes, y=y)
+        for label, multiplier in zip(classes, multipliers, strict=True):
+            if not 0 <= multiplier <= LARGEST_VALUE:
+                raise ValueError(
+                    f"class_weight is {multiplier:g} for class {label}. It must be finite and not "
+                    "negative."
+                )
+        return multipliers
+
+    def _solve(self, training: Training, y: Any, weights: Array) -> Fitted:
+        classes, labels = _encode(y)
+        totals = np.bincount(labels, weights)
+        multipliers = self._multipliers(classes, y, totals)
+        present = totals * multipliers > 0  # a class without weight is as if it had no rows
+        count = np.count_nonzero(present)
+        if count < 2:
+            among = "" if present.all() else " with any weight"
+            named = f"1 class{among} ({classes[present][0]})" if count else f"no class{among}"
+            raise ValueError(f"Classification needs at least 2 classes, but y has {named}.")
+        if count > MOST_CLASSES:
+            raise ValueError(
+                f"y has {count} classes, and the limit is {MOST_CLASSES}. If y is a quantity, "
+                "use regression."
+            )
+        self.classes_: Array = classes[present]
+        self.class_weight_ = multipliers[present]
+        self._check_totals(totals[present])
+        weights, labels = weights * multipliers[labels], (np.cumsum(present) - 1)[labels]
+        merged, grams = training.distinct_rows(labels, weights, by_class=True)
+        # With two classes, scikit-learn's positive side is the second class and not the first.
+        sign, guess = -1.0 if count == 2 else 1.0, self._guess(merged, count - 1)
+        start = None if guess is None else sign * guess
+        fitted = fit_pairs(training, merged, grams, labels, start, self._solve_pair)
+        return fitted._replace(dual_coef=sign * fitted.dual_coef, intercept=sign * fitted.intercept)
+
+    def _iterations(self, certificate: Certificate) -> Array:
+        return np.array([min(part.iterations, 2**31 - 1) for part in certificate.parts], np.int32)
+
+    def _weights_from(self, dual_coef: Array, n_support: Array) -> Matrix:
+        return pair_weights(dual_coef, n_support)
+
+    def _expected_shapes(self) -> dict[str, tuple[int, ...]]:
+        count = max(len(self.classes_), 2)
+        return {
+            "classes_": (count,),
+            "dual_coef_": (count - 1, len(self.support_)),
+            "intercept_": (count * (count - 1) // 2,),
+            "n_support_": (count,),
+        }

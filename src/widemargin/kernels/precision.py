@@ -1,0 +1,84 @@
+"""Offers a kernel matrix in two precisions: float32 to search with, float64 to prove with."""
+
+import functools
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Rows, Survey
+from widemargin.compute.threads import Team
+from widemargin.kernels.embedding import Embedding, log10_largest_value
+from widemargin.kernels.functions import POLY, Kernel
+from widemargin.kernels.gram import ComputedGram, Gram
+from widemargin.kernels.tiles import Points
+
+_ALWAYS_DOUBLE = 400  # with so few rows, float32 saves less than checking it costs
+_KEPT_COPY_BYTES = 64 << 20  # a larger float64 copy is made piecemeal, as it is needed
+_SINGLE_DECADES, _DOUBLE_DECADES = 15, 150  # squares of such values stay in range
+
+
+class Grams(NamedTuple):
+    """`fast` is `exact` itself where float32 would not do."""
+
+    fast: Gram
+    exact: Gram
+    definite: bool
+    centre: Array | None = None  # the linear kernel's values are of rows less this
+
+    def restrict(self, rows: Array) -> "Grams":
+        exact = self.exact.restrict(rows)
+        fast = exact if self.fast is self.exact else self.fast.restrict(rows)
+        return Grams(fast, exact, self.definite, self.centre)
+
+
+def _computed(embedding: Embedding, rows: Rows, facts: Survey, picked: Array, team: Team) -> Gram:
+    entries = facts.nonzeros[picked].sum() if embedding.sparse else len(picked) * rows.width
+    piecemeal = embedding.dtype == np.float64 and 8 * entries > _KEPT_COPY_BYTES
+    lock = threading.Lock()
+    everything = functools.cache(lambda: embedding.locate(rows, facts, picked, team))
+
+    def locate(index: Array) -> tuple[Points, Array]:
+        if piecemeal:
+            return embedding.locate(rows, facts, picked[index], team)
+        with lock:
+            points, places = everything()
+        return points, places[index]
+
+    if embedding.centre is None:
+        norms = facts.squared_norms[picked]
+    elif piecemeal:
+        parts = np.array_split(np.arange(len(picked)), 1 + 64 * entries // _KEPT_COPY_BYTES)
+        norms = np.concatenate([locate(part)[0].squared_norms for part in parts])
+    else:
+        norms = everything()[0].squared_norms.astype(np.float64)
+    nonzeros = facts.nonzeros[picked] if embedding.sparse else np.full(len(picked), rows.width)
+    return ComputedGram(embedding, locate, embedding.rounding(norms, nonzeros), team)
+
+
+def grams_of(
+    kernel: Kernel, rows: Rows, facts: Survey, picked: Array, team: Team, *, shift_invariant: bool
+) -> Grams:
+    """The kernel matrix of the picked rows."""
+    longest = float(facts.squared_norms[picked].max())
+    decades = log10_largest_value(kernel, longest)
+    if decades > _DOUBLE_DECADES:
+        cure = ", or lower gamma or degree" if kernel.kind == POLY else ""
+        raise ValueError(
+            f"The kernel's values reach 1e{decades:.0f}, and the limit is 1e{_DOUBLE_DECADES}. "
+            f"Scale the columns of X{cure}."
+        )
+
+    def choose(dtype: type[np.floating]) -> Embedding:
+        return Embedding.choose(kernel, rows, facts, picked, dtype, shift_invariant=shift_invariant)
+
+    double = choose(np.float64)
+    fast = exact = _computed(double, rows, facts, picked, team)
+    sizes = decades, np.log10(longest + 1e-300), np.log10(kernel.gamma + 1e-300)
+    if len(picked) > _ALWAYS_DOUBLE and max(map(abs, sizes)) < _SINGLE_DECADES:
+        single = choose(np.float32)
+        # Sparse differences are summed in an order that varies, which the allowance ignores.
+        if not (single.sparse and single.by_differences):
+            fast = _computed(single, rows, facts, picked, team)
+    return Grams(fast, exact, kernel.is_definite, double.centre)

@@ -1,0 +1,64 @@
+"""What a solver proves about its answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+Reason = Literal["optimal", "stationary", "max_iter", "time_limit", "precision", "stalled"]
+# From best to worst.
+REASONS: tuple[Reason, ...] = ("optimal", "stationary", "max_iter", "time_limit", "precision", "stalled")
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """How close a fit is to the optimum, and why its solver stopped.
+
+    Attributes
+    ----------
+    converged : bool
+        True only if recomputing every row's optimality condition in float64 would confirm `tol`.
+    primal, dual : float
+        The two objectives. For a convex problem the optimum lies between them.
+    gap : float
+        (primal - dual) / max(|primal|, |dual|).
+    violation : float
+        The largest violation of the optimality conditions, as LIBSVM measures it.
+    iterations : int
+        The solver's steps.
+    reason : str
+        "optimal"; "stationary" (converged, but the kernel is indefinite, so a better solution
+        may exist and the gap bounds nothing); or, when not converged, "max_iter", "time_limit",
+        "precision" (float64 cannot resolve `tol` here) or "stalled" (progress ceased).
+    parts : tuple of Certificate
+        One for each problem solved, such as each class pair. The whole has their summed
+        objectives and iterations, and the worst of their gaps, violations and reasons.
+    """
+
+    converged: bool
+    primal: float
+    dual: float
+    gap: float
+    violation: float
+    iterations: int
+    reason: Reason
+    parts: tuple["Certificate", ...] = field(default=(), repr=False)
+
+    @classmethod
+    def _of_one(cls, primal: float, dual: float, violation: float, iterations: int, reason: Reason) -> "Certificate":
+        size = max(abs(primal), abs(dual))
+        gap = (primal - dual) / size if size > 0 else 0.0
+        converged = reason in ("optimal", "stationary")
+        return cls(converged, float(primal), float(dual), float(gap), float(violation), iterations, reason)
+
+    @classmethod
+    def _of_all(cls, parts: Sequence["Certificate"]) -> "Certificate":
+        return cls(
+            converged=all(part.converged for part in parts),
+            primal=sum(part.primal for part in parts),
+            dual=sum(part.dual for part in parts),
+            gap=max(part.gap for part in parts),
+            violation=max(part.violation for part in parts),
+            iterations=sum(part.iterations for part in parts),
+            reason=max((part.reason for part in parts), key=REASONS.index),
+            parts=tuple(parts),
+        )

@@ -1,0 +1,180 @@
+"""Solves the dual problem, and proves the answer in float64.
+
+The search runs on float32 kernel values. Each row's gradient then carries an allowance for
+their rounding, and only the rows whose allowance could tip the verdict are recomputed in
+float64. If that shows a violation, the search goes on in float64 among those rows.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.compute.memory import Array
+from widemargin.kernels.cache import ClassBlock, with_cache
+from widemargin.kernels.gram import Gram
+from widemargin.kernels.precision import Grams
+from widemargin.solvers.certificate import Certificate, Reason
+from widemargin.solvers.descent import Descent, levels
+from widemargin.solvers.limits import Limits
+from widemargin.solvers.problem import DualProblem, Levels, feasible_start
+from widemargin.solvers.proof import allowances, doubtful, objectives, worst_case
+from widemargin.solvers.state import (
+    BETA,
+    FIELDS,
+    GRADIENT,
+    GROUP,
+    HIGH,
+    LOW,
+    ROUNDING,
+    TRAVEL,
+    Scan,
+    scan,
+)
+
+_SPOT_CHECKS = 32  # rows on which the allowance is always compared with the true error
+_EXACT_FINISH = 200  # problems this small are solved almost to rounding, which costs little
+_FINISH_FACTOR = 1e-7
+_ATTEMPTS = 12  # of the proof, before the fit is called stalled
+_FEWEST_STEPS_TO_STALL, _STEPS_PER_ROW_TO_STALL = 10_000_000, 1000
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float
+    limits: Limits
+    cache_bytes: int
+    blocks: tuple[ClassBlock, ...] = ()
+    report: Callable[[float], None] | None = None  # hears the share of the work that is done
+
+
+class Solution(NamedTuple):
+    beta: Array
+    levels: Levels
+    ceiling: float  # no variable of the first group that can rise has a larger gradient
+    certificate: Certificate
+
+
+def solve(
+    problem: DualProblem, grams: Grams, settings: Settings, guess: Array | None = None
+) -> Solution:
+    return _Run(problem, grams, settings, guess).finish()
+
+
+class _Run:
+    def __init__(
+        self, problem: DualProblem, grams: Grams, settings: Settings, guess: Array | None
+    ) -> None:
+        self.problem, self.grams, self.settings = problem, grams, settings
+        self.size = size = len(problem.target)
+        patience = max(_FEWEST_STEPS_TO_STALL, _STEPS_PER_ROW_TO_STALL * size)
+        limits = replace(settings.limits, patience=patience)
+        self.descent = Descent(problem.epsilon, len(problem.sums), limits)
+        self.state = state = np.empty((FIELDS, size))
+        state[BETA] = feasible_start(problem, grams.fast, guess)
+        state[LOW], state[HIGH], state[ROUNDING] = problem.low, problem.high, grams.fast.rounding
+        state[GROUP] = 0 if problem.second is None else problem.second
+        state[GRADIENT], state[TRAVEL] = problem.target, np.abs(state[BETA])
+        if state[BETA].any():
+            state[GRADIENT] = self._gradient(grams.fast, np.arange(size))
+        # The rows whose gradient is kept in float64.
+        self.trusted = np.full(size, grams.fast is grams.exact)
+        self.distrust = 1.0  # how much larger float32's errors have proved than was allowed
+        self.first_violation = 0.0
+
+    def finish(self) -> Solution:
+        settings, in_single = self.settings, self.grams.fast is not self.grams.exact
+        gram = with_cache(self.grams.fast, settings.cache_bytes, settings.blocks)
+        self.descent.run(gram, self.state, self._aim)
+        if in_single:
+            self._spot_check()
+        reason = self._prove()
+        if settings.report is not None:
+            settings.report(1.0)
+        found = scan(self.state, self.problem.epsilon)
+        middles = levels(found)
+        violation, ceiling = worst_case(self.state, self.problem.epsilon, self._errors())
+        primal, dual = objectives(self.state, self.problem.target, self.problem.epsilon, middles)
+        certificate = Certificate._of_one(primal, dual, violation, self.descent.steps, reason)
+        return Solution(self.state[BETA].copy(), middles, ceiling, certificate)
+
+    def _goal(self, found: Scan) -> float:
+        return self.settings.tol * self.problem.unit(levels(found))
+
+    def _aim(self, found: Scan) -> float:
+        goal = self._goal(found)
+        if self.settings.report is not None and found.violation > goal > 0:
+            self.first_violation = max(self.first_violation, found.violation)
+            left = math.log(found.violation / goal) / math.log(self.first_violation / goal)
+            self.settings.report(1 - left)
+        if self.size <= _EXACT_FINISH and self.trusted[0]:
+            return goal * _FINISH_FACTOR
+        # Going a little further than the goal is cheaper than recomputing in float64.
+        return max(goal - 10 * found.noise, 0.6 * goal) * 0.98
+
+    def _gradient(self, gram: Gram, rows: Array) -> Array:
+        support = np.flatnonzero(self.state[BETA])
+        product = gram.times(rows, support, self.state[BETA, support])
+        gradient: Array = self.problem.target[rows] - product
+        return gradient
+
+    def _errors(self) -> Array:
+        fast, exact = self.grams.fast.rounding, self.grams.exact.rounding
+        return allowances(self.state, self.problem.target, self.trusted, fast, exact, self.distrust)
+
+    def _trust(self, rows: Array) -> None:
+        """Recompute these rows in float64, and learn from how wrong they were."""
+        allowed, truth = self._errors()[rows], self._gradient(self.grams.exact, rows)
+        excess = np.abs(truth - self.state[GRADIENT, rows]) / (allowed + 1e-300)
+        self.distrust *= max(1.0, 1.5 * excess.max())
+        self.state[GRADIENT, rows], self.trusted[rows] = truth, True
+
+    def _spot_check(self) -> None:
+        support = np.flatnonzero(self.state[BETA])
+        if len(support):
+            self._trust(support[:: 1 + len(support) // _SPOT_CHECKS])
+
+    def _prove(self) -> Reason:
+        state, epsilon, fresh = self.state, self.problem.epsilon, False
+        for attempt in range(_ATTEMPTS):
+            found, errors = scan(state, epsilon), self._errors()
+            goal = self._goal(found)
+            if worst_case(state, epsilon, errors)[0] <= goal:
+                return "optimal" if self.grams.definite else "stationary"
+            if reason := self.descent.limits.reached(self.descent.steps):
+                return reason
+            if not self.trusted.all():
+                self._extend_trust(found, errors, goal, everything=attempt >= _ATTEMPTS // 2)
+            elif not fresh:  # the errors of many updates may be all that is in the way
+                state[GRADIENT] = self._gradient(self.grams.exact, np.arange(self.size))
+                state[TRAVEL], fresh = np.abs(state[BETA]), True
+            elif found.violation <= max(found.noise, 0.25 * goal):
+                return "precision"
+            else:
+                self._polish(max(found.violation - goal, 0) + 0.2 * goal < goal)
+                fresh = False
+        return "precision" if found.noise > 0.05 * goal else "stalled"
+
+    def _extend_trust(self, found: Scan, errors: Array, goal: float, *, everything: bool) -> None:
+        state, epsilon = self.state, self.problem.epsilon
+        rows = doubtful(state, epsilon, errors, levels(found), goal) & ~self.trusted
+        if everything or 2 * np.count_nonzero(rows | self.trusted) > self.size:
+            rows = ~self.trusted
+        if rows.any():
+            self._trust(np.flatnonzero(rows))
+        if not rows.any() or scan(state, epsilon).violation > goal:
+            self._polish(False)
+
+    def _polish(self, close: bool) -> None:
+        """Go on in float64 among the trusted rows."""
+        rows, rest = np.flatnonzero(self.trusted), np.flatnonzero(~self.trusted)
+        part, share = self.state.take(rows, axis=1), 0.2 if close else 0.7
+        part[ROUNDING], self.descent.stuck = self.grams.exact.rounding[rows], False
+        gram = with_cache(self.grams.exact.restrict(rows), self.settings.cache_bytes)
+        self.descent.run(gram, part, lambda found: share * self._goal(found))
+        change = part[BETA] - self.state[BETA, rows]
+        self.state[:, rows], moved = part, np.flatnonzero(change)
+        if len(rest):
+            self.state[GRADIENT, rest] -= self.grams.fast.times(rest, rows[moved], change[moved])

@@ -1,0 +1,87 @@
+"""The arithmetic of a certificate: what rounding may hide, and the two objectives."""
+
+import numpy as np
+
+from widemargin.compute.jit import compiled, helper
+from widemargin.compute.memory import Array
+from widemargin.solvers.problem import Levels
+from widemargin.solvers.state import BETA, GRADIENT, GROUP, HIGH, LOW, TRAVEL, slopes
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+@helper
+def _spread(rounding: Array, sizes: Array) -> float:
+    """How far a sum of rounded terms may stray, per unit of its row's own rounding.
+
+    Independent errors grow as the 2-norm of the terms. Errors that lean one way grow as their
+    sum, and a tenth of the 1-norm covers errors that lean with the terms' signs.
+    """
+    squares = plain = absolute = 0.0
+    for i in range(len(sizes)):
+        term = rounding[i] * sizes[i]
+        squares, plain, absolute = squares + term * term, plain + term, absolute + abs(term)
+    return float(2 * np.sqrt(squares) + 0.1 * absolute + abs(plain))
+
+
+@compiled
+def allowances(
+    state: Array, target: Array, trusted: Array, fast: Array, exact: Array, distrust: float
+) -> Array:
+    """How wrong each row's gradient may be, given the roundings of the two matrices.
+
+    An entry of K is the same whenever it is computed, so in float32 only the present
+    coefficients matter. Sums are in float64, where every update has left its rounding.
+    """
+    single, double = distrust * _spread(fast, state[BETA]), _spread(exact, state[TRAVEL]) / 2
+    out = np.empty(len(target))
+    for i in range(len(out)):
+        own = 4 * _EPSILON * (abs(target[i]) + abs(state[GRADIENT, i]))
+        out[i] = own + exact[i] * double + (0.0 if trusted[i] else fast[i] * single)
+    return out
+
+
+@compiled
+def worst_case(state: Array, epsilon: float, errors: Array) -> tuple[float, float]:
+    """The largest violation that the errors could hide, and the first group's largest `up`."""
+    top0 = top1 = -np.inf
+    bottom0 = bottom1 = np.inf
+    for i in range(len(errors)):
+        up, down = slopes(state, i, epsilon)
+        if state[GROUP, i]:
+            top1, bottom1 = max(top1, up + errors[i]), min(bottom1, down - errors[i])
+        else:
+            top0, bottom0 = max(top0, up + errors[i]), min(bottom0, down - errors[i])
+    return max(top0 - bottom0, top1 - bottom1, 0.0), top0
+
+
+@compiled
+def doubtful(state: Array, epsilon: float, errors: Array, levels: Levels, goal: float) -> Array:
+    """The rows that are free, or that their errors could put on the wrong side of their level."""
+    out = np.empty(len(errors), np.bool_)
+    for i in range(len(errors)):
+        up, down = slopes(state, i, epsilon)
+        level = levels[int(state[GROUP, i])]
+        out[i] = max(up - level, level - down) + errors[i] > -goal / 2
+    return out
+
+
+@compiled
+def objectives(state: Array, target: Array, epsilon: float, levels: Levels) -> tuple[float, float]:
+    """The primal and the dual objective.
+
+    With r = g - level, their difference is the sum over rows of
+    max(x r - epsilon |x| for low <= x <= high) - (b r - epsilon |b|), and no term is negative.
+    """
+    dual = gap = largest = 0.0
+    for i in range(len(target)):
+        largest = max(largest, abs(state[BETA, i]))
+    for i in range(len(target)):
+        beta, gradient = state[BETA, i], state[GRADIENT, i]
+        dual += beta * (target[i] + gradient) / 2 - epsilon * abs(beta)
+        residual = gradient - levels[int(state[GROUP, i])]
+        bound = abs(state[HIGH if residual > 0 else LOW, i])
+        # An infinite bound binds no more than the largest coefficient does.
+        best = (bound if bound < np.inf else largest) * max(abs(residual) - epsilon, 0.0)
+        gap += max(best - (beta * residual - epsilon * abs(beta)), 0.0)
+    return dual + gap, dual

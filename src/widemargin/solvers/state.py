@@ -1,0 +1,140 @@
+"""The dual solver's variables, and the passes over all of them that steer it.
+
+With g = t - K b, raising b[i] gains `up` = g[i] -+ epsilon and lowering it gains -`down`. The
+optimum has max(up) <= min(down) within each group; their difference is the violation.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.compute.jit import compiled, helper
+from widemargin.compute.memory import Array
+
+# The state is one array with a column for each variable, so that a subset is a single copy.
+BETA, GRADIENT, LOW, HIGH, GROUP, ROUNDING, TRAVEL = range(7)
+FIELDS = 7
+
+
+class Scan(NamedTuple):
+    violation: float  # -inf if nothing can move
+    tops: tuple[float, float]  # max(up) in each group
+    bottoms: tuple[float, float]  # min(down) in each group
+    free: int
+    support: int
+    noise: float  # the typical rounding error of a support vector's gradient
+
+
+@helper
+def slopes(state: Array, i: int, epsilon: float) -> tuple[float, float]:
+    """A variable's `up` and `down`; infinite at a bound."""
+    beta, gradient = state[BETA, i], state[GRADIENT, i]
+    up = gradient - (epsilon if beta >= 0 else -epsilon)
+    down = gradient + (epsilon if beta <= 0 else -epsilon)
+    return up if beta < state[HIGH, i] else -np.inf, down if beta > state[LOW, i] else np.inf
+
+
+@compiled
+def scan(state: Array, epsilon: float) -> Scan:
+    top0 = top1 = -np.inf
+    bottom0 = bottom1 = np.inf
+    free, support, squares, scales = 0, 0, 0.0, 0.0
+    for i in range(state.shape[1]):
+        up, down = slopes(state, i, epsilon)
+        second, used = state[GROUP, i] != 0, state[BETA, i] != 0
+        top0, bottom0 = max(top0, -np.inf if second else up), min(bottom0, np.inf if second else down)
+        top1, bottom1 = max(top1, up if second else -np.inf), min(bottom1, down if second else np.inf)
+        free += up == down
+        support += used
+        squares += (state[ROUNDING, i] * state[BETA, i]) ** 2
+        scales += state[ROUNDING, i] * used
+    noise = np.sqrt(squares) * scales / max(support, 1)
+    violation = max(top0 - bottom0, top1 - bottom1)
+    return Scan(violation, (top0, top1), (bottom0, bottom1), free, support, noise)
+
+
+@compiled
+def in_play(state: Array, epsilon: float, tops: tuple[float, float], bottoms: tuple[float, float]) -> Array:
+    """The variables that are free or belong to a violating pair."""
+    picked, count = np.empty(state.shape[1] + 1, np.int64), 0
+    for i in range(state.shape[1]):
+        up, down = slopes(state, i, epsilon)
+        group = int(state[GROUP, i] != 0)
+        picked[count] = i
+        count += (up >= bottoms[group]) | (down <= tops[group])
+    return picked[:count]
+
+
+@helper
+def _replace_least(scores: Array, members: Array, score: float, member: int) -> None:
+    """Put an entry into a full min-heap, in place of its root."""
+    parent = 0
+    while 2 * parent + 1 < len(scores):
+        child = 2 * parent + 1
+        if child + 1 < len(scores) and scores[child + 1] < scores[child]:
+            child += 1
+        if scores[child] >= score:
+            break
+        scores[parent], members[parent], parent = scores[child], members[child], child
+    scores[parent], members[parent] = score, member
+
+
+@compiled
+def working_set(state: Array, epsilon: float, groups: int, each: int, keep_free: bool) -> Array:
+    """The free variables if wanted, and the `each` keenest to rise and to fall in every group."""
+    n = state.shape[1]
+    scores, members = np.empty((2 * groups, each)), np.empty((2 * groups, each), np.int64)
+    for heap in range(2 * groups):
+        for k in range(each):
+            scores[heap, k], members[heap, k] = -np.inf, n
+    picked = np.empty(n + 1, np.int64)
+    for i in range(n):
+        up, down = slopes(state, i, epsilon)
+        picked[i] = keep_free & (up == down)
+        if not picked[i]:
+            heap = 2 * int(state[GROUP, i] != 0)
+            if up > scores[heap, 0]:
+                _replace_least(scores[heap], members[heap], up, i)
+            if -down > scores[heap + 1, 0]:
+                _replace_least(scores[heap + 1], members[heap + 1], -down, i)
+    for heap in range(2 * groups):
+        for k in range(each):
+            picked[members[heap, k]] = 1
+    count = 0
+    for i in range(n):
+        chosen, picked[count] = picked[i], i
+        count += chosen
+    return picked[:count]
+
+
+@compiled
+def open_box(state: Array, members: Array, epsilon: float, levels: tuple[float, float]) -> Array:
+    """The state of a working set as a smooth problem, with gradients relative to `levels`.
+
+    Each variable is held to one side of zero, where epsilon |b| is linear. One that is at zero
+    takes the side to which it leans.
+    """
+    box = np.empty((FIELDS, len(members)))
+    for k, i in enumerate(members):
+        for field in range(FIELDS):
+            box[field, k] = state[field, i]
+        box[GRADIENT, k] -= levels[int(state[GROUP, i] != 0)]
+        if epsilon > 0:
+            if (box[BETA, k] if box[BETA, k] != 0 else box[GRADIENT, k]) > 0:
+                box[LOW, k], box[GRADIENT, k] = 0.0, box[GRADIENT, k] - epsilon
+            else:
+                box[HIGH, k], box[GRADIENT, k] = 0.0, box[GRADIENT, k] + epsilon
+    return box
+
+
+@compiled
+def adopt(state: Array, members: Array, part: Array) -> tuple[Array, Array]:
+    """Take the members' new values from `part`. Returns those that moved, and how far."""
+    moved, steps, count = np.empty(len(members), np.int64), np.empty(len(members)), 0
+    for k, i in enumerate(members):
+        step = part[BETA, k] - state[BETA, i]
+        if step != 0:
+            moved[count], steps[count] = i, step
+            state[BETA, i], state[TRAVEL, i] = part[BETA, k], part[TRAVEL, k] + abs(step)
+            count += 1
+    return moved[:count], steps[:count]
