@@ -1,0 +1,43 @@
+"""The `widemargin` command.
+
+Each command imports the library only once it runs, so that `--help` answers at once.
+"""
+
+from typing import Annotated
+
+import typer
+
+from widemargin import __version__
+from widemargin.cli.evaluate import evaluate
+from widemargin.cli.fit import fit
+from widemargin.cli.predict import predict
+
+app = typer.Typer(
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # messages quote the user's text, which must never be read as markup
+)
+for command in (fit, predict, evaluate):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"widemargin {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _widemargin(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Train and use support vector machines."""
+
+
+def main() -> None:
+    app(prog_name="widemargin")

@@ -1,0 +1,21 @@
+"""The values that `fit`'s flags can take."""
+
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    AUTO = "auto"
+    SVM = "svm"
+
+
+class Task(StrEnum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+    ONE_CLASS = "one-class"
+
+
+class Kernel(StrEnum):
+    RBF = "rbf"
+    LINEAR = "linear"
+    POLY = "poly"
+    SIGMOID = "sigmoid"

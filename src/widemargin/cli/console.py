@@ -1,0 +1,79 @@
+"""What the user sees: results on stdout; notes, warnings and errors as plain lines on stderr."""
+
+import contextlib
+import json
+import math
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+import typer
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_INTERRUPTED = 130  # as a shell reports Ctrl-C
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelt out, so that a terminal cannot obey them."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def show(text: str) -> None:
+    typer.echo(printable(text))
+
+
+def show_json(figures: dict[str, Any]) -> None:
+    typer.echo(json.dumps(_without_nan(figures), indent=2))
+
+
+def note(text: str) -> None:
+    typer.echo(printable(text), err=True)
+
+
+@contextlib.contextmanager
+def plain_messages() -> Iterator[None]:
+    """Run a command's body, turning whatever the library raises or warns of into one line."""
+    try:
+        from widemargin.compute.jit import on_first_compile
+
+        with warnings.catch_warnings(), on_first_compile(_announce_compiling):
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            yield
+    except KeyboardInterrupt:
+        raise typer.Exit(_INTERRUPTED) from None
+    except BrokenPipeError:
+        raise  # Typer exits quietly, and keeps Python from flushing to the closed pipe
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except MemoryError:
+        _fail("There is not enough memory for this data.")
+    except (ValueError, TypeError) as error:
+        _fail(str(error))
+
+
+def check_output(output: Path, *inputs: Path) -> None:
+    """Refuse a bad destination before the work starts."""
+    from widemargin.formats.atomic import check_writable
+
+    if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise ValueError(f"{output} is an input of this command. Choose another file with -o.")
+    check_writable(output)
+
+
+def _announce_compiling() -> None:
+    note("Compiling for this processor (first run only)...")
+
+
+def _fail(message: str) -> NoReturn:
+    note(f"Error: {message}")
+    raise typer.Exit(1)
+
+
+def _without_nan(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value
