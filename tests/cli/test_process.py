@@ -28,6 +28,13 @@ def test_help_imports_nothing_slow(words):
     assert not imported & {"numpy", "numba", "scipy", "sklearn"}
 
 
+def test_a_label_that_the_terminal_cannot_show_is_spelt_out(iris):
+    Path("odd.csv").write_text("a,y\n0,猫\n9,dog\n", encoding="utf-8")
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    result = subprocess.run([*COMMAND, "fit", "odd.csv"], check=True, env=environment, **PIPES)
+    assert "'dog', '\\u732b'" in result.stdout
+
+
 def test_compiling_is_announced_once(capsys):
     with plain_messages():
         numba.njit(lambda: 1)()

@@ -3,6 +3,8 @@
 Each command imports the library only once it runs, so that `--help` answers at once.
 """
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -40,4 +42,6 @@ def _widemargin(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label may be outside its code page
     app(prog_name="widemargin")

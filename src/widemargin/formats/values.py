@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from widemargin.estimators.validation import canonical
 from widemargin.formats.container import ARRAY_KINDS, Arrays
 from widemargin.solvers.certificate import REASONS, Certificate
 
@@ -68,8 +69,7 @@ def decode(node: Any, arrays: Arrays) -> Any:
             return np.fromiter(parts["items"], object)
         case kind if kind in _CSR_TYPES:
             matrix = _CSR_TYPES[kind](tuple(parts[key] for key in _CSR_PARTS), shape=parts["shape"])
-            matrix.check_format(full_check=True)  # compiled code trusts these indices
-            return matrix
+            return canonical(matrix)  # checks the indices, which compiled code trusts
         case "certificate" if parts["reason"] in REASONS:
             return Certificate(**parts)
         case kind:

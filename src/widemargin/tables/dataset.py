@@ -137,6 +137,7 @@ def _with_extras_folded(X: sp.csr_matrix, first: int, width: int) -> sp.csr_matr
     columns = np.where(extra, width, X.indices - first)
     values = X.data.copy()
     values[extra] **= 2
-    folded = sp.csr_matrix((values, (rows, columns)), shape=(X.shape[0], width + 1))  # sums them
+    folded = sp.csr_matrix((values, (rows, columns)), shape=(X.shape[0], width + 1))
+    folded.sum_duplicates()
     np.sqrt(folded.data, out=folded.data, where=folded.indices == width)
     return folded
