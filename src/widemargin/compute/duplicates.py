@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.jit import compiled, helper
+from widemargin.compute.jit import compiled, helper, runtime_int
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, column_at, span
 from widemargin.compute.simd import at
@@ -70,7 +70,7 @@ def _hash(rows: Rows, targets: Array, first: int, out: Array) -> None:
     """Keys that are equal for equal rows, whatever their layout and precision."""
     for k in range(len(out)):
         start, stop = span(rows, first + k)
-        digest = _entry_hash(targets[first + k], np.int64(-1))
+        digest = _entry_hash(targets[first + k], runtime_int(-1))
         for entry in range(start, stop):
             digest += _entry_hash(at(rows.values, entry), column_at(rows, entry, start))
         out[k] = (digest * _GOLDEN) >> np.uint64(20)

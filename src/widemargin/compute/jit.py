@@ -12,10 +12,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba compiles a callee again for each constant integer passed to it, unless it is cast.
+runtime_int = cast(Callable[[int], int], np.int64)
 
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 _FOLDERS_WITH_COMPILED_CODE = ("compute", "kernels", "solvers", "estimators")
@@ -54,12 +58,21 @@ class _DiskCache(caching.FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, result)
 
 
-def compiled(function: Function) -> Function:
-    """Compile a function that Python calls, and keep the machine code on disk if possible."""
-    dispatcher = njit(nogil=True, **_OPTIONS)(function)
+def _for_python(function: Function, *, nogil: bool) -> Function:
+    dispatcher = njit(nogil=nogil, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
         dispatcher._cache = _DiskCache(function)
     return cast(Function, dispatcher)
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the machine code on disk if possible."""
+    return _for_python(function, nogil=True)
+
+
+def brief(function: Function) -> Function:
+    """Like `compiled`, for a single quick pass: to get the GIL back would take longer."""
+    return _for_python(function, nogil=False)
 
 
 def helper(function: Function) -> Function:

@@ -14,6 +14,14 @@ from widemargin.compute.threads import Team
 Matrix: TypeAlias = Any  # a C-ordered array or a canonical CSR matrix, of float32 or float64
 
 
+def is_sparse(X: Any) -> bool:
+    return sp.issparse(X)
+
+
+def dense(X: Matrix) -> Array:
+    return np.asarray(X.toarray() if is_sparse(X) else X)
+
+
 def frozen(array: Array) -> Array:
     """A read-only view. Numba compiles again for each mix of writable and read-only arrays."""
     view = array.view()
@@ -36,7 +44,7 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, X: Matrix) -> "Rows":
         """A view of `X`; only index arrays of another width are copied."""
-        if not sp.issparse(X):
+        if not is_sparse(X):
             return cls(frozen(X.reshape(-1)), _NO_STARTS, _NO_COLUMNS, *X.shape)
         starts = np.ascontiguousarray(X.indptr, np.int64)
         columns = np.ascontiguousarray(X.indices, np.int32)
@@ -104,7 +112,7 @@ def without_empty_columns(*matrices: Matrix) -> tuple[Any, ...]:
     Unless most columns are empty, that is None and the matrices as they are.
     """
     width = matrices[0].shape[1]
-    if not all(map(sp.issparse, matrices)) or width <= max(sum(X.nnz for X in matrices), 1 << 16):
+    if not all(map(is_sparse, matrices)) or width <= max(sum(X.nnz for X in matrices), 1 << 16):
         return None, *matrices
     used = np.unique(np.concatenate([[0], *(X.indices for X in matrices)]))
     return used, *(
@@ -147,7 +155,9 @@ def dense_copy(
     """The picked rows less `centre`, dense."""
     out = np.empty((len(picked), rows.width), dtype)
     shift = np.zeros(rows.width) if centre is None else centre
-    team.split(lambda part: _copy_dense(rows, picked[part], shift, out[part]), len(out), out.size, 1)
+    team.split(
+        lambda part: _copy_dense(rows, picked[part], shift, out[part]), len(out), out.size, 1
+    )
     return out
 
 

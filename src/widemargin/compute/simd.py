@@ -18,6 +18,7 @@ from numba.core import cgutils, codegen, config, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 Lanes = Any  # to a type checker; Numba sees a _LanesType
+_operation: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
 def _vector_bytes() -> tuple[int, int]:
@@ -33,7 +34,7 @@ ALIGNMENT = 64
 _I32 = ir.IntType(32)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _LanesType(types.Type):
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"Lanes({dtype} x {count})")
@@ -108,26 +109,26 @@ def _loading(lanes: _LanesType, array: Any, start: Any) -> Any:
     return lanes(array, start), generate
 
 
-@intrinsic
+@_operation
 def load(_: Any, array: Any, start: Any) -> Any:
     """One register of a contiguous array, from the flat position `start`."""
     return _loading(_filling(array, REGISTER_BYTES), array, start)
 
 
-@intrinsic
+@_operation
 def load_panel(_: Any, array: Any, start: Any) -> Any:
     """One panel of a contiguous array, from the flat position `start`."""
     return _loading(_filling(array, PANEL_BYTES), array, start)
 
 
-@intrinsic
+@_operation
 def load_like(_: Any, array: Any, start: Any, like: Any) -> Any:
     """As many entries of a contiguous array as `like` has lanes."""
     lanes = _LanesType(array.dtype, like.count)
     return lanes(array, start, like), _loading(lanes, array, start)[1]
 
 
-@intrinsic
+@_operation
 def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
     """Write lanes into a contiguous array of the same precision."""
 
@@ -137,7 +138,7 @@ def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
     return (types.none(array, start, lanes), generate) if array.dtype == lanes.dtype else None
 
 
-@intrinsic
+@_operation
 def at(_: Any, array: Any, position: Any) -> Any:
     """`array[position]`, without the test for a negative position."""
 
@@ -148,26 +149,26 @@ def at(_: Any, array: Any, position: Any) -> Any:
     return array.dtype(array, position), generate
 
 
-@intrinsic
+@_operation
 def full(_: Any, like: Any, value: Any) -> Any:
     """`value` in every lane, with the precision and width of `like`."""
     return like(like, value), _lanewise(lambda builder, like, value: value)
 
 
-@intrinsic
+@_operation
 def zeros(_: Any, array: Any) -> Any:
     """A register of zeros in an array's precision."""
     lanes = _filling(array, REGISTER_BYTES)
     return lanes(array), lambda context, *_: context.get_value_type(lanes)(None)
 
 
-@intrinsic
+@_operation
 def lane_numbers(_: Any, like: Any) -> Any:
     """0, 1, 2, ... with the precision and width of `like`."""
     return like(like), _lanewise(lambda _, like: like.type([*map(float, range(like.type.count))]))
 
 
-@intrinsic
+@_operation
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, in one instruction where the CPU has it."""
 
@@ -181,7 +182,7 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     return lanes and (lanes(a, b, c), _lanewise(emit))
 
 
-@intrinsic
+@_operation
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     """`yes` in the lanes where a comparison holds, and `no` in the others."""
     lanes = _first_lanes(yes, no)
@@ -198,7 +199,7 @@ def _maximum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@intrinsic
+@_operation
 def maximum(_: Any, a: Any, b: Any) -> Any:
     """The larger in each lane; `b` where either is NaN."""
     return a(a, b), _lanewise(_maximum)
@@ -214,19 +215,19 @@ def _folding(combine: Callable[..., Any]) -> Callable[..., Any]:
     return _lanewise(emit)
 
 
-@intrinsic
+@_operation
 def largest(_: Any, lanes: Any) -> Any:
     """The largest lane, as a scalar."""
     return lanes.dtype(lanes), _folding(_maximum)
 
 
-@intrinsic
+@_operation
 def total(_: Any, lanes: Any) -> Any:
     """The sum of the lanes, as a scalar."""
     return lanes.dtype(lanes), _folding(ir.IRBuilder.fadd)
 
 
-@intrinsic
+@_operation
 def widen(_: Any, lanes: Any) -> Any:
     """The same lanes in float64."""
     wide = ir.VectorType(ir.DoubleType(), lanes.count)
@@ -235,7 +236,7 @@ def widen(_: Any, lanes: Any) -> Any:
     )
 
 
-@intrinsic
+@_operation
 def scale_by_low_bits(_: Any, lanes: Any, exponents: Any) -> Any:
     """lanes * 2**k, where k is the integer held in the lowest bits of `exponents`."""
     width = lanes.dtype.bitwidth
@@ -253,19 +254,19 @@ def _constant(value: Any, kind: Any, argument: Any) -> Any:
     return kind(argument), lambda context, *_: context.get_constant(kind, value)
 
 
-@intrinsic
+@_operation
 def is_single(_: Any, lanes: Any) -> Any:
     """Whether lanes or an array hold float32, known when compiling."""
     return _constant(lanes.dtype.bitwidth == 32, types.boolean, lanes)
 
 
-@intrinsic
+@_operation
 def register_lanes(_: Any, array: Any) -> Any:
     """How many of an array's entries fill a register, known when compiling."""
     return _constant(_filling(array, REGISTER_BYTES).count, types.intp, array)
 
 
-@intrinsic
+@_operation
 def panel_lanes(_: Any, array: Any) -> Any:
     """How many of an array's entries fill a panel, known when compiling."""
     return _constant(_filling(array, PANEL_BYTES).count, types.intp, array)

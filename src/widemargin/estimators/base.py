@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from widemargin.compute.duplicates import Merged
 from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix
+from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.compute.threads import Team, thread_count
 from widemargin.estimators.advice import warn_if_unconverged
 from widemargin.estimators.kernel_choice import count_rows, take_rows
@@ -28,6 +28,8 @@ from widemargin.estimators.validation import (
     checked_weights,
 )
 from widemargin.solvers.certificate import Certificate
+
+_PRECISIONS = [np.float64, np.float32]  # anything else becomes the first
 
 
 class KernelMachine(BaseEstimator):  # type: ignore[misc]
@@ -46,7 +48,7 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         check_parameters(self, self._rules)
-        before = dict(vars(self))
+        before = dict(self.__dict__)
         try:
             X = self._checked_rows(X, self.kernel, reset=True)
             y, weights = self._checked_targets(y, X), checked_weights(sample_weight, count_rows(X))
@@ -57,8 +59,8 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
                 training = Training(self, X, weights, team, bar)
                 self._keep(training, self._solve(training, y, weights))
         except BaseException:  # a fit that fails or is interrupted leaves the last model whole
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
         warn_if_unconverged(self, X)
         return self
@@ -68,24 +70,30 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
             if count_rows(X) == 0:
                 raise ValueError("X has no rows.")
             X = validate_data(self, X, reset=reset, skip_check_array=True)
-            return X.tocsr() if sp.issparse(X) else X
-        if kernel == "precomputed" and sp.issparse(X):
+            return X.tocsr() if is_sparse(X) else X
+        if self._is_plain(X, reset=reset):
+            self.n_features_in_ = X.shape[1]
+            return canonical(X)
+        if kernel == "precomputed" and is_sparse(X):
             raise TypeError("Sparse precomputed kernels are not supported: pass a dense matrix.")
-        if sp.issparse(X) and X.format == "csr" and X.ndim == 2:
+        if is_sparse(X) and X.format == "csr" and X.ndim == 2:
             X = canonical(X)  # before any conversion trusts its indices
         options = {"accept_sparse": "csr", "order": "C", "ensure_all_finite": False}
-        X = canonical(validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], **options))
-        if reset and kernel == "precomputed" and X.shape[0] != X.shape[1]:
-            raise ValueError(
-                f"A precomputed kernel must be a square matrix, but X is {X.shape[0]}x{X.shape[1]}."
-            )
-        return X
+        return canonical(validate_data(self, X, reset=reset, dtype=_PRECISIONS, **options))
+
+    def _is_plain(self, X: Any, *, reset: bool) -> bool:
+        """Whether scikit-learn's checks, which take longer than a small fit, would find nothing."""
+        if type(X) is not np.ndarray or hasattr(self, "feature_names_in_"):
+            return False
+        usable = X.ndim == 2 and X.size > 0 and X.dtype in _PRECISIONS
+        return usable and (reset or X.shape[1] == self.n_features_in_)
 
     def _checked_targets(self, y: Any, X: Any) -> Any:
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-        y = column_or_1d(y, warn=True)
+        if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
+            y = column_or_1d(y, warn=True)
         if len(y) != count_rows(X):
             raise ValueError(
                 f"X and y have inconsistent numbers of samples: {count_rows(X)} rows in X "
@@ -110,7 +118,7 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
         if self.dual_coef_.shape[0] != outputs or self.shape_fit_[0] > len(merged.distinct):
             return None
         guess = np.zeros((outputs, len(merged.first) + 1))  # the last is for weightless rows
-        np.add.at(guess.T, merged.distinct[self.support_], self._dense_dual_coef().T)
+        np.add.at(guess.T, merged.distinct[self.support_], dense(self.dual_coef_).T)
         return guess[:, :-1]
 
     def _keep(self, training: Training, fitted: Fitted) -> None:
@@ -124,12 +132,12 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
         self.fit_status_ = int(not fitted.certificate.converged)
         self.shape_fit_ = tuple(map(int, getattr(X, "shape", (count_rows(X),))))
         self.n_iter_ = self._iterations(fitted.certificate)
-        vars(self).pop("_support_rows", None)
+        self.__dict__.pop("_support_rows", None)
         if callable(kernel.name):
             self._support_rows = take_rows(X, fitted.support)
         elif kernel.is_built_in:
             self.support_vectors_ = X[fitted.support].astype(np.float64, copy=False)
-            if sp.issparse(X):
+            if is_sparse(X):
                 self.dual_coef_ = type(X)(fitted.dual_coef)
         self._prepare()
         if fitted.centre is not None:
@@ -137,10 +145,6 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
 
     def _iterations(self, certificate: Certificate) -> Any:
         return certificate.iterations
-
-    def _dense_dual_coef(self) -> Array:
-        coefficients = self.dual_coef_
-        return np.asarray(coefficients.toarray() if sp.issparse(coefficients) else coefficients)
 
     def _weights_from(self, dual_coef: Array, n_support: Array) -> Matrix:
         """A sparse matrix with a row for each function and a column for each support vector."""
@@ -165,7 +169,7 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
         centres = self._support_rows if callable(kernel.name) else self.support_
         if kernel.is_built_in:
             centres = canonical(self.support_vectors_)
-        weigh = functools.partial(self._weights_from, self._dense_dual_coef(), self.n_support_)
+        weigh = functools.partial(self._weights_from, dense(self.dual_coef_), self.n_support_)
         self._scorer = Scorer(kernel, centres, weigh, balanced=self._balanced)
 
     def __getstate__(self) -> dict[str, Any]:

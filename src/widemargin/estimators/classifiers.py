@@ -1,15 +1,15 @@
 """Support vector classification."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar
-import warnings
 
 import numpy as np
 
 from widemargin.compute.memory import Array
 from widemargin.estimators.formulations import ZeroMarginError, c_classification, nu_classification
-from widemargin.estimators.results import Machine, Task
 from widemargin.estimators.parameters import documented
+from widemargin.estimators.results import Machine, Task
 from widemargin.estimators.validation import POSITIVE_OR_INFINITE, RULES, Rule
 from widemargin.estimators.voting import PairwiseClassifier
 
@@ -153,7 +153,10 @@ class NuSVC(PairwiseClassifier):
                 f"The specified nu is infeasible: nu must be at most {weighted}. Lower nu, or use "
                 "class_weight='balanced'."
             )
-        message = f"With these class weights nu can be at most {weighted}, so it is lowered to that."
+        message = (
+            f"With these class weights nu can be at most {weighted}. Beyond that the model "
+            "leans ever more to the heavier class. Lower nu, or even out the class weights."
+        )
         warnings.warn(message, stacklevel=5)
 
     def _largest_nu(self, totals: Array) -> str | None:

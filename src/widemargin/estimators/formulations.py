@@ -18,7 +18,8 @@ import numpy as np
 from widemargin.compute.memory import Array
 from widemargin.estimators.results import Machine, Task
 from widemargin.solvers.dual import solve
-from widemargin.solvers.problem import DualProblem, Levels
+from widemargin.solvers.problem import DualProblem
+from widemargin.solvers.state import Levels
 
 
 class ZeroMarginError(ValueError):
@@ -45,9 +46,13 @@ def c_classification(task: Task, C: float) -> Machine:
 
 
 def nu_classification(task: Task, nu: float) -> Machine:
-    """A nu beyond what the lighter class can supply is lowered to that."""
     signs, weights = task.targets, task.weights
-    half = min(nu * weights.sum() / 2, weights[signs > 0].sum(), weights[signs < 0].sum())
+    wanted, first, second = (
+        nu * weights.sum() / 2,
+        weights[signs > 0].sum(),
+        weights[signs < 0].sum(),
+    )
+    half = min(wanted, first, second)
     problem = DualProblem(
         np.zeros(len(signs)),
         *_signed_box(signs, weights),
@@ -62,13 +67,19 @@ def nu_classification(task: Task, nu: float) -> Machine:
         margin = max(margin, abs(proof.dual) / half) or 1.0
     elif not margin > (0 if proof.converged else proof.violation):
         raise ZeroMarginError
+    middle = sum(found.levels) / 2
+    if wanted > half:
+        # The lighter class is all inside the margin, so any wider margin on its side is as
+        # optimal. Widening it by the excess of nu continues the trend towards the heavier class.
+        extra = margin * (wanted / half - 1)
+        middle, margin = middle + (extra if first > second else -extra), margin + extra
     proof = replace(
         proof,
         primal=proof.primal / margin / margin,
         dual=proof.dual / margin / margin,
         violation=proof.violation / margin,
     )
-    return Machine(found.beta / margin, weights / margin, sum(found.levels) / 2 / margin, proof)
+    return Machine(found.beta / margin, weights / margin, middle / margin, proof)
 
 
 def epsilon_regression(task: Task, C: float, epsilon: float) -> Machine:

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, Rows, Survey, dense_copy
+from widemargin.compute.rows import Matrix, Rows, Survey, dense, dense_copy
 from widemargin.compute.threads import Team
 from widemargin.estimators.validation import canonical, checked_survey
 from widemargin.kernels.functions import KINDS, Kernel
@@ -34,7 +33,7 @@ class KernelChoice(NamedTuple):
         """The user's function on two sets of rows, checked."""
         assert callable(self.name)
         values = self.name(left, right)
-        values = np.asarray(values.toarray() if sp.issparse(values) else values, np.float64)
+        values = dense(values).astype(np.float64, copy=False)
         if values.shape != (wanted := (count_rows(left), count_rows(right))):
             raise ValueError(
                 f"The kernel function returned shape {values.shape} for {wanted[0]} rows against "

@@ -53,7 +53,9 @@ def fit_pairs(
         settings = training.settings(training.bar.part(len(rows) / visits))
         settings = replace(settings, cache_bytes=cache_bytes, blocks=shared)
         start = None if guess is None else np.concatenate([guess[first], guess[second]])
-        fit = solve_pair(Task(signs, merged.weights[rows], grams.restrict(rows), settings, start), pair)
+        fit = solve_pair(
+            Task(signs, merged.weights[rows], grams.restrict(rows), settings, start), pair
+        )
         beta[first], beta[second] = fit.beta[:cut], fit.beta[cut:]
         caps[first], caps[second] = fit.caps[:cut], fit.caps[cut:]
         results[pair] = fit.intercept, fit.certificate

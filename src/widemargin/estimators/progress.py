@@ -31,7 +31,7 @@ def progress_bar(title: str, *, visible: bool) -> Iterator[ProgressBar]:
     if not visible:
         yield ProgressBar()
         return
-    from rich import console, progress  # noqa: PLC0415 - quiet fits do not pay for the import
+    from rich import console, progress
 
     columns = (
         progress.TextColumn("{task.description}", markup=False),

@@ -10,8 +10,8 @@ from sklearn.base import RegressorMixin
 from widemargin.compute.memory import Array
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.formulations import epsilon_regression, nu_regression
-from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.parameters import documented
+from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.training import Training
 from widemargin.estimators.validation import check_finite
 

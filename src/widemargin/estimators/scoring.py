@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, frozen, without_empty_columns
+from widemargin.compute.rows import Matrix, frozen, is_sparse, without_empty_columns
 from widemargin.compute.threads import Team
 from widemargin.estimators.kernel_choice import KernelChoice, count_rows, take_rows
 from widemargin.estimators.validation import canonical, checked_survey
@@ -35,7 +35,7 @@ class Scorer:
     @functools.cached_property
     def linear_weights(self) -> Matrix:
         centres = self._centres
-        if not sp.issparse(centres):
+        if not is_sparse(centres):
             # Coefficients that sum to zero ignore a shift, and without it the sum would cancel.
             shifted = centres - centres[0] if self._balanced and len(centres) else centres
             return frozen(np.ascontiguousarray(self._weights @ shifted))
@@ -48,7 +48,7 @@ class Scorer:
     def along(self, row: Array) -> Array:
         """The linear kernel's functions at one dense row."""
         weights = self.linear_weights
-        return np.asarray(weights @ row if sp.issparse(weights) else (weights * row).sum(axis=1))
+        return np.asarray(weights @ row if is_sparse(weights) else (weights * row).sum(axis=1))
 
     @functools.cached_property
     def _expansion(self) -> Expansion:

@@ -69,6 +69,10 @@ class Training:
     def _supplied(self, picked: Array) -> Gram:
         X, size = self.X, count_rows(self.X)
         if not callable(self.kernel.name):
+            if X.shape[1] != size:
+                raise ValueError(
+                    f"A precomputed kernel must be a square matrix, but X is {size}x{X.shape[1]}."
+                )
             return StoredGram(X, self.team).restrict(picked)
         if 8 * size * size <= self.cache_bytes:
             return StoredGram(self.kernel.call(X, X), self.team).restrict(picked)

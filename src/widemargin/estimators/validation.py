@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, Rows, Survey, survey
+from widemargin.compute.rows import Matrix, Rows, Survey, is_sparse, survey
 from widemargin.compute.threads import Team
 from widemargin.kernels.functions import KINDS
 
@@ -37,13 +37,13 @@ def _is_among(value: Any, *names: str) -> bool:
 
 POSITIVE = Rule(lambda v: _is_number(v) and 0 < v < math.inf, "a positive, finite number")
 POSITIVE_OR_INFINITE = Rule(lambda v: _is_number(v) and v > 0, "a positive number")
-_NOT_NEGATIVE = Rule(lambda v: _is_number(v) and 0 <= v < math.inf, "a finite number, 0 or more")
+NOT_NEGATIVE = Rule(lambda v: _is_number(v) and 0 <= v < math.inf, "a finite number, 0 or more")
 _FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
 
 RULES = {
     "C": POSITIVE,
     "nu": Rule(lambda v: _is_number(v) and 0 < v <= 1, "a number above 0 and at most 1"),
-    "epsilon": _NOT_NEGATIVE,
+    "epsilon": NOT_NEGATIVE,
     "kernel": Rule(
         lambda v: callable(v) or _is_among(v, *KINDS, "precomputed"),
         "'linear', 'poly', 'rbf', 'sigmoid', 'precomputed' or a function",
@@ -53,7 +53,7 @@ RULES = {
         f"a whole number from 0 to {_LARGEST_DEGREE}",
     ),
     "gamma": Rule(
-        lambda v: _is_among(v, "scale", "auto") or _NOT_NEGATIVE.holds(v),
+        lambda v: _is_among(v, "scale", "auto") or NOT_NEGATIVE.holds(v),
         "'scale', 'auto' or a finite number, 0 or more",
     ),
     "coef0": Rule(lambda v: _is_number(v) and math.isfinite(v), "a finite number"),
@@ -68,7 +68,9 @@ RULES = {
     "probability": Rule(
         lambda v: _FLAG.holds(v) and not v, "False (this release gives no probabilities)"
     ),
-    "n_jobs": Rule(lambda v: v is None or (_is_whole(v) and v != 0), "None or a whole number but 0"),
+    "n_jobs": Rule(
+        lambda v: v is None or (_is_whole(v) and v != 0), "None or a whole number but 0"
+    ),
     "time_limit": Rule(
         lambda v: v is None or POSITIVE_OR_INFINITE.holds(v), "None or a positive number of seconds"
     ),
@@ -90,8 +92,8 @@ def check_parameters(estimator: object, rules: dict[str, Rule]) -> None:
 
 def canonical(X: Matrix) -> Matrix:
     """X as compiled code can read it safely. The caller's matrix is never changed."""
-    if not sp.issparse(X):
-        return np.require(X, requirements="CA")
+    if not is_sparse(X):
+        return np.require(X, requirements=["C", "A"])
     columns, starts = X.indices, X.indptr
     fits = len(starts) == X.shape[0] + 1 and starts[0] == 0 and (starts[1:] >= starts[:-1]).all()
     fits = fits and starts[-1] <= len(columns) == len(X.data)

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from widemargin.compute.memory import Array
@@ -13,7 +12,7 @@ from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.pairs import fit_pairs, pair_weights, tally
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.training import Training
-from widemargin.estimators.validation import LARGEST_VALUE, check_finite
+from widemargin.estimators.validation import NOT_NEGATIVE, check_finite
 from widemargin.solvers.certificate import Certificate
 
 MOST_CLASSES = 1000  # half a million pairs
@@ -85,27 +84,33 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     def _check_totals(self, totals: Array) -> None:
         """Refuse a fit that these total sample weights of the classes make impossible."""
 
-    def _multipliers(self, classes: Array, y: Array, totals: Array) -> Array:
+    def _multipliers(self, classes: Array, totals: Array) -> Array:
         if self.class_weight is None:
             return np.ones(len(classes))
         if self.class_weight == "balanced":
             shares = np.count_nonzero(totals) * totals / totals.sum()
             return np.asarray(np.divide(1, shares, np.zeros(len(classes)), where=totals > 0))
-        multipliers: Array = compute_class_weight(self.class_weight, classes=classes, y=y)
-        for label, multiplier in zip(classes, multipliers, strict=True):
-            if not 0 <= multiplier <= LARGEST_VALUE:
+        labels = classes.tolist()
+        unknown = [label for label in self.class_weight if label not in labels]
+        # A fold may lack a rare class. But with another class left out, this is a misspelling.
+        if unknown and any(label not in self.class_weight for label in labels):
+            raise ValueError(
+                f"class_weight names {unknown[0]!r}, which is not among the classes {labels[:20]}."
+            )
+        for label, multiplier in self.class_weight.items():
+            if not NOT_NEGATIVE.holds(multiplier):
                 raise ValueError(
-                    f"class_weight is {multiplier:g} for class {label}. It must be finite and not "
-                    "negative."
+                    f"class_weight is {multiplier!r} for class {label}. It must be "
+                    f"{NOT_NEGATIVE.wanted}."
                 )
-        return multipliers
+        return np.array([self.class_weight.get(label, 1) for label in labels], np.float64)
 
     def _solve(self, training: Training, y: Any, weights: Array) -> Fitted:
         classes, labels = _encode(y)
         totals = np.bincount(labels, weights)
-        multipliers = self._multipliers(classes, y, totals)
+        multipliers = self._multipliers(classes, totals)
         present = totals * multipliers > 0  # a class without weight is as if it had no rows
-        count = np.count_nonzero(present)
+        count = int(present.sum())
         if count < 2:
             among = "" if present.all() else " with any weight"
             named = f"1 class{among} ({classes[present][0]})" if count else f"no class{among}"

@@ -11,10 +11,9 @@ from widemargin.compute.memory import Array, aligned_bytes, padded
 from widemargin.compute.simd import at
 from widemargin.kernels.gram import Gram, combine_rows
 
-WORTH_CACHING = 1.2  # nanoseconds for an entry
-_FEWEST_ROWS = 257
+_DEAR_ENTRY, _DEAR_ROW = 2.5, 4000  # nanoseconds; cheaper ones are as quickly computed again
 _FEWEST_KEPT = 1500  # rows that a pair should be able to keep before another runs beside it
-_LARGEST_BATCH = 4 << 20  # entries computed at a time
+_LARGEST_BATCH = 1 << 18  # entries computed at a time
 
 
 @compiled
@@ -48,9 +47,13 @@ def _carve(memory: Array, width: int, dtype: np.dtype[np.floating]) -> Array:
     return memory[: height * stride * dtype.itemsize].view(dtype).reshape(height, stride)
 
 
+def _worth_caching(gram: Gram, size: int) -> bool:
+    return gram.entry_cost >= _DEAR_ENTRY and size * gram.entry_cost >= _DEAR_ROW
+
+
 def with_cache(gram: Gram, budget: int, blocks: tuple["ClassBlock", ...] = ()) -> Gram:
     """The matrix behind this thread's cache, if its entries cost more to compute than to keep."""
-    if gram.entry_cost < WORTH_CACHING or len(gram.index) < _FEWEST_ROWS:
+    if not _worth_caching(gram, len(gram.index)):
         return gram
     size = min(budget, useful_bytes(len(gram.index), gram.dtype))
     return CachedGram(gram, gram.team.scratch.get("cache", size, np.uint8), blocks)
@@ -63,9 +66,9 @@ def share_budget(
 
     Returns how many pairs to solve at once, the bytes for each, and each class's shared block.
     """
-    if gram.entry_cost < WORTH_CACHING or len(sizes) == 2:
-        return threads, budget // threads, []
     largest = int(np.sort(sizes)[-2:].sum())
+    if len(sizes) == 2 or not _worth_caching(gram, largest):
+        return threads, budget // threads, []
     wanted = useful_bytes(largest, gram.dtype)
     threads = max(1, min(threads, budget // min(wanted, _FEWEST_KEPT * wanted // largest)))
     each = min(budget // threads, wanted)
@@ -208,7 +211,7 @@ class CachedGram(Gram):
 
         # The few rows are packed and the many columns stream past them: packing is the dearer.
         def work(part: slice) -> None:
-            step = max(256, _LARGEST_BATCH // 16 // len(rows))
+            step = max(256, _LARGEST_BATCH // len(rows))
             for first in range(part.start, part.stop, step):
                 batch = slice(first, min(first + step, part.stop))
                 tile = self._buffer("tile", batch.stop - first, len(rows))

@@ -9,7 +9,16 @@ import numpy as np
 
 from widemargin.compute.jit import compiled
 from widemargin.compute.memory import Array, padded
-from widemargin.compute.simd import PANEL_BYTES, at, fma, load, load_like, register_lanes, store, widen
+from widemargin.compute.simd import (
+    PANEL_BYTES,
+    at,
+    fma,
+    load,
+    load_like,
+    register_lanes,
+    store,
+    widen,
+)
 from widemargin.compute.threads import Team
 from widemargin.kernels.embedding import Embedding
 from widemargin.kernels.tiles import Points, Terms, expand, fill

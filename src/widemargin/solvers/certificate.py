@@ -6,7 +6,14 @@ from typing import Literal
 
 Reason = Literal["optimal", "stationary", "max_iter", "time_limit", "precision", "stalled"]
 # From best to worst.
-REASONS: tuple[Reason, ...] = ("optimal", "stationary", "max_iter", "time_limit", "precision", "stalled")
+REASONS: tuple[Reason, ...] = (
+    "optimal",
+    "stationary",
+    "max_iter",
+    "time_limit",
+    "precision",
+    "stalled",
+)
 
 
 @dataclass(frozen=True)
@@ -44,11 +51,15 @@ class Certificate:
     parts: tuple["Certificate", ...] = field(default=(), repr=False)
 
     @classmethod
-    def _of_one(cls, primal: float, dual: float, violation: float, iterations: int, reason: Reason) -> "Certificate":
+    def _of_one(
+        cls, primal: float, dual: float, violation: float, iterations: int, reason: Reason
+    ) -> "Certificate":
         size = max(abs(primal), abs(dual))
         gap = (primal - dual) / size if size > 0 else 0.0
         converged = reason in ("optimal", "stationary")
-        return cls(converged, float(primal), float(dual), float(gap), float(violation), iterations, reason)
+        return cls(
+            converged, float(primal), float(dual), float(gap), float(violation), iterations, reason
+        )
 
     @classmethod
     def _of_all(cls, parts: Sequence["Certificate"]) -> "Certificate":

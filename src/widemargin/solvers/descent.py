@@ -1,12 +1,11 @@
 """Block decomposition: the loop that does the dual solver's work.
 
-A round takes the free variables and the worst violators, solves for them on their stored block
-of K, and updates the gradient for only those that moved. When most variables are out of play,
-a round instead runs the same loop on the rest.
+A round takes the free variables and some violators, solves for them on their stored block of K,
+and updates the gradient for only those that moved. When most variables are out of play, a round
+instead runs the same loop on the rest.
 """
 
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -25,29 +24,21 @@ from widemargin.solvers.state import (
     Scan,
     adopt,
     in_play,
+    levels,
     open_box,
     scan,
     working_set,
 )
-P=dict(whole=256,bmin=64,bmax=1024,grow=1.0,inner=0.1,sub=0.1,shrink=0.5,nmin=1500,newton=1.0,bfrac=8)
-P.update(eval("dict(%s)"%os.environ.get("P","")))
-LOG=[]
 
+_ONE_BLOCK = 512  # a problem this small is solved whole
+_FEWEST_NEW, _MOST_NEW = 128, 512  # violators that join a round; more as the support grows
+_BLOCK_BYTES = 48 << 20
+_SHRINKS_ABOVE = 1500
+# A round cuts the violation to this share. Solving it exactly would overfit the block.
+_ROUND_GOAL = 0.1
 _LONGEST_BURST = 100_000_000  # variables visited by SMO between looks at the clock
 _LARGEST_FACE = 2000  # beyond this a factorisation would keep Ctrl-C waiting
 _BURSTS_PER_BLOCK = 30
-_BLOCK_BYTES = 48 << 20
-
-
-def levels(found: Scan) -> tuple[float, float]:
-    """Each group's multiplier: midway between its extremes, or the one that is finite."""
-
-    def between(top: float, bottom: float) -> float:
-        if math.isfinite(top) and math.isfinite(bottom):
-            return (top + bottom) / 2
-        return top if math.isfinite(top) else bottom if math.isfinite(bottom) else 0.0
-
-    return between(found.tops[0], found.bottoms[0]), between(found.tops[1], found.bottoms[1])
 
 
 @dataclass
@@ -58,55 +49,59 @@ class Descent:
     groups: int
     limits: Limits
     steps: int = 0
-    stuck: bool = False
+    stuck: bool = False  # this precision can take it no further
 
     def stopped(self) -> bool:
         return self.stuck or self.limits.reached(self.steps) is not None
 
     def run(self, gram: Gram, state: Array, aim: Callable[[Scan], float]) -> None:
         """Improve `state` until its violation is at most `aim`, or is lost in rounding."""
-        size, rounds = state.shape[1], 0
-        everything = np.arange(size)
+        size, first = state.shape[1], True
         while True:
             found = scan(state, self.epsilon)
             goal = max(aim(found), found.noise)
             gram.team.checkpoint()
             if not found.violation > goal or self.stopped():
                 return
-            rounds += 1
-            live = everything
-            if size > P["nmin"] and rounds > 1:
-                live = in_play(state, self.epsilon, found.tops, found.bottoms)
-            if len(live) < P["shrink"] * size:
-                part, target = state.take(live, axis=1), max(0.9 * goal, P["sub"] * found.violation)
-                LOG.append(("shrink", size, len(live), found.violation))
-                self.run(gram.restrict(live), part, lambda _, target=target: target)
-                moved, change = adopt(state, live, part)
-                state[GRADIENT, live] = part[GRADIENT]
-                rest = np.delete(everything, live)
-                state[GRADIENT, rest] -= gram.times(rest, moved, change)
-                LOG.append(("push", len(rest), len(moved)))
+            target = max(0.9 * goal, _ROUND_GOAL * found.violation)
+            if size <= _ONE_BLOCK:
+                # With epsilon, a variable that must change sign needs another round anyway.
+                target = target if self.epsilon else 0.9 * goal
+                self._block_round(gram, state, np.arange(size), found, target)
+                continue
+            shrinks = size > _SHRINKS_ABOVE and not first
+            if shrinks and 2 * len(live := in_play(state, self.epsilon, found)) < size:
+                self._subset_round(gram, state, live, target)
             else:
-                members = self._working_set(gram, state, found)
-                box = open_box(state, members, self.epsilon, levels(found))
-                whole = len(members) == size and self.epsilon == 0
-                target = 0.9 * goal if whole else max(0.8 * goal, P["inner"] * found.violation)
-                before = self.steps
-                self._solve(gram, gram.block(members), box, found.violation, target)
-                moved, change = adopt(state, members, box)
-                state[GRADIENT] -= gram.times(everything, moved, change)
-                LOG.append(("block", size, len(moved), len(members), self.steps - before, found.free, found.support, found.violation))
-                self.stuck |= len(moved) == 0
+                self._block_round(gram, state, self._working_set(gram, state, found), found, target)
+            first = False
+
+    def _subset_round(self, gram: Gram, state: Array, live: Array, target: float) -> None:
+        part, rest = state.take(live, axis=1), np.delete(np.arange(state.shape[1]), live)
+        self.run(gram.restrict(live), part, lambda _: target)
+        moved, change = adopt(state, live, part)
+        state[GRADIENT, live] = part[GRADIENT]
+        state[GRADIENT, rest] -= gram.times(rest, moved, change)
+        self.stuck |= len(moved) == 0
+
+    def _block_round(
+        self, gram: Gram, state: Array, members: Array, found: Scan, target: float
+    ) -> None:
+        K, box = gram.block(members), open_box(state, members, self.epsilon, levels(found))
+        self._solve(gram, K, box, found.violation, target)
+        moved, change = adopt(state, members, box)
+        if len(members) == state.shape[1]:
+            combine_rows(K, moved, -change, state[GRADIENT], gram.team)
+        else:
+            state[GRADIENT] -= gram.times(np.arange(state.shape[1]), moved, change)
+        self.stuck |= len(moved) == 0
 
     def _working_set(self, gram: Gram, state: Array, found: Scan) -> Array:
-        size = state.shape[1]
-        if size <= P["whole"]:
-            return np.arange(size)
-        largest = max(P["whole"], min(4096, math.isqrt(_BLOCK_BYTES // gram.dtype.itemsize)))
-        new = int(min(max(P["bmin"], min(P["grow"] * found.support, size // P["bfrac"])), P["bmax"], largest // 2))
+        largest = math.isqrt(_BLOCK_BYTES // gram.dtype.itemsize)
+        new = min(max(_FEWEST_NEW, min(found.support, state.shape[1] // 8)), _MOST_NEW)
         keep_free = found.free + new <= largest
-        each = (new if keep_free else largest // 2) // (2 * self.groups)
-        return working_set(state, self.epsilon, self.groups, each, keep_free)
+        new = new if keep_free else largest // 2
+        return working_set(state, self.epsilon, found, new // self.groups, keep_free, self.steps)
 
     def _solve(self, gram: Gram, K: Array, box: Array, violation: float, target: float) -> None:
         """Bursts of SMO, with a Newton step whenever SMO has spent as long as one would take."""
@@ -116,15 +111,15 @@ class Descent:
             limit = min(10 * size + 100, _LONGEST_BURST // size, self.limits.steps_left(self.steps))
             steps, done = smo(K, box, self.groups, violation, target, limit)
             self.steps += steps
+            gram.team.checkpoint()
             if done or self.stopped():
                 return
             _catch_up(gram, K, box, before)
             free = np.flatnonzero((box[BETA] > box[LOW]) & (box[BETA] < box[HIGH]))
             spent += steps * (size + 200) * 0.3  # nanoseconds
-            if 1 < len(free) <= _LARGEST_FACE and spent * P["newton"] > len(free) ** 3 / 100:
+            if 1 < len(free) <= _LARGEST_FACE and spent > len(free) ** 3 / 100:
                 before = box[BETA].copy()
                 newton(K, box, free, 20 * spent, self.stopped)
-                LOG.append(("newton", len(free)))
                 _catch_up(gram, K, box, before)
                 spent = 0.0
         self.stuck = gram.dtype == np.float32

@@ -17,9 +17,9 @@ from widemargin.kernels.cache import ClassBlock, with_cache
 from widemargin.kernels.gram import Gram
 from widemargin.kernels.precision import Grams
 from widemargin.solvers.certificate import Certificate, Reason
-from widemargin.solvers.descent import Descent, levels
+from widemargin.solvers.descent import Descent
 from widemargin.solvers.limits import Limits
-from widemargin.solvers.problem import DualProblem, Levels, feasible_start
+from widemargin.solvers.problem import DualProblem, feasible_start
 from widemargin.solvers.proof import allowances, doubtful, objectives, worst_case
 from widemargin.solvers.state import (
     BETA,
@@ -30,7 +30,9 @@ from widemargin.solvers.state import (
     LOW,
     ROUNDING,
     TRAVEL,
+    Levels,
     Scan,
+    levels,
     scan,
 )
 
@@ -77,8 +79,6 @@ class _Run:
         state[LOW], state[HIGH], state[ROUNDING] = problem.low, problem.high, grams.fast.rounding
         state[GROUP] = 0 if problem.second is None else problem.second
         state[GRADIENT], state[TRAVEL] = problem.target, np.abs(state[BETA])
-        if state[BETA].any():
-            state[GRADIENT] = self._gradient(grams.fast, np.arange(size))
         # The rows whose gradient is kept in float64.
         self.trusted = np.full(size, grams.fast is grams.exact)
         self.distrust = 1.0  # how much larger float32's errors have proved than was allowed
@@ -87,6 +87,8 @@ class _Run:
     def finish(self) -> Solution:
         settings, in_single = self.settings, self.grams.fast is not self.grams.exact
         gram = with_cache(self.grams.fast, settings.cache_bytes, settings.blocks)
+        if self.state[BETA].any():
+            self.state[GRADIENT] = self._gradient(gram, np.arange(self.size))
         self.descent.run(gram, self.state, self._aim)
         if in_single:
             self._spot_check()
@@ -153,7 +155,7 @@ class _Run:
             elif found.violation <= max(found.noise, 0.25 * goal):
                 return "precision"
             else:
-                self._polish(max(found.violation - goal, 0) + 0.2 * goal < goal)
+                self._polish(0.2)
                 fresh = False
         return "precision" if found.noise > 0.05 * goal else "stalled"
 
@@ -165,12 +167,12 @@ class _Run:
         if rows.any():
             self._trust(np.flatnonzero(rows))
         if not rows.any() or scan(state, epsilon).violation > goal:
-            self._polish(False)
+            self._polish(0.7)
 
-    def _polish(self, close: bool) -> None:
-        """Go on in float64 among the trusted rows."""
+    def _polish(self, share: float) -> None:
+        """Go on in float64 among the trusted rows, to this share of the goal."""
         rows, rest = np.flatnonzero(self.trusted), np.flatnonzero(~self.trusted)
-        part, share = self.state.take(rows, axis=1), 0.2 if close else 0.7
+        part = self.state.take(rows, axis=1)
         part[ROUNDING], self.descent.stuck = self.grams.exact.rounding[rows], False
         gram = with_cache(self.grams.exact.restrict(rows), self.settings.cache_bytes)
         self.descent.run(gram, part, lambda found: share * self._goal(found))

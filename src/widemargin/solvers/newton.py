@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
-from widemargin.compute.jit import compiled, helper
+from widemargin.compute.jit import compiled, helper, runtime_int
 from widemargin.compute.memory import Array
 from widemargin.compute.simd import at, fma, load, register_lanes, store, total, zeros
 from widemargin.compute.threads import single_threaded_blas
@@ -77,13 +77,19 @@ def _walk(L: Array, face: Array, basis: Array, count: int, limit: int) -> tuple[
     and whether the walk is over.
     """
     size = len(L)
-    beta, residual, low, high, group = face[BETA], face[GRADIENT], face[LOW], face[HIGH], face[GROUP]
+    beta, residual, low, high, group = (
+        face[BETA],
+        face[GRADIENT],
+        face[LOW],
+        face[HIGH],
+        face[GROUP],
+    )
     if count == 0:
         _forward(L, residual, count)
         for which in range(2):
             for k in range(size):
                 basis[count, k] = group[k] == which
-            count = _constrain(L, basis, count, count * 0, residual)
+            count = _constrain(L, basis, count, runtime_int(0), residual)
     direction = np.empty(size)
     for _ in range(limit):
         for k in range(size):
@@ -107,13 +113,15 @@ def _walk(L: Array, face: Array, basis: Array, count: int, limit: int) -> tuple[
                 reach, blocker = room / direction[k], k
         for k in range(size):
             if direction[k] != 0:
-                beta[k] = moved(beta[k], reach * direction[k], high[k] if direction[k] > 0 else low[k])
+                beta[k] = moved(
+                    beta[k], reach * direction[k], high[k] if direction[k] > 0 else low[k]
+                )
             residual[k] *= 1 - reach
             basis[count, k] = k == blocker
         if blocker < 0:
             return count, True
         before, count = count, _constrain(L, basis, count, blocker, residual)
-        if count == before or count == size:
+        if count in (before, size):
             return count, True
     return count, False
 

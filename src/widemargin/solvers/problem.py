@@ -7,8 +7,8 @@ import numpy as np
 
 from widemargin.compute.memory import Array
 from widemargin.kernels.gram import Gram
+from widemargin.solvers.state import Levels
 
-Levels = tuple[float, float]  # the multiplier of each group's sum
 _SAMPLE = 128  # rows that estimate the gradient at the middle of the box
 
 
@@ -55,7 +55,9 @@ def _balanced(problem: DualProblem, guess: Array) -> Array:
     beta = np.clip(guess, problem.low, problem.high)
     rising, falling = beta[beta > 0].sum(), -beta[beta < 0].sum()
     if abs(rising - falling) > 1e-14 * rising:
-        beta[beta > 0 if rising > falling else beta < 0] *= min(rising, falling) / max(rising, falling)
+        beta[beta > 0 if rising > falling else beta < 0] *= min(rising, falling) / max(
+            rising, falling
+        )
     return beta
 
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from widemargin.compute.jit import compiled, helper
+from widemargin.compute.jit import brief, helper
 from widemargin.compute.memory import Array
-from widemargin.solvers.problem import Levels
-from widemargin.solvers.state import BETA, GRADIENT, GROUP, HIGH, LOW, TRAVEL, slopes
+from widemargin.solvers.state import BETA, GRADIENT, GROUP, HIGH, LOW, TRAVEL, Levels, slopes
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -24,7 +23,7 @@ def _spread(rounding: Array, sizes: Array) -> float:
     return float(2 * np.sqrt(squares) + 0.1 * absolute + abs(plain))
 
 
-@compiled
+@brief
 def allowances(
     state: Array, target: Array, trusted: Array, fast: Array, exact: Array, distrust: float
 ) -> Array:
@@ -41,7 +40,7 @@ def allowances(
     return out
 
 
-@compiled
+@brief
 def worst_case(state: Array, epsilon: float, errors: Array) -> tuple[float, float]:
     """The largest violation that the errors could hide, and the first group's largest `up`."""
     top0 = top1 = -np.inf
@@ -55,7 +54,7 @@ def worst_case(state: Array, epsilon: float, errors: Array) -> tuple[float, floa
     return max(top0 - bottom0, top1 - bottom1, 0.0), top0
 
 
-@compiled
+@brief
 def doubtful(state: Array, epsilon: float, errors: Array, levels: Levels, goal: float) -> Array:
     """The rows that are free, or that their errors could put on the wrong side of their level."""
     out = np.empty(len(errors), np.bool_)
@@ -66,7 +65,7 @@ def doubtful(state: Array, epsilon: float, errors: Array, levels: Levels, goal: 
     return out
 
 
-@compiled
+@brief
 def objectives(state: Array, target: Array, epsilon: float, levels: Levels) -> tuple[float, float]:
     """The primal and the dual objective.
 

@@ -6,7 +6,7 @@ Each step moves the variable that is keenest to rise against the partner that ga
 
 import numpy as np
 
-from widemargin.compute.jit import compiled, helper
+from widemargin.compute.jit import compiled, helper, runtime_int
 from widemargin.compute.memory import Array
 from widemargin.compute.simd import (
     ALIGNMENT,
@@ -53,7 +53,9 @@ def _update(K: Array, work: Array, i: int, j: int, step: float, group: int) -> t
 
 
 @helper
-def _partner(K: Array, work: Array, i: int, top: float, group: int, flat: float) -> tuple[int, float]:
+def _partner(
+    K: Array, work: Array, i: int, top: float, group: int, flat: float
+) -> tuple[int, float]:
     """The variable whose fall gains most against i's rise, and the group's violation."""
     width, falling = K.shape[1], (_FALLING + 2 * group) * K.shape[1]
     best = widest = full(load(K, 0), 0)
@@ -94,7 +96,7 @@ def smo(K: Array, box: Array, groups: int, unit: float, aim: float, limit: int) 
         work[_FALLING, k] = work[_FALLING + 2, k] = _BARRED
         if k < size:
             _mark(work, box, k)
-    i = j = steps = settled = group = np.int64(0)
+    i = j = steps = settled = group = runtime_int(0)
     step = 0.0
     while settled < groups:
         group = (group + 1) % groups

@@ -4,16 +4,20 @@ With g = t - K b, raising b[i] gains `up` = g[i] -+ epsilon and lowering it gain
 optimum has max(up) <= min(down) within each group; their difference is the violation.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.jit import compiled, helper
+from widemargin.compute.jit import brief, helper
 from widemargin.compute.memory import Array
 
 # The state is one array with a column for each variable, so that a subset is a single copy.
+# ROUNDING is that of the kernel matrix, and TRAVEL the sum of the sizes of a variable's updates.
 BETA, GRADIENT, LOW, HIGH, GROUP, ROUNDING, TRAVEL = range(7)
 FIELDS = 7
+
+Levels = tuple[float, float]  # the multiplier of each group's sum
 
 
 class Scan(NamedTuple):
@@ -34,7 +38,7 @@ def slopes(state: Array, i: int, epsilon: float) -> tuple[float, float]:
     return up if beta < state[HIGH, i] else -np.inf, down if beta > state[LOW, i] else np.inf
 
 
-@compiled
+@brief
 def scan(state: Array, epsilon: float) -> Scan:
     top0 = top1 = -np.inf
     bottom0 = bottom1 = np.inf
@@ -42,8 +46,14 @@ def scan(state: Array, epsilon: float) -> Scan:
     for i in range(state.shape[1]):
         up, down = slopes(state, i, epsilon)
         second, used = state[GROUP, i] != 0, state[BETA, i] != 0
-        top0, bottom0 = max(top0, -np.inf if second else up), min(bottom0, np.inf if second else down)
-        top1, bottom1 = max(top1, up if second else -np.inf), min(bottom1, down if second else np.inf)
+        top0, bottom0 = (
+            max(top0, -np.inf if second else up),
+            min(bottom0, np.inf if second else down),
+        )
+        top1, bottom1 = (
+            max(top1, up if second else -np.inf),
+            min(bottom1, down if second else np.inf),
+        )
         free += up == down
         support += used
         squares += (state[ROUNDING, i] * state[BETA, i]) ** 2
@@ -53,15 +63,26 @@ def scan(state: Array, epsilon: float) -> Scan:
     return Scan(violation, (top0, top1), (bottom0, bottom1), free, support, noise)
 
 
-@compiled
-def in_play(state: Array, epsilon: float, tops: tuple[float, float], bottoms: tuple[float, float]) -> Array:
+def levels(found: Scan) -> Levels:
+    """Each group's multiplier: midway between its extremes, or the one that is finite."""
+
+    def between(top: float, bottom: float) -> float:
+        if math.isfinite(top) and math.isfinite(bottom):
+            return (top + bottom) / 2
+        return top if math.isfinite(top) else bottom if math.isfinite(bottom) else 0.0
+
+    return between(found.tops[0], found.bottoms[0]), between(found.tops[1], found.bottoms[1])
+
+
+@brief
+def in_play(state: Array, epsilon: float, found: Scan) -> Array:
     """The variables that are free or belong to a violating pair."""
     picked, count = np.empty(state.shape[1] + 1, np.int64), 0
     for i in range(state.shape[1]):
         up, down = slopes(state, i, epsilon)
         group = int(state[GROUP, i] != 0)
         picked[count] = i
-        count += (up >= bottoms[group]) | (down <= tops[group])
+        count += (up >= found.bottoms[group]) | (down <= found.tops[group])
     return picked[:count]
 
 
@@ -79,27 +100,40 @@ def _replace_least(scores: Array, members: Array, score: float, member: int) -> 
     scores[parent], members[parent] = score, member
 
 
-@compiled
-def working_set(state: Array, epsilon: float, groups: int, each: int, keep_free: bool) -> Array:
-    """The free variables if wanted, and the `each` keenest to rise and to fall in every group."""
-    n = state.shape[1]
-    scores, members = np.empty((2 * groups, each)), np.empty((2 * groups, each), np.int64)
-    for heap in range(2 * groups):
-        for k in range(each):
-            scores[heap, k], members[heap, k] = -np.inf, n
-    picked = np.empty(n + 1, np.int64)
+@brief
+def working_set(
+    state: Array, epsilon: float, found: Scan, new: int, keep_free: bool, turn: int
+) -> Array:
+    """The free variables if wanted, and about `new` others from each group.
+
+    Half are the keenest to rise and to fall. The rest are spread over all violators, others at
+    each `turn`: where classes overlap, the worst alone pull the model to and fro.
+    """
+    n, each = state.shape[1], new // 4
+    scores, members = np.empty((4, each)), np.empty((4, each), np.int64)
+    for heap in range(4):
+        edge = -found.tops[heap // 2] if heap % 2 else found.bottoms[heap // 2]
+        for k in range(each):  # rows a little short of violating may soon do so
+            scores[heap, k], members[heap, k] = edge - 0.1 * found.violation, n
+    picked, violators, count = np.empty(n + 1, np.int64), np.empty(n + 1, np.int64), 0
     for i in range(n):
         up, down = slopes(state, i, epsilon)
         picked[i] = keep_free & (up == down)
         if not picked[i]:
-            heap = 2 * int(state[GROUP, i] != 0)
-            if up > scores[heap, 0]:
-                _replace_least(scores[heap], members[heap], up, i)
-            if -down > scores[heap + 1, 0]:
-                _replace_least(scores[heap + 1], members[heap + 1], -down, i)
-    for heap in range(2 * groups):
+            group = int(state[GROUP, i] != 0)
+            level = (found.tops[group] + found.bottoms[group]) / 2
+            violators[count] = i
+            count += (up > level) | (down < level)
+            if up > scores[2 * group, 0]:
+                _replace_least(scores[2 * group], members[2 * group], up, i)
+            if -down > scores[2 * group + 1, 0]:
+                _replace_least(scores[2 * group + 1], members[2 * group + 1], -down, i)
+    for heap in range(4):
         for k in range(each):
             picked[members[heap, k]] = 1
+    stride = 1 + count // (2 * each)
+    for k in range(turn % stride, count, stride):
+        picked[violators[k]] = 1
     count = 0
     for i in range(n):
         chosen, picked[count] = picked[i], i
@@ -107,8 +141,8 @@ def working_set(state: Array, epsilon: float, groups: int, each: int, keep_free:
     return picked[:count]
 
 
-@compiled
-def open_box(state: Array, members: Array, epsilon: float, levels: tuple[float, float]) -> Array:
+@brief
+def open_box(state: Array, members: Array, epsilon: float, levels: Levels) -> Array:
     """The state of a working set as a smooth problem, with gradients relative to `levels`.
 
     Each variable is held to one side of zero, where epsilon |b| is linear. One that is at zero
@@ -127,7 +161,7 @@ def open_box(state: Array, members: Array, epsilon: float, levels: tuple[float, 
     return box
 
 
-@compiled
+@brief
 def adopt(state: Array, members: Array, part: Array) -> tuple[Array, Array]:
     """Take the members' new values from `part`. Returns those that moved, and how far."""
     moved, steps, count = np.empty(len(members), np.int64), np.empty(len(members)), 0
