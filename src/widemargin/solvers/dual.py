@@ -98,7 +98,8 @@ class _Run:
         found = scan(self.state, self.problem.epsilon)
         middles = levels(found)
         violation, ceiling = worst_case(self.state, self.problem.epsilon, self._errors())
-        primal, dual = objectives(self.state, self.problem.target, self.problem.epsilon, middles)
+        rounding = np.where(self.trusted, self.grams.exact.rounding, self.grams.fast.rounding)
+        primal, dual = objectives(self.state, self.problem.target, self.problem.epsilon, middles, rounding)
         certificate = Certificate._of_one(primal, dual, violation, self.descent.steps, reason)
         return Solution(self.state[BETA].copy(), middles, ceiling, certificate)
 

@@ -44,17 +44,22 @@ def feasible_start(problem: DualProblem, gram: Gram, guess: Array | None) -> Arr
         members, sign = problem.members(group), np.sign(total)
         caps, sizes = (problem.high - problem.low)[members], np.zeros(len(members))
         if guess is not None and (given := np.maximum(sign * guess[members], 0)).any():
-            sizes = np.minimum(given * (abs(total) / given.sum()), caps)
+            sizes = _capped(given * (abs(total) / given.sum()), caps)
         order = np.lexsort((-sign * gradient[members], sizes == 0))
         beta[members[order]] = sign * _topped_up(sizes[order], caps[order], abs(total))
     return beta
 
 
+def _capped(sizes: Array, caps: Array) -> Array:
+    """A size that only rounding keeps from its cap must not pass for a free variable."""
+    return np.where(sizes >= caps * (1 - 1e-13), caps, sizes)
+
+
 def _balanced(problem: DualProblem, guess: Array) -> Array:
     """The guess within its bounds, with its heavier side shrunk to match the other."""
-    beta = np.clip(guess, problem.low, problem.high)
+    beta = _capped(guess, problem.high) * (guess > 0) - _capped(-guess, -problem.low) * (guess < 0)
     rising, falling = beta[beta > 0].sum(), -beta[beta < 0].sum()
-    if abs(rising - falling) > 1e-14 * rising:
+    if abs(rising - falling) > 1e-12 * rising:
         beta[beta > 0 if rising > falling else beta < 0] *= min(rising, falling) / max(
             rising, falling
         )
@@ -75,7 +80,7 @@ def _central_gradient(problem: DualProblem, gram: Gram) -> Array:
 
 def _topped_up(sizes: Array, caps: Array, total: float) -> Array:
     """Raise the sizes to their caps, in order, until they add up to `total`."""
-    room, rounding = caps - sizes, 1e-13 * total
+    room, rounding = caps - sizes, 1e-12 * total
     wanted = total - sizes.sum() - (np.cumsum(room) - room)
     added = np.where(wanted > rounding, wanted, 0)
     return np.where(added >= room - np.minimum(rounding, room / 2), caps, sizes + added)

@@ -66,14 +66,17 @@ def doubtful(state: Array, epsilon: float, errors: Array, levels: Levels, goal: 
 
 
 @brief
-def objectives(state: Array, target: Array, epsilon: float, levels: Levels) -> tuple[float, float]:
-    """The primal and the dual objective.
+def objectives(
+    state: Array, target: Array, epsilon: float, levels: Levels, rounding: Array
+) -> tuple[float, float]:
+    """The primal and the dual objective, each moved outwards by the rounding of b'Kb / 2.
 
     With r = g - level, their difference is the sum over rows of
     max(x r - epsilon |x| for low <= x <= high) - (b r - epsilon |b|), and no term is negative.
     """
-    dual = gap = largest = 0.0
+    dual = gap = largest = blur = 0.0
     for i in range(len(target)):
+        blur += (rounding[i] * state[BETA, i]) ** 2 / 2
         largest = max(largest, abs(state[BETA, i]))
     for i in range(len(target)):
         beta, gradient = state[BETA, i], state[GRADIENT, i]
@@ -83,4 +86,4 @@ def objectives(state: Array, target: Array, epsilon: float, levels: Levels) -> t
         # An infinite bound binds no more than the largest coefficient does.
         best = (bound if bound < np.inf else largest) * max(abs(residual) - epsilon, 0.0)
         gap += max(best - (beta * residual - epsilon * abs(beta)), 0.0)
-    return dual + gap, dual
+    return dual + gap + blur, dual - blur

@@ -1,0 +1,102 @@
+"""`converged` is never a false claim, and hard problems end."""
+
+import time
+
+import numpy as np
+import oracles
+import pytest
+from numpy.testing import assert_allclose
+from samples import NAMES, make, rows_and_targets
+from sklearn.exceptions import ConvergenceWarning
+
+import widemargin as wm
+
+
+def assert_proved(model, X, y):
+    proof = model.certificate_
+    assert proof.converged
+    true = oracles.violation(model, oracles.kernel_of(model, X, X), y)
+    assert true <= proof.violation + 1e-9
+    assert proof.violation <= model.tol
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("tol", [1e-2, 1e-3, 1e-8])
+def test_large_problems_hold_in_float64(name, tol):
+    X, y = rows_and_targets(name, 2500, 5, classes=3)
+    assert_proved(make(name, gamma=0.3, tol=tol).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "scales"),
+    [
+        ({"C": 1e7, "gamma": 0.5}, [1, 1, 1]),
+        ({"kernel": "linear"}, [1e3, 1, 1e-2]),
+        ({"kernel": "linear", "C": 1e5}, [1, 1, 1]),
+        ({"kernel": "poly", "gamma": 1.0, "coef0": 1.0, "degree": 2}, [30, 1, 1]),
+        ({"kernel": "poly", "gamma": 1.0, "coef0": 1.0, "degree": 6}, [1, 1, 1]),
+    ],
+)
+@pytest.mark.parametrize("name", ["SVC", "SVR"])
+@pytest.mark.parametrize("rows", [40, 700])
+def test_problems_beyond_float32_converge(name, parameters, scales, rows):
+    X, y = rows_and_targets(name, rows, 3)
+    assert_proved(make(name, **parameters).fit(X * scales, y), X * scales, y)
+
+
+def test_a_problem_beyond_float64_says_why():
+    X, y = rows_and_targets("SVR", 100, 2)
+    with pytest.warns(ConvergenceWarning, match="column 1 reaches .*lower the degree"):
+        model = wm.SVR(kernel="poly", gamma=1.0, degree=4).fit(X + np.array([0, 3000]), y)
+    assert (model.certificate_.reason, model.fit_status_) == ("precision", 1)
+    assert not model.certificate_.converged
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_indefinite_kernel_claims_only_a_stationary_point(name):
+    X, y = rows_and_targets(name, 600)
+    model = make(name, kernel="sigmoid", gamma=0.1, coef0=-1.0).fit(X, y)
+    assert_proved(model, X, y)
+    assert model.certificate_.reason == "stationary"
+    supplied = make(name, kernel="precomputed").fit(oracles.kernel_of(model, X, X), y)
+    assert supplied.certificate_.reason == "stationary"
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("steps", [0, 5])
+def test_max_iter_stops_with_a_usable_model(name, steps):
+    X, y = rows_and_targets(name, 600)
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter") as caught:
+        model = make(name, max_iter=steps).fit(X, y)
+    assert caught[0].filename == __file__
+    assert (model.certificate_.reason, model.certificate_.iterations) == ("max_iter", steps)
+    assert model.certificate_.violation > model.tol
+    assert np.isfinite(model.predict(X)).all()
+
+
+def test_time_limit_returns_the_best_model_so_far(monkeypatch):
+    X, y = rows_and_targets("SVC", 6000, classes=3)
+    ticks = iter(range(10**9))
+    monkeypatch.setattr(time, "monotonic", lambda: next(ticks))
+    with pytest.warns(ConvergenceWarning, match="time_limit=25"):
+        model = wm.SVC(time_limit=25, n_jobs=1).fit(X, y)
+    assert model.certificate_.reason == "time_limit"
+    assert model.n_iter_.min() > 0
+    assert model.score(X, y) > 0.5
+
+
+def test_the_whole_sums_up_its_parts():
+    X, y = rows_and_targets("SVC", 200, classes=4)
+    model = wm.SVC(gamma=0.2).fit(X, y)
+    whole, K = model.certificate_, oracles.kernel_of(model, X, X)
+    for part, (rows, beta, intercept, signs) in zip(
+        whole.parts, oracles.machines(model, y, 200), strict=True
+    ):
+        f = K[np.ix_(rows, rows)] @ beta
+        assert_allclose(
+            part.primal, beta @ f / 2 + np.maximum(0, 1 - signs * (f + intercept)).sum()
+        )
+        assert_allclose(part.dual, np.abs(beta).sum() - beta @ f / 2)
+    assert_allclose(whole.primal, sum(part.primal for part in whole.parts))
+    assert whole.violation == max(part.violation for part in whole.parts)
+    assert whole.iterations == model.n_iter_.sum()
