@@ -1,8 +1,9 @@
 PYTHON ?= python3
 DEMO := .venv-demo
 DEV := .venv
+BENCH := .venv-bench
 
-.PHONY: demo test
+.PHONY: demo test bench
 
 demo: $(DEMO)/installed
 	mkdir -p build
@@ -16,12 +17,12 @@ test: $(DEV)/installed
 	$(DEV)/bin/lint-imports
 	$(DEV)/bin/pytest
 
-$(DEMO)/installed: pyproject.toml
-	$(PYTHON) -m venv $(DEMO)
-	$(DEMO)/bin/pip install --quiet --disable-pip-version-check --editable .
-	touch $@
+bench: $(BENCH)/installed
+	$(BENCH)/bin/python benchmarks/run.py $(ONLY)
 
-$(DEV)/installed: pyproject.toml
-	$(PYTHON) -m venv $(DEV)
-	$(DEV)/bin/pip install --quiet --disable-pip-version-check --editable ".[dev]"
+$(DEV)/installed: EXTRAS := [dev]
+$(BENCH)/installed: EXTRAS := [benchmarks]
+%/installed: pyproject.toml
+	$(PYTHON) -m venv $*
+	$*/bin/pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS)"
 	touch $@

@@ -97,7 +97,7 @@ def machines(model, y, n):
 
 
 def _bounds(model, machine, weights):
-    """The box, the sum of beta and epsilon of the C-form problem that the machine must solve."""
+    """The box and the sum of beta in the C-form problem that the machine must solve."""
     name, beta = type(model).__name__, machine.beta
     if name == "OneClassSVM":
         return 0 * weights, weights, model.nu * weights.sum()
@@ -110,15 +110,20 @@ def _bounds(model, machine, weights):
 
 def violation(model, K, y=None, weights=None):
     """The largest violation of the optimality conditions over all rows, intercept included."""
-    worst, n = 0.0, len(K)
-    weights = np.ones(n) if weights is None else weights
-    for machine in machines(model, y, n):
+    weights = np.ones(len(K)) if weights is None else weights
+    return violation_of(model, lambda rows, beta: K[np.ix_(rows, rows)] @ beta, y, weights)
+
+
+def violation_of(model, product, y, weights):
+    """The same for a matrix too large to hold: `product(rows, beta)` is K[rows, rows] @ beta."""
+    worst = 0.0
+    for machine in machines(model, y, len(weights)):
         rows, beta, intercept, target = machine
         low, high, total = _bounds(model, machine, weights[rows])
         slack = 1e-9 * np.minimum(high - low, np.abs(beta).max())
         assert ((low - slack <= beta) & (beta <= high + slack)).all(), "outside the box"
         assert abs(beta.sum() - total) <= 1e-9 * np.abs(beta).sum(), "the sum is wrong"
-        slope = target - K[np.ix_(rows, rows)] @ beta - intercept
+        slope = target - product(rows, beta) - intercept
         rises, falls = beta < high - slack, beta > low + slack
         epsilon = getattr(model, "epsilon", 0.0)
         if type(model).__name__ == "NuSVR":  # the tube's width is whichever fits best

@@ -53,8 +53,6 @@ def test_billions_of_empty_columns_cost_nothing(kernel):
     model = wm.SVC(kernel=kernel, gamma=0.1)
     expected = model.fit(X, y).decision_function(X)
     assert_allclose(model.fit(wide, y).decision_function(wide), expected, atol=1e-6)
-    if name == "NuSVC":
-        model.set_params(nu=0.8)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -68,8 +66,6 @@ def test_weights_equal_repeats_in_any_order(name, rows):
     weighted = make(name, tol=1e-8, **options).fit(X, y, sample_weight=weights)
     repeated = make(name, tol=1e-8, **options).fit(X[copies], y[copies])
     assert_allclose(scores(weighted, X), scores(repeated, X), atol=1e-6)
-    if name == "NuSVC":
-        model.set_params(nu=0.8)
     assert weights[weighted.support_].all()
     assert_array_equal(weighted.support_vectors_, X[weighted.support_])
 
@@ -90,8 +86,6 @@ def test_class_weights_are_sample_weights(name):
     by_class = make(name, gamma=0.3, class_weight={"1": 1.5}).fit(X, labels)
     by_row = make(name, gamma=0.3).fit(X, labels, sample_weight=np.where(y == 1, 1.5, 1))
     assert_allclose(scores(by_class, X), scores(by_row, X), atol=1e-6)
-    if name == "NuSVC":
-        model.set_params(nu=0.8)
     assert by_class.class_weight_.tolist() == [1, 1.5, 1]
 
 
@@ -102,8 +96,6 @@ def test_a_class_without_weight_is_as_if_it_had_no_rows(absent):
     model = wm.SVC().fit(X, y, sample_weight=kept)
     assert absent not in model.classes_
     assert_allclose(scores(model, X), scores(wm.SVC().fit(X[kept], y[kept]), X), atol=1e-6)
-    if name == "NuSVC":
-        model.set_params(nu=0.8)
 
 
 @pytest.mark.parametrize(

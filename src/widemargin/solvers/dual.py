@@ -99,7 +99,9 @@ class _Run:
         middles = levels(found)
         violation, ceiling = worst_case(self.state, self.problem.epsilon, self._errors())
         rounding = np.where(self.trusted, self.grams.exact.rounding, self.grams.fast.rounding)
-        primal, dual = objectives(self.state, self.problem.target, self.problem.epsilon, middles, rounding)
+        primal, dual = objectives(
+            self.state, self.problem.target, self.problem.epsilon, middles, rounding
+        )
         certificate = Certificate._of_one(primal, dual, violation, self.descent.steps, reason)
         return Solution(self.state[BETA].copy(), middles, ceiling, certificate)
 

@@ -1,0 +1,56 @@
+"""Start-up time and peak memory, each measured in a fresh process."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import best_time, header, row
+
+_EXAMPLE = Path(__file__).parents[1] / "examples" / "digits_train.csv"
+
+
+def start_up():
+    with tempfile.TemporaryDirectory() as folder:
+
+        def command(*arguments):
+            line = [sys.executable, "-m", "widemargin", *arguments]
+            environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+            subprocess.run(line, check=True, capture_output=True, cwd=folder, env=environment)
+
+        header("Command", "Seconds")
+        row("`widemargin --help`", best_time(lambda: command("--help"))[0])
+        row(
+            "`widemargin fit` on the digits, compiling",
+            best_time(lambda: command("fit", _EXAMPLE), 1)[0],
+        )
+        row("The same again", best_time(lambda: command("fit", _EXAMPLE))[0])
+
+
+def _megabytes(field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def _fit_and_report(name):
+    import workloads
+
+    import widemargin as wm
+
+    work = getattr(workloads, name)()
+    model, before = getattr(wm, work.estimator)(**work.parameters), _megabytes("VmRSS")
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak from reading the data
+    model.fit(work.X, work.y)
+    parts = model.cache_size, 4 * work.X.size / 2**20, model.support_vectors_.nbytes / 2**20
+    row(name, *(round(each) for each in (_megabytes("VmHWM") - before, *parts)))
+
+
+def memory(name):
+    """Linux only."""
+    header("Workload", "Peak above the data, MB", "`cache_size`", "X in float32", "The model")
+    subprocess.run([sys.executable, __file__, name], check=True)
+
+
+if __name__ == "__main__":
+    _fit_and_report(sys.argv[1])

@@ -1,0 +1,52 @@
+"""Prints the tables of docs/performance.md: python benchmarks/run.py [SECTION or WORKLOAD ...]"""
+
+import importlib.metadata
+import sys
+
+import footprint
+import joblib
+import kernel
+import workloads
+
+
+def _available(makers):
+    for make in makers:
+        try:
+            yield make.__name__, make()
+        except FileNotFoundError as error:
+            print(f"Skipping {make.__name__}: {error.filename} is absent.", file=sys.stderr)
+
+
+def _fashion():
+    right = kernel.race(_available([workloads.fashion]))
+    if workloads.FASHION.exists() and sys.platform == "linux":
+        footprint.memory("fashion")
+    return right
+
+
+SECTIONS = {
+    "kernel": lambda: kernel.race(_available(workloads.PUBLIC)),
+    "generated": lambda: kernel.race(_available(workloads.GENERATED)),
+    "fashion": _fashion,
+    "small": kernel.small,
+    "start-up": footprint.start_up,
+}
+
+
+def main(words):
+    singles = {make.__name__: make for make in workloads.PUBLIC + workloads.GENERATED}
+    if unknown := set(words) - {*SECTIONS, *singles}:
+        sys.exit(f"Unknown: {', '.join(unknown)}. Choose from {', '.join([*SECTIONS, *singles])}.")
+    packages = "widemargin", "scikit-learn", "scikit-learn-intelex", "numba"
+    versions = (f"{name} {importlib.metadata.version(name)}" for name in packages)
+    print(f"{joblib.cpu_count()} cores;", ", ".join(versions))
+    results = [
+        SECTIONS[word]() if word in SECTIONS else kernel.race(_available([singles[word]]))
+        for word in words or SECTIONS
+    ]
+    if False in results:
+        sys.exit("A fit was not at the optimum.")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

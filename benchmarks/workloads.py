@@ -1,0 +1,139 @@
+"""The problems that are timed: public data sets, and generated ones of other shapes.
+
+docs/performance.md credits the public sets and says where their files go.
+"""
+
+import gzip
+import lzma
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import scale
+
+DATA = Path(os.environ.get("WIDEMARGIN_DATA", Path(__file__).parents[2] / "shared" / "data"))
+FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+
+
+class Workload(NamedTuple):
+    estimator: str
+    parameters: dict[str, Any]
+    X: Any
+    y: Any
+    held_out: Any
+
+
+def _shuffled(estimator, parameters, X, y, rows, held_out=None):
+    """The first `rows` of a seeded shuffle train; the next ones are predicted."""
+    train, test = np.split(np.random.default_rng(0).permutation(len(y)), [rows])
+    return Workload(estimator, parameters, X[train], y[train], X[test[:held_out]])
+
+
+def _csv(name, target):
+    frame = pd.read_csv(DATA / name).dropna()
+    X = np.ascontiguousarray(frame.drop(columns=target).select_dtypes("number"), float)
+    y = frame[target]
+    return X, y.to_numpy() if y.dtype.kind in "if" else y.astype("category").cat.codes.to_numpy()
+
+
+def _libsvm(name, width=None):
+    with lzma.open(DATA / name) as file:
+        X, y = datasets.load_svmlight_file(file, n_features=width)
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)  # for the peers
+    return X, y
+
+
+def _images(pixels, labels):
+    X = np.frombuffer(pixels[16:], np.uint8).reshape(-1, 28 * 28) / 255
+    return X, np.frombuffer(labels[8:], np.uint8)
+
+
+def _mnist():
+    pixels = lzma.decompress((DATA / "handwriting/mnist-t10k-images-idx3-ubyte.xz").read_bytes())
+    return _images(pixels, (DATA / "handwriting/mnist-t10k-labels-idx1-ubyte").read_bytes())
+
+
+def _reviews():
+    counts, y = _libsvm("text/movie_reviews_counts.libsvm.xz")
+    return TfidfTransformer(sublinear_tf=True).fit_transform(counts), y
+
+
+def _scaled_table(estimator, parameters, name, target, rows, held_out=None):
+    X, y = _csv(name, target)
+    y = scale(y) if estimator == "SVR" else y
+    return _shuffled(estimator, parameters, scale(X), y, rows, held_out)
+
+
+def a9a():
+    (X, y), (T, _) = (_libsvm(f"classification/{name}.xz", 123) for name in ("a9a", "a9a.t"))
+    return Workload("SVC", {"C": 1, "gamma": 0.05}, X.toarray(), y, T.toarray())
+
+
+def letter():
+    parameters = {"C": 10, "gamma": 0.2}
+    return _scaled_table("SVC", parameters, "classification/letter.csv.xz", "lettr", 15_000)
+
+
+def shuttle():
+    parameters = {"C": 100, "gamma": 0.5}
+    return _scaled_table("SVC", parameters, "classification/shuttle.csv.xz", "Class", 43_500)
+
+
+def mnist():
+    return _shuffled("SVC", {"C": 10, "gamma": 0.02}, *_mnist(), 8000)
+
+
+def skin():
+    parameters = {"C": 10, "gamma": 1.0}
+    return _scaled_table("SVC", parameters, "classification/skin.csv.xz", "skin", 200_000)
+
+
+def phishing_poly():
+    X, y = _libsvm("classification/phishing.xz")
+    parameters = {"C": 10, "kernel": "poly", "degree": 3, "gamma": 1.0, "coef0": 1.0}
+    return _shuffled("SVC", parameters, X.toarray(), y, 9000)
+
+
+def reviews_rbf():
+    return _shuffled("SVC", {"C": 10, "gamma": 0.5}, *_reviews(), 1600)
+
+
+def california():
+    file = "regression/california_housing.csv.xz", "median_house_value"
+    return _scaled_table("SVR", {"C": 10, "gamma": 0.5}, *file, 16_000)
+
+
+def cover_outliers():
+    file = "outliers/forest_cover.csv.xz", "outlier"
+    return _scaled_table("OneClassSVM", {"nu": 0.05, "gamma": 0.1}, *file, 60_000, 20_000)
+
+
+def fashion():
+    def part(name):
+        files = f"{name}-images-idx3-ubyte.gz", f"{name}-labels-idx1-ubyte.gz"
+        return _images(*(gzip.decompress((FASHION / file).read_bytes()) for file in files))
+
+    return Workload("SVC", {"C": 10, "gamma": 0.01}, *part("train"), part("t10k")[0])
+
+
+def noisy_moons():
+    X, y = datasets.make_moons(25_000, noise=0.3, random_state=0)
+    return _shuffled("SVC", {"C": 1000, "gamma": 5.0}, X, y, 20_000)
+
+
+def nu_classes():
+    X, y = datasets.make_classification(12_000, 300, n_informative=40, n_classes=4, random_state=0)
+    return _shuffled("NuSVC", {"nu": 0.3, "gamma": 1 / 300}, scale(X), y, 10_000)
+
+
+def nu_friedman():
+    X, y = datasets.make_friedman1(12_000, 10, noise=1, random_state=0)
+    return _shuffled("NuSVR", {"C": 3, "nu": 0.4, "gamma": 0.1}, scale(X), scale(y), 8000)
+
+
+PUBLIC = [a9a, letter, shuttle, mnist, skin, phishing_poly, reviews_rbf, california, cover_outliers]
+GENERATED = [noisy_moons, nu_classes, nu_friedman]
