@@ -5,27 +5,31 @@ from typing import Annotated
 from typer import Option
 
 from widemargin.cli.console import plain_messages, show, show_json
-from widemargin.cli.options import Data, Header, Jobs, Json, ModelFile
+from widemargin.cli.options import Data, Jobs, Json, ModelFile
+from widemargin.cli.reading import with_reading_flags
+from widemargin.tables.options import ReadOptions
 
 
+@with_reading_flags
 def evaluate(
     model: ModelFile,
     data: Data,
     target: Annotated[
         str | None,
-        Option(metavar="COL", help="The CSV column with the answers. [default: as in training]"),
+        Option(metavar="COL", help="The column with the answers. [default: as in training]"),
     ] = None,
     jobs: Jobs = None,
-    header: Header = None,
     as_json: Json = False,
+    *,
+    options: ReadOptions,
 ) -> None:
     """Score a model on a file that has the answers."""
     with plain_messages():
-        from widemargin.cli.applying import apply_model, score
+        from widemargin.cli.applying import apply_model, load_model, score
 
-        figures = score(
-            apply_model(model, data, header=header, jobs=jobs, target=target, needs_target=True)
-        )
+        fitted, schema = load_model(model, jobs)
+        outcomes = apply_model(fitted, schema, data, options, target=target, needs_target=True)
+        figures = score(fitted, outcomes)
         if as_json:
             show_json(figures)
         elif "accuracy" in figures:

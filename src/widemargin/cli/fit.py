@@ -8,13 +8,16 @@ from typer import Option
 
 from widemargin.cli.choices import Kernel, Kind, Task
 from widemargin.cli.console import check_output, note, plain_messages, show, show_json
-from widemargin.cli.options import Data, Header, Jobs, Json
+from widemargin.cli.options import Data, Jobs, Json
+from widemargin.cli.reading import with_reading_flags
+from widemargin.tables.options import ReadOptions
 
 
+@with_reading_flags
 def fit(
     data: Data,
     target: Annotated[
-        str | None, Option(metavar="COL", help="The CSV column to predict. [default: the last]")
+        str | None, Option(metavar="COL", help="The column to predict. [default: the last]")
     ] = None,
     output: Annotated[
         Path | None,
@@ -57,8 +60,9 @@ def fit(
         float | None, Option(metavar="MB", help="Memory for kernel values. [default: 200]")
     ] = None,
     jobs: Jobs = None,
-    header: Header = None,
     as_json: Json = False,
+    *,
+    options: ReadOptions,
 ) -> None:
     """Train a model on a file and save it."""
     with plain_messages():
@@ -69,8 +73,16 @@ def fit(
         output = output or training.default_output(data)
         check_output(output, data)
         supervised = task is not Task.ONE_CLASS
-        dataset = read_for_training(data, target=target, header=header, needs_target=supervised)
+        dataset = read_for_training(
+            data,
+            target=target,
+            needs_target=supervised,
+            options=options,
+            default_kind="number",
+        )
         note(summary.describe_data(dataset, target_was_named=target is not None))
+        for text in dataset.notes:
+            note(text)
         if task is None:
             task = training.guess_task(dataset)
             note(f"Taking this as {task}, from the target's values; --task changes that.")
@@ -89,7 +101,7 @@ def fit(
             "n_jobs": jobs,
         }
         estimator = training.train(dataset, task, flags, progress=sys.stderr.isatty())
-        save_with_source(estimator, dataset.source, output)
+        save_with_source(estimator, training.source_of(dataset), output)
         if as_json:
             show_json(summary.fit_figures(estimator, task, output))
         else:

@@ -7,15 +7,9 @@ from typer import Argument, Option
 
 Data = Annotated[
     Path,
-    Argument(metavar="DATA", help="A numeric CSV or LIBSVM file; may be .gz, .bz2 or .xz."),
+    Argument(metavar="DATA", help="A CSV, Excel, Parquet or LIBSVM file; - for standard input."),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file written by fit.")]
-Header = Annotated[
-    bool | None,
-    Option(
-        "--header/--no-header", help="Whether a CSV starts with column names. [default: detect]"
-    ),
-]
 Jobs = Annotated[
     int | None, Option("--jobs", metavar="N", help="Threads to use. [default: every core]")
 ]

@@ -21,9 +21,10 @@ _VERDICTS: dict[Reason, str] = {
 
 
 def describe_data(dataset: Dataset, *, target_was_named: bool) -> str:
-    rows, features = dataset.X.shape
+    schema = dataset.schema
+    rows, features = len(dataset), schema.width
     text = f"Read {rows:,} rows of {features:,} features"
-    if dataset.target is None or dataset.source.target_position is None:
+    if dataset.target is None or schema.target_position is None:
         return f"{text}."
     default = "" if target_was_named else " (the last; --target changes that)"
     return f"{text}. The target is column {quoted(dataset.target.name)}{default}."

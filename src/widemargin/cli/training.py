@@ -11,10 +11,13 @@ from widemargin.cli.choices import Task
 from widemargin.estimators.classifiers import SVC, NuSVC
 from widemargin.estimators.one_class import OneClassSVM
 from widemargin.estimators.regressors import SVR, NuSVR
+from widemargin.formats.model_file import Source
 from widemargin.tables.cells import listed, quoted, tidy
+from widemargin.tables.columns import Table
 from widemargin.tables.dataset import Dataset
-from widemargin.tables.targets import Column, places_among
-from widemargin.tables.text import DECOMPRESSORS
+from widemargin.tables.features import numbers_of
+from widemargin.tables.streams import DECOMPRESSORS, STANDARD_INPUT
+from widemargin.tables.targets import Target, places_among
 
 KERNEL_PARAMETERS = {
     "linear": (),
@@ -32,6 +35,8 @@ _ESTIMATORS: dict[Task, tuple[Any, Any]] = {
 
 def default_output(data: Path) -> Path:
     """`NAME.wm` in the current folder."""
+    if str(data) == STANDARD_INPUT:
+        return Path("model.wm")
     plain = Path(data.stem) if data.suffix.lower() in DECOMPRESSORS else data
     return Path(f"{plain.stem}.wm")
 
@@ -54,15 +59,23 @@ def train(dataset: Dataset, task: Task, flags: dict[str, Any], *, progress: bool
         y = _target(dataset).numbers()
     if given.get("gamma", "scale") not in ("scale", "auto"):
         given["gamma"] = _number(given["gamma"], "--gamma takes a number, scale or auto")
-    estimator.set_params(**given, verbose=progress).fit(dataset.X, y)
+    inputs = dataset.inputs
+    X = numbers_of(inputs) if isinstance(inputs, Table) else inputs
+    estimator.set_params(**given, verbose=progress).fit(X, y)
     # These belong to this run, not to the model that is saved.
     estimator.set_params(verbose=False, n_jobs=None)
-    if dataset.feature_names:
-        estimator.feature_names_in_ = np.array(dataset.feature_names, object)
+    if isinstance(inputs, Table) and dataset.schema.has_header:
+        estimator.feature_names_in_ = np.array(inputs.names, object)
     return estimator
 
 
-def _target(dataset: Dataset) -> Column:
+def source_of(dataset: Dataset) -> Source:
+    schema = dataset.schema
+    name = schema.target.name if schema.target and schema.has_header else None
+    return Source(name, schema.target_position, schema.first_index)
+
+
+def _target(dataset: Dataset) -> Target:
     assert dataset.target is not None, "only one-class data is read without a target"
     return dataset.target
 

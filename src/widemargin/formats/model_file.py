@@ -14,7 +14,6 @@ from widemargin.estimators.regressors import SVR, NuSVR
 from widemargin.estimators.validation import check_parameters
 from widemargin.formats.container import Arrays, read_container, write_container
 from widemargin.formats.values import decode, encode
-from widemargin.tables.dataset import Source
 
 # The names on the left are part of the file format, and stay when the Python names change.
 _KINDS: dict[str, Any] = {
@@ -38,6 +37,15 @@ _FIELDS = {
 }
 _CLASSIFIER_FIELDS = {"classes": "classes_", "class_weights": "class_weight_"}
 _OPTIONAL_FIELDS = {"feature_names": "feature_names_in_"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """What a model remembers of its training file, so as to read later files the same way."""
+
+    target: str | None = None
+    target_position: int | None = None  # among the columns in use, from 0
+    first_index: int | None = None  # of a LIBSVM file's features
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

@@ -1,1 +1,1 @@
-"""Data files to arrays."""
+"""Files and frames to typed columns (`dataset`), and columns to features (`features`)."""

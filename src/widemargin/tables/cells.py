@@ -1,20 +1,50 @@
 """What the text of one cell means."""
 
+import math
 import re
 import reprlib
 import unicodedata
 from collections.abc import Iterable
 from itertools import islice
 
-_MISSING = frozenset(["", "?", "-", ".", "--", "na", "n/a", "#n/a", "nan", "none", "null"])
+# In lower case. Each set adds to the one before: "NA" can be a class, and "none" a category.
+LABEL_GAPS = frozenset(
+    [
+        "",
+        "?",
+        "nan",
+        "<na>",
+        "\\n",
+        "#n/a",
+        "#div/0!",
+        "#name?",
+        "#null!",
+        "#num!",
+        "#ref!",
+        "#value!",
+    ]
+)
+WORD_GAPS = LABEL_GAPS | {"na", "n/a", "null"}
+NUMBER_GAPS = WORD_GAPS | {
+    "-",
+    "--",
+    ".",
+    "..",
+    "\N{EN DASH}",
+    "\N{EM DASH}",
+    "n.a.",
+    "nat",
+    "none",
+}
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_EXACT_WHOLE = 2**53
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = 60
 
 
 def tidy(cell: str) -> str:
     """The text without stray spaces, and with one spelling of each accented letter."""
-    return unicodedata.normalize("NFC", " ".join(cell.split()))
+    return unicodedata.normalize("NFC", " ".join(cell.replace("\0", " ").split()))
 
 
 def plain(cell: str) -> str:
@@ -23,12 +53,20 @@ def plain(cell: str) -> str:
 
 
 def is_missing(cell: str) -> bool:
-    return cell.strip().lower() in _MISSING
+    return cell.strip().lower() in NUMBER_GAPS
 
 
 def is_number(cell: str) -> bool:
     """Whether the cell is a number, with either decimal mark."""
     return _NUMBER.fullmatch(plain(cell).strip()) is not None
+
+
+def identity(cell: str, *, keep_case: bool = False) -> str | float:
+    """What makes two labels or categories the same: 1, 1.0 and +1 are one, as are Yes and yes."""
+    value = float(plain(cell).replace(",", ".")) if is_number(cell) else math.inf
+    if abs(value) < _EXACT_WHOLE:
+        return value
+    return cell if keep_case else plain(cell).casefold()
 
 
 def name_key(name: str) -> str:
@@ -45,3 +83,7 @@ def listed(texts: Iterable[str]) -> str:
     """The first few texts, for a message."""
     first = [quoted(text) for text in islice(texts, 7)]
     return ", ".join(first[:6] + ["..."] * (len(first) > 6))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,143 +1,231 @@
-"""A data file as a matrix and a target: for training, or lined up with a model's columns."""
+"""The way in: a file or a frame as typed columns and a target, whole or in chunks."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import TypeAlias
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 
-from widemargin.compute.rows import Matrix
-from widemargin.tables.cells import listed
-from widemargin.tables.csv_table import CsvTable
-from widemargin.tables.libsvm_text import LibsvmFile, is_libsvm, read_libsvm
-from widemargin.tables.targets import Column
-from widemargin.tables.text import read_lines
+from widemargin.tables.cells import LABEL_GAPS, counted, quoted
+from widemargin.tables.columns import Column, ColumnType, Rows, Table
+from widemargin.tables.grid import Chunk, Grid, Places
+from widemargin.tables.inference import Override, infer_columns
+from widemargin.tables.layout import Expectation
+from widemargin.tables.libsvm_text import LibsvmFile, LibsvmRows
+from widemargin.tables.options import ReadOptions
+from widemargin.tables.parsing import Parser
+from widemargin.tables.schema import Schema, line_up
+from widemargin.tables.sources import Data, open_source
+from widemargin.tables.targets import Target
+from widemargin.tables.terms import Texts
 
+Inputs: TypeAlias = Table | sp.csr_matrix  # the matrix comes from LIBSVM text
 
-@dataclass(frozen=True)
-class Source:
-    """What a model remembers of its training file, so as to read later files the same way."""
-
-    target: str | None = None
-    target_position: int | None = None  # among the columns in use, from 0
-    first_index: int | None = None  # of a LIBSVM file's features
+_DEFAULTS = ReadOptions()
 
 
 @dataclass(frozen=True)
 class Dataset:
-    X: Matrix
-    target: Column | None
-    feature_names: list[str] | None
-    source: Source
+    inputs: Inputs
+    target: Target | None
+    schema: Schema
+    places: Places
+    notes: list[str] = field(default_factory=list)  # on how the file was read, to be printed
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def take(self, rows: Rows) -> "Dataset":
+        picked = np.arange(len(self))[rows]
+        inputs = self.inputs.take(picked) if isinstance(self.inputs, Table) else self.inputs[picked]
+        target = None if self.target is None else self.target.take(picked)
+        return replace(self, inputs=inputs, target=target, places=self.places.take(picked))
 
 
 def read_for_training(
-    path: Path, *, target: str | None = None, header: bool | None = None, needs_target: bool = True
-) -> Dataset:
-    """Read a file. A CSV's target is its last column unless it is named or not needed."""
-    file = _open(path, header, target, [])
-    if isinstance(file, LibsvmFile):
-        first = file.first_index
-        sparse = _shifted(file.X, first, max(file.X.shape[1] - first, 1))
-        return Dataset(sparse, file.labels, None, Source(first_index=first))
-    last = file.columns[-1] if needs_target else None
-    column = last if target is None else file.require(target)
-    features = [other for other in file.columns if other != column]
-    if not features:
-        raise ValueError(
-            f"{path} has only one column, so there is nothing to learn from. "
-            "Columns must be separated by commas, semicolons, tabs, bars or spaces."
-        )
-    for other in file.columns:
-        file.require(file.names[other])  # refuses a name that is used twice
-    X, labels = file.read(features, column)
-    names = [file.names[other] for other in features] if file.has_header else None
-    if column is None:
-        return Dataset(X, labels, names, Source())
-    name = file.names[column] if file.has_header else None
-    return Dataset(X, labels, names, Source(name, file.columns.index(column)))
-
-
-def read_for_model(
-    path: Path,
-    width: int,
-    feature_names: Sequence[str] | None,
-    source: Source,
+    data: Data,
     *,
     target: str | None = None,
-    header: bool | None = None,
-    needs_target: bool = False,
-) -> tuple[Matrix, Column | None]:
-    """Read a file into a model's `width` columns.
+    needs_target: bool = True,
+    options: ReadOptions = _DEFAULTS,
+    kinds: Mapping[str, Override] | None = None,
+    default_kind: Override | None = None,
+) -> Dataset:
+    """Read every row, and decide each column's kind unless `kinds` or `default_kind` gives it.
 
-    A LIBSVM file with features that the model lacks gets one more column: their joint length.
-    That is all that a kernel needs of them, since they are zero in every support vector.
+    The target is the last column that is not free text, unless it is named or not needed. One
+    that is named but not needed is only left out.
     """
-    known = [*(feature_names or []), *([source.target] if source.target else [])]
-    file = _open(path, header, target, known)
+    kinds = kinds or {}
+    names = [*map(str, kinds), *([] if target is None else [str(target)])]
+    file = open_source(data, options, Expectation(options.header, names), whole=True)
     if isinstance(file, LibsvmFile):
-        first = file.first_index if source.first_index is None else source.first_index
-        return _with_extras_folded(file.X, first, width), file.labels
+        _refuse_names(file, target, kinds)
+        rows = file.whole()
+        first = rows.first_index
+        schema = Schema(sparse_width=max(rows.X.shape[1] - first, 1), first_index=first)
+        return _from_libsvm(rows, schema, first)
 
-    column = None if target is None else file.require(target)
-    if file.has_header and column is None and source.target is not None:
-        column = (file.require if needs_target else file.find)(source.target)
-    if file.has_header and feature_names:
-        features = [file.require(name) for name in feature_names]
+    chunk, parser = file.whole(), Parser(file, options, training=True)
+    found = infer_columns(file, chunk, parser, options, target, needs_target, kinds, default_kind)
+    types = tuple(column.type for column in found.columns)
+    schema = Schema(
+        types,
+        file.header is not None,
+        found.target.type if found.target else None,
+        found.position,
+        missing=tuple(options.missing),
+    )
+    table = Table(tuple(found.columns), chunk.places)
+    dataset = Dataset(table, None, schema, chunk.places, file.notes + found.notes)
+    if not needs_target or found.target is None or found.target_cells is None:
+        return dataset
+    unanswered = _Unanswered()
+    answers = _target(file, parser, found.target, found.target_cells, chunk.places)
+    dataset = unanswered.leave_out(replace(dataset, target=answers))
+    unanswered.report(found.target.name, chunk.places.source)
+    return dataset
+
+
+def read_chunks(
+    data: Data,
+    schema: Schema,
+    *,
+    columns: Collection[str] | None = None,
+    target: str | None = None,
+    needs_target: bool = False,
+    options: ReadOptions = _DEFAULTS,
+) -> Iterator[Dataset]:
+    """Read a file of any length in bounded memory, with the kinds that `schema` gives.
+
+    Only `columns` need be there; by default, those that were not left out. Every row is given, in
+    order, except that `needs_target` leaves out those without an answer, with a warning. Chunks of
+    LIBSVM text may have one column more than the schema: see `LibsvmRows.aligned`.
+    """
+    options = replace(options, missing=(*schema.missing, *options.missing))
+    known = [column.name for column in (*schema.columns, schema.target) if column]
+    known += [] if target is None else [str(target)]
+    expected = Expectation(options.header, known, schema.has_header)
+    file = open_source(data, options, expected, whole=False)
+    if isinstance(file, LibsvmFile):
+        yield from _libsvm_chunks(file, schema, target)
+        return
+    if schema.sparse_width is not None:
+        schema = _as_table(file, schema)
+    names = None if columns is None else set(columns)
+    wanted = [c for c in schema.columns if (not c.left_out if names is None else c.name in names)]
+    first = next(file.chunks)
+    named = None if target is None else file.require(str(target))
+    positions, answer = line_up(file, first, schema, wanted, named)
+    if needs_target and answer is None:
+        if file.header and schema.has_header and schema.target is not None:
+            file.require(schema.target.name)
+        raise ValueError(
+            f"{file.source}: cannot tell which column has the answers. Name it with --target."
+        )
+    parser, unanswered = Parser(file, options, training=False), _Unanswered()
+    for chunk in chain([first], file.chunks):
+        pairs = [(kind, chunk.arrays[i]) for kind, i in zip(wanted, positions, strict=True)]
+        table = Table(tuple(parser.parse(pairs, chunk.places)), chunk.places)
+        dataset = Dataset(table, None, schema, chunk.places, file.notes if chunk is first else [])
+        if needs_target and answer is not None:
+            answers = _later_target(file, parser, chunk, answer, schema.target)
+            dataset = unanswered.leave_out(replace(dataset, target=answers))
+        if len(dataset):
+            yield dataset
+    if needs_target and answer is not None:
+        unanswered.report(file.names[answer], file.source)
+
+
+def _target(grid: Grid, parser: Parser, column: Column, cells: pa.Array, places: Places) -> Target:
+    """`column` is the `cells` as they were parsed."""
+    words = parser.words(replace(column.type, kind="category"), cells, LABEL_GAPS)
+    if column.kind == "number":
+        words.values[column.gaps] = -1
+    label_type: type[str] | type[bool] | None = None
+    if pa.types.is_boolean(cells.type):
+        label_type = bool
+    elif grid.is_typed and "string" in str(cells.type):
+        label_type = str
+    return Target(words, column.values if column.kind == "number" else None, places, label_type)
+
+
+def _later_target(
+    grid: Grid, parser: Parser, chunk: Chunk, position: int, trained: ColumnType | None
+) -> Target:
+    cells, name = chunk.arrays[position], grid.names[position]
+    # A word among whole numbers may be a label that the model never saw, which is no error.
+    kind = replace(trained or ColumnType(name, "category"), name=name)
+    if kind.kind == "number" and not parser.has_words(cells):
+        [column] = parser.parse([(kind, cells)], chunk.places)
     else:
-        if column is None and len(file.columns) == width + 1:
-            position = source.target_position
-            column = file.columns[-1 if position is None else min(position, width)]
-        features = _by_position(file, column, width, feature_names)
-    if needs_target and column is None:
-        raise ValueError(
-            f"{path}: cannot tell which column has the answers. Name it with --target."
-        )
-    return file.read(features, column if needs_target else None)
+        column = Column(replace(kind, kind="category"), np.empty(0))
+    return _target(grid, parser, column, cells, chunk.places)
 
 
-def _open(
-    path: Path, header: bool | None, target: str | None, known_names: list[str]
-) -> LibsvmFile | CsvTable:
-    lines = read_lines(path)
-    if not is_libsvm(lines):
-        return CsvTable(path, lines, header, known_names + ([target] if target else []))
+@dataclass
+class _Unanswered:
+    """Counts the rows that have no target, so as to report them once."""
+
+    rows: int = 0
+    left_out: int = 0
+    first: str = ""
+
+    def leave_out(self, dataset: Dataset) -> Dataset:
+        assert dataset.target is not None
+        gaps = dataset.target.words.gaps
+        self.rows += len(gaps)
+        if not gaps.any():
+            return dataset
+        self.left_out += int(gaps.sum())
+        self.first = self.first or dataset.places.at(int(np.argmax(gaps)))
+        return dataset.take(~gaps)
+
+    def report(self, column: str, source: str) -> None:
+        if self.left_out == self.rows:
+            raise ValueError(f"{source}: the target column {quoted(column)} has no values.")
+        if self.left_out:
+            warnings.warn(
+                f"{source}: left out {self.left_out:,} of {counted(self.rows, 'row')} for having "
+                f"no {quoted(column)}; the first is {self.first}.",
+                stacklevel=3,
+            )
+
+
+def _refuse_names(file: LibsvmFile, target: str | None, kinds: Collection[str]) -> None:
     if target is not None:
-        raise ValueError(f"{path} is LIBSVM text, whose target starts each line. Drop --target.")
-    return read_libsvm(path, lines)
-
-
-def _by_position(
-    file: CsvTable, target: int | None, width: int, names: Sequence[str] | None
-) -> list[int]:
-    features = [column for column in file.columns if column != target]
-    if len(features) != width:
         raise ValueError(
-            f"{file.path} has {len(file.columns)} columns, but the model needs {width} features, "
-            "with or without the target."
+            f"{file.source} is LIBSVM text, whose target starts each line. Drop --target."
         )
-    if names:
-        message = f"{file.path} has no header, so its features are taken to be {listed(names)}"
-        warnings.warn(f"{message} in that order.", stacklevel=2)
-    return features
+    if kinds:
+        raise ValueError(f"{file.source} is LIBSVM text, which has no named columns to override.")
 
 
-def _shifted(X: sp.csr_matrix, first: int, width: int) -> sp.csr_matrix:
-    """`X` with column `first` as column 0. It must have no entries outside the new columns."""
-    return sp.csr_matrix((X.data, X.indices - first, X.indptr), shape=(X.shape[0], width))
+def _from_libsvm(rows: LibsvmRows, schema: Schema, first: int) -> Dataset:
+    values, codes = np.unique(rows.labels, return_inverse=True)
+    texts = Texts([repr(label).removesuffix(".0") for label in values.tolist()])
+    target = Target(Column(ColumnType("label", "category"), codes, texts), rows.labels, rows.places)
+    return Dataset(rows.aligned(first, schema.width), target, schema, rows.places)
 
 
-def _with_extras_folded(X: sp.csr_matrix, first: int, width: int) -> sp.csr_matrix:
-    extra = (X.indices < first) | (X.indices >= first + width)
-    if not extra.any():
-        return _shifted(X, first, width)
-    rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-    columns = np.where(extra, width, X.indices - first)
-    values = X.data.copy()
-    values[extra] **= 2
-    folded = sp.csr_matrix((values, (rows, columns)), shape=(X.shape[0], width + 1))
-    folded.sum_duplicates()
-    np.sqrt(folded.data, out=folded.data, where=folded.indices == width)
-    return folded
+def _libsvm_chunks(file: LibsvmFile, schema: Schema, target: str | None) -> Iterator[Dataset]:
+    _refuse_names(file, target, ())
+    first = schema.first_index
+    for rows in file.chunks():
+        first = rows.first_index if first is None else first
+        yield _from_libsvm(rows, schema, first)
+
+
+def _as_table(grid: Grid, schema: Schema) -> Schema:
+    """A table can stand in for LIBSVM text if it has a column for each feature, in order."""
+    if schema.width > grid.width:
+        raise ValueError(
+            f"{grid.source} has {counted(grid.width, 'column')}, but the model was trained on "
+            f"LIBSVM text with {counted(schema.width, 'feature')}."
+        )
+    columns = tuple(ColumnType(str(i + 1), "number") for i in range(schema.width))
+    return Schema(columns, has_header=False)

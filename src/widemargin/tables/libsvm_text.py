@@ -3,59 +3,117 @@
 import io
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 from sklearn.datasets import load_svmlight_file
 
+from widemargin.tables import limits
 from widemargin.tables.cells import quoted
-from widemargin.tables.targets import Column
-
-MAX_INDEX = 100_000_000
+from widemargin.tables.grid import Places
+from widemargin.tables.options import ReadOptions
 
 _LABEL_AND_PAIR = re.compile(r'\s*([^\s;"#]+\s+)?(qid|-?\d+):[^\s,;:]*(\s|$)')
 _LINES_SAMPLED = 100
+_COST_OF_A_ROW = 50  # in characters, so that short lines do not make a chunk of millions
 
 
 @dataclass(frozen=True)
-class LibsvmFile:
-    """A file's rows. Column j of `X` holds index j, so column 0 is usually empty."""
+class LibsvmRows:
+    """Column j of `X` holds index j, so column 0 is usually empty."""
 
     X: sp.csr_matrix
-    labels: Column
+    labels: NDArray[np.float64]
+    places: Places
 
     @property
     def first_index(self) -> int:
         """LIBSVM counts from 1, but some writers count from 0."""
         return int(self.X.indices.min(initial=1))
 
+    def aligned(self, first: int, width: int) -> sp.csr_matrix:
+        """The rows with index `first` as column 0.
+
+        Features outside the `width` columns become one more column: their joint length. That is
+        all that a kernel needs of them, since they are zero in every support vector.
+        """
+        X = self.X
+        extra = (X.indices < first) | (X.indices >= first + width)
+        if not extra.any():
+            return sp.csr_matrix((X.data, X.indices - first, X.indptr), shape=(X.shape[0], width))
+        rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+        columns = np.where(extra, width, X.indices - first)
+        values = X.data.copy()
+        values[extra] **= 2
+        folded = sp.csr_matrix((values, (rows, columns)), shape=(X.shape[0], width + 1))
+        folded.sum_duplicates()
+        np.sqrt(folded.data, out=folded.data, where=folded.indices == width)
+        return folded
+
+
+@dataclass(frozen=True)
+class LibsvmFile:
+    source: str
+    lines: Iterator[str]
+    options: ReadOptions
+
+    def chunks(self) -> Iterator[LibsvmRows]:
+        """Parse the lines, or raise a ValueError that names the first bad one."""
+        rows: dict[int, str] = {}
+        size = 0
+        for number, line in enumerate(self.lines, 1):
+            line = line.partition("#")[0].strip()  # noqa: PLW2901
+            if line and not (self.options.skip_lines and self.options.skips(number)):
+                if size > limits.CHUNK_CHARACTERS // 2:
+                    yield _parse(self.source, rows)
+                    rows, size = {}, 0
+                rows[number] = line
+                size += len(line) + _COST_OF_A_ROW
+        if not rows:
+            raise ValueError(f"{self.source} has no rows.")
+        yield _parse(self.source, rows)
+
+    def whole(self) -> LibsvmRows:
+        chunks = list(self.chunks())
+        width = max(chunk.X.shape[1] for chunk in chunks)
+        return LibsvmRows(
+            sp.csr_matrix(sp.vstack([chunk.aligned(0, width) for chunk in chunks], format="csr")),
+            np.concatenate([chunk.labels for chunk in chunks]),
+            Places(self.source, "line", np.concatenate([chunk.places.numbers for chunk in chunks])),
+        )
+
 
 def is_libsvm(lines: list[str]) -> bool:
+    """Whether most lines have pairs. Some only have a label, and prose can have a 10:30."""
     filled = (line for line in lines if line.partition("#")[0].strip())
-    return any(_LABEL_AND_PAIR.match(line) for line in islice(filled, _LINES_SAMPLED))
+    sample = [line.partition("#")[0] for line in islice(filled, _LINES_SAMPLED)]
+    pairs = sum(_LABEL_AND_PAIR.match(line) is not None for line in sample)
+    labels = sum(_is_finite(line) for line in sample)
+    return pairs > 0 and pairs >= (len(sample) - labels) / 2 and not _has_header(sample[0])
 
 
-def read_libsvm(path: Path, lines: list[str]) -> LibsvmFile:
-    """Parse the lines, or raise a ValueError that names the first bad one."""
-    stripped = (line.partition("#")[0].strip() for line in lines)
-    rows = {number: line for number, line in enumerate(stripped, 1) if line}
+def _has_header(line: str) -> bool:
+    """A table that is set out with tabs may have times in its second column."""
+    return "\t" in line and ":" not in line and not _is_finite(line)
+
+
+def _parse(name: str, rows: dict[int, str]) -> LibsvmRows:
     try:
         X, y = load_svmlight_file(io.BytesIO("\n".join(rows.values()).encode()), zero_based=True)
-        if X.shape[1] > MAX_INDEX + 1 or not (np.isfinite(X.data).all() and np.isfinite(y).all()):
+        is_finite = np.isfinite(X.data).all() and np.isfinite(y).all()
+        if X.shape[1] > limits.LIMITS.libsvm_index + 1 or not is_finite:
             raise ValueError("a number is out of range")
     except (ValueError, OverflowError) as error:
         # The library's message names no line, so look for it.
         for number, line in rows.items():
             if fault := _fault(line):
-                raise ValueError(f"{path}, line {number}: {fault}.") from None
-        raise ValueError(f"{path} is not valid LIBSVM text: {error}") from error
-    labels = Column(
-        path, "label", [repr(label).removesuffix(".0") for label in y.tolist()], list(rows)
-    )
-    return LibsvmFile(sp.csr_matrix(X), labels)
+                raise ValueError(f"{name}, line {number}: {fault}.") from None
+        raise ValueError(f"{name} is not valid LIBSVM text: {error}") from error
+    return LibsvmRows(sp.csr_matrix(X), y, Places(name, "line", np.array(list(rows), np.int64)))
 
 
 def _fault(line: str) -> str | None:
@@ -72,8 +130,8 @@ def _fault(line: str) -> str | None:
         digits, colon, value = pair.partition(":")
         if not (colon and digits.isascii() and digits.isdigit()):
             return f"expected index:value with a whole index, but found {quoted(pair)}"
-        if float(digits) > MAX_INDEX:
-            return f"the index {quoted(digits)} is past the limit of {MAX_INDEX:,}"
+        if float(digits) > limits.LIMITS.libsvm_index:
+            return f"the index {quoted(digits)} is past the limit of {limits.LIMITS.libsvm_index:,}"
         index = int(float(digits))
         if index <= previous:
             return f"index {index} follows index {previous}, but indices must increase"

@@ -1,124 +1,144 @@
 """The column to predict: as class labels or as numbers."""
 
-import math
 import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.tables.cells import is_number, listed, plain, quoted, tidy
+from widemargin.tables import limits
+from widemargin.tables.cells import identity, listed, quoted, tidy
+from widemargin.tables.columns import Column, Rows
+from widemargin.tables.grid import Places
 
-MAX_CLASSES = 1000  # every pair of classes has its own SVM
 _USUAL_CLASSES = 26  # a whole-number target with more values than the alphabet is a quantity
 _FEW_CLASSES = 10
-_EXACT_WHOLE = 2**53
 _CODE = re.compile(r"0\d+")  # such as 007, whose zeros a number would lose
 
 
 @dataclass(frozen=True)
-class Column:
-    """A column's text, with where each cell came from."""
+class Target:
+    """A value for every row: rows without one were left out, with a warning."""
 
-    path: Path
-    name: str
-    cells: list[str]
-    lines: list[int]
+    words: Column  # as typed
+    values: NDArray[np.float64] | None  # if they all are numbers
+    places: Places
+    label_type: type[str] | type[bool] | None = None  # that a frame gave them
+
+    @property
+    def name(self) -> str:
+        return self.words.name
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def take(self, rows: Rows) -> "Target":
+        picked = np.arange(len(self))[rows]
+        words = replace(self.words, values=self.words.values[picked])
+        values = None if self.values is None else self.values[picked]
+        return Target(words, values, self.places.take(picked), self.label_type)
 
     @cached_property
-    def _values(self) -> dict[str, float | None]:
-        """Each distinct cell's number, in order of first appearance."""
-        return {cell: _number(cell) for cell in dict.fromkeys(self.cells)}
+    def _counts(self) -> dict[str, int]:
+        """How many rows have each spelling."""
+        counts = np.bincount(self.words.values, minlength=len(self.words.levels)).tolist()
+        return {level: n for level, n in zip(self.words.levels, counts, strict=True) if n}
 
     def looks_like_classes(self) -> bool:
         """Whether to classify, when the user has not said."""
-        self._refuse_empty()
-        words = [cell for cell, value in self._values.items() if value is None]
-        numbers = {value for value in self._values.values() if value is not None}
-        # Numbers with units, or with a few words among them, must not pass for classes.
-        if words and (numbers or len(words) > max(len(self.cells) / 2, _FEW_CLASSES)):
-            doubt = "unlike other rows" if numbers else "and most rows differ"
-            cure = "Mend it, or pass --task classification if it names a class"
-            raise self._error(words[0], f"is not a number, {doubt}. {cure}")
-        if words or len(numbers) <= 2:
+        if self.values is not None:
+            numbers = np.unique(self.values)
+            few = len(numbers) <= _USUAL_CLASSES and len(numbers) < len(self)
+            return len(numbers) <= 2 or bool(few and (numbers == np.floor(numbers)).all())
+        words = [cell for cell in self._counts if isinstance(identity(cell), str)]
+        numeric = len(self._counts) - len(words)
+        # Numbers with a few words among them must not pass for classes, but 1, 2, 3+ may.
+        if words and numeric > len(words) and numeric > min(_FEW_CLASSES, len(self) / 2):
+            doubt = "unlike other rows"
+        elif len(words) > max(len(self) / 2, _FEW_CLASSES):
+            doubt = "and most rows differ"
+        else:
             return True
-        few = len(numbers) <= _USUAL_CLASSES and len(numbers) < len(self.cells)
-        return few and all(number.is_integer() for number in numbers)
+        cure = "Mend it, mark it as a gap with --missing, or pass --task classification"
+        raise self._error(words[0], f"is not a number, {doubt}. {cure} if it names a class")
 
     def numbers(self) -> NDArray[np.float64]:
-        self._refuse_empty()
-        for cell, value in self._values.items():
-            if value is None:
-                raise self._error(cell, "is not a finite number, which regression needs")
-        return np.array([self._values[cell] for cell in self.cells], np.float64)
+        if self.values is not None:
+            return self.values
+        words = [cell for cell in self._counts if isinstance(identity(cell), str)]
+        if words:
+            raise self._error(words[0], "is not a finite number, which regression needs")
+        return self._for_each_row({cell: identity(cell) for cell in self._counts}, np.float64)
 
     def labels(self) -> NDArray[Any]:
-        """Integers if every label is one; otherwise the text as it was typed."""
-        self._refuse_empty()
-        spellings: dict[float | str, str] = {}
-        label_of: dict[str, Any] = {
-            cell: spellings.setdefault(_identity(cell), cell) for cell in self._values
-        }
-        if len(spellings) > MAX_CLASSES:
-            raise ValueError(
-                f"{self.path}: column {quoted(self.name)} has {len(spellings):,} different labels, "
-                f"past the limit of {MAX_CLASSES:,} classes. Is it the right --target and --task?"
-            )
-        if all(map(_is_integer, self._values)):
-            return np.array([self._values[cell] for cell in self.cells], np.int64)
-        self._warn_of_near_twins(list(spellings.values()))
-        return np.array([label_of[cell] for cell in self.cells], object)
+        """Integers if every label is one; otherwise each class's commonest spelling."""
+        spellings = defaultdict(list)
+        for cell in sorted(self._counts, key=self._counts.__getitem__, reverse=True):
+            spellings[identity(cell, keep_case=self.words.type.keep_case)].append(cell)
+            if len(spellings) > limits.LIMITS.classes:
+                raise ValueError(
+                    f"{self.places.source}: column {quoted(self.name)} has more than the limit of "
+                    f"{limits.LIMITS.classes:,} classes. Is it the right --target and --task?"
+                )
+        if self.label_type is bool:
+            return self._for_each_row({cell: cell == "true" for cell in self._counts}, bool)
+        if self.label_type is None and all(map(_is_integer, self._counts)):
+            if self.values is not None and (self.values == np.floor(self.values)).all():
+                return self.values.astype(np.int64)
+            return self._for_each_row({cell: identity(cell) for cell in self._counts}, np.int64)
+        self._warn_of_doubtful([group for key, group in spellings.items() if isinstance(key, str)])
+        usual = {cell: group[0] for group in spellings.values() for cell in group}
+        return self._for_each_row(usual, object)
 
     def places_among(self, classes: NDArray[Any]) -> NDArray[np.intp]:
         """Each row's place among a model's classes, or -1 for a label that is not there."""
-        self._refuse_empty()
-        place_of = dict(zip(self._values, places_among(classes, self._values), strict=True))
-        return np.array([place_of[cell] for cell in self.cells], np.intp)
+        return np.take(
+            np.array(places_among(classes, self.words.levels), np.intp), self.words.values
+        )
 
-    def _warn_of_near_twins(self, labels: list[str]) -> None:
-        groups = defaultdict(list)
-        for label in labels:
-            groups[plain(label).casefold().rstrip(".")].append(label)
-        if twins := next((group for group in groups.values() if len(group) > 1), None):
-            message = f"{self.path}: the labels {listed(twins)} are nearly alike, "
-            warnings.warn(message + "but are taken as different classes.", stacklevel=2)
+    def _for_each_row(self, value_of: dict[str, Any], dtype: Any) -> NDArray[Any]:
+        return np.take(
+            np.array([value_of.get(c, 0) for c in self.words.levels], dtype), self.words.values
+        )
 
-    def _refuse_empty(self) -> None:
-        for cell in self._values:
-            if cell.lower() in ("", "nan"):
-                raise self._error(cell, "is a missing value, but every row needs its target")
+    def _warn_of_doubtful(self, classes: list[list[str]]) -> None:
+        alike = defaultdict(list)
+        for label, *_ in classes:
+            alike[label.rstrip(".")].append(label)
+        doubts = [
+            *(f"{listed(g)} are one class; --keep-case parts them" for g in classes if len(g) > 1),
+            *(
+                f"{listed(g)} are nearly alike, but are different classes"
+                for g in alike.values()
+                if len(g) > 1
+            ),
+            *(
+                f"{quoted(label)} is a class; if it marks a gap, pass --missing {quoted(label)}"
+                for label, *_ in classes
+                if label in ("NA", "N/A", "n/a", "null", "NULL")
+            ),
+        ]
+        for doubt in doubts[:3]:
+            warnings.warn(f"{self.places.source}: among the labels, {doubt}.", stacklevel=3)
 
     def _error(self, cell: str, fault: str) -> ValueError:
-        line = self.lines[self.cells.index(cell)]
-        where = f"{self.path}, line {line}, column {quoted(self.name)}"
-        return ValueError(f"{where}: {quoted(cell)} {fault}.")
+        row = int(np.argmax(self.words.values == self.words.levels.index(cell)))
+        return self.places.error(row, self.name, cell, fault)
 
 
 def places_among(classes: NDArray[Any], labels: Iterable[str]) -> list[int]:
     """Where each typed label is in `classes`, or -1. Case matters only if it tells two apart."""
     names = [tidy(str(label)) for label in classes.tolist()]
     exact = {name: place for place, name in enumerate(names)}
-    alike = {_identity(name.casefold()): place for place, name in enumerate(names)}
-    return [exact.get(label, alike.get(_identity(label.casefold()), -1)) for label in labels]
-
-
-def _number(cell: str) -> float | None:
-    value = float(plain(cell).replace(",", ".")) if is_number(cell) else math.nan
-    return value if math.isfinite(value) else None
-
-
-def _identity(label: str) -> float | str:
-    """What makes two labels the same class: 1, 1.0 and +1 are one."""
-    value = _number(label)
-    return label if value is None or abs(value) >= _EXACT_WHOLE else value
+    alike = {identity(name): place for place, name in enumerate(names)}
+    return [exact.get(label, alike.get(identity(label), -1)) for label in labels]
 
 
 def _is_integer(label: str) -> bool:
-    value = _identity(label)
+    value = identity(label)
     return isinstance(value, float) and value.is_integer() and not _CODE.fullmatch(label)

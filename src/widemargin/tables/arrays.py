@@ -1,0 +1,86 @@
+"""Work on all of a column's cells at once, in Arrow."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from widemargin.tables.cells import tidy
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+_NO_TEXT = pa.scalar(None, pa.string())
+
+
+@dataclass(frozen=True)
+class Readings:
+    """A column read under each of two conventions, with NaN where a cell does not fit one.
+
+    The usual ones are decimal points and month first; the others, decimal commas and day first.
+    """
+
+    usual: Floats
+    other: Floats
+
+    def under(self, other: bool) -> Floats:
+        return self.other if other else self.usual
+
+    def fit_either(self) -> Mask:
+        return ~(np.isnan(self.usual) & np.isnan(self.other))
+
+    def fit_only(self, other: bool) -> Mask:
+        return ~np.isnan(self.under(other)) & np.isnan(self.under(not other))
+
+    def in_doubt(self) -> Mask:
+        return (self.usual < self.other) | (self.usual > self.other)
+
+
+def as_text(array: pa.Array) -> pa.Array:
+    """The cells of any type as text, without spaces around them."""
+    if not pa.types.is_string(array.type):
+        try:
+            array = array.cast(pa.string())
+        except pa.ArrowException:  # lists, records, and bytes that are not UTF-8
+            array = pa.array([c if c is None else str(c) for c in array.to_pylist()], pa.string())
+    return pc.utf8_trim_whitespace(array)
+
+
+def without_gaps(texts: pa.Array, gaps: frozenset[str]) -> pa.Array:
+    """The texts with a null for each that is one of `gaps`, in any letter case."""
+    return pc.if_else(pc.is_in(pc.utf8_lower(texts), _value_set(gaps)), _NO_TEXT, texts)
+
+
+@lru_cache(maxsize=16)
+def _value_set(values: Collection[str]) -> pa.Array:
+    return pa.array(list(values), pa.string())
+
+
+def floats(array: pa.Array) -> Floats:
+    """With NaN for null. Raises `pa.ArrowInvalid` for text that is not a plain number."""
+    return np.asarray(array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def mask(array: pa.Array) -> Mask:
+    return np.asarray(array.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def matches(texts: pa.Array, pattern: str) -> Mask:
+    return mask(pc.match_substring_regex(texts, pattern))
+
+
+def where(condition: Mask, texts: pa.Array) -> pa.Array:
+    """The texts, with null where the condition fails."""
+    return pc.if_else(condition, texts, _NO_TEXT)
+
+
+def distinct(texts: pa.Array) -> tuple[NDArray[np.int32], list[str]]:
+    """Each cell's place among the different texts, or -1 for null; and those texts, tidied."""
+    encoded = texts.dictionary_encode()
+    places: dict[str, int] = {}
+    merged = [places.setdefault(tidy(text), len(places)) for text in encoded.dictionary.to_pylist()]
+    return np.array([*merged, -1], np.int32)[encoded.indices.fill_null(-1).to_numpy()], list(places)

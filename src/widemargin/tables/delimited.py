@@ -1,0 +1,104 @@
+"""Lines of CSV or TSV as records."""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+import clevercsv
+
+from widemargin.tables import limits
+from widemargin.tables.cells import is_number, name_key
+from widemargin.tables.layout import Record
+from widemargin.tables.options import ReadOptions
+
+_DELIMITERS = [",", ";", "\t", "|"]
+_NO_DELIMITER = "\x1f"  # for a file of one column
+_LINES_SAMPLED, _CHARACTERS_SAMPLED = 60, 1 << 15  # detection is slow, so it sees only these
+_DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's way to name the delimiter
+
+
+def read_records(
+    name: str, head: list[str], rest: Iterator[str], options: ReadOptions, known: Collection[str]
+) -> tuple[Iterator[Record], str]:
+    """The rows that are not blank, and their delimiter. `head` is the file's first lines."""
+    if options.skip_lines:  # blanked before parsing, since a stray quote is a reason to skip one
+        lines = ("\n" if options.skips(n) else line for n, line in enumerate(chain(head, rest), 1))
+        head, rest = list(islice(lines, len(head))), lines
+    if declared := _DECLARED.fullmatch(head[0]):
+        head = ["\n", *head[1:]]
+    delimiter = options.delimiter or (declared[1] if declared else _find_delimiter(head, known))
+    # The module's own limit of 131,072 is less than a long document. Raising it harms nobody.
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LIMITS.line_length))
+    quoting = _find_quoting(head, delimiter, options.quotes)
+    return _records(name, _reader(chain(head, rest), delimiter, quoting)), delimiter
+
+
+def _find_delimiter(head: list[str], known: Collection[str]) -> str:
+    lines = [line for line in head if line.strip()]
+    lines = ([line for line in lines if not line.startswith("#")] or lines)[:_LINES_SAMPLED]
+    if lines and name_key(lines[0].strip('"\n ')) in map(name_key, known):
+        return _NO_DELIMITER
+    # Prose has spaces too, so they separate only a table that is mostly numbers.
+    words = [word for line in lines[-3:] for word in line[:_CHARACTERS_SAMPLED].split(" ")]
+    words = [word for word in words if word.strip()]
+    spaced = sum(map(is_number, words)) >= len(words) / 2 and len(words) > len(lines[-3:])
+    sample = "".join(lines)
+    if len(sample) > _CHARACTERS_SAMPLED:
+        sample = sample[:_CHARACTERS_SAMPLED]
+        sample = sample.rpartition("\n")[0] or sample
+    # Only the delimiter is wanted, and each stray quote or backslash multiplies the work.
+    sample = re.sub(r"['~\\]", "", sample)
+    dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
+    found = dialect.delimiter if dialect else ""
+    if spaced and not any(word.strip() == found or word.endswith(found or "\0") for word in words):
+        return " " if found in ("", ",") else str(found)
+    # A file with one good line and one ragged has no winner, but should get as far as its error.
+    return str(found) or next((d for d in _DELIMITERS if d in "".join(lines[:1])), _NO_DELIMITER)
+
+
+def _find_quoting(head: list[str], delimiter: str, quotes: bool | None) -> dict[str, Any]:
+    """The first convention under which the head parses."""
+    literal = {"quoting": csv.QUOTE_NONE}
+    if quotes is False:
+        return literal
+    candidates: list[dict[str, Any]] = [{}]
+    if any('\\"' in line for line in head):
+        candidates.append({"escapechar": "\\"})
+    if delimiter in ("\t", _NO_DELIMITER) and quotes is None:
+        candidates.append(literal)  # as the TSV standard has it
+    for quoting in candidates:
+        reader = _reader(head, delimiter, quoting)
+        try:
+            for _ in reader:
+                pass
+        except csv.Error as error:
+            if "end of data" not in str(error):  # the head may end inside a value
+                continue
+        return quoting
+    return {}
+
+
+def _reader(lines: Iterable[str], delimiter: str, quoting: dict[str, Any]) -> Any:
+    if delimiter == " ":
+        lines = (line.strip() + "\n" for line in lines)
+    elif "quoting" not in quoting:
+        # Strict parsing keeps a stray quote from swallowing rows, but allows no space after one.
+        padded = re.compile(f'" +(?=[{re.escape(delimiter)}\n])')
+        lines = (padded.sub('"', line) if '" ' in line else line for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True, **quoting)
+
+
+def _records(name: str, reader: Any) -> Iterator[Record]:
+    line = 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(
+            f"{name}, line {line}: a quote is left open or misplaced ({error}). Is the file cut "
+            "short? If quote marks are ordinary text, pass --no-quotes."
+        ) from error

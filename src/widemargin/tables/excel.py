@@ -1,0 +1,99 @@
+"""A sheet of a workbook as records."""
+
+import datetime as dt
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from widemargin.tables import limits
+from widemargin.tables.cells import listed, name_key, quoted
+from widemargin.tables.layout import Record
+from widemargin.tables.options import ReadOptions
+
+ZIP_MARK, OLD_EXCEL_MARK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_CORNER = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
+
+
+def read_sheet(name: str, content: bytes, options: ReadOptions) -> tuple[str, Iterator[Record]]:
+    """The chosen sheet's name, and its rows that are not blank."""
+    try:
+        if content.startswith(ZIP_MARK):
+            _check_sizes(name, content)
+        sheet = _choose(name, CalamineWorkbook.from_filelike(io.BytesIO(content)), options.sheet)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(
+            f"{name} cannot be read as a workbook: it is damaged, cut short, locked by a password "
+            f"or another kind of file ({error})."
+        ) from error
+    return sheet.name, _records(sheet, options)
+
+
+def _check_sizes(name: str, content: bytes) -> None:
+    """The library unpacks a sheet whole, and holds every cell between its corners."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        limits.check_size(name, sum(member.file_size for member in archive.infolist()))
+        for member in archive.namelist():
+            if not member.startswith("xl/worksheets/"):
+                continue
+            with archive.open(member) as stream:
+                corner = _CORNER.search(stream.read(4096))
+            if corner is None:
+                continue
+            columns = sum((letter - 64) * 26**i for i, letter in enumerate(corner[1][::-1]))
+            if columns * int(corner[2]) > limits.LIMITS.sheet_cells:
+                raise ValueError(
+                    f"{name} has a sheet that reaches cell {(corner[1] + corner[2]).decode()}, "
+                    f"past the limit of {limits.LIMITS.sheet_cells:,} cells. Delete the unused "
+                    "rows and columns, or save the table as CSV."
+                )
+
+
+def _choose(name: str, book: CalamineWorkbook, wanted: str | int | None) -> CalamineSheet:
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    names = [sheet.name for sheet in sheets]
+    if wanted is not None:
+        keys = {str(number): sheet for number, sheet in enumerate(names, 1)}
+        if isinstance(wanted, str):
+            keys |= {name_key(sheet): sheet for sheet in names} | {sheet: sheet for sheet in names}
+        if (found := keys.get(str(wanted)) or keys.get(name_key(str(wanted)))) is None:
+            raise ValueError(f"{name} has no sheet {quoted(str(wanted))}, only {listed(names)}.")
+        return book.get_sheet_by_name(found)
+    visible = (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible)
+    filled = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]
+    # A cover sheet or a page of remarks is no table.
+    tables = [sheet for sheet in filled if min(sheet.height, sheet.width) > 1] or filled
+    if not tables:
+        raise ValueError(f"{name} has no rows.")
+    if len(tables) > 1:
+        found = listed(sheet.name for sheet in tables)
+        raise ValueError(f"{name} has tables on the sheets {found}. Choose one with --sheet.")
+    return tables[0]
+
+
+def _records(sheet: CalamineSheet, options: ReadOptions) -> Iterator[Record]:
+    if not sheet.height:
+        return
+    # The iterator starts at the sheet's first row, even if that is empty.
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        cells = [_text(value, options.decimal or ".") for value in row]
+        if any(map(str.strip, cells)) and not options.skips(number):
+            yield number, cells
+
+
+def _text(value: object, decimal: str) -> str:
+    """As CSV would hold it, since one column of a sheet can mix numbers, dates and text."""
+    if isinstance(value, dt.timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0").replace(".", decimal)
+    return str(value)

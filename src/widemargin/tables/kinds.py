@@ -1,0 +1,144 @@
+"""Guesses what a column of training data holds."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widemargin.tables.arrays import as_text, floats, matches, without_gaps
+from widemargin.tables.cells import NUMBER_GAPS, WORD_GAPS
+from widemargin.tables.columns import Column, Kind
+from widemargin.tables.dates import is_temporal, read_dates
+from widemargin.tables.numbers import read_numbers
+from widemargin.tables.terms import terms_of
+
+IDENTIFIER = "an identifier"
+
+_CELLS_SAMPLED = 1000
+_FEW_VALUES = 10
+_ENOUGH_ROWS = 20  # fewer rows may all differ by chance
+_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$|^(?i:id)[\W_]")
+_COUNTER_NAME = re.compile(r"(?i)(row|s|sl|sr|serial)?[\W_]*(index|idx|no\.?|nr\.?|number|#)|row")
+
+
+def is_numeric(array: pa.Array) -> bool:
+    kind = array.type
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
+
+
+def guess_kind(name: str, array: pa.Array, missing: frozenset[str]) -> Kind:
+    """A few words among numbers or dates do not change the kind: reading will point them out."""
+    if is_temporal(array):
+        return "date"
+    if pa.types.is_duration(array.type):
+        return "number"
+    if pa.types.is_dictionary(array.type) and is_numeric(array.dictionary):
+        return "category"
+    if is_numeric(array) or _are_short_numbers(array):
+        return "category" if _KEY_NAME.search(name) and _are_whole(array) else "number"
+    texts = as_text(array)
+    filled = without_gaps(texts, NUMBER_GAPS | missing).drop_null()
+    if not len(filled):
+        return "category"
+    sample = filled.take(
+        np.linspace(0, len(filled) - 1, min(len(filled), _CELLS_SAMPLED), dtype=int)
+    )
+    readings, units = read_numbers(sample)
+    fits = readings.fit_either()
+    if units is not None and not _share_one_unit(units, fits):
+        fits &= units.is_null().to_numpy(zero_copy_only=False)
+    if _mostly(fits, sample):
+        return "category" if _are_codes(name, sample) else "number"
+    # Plain words cannot be dates, and need not be parsed to find that out.
+    if matches(sample, r"\d").mean() > 0.5 and _mostly(read_dates(sample).fit_either(), sample):
+        return "date"
+    return "text" if _is_prose(without_gaps(texts, WORD_GAPS), sample) else "category"
+
+
+def _are_short_numbers(array: pa.Array) -> bool:
+    """The quick test that settles most columns of a wide file."""
+    if not pa.types.is_string(array.type):
+        return False
+    try:
+        values = floats(array)
+    except pa.ArrowInvalid:
+        return False
+    is_whole = (values == np.floor(values)).all()
+    return bool(np.isfinite(values).all() and not (is_whole and _may_be_codes(array)))
+
+
+def _may_be_codes(texts: pa.Array) -> bool:
+    return bool(pc.min(pc.binary_length(texts)).as_py() >= 4)
+
+
+def _are_whole(array: pa.Array) -> bool:
+    values = floats(array)
+    return bool((np.isnan(values) | (values == np.floor(values))).all())
+
+
+def _are_codes(name: str, sample: pa.Array) -> bool:
+    """Postcodes and keys are digits, but no quantities. Days and months such as 01 are."""
+    if not matches(sample, r"^\d+(\.0)?$").mean() > 0.5:
+        return False
+    return bool(
+        _KEY_NAME.search(name) or (_may_be_codes(sample) and matches(sample, r"^0\d+$").any())
+    )
+
+
+def _share_one_unit(units: pa.Array, fits: np.ndarray) -> bool:
+    """Unlike "1st, 2nd" or "500, 2k". Only a currency sign may be left off some cells."""
+    counts = pc.value_counts(units.drop_null())
+    commonest = int(np.argmax(counts.field("counts").to_numpy()))
+    unit, count = counts[commonest]["values"].as_py(), counts[commonest]["counts"].as_py()
+    if not unit.isalpha():
+        return True
+    return bool(count > 0.9 * fits.sum())
+
+
+def _mostly(fits: np.ndarray, sample: pa.Array) -> bool:
+    """Whether the cells that do not fit are slips, as against values of a mixed category."""
+    if fits.all() or fits.mean() <= 0.5:
+        return bool(fits.all())
+    strays = sample.filter(~fits)
+    kinds_of_stray = len(strays.unique())
+    if len(sample.filter(fits).unique()) <= _FEW_VALUES and kinds_of_stray < len(strays):
+        return False  # such as 0, 1, 2, 3+
+    return bool(fits.mean() >= 0.9 or kinds_of_stray <= 3)
+
+
+def _is_prose(texts: pa.Array, sample: pa.Array) -> bool:
+    """Several words a cell, and too many different cells to be a list of choices."""
+    different, filled = pc.count_distinct(texts).as_py(), len(texts) - texts.null_count
+    cells = sample.to_pylist()
+    spaced = np.mean([len(cell[:500].split()) for cell in cells])
+    unspaced = np.mean([len(terms_of(c[:500])) / 2 if not c.isascii() else 0 for c in cells[::10]])
+    words = max(spaced, unspaced / 2)
+    return bool(words >= 2.5 and (different > filled / 2 or (words >= 4 and different > 50)))
+
+
+def why_left_out(column: Column, *, is_first: bool, is_named: bool) -> str:
+    """Why a column says nothing of new rows, or "" if it may."""
+    values = column.values[~column.gaps]
+    if not len(values):
+        return "empty"
+    if column.kind in ("date", "text"):
+        return ""
+    if column.kind == "category":
+        different = len(np.unique(values)) / len(values)
+        if _KEY_NAME.search(column.name) and different > 0.5:
+            return IDENTIFIER
+        return IDENTIFIER if different > 0.9 and len(values) >= _ENOUGH_ROWS else ""
+    is_counter_name = _COUNTER_NAME.fullmatch(column.name) is not None
+    if not (is_first or is_counter_name) or (values != np.floor(values)).any():
+        return ""
+    different = len(np.unique(values)) / len(values)
+    if is_counter_name and different == 1:
+        return IDENTIFIER
+    if len(values) < _ENOUGH_ROWS:
+        return ""
+    if not is_named and different > 0.9 and values.min() >= 10_000:
+        return IDENTIFIER
+    return "the row number" if values[0] in (0, 1) and (np.diff(values) == 1).all() else ""

@@ -1,0 +1,86 @@
+"""What a model remembers of its training data, and how a later file is lined up with it."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, Self
+
+from widemargin.tables import limits
+from widemargin.tables.arrays import as_text, matches
+from widemargin.tables.cells import counted, listed
+from widemargin.tables.columns import ColumnType
+from widemargin.tables.grid import Chunk, Grid
+from widemargin.tables.plain_data import from_data, require, to_data
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[ColumnType, ...] = ()  # in the file's order, without the target
+    has_header: bool = True
+    target: ColumnType | None = None
+    target_position: int | None = None  # among the file's columns, from 0; None for last
+    sparse_width: int | None = None  # of LIBSVM text, which has no `columns`
+    first_index: int | None = None  # of its features; None takes it from each file
+    missing: tuple[str, ...] = ()  # the user's own marks for a gap
+
+    def __post_init__(self) -> None:
+        names = [column.name for column in self.columns]
+        require(len(set(names)) == len(names), "two columns have one name")
+        require(bool(names) == (self.sparse_width is None), "it must have columns or a width")
+        require(0 < self.width <= limits.LIMITS.libsvm_index + 1, "its width is out of range")
+        require(0 <= (self.target_position or 0) <= self.width, "its target is past its columns")
+        require(self.first_index in (None, 0, 1), "its first index is neither 0 nor 1")
+
+    @property
+    def width(self) -> int:
+        return len(self.columns) if self.sparse_width is None else self.sparse_width
+
+    def to_data(self) -> dict[str, Any]:
+        return dict(to_data(self))
+
+    @classmethod
+    def from_data(cls, data: Any) -> Self:
+        """Raises ValueError if `data` is not what `to_data` could have given."""
+        return from_data(cls, data)
+
+
+def columns_in_use(grid: Grid, chunk: Chunk) -> list[int]:
+    """All but the empty ones without a name, and the row names that pandas and R write first."""
+    used = [
+        column
+        for column, array in enumerate(chunk.arrays)
+        if grid.is_named(column) or matches(as_text(array), ".").any()
+    ]
+    if grid.header and any(grid.header) and used[0] == 0 and not grid.is_named(0):
+        return used[1:]
+    return used
+
+
+def line_up(
+    grid: Grid, first: Chunk, schema: Schema, wanted: list[ColumnType], target: int | None
+) -> tuple[list[int], int | None]:
+    """Where the `wanted` columns and the target are in a later file."""
+    if grid.header and schema.has_header:
+        if target is None and schema.target is not None:
+            target = grid.find(schema.target.name)
+        return [grid.require(column.name) for column in wanted], target
+
+    expected = schema.width + (target is not None)
+    columns = columns_in_use(grid, first)
+    if not grid.header and len(columns) not in (expected, schema.width + 1):
+        columns = list(range(grid.width))  # a column that the model has may be empty here
+    if target is None and len(columns) == schema.width + 1:
+        position = schema.target_position
+        target = columns[-1 if position is None else position]
+    features = [column for column in columns if column != target]
+    if len(features) != schema.width:
+        raise ValueError(
+            f"{grid.source} has {counted(len(columns), 'column')}, but the model needs "
+            f"{schema.width}, with or without the target. They are matched by position, since "
+            f"{'the training file' if grid.header else 'it'} has no header."
+        )
+    names = [column.name for column in schema.columns]
+    if schema.has_header:
+        message = f"{grid.source} has no header, so its columns are taken to be {listed(names)}"
+        warnings.warn(f"{message} in that order.", stacklevel=2)
+    places = dict(zip(names, features, strict=True))
+    return [places[column.name] for column in wanted], target

@@ -1,0 +1,71 @@
+"""Opens whatever the user gave, by what it holds and not by its name."""
+
+import os
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from widemargin.tables import excel, frames, limits
+from widemargin.tables.cells import quoted
+from widemargin.tables.delimited import read_records
+from widemargin.tables.grid import Grid
+from widemargin.tables.layout import Expectation
+from widemargin.tables.libsvm_text import LibsvmFile, is_libsvm
+from widemargin.tables.options import ReadOptions
+from widemargin.tables.records import grid_of_records
+from widemargin.tables.streams import STANDARD_INPUT, read_blocks, read_lines
+
+Data: TypeAlias = Any  # a path, "-" for standard input, a frame, a dict of columns or a 2-D array
+
+_HEAD_CHARACTERS = 1 << 20
+
+
+def open_source(
+    data: Data, options: ReadOptions, expected: Expectation, *, whole: bool
+) -> Grid | LibsvmFile:
+    """`whole` says that every row will be held at once, so that the size limits apply."""
+    if not isinstance(data, str | os.PathLike):
+        return frames.grid_of_frame(data)
+    path = Path(data)
+    is_input = str(path) == STANDARD_INPUT
+    name = "Standard input" if is_input else str(path)
+    if not is_input and path.is_file():
+        with path.open("rb") as stream:
+            if _is_parquet(stream.read(8)):
+                return frames.grid_of_parquet(name, path, whole=whole)
+    blocks = read_blocks(path, name, whole=whole)
+    first = next(blocks, b"")
+    blocks = chain([first], blocks)
+    if _is_parquet(first) or first.startswith((excel.ZIP_MARK, excel.OLD_EXCEL_MARK)):
+        content = bytearray()  # both formats keep their index at the end
+        for block in blocks:
+            content += block
+            limits.check_size(name, len(content))
+        if _is_parquet(first):
+            return frames.grid_of_parquet(name, bytes(content), whole=whole)
+        sheet, records = excel.read_sheet(name, bytes(content), options)
+        grid = grid_of_records(name, "row", records, expected)
+        grid.notes.insert(0, f"Read the sheet {quoted(sheet)}.")
+        return grid
+
+    lines = read_lines(name, blocks, options.encoding)
+    head, size = [], 0
+    for line in lines:
+        head.append(line)
+        if (size := size + len(line)) > _HEAD_CHARACTERS:
+            break
+    if not head:
+        raise ValueError(f"{name} is empty.")
+    if options.delimiter is None and is_libsvm(head):
+        return LibsvmFile(name, chain(head, lines), options)
+    records, delimiter = read_records(name, head, lines, options, expected.names)
+    return grid_of_records(name, "line", records, expected, points_may_group=delimiter == ";")
+
+
+def _is_parquet(start: bytes) -> bool:
+    # A column's name could start with the same letters, but not go on with a control character.
+    return (
+        start.startswith(frames.PARQUET_MARK)
+        and start[4:5] < b"\x20"
+        and start[4:5] not in b"\t\r\n"
+    )
