@@ -7,6 +7,7 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 import widemargin as wm
+from widemargin.tables import limits
 
 ROOT = Path(__file__).parents[2]
 GUIDE = ROOT.parent / "shared" / "data" / "classification"
@@ -104,3 +105,19 @@ def test_libsvms_published_result_on_raw_svmguide1(run):
     run("fit -C 1 --gamma 0.25", GUIDE / "svmguide1")
     result = run("evaluate svmguide1.wm", GUIDE / "svmguide1.t.xz")
     assert result.stdout == "Accuracy: 66.925% (2,677 of 4,000 rows)\n"
+
+
+def test_reading_flags_reach_the_reader(run, iris):
+    iris.to_csv("odd.csv", sep=":", decimal=",", encoding="utf-16-be", index=False)
+    flags = "--delimiter : --decimal , --encoding utf-16-be --skip-lines 2-11"
+    assert "Read 140 rows" in run(f"fit odd.csv {flags}").stderr
+    assert json.loads(run(f"evaluate odd.wm odd.csv --json {flags}").stdout)["rows"] == 140
+    assert "--decimal takes" in run("predict odd.wm odd.csv --decimal x", status=1).stderr
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate"])
+def test_chunks_make_no_difference(run, monkeypatch, command):
+    run("fit iris.csv")
+    whole = run(f"{command} iris.wm iris.csv").stdout
+    monkeypatch.setattr(limits, "CHUNK_CHARACTERS", 500)
+    assert run(f"{command} iris.wm iris.csv").stdout == whole

@@ -1,19 +1,16 @@
 import numpy as np
 import pytest
+from reading import read
 
-from widemargin.tables.dataset import Source, read_for_model, read_for_training
+from widemargin.tables.dataset import read_chunks
 
 CLEAN = "+1 1:0.5 3:-2\n-1 2:1e1\n+1\n"
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(content):
-        path = tmp_path / "data"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return write
+def later(write, content, training):
+    return [
+        chunk.inputs for chunk in read_chunks(write(content), read(write(training, "t")).schema)
+    ]
 
 
 SAME_ROWS = {
@@ -30,8 +27,8 @@ SAME_ROWS = {
 
 @pytest.mark.parametrize("content", SAME_ROWS.values(), ids=SAME_ROWS)
 def test_a_file_as_people_save_it_reads_like_the_clean_one(write, content):
-    data = read_for_training(write(content))
-    assert data.X.toarray().tolist() == [[0.5, 0, -2], [0, 10, 0], [0, 0, 0]]
+    data = read(write(content))
+    assert data.inputs.toarray().tolist() == [[0.5, 0, -2], [0, 10, 0], [0, 0, 0]]
     assert data.target.labels().tolist() == [1, -1, 1]
 
 
@@ -55,29 +52,41 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(write, content):
 )
 def test_a_malformed_line_is_named(write, line, message):
     with pytest.raises(ValueError, match=f"line 4: .*{message}"):
-        read_for_training(write(f"# comment\n1 1:1\n\n{line}\n1 1:1\n"))
+        read(write(f"# comment\n1 1:1\n\n{line}\n1 1:1\n"))
 
 
-def test_a_csv_with_times_is_not_taken_for_libsvm(write):
-    path = write("when,a\n2024-01-01 10:30,1\n")
-    assert read_for_model(path, 1, ["a"], Source())[0].tolist() == [[1]]
+@pytest.mark.parametrize(
+    "content",
+    [
+        "when,a\n2024-01-01 10:30,1\n",
+        "a\twhen\n1\t10:30\n2\t11:30\n",
+        "a\t1:1 at noon\n" + "b\tno\n" * 3,
+    ],
+)
+def test_a_table_with_times_is_not_taken_for_libsvm(write, content):
+    assert read(write(content)).schema.sparse_width is None
 
 
 def test_a_target_flag_is_refused(write):
     with pytest.raises(ValueError, match="Drop --target"):
-        read_for_training(write(CLEAN), target="y")
+        read(write(CLEAN), target="y")
 
 
 def test_a_narrower_file_is_padded(write):
-    X, _ = read_for_model(write("1 1:7\n"), 3, None, Source(first_index=1))
-    assert X.toarray().tolist() == [[7, 0, 0]]
+    assert later(write, "1 1:7\n", CLEAN)[0].toarray().tolist() == [[7, 0, 0]]
 
 
 def test_features_that_the_model_lacks_become_their_joint_length(write):
-    X, _ = read_for_model(write("1 0:3 2:-7 900:-4\n1 1:2\n"), 2, None, Source(first_index=1))
+    [X] = later(write, "1 0:3 2:-7 900:-4\n1 1:2\n", "1 2:1\n")
     np.testing.assert_array_equal(X.toarray(), [[0, -7, 5], [2, 0, 0]])
 
 
 def test_counting_from_zero_is_remembered(write):
-    source = read_for_training(write("1 0:1 1:1\n")).source
-    assert read_for_model(write("1 1:7\n"), 2, None, source)[0].toarray().tolist() == [[0, 7]]
+    assert later(write, "1 1:7\n", "1 0:1 1:1\n")[0].toarray().tolist() == [[0, 7]]
+
+
+@pytest.mark.usefixtures("small_chunks")
+def test_chunks_add_up_to_the_whole(write):
+    whole = read(write(CLEAN)).inputs.toarray().tolist()
+    assert whole == [[0.5, 0, -2], [0, 10, 0], [0, 0, 0]]
+    assert [X.toarray().tolist() for X in later(write, CLEAN, CLEAN)] == [[row] for row in whole]

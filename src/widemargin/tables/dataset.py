@@ -109,15 +109,15 @@ def read_chunks(
     options = replace(options, missing=(*schema.missing, *options.missing))
     known = [column.name for column in (*schema.columns, schema.target) if column]
     known += [] if target is None else [str(target)]
-    expected = Expectation(options.header, known, schema.has_header)
+    one_column = [column.kind for column in _wanted(schema, columns)] == ["text"]
+    expected = Expectation(options.header, known, schema.has_header, one_column)
     file = open_source(data, options, expected, whole=False)
     if isinstance(file, LibsvmFile):
         yield from _libsvm_chunks(file, schema, target)
         return
     if schema.sparse_width is not None:
-        schema = _as_table(file, schema)
-    names = None if columns is None else set(columns)
-    wanted = [c for c in schema.columns if (not c.left_out if names is None else c.name in names)]
+        schema, columns = _as_table(file, schema), None
+    wanted = _wanted(schema, columns)
     first = next(file.chunks)
     named = None if target is None else file.require(str(target))
     positions, answer = line_up(file, first, schema, wanted, named)
@@ -139,6 +139,11 @@ def read_chunks(
             yield dataset
     if needs_target and answer is not None:
         unanswered.report(file.names[answer], file.source)
+
+
+def _wanted(schema: Schema, columns: Collection[str] | None) -> list[ColumnType]:
+    names = {c.name for c in schema.columns if not c.left_out} if columns is None else set(columns)
+    return [column for column in schema.columns if column.name in names]
 
 
 def _target(grid: Grid, parser: Parser, column: Column, cells: pa.Array, places: Places) -> Target:

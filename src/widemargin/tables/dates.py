@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from widemargin.tables.arrays import Floats, Readings, distinct, floats, mask, where
+from widemargin.tables.arrays import Floats, Readings, distinct, floats, mask, matches, where
 
 DAY = 86_400
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -42,24 +42,35 @@ _SHAPES = [
     ]
 ]
 _COMPACT = [(re.compile(r"\d{8}"), ["%Y%m%d"] * 2), (re.compile(r"\d{4}"), ["%Y"] * 2)]
+# Counts from an origin: their shape, how many make a second, and how many had passed by 1970.
+_COUNTS = [
+    (r"^[2-5]\d{4}(\.\d+)?$", 1 / DAY, 25_569),  # a spreadsheet's days, from 1954 to 2064
+    (r"^\d{9,10}(\.\d+)?$", 1, 0),
+    (r"^\d{12,13}$", 1000, 0),
+]
 
 
-def read_dates(texts: pa.Array, *, compact: bool = False) -> Readings:
+def read_dates(texts: pa.Array, *, bare_numbers: bool = False) -> Readings:
     """The cells with the month first, and with the day first. A bare time is on 1 January 1970.
 
-    `compact` admits 20240131 and 2024, which are dates only if the user says so.
+    `bare_numbers` admits 2024, 20240131, a spreadsheet's 45322 and Unix times.
     """
     with contextlib.suppress(pa.ArrowInvalid):
         seconds = seconds_of(texts.cast(pa.timestamp("us")))
         return Readings(seconds, seconds)
+    counted = np.full(len(texts), np.nan)
+    for shape, per_second, offset in _COUNTS * bare_numbers:
+        seconds = (floats(where(matches(texts, shape), texts)) - offset) / per_second
+        counted = np.fmax(counted, np.round(seconds, 3))
+    texts = where(np.isnan(counted), texts)
     parts = pc.extract_regex(texts, _TIME)
     has_time = mask(parts.is_valid())
     # A file has few different days, so each is parsed once.
     codes, days = distinct(pc.if_else(has_time, pc.struct_field(parts, "day"), texts))
-    shapes = _SHAPES + _COMPACT * compact
+    shapes = _SHAPES + _COMPACT * bare_numbers
     starts = np.array([*(_read_day(day, shapes) for day in days), (np.nan, np.nan)])[codes]
     time = np.where(has_time, _time_of_day(parts), 0)
-    return Readings(starts[:, 0] + time, starts[:, 1] + time)
+    return Readings(*(np.fmax(start + time, counted) for start in starts.T))
 
 
 def is_temporal(array: pa.Array) -> bool:

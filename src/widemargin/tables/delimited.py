@@ -1,8 +1,10 @@
 """Lines of CSV or TSV as records."""
 
 import csv
+import io
+import math
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -10,7 +12,7 @@ import clevercsv
 
 from widemargin.tables import limits
 from widemargin.tables.cells import is_number, name_key
-from widemargin.tables.layout import Record
+from widemargin.tables.layout import Expectation, Record
 from widemargin.tables.options import ReadOptions
 
 _DELIMITERS = [",", ";", "\t", "|"]
@@ -20,7 +22,7 @@ _DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's way to name 
 
 
 def read_records(
-    name: str, head: list[str], rest: Iterator[str], options: ReadOptions, known: Collection[str]
+    name: str, head: list[str], rest: Iterator[str], options: ReadOptions, expected: Expectation
 ) -> tuple[Iterator[Record], str]:
     """The rows that are not blank, and their delimiter. `head` is the file's first lines."""
     if options.skip_lines:  # blanked before parsing, since a stray quote is a reason to skip one
@@ -28,34 +30,45 @@ def read_records(
         head, rest = list(islice(lines, len(head))), lines
     if declared := _DECLARED.fullmatch(head[0]):
         head = ["\n", *head[1:]]
-    delimiter = options.delimiter or (declared[1] if declared else _find_delimiter(head, known))
+    delimiter = options.delimiter or (declared[1] if declared else _find_delimiter(head, expected))
     # The module's own limit of 131,072 is less than a long document. Raising it harms nobody.
     csv.field_size_limit(max(csv.field_size_limit(), limits.LIMITS.line_length))
     quoting = _find_quoting(head, delimiter, options.quotes)
     return _records(name, _reader(chain(head, rest), delimiter, quoting)), delimiter
 
 
-def _find_delimiter(head: list[str], known: Collection[str]) -> str:
+def _find_delimiter(head: list[str], expected: Expectation) -> str:
     lines = [line for line in head if line.strip()]
     lines = ([line for line in lines if not line.startswith("#")] or lines)[:_LINES_SAMPLED]
-    if lines and name_key(lines[0].strip('"\n ')) in map(name_key, known):
-        return _NO_DELIMITER
-    # Prose has spaces too, so they separate only a table that is mostly numbers.
-    words = [word for line in lines[-3:] for word in line[:_CHARACTERS_SAMPLED].split(" ")]
-    words = [word for word in words if word.strip()]
-    spaced = sum(map(is_number, words)) >= len(words) / 2 and len(words) > len(lines[-3:])
     sample = "".join(lines)
     if len(sample) > _CHARACTERS_SAMPLED:
         sample = sample[:_CHARACTERS_SAMPLED]
         sample = sample.rpartition("\n")[0] or sample
     # Only the delimiter is wanted, and each stray quote or backslash multiplies the work.
-    sample = re.sub(r"['~\\]", "", sample)
+    sample = re.sub(r"['~\\\0]", "", sample)
     dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
-    found = dialect.delimiter if dialect else ""
-    if spaced and not any(word.strip() == found or word.endswith(found or "\0") for word in words):
-        return " " if found in ("", ",") else str(found)
-    # A file with one good line and one ragged has no winner, but should get as far as its error.
-    return str(found) or next((d for d in _DELIMITERS if d in "".join(lines[:1])), _NO_DELIMITER)
+    # One good line and one ragged give no winner, but should get as far as their error.
+    in_first = (delimiter for delimiter in _DELIMITERS if delimiter in "".join(lines[:1]))
+    found = (dialect and dialect.delimiter) or next(in_first, _NO_DELIMITER)
+    if expected.one_column and _is_one_column(sample, found, expected):
+        return _NO_DELIMITER
+    return " " if _is_spaced(sample.splitlines()[-3:], found) else found
+
+
+def _is_one_column(sample: str, delimiter: str, expected: Expectation) -> bool:
+    """Messages to classify come one a line, and their commas are their own."""
+    if expected.likely_header:
+        return name_key(sample.partition("\n")[0].strip('" ')) in map(name_key, expected.names)
+    rows = csv.reader(io.StringIO(sample), delimiter=delimiter)
+    return delimiter != "\t" and len(set(map(len, rows))) > 1
+
+
+def _is_spaced(lines: list[str], delimiter: str) -> bool:
+    """Prose and dates have spaces too, so they separate only a table that is mostly numbers."""
+    words = [word for line in lines for word in line.split()]
+    numbers = sum(is_number(word) and not word.endswith(",") for word in words)
+    least = {_NO_DELIMITER: 0.5, ",": 1}.get(delimiter, math.inf)  # the commas may be decimal marks
+    return len(words) > len(lines) and numbers >= least * len(words)
 
 
 def _find_quoting(head: list[str], delimiter: str, quotes: bool | None) -> dict[str, Any]:

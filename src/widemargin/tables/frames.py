@@ -16,7 +16,8 @@ from widemargin.tables.grid import Chunk, Grid, Places
 
 PARQUET_MARK = b"PAR1"
 _FRAME = "The table"
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: \d+")
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+_PANDAS_UNNAMED = re.compile(r"Unnamed: \d+")
 
 
 def grid_of_parquet(name: str, file: Path | bytes, *, whole: bool) -> Grid:
@@ -59,7 +60,7 @@ def _as_arrow(frame: Any) -> tuple[pa.Table, bool]:
     columns: Iterable[tuple[Any, Any]]
     if pandas and isinstance(frame, pandas.DataFrame):
         columns = list(frame.items())
-        if isinstance(frame.index, pandas.DatetimeIndex) or frame.index.name is not None:
+        if isinstance(frame.index, pandas.DatetimeIndex):  # any other index only names the rows
             label = frame.index.name or "index"
             columns = columns if label in frame.columns else [(label, frame.index), *columns]
     elif isinstance(frame, Mapping):
@@ -95,6 +96,8 @@ def _grid(
     *,
     has_header: bool = True,
 ) -> Grid:
+    kept = [i for i, column in enumerate(names) if not _PANDAS_INDEX.fullmatch(column)]
+    names = [names[i] for i in kept]
     if not (rows and names):
         raise ValueError(f"{name} has no {'rows' if names else 'columns'}.")
 
@@ -102,9 +105,9 @@ def _grid(
         first = 1
         for batch in filter(len, batches):
             numbers = np.arange(first, first := first + len(batch))
-            yield Chunk(batch.columns, Places(name, "row", numbers))
+            yield Chunk(batch.select(kept).columns, Places(name, "row", numbers))
 
-    header = ["" if _PANDAS_INDEX.fullmatch(column) else tidy(column) for column in names]
+    header = ["" if _PANDAS_UNNAMED.fullmatch(column) else tidy(column) for column in names]
     return Grid(name, header if has_header else None, len(names), chunks(), is_typed=True)
 
 

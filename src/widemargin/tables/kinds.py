@@ -6,19 +6,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widemargin.tables.arrays import as_text, floats, matches, without_gaps
+from widemargin.tables.arrays import Mask, as_text, floats, matches, without_gaps
 from widemargin.tables.cells import NUMBER_GAPS, WORD_GAPS
 from widemargin.tables.columns import Column, Kind
 from widemargin.tables.dates import is_temporal, read_dates
 from widemargin.tables.numbers import read_numbers
-from widemargin.tables.terms import terms_of
+from widemargin.tables.terms import UNSPACED
 
 IDENTIFIER = "an identifier"
 
+_UNSPACED = re.compile(f"[{UNSPACED}]")
 _CELLS_SAMPLED = 1000
 _FEW_VALUES = 10
 _ENOUGH_ROWS = 20  # fewer rows may all differ by chance
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$|^(?i:id)[\W_]")
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha|when|datetime)($|[\W_])|stamp$)|Date$")
+_QUANTITY_NAME = re.compile(r"(?i)[xtn]\d*|(time|step|period|age|hour|day|week|month|year)s?")
 _COUNTER_NAME = re.compile(r"(?i)(row|s|sl|sr|serial)?[\W_]*(index|idx|no\.?|nr\.?|number|#)|row")
 
 
@@ -31,7 +34,7 @@ def is_numeric(array: pa.Array) -> bool:
 
 def guess_kind(name: str, array: pa.Array, missing: frozenset[str]) -> Kind:
     """A few words among numbers or dates do not change the kind: reading will point them out."""
-    if is_temporal(array):
+    if is_temporal(array) or (_DATE_NAME.search(name) and _are_counted_dates(array)):
         return "date"
     if pa.types.is_duration(array.type):
         return "number"
@@ -74,6 +77,13 @@ def _may_be_codes(texts: pa.Array) -> bool:
     return bool(pc.min(pc.binary_length(texts)).as_py() >= 4)
 
 
+def _are_counted_dates(array: pa.Array) -> bool:
+    texts = without_gaps(as_text(array), NUMBER_GAPS).drop_null()
+    if not len(texts) or not matches(texts, r"^\d{5}[\d.]*$").all():
+        return False
+    return bool(read_dates(texts, bare_numbers=True).fit_either().all())
+
+
 def _are_whole(array: pa.Array) -> bool:
     values = floats(array)
     return bool((np.isnan(values) | (values == np.floor(values))).all())
@@ -88,7 +98,7 @@ def _are_codes(name: str, sample: pa.Array) -> bool:
     )
 
 
-def _share_one_unit(units: pa.Array, fits: np.ndarray) -> bool:
+def _share_one_unit(units: pa.Array, fits: Mask) -> bool:
     """Unlike "1st, 2nd" or "500, 2k". Only a currency sign may be left off some cells."""
     counts = pc.value_counts(units.drop_null())
     commonest = int(np.argmax(counts.field("counts").to_numpy()))
@@ -98,7 +108,7 @@ def _share_one_unit(units: pa.Array, fits: np.ndarray) -> bool:
     return bool(count > 0.9 * fits.sum())
 
 
-def _mostly(fits: np.ndarray, sample: pa.Array) -> bool:
+def _mostly(fits: Mask, sample: pa.Array) -> bool:
     """Whether the cells that do not fit are slips, as against values of a mixed category."""
     if fits.all() or fits.mean() <= 0.5:
         return bool(fits.all())
@@ -113,9 +123,9 @@ def _is_prose(texts: pa.Array, sample: pa.Array) -> bool:
     """Several words a cell, and too many different cells to be a list of choices."""
     different, filled = pc.count_distinct(texts).as_py(), len(texts) - texts.null_count
     cells = sample.to_pylist()
-    spaced = np.mean([len(cell[:500].split()) for cell in cells])
-    unspaced = np.mean([len(terms_of(c[:500])) / 2 if not c.isascii() else 0 for c in cells[::10]])
-    words = max(spaced, unspaced / 2)
+    spaced = np.median([len(cell[:500].split()) for cell in cells])
+    # Chinese and Japanese have no spaces, and about two characters to a word.
+    words = max(spaced, np.median([len(_UNSPACED.findall(cell[:500])) / 2 for cell in cells]))
     return bool(words >= 2.5 and (different > filled / 2 or (words >= 4 and different > 50)))
 
 
@@ -137,7 +147,7 @@ def why_left_out(column: Column, *, is_first: bool, is_named: bool) -> str:
     different = len(np.unique(values)) / len(values)
     if is_counter_name and different == 1:
         return IDENTIFIER
-    if len(values) < _ENOUGH_ROWS:
+    if len(values) < _ENOUGH_ROWS or _QUANTITY_NAME.fullmatch(column.name):
         return ""
     if not is_named and different > 0.9 and values.min() >= 10_000:
         return IDENTIFIER

@@ -25,6 +25,7 @@ class Expectation:
     header: bool | None = None  # the user's word
     names: Collection[str] = ()
     likely_header: bool = True  # for a table of words in which nothing tells
+    one_column: bool = False  # whether one would be enough
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ def find_layout(name: str, unit: str, sample: list[Record], expected: Expectatio
 def names_in(cells: list[str]) -> list[str]:
     names = [tidy(cell) for cell in cells]
     names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
+    if names[0] == "Unnamed: 0":  # row names that have been through pandas twice
+        names[0] = ""
     return names
 
 
@@ -154,7 +157,7 @@ def _is_second_header(second: list[str], rest: list[list[str]]) -> bool:
         return False
     numeric = [i for i in range(min(len(second), _COLUMNS_SAMPLED)) if _holds_values(rest, i)]
     words = sum(not is_missing(second[i]) for i in numeric)
-    return words >= max(len(numeric) / 2, 2)
+    return words > 0 and len(numeric) > 1
 
 
 def _lacks_row_names(header: list[str], rest: list[list[str]]) -> bool:

@@ -64,7 +64,7 @@ class Parser:
         texts = without_gaps(as_text(array), NUMBER_GAPS | self.missing)
         units = None
         if column_type.kind == "date":
-            readings = read_dates(texts, compact=column_type.declared)
+            readings = read_dates(texts, bare_numbers=True)
         else:
             readings, units = read_numbers(texts)
         is_stray = mask(texts.is_valid()) & ~readings.fit_either()

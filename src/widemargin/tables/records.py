@@ -23,8 +23,7 @@ def grid_of_records(
     unit: str,
     records: Iterator[Record],
     expected: Expectation,
-    *,
-    points_may_group: bool = False,
+    notes: list[str],
 ) -> Grid:
     sample, cells_seen = [], 0
     for record in islice(records, _ROWS_SAMPLED):
@@ -34,7 +33,6 @@ def grid_of_records(
         if cells_seen > limits.CHUNK_CELLS:
             break
     layout = find_layout(name, unit, sample, expected)
-    notes = []
     if layout.title_rows:
         title = quoted(tidy(" ".join(sample[0][1])))
         notes.append(f"Skipped {counted(layout.title_rows, unit)} above the table: {title}.")
@@ -44,7 +42,7 @@ def grid_of_records(
     header_cells = sample[layout.title_rows][1] if layout.header else None
     rows = _aligned(name, unit, _data_rows(name, unit, rows, header_cells), layout)
     chunks = _chunks(name, unit, rows, layout.width)
-    return Grid(name, layout.header, layout.width, chunks, notes, False, points_may_group)
+    return Grid(name, layout.header, layout.width, chunks, notes)
 
 
 def _data_rows(

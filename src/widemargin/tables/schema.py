@@ -11,6 +11,8 @@ from widemargin.tables.columns import ColumnType
 from widemargin.tables.grid import Chunk, Grid
 from widemargin.tables.plain_data import from_data, require, to_data
 
+_TELLING_ROWS = 20  # a column that is empty in so many is padding
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -50,7 +52,7 @@ def columns_in_use(grid: Grid, chunk: Chunk) -> list[int]:
         for column, array in enumerate(chunk.arrays)
         if grid.is_named(column) or matches(as_text(array), ".").any()
     ]
-    if grid.header and any(grid.header) and used[0] == 0 and not grid.is_named(0):
+    if grid.header and any(grid.header) and used[:1] == [0] and not grid.is_named(0):
         return used[1:]
     return used
 
@@ -64,10 +66,9 @@ def line_up(
             target = grid.find(schema.target.name)
         return [grid.require(column.name) for column in wanted], target
 
-    expected = schema.width + (target is not None)
     columns = columns_in_use(grid, first)
-    if not grid.header and len(columns) not in (expected, schema.width + 1):
-        columns = list(range(grid.width))  # a column that the model has may be empty here
+    if not grid.header and len(columns) < grid.width:
+        columns = _with_empty_columns(grid, first, schema, columns)
     if target is None and len(columns) == schema.width + 1:
         position = schema.target_position
         target = columns[-1 if position is None else position]
@@ -84,3 +85,22 @@ def line_up(
         warnings.warn(f"{message} in that order.", stacklevel=2)
     places = dict(zip(names, features, strict=True))
     return [places[column.name] for column in wanted], target
+
+
+def _with_empty_columns(grid: Grid, first: Chunk, schema: Schema, filled: list[int]) -> list[int]:
+    """An empty column is padding, or one of the model's that has only gaps in these rows."""
+    fitting = (schema.width, schema.width + 1)
+    end = filled[-1] + 1 if filled else 0
+    if len(filled) == schema.width + 1 or not set(fitting) & set(range(end, grid.width + 1)):
+        return filled
+    is_target_last = schema.target_position in (None, schema.width)
+    if (
+        end == schema.width < grid.width
+        and not is_target_last
+        and len(first.places) < _TELLING_ROWS
+    ):
+        raise ValueError(
+            f"{grid.source} has no header and its last column is empty, so it is not clear whether "
+            "it includes the target. Add a header, or remove the delimiter that ends each line."
+        )
+    return list(range(max(end, schema.width)))

@@ -1,6 +1,7 @@
 """Opens whatever the user gave, by what it holds and not by its name."""
 
 import os
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -44,11 +45,10 @@ def open_source(
         if _is_parquet(first):
             return frames.grid_of_parquet(name, bytes(content), whole=whole)
         sheet, records = excel.read_sheet(name, bytes(content), options)
-        grid = grid_of_records(name, "row", records, expected)
-        grid.notes.insert(0, f"Read the sheet {quoted(sheet)}.")
-        return grid
+        return grid_of_records(name, "row", records, expected, [f"Read the sheet {quoted(sheet)}."])
 
-    lines = read_lines(name, blocks, options.encoding)
+    notes: list[str] = []
+    lines = read_lines(name, blocks, options.encoding, notes)
     head, size = [], 0
     for line in lines:
         head.append(line)
@@ -58,8 +58,9 @@ def open_source(
         raise ValueError(f"{name} is empty.")
     if options.delimiter is None and is_libsvm(head):
         return LibsvmFile(name, chain(head, lines), options)
-    records, delimiter = read_records(name, head, lines, options, expected.names)
-    return grid_of_records(name, "line", records, expected, points_may_group=delimiter == ";")
+    records, delimiter = read_records(name, head, lines, options, expected)
+    grid = grid_of_records(name, "line", records, expected, notes)
+    return replace(grid, points_may_group=delimiter == ";")
 
 
 def _is_parquet(start: bytes) -> bool:

@@ -65,10 +65,12 @@ def _decompressed(path: Path, name: str) -> Iterator[bytes]:
             raise ValueError(f"{name} is damaged or cut short: {error}") from error
 
 
-def read_lines(name: str, blocks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
-    """The lines, each ending in one newline, whichever system wrote them."""
+def read_lines(
+    name: str, blocks: Iterator[bytes], encoding: str | None, notes: list[str]
+) -> Iterator[str]:
+    """The lines, each ending in one newline, whichever system wrote them. May add to `notes`."""
     line, rest = 1, ""
-    texts = _decoded(name, blocks, encoding)
+    texts = _decoded(name, blocks, encoding, notes)
     first = next(texts).removeprefix("\N{BYTE ORDER MARK}")
     if len(_BINARY.findall(first)) > len(first) / 20:
         raise _not_text(name)
@@ -86,7 +88,9 @@ def read_lines(name: str, blocks: Iterator[bytes], encoding: str | None) -> Iter
         yield rest + "\n"
 
 
-def _decoded(name: str, blocks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
+def _decoded(
+    name: str, blocks: Iterator[bytes], encoding: str | None, notes: list[str]
+) -> Iterator[str]:
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
     line = 1
@@ -95,6 +99,8 @@ def _decoded(name: str, blocks: Iterator[bytes], encoding: str | None) -> Iterat
         if decoder is None and (not block.isascii() or b"\0" in block):
             found = chardet.detect(block, include_encodings=_ENCODINGS, max_bytes=_BLOCK)
             encoding = found["encoding"] or "utf-8"
+            if not encoding.lower().startswith("utf"):
+                notes.append(f"Read the text as {encoding}; --encoding changes that.")
             decoder = codecs.getincrementaldecoder(encoding)()
         try:
             text = decoder.decode(block, final=not block) if decoder else block.decode()

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.tables import limits
-from widemargin.tables.cells import identity, listed, quoted, tidy
+from widemargin.tables.cells import identity, is_missing, listed, quoted, tidy
 from widemargin.tables.columns import Column, Rows
 from widemargin.tables.grid import Places
 
@@ -65,14 +65,18 @@ class Target:
         else:
             return True
         cure = "Mend it, mark it as a gap with --missing, or pass --task classification"
-        raise self._error(words[0], f"is not a number, {doubt}. {cure} if it names a class")
+        raise self._error(
+            min(words, key=is_missing), f"is not a number, {doubt}. {cure} if it names a class"
+        )
 
     def numbers(self) -> NDArray[np.float64]:
         if self.values is not None:
             return self.values
         words = [cell for cell in self._counts if isinstance(identity(cell), str)]
         if words:
-            raise self._error(words[0], "is not a finite number, which regression needs")
+            raise self._error(
+                min(words, key=is_missing), "is not a finite number, which regression needs"
+            )
         return self._for_each_row({cell: identity(cell) for cell in self._counts}, np.float64)
 
     def labels(self) -> NDArray[Any]:
@@ -97,6 +101,9 @@ class Target:
 
     def places_among(self, classes: NDArray[Any]) -> NDArray[np.intp]:
         """Each row's place among a model's classes, or -1 for a label that is not there."""
+        if self.values is not None and classes.dtype.kind in "iuf":  # however they were written
+            place_of = {label: place for place, label in enumerate(classes.tolist())}
+            return np.array([place_of.get(value, -1) for value in self.values.tolist()], np.intp)
         return np.take(
             np.array(places_among(classes, self.words.levels), np.intp), self.words.values
         )

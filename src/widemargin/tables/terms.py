@@ -12,9 +12,9 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
 
 # Saved models depend on these rules, so a change needs a new kind of transform.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: a word a character
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: a word a character
 _MARKS = "\u0300-\u036f\u0610-\u065f\u0900-\u0963\u0970-\u0dff"  # parts of words that \w omits
-_TOKEN = re.compile(rf"(?:[^\W{_UNSPACED}]|[{_MARKS}])+|[^\s.,]")
+_TOKEN = re.compile(rf"(?:[^\W{UNSPACED}]|[{_MARKS}])+|[^\s.,]")
 _LONG_NUMBER = re.compile(r"\d{3,}")  # of a price or a phone number, only the length recurs
 
 

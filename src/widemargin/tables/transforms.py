@@ -112,7 +112,8 @@ class CategoryTransform:
 class DateTransform:
     """(t - centre) / scale for t in seconds since 1970, then a sine and cosine for each cycle.
 
-    All of these are 0 for a gap. Without a scale, as for a time of day, only the cycles are given.
+    The waves are divided by the root of the number of cycles, so that together they weigh as one
+    column. All are 0 for a gap. Without a scale, as for a time of day, only the cycles are given.
     """
 
     TAG: ClassVar[Kind] = "date"
@@ -139,7 +140,7 @@ class DateTransform:
         features = [] if self.scale is None else [(seconds - self.centre) / self.scale]
         for cycle in self.cycles:
             angle = 2 * np.pi * (seconds / PERIODS[cycle] % 1)
-            features += [np.sin(angle), np.cos(angle)]
+            features += [wave(angle) / len(self.cycles) ** 0.5 for wave in (np.sin, np.cos)]
         return np.nan_to_num(np.column_stack(features + [column.gaps] * self.marks_gaps))
 
 

@@ -1,0 +1,29 @@
+import dataclasses
+
+import pytest
+
+from widemargin.tables import limits
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def lower_limit(monkeypatch):
+    def lower(**values):
+        monkeypatch.setattr(limits, "LIMITS", dataclasses.replace(limits.LIMITS, **values))
+
+    return lower
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """A chunk for each row of a text file."""
+    monkeypatch.setattr(limits, "CHUNK_CHARACTERS", 0)
