@@ -97,6 +97,13 @@ def test_pixels_share_a_scale_and_another_column_keeps_its_own():
     assert "pixel39 (40 columns): number, scaled together" in features.notes()[0]
 
 
+def test_a_small_column_is_not_drowned_by_large_ones_that_share_a_range():
+    values = np.random.default_rng(0).random((ROWS, 12)) * ([1000] * 10 + [1] * 2)
+    data, features = learn(values)
+    assert "together" in features.notes()[0]
+    np.testing.assert_allclose(features.transform(data.inputs)[:, 10:].std(axis=0), 1)
+
+
 def test_numbered_columns_in_different_units_do_not():
     values = np.random.default_rng(0).normal(size=(ROWS, 120)) * np.logspace(0, 5, 120)
     data, features = learn(values, "auto")

@@ -45,8 +45,11 @@ def _check_sizes(name: str, content: bytes) -> None:
         for member in archive.namelist():
             if not member.startswith("xl/worksheets/"):
                 continue
-            with archive.open(member) as stream:
-                corner = _CORNER.search(stream.read(4096))
+            try:
+                with archive.open(member) as stream:
+                    corner = _CORNER.search(stream.read(4096))
+            except ValueError as error:  # as for an offset that lies outside the file
+                raise zipfile.BadZipFile(error) from error
             if corner is None:
                 continue
             columns = sum((letter - 64) * 26**i for i, letter in enumerate(corner[1][::-1]))

@@ -40,7 +40,9 @@ def grid_of_parquet(name: str, file: Path | bytes, *, whole: bool) -> Grid:
     def batches() -> Iterator[pa.RecordBatch]:
         try:
             with stream:
-                yield from parquet.iter_batches(_chunk_rows(facts.num_columns))
+                for batch in parquet.iter_batches(_chunk_rows(facts.num_columns)):
+                    batch.validate(full=True)  # reading alone does not check that text is UTF-8
+                    yield batch
         except (pa.ArrowException, OSError) as error:
             raise _damaged(name, error) from error
 

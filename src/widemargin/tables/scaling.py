@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -78,7 +79,14 @@ def _groups(columns: list[Column]) -> list[list[Column]]:
         share = 0.5 if family is others else 0.2
         is_flags = all(np.isin(c.values[~c.gaps], [low, high]).all() for c in family)
         shares_range = is_full.sum() >= max(_FEWEST_ALIKE, share * len(family))
-        if not is_flags and (shares_range or (family is not others and _is_series(family))):
+        if is_flags:
+            continue
+        if shares_range:
+            # A column that stays near the floor is in another unit, unless it is a blank margin.
+            is_wide = ranges[:, 1] - ranges[:, 0] >= share * (high - low) / 2
+            is_blank = [family is not others and np.mean(c.values == low) > 0.9 for c in family]
+            groups.append(list(compress(family, is_wide | is_blank)))
+        elif family is not others and _is_series(family):
             groups.append(family)
     return groups
 
