@@ -70,8 +70,9 @@ def test_a_frames_labels_keep_their_type(frame, labels):
     assert (found, type(found[0])) == (labels, type(labels[0]))
 
 
-def test_an_index_of_dates_is_a_column():
-    frame = pd.DataFrame({"y": [1.5, 2.5]}, pd.date_range("2024-01-01", periods=2, name="day"))
+@pytest.mark.parametrize("days", [pd.date_range, pd.period_range])
+def test_an_index_of_dates_is_a_column(days):
+    frame = pd.DataFrame({"y": [1.5, 2.5]}, days("2024-01-01", periods=2, name="day"))
     assert contents(read(frame)) == {"day": ["2024-01-01T00:00:00", "2024-01-02T00:00:00"]}
 
 

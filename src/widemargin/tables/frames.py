@@ -62,7 +62,7 @@ def _as_arrow(frame: Any) -> tuple[pa.Table, bool]:
     columns: Iterable[tuple[Any, Any]]
     if pandas and isinstance(frame, pandas.DataFrame):
         columns = list(frame.items())
-        if isinstance(frame.index, pandas.DatetimeIndex):  # any other index only names the rows
+        if isinstance(frame.index, pandas.DatetimeIndex | pandas.PeriodIndex):  # not row names
             label = frame.index.name or "index"
             columns = columns if label in frame.columns else [(label, frame.index), *columns]
     elif isinstance(frame, Mapping):
@@ -84,6 +84,8 @@ def _as_arrow(frame: Any) -> tuple[pa.Table, bool]:
 
 
 def _array(cells: Any) -> pa.Array:
+    if str(getattr(cells, "dtype", "")).startswith("period"):  # Arrow would give only its ordinal
+        cells = cells.array.to_timestamp()
     try:
         return pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):  # of mixed types, such as numbers and "?"

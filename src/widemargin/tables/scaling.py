@@ -71,7 +71,7 @@ def _groups(columns: list[Column]) -> list[list[Column]]:
     large = [family for family in families.values() if len(family) >= _FEWEST_ALIKE]
     others = [c for family in families.values() if len(family) < _FEWEST_ALIKE for c in family]
     groups = []
-    for family in filter(None, [*large, others]):
+    for family in large + [others] * (len(others) >= _FEWEST_ALIKE):
         ranges = np.array([(np.nanmin(c.values), np.nanmax(c.values)) for c in family])
         low, high = ranges[:, 0].min(), ranges[:, 1].max()
         is_full = np.abs(ranges - [low, high]).max(axis=1) <= 0.05 * (high - low)
