@@ -4,7 +4,21 @@ import importlib
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "load", "save"]
+__all__ = [
+    "SVC",
+    "SVR",
+    "LinearRegression",
+    "LinearSVC",
+    "LinearSVR",
+    "LogisticRegression",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "Ridge",
+    "load",
+    "save",
+    "summarize",
+]
 
 # Each name is imported on first use, so that `widemargin --help` never waits for NumPy or Numba.
 _HOMES = {
@@ -13,15 +27,25 @@ _HOMES = {
     "SVR": "estimators.regressors",
     "NuSVR": "estimators.regressors",
     "OneClassSVM": "estimators.one_class",
+    "LinearRegression": "estimators.linear.regression",
+    "Ridge": "estimators.linear.regression",
+    "LogisticRegression": "estimators.linear.logistic",
+    "LinearSVC": "estimators.linear.svm",
+    "LinearSVR": "estimators.linear.svm",
+    "summarize": "insight.summary",
     "load": "formats.model_file",
     "save": "formats.model_file",
 }
 
 if TYPE_CHECKING:
     from widemargin.estimators.classifiers import SVC, NuSVC
+    from widemargin.estimators.linear.logistic import LogisticRegression
+    from widemargin.estimators.linear.regression import LinearRegression, Ridge
+    from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
     from widemargin.estimators.one_class import OneClassSVM
     from widemargin.estimators.regressors import SVR, NuSVR
     from widemargin.formats.model_file import load, save
+    from widemargin.insight.summary import summarize
 else:  # hidden from type checkers, which would otherwise accept any misspelt name
 
     def __getattr__(name: str) -> object:

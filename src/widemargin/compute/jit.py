@@ -8,6 +8,8 @@ import contextlib
 import functools
 import hashlib
 import pickle
+import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -30,7 +32,7 @@ _DAMAGED_CACHE = (OSError, EOFError, pickle.UnpicklingError)
 def _source_digest() -> str:
     package, digest = Path(__file__).parent.parent, hashlib.sha256()
     for folder in _FOLDERS_WITH_COMPILED_CODE:
-        for path in sorted((package / folder).glob("*.py")):
+        for path in sorted((package / folder).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()
 
@@ -79,6 +81,39 @@ def helper(function: Function) -> Function:
     """Compile a function that only compiled code calls. It cannot allocate or return arrays."""
     # Without Numba's runtime, passing and slicing arrays costs no reference counting.
     return cast(Function, njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Like `helper`, for one called so often that passing its arguments would show."""
+    options = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True}
+    return cast(Function, njit(**options, **_OPTIONS)(function))
+
+
+class _Stopwatch(event.Listener):  # type: ignore[misc]
+    """Adds up the time during which any thread holds or awaits Numba's compiler."""
+
+    def __init__(self) -> None:
+        self.seconds, self._since, self._depth, self._lock = 0.0, 0.0, 0, threading.Lock()
+
+    def on_start(self, _: Any) -> None:
+        with self._lock:
+            self._since = self._since if self._depth else time.monotonic()
+            self._depth += 1
+
+    def on_end(self, _: Any) -> None:
+        with self._lock:
+            self._depth = max(self._depth - 1, 0)
+            self.seconds += 0.0 if self._depth else time.monotonic() - self._since
+
+    def clock(self) -> float:
+        """Seconds on a clock that stands still during compilation, which no time limit counts."""
+        with self._lock:
+            return (self._since if self._depth else time.monotonic()) - self.seconds
+
+
+_stopwatch = _Stopwatch()
+event.register("numba:compiler_lock", _stopwatch)
+clock = _stopwatch.clock
 
 
 @contextlib.contextmanager

@@ -10,6 +10,8 @@ from widemargin.compute.simd import ALIGNMENT, PANEL_BYTES
 
 Array = NDArray[Any]
 
+_ROOM_TO_GROW = 48 << 20
+
 
 def padded(count: int, dtype: DTypeLike) -> int:
     """`count` rounded up to whole panels, so that vector loops need no remainder."""
@@ -34,5 +36,5 @@ class Scratch(threading.local):
         size = count * np.dtype(dtype).itemsize
         if name not in self._buffers or len(self._buffers[name]) < size:
             self._buffers.pop(name, None)
-            self._buffers[name] = aligned_bytes(2 * size)  # room to grow into
+            self._buffers[name] = aligned_bytes(size + min(size, _ROOM_TO_GROW))
         return self._buffers[name][:size].view(dtype)

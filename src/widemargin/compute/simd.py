@@ -183,6 +183,16 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @_operation
+def product_error(_: Any, a: Any, b: Any) -> Any:
+    """What rounding takes from the product of two float64 scalars, exactly."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fma(*values, builder.fneg(builder.fmul(*values)))
+
+    return types.float64(types.float64, types.float64), generate
+
+
+@_operation
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     """`yes` in the lanes where a comparison holds, and `no` in the others."""
     lanes = _first_lanes(yes, no)

@@ -1,10 +1,11 @@
 """Tells the user why a fit stopped short, and what to change."""
 
-import warnings
 from typing import Any
 
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
+
+from widemargin.estimators.warning import warn
 
 _SAMPLE = 1000
 _UNSCALED = 100.0  # values this large make a linear or polynomial kernel badly conditioned
@@ -46,4 +47,4 @@ def warn_if_unconverged(model: Any, X: Any) -> None:
         f"tol={model.tol:g}, and its relative gap is {certificate.gap:.2g}."
     )
     message = " ".join([f"{type(model).__name__} did not converge: {why}.", state, *causes, cure])
-    warnings.warn(message.strip(), ConvergenceWarning, stacklevel=4)
+    warn(message.strip(), ConvergenceWarning)

@@ -8,13 +8,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, frozen, is_sparse, without_empty_columns
+from widemargin.compute.rows import Matrix, dense, frozen, is_sparse, without_empty_columns
 from widemargin.compute.threads import Team
 from widemargin.estimators.kernel_choice import KernelChoice, count_rows, take_rows
 from widemargin.estimators.validation import canonical, checked_survey
 from widemargin.kernels.expansion import Expansion
 
 _BLOCK_ENTRIES = 2 << 20
+_MOST_DENSE = 16 << 20  # linear weights
 
 
 class Scorer:
@@ -45,6 +46,10 @@ class Scorer:
         shape = product.shape[0], centres.shape[1]
         return type(centres)((product.data, columns, product.indptr), shape)
 
+    @functools.cached_property
+    def _dense_weights(self) -> Array:
+        return np.ascontiguousarray(dense(self.linear_weights).T)
+
     def along(self, row: Array) -> Array:
         """The linear kernel's functions at one dense row."""
         weights = self.linear_weights
@@ -66,6 +71,12 @@ class Scorer:
         outputs, centres = self._weights.shape
         if centres == 0:
             deliver(slice(0, size), np.zeros((size, outputs)))
+            return
+        if self._kernel.name == "linear" and is_sparse(X) and outputs * X.shape[1] <= _MOST_DENSE:
+            step = max(1, _BLOCK_ENTRIES // outputs)
+            for first in range(0, size, step):
+                block = X[first : first + step] if size > step else X
+                deliver(slice(first, first + block.shape[0]), block @ self._dense_weights)
             return
         if facts is not None and self._kernel.is_built_in:
             self._expansion.evaluate(X, facts, team, deliver)

@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, Rows, Survey, is_sparse, survey
 from widemargin.compute.threads import Team
+from widemargin.estimators.warning import warn
 from widemargin.kernels.functions import KINDS
 
 LARGEST_VALUE = 1e140  # squares and their sums stay within float64
@@ -23,11 +24,11 @@ class Rule(NamedTuple):
     wanted: str
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def _is_whole(value: Any) -> bool:
+def is_whole(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
@@ -35,49 +36,52 @@ def _is_among(value: Any, *names: str) -> bool:
     return isinstance(value, str) and value in names
 
 
-POSITIVE = Rule(lambda v: _is_number(v) and 0 < v < math.inf, "a positive, finite number")
-POSITIVE_OR_INFINITE = Rule(lambda v: _is_number(v) and v > 0, "a positive number")
-NOT_NEGATIVE = Rule(lambda v: _is_number(v) and 0 <= v < math.inf, "a finite number, 0 or more")
-_FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
+def one_of(*names: str) -> Rule:
+    quoted = [repr(name) for name in names]
+    return Rule(lambda v: _is_among(v, *names), f"{', '.join(quoted[:-1])} or {quoted[-1]}")
+
+
+POSITIVE = Rule(lambda v: is_number(v) and 0 < v < math.inf, "a positive, finite number")
+POSITIVE_OR_INFINITE = Rule(lambda v: is_number(v) and v > 0, "a positive number")
+NOT_NEGATIVE = Rule(lambda v: is_number(v) and 0 <= v < math.inf, "a finite number, 0 or more")
+FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
 
 RULES = {
     "C": POSITIVE,
-    "nu": Rule(lambda v: _is_number(v) and 0 < v <= 1, "a number above 0 and at most 1"),
+    "nu": Rule(lambda v: is_number(v) and 0 < v <= 1, "a number above 0 and at most 1"),
     "epsilon": NOT_NEGATIVE,
     "kernel": Rule(
         lambda v: callable(v) or _is_among(v, *KINDS, "precomputed"),
         "'linear', 'poly', 'rbf', 'sigmoid', 'precomputed' or a function",
     ),
     "degree": Rule(
-        lambda v: _is_whole(v) and 0 <= v <= _LARGEST_DEGREE,
+        lambda v: is_whole(v) and 0 <= v <= _LARGEST_DEGREE,
         f"a whole number from 0 to {_LARGEST_DEGREE}",
     ),
     "gamma": Rule(
         lambda v: _is_among(v, "scale", "auto") or NOT_NEGATIVE.holds(v),
         "'scale', 'auto' or a finite number, 0 or more",
     ),
-    "coef0": Rule(lambda v: _is_number(v) and math.isfinite(v), "a finite number"),
+    "coef0": Rule(lambda v: is_number(v) and math.isfinite(v), "a finite number"),
     "tol": POSITIVE,
     "cache_size": POSITIVE,
-    "max_iter": Rule(lambda v: _is_whole(v) and v >= -1, "a whole number, or -1 for no limit"),
+    "max_iter": Rule(lambda v: is_whole(v) and v >= -1, "a whole number, or -1 for no limit"),
     "class_weight": Rule(
         lambda v: v is None or isinstance(v, dict) or _is_among(v, "balanced"),
         "None, 'balanced' or a dict from classes to weights",
     ),
-    "decision_function_shape": Rule(lambda v: _is_among(v, "ovr", "ovo"), "'ovr' or 'ovo'"),
+    "decision_function_shape": one_of("ovr", "ovo"),
     "probability": Rule(
-        lambda v: _FLAG.holds(v) and not v, "False (this release gives no probabilities)"
+        lambda v: FLAG.holds(v) and not v, "False (this release gives no probabilities)"
     ),
-    "n_jobs": Rule(
-        lambda v: v is None or (_is_whole(v) and v != 0), "None or a whole number but 0"
-    ),
+    "n_jobs": Rule(lambda v: v is None or (is_whole(v) and v != 0), "None or a whole number but 0"),
     "time_limit": Rule(
         lambda v: v is None or POSITIVE_OR_INFINITE.holds(v), "None or a positive number of seconds"
     ),
-    "verbose": Rule(lambda v: _FLAG.holds(v) or _is_whole(v), "True, False or a whole number"),
-    "shrinking": _FLAG,
-    "break_ties": _FLAG,
-    "warm_start": _FLAG,
+    "verbose": Rule(lambda v: FLAG.holds(v) or is_whole(v), "True, False or a whole number"),
+    "shrinking": FLAG,
+    "break_ties": FLAG,
+    "warm_start": FLAG,
 }
 
 
@@ -134,10 +138,20 @@ def check_finite(values: Array, name: str) -> None:
         raise ValueError(f"Input {name} contains {fault} at row {wrong[0]}.")
 
 
+def warn_if_tube_covers(y: Array, epsilon: float) -> bool:
+    covers = bool(0 < (spread := np.ptp(y)) <= 2 * epsilon)
+    if covers:
+        warn(
+            "epsilon covers the whole range of y, so the model is a constant: y spans "
+            f"{spread:.3g} and epsilon={epsilon:g}. Lower epsilon, or scale y."
+        )
+    return covers
+
+
 def checked_weights(sample_weight: Any, count: int) -> Array:
     if sample_weight is None:
         return np.ones(count)
-    if _is_number(sample_weight):
+    if is_number(sample_weight):
         sample_weight = np.full(count, sample_weight)
     weights: Array = check_array(
         sample_weight,

@@ -22,7 +22,23 @@ class Expansion:
     """f[o](x) = sum over i of weights[o, i] k(centres[i], x), for a sparse matrix of weights."""
 
     def __init__(self, kernel: Kernel, centres: Matrix, weights: Matrix) -> None:
-        self._kernel, self._centres, self._weights = kernel, centres, weights
+        self._kernel, self._weights = kernel, weights
+        self._used, self._centres = without_empty_columns(centres)
+        if self._used is not None:  # one more column stands for all that no centre uses
+            parts = self._centres.data, self._centres.indices, self._centres.indptr
+            self._centres = sp.csr_array(parts, (centres.shape[0], len(self._used) + 1))
+
+    def _narrowed(self, X: Matrix, used: Array) -> Matrix:
+        """X in the centres' columns, with the length of the rest of each row in the last."""
+        X = sp.csr_array(X)
+        places = np.minimum(used.searchsorted(X.indices), len(used) - 1)
+        known = used[places] == X.indices
+        parts = np.where(known, X.data, np.square(X.data, dtype=np.float64))
+        columns, shape = np.where(known, places, len(used)), (X.shape[0], len(used) + 1)
+        narrow = sp.csr_array((parts, columns, X.indptr.copy()), shape)
+        narrow.sum_duplicates()
+        np.sqrt(narrow.data, out=narrow.data, where=narrow.indices == len(used))
+        return narrow
 
     @functools.cached_property
     def _terms(self) -> Terms:
@@ -43,12 +59,12 @@ class Expansion:
         self, X: Matrix, facts: Survey, team: Team, deliver: Callable[[slice, Array], None]
     ) -> None:
         """Call `deliver(rows, f)` for blocks of the rows of X, from any of the team's threads."""
-        _, centres, narrowed = without_empty_columns(self._centres, X)
-        if narrowed is not X:
-            Expansion(self._kernel, centres, self._weights).evaluate(narrowed, facts, team, deliver)
-            return
+        if self._used is not None:
+            X = self._narrowed(X, self._used)
+            facts = survey(Rows.of(X), team)
         (embedding, points, places), terms, rows = self._sources, self._terms, Rows.of(X)
-        outputs, stored = self._weights.shape[0], len(rows.values) // rows.height
+        outputs, centres = self._weights.shape
+        stored = len(rows.values) // rows.height if embedding.sparse else rows.width
         step = _LANES * max(1, _BLOCK_ENTRIES // (_LANES * max(outputs, stored)))
 
         def work(part: slice) -> None:
@@ -59,5 +75,5 @@ class Expansion:
                 expand(self._kernel, points, places, terms, *targets, out)
                 deliver(block, out)
 
-        per_row = centres.shape[0] * embedding.entry_cost + len(terms.source) / 8 + 2 * stored
+        per_row = centres * embedding.entry_cost + len(terms.source) / 8 + 2 * stored
         team.split(work, rows.height, rows.height * (per_row + 4 * outputs), _LANES)

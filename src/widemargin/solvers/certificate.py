@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
-Reason = Literal["optimal", "stationary", "max_iter", "time_limit", "precision", "stalled"]
 # From best to worst.
-REASONS: tuple[Reason, ...] = (
+Reason = Literal[
     "optimal",
     "stationary",
     "max_iter",
     "time_limit",
     "precision",
     "stalled",
-)
+    "separated",
+    "diverged",
+]
+REASONS: tuple[Reason, ...] = get_args(Reason)
 
 
 @dataclass(frozen=True)
@@ -23,19 +25,22 @@ class Certificate:
     Attributes
     ----------
     converged : bool
-        True only if recomputing every row's optimality condition in float64 would confirm `tol`.
+        True only if a recomputation in float64 would confirm `tol`, which bounds the violation
+        of a kernel model and the gap of a linear one.
     primal, dual : float
         The two objectives. For a convex problem the optimum lies between them.
     gap : float
         (primal - dual) / max(|primal|, |dual|).
     violation : float
-        The largest violation of the optimality conditions, as LIBSVM measures it.
+        The largest violation of the optimality conditions. For a kernel model that is LIBSVM's
+        measure; for a linear one, the gradient relative to the size of its terms.
     iterations : int
         The solver's steps.
     reason : str
         "optimal"; "stationary" (converged, but the kernel is indefinite, so a better solution
         may exist and the gap bounds nothing); or, when not converged, "max_iter", "time_limit",
-        "precision" (float64 cannot resolve `tol` here) or "stalled" (progress ceased).
+        "precision" (float64 cannot resolve `tol` here), "stalled" (progress ceased),
+        "separated" (no finite optimum exists) or "diverged" (the learning rate is too high).
     parts : tuple of Certificate
         One for each problem solved, such as each class pair. The whole has their summed
         objectives and iterations, and the worst of their gaps, violations and reasons.

@@ -57,7 +57,9 @@ def _capped(sizes: Array, caps: Array) -> Array:
 
 def _balanced(problem: DualProblem, guess: Array) -> Array:
     """The guess within its bounds, with its heavier side shrunk to match the other."""
-    beta = _capped(guess, problem.high) * (guess > 0) - _capped(-guess, -problem.low) * (guess < 0)
+    beta: Array = _capped(guess, problem.high) * (guess > 0) - _capped(-guess, -problem.low) * (
+        guess < 0
+    )
     rising, falling = beta[beta > 0].sum(), -beta[beta < 0].sum()
     if abs(rising - falling) > 1e-12 * rising:
         beta[beta > 0 if rising > falling else beta < 0] *= min(rising, falling) / max(

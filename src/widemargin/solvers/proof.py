@@ -30,9 +30,10 @@ def allowances(
     """How wrong each row's gradient may be, given the roundings of the two matrices.
 
     An entry of K is the same whenever it is computed, so in float32 only the present
-    coefficients matter. Sums are in float64, where every update has left its rounding.
+    coefficients matter. Sums are in float64, where every update has left its rounding. Those
+    errors cannot be checked against anything finer, so they are taken to lean the same way.
     """
-    single, double = distrust * _spread(fast, state[BETA]), _spread(exact, state[TRAVEL]) / 2
+    single, double = distrust * _spread(fast, state[BETA]), 2 * _spread(exact, state[TRAVEL])
     out = np.empty(len(target))
     for i in range(len(out)):
         own = 4 * _EPSILON * (abs(target[i]) + abs(state[GRADIENT, i]))

@@ -1,0 +1,92 @@
+"""The frame of every fit: checks, threads, progress, and a last model that survives failure."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, is_sparse
+from widemargin.compute.threads import Team, thread_count
+from widemargin.estimators.kernel_choice import count_rows
+from widemargin.estimators.progress import ProgressBar, progress_bar
+from widemargin.estimators.validation import (
+    RULES,
+    Rule,
+    canonical,
+    check_parameters,
+    checked_weights,
+)
+
+_PRECISIONS = [np.float64, np.float32]  # anything else becomes the first
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    _rules: ClassVar[dict[str, Rule]] = RULES
+    _several_targets: ClassVar[bool] = False
+
+    n_jobs: int | None
+    verbose: bool | int
+    warm_start: bool
+
+    def _learn(self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar) -> None:
+        """Set the fitted attributes."""
+        raise NotImplementedError
+
+    def _advise(self, X: Any) -> None:
+        """Warn if the fit fell short."""
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        check_parameters(self, self._rules)
+        before = dict(self.__dict__)
+        try:
+            X = self._checked_rows(X, reset=True)
+            y, weights = self._checked_targets(y, X), checked_weights(sample_weight, count_rows(X))
+            with (
+                progress_bar(f"Fitting {type(self).__name__}", visible=self.verbose > 0) as bar,
+                Team(thread_count(self.n_jobs)) as team,
+            ):
+                self._learn(X, y, weights, team, bar)
+        except BaseException:  # a fit that fails or is interrupted leaves the last model whole
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+        self._advise(X)
+        return self
+
+    def _checked_rows(self, X: Any, *, reset: bool) -> Matrix:
+        if self._is_plain(X, reset=reset):
+            self.n_features_in_ = X.shape[1]
+            return canonical(X)
+        if is_sparse(X) and X.format == "csr" and X.ndim == 2:
+            X = canonical(X)  # before any conversion trusts its indices
+        # Images come as bytes, and float32 holds those exactly in half the memory.
+        small = isinstance(X, np.ndarray) and X.dtype.kind in "biu" and X.itemsize <= 2
+        options: dict[str, Any] = {"dtype": np.float32 if small else _PRECISIONS}
+        options |= {"accept_sparse": "csr", "order": "C", "ensure_all_finite": False}
+        return canonical(validate_data(self, X, reset=reset, **options))
+
+    def _is_plain(self, X: Any, *, reset: bool) -> bool:
+        """Whether scikit-learn's checks, which take longer than a small fit, would find nothing."""
+        if type(X) is not np.ndarray or hasattr(self, "feature_names_in_"):
+            return False
+        usable = X.ndim == 2 and X.size > 0 and X.dtype in _PRECISIONS
+        return usable and (reset or X.shape[1] == self.n_features_in_)
+
+    def _checked_targets(self, y: Any, X: Any) -> Any:
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
+            if self._several_targets:
+                y = check_array(y, ensure_2d=False, ensure_all_finite=False, input_name="y")
+            else:
+                y = column_or_1d(y, warn=True)
+        if len(y) != count_rows(X):
+            raise ValueError(
+                f"X and y have inconsistent numbers of samples: {count_rows(X)} rows in X "
+                f"and {len(y)} in y."
+            )
+        return y

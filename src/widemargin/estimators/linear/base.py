@@ -1,0 +1,200 @@
+"""What the linear estimators share."""
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from widemargin.compute.design import Design
+from widemargin.compute.jit import clock
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, dense, is_sparse, without_empty_columns
+from widemargin.compute.threads import Team, single_threaded_blas, thread_count
+from widemargin.estimators.estimator import Estimator
+from widemargin.estimators.labels import Labels
+from widemargin.estimators.progress import ProgressBar
+from widemargin.estimators.validation import FLAG, POSITIVE, RULES, Rule, checked_survey, is_whole
+from widemargin.estimators.warning import warn
+from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.limits import Limits
+from widemargin.solvers.linear.newton import LinearSettings
+
+LINEAR_RULES = RULES | {
+    "fit_intercept": FLAG,
+    "intercept_scaling": POSITIVE,
+    "max_iter": Rule(lambda v: is_whole(v) and v >= 0, "a whole number, 0 or more"),
+    "dual": Rule(
+        lambda v: FLAG.holds(v) or (isinstance(v, str) and v == "auto"), "'auto', True or False"
+    ),
+}
+_MOST_COEFFICIENTS = 1 << 29  # 4 GB
+_BLOCK_ENTRIES = 1 << 20
+
+
+class Job(NamedTuple):
+    """One fit's data and limits."""
+
+    design: Design
+    settings: Callable[[float], LinearSettings]  # for a problem that is this share of the work
+    start: Callable[[int], Array | None]  # for this many outputs, the last fit's [w; b]
+    shared: dict[str, Any]  # with other fits to the same data
+
+
+class LinearModel(Estimator):
+    """A model of the form f(x) = coef_ @ x + intercept_."""
+
+    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES
+
+    fit_intercept: bool
+    time_limit: float | None
+    tol: float
+    coef_: Matrix
+    intercept_: Any
+    certificate_: Certificate
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
+        return self._fit(X, y, sample_weight)
+
+    def _solve(self, job: Job, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
+        """[w; b] for X as it was given, with a column for each output."""
+        raise NotImplementedError
+
+    def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
+        self.coef_, self.intercept_ = coef, intercept
+
+    def _check_finite(self, X: Matrix, weights: Array, team: Team) -> None:
+        checked_survey(X, team, "X", getattr(self, "feature_names_in_", None))
+
+    def _learn(self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar) -> None:
+        self._learn_sharing(X, y, weights, team, bar, {})
+
+    def _learn_sharing(
+        self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, shared: dict[str, Any]
+    ) -> None:
+        max_iter = getattr(self, "max_iter", None)
+        deadline = clock() + (self.time_limit or math.inf)
+        limits = Limits(1000 if max_iter is None else max_iter, deadline)
+        _check_size(X.shape[1], 1)
+        if not shared:
+            self._check_finite(X, weights, team)
+            shared["used"], narrowed = without_empty_columns(X)
+            shared["design"] = Design.of(
+                narrowed, weights, team, intercept=bool(self.fit_intercept)
+            )
+        used = shared["used"]
+        places = np.append(np.arange(X.shape[1]) if used is None else used, -1)
+
+        def settings(share: float) -> LinearSettings:
+            return LinearSettings(float(self.tol), limits, bar.part(share))
+
+        def start(outputs: int) -> Array | None:
+            _check_size(X.shape[1], outputs)
+            if not (self.warm_start and hasattr(self, "coef_")):
+                return None
+            W = self._coefficients()
+            return W[places] if W.shape == (X.shape[1] + 1, outputs) else None
+
+        with single_threaded_blas():
+            W, certificates = self._solve(
+                Job(shared["design"], settings, start, shared), y, weights
+            )
+        coef = np.zeros((W.shape[1], X.shape[1]))
+        coef[:, places[:-1]] = W[:-1].T
+        self.certificate_ = Certificate._of_all(certificates)
+        self._keep(coef, W[-1].copy(), y)
+
+    def _coefficients(self) -> Array:
+        """[w; b], with a column for each output."""
+        coef = np.atleast_2d(dense(self.coef_))
+        return np.vstack([coef.T, np.broadcast_to(self.intercept_, len(coef))], dtype=np.float64)
+
+    def _prepare(self) -> None:
+        """Check that the fitted attributes agree."""
+        classes = len(getattr(self, "classes_", ()))
+        height, outputs = self._coefficients().shape
+        if height != self.n_features_in_ + 1 or (classes and max(outputs, 2) != classes):
+            raise ValueError(f"coef_ has the wrong shape, {self.coef_.shape}.")
+
+    def _scores(self, X: Any) -> Array:
+        check_is_fitted(self, "coef_")
+        X = self._checked_rows(X, reset=False)
+        coef = np.atleast_2d(dense(self.coef_)).astype(np.float64, copy=False).T
+        with Team(thread_count(self.n_jobs)) as team:
+            checked_survey(X, team, "X", getattr(self, "feature_names_in_", None))
+        if is_sparse(X) or X.dtype == np.float64:
+            return np.asarray(X @ coef + self.intercept_)
+        blocks = np.array_split(X, 1 + X.size // _BLOCK_ENTRIES)  # so X is never all widened
+        return np.asarray(np.concatenate([block @ coef for block in blocks]) + self.intercept_)
+
+    def _advise(self, X: Any) -> None:
+        proof = self.certificate_
+        if proof.converged:
+            return
+        crawl = "Scale the columns of X, or raise learning_rate or max_iter."
+        descends = getattr(self, "solver", None) == "gd"
+        why = {
+            "max_iter": f"it reached max_iter. {crawl if descends else 'Raise max_iter.'}",
+            "time_limit": f"it reached time_limit={self.time_limit} s. Raise time_limit.",
+            "precision": "float64 rounding hides a gap of the size of tol. Remove nearly "
+            "collinear columns, or regularise more, or raise tol.",
+            "separated": "the classes are separated, so no finite estimate exists: the "
+            "coefficients can grow for ever, and their size means nothing. Use a finite C.",
+            "diverged": "gradient descent diverged. Lower learning_rate, or scale the columns.",
+        }[proof.reason]
+        state = f" The model is the best so far: its relative gap is {proof.gap:.2g}."
+        message = f"{type(self).__name__} did not converge: {why}"
+        warn(message + state * (proof.reason != "separated"), ConvergenceWarning)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _check_size(columns: int, outputs: int) -> None:
+    if columns * outputs > _MOST_COEFFICIENTS:
+        raise ValueError(
+            f"The model would have {columns * outputs:,} coefficients, and the limit is "
+            f"{_MOST_COEFFICIENTS:,}. Remove the empty columns of X."
+        )
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
+    class_weight: Any
+
+    def decision_function(self, X: Any) -> Array:
+        """A score for each class; with two classes, one that is positive for the second."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """Each row's class."""
+        scores = self.decision_function(X)
+        return self.classes_[
+            (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
+        ]
+
+    def sparsify(self) -> Self:
+        """Hold `coef_` as a sparse matrix, which saves memory after an L1 fit."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = sp.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Hold `coef_` as an array."""
+        check_is_fitted(self, "coef_")
+        self.coef_ = dense(self.coef_)
+        return self
+
+    def _labels(self, y: Array, weights: Array) -> Labels:
+        labels = Labels.of(y, weights, self.class_weight)
+        self.classes_: Array = labels.classes
+        self.class_weight_ = labels.multipliers
+        return labels

@@ -1,0 +1,157 @@
+"""Logistic regression."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import log_softmax
+
+from widemargin.compute.memory import Array
+from widemargin.estimators.linear.base import LINEAR_RULES, Job, LinearClassifier
+from widemargin.estimators.linear.documentation import documented
+from widemargin.estimators.validation import (
+    POSITIVE,
+    POSITIVE_OR_INFINITE,
+    Rule,
+    is_number,
+    one_of,
+)
+from widemargin.estimators.warning import warn
+from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.linear.gradient_descent import descend
+from widemargin.solvers.linear.losses import log_loss
+from widemargin.solvers.linear.newton import minimise
+from widemargin.solvers.linear.problem import LinearProblem, Penalty
+
+# "deprecated" is scikit-learn's default, so that its get_params() can be passed on.
+_PENALTIES = one_of("auto", "l2", "l1", "elasticnet", "deprecated")
+_SOLVERS = "gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
+
+
+@documented
+class LogisticRegression(LinearClassifier):
+    """Logistic regression, which is multinomial for more than two classes.
+
+    It minimises C * sum of weight * cross-entropy + (1 - l1_ratio) |w|**2 / 2 + l1_ratio |w|_1,
+    or just the sum if there is no penalty.
+
+    Parameters
+    ----------
+    penalty : "auto", "l2", "l1", "elasticnet" or None, default="auto"
+        "auto" and "elasticnet" follow `l1_ratio`. None is no penalty.
+    C : float, default=1.0
+        The inverse of the penalty's strength. Infinity is no penalty.
+    l1_ratio : float, default=0.0
+        The share of the penalty that is L1.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the weight of each class's rows. "balanced" gives all classes equal weight.
+    solver : str, default="lbfgs"
+        Each of scikit-learn's names runs Newton's method, with any penalty. "gd" is plain
+        gradient descent from zero, on the objective divided by C and the total weight.
+    learning_rate : float or "auto", default="auto"
+        For "gd". "auto" is one over the objective's largest possible curvature.
+    max_iter : int, default=100
+        The most steps.
+    dual, intercept_scaling, random_state
+        Accepted for compatibility. They have no effect.
+    {shared}
+    classes_, class_weight_, n_iter_
+        The classes that have any weight, the multiplier of each, and the steps taken.
+    loss_curve_ : list of float
+        With "gd", its objective after each step.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
+        "C": POSITIVE_OR_INFINITE,
+        "penalty": Rule(
+            lambda v: v is None or _PENALTIES.holds(v), "'auto', 'l2', 'l1', 'elasticnet' or None"
+        ),
+        "l1_ratio": Rule(lambda v: v is None or (is_number(v) and 0 <= v <= 1), "from 0 to 1"),
+        "solver": one_of(*_SOLVERS),
+        "learning_rate": Rule(
+            lambda v: POSITIVE.holds(v) or (isinstance(v, str) and v == "auto"),
+            f"'auto' or {POSITIVE.wanted}",
+        ),
+    }
+
+    def __init__(
+        self,
+        penalty: str | None = "auto",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: dict[Any, float] | str | None = None,
+        random_state: Any = None,
+        solver: str = "lbfgs",
+        learning_rate: float | str = "auto",
+        max_iter: int = 100,
+        verbose: bool | int = 0,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        time_limit: float | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.time_limit = time_limit
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of each class's probability, with columns as in `classes_`."""
+        scores = self._scores(X)
+        both = scores if scores.shape[1] > 1 else np.hstack([np.zeros_like(scores), scores])
+        return np.asarray(log_softmax(both, axis=1))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability, with columns as in `classes_`."""
+        return np.asarray(np.exp(self.predict_log_proba(X)))
+
+    @property
+    def _is_penalised(self) -> bool:
+        return self.penalty is not None and math.isfinite(self.C)
+
+    def _penalty(self) -> Penalty:
+        if not self._is_penalised:
+            if self.penalty is None and self.C not in (1, math.inf):
+                warn(f"penalty=None ignores C={self.C:g}.")
+            return Penalty()
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be specified when penalty is 'elasticnet'.")
+        share = {"l1": 1.0, "l2": 0.0}.get(str(self.penalty), float(self.l1_ratio or 0))
+        if self.l1_ratio and self.l1_ratio != share:
+            message = f"penalty={self.penalty!r} ignores l1_ratio={self.l1_ratio:g}."
+            warn(message)
+        return Penalty(1 - share, share)
+
+    def _solve(self, job: Job, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
+        labels, design = self._labels(y, weights), job.design
+        costs = labels.weights * (self.C if self._is_penalised else 1)
+        loss = log_loss(labels.codes, len(labels.classes), costs)
+        problem, start = LinearProblem(design, loss, self._penalty()), job.start(loss.outputs)
+        start = None if start is None else design.from_given(start)
+        self.__dict__.pop("loss_curve_", None)
+        if self.solver == "gd":
+            rate = None if self.learning_rate == "auto" else float(self.learning_rate)
+            found, self.loss_curve_ = descend(problem, job.settings(1), start, rate)
+        else:
+            found = minimise(problem, job.settings(1), start)
+        W = design.to_given(found.W)
+        if loss.outputs > 1:  # a constant added to every class's score changes nothing
+            W[-1] -= W[-1].mean()
+        self.n_iter_ = np.array([found.certificate.iterations], np.int32)
+        return W, [found.certificate]

@@ -1,0 +1,194 @@
+"""Least squares, with and without a ridge."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix
+from widemargin.compute.threads import Team
+from widemargin.estimators.linear.base import LINEAR_RULES, Job, LinearModel
+from widemargin.estimators.linear.documentation import documented
+from widemargin.estimators.progress import ProgressBar
+from widemargin.estimators.validation import (
+    FLAG,
+    NOT_NEGATIVE,
+    Rule,
+    check_finite,
+    is_whole,
+    one_of,
+)
+from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.linear.least_squares import (
+    MOST_COLUMNS,
+    Fit,
+    LeastSquares,
+    NotFiniteError,
+)
+
+_SURVEYED_BELOW = 1 << 22  # entries of X
+_SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
+
+
+class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):  # type: ignore[misc]
+    _several_targets: ClassVar[bool] = True
+    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
+        "copy_X": FLAG,
+        "positive": FLAG,
+        "tol": NOT_NEGATIVE,
+        "solver": one_of(*_SOLVERS),
+        "max_iter": Rule(
+            lambda v: v is None or (is_whole(v) and v > 0), "None or a whole number above 0"
+        ),
+        "alpha": Rule(
+            lambda v: np.ndim(v) <= 1 and all(map(NOT_NEGATIVE.holds, np.ravel(v).tolist())),
+            f"{NOT_NEGATIVE.wanted}, or one for each target",
+        ),
+    }
+
+    positive: bool
+
+    def predict(self, X: Any) -> Array:
+        """The estimated targets of each row."""
+        scores = self._scores(X)
+        return scores[:, 0] if self.coef_.ndim == 1 else scores
+
+    def _describe(self, solver: LeastSquares, fits: list[Fit]) -> None:
+        """Set the fitted attributes that are the subclass's own."""
+        raise NotImplementedError
+
+    def _check_finite(self, X: Matrix, weights: Array, team: Team) -> None:
+        # The Gram matrix shows a bad value anyway, which saves a pass over a large X.
+        if X.size < _SURVEYED_BELOW or X.shape[1] > MOST_COLUMNS or self.positive:
+            super()._check_finite(X, weights, team)
+
+    def _learn(self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar) -> None:
+        try:
+            super()._learn(X, y, weights, team, bar)
+        except NotFiniteError:
+            super()._check_finite(X, weights, team)
+            raise
+
+    def _solve(self, job: Job, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
+        Y = np.asarray(y, np.float64).reshape(len(y), -1)
+        for target, column in enumerate(Y.T):
+            check_finite(column, "y" if y.ndim == 1 else f"y, column {target},")
+        count, alphas = Y.shape[1], np.ravel(getattr(self, "alpha", 0.0)).astype(np.float64)
+        if len(alphas) not in (1, count):
+            raise ValueError(f"alpha has {len(alphas)} penalties, but y has {count} targets.")
+        solver = job.shared.setdefault("factors", LeastSquares(job.design, Y, weights))
+        start, fits = job.start(count), []
+        for target, alpha in enumerate(np.broadcast_to(alphas, count).tolist()):
+            guess, settings = None if start is None else start[:, target], job.settings(1 / count)
+            fits.append(solver.solve(target, alpha, settings, guess, positive=bool(self.positive)))
+        self._describe(solver, fits)
+        return np.column_stack([fit.w for fit in fits]), [fit.certificate for fit in fits]
+
+    def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
+        self.coef_ = coef[0] if y.ndim == 1 else coef
+        self.intercept_ = (
+            (intercept[0] if y.ndim == 1 else intercept) if self.fit_intercept else 0.0
+        )
+
+
+@documented
+class LinearRegression(_LeastSquares):
+    """Least squares: it minimises the sum of weight * (y - f(x))**2.
+
+    If columns are collinear, it gives the solution of least norm. Whether they are is judged
+    after centring and scaling them, so their units do not matter.
+
+    Parameters
+    ----------
+    positive : bool, default=False
+        Keep the coefficients at or above zero.
+    copy_X : bool, default=True
+        Accepted for compatibility. X is never changed.
+    {shared}
+    rank_, singular_
+        Of the centred X, for up to 1,500 columns and without `positive`.
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        positive: bool = False,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        time_limit: float | None = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.positive = positive
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.time_limit = time_limit
+
+    def _describe(self, solver: LeastSquares, fits: list[Fit]) -> None:
+        for name in "rank_", "singular_":
+            self.__dict__.pop(name, None)
+        if fits[0].rank is not None:
+            self.rank_, self.singular_ = fits[0].rank, solver.singular_values()
+
+
+@documented
+class Ridge(_LeastSquares):
+    """Ridge regression: it minimises the sum of weight * (y - f(x))**2, plus alpha |w|**2.
+
+    Parameters
+    ----------
+    alpha : float or array, default=1.0
+        The strength of the penalty, or one for each target.
+    positive : bool, default=False
+        Keep the coefficients at or above zero.
+    max_iter : int or None, default=None
+        The most Newton steps, where X is too wide to factorise. None is 1,000.
+    solver, copy_X, random_state
+        Accepted for compatibility. They have no effect.
+    {shared}
+    n_iter_
+        The passes or steps for each target.
+    """
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        time_limit: float | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.time_limit = time_limit
+
+    def _describe(self, solver: LeastSquares, fits: list[Fit]) -> None:
+        self.n_iter_ = np.array([fit.certificate.iterations for fit in fits], np.int32)
+
+    def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
+        super()._keep(coef, intercept, y)
+        self.coef_ = coef[0] if len(coef) == 1 else coef  # as scikit-learn has it

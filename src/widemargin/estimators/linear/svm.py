@@ -1,0 +1,200 @@
+"""Linear support vector machines, solved in the primal."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import dense
+from widemargin.estimators.linear.base import LINEAR_RULES, Job, LinearClassifier, LinearModel
+from widemargin.estimators.linear.documentation import documented
+from widemargin.estimators.validation import Rule, check_finite, one_of, warn_if_tube_covers
+from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.linear.losses import Tube
+from widemargin.solvers.linear.newton import minimise
+from widemargin.solvers.linear.problem import LinearProblem, Penalty
+
+
+@documented
+class LinearSVC(LinearClassifier):
+    """The linear support vector classifier, with each class against the rest.
+
+    It minimises |w|**2 / 2, or |w|_1, + C * sum of weight * max(0, 1 - y f(x)), or its square.
+
+    Parameters
+    ----------
+    penalty : "l2" or "l1", default="l2"
+        "l1" needs the squared hinge.
+    loss : "squared_hinge" or "hinge", default="squared_hinge"
+    C : float, default=1.0
+        The price of a margin error.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the weight of each class's rows. "balanced" gives all classes equal weight.
+    multi_class : "ovr"
+        "crammer_singer" is not offered.
+    max_iter : int, default=1000
+        The most Newton steps for each class.
+    dual, intercept_scaling, random_state
+        Accepted for compatibility. They have no effect.
+    {shared}
+    classes_, class_weight_, n_iter_
+        The classes that have any weight, the multiplier of each, and the most steps taken.
+    margin_
+        The width 2 / |w| of the gutter: a number for two classes, or else one for each class.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
+        "penalty": one_of("l2", "l1"),
+        "loss": one_of("squared_hinge", "hinge"),
+        "multi_class": Rule(
+            lambda v: isinstance(v, str) and v == "ovr", "'ovr' ('crammer_singer' is not offered)"
+        ),
+    }
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        dual: bool | str = "auto",
+        tol: float = 1e-4,
+        C: float = 1.0,
+        multi_class: str = "ovr",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: bool | int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        time_limit: float | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.loss = loss
+        self.dual = dual
+        self.tol = tol
+        self.C = C
+        self.multi_class = multi_class
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.time_limit = time_limit
+
+    @property
+    def margin_(self) -> Any:
+        with np.errstate(divide="ignore"):
+            widths = 2 / np.linalg.norm(dense(self.coef_), axis=1)
+        return widths[0] if len(widths) == 1 else widths
+
+    def _solve(self, job: Job, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
+        if (self.penalty, self.loss) == ("l1", "hinge"):
+            raise ValueError(
+                "The combination of penalty='l1' and loss='hinge' is not supported. Use "
+                "loss='squared_hinge'."
+            )
+        labels, design, solutions = self._labels(y, weights), job.design, []
+        positives = range(len(labels.classes)) if len(labels.classes) > 2 else [1]
+        penalty = Penalty(l1=1.0) if self.penalty == "l1" else Penalty(l2=1.0)
+        start, costs = job.start(len(positives)), self.C * labels.weights
+        for output, positive in enumerate(positives):
+            signs = np.where(labels.codes == positive, 1.0, -1.0)
+            loss = Tube.hinge(signs, costs, squared=self.loss != "hinge")
+            guess = None if start is None else design.from_given(start[:, [output]])
+            settings = job.settings(1 / len(positives))
+            solutions.append(minimise(LinearProblem(design, loss, penalty), settings, guess))
+        certificates = [found.certificate for found in solutions]
+        self.n_iter_ = max(certificate.iterations for certificate in certificates)
+        return design.to_given(np.hstack([found.W for found in solutions])), certificates
+
+    def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
+        self.coef_, self.intercept_ = coef, intercept if self.fit_intercept else 0.0
+
+
+@documented
+class LinearSVR(RegressorMixin, LinearModel):  # type: ignore[misc]
+    """Linear support vector regression.
+
+    It minimises |w|**2 / 2 + C * sum of weight * max(0, |y - f(x)| - epsilon), or its square.
+
+    Parameters
+    ----------
+    epsilon : float, default=0.0
+        Half the tube's width, in the units of y. Errors inside it cost nothing.
+    loss : "epsilon_insensitive" or "squared_epsilon_insensitive"
+    C : float, default=1.0
+        The price of an error beyond the tube.
+    max_iter : int, default=1000
+        The most Newton steps.
+    dual, intercept_scaling, random_state
+        Accepted for compatibility. They have no effect.
+    {shared}
+    n_iter_
+        The steps taken.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
+        "loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")
+    }
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 0.0,
+        tol: float = 1e-4,
+        C: float = 1.0,
+        loss: str = "epsilon_insensitive",
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1.0,
+        dual: bool | str = "auto",
+        verbose: bool | int = 0,
+        random_state: Any = None,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        time_limit: float | None = None,
+    ) -> None:
+        self.epsilon = epsilon
+        self.tol = tol
+        self.C = C
+        self.loss = loss
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.dual = dual
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.time_limit = time_limit
+
+    def predict(self, X: Any) -> Array:
+        """The estimated target of each row."""
+        return self._scores(X)[:, 0]
+
+    def _solve(self, job: Job, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
+        y, design, start = np.asarray(y, np.float64), job.design, job.start(1)
+        check_finite(y, "y")
+        counted, offset = y[weights > 0], np.zeros((design.width, 1))
+        if self.fit_intercept:
+            # Starting amid the targets keeps their offset from cancelling.
+            covered = warn_if_tube_covers(counted, self.epsilon)
+            middle = np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
+            offset[-1] = (counted.min() + counted.max()) / 2 if covered else middle
+        squared = self.loss.startswith("squared")
+        loss = Tube.insensitive(
+            y - offset[-1], self.C * weights, float(self.epsilon), squared=squared
+        )
+        guess = None if start is None else design.from_given(start - offset)
+        found = minimise(LinearProblem(design, loss, Penalty(l2=1.0)), job.settings(1), guess)
+        self.n_iter_ = max(found.certificate.iterations, 1)
+        return design.to_given(found.W) + offset, [found.certificate]
+
+    def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
+        self.coef_, self.intercept_ = coef[0], intercept if self.fit_intercept else 0.0

@@ -1,0 +1,1 @@
+"""The linear engine: losses, penalties, one Newton driver, and least squares."""

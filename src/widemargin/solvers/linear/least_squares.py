@@ -1,0 +1,175 @@
+"""Least squares and ridge: minimise sum of weights * (y - X w - b)**2 + alpha |w|**2.
+
+One pass gives the Gram matrix. If that is well conditioned it is factorised; otherwise a second
+pass gives a QR factor. Either only proposes corrections: residuals in twice float64's precision
+decide, so the answer is the exact one for the data as given, rounded.
+"""
+
+import functools
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.compute.design import Design
+from widemargin.compute.memory import Array
+from widemargin.solvers.certificate import Certificate, Reason
+from widemargin.solvers.linear.factors import Cholesky, Spectrum, stacked, triangle
+from widemargin.solvers.linear.losses import Tube
+from widemargin.solvers.linear.newton import EXACT, LinearSettings, minimise
+from widemargin.solvers.linear.problem import LinearProblem, Penalty
+
+MOST_COLUMNS = 1500  # beyond this, conjugate gradients take the place of a factorisation
+_ALWAYS_REFINED = 2e5  # nanoseconds for a product
+_NEEDS_NO_REFINING = 1e3  # the condition at which the Gram matrix alone gives 12 digits
+_LONGEST_QR = 1e10  # nanoseconds for a Gram matrix of dense blocks
+
+Factor = Cholesky | Spectrum
+
+
+class NotFiniteError(ValueError):
+    """X has an entry that is not finite, or whose square is not."""
+
+
+class Fit(NamedTuple):
+    w: Array  # the coefficients of X as given, and then the intercept
+    certificate: Certificate
+    rank: int | None = None
+
+
+class LeastSquares:
+    """The factors of one X, shared by all targets and all values of alpha."""
+
+    def __init__(self, design: Design, Y: Array, weights: Array) -> None:
+        self.design, self._Y, self._weights = design, Y, weights
+        self._factors: dict[float, Factor | None] = {}
+        # Like the columns, the targets lose their offset before anything is squared.
+        self._offsets = Y[np.argmax(weights > 0)] * design.intercept
+
+    @functools.cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        """The Gram matrix of [X, Y] about their means, and those means less the centres."""
+        ones = self.design.width - 1
+        with np.errstate(over="ignore", invalid="ignore"):
+            gram = self.design.gram(self._weights, self._Y - self._offsets)
+        if not np.isfinite(gram).all():
+            raise NotFiniteError("The weighted sums of squares of X and y overflow float64.")
+        sums, total = np.delete(gram[ones], ones), gram[ones, ones] or 1.0
+        rest = np.delete(np.delete(gram, ones, axis=0), ones, axis=1)
+        return rest - np.outer(sums, sums / total), sums / total
+
+    @functools.cached_property
+    def _triangle(self) -> Array:
+        return triangle(self.design, self._weights)[1:, 1:]
+
+    def _noise(self) -> Array:
+        """The size of the rounding errors that each column may have come with."""
+        gram, means = self._moments
+        size, offsets = self.design.width - 1, self.design.centre + means[: self.design.width - 1]
+        squares = np.abs(gram.diagonal()[:size]) + self._weights.sum() * offsets**2
+        return np.asarray(self.design.precision * np.sqrt(squares))
+
+    def _factor(self, alpha: float) -> Factor | None:
+        size = self.design.width - 1
+        if alpha not in self._factors and size <= MOST_COLUMNS:
+            # A ridge decides every direction, however small its columns are.
+            noise, ridge = self._noise() * (alpha == 0), alpha * np.eye(size)
+            factor: Factor | None
+            factor = Cholesky.of(self._moments[0][:size, :size] + ridge, noise)
+            dense_cost = 0.025 * self.design.height * size**2
+            if factor is None and dense_cost < max(_LONGEST_QR, 2 * self.design.gram_cost()):
+                factor = Spectrum.of(stacked(self._triangle, np.sqrt(ridge)), noise)
+            self._factors = {alpha: factor}  # a path of many must not keep them all
+        return self._factors.get(alpha)
+
+    def spectrum(self) -> tuple[Spectrum, Array]:
+        """Of the centred, weighted X; and its columns' means less the design's centre."""
+        return Spectrum.of(self._triangle, self._noise()), self._moments[1][: self.design.width - 1]
+
+    def singular_values(self) -> Array:
+        """Of the centred, weighted X, once a fit without a ridge has found its rank."""
+        factor = self._factor(0.0)
+        R = factor.U * factor.scales if isinstance(factor, Cholesky) else self._triangle
+        return np.linalg.svd(R, compute_uv=False)[: self.design.height]
+
+    def solve(
+        self,
+        target: int,
+        alpha: float,
+        settings: LinearSettings,
+        start: Array | None = None,
+        *,
+        positive: bool = False,
+    ) -> Fit:
+        """`start` and the settings' limits matter only where the fit must iterate."""
+        settings = replace(settings, tol=max(settings.tol, EXACT), exact=True)
+        if positive:
+            return self._positive(target, alpha, settings, start)
+        factor = self._factor(alpha)
+        if factor is None:
+            return self._iterative(target, Penalty(2 * alpha), settings, start if alpha else None)
+        w, value, gradient, passes = self._direct(target, alpha, factor)
+        excess, y = factor.excess(gradient), self._Y[:, target]
+        # What a perfect fit has left is the rounding of y.
+        size = max(value, 1e-14 * float(np.einsum("i,i,i", self._weights, y, y)), 1e-300)
+        violation = np.abs(gradient / factor.scales).max() / np.sqrt(size)
+        reason: Reason = "optimal" if excess <= settings.tol * size else "precision"
+        proof = Certificate._of_one(value, max(value - excess, 0), violation, passes, reason)
+        if settings.report is not None:
+            settings.report(1.0)
+        return Fit(w, replace(proof, gap=float(min(excess / size, 1.0))), factor.rank)
+
+    def _direct(self, target: int, alpha: float, factor: Factor) -> tuple[Array, float, Array, int]:
+        """The coefficients, their objective, half its downhill gradient, and the passes made."""
+        (gram, means), size = self._moments, self.design.width - 1
+        pull, spread = gram[:size, size + target], gram[size + target, size + target]
+        slopes = factor.solve(pull)
+        offset = self._offsets[target] + means[size + target]
+        w = np.append(slopes, offset - (self.design.centre + means[:size]) @ slopes)
+        value = spread - pull @ slopes
+        large = self.design.product_cost() > _ALWAYS_REFINED
+        if large and factor.condition < _NEEDS_NO_REFINING and value > 1e-5 * spread:
+            return w, value, pull - gram[:size, :size] @ slopes - alpha * slopes, 1
+        design, y = self.design, np.array(self._Y[:, target])
+        means, total, last, passes = means[:size], self._weights.sum(), np.inf, 0
+        while True:
+            pull, squares = design.exact_gradient(w, y, self._weights)
+            gradient = pull[:-1] - means * pull[-1] - alpha * w[:-1]
+            value, step = squares + alpha * w[:-1] @ w[:-1], factor.solve(gradient)
+            w = w + np.append(step, pull[-1] / total - (design.centre + means) @ step)
+            length, passes = float(np.linalg.norm(step * factor.scales)), passes + 1
+            settled = length <= 1e-14 * np.linalg.norm(w[:-1] * factor.scales)
+            if settled or not length < last / 2:
+                return w, value, gradient, passes
+            last = length
+
+    def _iterative(
+        self, target: int, penalty: Penalty, settings: LinearSettings, start: Array | None
+    ) -> Fit:
+        y, offset = self._Y[:, target], self._offsets[target]
+        loss = Tube.insensitive(y - offset, self._weights, 0.0, squared=True)
+        problem = LinearProblem(self.design, loss, penalty)
+        if start is not None:
+            start = self.design.from_given(np.append(start[:-1], start[-1] - offset)[:, None])
+        found = minimise(problem, settings, start)
+        if penalty == Penalty() and found.certificate.converged:
+            # Unscaled steps give the least norm, but may never arrive if the columns' units differ.
+            limits = replace(settings.limits, max_iter=min(settings.limits.max_iter, 20))
+            shortest = minimise(problem, replace(settings, least_norm=True, limits=limits))
+            found = shortest if shortest.certificate.converged else found
+        w = self.design.to_given(found.W)[:, 0]
+        w[-1] += offset
+        return Fit(w, found.certificate)
+
+    def _positive(
+        self, target: int, alpha: float, settings: LinearSettings, start: Array | None
+    ) -> Fit:
+        """Newton's method finds which coefficients are zero, and the closed form gives the rest."""
+        found = self._iterative(target, Penalty(2 * alpha, positive=True), settings, start)
+        used = np.flatnonzero(found.w[:-1])
+        if found.certificate.converged and 0 < len(used) <= MOST_COLUMNS:
+            design, Y = self.design.take_columns(used), self._Y[:, [target]]
+            w = LeastSquares(design, Y, self._weights).solve(0, alpha, settings).w
+            if (w[:-1] >= 0).all():
+                found.w[np.append(used, -1)] = w
+        return found

@@ -1,0 +1,224 @@
+"""The one driver for linear models: Newton's method, which is indifferent to the columns' units.
+
+The fit ends when a dual bound proves the gap.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.compute.memory import Array
+from widemargin.solvers.certificate import Certificate, Reason
+from widemargin.solvers.limits import Limits
+from widemargin.solvers.linear.coordinates import passes
+from widemargin.solvers.linear.hessian import products_per_matrix
+from widemargin.solvers.linear.line import Line
+from widemargin.solvers.linear.losses import Tube
+from widemargin.solvers.linear.problem import LinearProblem
+from widemargin.solvers.linear.smoothing import Smoothing
+from widemargin.solvers.linear.steps import TYPICAL_PRODUCTS, Stepper
+
+EXACT = 1e-13  # a relative gap near rounding
+_CHEAP = 30_000  # nanoseconds for a product, below which an exact finish costs little
+_MOST_PASSES = 300  # of coordinate descent, before Newton takes over
+_L1_RATIO, _MOST_STAGES = 5.0, 12
+_FAR = 0.1
+_IDLE_STEPS = 6  # without any gain, after which float64 is taken to be exhausted
+_EXTRA_STEPS = 30  # that may be spent on going beyond tol
+
+
+@dataclass(frozen=True)
+class LinearSettings:
+    tol: float
+    limits: Limits
+    report: Callable[[float], None] | None = None
+    exact: bool = False  # go on from tol to near rounding, if that can be done
+    least_norm: bool = False  # forgo preconditioning, so that no step leaves X's row space
+
+
+class LinearSolution(NamedTuple):
+    W: Array  # for the design's columns; the last row is the intercept
+    beta: Array
+    certificate: Certificate
+
+
+def minimise(
+    problem: LinearProblem, settings: LinearSettings, start: Array | None = None
+) -> LinearSolution:
+    steps = 0
+    for l1 in _heavier_l1(problem) if start is None else ():
+        eased = replace(problem, penalty=replace(problem.penalty, l1=l1))
+        start, steps = _Run(eased, settings, start, steps).sketch()
+    return _Run(problem, settings, start, steps).finish()
+
+
+def _heavier_l1(problem: LinearProblem) -> Array:
+    """A path down to a light L1 penalty, along which few columns are ever in use."""
+    design, loss, l1 = problem.design, problem.loss, problem.penalty.l1
+    if not l1:
+        return np.empty(0)
+    beta = loss.balanced(loss.beta(np.zeros((design.height, loss.outputs))))
+    heaviest = np.abs(design.transposed_times(beta)[:-1]).max()
+    stages = min(math.log(max(heaviest / l1, 1), _L1_RATIO), _MOST_STAGES)
+    return np.geomspace(max(heaviest, l1), l1, int(stages) + 2)[1:-1]
+
+
+class _Step(NamedTuple):
+    length: float
+    decrease: float  # that the quadratic model promised
+    change: Array  # in f, of the whole step
+    predicted: Callable[[], Array]  # beta after the whole step, by the model
+
+
+class _Run:
+    def __init__(
+        self, problem: LinearProblem, settings: LinearSettings, start: Array | None, steps: int
+    ) -> None:
+        self.problem, self.settings, self.steps, self.far_steps = problem, settings, steps, 0
+        design, loss = problem.design, problem.loss
+        self.W = np.zeros((design.width, loss.outputs))
+        self.f = np.zeros((design.height, loss.outputs))
+        self.primal = problem.primal(self.W, self.f)
+        self.negligible = 1e-24 * self.primal  # a perfect fit has no relative gap
+        self.best, self.dual, self.violation, self.proof = (self.primal, self.W), 0.0, 1.0, self.f
+        self.unpenalised = not (problem.penalty.l2 or problem.penalty.l1)
+        exact = settings.exact or self.unpenalised or design.product_cost(loss.outputs) < _CHEAP
+        self.aim = min(settings.tol, EXACT) if exact else settings.tol
+        self.stepper = Stepper(problem, self._out_of_time, least_norm=settings.least_norm)
+        if start is not None:
+            self._adopt(start)
+        beta = self._by_coordinates()
+        self.smoothing = Smoothing(loss, self.f, beta)
+        self.beta = self.smoothing.loss.beta(self.f)
+
+    def _adopt(self, W: Array) -> None:
+        f = self.problem.design.times(W)
+        if (primal := self.problem.primal(W, f)) < self.primal:
+            self.W, self.f, self.primal, self.best = W, f, primal, (primal, W)
+
+    def _by_coordinates(self) -> Array | None:
+        """Where that suits the problem, start by dual coordinate descent. Returns its beta."""
+        problem, loss, penalty = self.problem, self.problem.loss, self.problem.penalty
+        if not isinstance(loss, Tube) or penalty.has_kinks or not penalty.l2:
+            return None
+        if products_per_matrix(problem.design, 1) <= TYPICAL_PRODUCTS or self._out_of_time():
+            return None
+        gains, due = [0.0], self.aim
+        for W, beta, gain in passes(problem, loss):
+            gains.append(gain)
+            slow = len(gains) > 12 and gain > 0.5 * gains[-10]
+            last = slow or len(gains) > _MOST_PASSES or self._out_of_time()
+            if last or gain <= due * sum(gains):
+                self._adopt(W.copy())
+                self._bound(beta.copy())
+                # The gap shrinks at least as fast as the root of the gain.
+                due = gain / (sum(gains) + 1e-300) * min(0.5, self.aim / (self._gap() + 1e-300))
+            if last or self._gap() <= self.aim:
+                break
+        self.steps += 1
+        return beta.copy()
+
+    def _out_of_time(self) -> bool:
+        self.problem.design.team.checkpoint()
+        return self.settings.limits.reached(self.steps) is not None
+
+    def _gap(self) -> float:
+        primal = self.best[0]
+        return max(primal - self.dual, 0.0) / primal if primal > self.negligible else 0.0
+
+    def sketch(self) -> tuple[Array, int]:
+        """A few steps, enough for a start on the next problem."""
+        for _ in range(3):
+            if self._out_of_time() or self._step(0.1).decrease < 0.05 * self.primal:
+                break
+        return self.W, self.steps
+
+    def finish(self) -> LinearSolution:
+        reason = self._iterate()
+        if reason != "separated":
+            if self._gap() > self.settings.tol or self.dual == 0:
+                self._bound(self.beta)
+            reason = "optimal" if self._gap() <= self.settings.tol else reason
+        if self.settings.report is not None:
+            self.settings.report(1.0)
+        primal, W = self.best
+        proof = Certificate._of_one(
+            primal, min(self.dual, primal), self.violation, self.steps, reason
+        )
+        return LinearSolution(W, self.proof, replace(proof, gap=self._gap()))
+
+    def _iterate(self) -> Reason:
+        idle, extra, left, tol = 0, 0, float(self._gap() > self.aim), self.settings.tol
+        # A gap near rounding leaves half the coefficients' digits open, and one more step the rest.
+        while self._gap() > self.aim or (self.aim <= EXACT and self.dual and left > 1e-10):
+            if reason := self.settings.limits.reached(self.steps):
+                return reason
+            before = self.best[0] - self.dual
+            # With no penalty, only an exact step yields a beta that bounds anything.
+            close = self.unpenalised and left < 1e-3
+            step = self._step(1e-8 if close else max(min(0.1, 0.3 * 0.8**self.steps), 1e-6))
+            travelling = self._is_travelling(step)
+            if travelling and self._is_separated(step):
+                return "separated"
+            value = self.primal - self.problem.penalty.value(self.W)
+            slack = self.smoothing.slack(value, self.f, self.beta)
+            left = max(step.decrease + slack, 1e-300) / max(self.primal, 1e-300)
+            if left <= 30 * tol and not travelling:
+                self._bound(step.predicted())
+            slack *= 3 * slack > self.aim * self.primal  # less is not worth a new round
+            if self.smoothing.advance(self.beta, step.length, step.decrease, slack):
+                self.beta = self.smoothing.loss.beta(self.f)
+            gained = before - (self.best[0] - self.dual) > 1e-15 * self.primal
+            idle = 0 if gained else idle + (step.decrease <= 1e-10 * self.primal)
+            extra += self._gap() <= tol
+            if idle > _IDLE_STEPS or extra > _EXTRA_STEPS:
+                return "precision"
+            if self.settings.report is not None:
+                self.settings.report(min(0.99, math.log(left) / math.log(min(tol, 0.5))))
+        return "optimal"
+
+    def _step(self, accuracy: float) -> _Step:
+        design, penalty, W, beta = self.problem.design, self.problem.penalty, self.W, self.beta
+        loss = self.smoothing.loss
+        gradient, curvature = -design.transposed_times(beta), loss.curvature(beta)
+        gradient[:-1] += penalty.l2 * W[:-1]
+        step = self.stepper.step(W, gradient, curvature, accuracy)
+        change, decrease = design.times(step), -float(np.vdot(gradient, step))
+        if penalty.l1:
+            decrease -= penalty.l1 * float((np.abs(W + step) - np.abs(W))[:-1].sum())
+        line = Line(loss, penalty, W, self.f, step, change, decrease)
+        length, self.beta = line.backtrack() if penalty.has_kinks else line.minimum(self.primal)
+        self.W, self.f, self.steps = W + length * step, self.f + length * change, self.steps + 1
+        self.primal = self.problem.primal(self.W, self.f)
+        # Near the optimum, the later point is the better even if rounding hides the gain.
+        if self.primal <= self.best[0] * (1 + 1e-14):
+            self.best = self.primal, self.W
+        return _Step(length, decrease, change, lambda: beta - curvature.times(change))
+
+    def _bound(self, beta: Array) -> None:
+        dual, violation = self.problem.dual(self.W, beta)
+        if dual >= self.dual * (1 - 1e-14):
+            self.dual, self.violation, self.proof = dual, violation, beta
+
+    def _margins(self, f: Array) -> Array | None:
+        """Those of the rows that count, if the loss could fall for ever with no penalty to pay."""
+        margins = self.problem.loss.margins(f) if self.unpenalised else None
+        return None if margins is None else margins[self.problem.loss.weights[:, 0] > 0]
+
+    def _is_travelling(self, step: _Step) -> bool:
+        """A step that moves no margin far predicts a beta that proves a finite optimum exists."""
+        margins = self._margins(step.change)
+        return margins is not None and bool(margins.max() > _FAR)
+
+    def _is_separated(self, step: _Step) -> bool:
+        """Whether steps go far for next to no gain, or already leave no row on the wrong side."""
+        margins, total = self._margins(self.f), self.problem.loss.weights.sum()
+        assert margins is not None
+        # The fit goes on until it has little to gain, so that its probabilities make sense.
+        if step.decrease <= self.settings.tol * total and margins.min() >= 0:
+            return True
+        self.far_steps = self.far_steps + 1 if step.decrease <= 1e-8 * self.primal else 0
+        return self.far_steps >= 3

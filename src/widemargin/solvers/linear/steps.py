@@ -1,0 +1,154 @@
+"""Newton's step: the minimum of the loss's quadratic model plus the penalty."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from widemargin.compute.jit import compiled
+from widemargin.compute.memory import Array
+from widemargin.solvers.linear.hessian import Hessian, conjugate_gradients, solve_semidefinite
+from widemargin.solvers.linear.losses import Curvature
+from widemargin.solvers.linear.problem import LinearProblem, Penalty
+
+TYPICAL_PRODUCTS = 15  # that conjugate gradients need on a well-conditioned problem
+_MOMENTUM_PRODUCTS = 200  # that proximal gradient typically needs
+_MOST_PRODUCTS = 2000
+_FEWEST_COLUMNS = 50  # that join the working set of a sparse penalty
+_ROUNDS = 30
+
+
+class Stepper:
+    """Starts with whichever solver should be cheaper, and turns to the matrix if CG is slow."""
+
+    def __init__(
+        self, problem: LinearProblem, stop: Callable[[], bool], *, least_norm: bool
+    ) -> None:
+        self._problem, self._stop, self._least_norm = problem, stop, least_norm
+        self._flat = float(problem.loss.weights.mean())
+        self._badly_conditioned = False
+
+    def step(self, W: Array, gradient: Array, curvature: Curvature, accuracy: float) -> Array:
+        design, penalty = self._problem.design, self._problem.penalty
+        if penalty.has_kinks:
+            return self._sparse_step(W, gradient, curvature)
+        hessian = Hessian(design, curvature, penalty.l2, self._flat)
+        worth = np.inf if self._least_norm else hessian.products_per_matrix
+        step, solved = W, False
+        if worth == np.inf or (worth > TYPICAL_PRODUCTS and not self._badly_conditioned):
+            precondition = hessian.preconditioner(scaled=not self._least_norm)
+
+            def stop(steps: int) -> bool:
+                return steps >= min(worth, _MOST_PRODUCTS) or self._stop()
+
+            step, solved = conjugate_gradients(
+                hessian.times, precondition, -gradient, accuracy, stop
+            )
+            self._badly_conditioned = not solved
+        if not solved and worth < np.inf:
+            step = solve_semidefinite(hessian.matrix, -gradient.ravel()).reshape(W.shape)
+        if W.shape[1] > 1:  # softmax ignores what all classes share, and the penalty wants none
+            step -= step.mean(axis=1, keepdims=True)
+        return step
+
+    def _sparse_step(self, W: Array, gradient: Array, curvature: Curvature) -> Array:
+        """Only the columns in use, and as many again of the keenest others, may move."""
+        problem, penalty = self._problem, self._problem.penalty
+        keenness = np.abs(penalty.steepest(W, gradient)) / (problem.column_sizes + 1e-300)
+        used, keenness = W[:-1].any(axis=1), keenness[:-1].max(axis=1)
+        others = np.flatnonzero(~used & (keenness > 0))
+        keenest = others[np.argsort(-keenness[others])[: max(_FEWEST_COLUMNS, int(used.sum()))]]
+        columns = np.union1d(np.flatnonzero(used), keenest)
+        design = problem.design
+        design = design if len(columns) == len(keenness) else design.take_columns(columns)
+        hessian, places = Hessian(design, curvature, penalty.l2, self._flat), np.append(columns, -1)
+        solve = (
+            _by_coordinates if hessian.products_per_matrix < _MOMENTUM_PRODUCTS else _by_momentum
+        )
+        step = np.zeros_like(W)
+        step[places] = solve(hessian, penalty, W[places], gradient[places], self._stop) - W[places]
+        step[-1] -= step[-1].mean() * (W.shape[1] > 1)  # softmax ignores a shared intercept
+        return step
+
+
+@compiled
+def _sweep(H: Array, w: Array, slope: Array, penalised: int, l1: float, positive: bool) -> None:
+    """Ten passes of exact steps along each coordinate, keeping the model's slope up to date."""
+    for _ in range(10):
+        for j in range(len(w)):
+            row = H[j]
+            if row[j] <= 0:
+                new = w[j] * (j >= penalised)
+            elif j >= penalised:
+                new = w[j] - slope[j] / row[j]
+            else:
+                pull = row[j] * w[j] - slope[j]
+                new = (max(pull - l1, 0.0) + (0.0 if positive else min(pull + l1, 0.0))) / row[j]
+            change, w[j] = new - w[j], new
+            if change != 0:
+                for k in range(len(w)):
+                    slope[k] += change * row[k]
+
+
+def _by_coordinates(
+    hessian: Hessian, penalty: Penalty, W: Array, gradient: Array, stop: Callable[[], bool]
+) -> Array:
+    """Coordinate descent finds the signs, and a solve on the non-zeros cures its crawl."""
+    H, w, slope = hessian.matrix, W.ravel().copy(), gradient.ravel().copy()
+    penalised, scales = len(w) - W.shape[1], 1 / np.sqrt(H.diagonal() + 1e-300)
+    kinked = np.arange(len(w)) < penalised
+
+    def steepest() -> Array:
+        return penalty.steepest(w.reshape(W.shape), slope.reshape(W.shape)).ravel()
+
+    goal = 1e-3 * np.abs(steepest() * scales)[H.diagonal() > 0].max(initial=0)
+
+    def solve_on_face() -> bool:
+        """Says whether the minimum over the non-zeros was reached with no change of sign."""
+        free = np.flatnonzero((w != 0) | ~kinked)
+        face, downhill, values = H[np.ix_(free, free)], -steepest()[free], w[free]
+        move = solve_semidefinite(face, downhill)
+        crossing = kinked[free] & (values * move < 0)
+        reaches = np.divide(-values, move, np.full(len(free), np.inf), where=crossing)
+        # Coefficients stop at zero. Up to the first that does, the move is sure to gain.
+        lengths = np.geomspace(min(1.0, max(reaches.min(), 1e-300)), 1, 12)
+        moves = np.where(reaches <= lengths[:, None], -values, lengths[:, None] * move)
+        best = moves[np.einsum("ij,ij->i", moves, downhill - moves @ face / 2).argmax()]
+        w[free] += best
+        slope[:] += best @ H[free]
+        return bool(reaches.min() > 1)
+
+    for _ in range(_ROUNDS):
+        for _ in range(1 + len(w) // 200):  # about as long as a solve takes
+            _sweep(H, w, slope, penalised, penalty.l1, penalty.positive)
+        any(solve_on_face() for _ in range(1 + min(30, 10**8 // len(w) ** 3)))
+        if np.abs(steepest() * scales).max() <= goal or stop():
+            break
+    return w.reshape(W.shape)
+
+
+def _by_momentum(
+    hessian: Hessian, penalty: Penalty, W: Array, gradient: Array, stop: Callable[[], bool]
+) -> Array:
+    """Accelerated proximal gradient with restarts, for a model too large to hold."""
+    diagonal, bound = hessian.diagonal(), 1.0  # the Hessian is at most bound * diagonal
+    diagonal = np.where(diagonal > 0, diagonal, diagonal.max() + 1e-300)
+    point, slope, ahead, slope_ahead, age, first = W, gradient, W, gradient, 0, None
+    for _ in range(_MOST_PRODUCTS):
+        rate = 1 / (bound * diagonal)
+        plain = ahead - rate * slope_ahead
+        new = np.vstack([penalty.shrunk(plain[:-1], rate[:-1]), plain[-1]])
+        move = new - ahead
+        bent, size = hessian.times(move), np.vdot(move, move / rate)
+        if np.vdot(move, bent) > size:
+            bound *= 2
+            continue
+        age = 0 if np.vdot(move / rate, new - point) < 0 else age + 1
+        momentum, new_slope = age / (age + 3), slope_ahead + bent
+        ahead, slope_ahead = (
+            new + momentum * (new - point),
+            new_slope + momentum * (new_slope - slope),
+        )
+        point, slope, first = new, new_slope, first or size * bound
+        if size * bound <= 1e-3 * first or stop():
+            break
+    return point
