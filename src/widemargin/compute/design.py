@@ -79,12 +79,15 @@ class Design:
         return self._rows.is_sparse and self._row_entries < _OUTER_PRODUCTS_BELOW * self.width
 
     def as_rows(self) -> tuple[Rows, Array, Array]:
-        """For methods that visit single rows: all of X, its centre, and each row's squared norm."""
+        """For methods that visit single rows: the matrix, which rows of it, and the centre."""
+        return self._rows, self._picked, self.centre
+
+    def squared_norms(self) -> Array:
+        """Of the rows of X - centre."""
         if self._rows.is_sparse:
-            return self._rows, self.centre, survey(self._rows, self.team).squared_norms
+            return np.asarray(survey(self._rows, self.team).squared_norms[self._picked])
         blocks = self.blocks(slice(0, self.height))
-        norms = [np.einsum("ij,ij->i", block[:, :-1], block[:, :-1]) for _, block in blocks]
-        return self._rows, self.centre, np.concatenate(norms)
+        return np.concatenate([np.einsum("ij,ij->i", b[:, :-1], b[:, :-1]) for _, b in blocks])
 
     def take_rows(self, rows: Array) -> Self:
         subset = copy.copy(self)

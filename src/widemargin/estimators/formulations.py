@@ -11,6 +11,7 @@ Here w is a row's weight, W their total, a level is the multiplier of a group's 
 half the distance between the two levels.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ import numpy as np
 from widemargin.compute.memory import Array
 from widemargin.estimators.results import Machine, Task
 from widemargin.solvers.dual import solve
+from widemargin.solvers.primal_start import solve_by_fastest
 from widemargin.solvers.problem import DualProblem
 from widemargin.solvers.state import Levels
 
@@ -41,8 +43,8 @@ def _range_unit(y: Array) -> float:
 def c_classification(task: Task, C: float) -> Machine:
     caps = C * task.weights
     problem = DualProblem(task.targets, *_signed_box(task.targets, caps))
-    found = solve(problem, task.grams, task.settings, task.guess)
-    return Machine(found.beta, caps, found.levels[0], found.certificate)
+    found = solve_by_fastest(problem, task.grams, task.settings, task.guess)
+    return Machine(found.beta, caps, found.levels[0], found.certificate, found.squared_norm)
 
 
 def nu_classification(task: Task, nu: float) -> Machine:
@@ -53,19 +55,21 @@ def nu_classification(task: Task, nu: float) -> Machine:
         weights[signs < 0].sum(),
     )
     half = min(wanted, first, second)
+    # An indefinite kernel's margin can be truly negative. Like LIBSVM, we divide by it anyway.
+    size: Callable[[float], float] = float if task.grams.definite else abs
     problem = DualProblem(
         np.zeros(len(signs)),
         *_signed_box(signs, weights),
         sums=(half, -half),
         second=signs < 0,
-        unit=lambda levels: min(1.0, _margin(levels)),
+        unit=lambda levels: min(1.0, size(_margin(levels))),
     )
     found = solve(problem, task.grams, task.settings, task.guess)
     proof, margin = found.certificate, _margin(found.levels)
     if proof.reason in ("max_iter", "time_limit"):
         # At the optimum |w|^2 <= r nu W, so this is a fair scale while r is still negative.
-        margin = max(margin, abs(proof.dual) / half) or 1.0
-    elif not margin > (0 if proof.converged else proof.violation):
+        margin = max(margin, abs(found.squared_norm) / 2 / half) or 1.0
+    elif not size(margin) > (0 if proof.converged else proof.violation):
         raise ZeroMarginError
     middle = sum(found.levels) / 2
     if wanted > half:
@@ -77,16 +81,17 @@ def nu_classification(task: Task, nu: float) -> Machine:
         proof,
         primal=proof.primal / margin / margin,
         dual=proof.dual / margin / margin,
-        violation=proof.violation / margin,
+        violation=proof.violation / abs(margin),
     )
-    return Machine(found.beta / margin, weights / margin, middle / margin, proof)
+    squared_norm = found.squared_norm / margin / margin
+    return Machine(found.beta / margin, weights / abs(margin), middle / margin, proof, squared_norm)
 
 
 def epsilon_regression(task: Task, C: float, epsilon: float) -> Machine:
     caps, unit = C * task.weights, _range_unit(task.targets)
     problem = DualProblem(task.targets, -caps, caps, epsilon=epsilon, unit=lambda _: unit)
-    found = solve(problem, task.grams, task.settings, task.guess)
-    return Machine(found.beta, caps, found.levels[0], found.certificate)
+    found = solve_by_fastest(problem, task.grams, task.settings, task.guess)
+    return Machine(found.beta, caps, found.levels[0], found.certificate, found.squared_norm)
 
 
 def nu_regression(task: Task, C: float, nu: float) -> Machine:
@@ -97,7 +102,7 @@ def nu_regression(task: Task, C: float, nu: float) -> Machine:
     guess = None if task.guess is None else task.guess[twice]
     found = solve(problem, task.grams.restrict(twice), task.settings, guess)
     beta = found.beta[:size] + found.beta[size:]
-    return Machine(beta, caps, sum(found.levels) / 2, found.certificate)
+    return Machine(beta, caps, sum(found.levels) / 2, found.certificate, found.squared_norm)
 
 
 def one_class(task: Task, nu: float) -> Machine:
@@ -113,4 +118,4 @@ def one_class(task: Task, nu: float) -> Machine:
     found = solve(problem, task.grams, task.settings, task.guess)
     # Of the intercepts within tol, take one that leaves the rows on the boundary inside.
     level = max(found.levels[0], found.ceiling) if found.certificate.converged else found.levels[0]
-    return Machine(found.beta, caps, level, found.certificate)
+    return Machine(found.beta, caps, level, found.certificate, found.squared_norm)

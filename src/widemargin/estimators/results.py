@@ -1,6 +1,6 @@
 """What passes between the estimators and their formulations."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,8 @@ class Task(NamedTuple):
     grams: Grams
     settings: Settings
     guess: Array | None
+    rows: Array  # in the caller's X
+    classes: tuple[Any, ...] = ()
 
 
 class Machine(NamedTuple):
@@ -28,6 +30,8 @@ class Machine(NamedTuple):
     caps: Array  # the bound on each |beta|
     intercept: float
     certificate: Certificate
+    squared_norm: float  # of w
+    w: Array | None = None  # a linear kernel's weights, if the sum over rows would be less exact
 
 
 class Fitted(NamedTuple):
@@ -39,6 +43,8 @@ class Fitted(NamedTuple):
     n_support: Array
     certificate: Certificate
     centre: Array | None  # the intercepts are for rows less this
+    margins: Array | None = None
+    linear_weights: Array | None = None
 
     @classmethod
     def of_one(cls, machine: Machine, merged: Merged, centre: Array | None) -> "Fitted":

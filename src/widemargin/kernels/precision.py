@@ -2,15 +2,17 @@
 
 import functools
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, Survey
 from widemargin.compute.threads import Team
 from widemargin.kernels.embedding import Embedding, log10_largest_value
-from widemargin.kernels.functions import POLY, Kernel
+from widemargin.kernels.functions import LINEAR, POLY, Kernel
 from widemargin.kernels.gram import ComputedGram, Gram
 from widemargin.kernels.tiles import Points
 
@@ -26,11 +28,16 @@ class Grams(NamedTuple):
     exact: Gram
     definite: bool
     centre: Array | None = None  # the linear kernel's values are of rows less this
+    factor: Callable[[], Design] | None = None  # for the linear kernel, X with K = X X'
+
+    def design(self) -> Design | None:
+        """For the linear kernel, this matrix's rows as the linear engine reads them."""
+        return None if self.factor is None else self.factor().take_rows(self.exact.index)
 
     def restrict(self, rows: Array) -> "Grams":
         exact = self.exact.restrict(rows)
         fast = exact if self.fast is self.exact else self.fast.restrict(rows)
-        return Grams(fast, exact, self.definite, self.centre)
+        return self._replace(fast=fast, exact=exact)
 
 
 def _computed(embedding: Embedding, rows: Rows, facts: Survey, picked: Array, team: Team) -> Gram:
@@ -81,4 +88,11 @@ def grams_of(
         # Sparse differences are summed in an order that varies, which the allowance ignores.
         if not (single.sparse and single.by_differences):
             fast = _computed(single, rows, facts, picked, team)
-    return Grams(fast, exact, kernel.is_definite, double.centre)
+
+    @functools.cache
+    def factor() -> Design:
+        points, places = double.locate(rows, facts, picked, team)
+        return Design(points.rows, np.zeros(rows.width), team, intercept=True).take_rows(places)
+
+    linear = factor if kernel.kind == LINEAR else None
+    return Grams(fast, exact, kernel.is_definite, double.centre, linear)

@@ -1,5 +1,6 @@
 """What a solver proves about its answer."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
@@ -60,7 +61,7 @@ class Certificate:
         cls, primal: float, dual: float, violation: float, iterations: int, reason: Reason
     ) -> "Certificate":
         size = max(abs(primal), abs(dual))
-        gap = (primal - dual) / size if size > 0 else 0.0
+        gap = 1.0 if math.isinf(size) else (primal - dual) / size if size > 0 else 0.0
         converged = reason in ("optimal", "stationary")
         return cls(
             converged, float(primal), float(dual), float(gap), float(violation), iterations, reason

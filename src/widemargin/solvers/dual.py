@@ -20,7 +20,7 @@ from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.descent import Descent
 from widemargin.solvers.limits import Limits
 from widemargin.solvers.problem import DualProblem, feasible_start
-from widemargin.solvers.proof import allowances, doubtful, objectives, worst_case
+from widemargin.solvers.proof import allowances, best_levels, doubtful, objectives, worst_case
 from widemargin.solvers.state import (
     BETA,
     FIELDS,
@@ -39,6 +39,7 @@ from widemargin.solvers.state import (
 _SPOT_CHECKS = 32  # rows on which the allowance is always compared with the true error
 _EXACT_FINISH = 200  # problems this small are solved almost to rounding, which costs little
 _FINISH_FACTOR = 1e-7
+_LONGEST_START = 2e8  # nanoseconds of the first gradient between looks at the clock
 _ATTEMPTS = 12  # of the proof, before the fit is called stalled
 _FEWEST_STEPS_TO_STALL, _STEPS_PER_ROW_TO_STALL = 10_000_000, 1000
 
@@ -57,6 +58,7 @@ class Solution(NamedTuple):
     levels: Levels
     ceiling: float  # no variable of the first group that can rise has a larger gradient
     certificate: Certificate
+    squared_norm: float  # b'Kb
 
 
 def solve(
@@ -87,8 +89,8 @@ class _Run:
     def finish(self) -> Solution:
         settings, in_single = self.settings, self.grams.fast is not self.grams.exact
         gram = with_cache(self.grams.fast, settings.cache_bytes, settings.blocks)
-        if self.state[BETA].any():
-            self.state[GRADIENT] = self._gradient(gram, np.arange(self.size))
+        if self.state[BETA].any() and (rows := self._start_gradient(gram)) is not None:
+            return self._unproved(rows)
         self.descent.run(gram, self.state, self._aim)
         if in_single:
             self._spot_check()
@@ -96,14 +98,55 @@ class _Run:
         if settings.report is not None:
             settings.report(1.0)
         found = scan(self.state, self.problem.epsilon)
-        middles = levels(found)
+        cut_short = reason in ("max_iter", "time_limit")
+        middles = best_levels(self.state, self.problem.epsilon) if cut_short else levels(found)
         violation, ceiling = worst_case(self.state, self.problem.epsilon, self._errors())
         rounding = np.where(self.trusted, self.grams.exact.rounding, self.grams.fast.rounding)
         primal, dual = objectives(
             self.state, self.problem.target, self.problem.epsilon, middles, rounding
         )
         certificate = Certificate._of_one(primal, dual, violation, self.descent.steps, reason)
-        return Solution(self.state[BETA].copy(), middles, ceiling, certificate)
+        beta = self.state[BETA].copy()
+        squared_norm = np.einsum("i,i", beta, self.problem.target - self.state[GRADIENT])
+        return Solution(beta, middles, ceiling, certificate, float(squared_norm))
+
+    def _start_gradient(self, gram: Gram) -> Array | None:
+        """Compute the gradient. If time runs out first, returns the rows that have theirs."""
+        limits, cost = self.descent.limits, self.size * np.count_nonzero(self.state[BETA])
+        parts = 1 + int(cost * gram.entry_cost // _LONGEST_START) * math.isfinite(limits.deadline)
+        for part in range(parts):
+            rows, source = (
+                np.arange(part, self.size, parts),
+                gram if parts == 1 else self.grams.fast,
+            )
+            self.state[GRADIENT, rows] = self._gradient(source, rows)
+            if part + 1 < parts and limits.reached(1) == "time_limit":
+                return np.flatnonzero(np.arange(self.size) % parts <= part)
+        return None
+
+    def _unproved(self, rows: Array) -> Solution:
+        """The starting point, with estimates from these rows and no bound on anything."""
+        sample, beta = self.state.take(rows, axis=1), self.state[BETA].copy()
+        terms = sample[BETA] * (self.problem.target[rows] - sample[GRADIENT])
+        middles = best_levels(sample, self.problem.epsilon)
+        certificate = Certificate._of_one(math.inf, -math.inf, math.inf, 0, "time_limit")
+        return Solution(beta, middles, math.inf, certificate, float(terms.mean() * self.size))
+
+    def _restore_sums(self) -> None:
+        """Steps among huge coefficients let a group's sum drift. A free variable takes it back."""
+        state = self.state
+        for group, wanted in enumerate(self.problem.sums):
+            rows = np.flatnonzero((state[BETA] != 0) & (state[GROUP] == group))
+            drift = math.fsum([*state[BETA, rows].tolist(), -wanted])
+            if abs(drift) <= 1e-8 * self.settings.tol:
+                continue
+            beta, low, high = (state[field, rows] for field in (BETA, LOW, HIGH))
+            free = rows[np.minimum(np.minimum(beta - low, high - beta), np.abs(beta)) > abs(drift)]
+            if len(free):
+                row, everything = free[[np.abs(state[BETA, free]).argmin()]], np.arange(self.size)
+                change = (state[BETA, row] - drift) - state[BETA, row]
+                state[BETA, row] += change
+                state[GRADIENT] -= self.grams.exact.times(everything, row, change)
 
     def _goal(self, found: Scan) -> float:
         return self.settings.tol * self.problem.unit(levels(found))
@@ -144,6 +187,8 @@ class _Run:
     def _prove(self) -> Reason:
         state, epsilon, fresh = self.state, self.problem.epsilon, False
         for attempt in range(_ATTEMPTS):
+            if state[TRAVEL].max() > 1e4 * self.settings.tol:
+                self._restore_sums()
             found, errors = scan(state, epsilon), self._errors()
             goal = self._goal(found)
             if worst_case(state, epsilon, errors)[0] <= goal:

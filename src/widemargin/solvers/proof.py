@@ -88,3 +88,20 @@ def objectives(
         best = (bound if bound < np.inf else largest) * max(abs(residual) - epsilon, 0.0)
         gap += max(best - (beta * residual - epsilon * abs(beta)), 0.0)
     return dual + gap + blur, dual - blur
+
+
+def best_levels(state: Array, epsilon: float) -> Levels:
+    """The levels that make the primal objective least, which matters far from the optimum.
+
+    Rows whose gradient is above a level would take their upper bounds, and the others their
+    lower. The best level is the one at which those add up to the group's sum.
+    """
+    found = [0.0, 0.0]
+    for group in np.unique(state[GROUP]).astype(int):
+        part = state[:, state[GROUP] == group]
+        kinks = np.concatenate([part[GRADIENT] - epsilon, part[GRADIENT] + epsilon])
+        order = np.argsort(-kinks)
+        rises = np.cumsum(np.concatenate([part[HIGH], -part[LOW]])[order])
+        place = rises.searchsorted(max(part[BETA].sum() - part[LOW].sum(), 1e-300))
+        found[group] = float(kinks[order[min(place, len(order) - 1)]])
+    return found[0], found[1]

@@ -22,6 +22,7 @@ _PULL = 0.05  # as a share of a typical row's squared length
 @compiled
 def _sweep(
     rows: Rows,
+    picked: Array,
     centre: Array,
     order: Array,
     table: Array,
@@ -35,12 +36,12 @@ def _sweep(
     for i in order:
         row = table[i]
         curvature = row[_CURVATURE] + pull
-        residual = row[_TARGET] - row_dot(rows, i, centre, w) + curvature * row[_BETA]
+        residual = row[_TARGET] - row_dot(rows, picked[i], centre, w) + curvature * row[_BETA]
         beyond = max(residual - epsilon, 0.0) + min(residual + epsilon, 0.0)
         new = min(max(beyond / (curvature + row[_SOFTNESS]), row[_LOW]), row[_HIGH])
         change, row[_BETA] = new - row[_BETA], new
         if change != 0:
-            add_row(rows, i, centre, change / l2, False, w)
+            add_row(rows, picked[i], centre, change / l2, False, w)
             w[rows.width] += pull * change
             gain += change * change * (curvature + row[_SOFTNESS])
     return gain
@@ -49,15 +50,14 @@ def _sweep(
 def passes(problem: LinearProblem, loss: Tube) -> Iterator[tuple[Array, Array, float]]:
     """W, beta and the dual's gain after each pass. The arrays change with the next."""
     design, l2 = problem.design, problem.penalty.l2
-    rows, centre, squared_norms = design.as_rows()
     table, W = np.zeros((design.height, 6)), np.zeros((design.width, 1))
     table[:, :_SOFTNESS] = np.hstack([loss.target, loss.low, loss.high])
     if loss.stiffness is not None:
         table[:, _SOFTNESS] = 1 / (loss.stiffness[:, 0] + 1e-300)
-    table[:, _CURVATURE] = squared_norms / l2 + 1e-300
+    table[:, _CURVATURE] = design.squared_norms() / l2 + 1e-300
     counted, shuffle = np.flatnonzero(loss.weights), np.random.default_rng(0).permutation
     pull = float(_PULL * table[counted, _CURVATURE].mean() * design.intercept)
     while True:
-        gain = _sweep(rows, centre, shuffle(counted), table, W[:, 0], l2, loss.epsilon, pull)
+        gain = _sweep(*design.as_rows(), shuffle(counted), table, W[:, 0], l2, loss.epsilon, pull)
         yield W, table[:, _BETA:], gain / 2
         W[-1] += pull * table[:, _BETA].sum()
