@@ -11,6 +11,7 @@ __all__ = [
     "LinearSVC",
     "LinearSVR",
     "LogisticRegression",
+    "NotSeparableError",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
@@ -33,12 +34,14 @@ _HOMES = {
     "LinearSVC": "estimators.linear.svm",
     "LinearSVR": "estimators.linear.svm",
     "summarize": "insight.summary",
+    "NotSeparableError": "estimators.hard_margin",
     "load": "formats.model_file",
     "save": "formats.model_file",
 }
 
 if TYPE_CHECKING:
     from widemargin.estimators.classifiers import SVC, NuSVC
+    from widemargin.estimators.hard_margin import NotSeparableError
     from widemargin.estimators.linear.logistic import LogisticRegression
     from widemargin.estimators.linear.regression import LinearRegression, Ridge
     from widemargin.estimators.linear.svm import LinearSVC, LinearSVR

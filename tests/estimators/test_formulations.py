@@ -5,6 +5,7 @@ import oracles
 import pytest
 from numpy.testing import assert_allclose
 from samples import rows_and_targets
+from sklearn.datasets import load_iris
 
 import widemargin as wm
 
@@ -77,3 +78,10 @@ def test_tiny_targets_are_fitted_as_exactly_as_any():
     X, y = rows_and_targets("SVR", 600)
     tiny = wm.SVR(C=1e-6, epsilon=1e-7).fit(X, 1e-6 * y)
     assert_allclose(1e6 * tiny.predict(X), wm.SVR().fit(X, y).predict(X), atol=0.02)
+
+
+def test_an_indefinite_kernel_may_have_a_negative_margin():
+    X, y = load_iris(return_X_y=True)
+    model = wm.NuSVC(kernel="sigmoid").fit(X, y)
+    assert model.certificate_.reason == "stationary"
+    assert model.score(X, y) > 0.6

@@ -1,6 +1,7 @@
 """One problem gives one model, in whatever form it comes."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import oracles
@@ -144,3 +145,26 @@ def test_any_cache_size_reaches_the_optimum(cache_size):
     X, y = rows_and_targets("SVC", 2400, 200, classes=3)
     model = wm.SVC(gamma=0.005, C=3, cache_size=cache_size).fit(X, y)
     assert oracles.violation(model, oracles.kernel_of(model, X, X), y) <= model.tol
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_columns_unseen_in_training_count_in_a_distance(kernel):
+    X, y = rows_and_targets("SVC", 100, 20, density=0.3)
+    X[:50, 10:] = 0
+    narrow = csr64(X)
+    wide = sp.csr_array((narrow.data, narrow.indices << 30, narrow.indptr), (100, 20 << 30))
+    model = wm.SVC(kernel=kernel, gamma=0.1)
+    expected = model.fit(X[:50], y[:50]).decision_function(X)
+    assert_allclose(model.fit(wide[:50], y[:50]).decision_function(wide), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_sparse_rows_are_never_made_dense_for_a_dense_model(kernel):
+    X, y = rows_and_targets("SVC", 10, 5000)
+    model, rows = wm.SVC(kernel=kernel, n_jobs=1).fit(X, y), sp.eye_array(5000, format="csr")
+    model.predict(rows[:1])
+    tracemalloc.start()
+    model.predict(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5000 * 5000 * 8 / 10

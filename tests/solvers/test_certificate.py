@@ -10,6 +10,7 @@ from samples import NAMES, make, rows_and_targets
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin as wm
+from widemargin.solvers import dual
 
 
 def assert_proved(model, X, y):
@@ -100,3 +101,40 @@ def test_the_whole_sums_up_its_parts():
     assert_allclose(whole.primal, sum(part.primal for part in whole.parts))
     assert whole.violation == max(part.violation for part in whole.parts)
     assert whole.iterations == model.n_iter_.sum()
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR"])
+@pytest.mark.parametrize(("columns", "density"), [(4, 1), (60, 0.1)])
+def test_a_linear_kernel_solved_in_the_primal_still_meets_tol(name, columns, density):
+    X, y = rows_and_targets(name, 3000, columns, classes=3, density=density)
+    X = X * np.logspace(0, 2, columns)
+    model = make(name, kernel="linear").fit(X, y)
+    assert_proved(model, X, y)
+    assert model.certificate_.iterations < 20 * len(model.support_)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("C", [1e6, 3e8, 8e8])
+@pytest.mark.parametrize("rows", [400, 2000])
+def test_clustered_rows_at_a_huge_C_get_no_false_certificate(rows, C):
+    rng = np.random.default_rng(0)
+    X, y = (
+        rng.integers(3, size=(rows, 2)) + 1e-6 * rng.normal(size=(rows, 2)),
+        rng.integers(2, size=rows),
+    )
+    model = wm.SVC(kernel="linear", C=C).fit(X, y)
+    true = oracles.violation(model, X.astype(np.longdouble) @ X.T.astype(np.longdouble), y)
+    assert true <= max(model.tol, model.certificate_.violation)
+    assert model.certificate_.converged or C > 1e6
+
+
+@pytest.mark.parametrize("name", ["NuSVC", "NuSVR", "OneClassSVM"])
+def test_time_limit_also_cuts_short_a_long_start(name, monkeypatch):
+    monkeypatch.setattr(dual, "_LONGEST_START", 1e5)
+    X, y = rows_and_targets(name, 3000)
+    with pytest.warns(ConvergenceWarning, match="time_limit"):
+        model = make(name, time_limit=1e-9).fit(X, y)
+    assert (model.certificate_.iterations, model.certificate_.violation) == (0, np.inf)
+    assert np.isfinite(model.predict(X)).all()
+    if name == "OneClassSVM":
+        assert 0.3 < (model.predict(X) > 0).mean() < 0.7

@@ -17,6 +17,8 @@ _VERDICTS: dict[Reason, str] = {
     "time_limit": "Stopped short of the optimum at the time limit",
     "precision": "Stopped short of the optimum because float64 cannot resolve the tolerance",
     "stalled": "Stopped short of the optimum because progress ceased",
+    "separated": "Stopped because the classes are separated, so that no finite optimum exists,",
+    "diverged": "Stopped short of the optimum because gradient descent diverged",
 }
 
 

@@ -2,104 +2,57 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.compute.duplicates import Merged
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.compute.threads import Team, thread_count
 from widemargin.estimators.advice import warn_if_unconverged
+from widemargin.estimators.estimator import Estimator
 from widemargin.estimators.kernel_choice import count_rows, take_rows
-from widemargin.estimators.progress import progress_bar
+from widemargin.estimators.progress import ProgressBar
 from widemargin.estimators.results import Fitted, Machine, Task
-from widemargin.estimators.scoring import Scorer
+from widemargin.estimators.scoring import Scorer, with_rows
 from widemargin.estimators.training import Training
 from widemargin.estimators.validation import (
-    RULES,
-    Rule,
     canonical,
-    check_parameters,
-    checked_weights,
 )
 from widemargin.solvers.certificate import Certificate
 
-_PRECISIONS = [np.float64, np.float32]  # anything else becomes the first
 
-
-class KernelMachine(BaseEstimator):  # type: ignore[misc]
+class KernelMachine(Estimator):
     """A model of the form f(x) = sum of dual_coef_ * k(support vector, x) + intercept_."""
 
-    _rules: ClassVar[dict[str, Rule]] = RULES
     _balanced: ClassVar[bool] = True  # whether each function's coefficients sum to zero
 
     kernel: Any
-    n_jobs: int | None
-    verbose: bool | int
-    warm_start: bool
 
     def _solve(self, training: Training, y: Any, weights: Array) -> Fitted:
         raise NotImplementedError
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        check_parameters(self, self._rules)
-        before = dict(self.__dict__)
-        try:
-            X = self._checked_rows(X, self.kernel, reset=True)
-            y, weights = self._checked_targets(y, X), checked_weights(sample_weight, count_rows(X))
-            with (
-                progress_bar(f"Fitting {type(self).__name__}", visible=self.verbose > 0) as bar,
-                Team(thread_count(self.n_jobs)) as team,
-            ):
-                training = Training(self, X, weights, team, bar)
-                self._keep(training, self._solve(training, y, weights))
-        except BaseException:  # a fit that fails or is interrupted leaves the last model whole
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
-        warn_if_unconverged(self, X)
-        return self
+    def _learn(self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar) -> None:
+        training = Training(self, X, weights, team, bar)
+        self._keep(training, self._solve(training, y, weights))
 
-    def _checked_rows(self, X: Any, kernel: Any, *, reset: bool) -> Any:
+    def _advise(self, X: Any) -> None:
+        warn_if_unconverged(self, X)
+
+    def _checked_rows(self, X: Any, *, reset: bool) -> Any:
+        kernel = self.kernel if reset else self._kernel.name
         if callable(kernel):
             if count_rows(X) == 0:
                 raise ValueError("X has no rows.")
             X = validate_data(self, X, reset=reset, skip_check_array=True)
             return X.tocsr() if is_sparse(X) else X
-        if self._is_plain(X, reset=reset):
-            self.n_features_in_ = X.shape[1]
-            return canonical(X)
         if kernel == "precomputed" and is_sparse(X):
             raise TypeError("Sparse precomputed kernels are not supported: pass a dense matrix.")
-        if is_sparse(X) and X.format == "csr" and X.ndim == 2:
-            X = canonical(X)  # before any conversion trusts its indices
-        options = {"accept_sparse": "csr", "order": "C", "ensure_all_finite": False}
-        return canonical(validate_data(self, X, reset=reset, dtype=_PRECISIONS, **options))
-
-    def _is_plain(self, X: Any, *, reset: bool) -> bool:
-        """Whether scikit-learn's checks, which take longer than a small fit, would find nothing."""
-        if type(X) is not np.ndarray or hasattr(self, "feature_names_in_"):
-            return False
-        usable = X.ndim == 2 and X.size > 0 and X.dtype in _PRECISIONS
-        return usable and (reset or X.shape[1] == self.n_features_in_)
-
-    def _checked_targets(self, y: Any, X: Any) -> Any:
-        if y is None:
-            name = type(self).__name__
-            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-        if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
-            y = column_or_1d(y, warn=True)
-        if len(y) != count_rows(X):
-            raise ValueError(
-                f"X and y have inconsistent numbers of samples: {count_rows(X)} rows in X "
-                f"and {len(y)} in y."
-            )
-        return y
+        return super()._checked_rows(X, reset=reset)
 
     def _solve_one(
         self, training: Training, y: Array, weights: Array, formulation: Callable[[Task], Machine]
@@ -108,7 +61,7 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
         merged, grams = training.distinct_rows(y, weights, balanced=self._balanced)
         settings, guess = training.settings(training.bar.part(1.0)), self._guess(merged, 1)
         start = None if guess is None else guess[0]
-        task = Task(y[merged.first], merged.weights, grams, settings, start)
+        task = Task(y[merged.first], merged.weights, grams, settings, start, merged.first)
         return Fitted.of_one(formulation(task), merged, grams.centre)
 
     def _guess(self, merged: Merged, outputs: int) -> Array | None:
@@ -139,7 +92,11 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
             self.support_vectors_ = X[fitted.support].astype(np.float64, copy=False)
             if is_sparse(X):
                 self.dual_coef_ = type(X)(fitted.dual_coef)
+        self.__dict__.pop("_linear_weights", None)
         self._prepare()
+        if fitted.linear_weights:
+            self._linear_weights = with_rows(self.coef_, fitted.linear_weights, training.columns)
+            self._prepare()
         if fitted.centre is not None:
             self.intercept_ = fitted.intercept - self._scorer.along(fitted.centre)
 
@@ -159,6 +116,9 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
         shapes = self._expected_shapes() | {"support_": (count,)}
         if kernel.is_built_in:
             shapes["support_vectors_"] = count, self.n_features_in_
+        exact = getattr(self, "_linear_weights", None)
+        if exact is not None:
+            shapes["_linear_weights"] = len(self.intercept_), self.n_features_in_
         for name, shape in shapes.items():
             if getattr(self, name).shape != shape:
                 raise ValueError(f"{name} has shape {getattr(self, name).shape}, not {shape}.")
@@ -171,6 +131,8 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
             centres = canonical(self.support_vectors_)
         weigh = functools.partial(self._weights_from, dense(self.dual_coef_), self.n_support_)
         self._scorer = Scorer(kernel, centres, weigh, balanced=self._balanced)
+        if exact is not None:
+            self._scorer.linear_weights = canonical(exact)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_scorer"}
@@ -183,7 +145,7 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
     def _scores(self, X: Any, finish: Callable[[Array], Array]) -> Array:
         """`finish` applied to blocks of the decision values, which have a column a function."""
         check_is_fitted(self)
-        X = self._checked_rows(X, self._kernel.name, reset=False)
+        X = self._checked_rows(X, reset=False)
         blocks: dict[int, Array] = {}
 
         def deliver(rows: slice, values: Array) -> None:

@@ -1,6 +1,5 @@
 """Support vector classification."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -8,10 +7,12 @@ import numpy as np
 
 from widemargin.compute.memory import Array
 from widemargin.estimators.formulations import ZeroMarginError, c_classification, nu_classification
+from widemargin.estimators.hard_margin import hard_classification
 from widemargin.estimators.parameters import documented
 from widemargin.estimators.results import Machine, Task
 from widemargin.estimators.validation import POSITIVE_OR_INFINITE, RULES, Rule
 from widemargin.estimators.voting import PairwiseClassifier
+from widemargin.estimators.warning import warn
 
 
 @documented
@@ -24,6 +25,7 @@ class SVC(PairwiseClassifier):
     ----------
     C : float, default=1.0
         The price of a margin error. Larger values follow the training rows more closely.
+        Infinity is the hard margin, which raises `NotSeparableError` if there is none.
     {kernel}
     {classes}
 
@@ -32,6 +34,8 @@ class SVC(PairwiseClassifier):
     {attributes}
     classes_, class_weight_
         The classes that have any weight, and the multiplier of each.
+    margin_
+        The width 2 / |w| of the gutter: a number for two classes, or else one for each pair.
     """
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {"C": POSITIVE_OR_INFINITE}
@@ -77,7 +81,9 @@ class SVC(PairwiseClassifier):
         self.time_limit = time_limit
         self.warm_start = warm_start
 
-    def _solve_pair(self, task: Task, pair: tuple[int, int]) -> Machine:
+    def _solve_pair(self, task: Task) -> Machine:
+        if np.inf == self.C:
+            return hard_classification(task)
         return c_classification(task, float(self.C))
 
 
@@ -101,6 +107,8 @@ class NuSVC(PairwiseClassifier):
     {attributes}
     classes_, class_weight_
         The classes that have any weight, and the multiplier of each.
+    margin_
+        The width 2 / |w| of the gutter: a number for two classes, or else one for each pair.
     """
 
     def __init__(
@@ -157,7 +165,7 @@ class NuSVC(PairwiseClassifier):
             f"With these class weights nu can be at most {weighted}. Beyond that the model "
             "leans ever more to the heavier class. Lower nu, or even out the class weights."
         )
-        warnings.warn(message, stacklevel=5)
+        warn(message)
 
     def _largest_nu(self, totals: Array) -> str | None:
         """The limit on nu in words, if nu is beyond it."""
@@ -169,11 +177,11 @@ class NuSVC(PairwiseClassifier):
         first, second = self.classes_[sorted([light, heavy])]
         return f"{np.floor(limit * scale * (1 + 1e-13)) / scale:g} for classes {first} and {second}"
 
-    def _solve_pair(self, task: Task, pair: tuple[int, int]) -> Machine:
+    def _solve_pair(self, task: Task) -> Machine:
         try:
             return nu_classification(task, float(self.nu))
         except ZeroMarginError:
-            first, second = self.classes_[list(pair)]
+            first, second = task.classes
             raise ValueError(
                 f"nu is too small for this overlap: the margin is zero between classes {first} "
                 f"and {second} at nu={self.nu:g}. Raise nu, or use SVC."

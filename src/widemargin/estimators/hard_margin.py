@@ -108,7 +108,7 @@ def _certificate(
 
 
 def _by_coordinates(task: Task, design: Design) -> Machine:
-    signs, limits = task.targets, task.settings.limits.for_rows(design.width)
+    signs, limits = task.targets, replace(task.settings.limits, patience=1000 * design.width)
 
     def stop(steps: int) -> bool:
         design.team.checkpoint()

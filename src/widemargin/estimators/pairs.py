@@ -30,8 +30,9 @@ def fit_pairs(
     merged: Merged,
     grams: Grams,
     labels: Array,
+    classes: Array,
     guess: Array | None,
-    solve_pair: Callable[[Task, tuple[int, int]], Machine],
+    solve_pair: Callable[[Task], Machine],
 ) -> Fitted:
     """Solve every pair. `merged` holds the distinct rows in order of class."""
     sizes = np.bincount(labels[merged.first])
@@ -41,7 +42,7 @@ def fit_pairs(
     at_once = min(team.size, len(pairs)) if visits > _WORTH_THREADS * len(pairs) else 1
     at_once, cache_bytes, blocks = share_budget(grams.fast, sizes, at_once, training.cache_bytes)
     beta, caps = np.zeros((2, len(sizes) - 1, edges[-1]))
-    results: dict[tuple[int, int], tuple[float, Certificate]] = {}
+    results: dict[tuple[int, int], Machine] = {}
 
     def work(pair: tuple[int, int]) -> None:
         (a, b), cut = pair, sizes[pair[0]]
@@ -53,25 +54,31 @@ def fit_pairs(
         settings = training.settings(training.bar.part(len(rows) / visits))
         settings = replace(settings, cache_bytes=cache_bytes, blocks=shared)
         start = None if guess is None else np.concatenate([guess[first], guess[second]])
-        fit = solve_pair(
-            Task(signs, merged.weights[rows], grams.restrict(rows), settings, start), pair
+        names, data = (
+            tuple(classes[list(pair)].tolist()),
+            (merged.weights[rows], grams.restrict(rows)),
         )
+        fit = solve_pair(Task(signs, *data, settings, start, merged.first[rows], names))
         beta[first], beta[second] = fit.beta[:cut], fit.beta[cut:]
         caps[first], caps[second] = fit.caps[:cut], fit.caps[cut:]
-        results[pair] = fit.intercept, fit.certificate
+        results[pair] = fit._replace(beta=beta, caps=caps)  # frees its own
 
     # The largest go first, so that no long one is left to run alone at the end.
     team.each(work, sorted(pairs, key=lambda pair: -sizes[pair[0]] - sizes[pair[1]]), at_once)
     support, dual_coef = merged.share_out(beta, caps)
     order = np.argsort(labels[support], kind="stable")
-    intercepts, certificates = zip(*(results[pair] for pair in pairs), strict=True)
+    machines = [results[pair] for pair in pairs]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        margins = 2 / np.sqrt([machine.squared_norm for machine in machines])
     return Fitted(
         support[order],
         dual_coef.take(order, axis=1),
-        np.array(intercepts),
+        np.array([machine.intercept for machine in machines]),
         np.bincount(labels[support], minlength=len(sizes)),
-        Certificate._of_all(certificates),
+        Certificate._of_all([machine.certificate for machine in machines]),
         grams.centre,
+        margins,
+        {k: machine.w for k, machine in enumerate(machines) if machine.w is not None},
     )
 
 

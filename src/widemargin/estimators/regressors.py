@@ -1,6 +1,5 @@
 """Support vector regression."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ from widemargin.estimators.formulations import epsilon_regression, nu_regression
 from widemargin.estimators.parameters import documented
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.training import Training
-from widemargin.estimators.validation import check_finite
+from widemargin.estimators.validation import check_finite, warn_if_tube_covers
 
 
 class _Regressor(RegressorMixin, KernelMachine):  # type: ignore[misc]
@@ -87,12 +86,7 @@ class SVR(_Regressor):
         self.warm_start = warm_start
 
     def _regress(self, task: Task) -> Machine:
-        if 0 < (spread := np.ptp(task.targets)) <= 2 * self.epsilon:
-            warnings.warn(
-                "epsilon covers the whole range of y, so the model is a constant: y spans "
-                f"{spread:.3g} and epsilon={self.epsilon:g}. Lower epsilon, or scale y.",
-                stacklevel=6,
-            )
+        warn_if_tube_covers(task.targets, self.epsilon)
         return epsilon_regression(task, float(self.C), float(self.epsilon))
 
 

@@ -1,5 +1,6 @@
 """What passes between the estimators and their formulations."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ class Fitted(NamedTuple):
     certificate: Certificate
     centre: Array | None  # the intercepts are for rows less this
     margins: Array | None = None
-    linear_weights: Array | None = None
+    linear_weights: Mapping[int, Array] = {}  # of the machines that have their own
 
     @classmethod
     def of_one(cls, machine: Machine, merged: Merged, centre: Array | None) -> "Fitted":

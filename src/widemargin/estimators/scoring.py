@@ -1,7 +1,7 @@
 """Evaluates a fitted model's functions, whatever kind of kernel it has."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -89,3 +89,16 @@ class Scorer:
             else:
                 values = X[rows, self._centres]
             deliver(rows, np.ascontiguousarray((self._weights @ values.T).T))
+
+
+def with_rows(weights: Matrix, rows: Mapping[int, Array], columns: Array | None) -> Matrix:
+    """A copy of linear weights with these rows, whose entries are for `columns` if it is given."""
+    if not is_sparse(weights):
+        return np.array([rows.get(k, row) for k, row in enumerate(weights)])
+    width = weights.shape[1]
+    places = np.arange(width) if columns is None else columns
+    parts = (
+        sp.csr_array((rows[k], places, [0, len(places)]), (1, width)) if k in rows else weights[[k]]
+        for k in range(weights.shape[0])
+    )
+    return type(weights)(sp.vstack(list(parts), format="csr"))

@@ -1,13 +1,13 @@
 """One fit's rows, threads and limits: all that the five formulations share."""
 
 import math
-import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from widemargin.compute.duplicates import Merged, merge
+from widemargin.compute.jit import clock
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, without_empty_columns
 from widemargin.compute.threads import Team
@@ -27,8 +27,9 @@ class Training:
         self.cache_bytes = int(min(model.cache_size, 2.0**40) * 2**20)
         self._limits = Limits(
             math.inf if model.max_iter < 0 else model.max_iter,
-            time.monotonic() + (model.time_limit or math.inf),
+            clock() + (model.time_limit or math.inf),
         )
+        self.columns: Array | None = None  # those that the solver sees, if not all
         gamma = 0.0
         if not callable(model.kernel):
             self._facts = checked_survey(X, team, "X", getattr(model, "feature_names_in_", None))
@@ -51,7 +52,7 @@ class Training:
         `balanced` says that the coefficients will sum to zero.
         """
         if self.kernel.is_built_in:
-            _, narrowed = without_empty_columns(self.X)
+            self.columns, narrowed = without_empty_columns(self.X)
             rows = Rows.of(narrowed)
             merged = merge(rows, targets, weights, self.team)
         else:

@@ -4,34 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
 from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.labels import Labels
 from widemargin.estimators.pairs import fit_pairs, pair_weights, tally
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.training import Training
-from widemargin.estimators.validation import NOT_NEGATIVE, check_finite
 from widemargin.solvers.certificate import Certificate
-
-MOST_CLASSES = 1000  # half a million pairs
-
-
-def _encode(y: Array) -> tuple[Array, Array]:
-    """The sorted classes, and each row's place among them."""
-    if y.dtype.kind == "f":
-        check_finite(y, "y")
-    if y.dtype.kind == "O":
-        for row, label in enumerate(y):
-            if type(label) is not type(y[0]) and isinstance(label, str) != isinstance(y[0], str):
-                raise ValueError(
-                    f"Input y has a missing label or mixes text with numbers: {y[0]!r} at row 0 "
-                    f"and {label!r} at row {row}."
-                )
-    if y.dtype.kind not in "biuU":
-        check_classification_targets(y)
-    return np.unique(y, return_inverse=True)
 
 
 class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
@@ -78,58 +59,31 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         # The fraction lies within 1/3 of zero, so it can only settle ties.
         return np.asarray(votes + confidence / (3 * (np.abs(confidence) + 1)) if graded else votes)
 
-    def _solve_pair(self, task: Task, pair: tuple[int, int]) -> Machine:
+    def _solve_pair(self, task: Task) -> Machine:
         raise NotImplementedError
 
     def _check_totals(self, totals: Array) -> None:
         """Refuse a fit that these total sample weights of the classes make impossible."""
 
-    def _multipliers(self, classes: Array, totals: Array) -> Array:
-        if self.class_weight is None:
-            return np.ones(len(classes))
-        if self.class_weight == "balanced":
-            shares = np.count_nonzero(totals) * totals / totals.sum()
-            return np.asarray(np.divide(1, shares, np.zeros(len(classes)), where=totals > 0))
-        labels = classes.tolist()
-        unknown = [label for label in self.class_weight if label not in labels]
-        # A fold may lack a rare class. But with another class left out, this is a misspelling.
-        if unknown and any(label not in self.class_weight for label in labels):
-            raise ValueError(
-                f"class_weight names {unknown[0]!r}, which is not among the classes {labels[:20]}."
-            )
-        for label, multiplier in self.class_weight.items():
-            if not NOT_NEGATIVE.holds(multiplier):
-                raise ValueError(
-                    f"class_weight is {multiplier!r} for class {label}. It must be "
-                    f"{NOT_NEGATIVE.wanted}."
-                )
-        return np.array([self.class_weight.get(label, 1) for label in labels], np.float64)
-
     def _solve(self, training: Training, y: Any, weights: Array) -> Fitted:
-        classes, labels = _encode(y)
-        totals = np.bincount(labels, weights)
-        multipliers = self._multipliers(classes, totals)
-        present = totals * multipliers > 0  # a class without weight is as if it had no rows
-        count = int(present.sum())
-        if count < 2:
-            among = "" if present.all() else " with any weight"
-            named = f"1 class{among} ({classes[present][0]})" if count else f"no class{among}"
-            raise ValueError(f"Classification needs at least 2 classes, but y has {named}.")
-        if count > MOST_CLASSES:
-            raise ValueError(
-                f"y has {count} classes, and the limit is {MOST_CLASSES}. If y is a quantity, "
-                "use regression."
-            )
-        self.classes_: Array = classes[present]
-        self.class_weight_ = multipliers[present]
-        self._check_totals(totals[present])
-        weights, labels = weights * multipliers[labels], (np.cumsum(present) - 1)[labels]
-        merged, grams = training.distinct_rows(labels, weights, by_class=True)
+        labels = Labels.of(y, weights, self.class_weight)
+        self.classes_: Array = labels.classes
+        self.class_weight_, count = labels.multipliers, len(labels.classes)
+        self._check_totals(labels.totals)
+        merged, grams = training.distinct_rows(labels.codes, labels.weights, by_class=True)
         # With two classes, scikit-learn's positive side is the second class and not the first.
         sign, guess = -1.0 if count == 2 else 1.0, self._guess(merged, count - 1)
         start = None if guess is None else sign * guess
-        fitted = fit_pairs(training, merged, grams, labels, start, self._solve_pair)
-        return fitted._replace(dual_coef=sign * fitted.dual_coef, intercept=sign * fitted.intercept)
+        fitted = fit_pairs(
+            training, merged, grams, labels.codes, self.classes_, start, self._solve_pair
+        )
+        assert fitted.margins is not None
+        self.margin_ = float(fitted.margins[0]) if count == 2 else fitted.margins
+        return fitted._replace(
+            dual_coef=sign * fitted.dual_coef,
+            intercept=sign * fitted.intercept,
+            linear_weights={pair: sign * w for pair, w in fitted.linear_weights.items()},
+        )
 
     def _iterations(self, certificate: Certificate) -> Array:
         return np.array([min(part.iterations, 2**31 - 1) for part in certificate.parts], np.int32)

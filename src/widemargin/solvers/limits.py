@@ -1,16 +1,16 @@
 """When a solver must stop short of the optimum."""
 
 import math
-import time
 from dataclasses import dataclass
 
+from widemargin.compute.jit import clock
 from widemargin.solvers.certificate import Reason
 
 
 @dataclass(frozen=True)
 class Limits:
     max_iter: float = math.inf
-    deadline: float = math.inf  # on the clock of time.monotonic
+    deadline: float = math.inf  # on `clock`
     patience: float = math.inf  # the steps after which a solver is taken to have stalled
 
     def steps_left(self, steps: int) -> int:
@@ -23,4 +23,4 @@ class Limits:
             return "stalled"
         # A problem that starts after the deadline still takes its first steps, so that every
         # class pair has some model.
-        return "time_limit" if steps and time.monotonic() > self.deadline else None
+        return "time_limit" if steps and clock() > self.deadline else None
