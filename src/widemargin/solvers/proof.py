@@ -30,9 +30,10 @@ def allowances(
     """How wrong each row's gradient may be, given the roundings of the two matrices.
 
     An entry of K is the same whenever it is computed, so in float32 only the present
-    coefficients matter. Sums are in float64, where every update has left its rounding.
+    coefficients matter. Sums are in float64, where every update has left its rounding. Those
+    errors cannot be checked against anything finer, so they are taken to lean the same way.
     """
-    single, double = distrust * _spread(fast, state[BETA]), _spread(exact, state[TRAVEL]) / 2
+    single, double = distrust * _spread(fast, state[BETA]), 2 * _spread(exact, state[TRAVEL])
     out = np.empty(len(target))
     for i in range(len(out)):
         own = 4 * _EPSILON * (abs(target[i]) + abs(state[GRADIENT, i]))
@@ -87,3 +88,20 @@ def objectives(
         best = (bound if bound < np.inf else largest) * max(abs(residual) - epsilon, 0.0)
         gap += max(best - (beta * residual - epsilon * abs(beta)), 0.0)
     return dual + gap + blur, dual - blur
+
+
+def best_levels(state: Array, epsilon: float) -> Levels:
+    """The levels that make the primal objective least, which matters far from the optimum.
+
+    Rows whose gradient is above a level would take their upper bounds, and the others their
+    lower. The best level is the one at which those add up to the group's sum.
+    """
+    found = [0.0, 0.0]
+    for group in np.unique(state[GROUP]).astype(int):
+        part = state[:, state[GROUP] == group]
+        kinks = np.concatenate([part[GRADIENT] - epsilon, part[GRADIENT] + epsilon])
+        order = np.argsort(-kinks)
+        rises = np.cumsum(np.concatenate([part[HIGH], -part[LOW]])[order])
+        place = rises.searchsorted(max(part[BETA].sum() - part[LOW].sum(), 1e-300))
+        found[group] = float(kinks[order[min(place, len(order) - 1)]])
+    return found[0], found[1]
