@@ -25,7 +25,10 @@ def test_the_gutter_is_the_widest(kernel, rows, columns):
     X, y = separable(columns, rows, columns)
     model = wm.SVC(C=np.inf, kernel=kernel, gamma=1 / columns, coef0=1.0).fit(X, y)
     K = oracles.kernel_of(model, X, X)
-    beta, intercept, objective = oracles.textbook_fit(wm.SVC(C=1e5), K, y, np.ones(len(y)))
+    # Bounds that no coefficient meets leave the optimum as it is.
+    beta, intercept, objective = oracles.textbook_fit(
+        wm.SVC(C=2 * np.abs(model.dual_coef_).max()), K, y, np.ones(len(y))
+    )
     assert_allclose(model.decision_function(X), K @ beta + intercept, atol=1e-4)
     assert_allclose(((2 * y - 1) * model.decision_function(X)).min(), 1, rtol=1e-7)
     assert_allclose(model.margin_, 2 / np.sqrt(2 * objective), rtol=1e-6)

@@ -39,6 +39,7 @@ _ROUND_GOAL = 0.1
 _LONGEST_BURST = 100_000_000  # variables visited by SMO between looks at the clock
 _LARGEST_FACE = 2000  # beyond this a factorisation would keep Ctrl-C waiting
 _BURSTS_PER_BLOCK = 30
+_ROUNDS_NEAR_NOISE = 200  # beyond these, rounding is taken to be undoing each step
 
 
 @dataclass
@@ -56,11 +57,13 @@ class Descent:
 
     def run(self, gram: Gram, state: Array, aim: Callable[[Scan], float]) -> None:
         """Improve `state` until its violation is at most `aim`, or is lost in rounding."""
-        size, first = state.shape[1], True
+        size, first, wary = state.shape[1], True, 0
         while True:
             found = scan(state, self.epsilon)
             goal = max(aim(found), found.noise)
             gram.team.checkpoint()
+            wary += found.violation < 30 * found.noise
+            self.stuck |= wary > _ROUNDS_NEAR_NOISE
             if not found.violation > goal or self.stopped():
                 return
             target = max(0.9 * goal, _ROUND_GOAL * found.violation)

@@ -59,6 +59,8 @@ def scan(state: Array, epsilon: float) -> Scan:
         squares += (state[ROUNDING, i] * state[BETA, i]) ** 2
         scales += state[ROUNDING, i] * used
     noise = np.sqrt(squares) * scales / max(support, 1)
+    for edge in (top0, top1):  # a gradient cannot move by less than its own last digit
+        noise += 1e-15 * abs(edge) if edge > -np.inf else 0.0
     violation = max(top0 - bottom0, top1 - bottom1)
     return Scan(violation, (top0, top1), (bottom0, bottom1), free, support, noise)
 
