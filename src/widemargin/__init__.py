@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "load", "save"]
+__all__ = ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "TunedSVC", "TunedSVR", "load", "save"]
 
 # Each name is imported on first use, so that `widemargin --help` never waits for NumPy or Numba.
 _HOMES = {
@@ -13,6 +13,8 @@ _HOMES = {
     "SVR": "estimators.regressors",
     "NuSVR": "estimators.regressors",
     "OneClassSVM": "estimators.one_class",
+    "TunedSVC": "estimators.tuning.tuned",
+    "TunedSVR": "estimators.tuning.tuned",
     "load": "formats.model_file",
     "save": "formats.model_file",
 }
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.classifiers import SVC, NuSVC
     from widemargin.estimators.one_class import OneClassSVM
     from widemargin.estimators.regressors import SVR, NuSVR
+    from widemargin.estimators.tuning.tuned import TunedSVC, TunedSVR
     from widemargin.formats.model_file import load, save
 else:  # hidden from type checkers, which would otherwise accept any misspelt name
 

@@ -22,16 +22,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 runtime_int = cast(Callable[[int], int], np.int64)
 
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
-_FOLDERS_WITH_COMPILED_CODE = ("compute", "kernels", "solvers", "estimators")
 _DAMAGED_CACHE = (OSError, EOFError, pickle.UnpicklingError)
 
 
 @functools.cache
 def _source_digest() -> str:
-    package, digest = Path(__file__).parent.parent, hashlib.sha256()
-    for folder in _FOLDERS_WITH_COMPILED_CODE:
-        for path in sorted((package / folder).glob("*.py")):
-            digest.update(path.read_bytes())
+    """A hash of this folder and of every file that imports this one."""
+    here, digest = Path(__file__).parent, hashlib.sha256()
+    for path in sorted(here.parent.rglob("*.py")):
+        source = path.read_bytes()
+        if path.parent == here or f"from {__name__} import".encode() in source:
+            digest.update(source)
     return digest.hexdigest()
 
 

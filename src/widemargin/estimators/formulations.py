@@ -26,7 +26,7 @@ class ZeroMarginError(ValueError):
     """The reduced convex hulls of a nu-SVC's two classes meet."""
 
 
-def _signed_box(signs: Array, caps: Array) -> tuple[Array, Array]:
+def signed_box(signs: Array, caps: Array) -> tuple[Array, Array]:
     return np.where(signs > 0, 0, -caps), np.where(signs > 0, caps, 0)
 
 
@@ -34,13 +34,13 @@ def _margin(levels: Levels) -> float:
     return (levels[1] - levels[0]) / 2
 
 
-def _range_unit(y: Array) -> float:
+def range_unit(y: Array) -> float:
     return min(1.0, float(y.max() - y.min())) or 1.0
 
 
 def c_classification(task: Task, C: float) -> Machine:
     caps = C * task.weights
-    problem = DualProblem(task.targets, *_signed_box(task.targets, caps))
+    problem = DualProblem(task.targets, *signed_box(task.targets, caps))
     found = solve(problem, task.grams, task.settings, task.guess)
     return Machine(found.beta, caps, found.levels[0], found.certificate)
 
@@ -55,7 +55,7 @@ def nu_classification(task: Task, nu: float) -> Machine:
     half = min(wanted, first, second)
     problem = DualProblem(
         np.zeros(len(signs)),
-        *_signed_box(signs, weights),
+        *signed_box(signs, weights),
         sums=(half, -half),
         second=signs < 0,
         unit=lambda levels: min(1.0, _margin(levels)),
@@ -83,16 +83,16 @@ def nu_classification(task: Task, nu: float) -> Machine:
 
 
 def epsilon_regression(task: Task, C: float, epsilon: float) -> Machine:
-    caps, unit = C * task.weights, _range_unit(task.targets)
+    caps, unit = C * task.weights, range_unit(task.targets)
     problem = DualProblem(task.targets, -caps, caps, epsilon=epsilon, unit=lambda _: unit)
     found = solve(problem, task.grams, task.settings, task.guess)
     return Machine(found.beta, caps, found.levels[0], found.certificate)
 
 
 def nu_regression(task: Task, C: float, nu: float) -> Machine:
-    caps, size, unit = C * task.weights, len(task.weights), _range_unit(task.targets)
+    caps, size, unit = C * task.weights, len(task.weights), range_unit(task.targets)
     twice, signs = np.tile(np.arange(size), 2), np.repeat([1.0, -1.0], size)
-    box, half = _signed_box(signs, caps[twice]), nu * caps.sum() / 2
+    box, half = signed_box(signs, caps[twice]), nu * caps.sum() / 2
     problem = DualProblem(task.targets[twice], *box, (half, -half), signs < 0, unit=lambda _: unit)
     guess = None if task.guess is None else task.guess[twice]
     found = solve(problem, task.grams.restrict(twice), task.settings, guess)

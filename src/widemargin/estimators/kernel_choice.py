@@ -55,6 +55,21 @@ def take_rows(X: Any, rows: Array) -> Any:
     return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
 
 
+def choose_kernel(
+    model: Any, X: Any, facts: Survey | None, weights: Array, team: Team
+) -> KernelChoice:
+    """The model's kernel on these rows, with gamma as a number."""
+    if facts is None or callable(model.kernel):
+        gamma = 0.0
+    elif not isinstance(model.gamma, str):
+        gamma = float(model.gamma)
+    elif model.gamma == "auto" or model.kernel in ("linear", "precomputed"):
+        gamma = 1 / X.shape[1]
+    else:
+        gamma = scale_gamma(X, facts, weights, team)
+    return KernelChoice(model.kernel, gamma, float(model.coef0), int(model.degree))
+
+
 def scale_gamma(X: Matrix, facts: Survey, weights: Array, team: Team) -> float:
     """1 / (columns x the variance of all entries), with rows counted by weight."""
     height, width = X.shape

@@ -25,6 +25,30 @@ from widemargin.solvers.certificate import Certificate
 _WORTH_THREADS = 400  # rows in a typical pair; smaller ones would only contend for the GIL
 
 
+Place = tuple[tuple[int, slice], slice]  # where a class is in `dual_coef_`, and in its pair
+
+
+class Pairs:
+    """The pairs of classes, for rows that are in order of class."""
+
+    def __init__(self, sizes: Array) -> None:
+        self.sizes, self.edges = sizes, [0, *itertools.accumulate(sizes.tolist())]
+        self.all = list(itertools.combinations(range(len(sizes)), 2))
+
+    @property
+    def largest(self) -> int:
+        return int(np.sort(self.sizes)[-2:].sum())
+
+    def layout(self, pair: tuple[int, int]) -> tuple[Array, Array, list[Place]]:
+        """A pair's rows, their signs, and the place of each of its classes."""
+        (a, b), cut, edges = pair, int(self.sizes[pair[0]]), self.edges
+        rows = np.concatenate([np.arange(edges[k], edges[k + 1]) for k in pair])
+        signs = np.ones(len(rows))
+        signs[cut:] = -1
+        first, second = (b - 1, slice(edges[a], edges[a + 1])), (a, slice(edges[b], edges[b + 1]))
+        return rows, signs, [(first, slice(cut)), (second, slice(cut, None))]
+
+
 def fit_pairs(
     training: Training,
     merged: Merged,
@@ -34,9 +58,8 @@ def fit_pairs(
     solve_pair: Callable[[Task, tuple[int, int]], Machine],
 ) -> Fitted:
     """Solve every pair. `merged` holds the distinct rows in order of class."""
-    sizes = np.bincount(labels[merged.first])
-    edges = [0, *itertools.accumulate(sizes.tolist())]
-    pairs = list(itertools.combinations(range(len(sizes)), 2))
+    classes = Pairs(np.bincount(labels[merged.first]))
+    sizes, edges, pairs = classes.sizes, classes.edges, classes.all
     team, visits = training.team, (len(sizes) - 1) * edges[-1]
     at_once = min(team.size, len(pairs)) if visits > _WORTH_THREADS * len(pairs) else 1
     at_once, cache_bytes, blocks = share_budget(grams.fast, sizes, at_once, training.cache_bytes)
@@ -44,20 +67,16 @@ def fit_pairs(
     results: dict[tuple[int, int], tuple[float, Certificate]] = {}
 
     def work(pair: tuple[int, int]) -> None:
-        (a, b), cut = pair, sizes[pair[0]]
-        first, second = (b - 1, slice(edges[a], edges[a + 1])), (a, slice(edges[b], edges[b + 1]))
-        rows = np.concatenate([np.arange(edges[k], edges[k + 1]) for k in pair])
-        signs = np.ones(len(rows))
-        signs[cut:] = -1
-        shared = (blocks[a], blocks[b]) if blocks else ()
+        rows, signs, places = classes.layout(pair)
+        shared = tuple(blocks[k] for k in pair) if blocks else ()
         settings = training.settings(training.bar.part(len(rows) / visits))
         settings = replace(settings, cache_bytes=cache_bytes, blocks=shared)
-        start = None if guess is None else np.concatenate([guess[first], guess[second]])
+        start = None if guess is None else np.concatenate([guess[place] for place, _ in places])
         fit = solve_pair(
             Task(signs, merged.weights[rows], grams.restrict(rows), settings, start), pair
         )
-        beta[first], beta[second] = fit.beta[:cut], fit.beta[cut:]
-        caps[first], caps[second] = fit.caps[:cut], fit.caps[cut:]
+        for place, part in places:
+            beta[place], caps[place] = fit.beta[part], fit.caps[part]
         results[pair] = fit.intercept, fit.certificate
 
     # The largest go first, so that no long one is left to run alone at the end.

@@ -38,7 +38,8 @@ decision_function_shape : {"ovr", "ovo"}, default="ovr"
 break_ties : bool, default=False
     Settle tied votes by the scores, and not for the first class.
 probability : bool, default=False
-    Must be False.
+    Also fit `predict_proba`, by an inner cross-validation. `predict` then gives the most
+    probable class.
 random_state : int, RandomState or None, default=None
     Accepted for compatibility. The fit draws no random numbers."""
 
@@ -48,9 +49,38 @@ certificate_ : Certificate
 support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, n_iter_, fit_status_
     As in scikit-learn, and sparse after a sparse fit. `coef_` needs the linear kernel."""
 
+_SEARCH = """\
+param_grid : dict, list of dicts or None, default=None
+    The candidates, as for `GridSearchCV`. With None, the ranges are derived from the data.
+cv : int, splitter or iterable of (train, test), default=5
+    As for `GridSearchCV`. Without a grid, a number of folds shuffles the rows.
+scoring : str, callable or None, default=None
+    One of scikit-learn's scorers, or a function of (estimator, X, y). None is accuracy, or R**2.
+kernel, C, gamma, degree, coef0 : default=None
+    A value is kept, unless the grid sets it. None is chosen, or with a grid is the SVM's default.
+time_limit : float or None, default=None
+    Seconds for the search and the last fit together. If it cuts in, there is a warning.
+random_state : int, RandomState or None, default=None
+    Draws the subsamples and the shuffle of a search without a grid. None is a fixed seed.
+warm_start : bool, default=False
+    Start the last fit from the one before. The search always starts afresh.
+tol, cache_size, shrinking, max_iter, n_jobs, verbose
+    As for a single fit."""
+
+_CHOICE = """\
+best_estimator_, best_params_, best_score_, best_index_, cv_results_, n_splits_
+    As in `GridSearchCV`. The fitted attributes of `best_estimator_`, such as `certificate_`,
+    can also be read from this estimator.
+screening_results_ : dict
+    The candidates that a search without a grid tried on subsamples, with their `n_rows`.
+timed_out_ : bool
+    Whether `time_limit` cut the search short."""
+
 
 def documented(cls: Class) -> Class:
-    """Fill the places marked {kernel}, {classes} and {attributes} in a class's docstring."""
+    """Fill the marked places, such as {kernel} and {attributes}, in a class's docstring."""
     text = inspect.cleandoc(cls.__doc__ or "")
-    cls.__doc__ = text.format(kernel=_KERNEL, classes=_CLASSES, attributes=_ATTRIBUTES)
+    cls.__doc__ = text.format(
+        kernel=_KERNEL, classes=_CLASSES, attributes=_ATTRIBUTES, search=_SEARCH, choice=_CHOICE
+    )
     return cls

@@ -11,7 +11,7 @@ from widemargin.compute.duplicates import Merged, merge
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, without_empty_columns
 from widemargin.compute.threads import Team
-from widemargin.estimators.kernel_choice import KernelChoice, count_rows, scale_gamma, take_rows
+from widemargin.estimators.kernel_choice import KernelChoice, choose_kernel, count_rows, take_rows
 from widemargin.estimators.progress import ProgressBar
 from widemargin.estimators.validation import checked_survey
 from widemargin.kernels.gram import Gram
@@ -29,16 +29,11 @@ class Training:
             math.inf if model.max_iter < 0 else model.max_iter,
             time.monotonic() + (model.time_limit or math.inf),
         )
-        gamma = 0.0
+        facts = None
         if not callable(model.kernel):
-            self._facts = checked_survey(X, team, "X", getattr(model, "feature_names_in_", None))
-            if not isinstance(model.gamma, str):
-                gamma = float(model.gamma)
-            elif model.gamma == "auto" or model.kernel in ("linear", "precomputed"):
-                gamma = 1 / X.shape[1]
-            else:
-                gamma = scale_gamma(X, self._facts, weights, team)
-        self.kernel = KernelChoice(model.kernel, gamma, float(model.coef0), int(model.degree))
+            names = getattr(model, "feature_names_in_", None)
+            facts = self._facts = checked_survey(X, team, "X", names)
+        self.kernel = choose_kernel(model, X, facts, weights, team)
 
     def settings(self, report: Callable[[float], None] | None) -> Settings:
         return Settings(self._tol, self._limits, self.cache_bytes, report=report)
@@ -59,26 +54,33 @@ class Training:
         if by_class:
             merged = merged.reordered(np.argsort(targets[merged.first], kind="stable"))
         if not self.kernel.is_built_in:
-            gram = self._supplied(merged.first)
+            gram = supplied_gram(self.kernel, self.X, self.cache_bytes, self.team)
+            gram = gram.restrict(merged.first)
             return merged, Grams(gram, gram, looks_definite(gram))
         kernel, movable = self.kernel.built_in(), balanced and narrowed is self.X
         return merged, grams_of(
             kernel, rows, self._facts, merged.first, self.team, shift_invariant=movable
         )
 
-    def _supplied(self, picked: Array) -> Gram:
-        X, size = self.X, count_rows(self.X)
-        if not callable(self.kernel.name):
-            if X.shape[1] != size:
-                raise ValueError(
-                    f"A precomputed kernel must be a square matrix, but X is {size}x{X.shape[1]}."
-                )
-            return StoredGram(X, self.team).restrict(picked)
-        if 8 * size * size <= self.cache_bytes:
-            return StoredGram(self.kernel.call(X, X), self.team).restrict(picked)
-        self.team.size = 1  # the user's function may not be safe to call from two threads
 
-        def evaluate(rows: Array, columns: Array) -> Array:
-            return self.kernel.call(take_rows(X, rows), take_rows(X, columns))
+def supplied_gram(kernel: KernelChoice, X: Any, budget: float, team: Team) -> Gram:
+    """The matrix of a precomputed or callable kernel."""
+    size = count_rows(X)
+    if not callable(kernel.name):
+        check_square(X)
+        return StoredGram(X, team)
+    if 8 * size * size <= budget:
+        return StoredGram(kernel.call(X, X), team)
+    team.size = 1  # the user's function may not be safe to call from two threads
 
-        return CalledGram(evaluate, size, self.team).restrict(picked)
+    def evaluate(rows: Array, columns: Array) -> Array:
+        return kernel.call(take_rows(X, rows), take_rows(X, columns))
+
+    return CalledGram(evaluate, size, team)
+
+
+def check_square(X: Array) -> None:
+    if X.shape[0] != X.shape[1]:
+        raise ValueError(
+            f"A precomputed kernel must be a square matrix, but X is {X.shape[0]}x{X.shape[1]}."
+        )

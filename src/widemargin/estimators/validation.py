@@ -65,9 +65,7 @@ RULES = {
         "None, 'balanced' or a dict from classes to weights",
     ),
     "decision_function_shape": Rule(lambda v: _is_among(v, "ovr", "ovo"), "'ovr' or 'ovo'"),
-    "probability": Rule(
-        lambda v: _FLAG.holds(v) and not v, "False (this release gives no probabilities)"
-    ),
+    "probability": _FLAG,
     "n_jobs": Rule(
         lambda v: v is None or (_is_whole(v) and v != 0), "None or a whole number but 0"
     ),

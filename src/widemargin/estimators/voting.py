@@ -4,12 +4,17 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
 from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.calibration import Calibrator
 from widemargin.estimators.pairs import fit_pairs, pair_weights, tally
+from widemargin.estimators.probabilities import probabilities
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.training import Training
 from widemargin.estimators.validation import NOT_NEGATIVE, check_finite
@@ -18,7 +23,7 @@ from widemargin.solvers.certificate import Certificate
 MOST_CLASSES = 1000  # half a million pairs
 
 
-def _encode(y: Array) -> tuple[Array, Array]:
+def encode_labels(y: Array) -> tuple[Array, Array]:
     """The sorted classes, and each row's place among them."""
     if y.dtype.kind == "f":
         check_finite(y, "y")
@@ -34,10 +39,33 @@ def _encode(y: Array) -> tuple[Array, Array]:
     return np.unique(y, return_inverse=True)
 
 
+def check_classes(classes: Array, present: Array) -> int:
+    """The number of classes that are present, if a classifier can have so many."""
+    count = int(present.sum())
+    if count < 2:
+        among = "" if present.all() else " with any weight"
+        named = f"1 class{among} ({classes[present][0]})" if count else f"no class{among}"
+        raise ValueError(f"Classification needs at least 2 classes, but y has {named}.")
+    if count > MOST_CLASSES:
+        raise ValueError(
+            f"y has {count} classes, and the limit is {MOST_CLASSES}. If y is a quantity, "
+            "use regression."
+        )
+    return count
+
+
+def gives_probabilities(model: Any) -> bool:
+    if not model.probability:
+        raise AttributeError("predict_proba is not available when probability=False.")
+    return True
+
+
 class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     class_weight: Any
     decision_function_shape: str
     break_ties: bool
+    probability: bool
+    _sigmoids: Array | None = None  # each pair's slope and offset, after a fit with probabilities
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X and labels y. A row of weight k counts as k copies of it."""
@@ -50,27 +78,60 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         each class its votes, plus a fraction that grows with its pairs' scores; "ovo" gives each
         pair its score, positive for the pair's first class.
         """
-
-        def finish(scores: Array) -> Array:
-            if len(self.classes_) == 2:
-                return scores[:, 0]
-            return scores if self.decision_function_shape == "ovo" else self._standing(scores, True)
-
-        return self._scores(X, finish)
+        return self._scores(X, self._decisions)
 
     def predict(self, X: Any) -> Array:
-        """Each row's class: the one that wins the most pairs."""
+        """Each row's class: the one that wins the most pairs, or else the most probable one."""
+        self._check_ties()
+        winners = self._scores(X, self._winners)
+        return self.classes_[winners]
+
+    @available_if(gives_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """Each row's probability of each class, in the order of `classes_`."""
+        check_is_fitted(self)
+        if self._sigmoids is None:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False. Fit again."
+            )
+        return self._scores(X, self._probabilities)
+
+    @available_if(gives_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return np.asarray(np.log(self.predict_proba(X)))
+
+    @property
+    def probA_(self) -> Array:  # noqa: N802
+        """A in each pair's P(first class) = 1 / (1 + exp(A f + B)), as in LIBSVM."""
+        check_is_fitted(self)
+        return np.empty(0) if self._sigmoids is None else -self._sigmoids[:, 0]
+
+    @property
+    def probB_(self) -> Array:  # noqa: N802
+        """B in the formula of `probA_`."""
+        check_is_fitted(self)
+        return np.empty(0) if self._sigmoids is None else -self._sigmoids[:, 1]
+
+    def _check_ties(self) -> None:
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
 
-        def finish(scores: Array) -> Array:
-            if len(self.classes_) == 2:
-                return (scores[:, 0] >= 0).astype(np.intp)
-            winners: Array = self._standing(scores, self.break_ties).argmax(axis=1)
-            return winners
+    def _decisions(self, scores: Array) -> Array:
+        if len(self.classes_) == 2:
+            return scores[:, 0]
+        return scores if self.decision_function_shape == "ovo" else self._standing(scores, True)
 
-        winners = self._scores(X, finish)
-        return self.classes_[winners]
+    def _winners(self, scores: Array) -> Array:
+        if self._sigmoids is not None:
+            return np.asarray(self._probabilities(scores).argmax(axis=1))
+        if len(self.classes_) == 2:
+            return (scores[:, 0] >= 0).astype(np.intp)
+        return np.asarray(self._standing(scores, self.break_ties).argmax(axis=1))
+
+    def _probabilities(self, scores: Array) -> Array:
+        assert self._sigmoids is not None
+        return probabilities(scores, self._sigmoids, len(self.classes_))
 
     def _standing(self, scores: Array, graded: bool) -> Array:
         votes, confidence = np.zeros((2, len(scores), len(self.classes_)))
@@ -106,29 +167,27 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         return np.array([self.class_weight.get(label, 1) for label in labels], np.float64)
 
     def _solve(self, training: Training, y: Any, weights: Array) -> Fitted:
-        classes, labels = _encode(y)
+        classes, labels = encode_labels(y)
         totals = np.bincount(labels, weights)
         multipliers = self._multipliers(classes, totals)
         present = totals * multipliers > 0  # a class without weight is as if it had no rows
-        count = int(present.sum())
-        if count < 2:
-            among = "" if present.all() else " with any weight"
-            named = f"1 class{among} ({classes[present][0]})" if count else f"no class{among}"
-            raise ValueError(f"Classification needs at least 2 classes, but y has {named}.")
-        if count > MOST_CLASSES:
-            raise ValueError(
-                f"y has {count} classes, and the limit is {MOST_CLASSES}. If y is a quantity, "
-                "use regression."
-            )
+        count = check_classes(classes, present)
         self.classes_: Array = classes[present]
         self.class_weight_ = multipliers[present]
         self._check_totals(totals[present])
+        given = weights
         weights, labels = weights * multipliers[labels], (np.cumsum(present) - 1)[labels]
         merged, grams = training.distinct_rows(labels, weights, by_class=True)
         # With two classes, scikit-learn's positive side is the second class and not the first.
         sign, guess = -1.0 if count == 2 else 1.0, self._guess(merged, count - 1)
         start = None if guess is None else sign * guess
-        fitted = fit_pairs(training, merged, grams, labels, start, self._solve_pair)
+        self.__dict__.pop("_sigmoids", None)
+        if self.probability:
+            calibrator = Calibrator(merged, labels, given, self._solve_pair)
+            fitted = fit_pairs(training, merged, grams, labels, start, calibrator.solve_pair)
+            self._sigmoids = calibrator.finish(self.classes_)
+        else:
+            fitted = fit_pairs(training, merged, grams, labels, start, self._solve_pair)
         return fitted._replace(dual_coef=sign * fitted.dual_coef, intercept=sign * fitted.intercept)
 
     def _iterations(self, certificate: Certificate) -> Array:
@@ -139,9 +198,10 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
 
     def _expected_shapes(self) -> dict[str, tuple[int, ...]]:
         count = max(len(self.classes_), 2)
+        pairs = count * (count - 1) // 2
         return {
             "classes_": (count,),
             "dual_coef_": (count - 1, len(self.support_)),
-            "intercept_": (count * (count - 1) // 2,),
+            "intercept_": (pairs,),
             "n_support_": (count,),
-        }
+        } | ({} if self._sigmoids is None else {"_sigmoids": (pairs, 2)})

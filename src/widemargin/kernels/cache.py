@@ -47,13 +47,13 @@ def _carve(memory: Array, width: int, dtype: np.dtype[np.floating]) -> Array:
     return memory[: height * stride * dtype.itemsize].view(dtype).reshape(height, stride)
 
 
-def _worth_caching(gram: Gram, size: int) -> bool:
+def worth_caching(gram: Gram, size: int) -> bool:
     return gram.entry_cost >= _DEAR_ENTRY and size * gram.entry_cost >= _DEAR_ROW
 
 
 def with_cache(gram: Gram, budget: int, blocks: tuple["ClassBlock", ...] = ()) -> Gram:
     """The matrix behind this thread's cache, if its entries cost more to compute than to keep."""
-    if not _worth_caching(gram, len(gram.index)):
+    if not worth_caching(gram, len(gram.index)):
         return gram
     size = min(budget, useful_bytes(len(gram.index), gram.dtype))
     return CachedGram(gram, gram.team.scratch.get("cache", size, np.uint8), blocks)
@@ -67,7 +67,7 @@ def share_budget(
     Returns how many pairs to solve at once, the bytes for each, and each class's shared block.
     """
     largest = int(np.sort(sizes)[-2:].sum())
-    if len(sizes) == 2 or not _worth_caching(gram, largest):
+    if len(sizes) == 2 or not worth_caching(gram, largest):
         return threads, budget // threads, []
     wanted = useful_bytes(largest, gram.dtype)
     threads = max(1, min(threads, budget // min(wanted, _FEWEST_KEPT * wanted // largest)))

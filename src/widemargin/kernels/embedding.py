@@ -64,6 +64,11 @@ class Embedding:
         cost = (0.35 + work * (1 + by_differences)) * (1 if single else 2.2)
         return cls(kernel, precision, sparse, centre, by_differences, float(cost))
 
+    @property
+    def layout(self) -> tuple[object, ...]:
+        """On the same rows, embeddings of one layout differ only in the kernel's profile."""
+        return self.dtype, self.centre is None, self.by_differences, self.kernel.kind == RBF
+
     def locate(self, rows: Rows, facts: Survey, picked: Array, team: Team) -> tuple[Points, Array]:
         """Points that hold the picked rows, and where. Nothing is copied if `rows` will do."""
         longest = int(facts.nonzeros[picked].max(initial=0)) if self.sparse else rows.width

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from widemargin.compute.jit import helper
 from widemargin.compute.simd import Lanes, fma, full, is_single, maximum, scale_by_low_bits, where
 
-LINEAR, POLY, RBF, SIGMOID = range(4)
+# DISTANCE is no kernel: it is the |x - z|**2 of which every RBF kernel is a profile.
+LINEAR, POLY, RBF, SIGMOID, DISTANCE = range(5)
 KINDS = {"linear": LINEAR, "poly": POLY, "rbf": RBF, "sigmoid": SIGMOID}
 
 _LOG2_E = math.log2(math.e)

@@ -73,7 +73,7 @@ class ComputedGram(Gram):
         rounding: Array,
         team: Team,
     ) -> None:
-        self._kernel, self._locate = embedding.kernel, locate
+        self.kernel, self.layout, self._locate = embedding.kernel, embedding.layout, locate
         self.index, self.rounding, self.team = np.arange(len(rounding)), rounding, team
         self.dtype, self.entry_cost = embedding.dtype, embedding.entry_cost
 
@@ -85,7 +85,7 @@ class ComputedGram(Gram):
         sources = self._locate(self.index[rows])
 
         def work(part: slice) -> None:
-            fill(self._kernel, *sources, *self._locate(self.index[columns[part]]), out, part.start)
+            fill(self.kernel, *sources, *self._locate(self.index[columns[part]]), out, part.start)
 
         self._over_targets(work, len(columns), len(rows))
 
@@ -94,7 +94,7 @@ class ComputedGram(Gram):
         terms = Terms(np.arange(len(columns)), np.zeros(len(columns), np.int64), weights)
 
         def work(part: slice) -> None:
-            expand(self._kernel, *sources, terms, *self._locate(self.index[rows[part]]), out[part])
+            expand(self.kernel, *sources, terms, *self._locate(self.index[rows[part]]), out[part])
 
         self._over_targets(work, len(rows), len(columns))
         return out[:, 0]

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,11 +34,18 @@ class Grams(NamedTuple):
         return Grams(fast, exact, self.definite, self.centre)
 
 
-def _computed(embedding: Embedding, rows: Rows, facts: Survey, picked: Array, team: Team) -> Gram:
+Copies = dict[object, Callable[[], tuple[Points, Array]]]  # of the picked rows, by layout
+
+
+def _computed(
+    embedding: Embedding, rows: Rows, facts: Survey, picked: Array, team: Team, copies: Copies
+) -> Gram:
     entries = facts.nonzeros[picked].sum() if embedding.sparse else len(picked) * rows.width
     piecemeal = embedding.dtype == np.float64 and 8 * entries > _KEPT_COPY_BYTES
     lock = threading.Lock()
-    everything = functools.cache(lambda: embedding.locate(rows, facts, picked, team))
+    everything = copies.setdefault(
+        embedding.layout, functools.cache(lambda: embedding.locate(rows, facts, picked, team))
+    )
 
     def locate(index: Array) -> tuple[Points, Array]:
         if piecemeal:
@@ -58,9 +66,17 @@ def _computed(embedding: Embedding, rows: Rows, facts: Survey, picked: Array, te
 
 
 def grams_of(
-    kernel: Kernel, rows: Rows, facts: Survey, picked: Array, team: Team, *, shift_invariant: bool
+    kernel: Kernel,
+    rows: Rows,
+    facts: Survey,
+    picked: Array,
+    team: Team,
+    *,
+    shift_invariant: bool,
+    copies: Copies | None = None,
 ) -> Grams:
-    """The kernel matrix of the picked rows."""
+    """The kernel matrix of the picked rows. Calls on the same rows may share their `copies`."""
+    copies = {} if copies is None else copies
     longest = float(facts.squared_norms[picked].max())
     decades = log10_largest_value(kernel, longest)
     if decades > _DOUBLE_DECADES:
@@ -74,11 +90,11 @@ def grams_of(
         return Embedding.choose(kernel, rows, facts, picked, dtype, shift_invariant=shift_invariant)
 
     double = choose(np.float64)
-    fast = exact = _computed(double, rows, facts, picked, team)
+    fast = exact = _computed(double, rows, facts, picked, team, copies)
     sizes = decades, np.log10(longest + 1e-300), np.log10(kernel.gamma + 1e-300)
     if len(picked) > _ALWAYS_DOUBLE and max(map(abs, sizes)) < _SINGLE_DECADES:
         single = choose(np.float32)
         # Sparse differences are summed in an order that varies, which the allowance ignores.
         if not (single.sparse and single.by_differences):
-            fast = _computed(single, rows, facts, picked, team)
+            fast = _computed(single, rows, facts, picked, team, copies)
     return Grams(fast, exact, kernel.is_definite, double.centre)

@@ -28,7 +28,16 @@ from widemargin.compute.simd import (
     store,
     widen,
 )
-from widemargin.kernels.functions import POLY, RBF, SIGMOID, Kernel, gaussian, polynomial, sigmoid
+from widemargin.kernels.functions import (
+    DISTANCE,
+    POLY,
+    RBF,
+    SIGMOID,
+    Kernel,
+    gaussian,
+    polynomial,
+    sigmoid,
+)
 
 STRIP = 48  # source rows whose products stay in L1 together; a multiple of 4
 _DEPTH = 1024  # features of a dense panel that stay in L2 together
@@ -168,27 +177,34 @@ def _sparse_sums(rows: Rows, picked: Array, panel: _Panel, by_differences: bool)
 
 
 @helper
+def apply_profile(kernel: Kernel, values: Array, count: int) -> None:
+    """Turn whole panels of dot products, or for RBF of squared distances, into kernel values."""
+    lanes, step = panel_lanes(values), register_lanes(values)
+    if kernel.kind == RBF:
+        for k in range(0, count, lanes):
+            store(values, k, gaussian(load_panel(values, k), kernel.gamma))
+    elif kernel.kind == POLY:
+        for k in range(0, count, lanes):
+            dots = load_panel(values, k)
+            store(values, k, polynomial(dots, kernel.gamma, kernel.coef0, kernel.degree))
+    elif kernel.kind == SIGMOID:
+        for k in range(0, count, step):
+            store(values, k, sigmoid(load(values, k), kernel.gamma, kernel.coef0))
+
+
+@helper
 def _fill_strip(kernel: Kernel, sources: Points, picked: Array, panel: _Panel) -> None:
     """Row i of the strip becomes k(sources[picked[i]], each packed target)."""
     if len(sources.rows.starts):
         _sparse_sums(sources.rows, picked, panel, sources.by_differences)
     else:
         _dense_sums(sources.rows, picked, panel, sources.by_differences)
-    strip, lanes, step = panel.strip, panel_lanes(panel.strip), register_lanes(panel.strip)
-    if kernel.kind == RBF and not sources.by_differences:
+    strip, lanes = panel.strip, panel_lanes(panel.strip)
+    if kernel.kind in (RBF, DISTANCE) and not sources.by_differences:
         for i in range(len(picked)):
             norms = load_panel(panel.squared_norms, 0) + at(sources.squared_norms, at(picked, i))
             store(strip, i * lanes, fma(load_panel(strip, i * lanes), -2, norms))
-    if kernel.kind == RBF:
-        for k in range(0, len(picked) * lanes, lanes):
-            store(strip, k, gaussian(load_panel(strip, k), kernel.gamma))
-    elif kernel.kind == POLY:
-        for k in range(0, len(picked) * lanes, lanes):
-            dots = load_panel(strip, k)
-            store(strip, k, polynomial(dots, kernel.gamma, kernel.coef0, kernel.degree))
-    elif kernel.kind == SIGMOID:
-        for k in range(0, len(picked) * lanes, step):
-            store(strip, k, sigmoid(load(strip, k), kernel.gamma, kernel.coef0))
+    apply_profile(kernel, strip, len(picked) * lanes)
 
 
 @compiled

@@ -7,7 +7,7 @@ float64. If that shows a violation, the search goes on in float64 among those ro
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +40,6 @@ _SPOT_CHECKS = 32  # rows on which the allowance is always compared with the tru
 _EXACT_FINISH = 200  # problems this small are solved almost to rounding, which costs little
 _FINISH_FACTOR = 1e-7
 _ATTEMPTS = 12  # of the proof, before the fit is called stalled
-_FEWEST_STEPS_TO_STALL, _STEPS_PER_ROW_TO_STALL = 10_000_000, 1000
 
 
 @dataclass(frozen=True)
@@ -71,9 +70,7 @@ class _Run:
     ) -> None:
         self.problem, self.grams, self.settings = problem, grams, settings
         self.size = size = len(problem.target)
-        patience = max(_FEWEST_STEPS_TO_STALL, _STEPS_PER_ROW_TO_STALL * size)
-        limits = replace(settings.limits, patience=patience)
-        self.descent = Descent(problem.epsilon, len(problem.sums), limits)
+        self.descent = Descent(problem.epsilon, len(problem.sums), settings.limits.for_rows(size))
         self.state = state = np.empty((FIELDS, size))
         state[BETA] = feasible_start(problem, grams.fast, guess)
         state[LOW], state[HIGH], state[ROUNDING] = problem.low, problem.high, grams.fast.rounding

@@ -2,9 +2,11 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from widemargin.solvers.certificate import Reason
+
+_FEWEST_STEPS_TO_STALL, _STEPS_PER_ROW_TO_STALL = 10_000_000, 1000
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,11 @@ class Limits:
     max_iter: float = math.inf
     deadline: float = math.inf  # on the clock of time.monotonic
     patience: float = math.inf  # the steps after which a solver is taken to have stalled
+
+    def for_rows(self, count: int) -> "Limits":
+        """These limits, with no more patience than a problem of this size deserves."""
+        most = max(_FEWEST_STEPS_TO_STALL, _STEPS_PER_ROW_TO_STALL * count)
+        return replace(self, patience=min(self.patience, most))
 
     def steps_left(self, steps: int) -> int:
         return int(min(self.max_iter - steps, 2**62))

@@ -63,14 +63,15 @@ def scan(state: Array, epsilon: float) -> Scan:
     return Scan(violation, (top0, top1), (bottom0, bottom1), free, support, noise)
 
 
+@brief
+def between(top: float, bottom: float) -> float:
+    """A group's multiplier: midway between its extremes, or the one that is finite."""
+    if math.isfinite(top) and math.isfinite(bottom):
+        return (top + bottom) / 2
+    return top if math.isfinite(top) else bottom if math.isfinite(bottom) else 0.0
+
+
 def levels(found: Scan) -> Levels:
-    """Each group's multiplier: midway between its extremes, or the one that is finite."""
-
-    def between(top: float, bottom: float) -> float:
-        if math.isfinite(top) and math.isfinite(bottom):
-            return (top + bottom) / 2
-        return top if math.isfinite(top) else bottom if math.isfinite(bottom) else 0.0
-
     return between(found.tops[0], found.bottoms[0]), between(found.tops[1], found.bottoms[1])
 
 

@@ -1,0 +1,123 @@
+"""Fits each pair's sigmoid to decision values of rows that the machine was not trained on."""
+
+import itertools
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from widemargin.compute.duplicates import Merged
+from widemargin.compute.memory import Array
+from widemargin.estimators.formulations import signed_box
+from widemargin.estimators.probabilities import fit_sigmoid
+from widemargin.estimators.results import Machine, Task
+from widemargin.solvers.path import OUT_OF_TIME, follow
+from widemargin.solvers.problem import DualProblem
+
+FOLDS = 5  # a class with fewer rows than this is too small to hold any out
+_LOOSER = 10  # errors of this many tol are far below what a sigmoid can tell
+_LARGEST_COUNT = 1e9
+
+
+def _copies(merged: Merged, labels: Array, weights: Array) -> Array:
+    """How many observations each distinct row stands for.
+
+    Whole weights that start from 1 are counts, unless they only restate the class. Any others
+    say how much a row matters, and to split it among the folds would leak it into all of them.
+    """
+    used = merged.distinct >= 0
+    labels, weights = labels[used], weights[used]
+    typical = np.zeros(labels.max() + 1)
+    typical[labels] = weights
+    whole = weights.min() == 1 and weights.max() < _LARGEST_COUNT and not (weights % 1).any()
+    counts = whole and (weights != typical[labels]).any()
+    return np.bincount(merged.distinct[used], weights if counts else None).astype(np.int64)
+
+
+def _deal(copies: Array) -> Array:
+    """The share of each row that each fold holds out, when copies are dealt round like cards."""
+    ends, fold = np.cumsum(copies), np.arange(FOLDS)[:, None]
+    dealt: Array = (ends - 1 - fold) // FOLDS - (ends - copies - 1 - fold) // FOLDS
+    return dealt / copies
+
+
+class Calibrator:
+    """Cross-validates each pair as soon as it is solved, starting from its solution.
+
+    The folds need no random numbers: the distinct rows are in order of class, then of hash.
+    """
+
+    def __init__(
+        self,
+        merged: Merged,
+        labels: Array,
+        weights: Array,
+        solve_pair: Callable[[Task, tuple[int, int]], Machine],
+    ) -> None:
+        copies, own = _copies(merged, labels, weights), labels[merged.first]
+        self._counts, self._solve_pair = np.bincount(own, copies), solve_pair
+        self._held = np.split(_deal(copies), np.cumsum(np.bincount(own))[:-1], axis=1)
+        self._sigmoids: dict[tuple[int, int], tuple[float, float]] = {}
+        self._out_of_time = False
+
+    def solve_pair(self, task: Task, pair: tuple[int, int]) -> Machine:
+        machine, (a, b) = self._solve_pair(task, pair), pair
+        counts = self._counts[a], self._counts[b]
+        found = None
+        if min(counts) >= FOLDS:
+            found = self._held_out(task, machine, np.hstack([self._held[a], self._held[b]]))
+        rows, values, weights = found or _in_sample(task, machine)
+        self._sigmoids[pair] = fit_sigmoid(values, task.targets[rows] > 0, weights, counts)
+        return machine
+
+    def _held_out(
+        self, task: Task, machine: Machine, held: Array
+    ) -> tuple[Array, Array, Array] | None:
+        # A nu-SVC is the C-SVC with the same bounds, so this one problem serves both.
+        problem = DualProblem(task.targets, *signed_box(task.targets, machine.caps))
+        settings = replace(task.settings, tol=_LOOSER * task.settings.tol)
+        paths = follow(problem, 1 - held, np.ones(1), task.grams, settings, machine.beta)
+        if paths.endings.max() == OUT_OF_TIME:
+            self._out_of_time = True
+            return None
+        folds, rows = np.nonzero(held)
+        return rows, paths.values[folds, 0, rows], task.weights[rows] * held[folds, rows]
+
+    def finish(self, classes: Array) -> Array:
+        """Each pair's slope and offset. Warns of those that had to do without held-out rows."""
+        rough = "come from the training rows' own scores, and may be overconfident."
+        if len(tiny := classes[self._counts < FOLDS].tolist()):
+            names = ", ".join(map(str, tiny[:10])) + ", ..." * (len(tiny) > 10)
+            warnings.warn(
+                f"Too few rows to cross-validate (under {FOLDS}) in class{'es' * (len(tiny) > 1)} "
+                f"{names}. Their probabilities {rough}",
+                stacklevel=5,
+            )
+        if self._out_of_time:
+            message = f"time_limit cut the calibration short. Some probabilities {rough}"
+            warnings.warn(message, stacklevel=5)
+        return np.array([self._sigmoids[pair] for pair in sorted(self._sigmoids)])
+
+
+def _in_sample(task: Task, machine: Machine) -> tuple[Array, Array, Array]:
+    rows, support = np.arange(len(task.targets)), np.flatnonzero(machine.beta)
+    values = task.grams.exact.times(rows, support, machine.beta[support])
+    return rows, values + machine.intercept, task.weights
+
+
+def sigmoids_from(values: Array, labels: Array, weights: Array) -> Array | None:
+    """Each pair's slope and offset from out-of-fold values, or None if a class has too few.
+
+    A row of `values` has the pairs of that row's own class, laid out as in `dual_coef_`.
+    """
+    members = [np.flatnonzero((labels == k) & (weights > 0)) for k in range(values.shape[1] + 1)]
+    if min(map(len, members)) < FOLDS:
+        return None
+    sigmoids = []
+    for a, b in itertools.combinations(range(len(members)), 2):
+        rows = np.concatenate([members[a], members[b]])
+        first, counts = labels[rows] == a, (len(members[a]), len(members[b]))
+        scores = values[rows, np.where(first, b - 1, a)]
+        sigmoids.append(fit_sigmoid(scores, first, weights[rows], counts))
+    return np.array(sigmoids)

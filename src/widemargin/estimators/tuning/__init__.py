@@ -1,0 +1,1 @@
+"""Choosing an SVM's parameters by cross-validation. `search.search` is the way in."""

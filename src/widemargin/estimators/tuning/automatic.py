@@ -1,0 +1,105 @@
+"""The search without a grid: screen widely on few rows, then climb on ever more of them.
+
+Its work is planned from sizes and counts of steps, never from the clock, so the same data gives
+the same choice unless the deadline cuts in.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from widemargin.estimators.tuning.space import Point, Space
+from widemargin.estimators.tuning.stage import Candidate, Stage, Terms
+from widemargin.estimators.tuning.study import Fold
+
+_FIRST_ROWS, _FIRST_ROWS_PER_CLASS, _GROWTH = 1000, 150, 4
+_PROMOTED = 3  # lines along C that go on to the next stage
+_SLACK = 10  # errors of this many tol change hardly a prediction
+_FEWEST_STEPS, _STEPS_PER_ROW = 20_000, 50  # a solve that needs more is dropped as too slow
+
+
+def _sizes(terms: Terms, most_rows: float) -> list[int]:
+    classes, last = terms.study.classes, int(min(len(terms.study.y), most_rows))
+    size = max(_FIRST_ROWS, 0 if classes is None else _FIRST_ROWS_PER_CLASS * len(classes))
+    sizes = []
+    while 2 * size <= last:
+        sizes.append(size)
+        size *= _GROWTH
+    return [*sizes, last]
+
+
+def choose(
+    terms: Terms,
+    space: Space,
+    folds: list[Fold],
+    *,
+    seed: int,
+    most_rows: float,
+    report: Callable[[float], None],
+) -> list[Stage]:
+    """The stages that were run, from the smallest."""
+    stages: list[Stage] = []
+    sizes, points = _sizes(terms, most_rows), space.first()
+    for size in sizes:
+        rows, usable = terms.study.subsample(folds, size, seed)
+        if not usable and size == sizes[-1]:
+            rows, usable = terms.study.subsample(folds, len(terms.study.y), seed)
+        if not usable:
+            continue
+        stage = Stage(
+            terms,
+            rows,
+            usable,
+            built_in=space.built_in,
+            patience=max(_FEWEST_STEPS, _STEPS_PER_ROW * len(rows)),
+            slack=_SLACK * max(1.0, space.y_scale),
+        )
+        stages.append(stage)
+        tried = _climb(stage, space, points, functools.partial(_scaled, report, size / sum(sizes)))
+        stage.close()
+        if stage.out_of_time:
+            break
+        if stage.leader is not None:
+            points = [near for point in _promoted(tried) for near in space.along(point)]
+    return stages
+
+
+def _scaled(report: Callable[[float], None], factor: float, share: float) -> None:
+    report(factor * share)
+
+
+def _climb(
+    stage: Stage, space: Space, points: list[Point], report: Callable[[float], None]
+) -> dict[Point, Candidate]:
+    """Try the points, and then the leader's neighbours until it has beaten them all."""
+    tried: dict[Point, Candidate] = {}
+    left = 1.0
+    while new := [point for point in points if point not in tried]:
+        tried |= {point: Candidate(space.params(point), point.precedence) for point in new}
+        left /= 2  # the number of rounds is unknown, so each counts for half of what remains
+        stage.run([tried[point] for point in new], functools.partial(_scaled, report, left))
+        if stage.leader is None or stage.out_of_time:
+            break
+        points = space.around(next(point for point in tried if tried[point] is stage.leader))
+    report(left)
+    return tried
+
+
+def _promoted(tried: dict[Point, Candidate]) -> list[Point]:
+    """The best point of each of the best lines, and of any simpler kernel that may be as good."""
+    ranked = sorted(tried, key=lambda point: tried[point].standing())
+    best = tried[ranked[0]]
+    lines: dict[tuple[int, ...], Point] = {}
+    for point in ranked:
+        behind = best.scores - tried[point].scores
+        # A subsample cannot tell apart what is within two standard errors, fold by fold.
+        if not np.isfinite(behind).all() or behind.mean() > 2 * behind.std() / math.sqrt(
+            max(len(behind) - 1, 1)
+        ):
+            continue
+        simpler = all(point.family < other.family for other in lines.values())
+        if len(lines) < _PROMOTED or simpler:
+            lines.setdefault(point[:-1], point)
+    return list(lines.values()) or ranked[:1]

@@ -1,0 +1,146 @@
+"""What `TunedSVC` and `TunedSVR` share: the frame of a fit, and the way to the chosen model."""
+
+import copy
+import math
+import time
+import warnings
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from widemargin.compute.memory import Array
+from widemargin.estimators.progress import progress_bar
+from widemargin.estimators.tuning.search import Outcome, grid_points, refit, search
+from widemargin.estimators.tuning.space import CHOSEN
+from widemargin.estimators.tuning.stage import configured
+from widemargin.estimators.tuning.study import Study
+from widemargin.estimators.validation import Rule, check_parameters
+
+_SEARCH_SHARE = 0.75  # of time_limit; the rest is kept for the last fit
+_OF_THE_SEARCH = ("param_grid", "cv", "scoring", "time_limit", "verbose")
+
+
+def _is_cv(value: Any) -> bool:
+    if isinstance(value, Integral | str):
+        return isinstance(value, Integral) and int(value) >= 2
+    return value is None or hasattr(value, "split") or isinstance(value, Iterable)
+
+
+_CV = Rule(_is_cv, "a number of folds, 2 or more, a splitter, or pairs of train and test rows")
+
+
+def open_rules(rules: dict[str, Rule]) -> dict[str, Rule]:
+    """A model's rules, with None allowed for whatever the search can choose."""
+
+    def or_none(rule: Rule) -> Rule:
+        return Rule(lambda value: value is None or rule.holds(value), f"None or {rule.wanted}")
+
+    return rules | {name: or_none(rules[name]) for name in CHOSEN}
+
+
+class TunedMachine(BaseEstimator):  # type: ignore[misc]
+    _model_type: ClassVar[type]
+    _rules: ClassVar[dict[str, Rule]]
+
+    param_grid: Any
+    cv: Any
+    scoring: Any
+    kernel: Any
+    random_state: Any
+    time_limit: float | None
+    verbose: bool | int
+    warm_start: bool
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Choose the parameters by cross-validation, and then fit all the rows with them.
+
+        `sample_weight` counts in the fits and in the scores; `groups` goes to the splitter.
+        """
+        started, limit = time.monotonic(), self.time_limit
+        check_parameters(self, self._rules | {"cv": _CV})
+        model, seed = self._model(), self._seed()
+        grid = None if self.param_grid is None else grid_points(model, self.param_grid)
+        kernels = [point.get("kernel", model.kernel) for point in grid or [{}]]
+        # The rows are checked for the strictest kernel, and a function is the most lenient.
+        study = Study.of(
+            configured(model, {"kernel": min(kernels, key=callable)}), X, y, sample_weight
+        )
+        folds = study.folds(5 if self.cv is None else self.cv, groups, seed=None if grid else seed)
+        with progress_bar(f"Tuning {type(model).__name__}", visible=self.verbose > 0) as bar:
+            searched, fitted = bar.part(0.9), bar.part(0.1)
+            outcome = search(
+                model,
+                study,
+                folds,
+                grid=grid,
+                pinned={n: v for n in CHOSEN if (v := getattr(self, n, None)) is not None},
+                scoring=self.scoring,
+                deadline=started + _SEARCH_SHARE * (limit or math.inf),
+                seed=seed,
+                report=searched,
+            )
+            if outcome.timed_out:
+                self._warn_of_time(outcome)
+            if self.warm_start and hasattr(self, "best_estimator_"):
+                model = copy.copy(self.best_estimator_).set_params(**model.get_params())
+            left = limit and max(started + limit - time.monotonic(), 0.1 * limit)
+            self._keep(study, outcome, refit(model, study, outcome, time_limit=left))
+            if fitted is not None:
+                fitted(1.0)
+        return self
+
+    def _model(self) -> Any:
+        """The unfitted SVM, with this estimator's parameters where they are set."""
+        model = self._model_type()
+        given = {name: getattr(self, name) for name in vars(model) if name not in _OF_THE_SEARCH}
+        return configured(model, {k: v for k, v in given.items() if v is not None})
+
+    def _seed(self) -> int:
+        state = 0 if self.random_state is None else self.random_state
+        return int(check_random_state(state).randint(2**31 - 1))
+
+    def _warn_of_time(self, outcome: Outcome) -> None:
+        choice = "no candidate was scored, so it takes the first"
+        if not math.isnan(outcome.score):
+            choice = f"it takes the best so far, judged on {len(set(outcome.rows.tolist())):,} rows"
+        warnings.warn(
+            f"time_limit={self.time_limit:g} s cut the search of {type(self).__name__} short: "
+            f"{choice}. Another run may choose differently. Raise time_limit to finish it.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+    def _keep(self, study: Study, outcome: Outcome, best: Any) -> None:
+        self.best_estimator_, self.best_params_ = best, outcome.params
+        self.best_score_, self.best_index_ = outcome.score, outcome.index
+        self.cv_results_, self.screening_results_ = outcome.results, outcome.screening
+        self.n_splits_, self.timed_out_ = len(outcome.folds), outcome.timed_out
+
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def predict(self, X: Any) -> Array:
+        """The chosen model's prediction for each row."""
+        predictions: Array = self._best().predict(X)
+        return predictions
+
+    def __getattr__(self, name: str) -> Any:
+        """The chosen model's fitted attributes are this one's too."""
+        if name.endswith("_") and not name.startswith("_") and "best_estimator_" in vars(self):
+            return getattr(self.best_estimator_, name)
+        return object.__getattribute__(self, name)  # raises the usual error
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "best_estimator_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags

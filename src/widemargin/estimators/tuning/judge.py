@@ -1,0 +1,173 @@
+"""Scores a candidate from its held-out decision values, with any of scikit-learn's scorers."""
+
+import copy
+import functools
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import get_scorer
+
+from widemargin.compute.memory import Array
+from widemargin.estimators.calibration import sigmoids_from
+from widemargin.estimators.kernel_choice import take_rows
+from widemargin.estimators.tuning.study import Fold, Study
+
+
+class _StandIn:
+    """Passes for a fold's fitted model. It is really fitted only if a scorer needs more than
+    its outputs on the fold's test rows."""
+
+    def __init__(
+        self, shell: Any, X: Any, outputs: dict[str, Callable[[], Any]], fit: Callable[[], Any]
+    ) -> None:
+        self._shell, self._X, self._outputs, self._fit = shell, X, outputs, functools.cache(fit)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._outputs:
+            known = name in vars(self._shell) or name.startswith("_") or name == "get_params"
+            absent = not name.endswith("_") and not hasattr(self._shell, name)
+            return getattr(self._shell if known or absent else self._fit(), name)
+
+        def method(X: Any) -> Any:
+            known = self._outputs[name]() if X is self._X else None
+            return getattr(self._fit(), name)(X) if known is None else known
+
+        method.__name__ = name  # scorers go by it
+        return method
+
+    def __sklearn_tags__(self) -> Any:
+        return self._shell.__sklearn_tags__()
+
+
+def _takes_weights(scorer: Any) -> bool:
+    if hasattr(scorer, "_accept_sample_weight"):  # scikit-learn's own ask their metric
+        return bool(scorer._accept_sample_weight())
+    return "sample_weight" in inspect.signature(scorer).parameters
+
+
+class Judge:
+    """Scores folds from their *responses*: what is kept of the test rows' decision values."""
+
+    def __init__(self, study: Study, scoring: Any) -> None:
+        if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
+            raise ValueError(
+                "scoring must be None, the name of a scorer, or a function of (estimator, X, y). "
+                f"Got {scoring!r}. A search has one score."
+            )
+        self._study, self._scoring = study, scoring
+        default = "r2" if study.classes is None else "accuracy"
+        # The default is computed here, as a scorer's checks take longer than a fold's solve.
+        self.is_default = scoring is None or scoring == default
+        self._scorer = get_scorer(scoring or default)
+        self._weighs = study.weighted and (self.is_default or _takes_weights(self._scorer))
+        self.first_error: Exception | None = None
+
+    def shell(self, model: Any) -> Any:
+        """An unfitted model that can turn decision values into its outputs."""
+        shell = copy.copy(model)
+        if self._study.classes is not None:
+            shell.classes_ = self._study.classes
+        return shell
+
+    def response(self, shell: Any, scores: Array) -> Array:
+        """What to keep of some rows' scores, which have a column for each machine."""
+        if self._study.classes is None:
+            return scores[:, 0]
+        return np.asarray(shell._winners(scores)) if self.is_default else scores
+
+    def check(self, model: Any) -> None:
+        """Try the scorer on made-up decision values, so that it fails before any work does."""
+        if self.is_default:
+            return
+        study, shell = self._study, self.shell(model)
+        rows, rng = np.arange(len(study.y)), np.random.default_rng(0)
+        if study.classes is None:
+            rows = rows[:: 1 + len(rows) // 200]
+            response, sigmoids = study.y[rows] * rng.uniform(0.9, 1.1, len(rows)), None
+        else:
+            rows = np.union1d(np.unique(study.targets, return_index=True)[1], rows[:200])
+            pairs = len(study.classes) * (len(study.classes) - 1) // 2
+            response, sigmoids = rng.normal(size=(len(rows), pairs)), np.tile([1.0, 0], (pairs, 1))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self._call(shell, Fold(rows, rows), response, lambda: sigmoids)
+        except (AttributeError, TypeError, ValueError) as error:
+            hint = " Set probability=True." * (
+                "predict_proba" in str(error) and sigmoids is not None
+            )
+            labels = "a regression" if sigmoids is None else f"{len(shell.classes_)} classes"
+            raise ValueError(
+                f"scoring={self._scoring!r} does not suit this search, on {labels}: "
+                f"{str(error).rstrip('.')}.{hint}"
+            ) from error
+        if study.weighted and not self._weighs:
+            message = f"scoring={self._scoring!r} takes no sample_weight, so only the fits use it."
+            warnings.warn(message, stacklevel=4)
+
+    def scores(self, shell: Any, folds: list[Fold], responses: list[Array], own: Array) -> Array:
+        """A score for each fold. `own` has the out-of-fold values of all their test rows."""
+        if self.is_default:
+            return np.array([self._default(*each) for each in zip(folds, responses, strict=True)])
+        tested, scores = np.concatenate([fold.test for fold in folds]), np.full(len(folds), np.nan)
+        for k, fold in enumerate(folds):
+            calibrate = functools.partial(self._calibrate, shell, fold, tested, own)
+            try:
+                scores[k] = self._call(shell, fold, responses[k], calibrate)
+            except (ArithmeticError, ValueError) as error:
+                self.first_error = self.first_error or error
+        return scores
+
+    def _calibrate(self, shell: Any, fold: Fold, tested: Array, own: Array) -> Array | None:
+        """A fold's sigmoids, from the values that other folds gave its training rows."""
+        usable = np.isin(tested, fold.train)
+        return calibrated(shell, self._study, tested[usable], own[usable])
+
+    def _default(self, fold: Fold, response: Array) -> float:
+        """Accuracy, or R**2."""
+        truth, weights = self._study.targets[fold.test], self._study.weights[fold.test]
+        if self._study.classes is not None:
+            return float((weights * (response == truth)).sum() / weights.sum())
+        missed = (weights * (truth - response) ** 2).sum()
+        spread = (weights * (truth - np.average(truth, weights=weights)) ** 2).sum()
+        if len(truth) < 2:
+            return np.nan
+        return float(1 - missed / spread if spread else missed == 0)
+
+    def _call(
+        self, shell: Any, fold: Fold, response: Array, calibrate: Callable[[], Array | None]
+    ) -> float:
+        study, X = self._study, self._rows(shell, fold.test, fold.train)
+
+        def fit() -> Any:
+            rows, train = self._rows(shell, fold.train, fold.train), fold.train
+            return clone(shell).fit(rows, study.y[train], study.weights[train])
+
+        def probabilities() -> Any:
+            model = copy.copy(shell)
+            model._sigmoids = calibrate()
+            return None if model._sigmoids is None else model._probabilities(response)
+
+        outputs: dict[str, Callable[[], Any]] = {"predict": response.copy}
+        if study.classes is not None:
+            outputs["predict"] = lambda: shell.classes_[shell._winners(response)]
+            outputs["decision_function"] = lambda: shell._decisions(response)
+            if shell.probability:
+                outputs["predict_proba"] = probabilities
+        extra = {"sample_weight": study.weights[fold.test]} if self._weighs else {}
+        return float(self._scorer(_StandIn(shell, X, outputs, fit), X, study.y[fold.test], **extra))
+
+    def _rows(self, model: Any, rows: Array, train: Array) -> Any:
+        if model.kernel == "precomputed":
+            return self._study.X[np.ix_(rows, train)]
+        return take_rows(self._study.table, rows)
+
+
+def calibrated(model: Any, study: Study, rows: Array, values: Array) -> Array | None:
+    """A classifier's sigmoids from these rows' out-of-fold values, if they are enough."""
+    labels = study.targets[rows]
+    multipliers = model._multipliers(study.classes, np.bincount(study.targets, study.weights))
+    return sigmoids_from(values, labels, study.weights[rows] * multipliers[labels])

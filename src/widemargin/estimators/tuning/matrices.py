@@ -1,0 +1,70 @@
+"""The distinct rows of a stage, and their kernel matrix under each candidate."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from widemargin.compute.duplicates import Merged, merge
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Rows, without_empty_columns
+from widemargin.compute.threads import Team
+from widemargin.estimators.kernel_choice import KernelChoice, choose_kernel
+from widemargin.estimators.training import supplied_gram
+from widemargin.estimators.tuning.study import Fold, Study
+from widemargin.kernels.precision import Copies, Grams, grams_of
+
+
+class Matrices:
+    """Rows merge only if every candidate's kernel is `built_in`, as in a single fit."""
+
+    def __init__(self, study: Study, rows: Array, team: Team, *, built_in: bool) -> None:
+        self._study, self._team, self.built_in = study, team, built_in
+        # Rows without weight stay, as a fold may have to predict them.
+        included = np.bincount(rows, minlength=len(study.y)).astype(np.float64)
+        merged = Merged.as_given(included)
+        if study.facts is not None:
+            _, narrowed = without_empty_columns(study.X)
+            self._rows, self._movable = Rows.of(narrowed), narrowed is study.X
+            if built_in:
+                merged = merge(self._rows, study.targets, included, team)
+        if study.classes is not None:
+            merged = merged.reordered(np.argsort(study.targets[merged.first], kind="stable"))
+        self.merged = merged
+        self._copies: Copies = {}
+        self._supplied: dict[object, Grams] = {}
+
+    def grams(self, model: Any, fold: Fold) -> Grams:
+        """The matrix of the kernel that `model` would use if fitted to the fold."""
+        study, picked = self._study, self.merged.first
+        weights = np.bincount(fold.train, study.weights[fold.train], len(study.y))
+        kernel = choose_kernel(model, study.X, study.facts, weights, self._team)
+        if not kernel.is_built_in:
+            return self._from_caller(kernel, model.cache_size)
+        assert study.facts is not None
+        return grams_of(
+            kernel.built_in(),
+            self._rows,
+            study.facts,
+            picked,
+            self._team,
+            shift_invariant=self._movable,
+            copies=self._copies,
+        )
+
+    def _from_caller(self, kernel: KernelChoice, cache_size: float) -> Grams:
+        key = id(kernel.name) if callable(kernel.name) else kernel.name
+        if key not in self._supplied:
+            # Each function's matrix that is kept gets half of the room that the last one had.
+            room = cache_size * 2.0 ** (19 - len(self._supplied))
+            gram = supplied_gram(kernel, self._study.X, room, self._team)
+            gram = gram.restrict(self.merged.first)
+            self._supplied[key] = Grams(gram, gram, definite=False)
+        return self._supplied[key]
+
+    def batches(self, model: Any, folds: list[Fold], most: int) -> Iterator[tuple[Grams, range]]:
+        """Runs of at most `most` folds that have one kernel, which gamma="scale" prevents."""
+        varies = model.gamma == "scale" and model.kernel in ("rbf", "poly", "sigmoid")
+        step = 1 if varies else most
+        for first in range(0, len(folds), step):
+            yield self.grams(model, folds[first]), range(first, min(first + step, len(folds)))

@@ -1,0 +1,170 @@
+"""The candidates of a search without a grid: a lattice whose units come from the data.
+
+A point's coordinates are in octaves. At the origin, gamma is about one over the mean squared
+distance between rows, C about one over the spread of the kernel's values, and epsilon an eighth
+of the standard deviation of y.
+"""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.sparsefuncs import mean_variance_axis
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import is_sparse, without_empty_columns
+from widemargin.estimators.kernel_choice import KernelChoice, take_rows
+from widemargin.estimators.tuning.study import Study
+
+CHOSEN = ("kernel", "C", "gamma", "degree", "coef0", "epsilon")
+STEP = 2  # octaves between neighbours
+_LIMITS = {"C": (-14, 18), "gamma": (-14, 14), "epsilon": (-8, 4)}
+_FIRST_GAMMAS = {"rbf": (-6, -4, -2, 0, 2, 4), "sigmoid": (-4, -2, 0)}
+_SAMPLE, _BLOCK_ENTRIES = 200, 1 << 18
+
+
+class Point(NamedTuple):
+    family: int  # its place among the kernels, which are in order of simplicity
+    gamma: int
+    epsilon: int
+    C: int
+
+    @property
+    def precedence(self) -> tuple[float, ...]:
+        """Least for the simplest: the plainer kernel, the smoother function, the wider tube."""
+        return self.family, self.gamma + self.C, self.gamma, -self.epsilon
+
+
+def _octave(value: float) -> float:
+    """The nearest power of two, which keeps parameters tidy and indifferent to rounding."""
+    return 2.0 ** round(math.log2(value)) if 1e-290 < value < 1e290 else 1.0
+
+
+def _moments(X: Any, shares: Array) -> tuple[float, float]:
+    """The sum of the columns' variances, and the squared length of their means."""
+    if is_sparse(X):
+        narrowed = without_empty_columns(X)[1].astype(np.float64, copy=False)
+        means, variances = mean_variance_axis(narrowed, axis=0, weights=shares)
+        return float(variances.sum()), float(np.square(means).sum())
+    means, total = np.einsum("i,ij->j", shares, X), 0.0
+    for part in np.array_split(np.arange(len(X)), 1 + X.size // _BLOCK_ENTRIES):
+        total += np.einsum("i,ij->", shares[part], np.square(X[part] - means))
+    return float(total), float(np.square(means).sum())
+
+
+class Space:
+    """`pinned` parameters keep their values, and are no axes of the lattice."""
+
+    def __init__(self, study: Study, pinned: dict[str, Any]) -> None:
+        self._study, self._pinned = study, pinned
+        shares, positive = study.weights / study.weights.sum(), study.weights[study.weights > 0]
+        self.y_scale = 1.0
+        if study.classes is None:
+            deviations = study.targets - (shares * study.targets).sum()
+            self.y_scale = _octave(math.sqrt((shares * deviations**2).sum()))
+        # Weights from 1 up may be counts of rows, and more rows ask for no smaller C.
+        self._C = self.y_scale / (1.0 if positive.min() == 1 else positive.mean())
+        kernel = pinned.get("kernel")
+        self.built_in = not (callable(kernel) or kernel == "precomputed")
+        self._variance, self._offset = _moments(study.X, shares) if self.built_in else (1.0, 0.0)
+        self._families = self._choose_families()
+        self._units = [self._units_of(family) for family in self._families]
+
+    def _choose_families(self) -> list[dict[str, Any]]:
+        pinned = self._pinned
+        if "kernel" in pinned:
+            kernels = [pinned["kernel"]]
+        elif "degree" in pinned or "coef0" in pinned:
+            kernels = ["poly"]
+        else:
+            kernels = ["linear", "rbf", "poly"]["gamma" in pinned :]
+        families = []
+        for kernel in kernels:
+            degrees = [pinned["degree"]] if "degree" in pinned else [2, 3]
+            coef0 = pinned.get("coef0", float(kernel == "poly"))
+            if kernel == "poly":
+                families += [{"kernel": kernel, "degree": d, "coef0": coef0} for d in degrees]
+            else:
+                families.append(
+                    {"kernel": kernel} | ({"coef0": coef0} if kernel == "sigmoid" else {})
+                )
+        return families
+
+    def _units_of(self, family: dict[str, Any]) -> dict[str, float]:
+        """The value at the origin of each parameter that this kernel has."""
+        kernel, units, spread = family["kernel"], {}, 1.0
+        length = self._variance + self._offset
+        if kernel == "linear":
+            spread = self._variance
+        elif kernel == "rbf":
+            units["gamma"] = 1 / _octave(2 * self._variance)
+        elif self.built_in:
+            units["gamma"] = gamma = 1 / _octave(length)
+            if kernel == "poly":
+                gamma = (
+                    given if isinstance(given := self._pinned.get("gamma"), float | int) else gamma
+                )
+                own, other = gamma * np.array([length, self._offset]) + abs(family["coef0"])
+                with np.errstate(over="ignore", invalid="ignore"):
+                    spread = own ** family["degree"] - other ** family["degree"]
+        else:
+            spread = self._sampled_spread(kernel)
+        units["C"] = _octave(self._C) / _octave(spread)
+        return units | ({"epsilon": self.y_scale / 8} if self._study.classes is None else {})
+
+    def _sampled_spread(self, kernel: Any) -> float:
+        X, count = self._study.X, len(self._study.y)
+        rows = np.arange(0, count, 1 + count // _SAMPLE)
+        if callable(kernel):
+            K = KernelChoice(kernel, 0, 0, 0).call(take_rows(X, rows), take_rows(X, rows))
+        else:
+            K = X[np.ix_(rows, rows)]
+        return float(K.diagonal().mean() - K.mean())
+
+    def params(self, point: Point) -> dict[str, Any]:
+        values = {
+            name: self._pinned.get(name, unit * 2.0 ** getattr(point, name))
+            for name, unit in self._units[point.family].items()
+        }
+        return dict(sorted((self._families[point.family] | values).items()))
+
+    def _within(self, points: list[Point]) -> list[Point]:
+        """The points inside the limits, each moved to zero along the axes that it lacks."""
+        found = {}
+        for point in points:
+            axes = self._units[point.family].keys() - self._pinned.keys()
+            moved = point._replace(**dict.fromkeys(_LIMITS.keys() - axes, 0))
+            if all(low <= getattr(moved, name) <= high for name, (low, high) in _LIMITS.items()):
+                found[moved] = None
+        return list(found)
+
+    def default(self) -> Point:
+        """The choice when there was no time to compare any."""
+        kernels = [family["kernel"] for family in self._families]
+        return Point(kernels.index("rbf") if "rbf" in kernels else 0, 0, 0, 0)
+
+    def first(self) -> list[Point]:
+        """A coarse cover. It leaves out large C with large gamma, which is slow and rarely best."""
+        points = [self.default()]
+        for number, family in enumerate(self._families):
+            kernel = family["kernel"] if self.built_in else None
+            for gamma in _FIRST_GAMMAS.get(str(kernel), (0,)):
+                most = min(10, 6 - gamma // 2) if kernel == "rbf" else 6
+                points += [Point(number, gamma, 0, C) for C in range(-2, most + 1, STEP)]
+        return self._within(points)
+
+    def along(self, point: Point) -> list[Point]:
+        """The point and its neighbours in C."""
+        return self._within([point._replace(C=point.C + step) for step in (-STEP, 0, STEP)])
+
+    def around(self, point: Point, step: int = STEP) -> list[Point]:
+        """The point's neighbours. Good models lie along a ridge where C falls as gamma rises."""
+        moves = [(0, 0, 1), (0, 1, 0), (1, 0, 0), (1, 0, -1)]
+        family, *place = point
+        return self._within(
+            [
+                Point(family, *(at + sign * step * by for at, by in zip(place, move, strict=True)))
+                for move, sign in itertools.product(moves, (-1, 1))
+            ]
+        )

@@ -1,0 +1,120 @@
+"""What a search is given: checked rows, and the folds in which they are held out."""
+
+import warnings
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Survey
+from widemargin.compute.threads import Team
+from widemargin.estimators.validation import check_finite, checked_survey, checked_weights
+from widemargin.estimators.voting import check_classes, encode_labels
+
+_FEWEST_OF_A_CLASS = 25  # rows that a subsample keeps, where a class has them
+
+
+class Fold(NamedTuple):
+    train: Array
+    test: Array
+
+
+@dataclass(frozen=True)
+class Study:
+    """The data of one search."""
+
+    X: Any  # as the solver reads it
+    table: Any  # as a scorer sees it: a frame stays a frame
+    facts: Survey | None  # None if only a kernel function can read the rows
+    y: Array
+    classes: Array | None  # None for regression
+    targets: Array  # y as floats, or each row's place in `classes`
+    weights: Array
+    weighted: bool  # whether the caller gave weights
+
+    @classmethod
+    def of(cls, model: Any, X: Any, y: Any, sample_weight: Any = None) -> "Study":
+        """Check the data as a fit of `model` would."""
+        reader = clone(model)
+        rows = reader._checked_rows(X, model.kernel, reset=True)
+        y = reader._checked_targets(y, rows)
+        weights, facts, classes = checked_weights(sample_weight, len(y)), None, None
+        if not callable(model.kernel):
+            facts = checked_survey(rows, Team(1), "X", getattr(reader, "feature_names_in_", None))
+        if is_classifier(model):
+            classes, targets = encode_labels(y)
+            check_classes(classes, np.bincount(targets, weights) > 0)
+        else:
+            y = targets = np.asarray(y, np.float64)
+            check_finite(y, "y")
+        table = X if hasattr(X, "iloc") else rows
+        return cls(rows, table, facts, y, classes, targets, weights, sample_weight is not None)
+
+    def folds(self, cv: Any, groups: Any = None, *, seed: int | None = None) -> list[Fold]:
+        """The folds of `cv`, read as `GridSearchCV` does. With a seed, a number shuffles."""
+        classifier = self.classes is not None
+        if isinstance(cv, Integral) and seed is not None:
+            cv = (StratifiedKFold if classifier else KFold)(cv, shuffle=True, random_state=seed)
+        splitter = check_cv(cv, self.targets, classifier=classifier)
+        with warnings.catch_warnings():
+            if classifier and isinstance(splitter, StratifiedKFold):
+                self._check_class_sizes(splitter.n_splits)
+                warnings.filterwarnings("ignore", "The least populated class")  # just said better
+            splits = list(splitter.split(self.table, self.y, groups))
+        if not splits:
+            raise ValueError("cv gave no folds. If it is a generator, it has been used up.")
+        return [self._checked_fold(number, *split) for number, split in enumerate(splits)]
+
+    def _check_class_sizes(self, folds: int) -> None:
+        assert self.classes is not None
+        sizes = np.bincount(self.targets)
+        if sizes.min() >= folds:
+            return
+        fault = f"cv has {folds} folds, but class {self.classes[sizes.argmin()]} has only "
+        fault += f"{sizes.min()} row{'s' * int(sizes.min() > 1)}"
+        if sizes.max() < folds or np.count_nonzero(sizes > 1) < 2:
+            raise ValueError(f"{fault}. Use fewer folds, or give more rows of each class.")
+        warnings.warn(f"{fault}, so some folds cannot test it. Use fewer folds.", stacklevel=4)
+
+    def _checked_fold(self, number: int, train: Any, test: Any) -> Fold:
+        everything = np.arange(len(self.y))
+        try:
+            fold = Fold(everything[np.asarray(train)], everything[np.asarray(test)])
+        except IndexError as error:
+            raise ValueError(
+                f"Fold {number} of cv must name some of the {len(self.y)} rows to train on and "
+                f"some to test: {error}."
+            ) from None
+        if fault := self.fault_of(fold):
+            raise ValueError(f"Fold {number} of cv has {fault}. Use other folds.")
+        return fold
+
+    def fault_of(self, fold: Fold) -> str | None:
+        """Why a fold cannot be used, if it cannot."""
+        trained = self.targets[fold.train][self.weights[fold.train] > 0]
+        if len(trained) == 0 or not self.weights[fold.test].any():
+            return f"no rows with any weight to {'test' if len(trained) else 'train'} on"
+        if self.classes is not None and trained.min() == trained.max():
+            return f"only class {self.classes[trained[0]]} to train on"
+        return None
+
+    def subsample(self, folds: list[Fold], size: int, seed: int) -> tuple[Array, list[Fold]]:
+        """About `size` rows, in the classes' proportions, and the usable folds among them.
+
+        A larger subsample of the same seed holds the smaller. Rows keep their sides of each
+        fold, so groups stay apart and time stays in order.
+        """
+        count = len(self.y)
+        if size >= count:
+            return np.arange(count), folds
+        order, kept = np.random.default_rng(seed).permutation(count), np.zeros(count, bool)
+        strata = np.zeros(count, int) if self.classes is None else self.targets
+        order = order[np.lexsort((self.weights[order] == 0, strata[order]))]
+        for members in np.split(order, np.cumsum(np.bincount(strata))[:-1]):
+            kept[members[: max(len(members) * size // count, _FEWEST_OF_A_CLASS)]] = True
+        narrowed = (Fold(train[kept[train]], test[kept[test]]) for train, test in folds)
+        return np.flatnonzero(kept), [fold for fold in narrowed if not self.fault_of(fold)]

@@ -1,0 +1,180 @@
+"""SVMs that choose their own parameters."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+
+from widemargin.compute.memory import Array
+from widemargin.estimators.classifiers import SVC
+from widemargin.estimators.parameters import documented
+from widemargin.estimators.regressors import SVR
+from widemargin.estimators.tuning.base import TunedMachine, open_rules
+from widemargin.estimators.tuning.intervals import half_width, ranked_errors
+from widemargin.estimators.tuning.search import Outcome
+from widemargin.estimators.tuning.study import Study
+from widemargin.estimators.validation import Rule
+from widemargin.estimators.voting import gives_probabilities
+
+
+def _has_probabilities(model: Any) -> bool:
+    """A grid may turn them on too."""
+    return bool(model.probability) or gives_probabilities(getattr(model, "best_estimator_", model))
+
+
+@documented
+class TunedSVC(ClassifierMixin, TunedMachine):  # type: ignore[misc]
+    """An `SVC` whose parameters are chosen by cross-validation, for the price of a few fits.
+
+    Parameters
+    ----------
+    {search}
+    probability : bool, default=False
+        Also fit `predict_proba`, from the search's own out-of-fold decision values.
+    class_weight, decision_function_shape, break_ties
+        As in `SVC`.
+
+    Attributes
+    ----------
+    {choice}
+    """
+
+    _model_type: ClassVar[type] = SVC
+    _rules: ClassVar[dict[str, Rule]] = open_rules(SVC._rules)
+
+    def __init__(
+        self,
+        *,
+        param_grid: Any = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        kernel: str | Callable[[Any, Any], Any] | None = None,
+        C: float | None = None,
+        gamma: str | float | None = None,
+        degree: int | None = None,
+        coef0: float | None = None,
+        probability: bool = False,
+        class_weight: dict[Any, float] | str | None = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        shrinking: bool = True,
+        max_iter: int = -1,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        verbose: bool | int = False,
+        random_state: Any = None,
+    ) -> None:
+        self.param_grid = param_grid
+        self.cv = cv
+        self.scoring = scoring
+        self.kernel = kernel
+        self.C = C
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.probability = probability
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.tol = tol
+        self.cache_size = cache_size
+        self.shrinking = shrinking
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def decision_function(self, X: Any) -> Array:
+        """The chosen model's scores: see `SVC.decision_function`."""
+        return np.asarray(self._best().decision_function(X))
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """Each row's probability of each class, in the order of `classes_`."""
+        return np.asarray(self._best().predict_proba(X))
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return np.asarray(self._best().predict_log_proba(X))
+
+
+@documented
+class TunedSVR(RegressorMixin, TunedMachine):  # type: ignore[misc]
+    """An `SVR` whose parameters are chosen by cross-validation, with prediction intervals.
+
+    Parameters
+    ----------
+    {search}
+    epsilon : float or None, default=None
+        Like C: None is chosen, or with a grid is `SVR`'s default.
+
+    Attributes
+    ----------
+    {choice}
+    """
+
+    _model_type: ClassVar[type] = SVR
+    _rules: ClassVar[dict[str, Rule]] = open_rules(SVR._rules)
+
+    def __init__(
+        self,
+        *,
+        param_grid: Any = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        kernel: str | Callable[[Any, Any], Any] | None = None,
+        C: float | None = None,
+        gamma: str | float | None = None,
+        degree: int | None = None,
+        coef0: float | None = None,
+        epsilon: float | None = None,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        shrinking: bool = True,
+        max_iter: int = -1,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        verbose: bool | int = False,
+        random_state: Any = None,
+    ) -> None:
+        self.param_grid = param_grid
+        self.cv = cv
+        self.scoring = scoring
+        self.kernel = kernel
+        self.C = C
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.epsilon = epsilon
+        self.tol = tol
+        self.cache_size = cache_size
+        self.shrinking = shrinking
+        self.max_iter = max_iter
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> Array:
+        """A lower and an upper bound for each row, as two columns.
+
+        They hold y for about a share `level` of rows that are drawn like the training rows. Their
+        distance from the prediction is that quantile of the search's out-of-fold errors.
+        """
+        predictions, reach = self.predict(X), half_width(self._errors, level)
+        return np.column_stack([predictions - reach, predictions + reach])
+
+    def _keep(self, study: Study, outcome: Outcome, best: Any) -> None:
+        residuals = study.targets[outcome.rows] - outcome.values[:, 0]
+        self._errors = ranked_errors(residuals, study.weights[outcome.rows])
+        super()._keep(study, outcome, best)
