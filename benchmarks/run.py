@@ -6,6 +6,7 @@ import sys
 import footprint
 import joblib
 import kernel
+import search
 import workloads
 
 
@@ -28,6 +29,10 @@ SECTIONS = {
     "kernel": lambda: kernel.race(_available(workloads.PUBLIC)),
     "generated": lambda: kernel.race(_available(workloads.GENERATED)),
     "fashion": _fashion,
+    "search": lambda: search.race(_available(workloads.SEARCH)),
+    "automatic": lambda: search.automatic(_available(workloads.AUTOMATIC)),
+    "probabilities": lambda: search.probabilities(_available(workloads.PROBABILITIES)),
+    "intervals": lambda: search.intervals(_available(workloads.INTERVALS)),
     "small": kernel.small,
     "start-up": footprint.start_up,
 }

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import MinMaxScaler, minmax_scale, scale
 
 DATA = Path(os.environ.get("WIDEMARGIN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
@@ -25,12 +25,14 @@ class Workload(NamedTuple):
     X: Any
     y: Any
     held_out: Any
+    truth: Any = None  # the targets of the held-out rows
 
 
 def _shuffled(estimator, parameters, X, y, rows, held_out=None):
     """The first `rows` of a seeded shuffle train; the next ones are predicted."""
     train, test = np.split(np.random.default_rng(0).permutation(len(y)), [rows])
-    return Workload(estimator, parameters, X[train], y[train], X[test[:held_out]])
+    test = test[:held_out]
+    return Workload(estimator, parameters, X[train], y[train], X[test], y[test])
 
 
 def _csv(name, target):
@@ -69,8 +71,8 @@ def _scaled_table(estimator, parameters, name, target, rows, held_out=None):
 
 
 def a9a():
-    (X, y), (T, _) = (_libsvm(f"classification/{name}.xz", 123) for name in ("a9a", "a9a.t"))
-    return Workload("SVC", {"C": 1, "gamma": 0.05}, X.toarray(), y, T.toarray())
+    (X, y), (T, t) = (_libsvm(f"classification/{name}.xz", 123) for name in ("a9a", "a9a.t"))
+    return Workload("SVC", {"C": 1, "gamma": 0.05}, X.toarray(), y, T.toarray(), t)
 
 
 def letter():
@@ -135,5 +137,59 @@ def nu_friedman():
     return _shuffled("NuSVR", {"C": 3, "nu": 0.4, "gamma": 0.1}, scale(X), scale(y), 8000)
 
 
+LIBSVM_GRID = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)}
+
+
+def _guide():
+    X, y = datasets.load_svmlight_file(str(DATA / "classification/svmguide1"))
+    return X.toarray(), y
+
+
+def guide_search():
+    X, y = _guide()
+    return Workload("TunedSVC", LIBSVM_GRID, minmax_scale(X, (-1, 1)), y, None)
+
+
+def mnist_search():
+    grid = {"C": [0.1, 1, 10, 100, 1000], "gamma": [0.005, 0.01, 0.02, 0.04]}
+    return _shuffled("TunedSVC", grid, *_mnist(), 3000)
+
+
+def svmguide1():
+    (X, y), (T, t) = _guide(), _libsvm("classification/svmguide1.t.xz")
+    scaler = MinMaxScaler((-1, 1)).fit(X)
+    return Workload("TunedSVC", {}, scaler.transform(X), y, scaler.transform(T.toarray()), t)
+
+
+def dna():
+    return _shuffled("TunedSVC", {}, *_csv("classification/dna.csv.xz", "Class"), 2000)
+
+
+def spambase():
+    return _scaled_table("TunedSVC", {}, "text/spambase.csv.xz", "type", 3000)
+
+
+def phishing():
+    X, y = _libsvm("classification/phishing.xz")
+    return _shuffled("TunedSVC", {}, minmax_scale(X.toarray()), y, 8000)
+
+
+def digits():
+    return _shuffled("SVC", {"C": 10}, *datasets.load_digits(return_X_y=True), 1347)
+
+
+def abalone():
+    return _scaled_table("TunedSVR", {}, "regression/abalone.csv", "rings", 3000)
+
+
+def california_prices():
+    file = "regression/california_housing.csv.xz", "median_house_value"
+    return _scaled_table("TunedSVR", {}, *file, 16_000)
+
+
+SEARCH = [guide_search, mnist_search]
+AUTOMATIC = [svmguide1, dna, spambase, phishing]
+PROBABILITIES = [digits, letter, a9a]
+INTERVALS = [abalone, california_prices]
 PUBLIC = [a9a, letter, shuttle, mnist, skin, phishing_poly, reviews_rbf, california, cover_outliers]
 GENERATED = [noisy_moons, nu_classes, nu_friedman]

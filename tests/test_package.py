@@ -6,7 +6,7 @@ import pytest
 
 import widemargin as wm
 
-PUBLIC = {"SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "save", "load"}
+PUBLIC = {"SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "TunedSVC", "TunedSVR", "save", "load"}
 
 
 def test_the_public_names():

@@ -19,9 +19,12 @@ import widemargin as wm
 
 # One check weighs its classes so that no nu above 0.35 is feasible.
 ESTIMATORS = [wm.SVC(), wm.NuSVC(nu=0.35), wm.SVR(), wm.NuSVR(), wm.OneClassSVM()]
+ESTIMATORS += [wm.SVC(probability=True), wm.NuSVC(nu=0.35, probability=True)]
+ESTIMATORS += [wm.TunedSVC(), wm.TunedSVR(), wm.TunedSVC(param_grid={"C": [1, 10]}, cv=3)]
 
 
-@pytest.mark.filterwarnings("ignore:With these class weights")
+@pytest.mark.filterwarnings("ignore:With these class weights", "ignore:Too few rows to cross")
+@pytest.mark.filterwarnings("ignore:cv has . folds")
 @parametrize_with_checks(ESTIMATORS)
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -1,6 +1,7 @@
 """The progress bar of `verbose=True`."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,6 +25,24 @@ class ProgressBar:
             shown = max(shown, done)
 
         return report
+
+
+class Meter:
+    """Adds up work that is divided and divided again, and reports the share that is done."""
+
+    def __init__(self, report: Callable[[float], None] | None) -> None:
+        self._report, self._share, self._done = report, 1.0, [0.0]
+
+    def part(self, share: float) -> "Meter":
+        """A meter for this share of this one's work."""
+        part = copy.copy(self)
+        part._share *= share
+        return part
+
+    def advance(self, share: float) -> None:
+        if self._report is not None:
+            self._done[0] += self._share * share
+            self._report(min(self._done[0], 1.0))
 
 
 @contextlib.contextmanager

@@ -7,37 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.estimators.classifiers import SVC, NuSVC
-from widemargin.estimators.kernel_choice import KernelChoice
-from widemargin.estimators.one_class import OneClassSVM
-from widemargin.estimators.regressors import SVR, NuSVR
 from widemargin.estimators.validation import check_parameters
 from widemargin.formats.container import Arrays, read_container, write_container
+from widemargin.formats.kinds import KINDS
 from widemargin.formats.values import decode, encode
 from widemargin.tables.dataset import Source
-
-# The names on the left are part of the file format, and stay when the Python names change.
-_KINDS: dict[str, Any] = {
-    "svc": SVC,
-    "nu-svc": NuSVC,
-    "svr": SVR,
-    "nu-svr": NuSVR,
-    "one-class-svm": OneClassSVM,
-}
-_FIELDS = {
-    "support": "support_",
-    "support_vectors": "support_vectors_",
-    "support_counts": "n_support_",
-    "dual_coefficients": "dual_coef_",
-    "intercepts": "intercept_",
-    "iterations": "n_iter_",
-    "status": "fit_status_",
-    "training_shape": "shape_fit_",
-    "feature_count": "n_features_in_",
-    "certificate": "certificate_",
-}
-_CLASSIFIER_FIELDS = {"classes": "classes_", "class_weights": "class_weight_"}
-_OPTIONAL_FIELDS = {"feature_names": "feature_names_in_"}
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -83,71 +57,62 @@ def load_with_source(path: Path) -> tuple[Any, Source]:
         raise ValueError(f"{path} cannot be loaded: {e}") from e
 
 
-def _fields(estimator_type: type) -> dict[str, str]:
-    return _FIELDS | (_CLASSIFIER_FIELDS if estimator_type in (SVC, NuSVC) else {})
+def _kind_of(value: Any) -> str | None:
+    return next((name for name, kind in KINDS.items() if type(value) is kind.type), None)
 
 
 def _describe(model: Any, name: str, arrays: Arrays) -> dict[str, Any]:
-    kind = _savable_kind(model)
+    if (kind_name := _kind_of(model)) is None:
+        names = ", ".join(kind.type.__name__ for kind in KINDS.values())
+        given = f"{type(model).__module__}.{type(model).__qualname__}"
+        raise TypeError(f"Cannot save a {given}: a model file holds one of widemargin's {names}.")
+    kind = KINDS[kind_name]
+    if not all(hasattr(model, attribute) for attribute in kind.fields.values()):
+        raise ValueError(f"Cannot save this {type(model).__name__}: it is not fitted yet.")
     parameters = model.get_params(deep=False)
     if isinstance(parameters.get("random_state"), np.random.RandomState):
-        parameters["random_state"] = None  # no fit draws from it
-    fields = _fields(type(model))
-    fields |= {key: attr for key, attr in _OPTIONAL_FIELDS.items() if hasattr(model, attr)}
-    sections = {
-        "parameters": parameters,
-        "kernel": model._kernel._asdict(),
-        "fitted": {key: getattr(model, attribute) for key, attribute in fields.items()},
-    }
-    return {"kind": kind} | {
-        section: {key: encode(value, f"{name}/{key}", arrays) for key, value in values.items()}
+        parameters["random_state"] = None  # the fit is over, and prediction draws nothing
+    optional = {key: getattr(model, attribute, None) for key, attribute in kind.optional.items()}
+    fitted = {key: getattr(model, attribute) for key, attribute in kind.fields.items()}
+    fitted |= {key: value for key, value in optional.items() if value is not None}
+    sections = {"parameters": parameters, "fitted": fitted}
+    kind.store(model, sections)
+    check_parameters(model, model._rules)  # or the file could not be loaded
+
+    def written(key: str, value: Any) -> Any:
+        if _kind_of(value) is None:
+            return encode(value, f"{name}/{key}", arrays)
+        return {"type": "model", **_describe(value, f"{name}/{key}", arrays)}
+
+    return {"kind": kind_name} | {
+        section: {key: written(key, value) for key, value in values.items()}
         for section, values in sections.items()
     }
 
 
-def _savable_kind(model: Any) -> str:
-    kind = next((kind for kind, known in _KINDS.items() if type(model) is known), None)
-    if kind is None:
-        names = ", ".join(known.__name__ for known in _KINDS.values())
-        given = f"{type(model).__module__}.{type(model).__qualname__}"
-        raise TypeError(f"Cannot save a {given}: a model file holds one of widemargin's {names}.")
-    if not hasattr(model, "certificate_"):
-        raise ValueError(f"Cannot save this {type(model).__name__}: it is not fitted yet.")
-    for kernel in (model._kernel.name, model.kernel):
-        if callable(kernel):
-            raise ValueError(
-                f"Cannot save the callable kernel {getattr(kernel, '__name__', kernel)!r}: a model "
-                'file holds no code. Use kernel="precomputed", or pickle the model.'
-            )
-    check_parameters(model, model._rules)  # or the file could not be loaded
-    return kind
-
-
 def _rebuild(record: dict[str, Any], arrays: Arrays) -> Any:
-    if record["kind"] not in _KINDS:
+    if record["kind"] not in KINDS:
         raise ValueError(
             f"it holds a {record['kind']!r} model, which this widemargin does not know. "
             "Upgrade widemargin to load it."
         )
-    parameters, kernel, fitted = (
-        {key: decode(node, arrays) for key, node in record[section].items()}
-        for section in ("parameters", "kernel", "fitted")
-    )
-    model = _KINDS[record["kind"]](**parameters)
+
+    def read(node: Any) -> Any:
+        nested = isinstance(node, dict) and node.get("type") == "model"
+        return _rebuild(node, arrays) if nested else decode(node, arrays)
+
+    kind = KINDS[record["kind"]]
+    sections = {
+        section: {key: read(node) for key, node in nodes.items()}
+        for section, nodes in record.items()
+        if section not in ("kind", "type")
+    }
+    model, fitted = kind.type(**sections["parameters"]), sections["fitted"]
     check_parameters(model, model._rules)
-    fields = _fields(type(model))
-    fields |= {key: attr for key, attr in _OPTIONAL_FIELDS.items() if key in fitted}
-    for key, attribute in fields.items():
+    optional = {key: attribute for key, attribute in kind.optional.items() if key in fitted}
+    for key, attribute in {**kind.fields, **optional}.items():
         setattr(model, attribute, fitted[key])
-    model._kernel = KernelChoice(
-        kernel["name"], float(kernel["gamma"]), float(kernel["coef0"]), int(kernel["degree"])
-    )
-    if not (model._kernel.is_built_in or kernel["name"] == "precomputed"):
-        raise ValueError(f"its kernel {kernel['name']!r} is unknown")
-    for key in ("support_vectors", "dual_coefficients", "intercepts"):
-        if fitted[key].dtype not in (np.float32, np.float64):
-            raise ValueError(f"its {key} are not floating-point numbers")
-    model._prepare()
+    kind.restore(model, sections)
     return model
 
 

@@ -36,6 +36,8 @@ def encode(value: Any, name: str, arrays: Arrays) -> Any:
         return value
     if isinstance(value, tuple):
         return each(value)
+    if isinstance(value, list):
+        return {"type": "list", "items": each(value)}
     if isinstance(value, dict):
         return {"type": "map", "items": each(value.items())}
     if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
@@ -61,6 +63,8 @@ def decode(node: Any, arrays: Arrays) -> Any:
     match parts.pop("type"):
         case "float":
             return float(parts["value"])
+        case "list":
+            return list(parts["items"])
         case "map":
             return dict(parts["items"])
         case "array":

@@ -4,14 +4,14 @@ Its work is planned from sizes and counts of steps, never from the clock, so the
 the same choice unless the deadline cuts in.
 """
 
-import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
+from widemargin.estimators.progress import Meter
+from widemargin.estimators.tuning.candidates import Candidate
 from widemargin.estimators.tuning.space import Point, Space
-from widemargin.estimators.tuning.stage import Candidate, Stage, Terms
+from widemargin.estimators.tuning.stage import Stage, Terms
 from widemargin.estimators.tuning.study import Fold
 
 _FIRST_ROWS, _FIRST_ROWS_PER_CLASS, _GROWTH = 1000, 150, 4
@@ -37,7 +37,7 @@ def choose(
     *,
     seed: int,
     most_rows: float,
-    report: Callable[[float], None],
+    meter: Meter,
 ) -> list[Stage]:
     """The stages that were run, from the smallest."""
     stages: list[Stage] = []
@@ -57,7 +57,7 @@ def choose(
             slack=_SLACK * max(1.0, space.y_scale),
         )
         stages.append(stage)
-        tried = _climb(stage, space, points, functools.partial(_scaled, report, size / sum(sizes)))
+        tried = _climb(stage, space, points, meter.part(size / sum(sizes)))
         stage.close()
         if stage.out_of_time:
             break
@@ -66,24 +66,18 @@ def choose(
     return stages
 
 
-def _scaled(report: Callable[[float], None], factor: float, share: float) -> None:
-    report(factor * share)
-
-
-def _climb(
-    stage: Stage, space: Space, points: list[Point], report: Callable[[float], None]
-) -> dict[Point, Candidate]:
+def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dict[Point, Candidate]:
     """Try the points, and then the leader's neighbours until it has beaten them all."""
     tried: dict[Point, Candidate] = {}
     left = 1.0
     while new := [point for point in points if point not in tried]:
         tried |= {point: Candidate(space.params(point), point.precedence) for point in new}
         left /= 2  # the number of rounds is unknown, so each counts for half of what remains
-        stage.run([tried[point] for point in new], functools.partial(_scaled, report, left))
+        stage.run([tried[point] for point in new], meter.part(left))
         if stage.leader is None or stage.out_of_time:
             break
         points = space.around(next(point for point in tried if tried[point] is stage.leader))
-    report(left)
+    meter.advance(left)
     return tried
 
 

@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.memory import Array
 from widemargin.estimators.progress import progress_bar
+from widemargin.estimators.tuning.candidates import configured
 from widemargin.estimators.tuning.search import Outcome, grid_points, refit, search
 from widemargin.estimators.tuning.space import CHOSEN
-from widemargin.estimators.tuning.stage import configured
 from widemargin.estimators.tuning.study import Study
 from widemargin.estimators.validation import Rule, check_parameters
 

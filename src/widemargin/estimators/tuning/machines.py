@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from widemargin.compute.memory import Array
 from widemargin.compute.threads import single_threaded_blas
 from widemargin.estimators.formulations import range_unit, signed_box
 from widemargin.estimators.pairs import Pairs
+from widemargin.estimators.progress import Meter
 from widemargin.kernels.gram import Gram
 from widemargin.kernels.precision import Grams
 from widemargin.solvers.dual import Settings
@@ -17,6 +19,13 @@ from widemargin.solvers.path import TOO_SLOW, WHOLE, follow
 from widemargin.solvers.problem import DualProblem
 
 _BLOCK_ENTRIES = 1 << 19  # of the scores, and of the kernel values, held at a time
+
+
+class HeldOut(NamedTuple):
+    """What one fold says of its test rows, for each C."""
+
+    values: Array  # C x slot x row
+    responses: list[list[Array]]  # in blocks of rows
 
 
 class Machines:
@@ -32,7 +41,6 @@ class Machines:
         self._grams, self._targets, self._pairs = grams, targets, pairs
         self._weights, self._Cs = weights, Cs
         self._count = 1 if pairs is None else len(pairs.all)
-        self.single = self._count == 1
         slots = 1 if pairs is None else len(pairs.sizes) - 1
         self.beta, self.values = np.zeros((2, len(weights), len(Cs), slots, len(targets)))
         self._intercepts = np.zeros((len(weights), len(Cs), self._count))
@@ -45,10 +53,7 @@ class Machines:
         """The worst ending at each C."""
         return np.asarray(self._endings.max(axis=(0, 2)))
 
-    def solve(
-        self, epsilon: float, settings: Settings, threads: int, report: Callable[[float], None]
-    ) -> None:
-        """`report` hears of each further share of the work that is done."""
+    def solve(self, epsilon: float, settings: Settings, threads: int, meter: Meter) -> None:
         folds = len(self._weights)
         # Folds that stay together share a written-out matrix, or a cache.
         apart = threads > 1 and self._count < threads and len(self._targets) > WHOLE
@@ -58,7 +63,7 @@ class Machines:
 
         def work(task: tuple[int, slice]) -> None:
             self._solve(*task, epsilon, settings)
-            report(1 / len(tasks))
+            meter.advance(1 / len(tasks))
 
         self._grams.fast.team.each(work, tasks, threads)
 
@@ -83,10 +88,26 @@ class Machines:
         if (lost := paths.endings.max(axis=0) >= TOO_SLOW).any():
             self._ends.append(int(lost.argmax()))
 
-    def scores(self, fold: int, rows: Array) -> Iterator[tuple[int, Array]]:
+    def held_out(
+        self, tested: list[Array], reduce: Callable[[Array], Array], threads: int
+    ) -> list[HeldOut]:
+        """Each fold's results on its rows, keeping only what `reduce` makes of their scores."""
+        found = [
+            HeldOut(self.values[fold][..., rows], [[] for _ in self._Cs])
+            for fold, rows in enumerate(tested)
+        ]
+
+        def work(fold: int) -> None:
+            for place, scores in self._scores(fold, tested[fold]):
+                found[fold].responses[place].append(reduce(scores))
+
+        self._grams.fast.team.each(work, range(len(found)), threads if self._count > 1 else 1)
+        return found
+
+    def _scores(self, fold: int, rows: Array) -> Iterator[tuple[int, Array]]:
         """A fold's scores as its fitted model would give them: blocks of rows, by place in C."""
         end = min(self._ends)
-        if self.single:  # with two classes, a positive score means the second
+        if self._count == 1:  # with two classes, a positive score means the second
             sign = 1 if self._pairs is None else -1
             yield from enumerate(sign * self.values[fold, :end, 0][:, rows, None])
             return

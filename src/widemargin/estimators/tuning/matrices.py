@@ -19,7 +19,7 @@ class Matrices:
     """Rows merge only if every candidate's kernel is `built_in`, as in a single fit."""
 
     def __init__(self, study: Study, rows: Array, team: Team, *, built_in: bool) -> None:
-        self._study, self._team, self.built_in = study, team, built_in
+        self._study, self._team = study, team
         # Rows without weight stay, as a fold may have to predict them.
         included = np.bincount(rows, minlength=len(study.y)).astype(np.float64)
         merged = Merged.as_given(included)
@@ -62,9 +62,11 @@ class Matrices:
             self._supplied[key] = Grams(gram, gram, definite=False)
         return self._supplied[key]
 
-    def batches(self, model: Any, folds: list[Fold], most: int) -> Iterator[tuple[Grams, range]]:
+    def batches(
+        self, model: Any, folds: list[Fold], most: int
+    ) -> Iterator[tuple[Grams, list[Fold]]]:
         """Runs of at most `most` folds that have one kernel, which gamma="scale" prevents."""
         varies = model.gamma == "scale" and model.kernel in ("rbf", "poly", "sigmoid")
         step = 1 if varies else most
         for first in range(0, len(folds), step):
-            yield self.grams(model, folds[first]), range(first, min(first + step, len(folds)))
+            yield self.grams(model, folds[first]), folds[first : first + step]

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.estimators.tuning.stage import Candidate, Stage
+from widemargin.estimators.tuning.candidates import Candidate
+from widemargin.estimators.tuning.stage import Stage
 
 
 def parameter_columns(params: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -18,12 +18,14 @@ from sklearn.model_selection import ParameterGrid
 
 from widemargin.compute.memory import Array
 from widemargin.compute.threads import Team, thread_count
+from widemargin.estimators.progress import Meter
 from widemargin.estimators.training import check_square
 from widemargin.estimators.tuning.automatic import choose
+from widemargin.estimators.tuning.candidates import Candidate, configured
 from widemargin.estimators.tuning.judge import Judge, calibrated
 from widemargin.estimators.tuning.results import cv_results, screening_results
 from widemargin.estimators.tuning.space import Space
-from widemargin.estimators.tuning.stage import Candidate, Stage, Terms, configured
+from widemargin.estimators.tuning.stage import Stage, Terms
 from widemargin.estimators.tuning.study import Fold, Study
 from widemargin.estimators.validation import check_parameters
 from widemargin.solvers.path import OUT_OF_TIME, UNCONVERGED
@@ -60,7 +62,7 @@ def grid_points(model: Any, grid: Any) -> list[dict[str, Any]]:
                 f"Did you mean {spellings[near[0]]!r}?" if near else f"It has {', '.join(known)}."
             )
             raise ValueError(
-                f"param_grid names {name!r}, which is no parameter of {type(model).__name__}. {hint}"
+                f"param_grid names {name!r}, which {type(model).__name__} does not have. {hint}"
             )
         check_parameters(configured(model, point), model._rules)
     return points
@@ -94,28 +96,22 @@ def search(
     `time.monotonic`; the outcome says if it cut in, and to warn of that is left to the caller.
     `report` hears the share of the work that is done.
     """
-    judge, done = Judge(study, scoring), 0.0
+    judge, meter = Judge(study, scoring), Meter(report)
     models = [configured(model, point) for point in grid or [dict(pinned or {})]]
     for each in models:
         _check_against_data(each, study)
     judge.check(models[0])
 
-    def advance(share: float) -> None:
-        nonlocal done
-        done += share
-        if report is not None:
-            report(min(done, 1.0))
-
     with Team(thread_count(model.n_jobs)) as team:
         terms = Terms(model, study, judge, team, deadline)
         if grid is None:
             space = Space(study, dict(pinned or {}))
-            stages = choose(terms, space, folds, seed=seed, most_rows=most_rows, report=advance)
+            stages = choose(terms, space, folds, seed=seed, most_rows=most_rows, meter=meter)
         else:
             built_in = not any(callable(m.kernel) or m.kernel == "precomputed" for m in models)
             stages = [Stage(terms, np.arange(len(study.y)), folds, built_in=built_in)]
-            stages[0].run([Candidate(point, (k,)) for k, point in enumerate(grid)], advance)
-    advance(1.0)
+            stages[0].run([Candidate(point, (k,)) for k, point in enumerate(grid)], meter)
+    meter.advance(1.0)
     return _conclude(stages, judge)
 
 

@@ -158,13 +158,13 @@ class Space:
         """The point and its neighbours in C."""
         return self._within([point._replace(C=point.C + step) for step in (-STEP, 0, STEP)])
 
-    def around(self, point: Point, step: int = STEP) -> list[Point]:
+    def around(self, point: Point) -> list[Point]:
         """The point's neighbours. Good models lie along a ridge where C falls as gamma rises."""
         moves = [(0, 0, 1), (0, 1, 0), (1, 0, 0), (1, 0, -1)]
         family, *place = point
         return self._within(
             [
-                Point(family, *(at + sign * step * by for at, by in zip(place, move, strict=True)))
+                Point(family, *(at + sign * STEP * by for at, by in zip(place, move, strict=True)))
                 for move, sign in itertools.product(moves, (-1, 1))
             ]
         )

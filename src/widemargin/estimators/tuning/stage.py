@@ -1,10 +1,9 @@
 """Cross-validates candidates on one set of rows and folds, sharing all the work it can."""
 
-import copy
+import functools
 import math
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,8 @@ import numpy as np
 from widemargin.compute.memory import Array, Scratch
 from widemargin.compute.threads import Team
 from widemargin.estimators.pairs import Pairs
+from widemargin.estimators.progress import Meter
+from widemargin.estimators.tuning.candidates import FAILED, Candidate, Line, configured, lines_of
 from widemargin.estimators.tuning.judge import Judge
 from widemargin.estimators.tuning.machines import Machines
 from widemargin.estimators.tuning.matrices import Matrices
@@ -23,29 +24,9 @@ from widemargin.solvers.dual import Settings
 from widemargin.solvers.limits import Limits
 from widemargin.solvers.path import OUT_OF_TIME, TOO_SLOW, WHOLE
 
-FAILED = OUT_OF_TIME + 1  # an ending beyond the solver's: the kernel could not be computed
 _STORE_SHARE, _SOLUTIONS_SHARE = 0.75, 0.15  # of cache_size; row caches get what is left
 _LEAST_SOLUTION_BYTES = 4 << 20
-
-
-@dataclass(eq=False)
-class Candidate:
-    """One set of parameters, and what a stage finds out about it."""
-
-    params: dict[str, Any]
-    precedence: tuple[float, ...]  # of candidates with equal scores, the least wins
-    scores: Array = field(default_factory=lambda: np.empty(0))  # one for each fold
-    ending: int = OUT_OF_TIME
-    error: Exception | None = None
-
-    @property
-    def score(self) -> float:
-        return float(self.scores.mean()) if len(self.scores) else math.nan
-
-    def standing(self) -> tuple[float, ...]:
-        """Least for the best. NaN comes last, and rounding in the mean does not break a tie."""
-        score = float(f"{self.score:.13e}")
-        return (1, 0, *self.precedence) if math.isnan(score) else (0, -score, *self.precedence)
+_FOLDS_TOGETHER = 10  # beyond these, memory goes to a longer path along C
 
 
 class Terms(NamedTuple):
@@ -56,42 +37,6 @@ class Terms(NamedTuple):
     judge: Judge
     team: Team
     deadline: float
-
-
-class _Line(NamedTuple):
-    """Candidates that differ only in C."""
-
-    model: Any
-    by_C: dict[float, list[Candidate]]
-
-
-def configured(model: Any, params: dict[str, Any]) -> Any:
-    """A copy of an unfitted model with other parameters; `clone` would cost more than a solve."""
-    other = copy.copy(model)
-    vars(other).update(params)
-    return other
-
-
-def _lines(model: Any, candidates: Sequence[Candidate]) -> list[_Line]:
-    lines: dict[str, _Line] = {}
-    for candidate in candidates:
-        own = configured(model, candidate.params)
-        idle = {
-            "C",
-            *{"linear": ("gamma", "degree", "coef0"), "rbf": ("degree", "coef0")}.get(
-                own.kernel if isinstance(own.kernel, str) else "", ()
-            ),
-        }
-        key = repr(
-            [
-                id(value) if callable(value) else value
-                for name, value in vars(own).items()
-                if name not in idle
-            ]
-        )
-        line = lines.setdefault(key, _Line(own, {}))
-        line.by_C.setdefault(float(own.C), []).append(candidate)
-    return list(lines.values())
 
 
 class Stage:
@@ -132,118 +77,82 @@ class Stage:
         del self._store, self._matrices
         self._terms.team.scratch = Scratch()
 
-    def run(self, candidates: Sequence[Candidate], report: Callable[[float], None]) -> None:
-        """Score the candidates. `report` hears of each further share of this that is done."""
+    def run(self, candidates: Sequence[Candidate], meter: Meter) -> None:
+        """Score the candidates, in families whose kernels can share one stored matrix."""
         self.candidates += candidates
         for candidate in candidates:
             candidate.scores = np.full(len(self.folds), np.nan)
-        lines = _lines(self._terms.model, candidates)
-        families: dict[object, tuple[Grams, list[_Line]]] = {}
+        lines = lines_of(self._terms.model, candidates)
+        families: dict[object, tuple[Grams, list[Line]]] = {}
         for line in lines:
+            if self._is_late():
+                return
             try:
                 grams = self._matrices.grams(line.model, self.folds[0])
             except ValueError as error:
-                self._fail(line, error)
+                line.end(line.by_C, FAILED, error)
             else:
                 families.setdefault(layouts(grams), (grams, []))[1].append(line)
         for grams, family in families.values():
-            if not Limits(deadline=self._terms.deadline).reached(1):
-                self._run_family(grams, family, lambda share: report(share / len(lines)))
+            if not self._is_late():
+                self._run_family(grams, family, meter.part(1 / len(lines)))
 
-    def _fail(self, line: _Line, error: Exception) -> None:
-        for candidates in line.by_C.values():
-            for candidate in candidates:
-                candidate.ending, candidate.error = FAILED, error
+    def _is_late(self) -> bool:
+        return Limits(deadline=self._terms.deadline).reached(1) is not None
 
-    def _run_family(
-        self, grams: Grams, lines: list[_Line], report: Callable[[float], None]
-    ) -> None:
+    def _run_family(self, grams: Grams, lines: list[Line], meter: Meter) -> None:
         team, before = self._terms.team, self._store.bytes
         self._store.turn_to(grams)
         if self._store.bytes > before:  # the row caches must now be smaller
             team.scratch = Scratch()
         largest = len(self._targets) if self._pairs is None else self._pairs.largest
-        machines = 1 if self._pairs is None else len(self._pairs.all)
+        few_pairs = self._pairs is None or len(self._pairs.all) < 4 * team.size
         # One large cache beats several small ones, and the threads then share each product.
         cached = largest > WHOLE and worth_caching(self._store.share(grams).fast, largest)
-        threads = 1 if cached and machines < 4 * team.size else team.size
+        threads = 1 if cached and few_pairs else team.size
         # A caller's scorer is only ever called from the caller's thread.
-        side_by_side = self._terms.judge.is_default and machines < 4 * threads
+        side_by_side = self._terms.judge.is_default and few_pairs
         at_once = threads if side_by_side and (len(lines) >= threads or largest <= WHOLE) else 1
-        team.each(
-            lambda line: self._run_line(line, threads, at_once, report),
-            lines[::-1] if at_once > 1 and self._terms.deadline == math.inf else lines,
-            at_once,
-        )
+        team.each(lambda line: self._run_line(line, threads, at_once, meter), lines, at_once)
 
-    def _run_line(
-        self, line: _Line, threads: int, at_once: int, report: Callable[[float], None]
-    ) -> None:
+    def _run_line(self, line: Line, threads: int, at_once: int, meter: Meter) -> None:
         """Solve as many values of C, and as many folds, at a time as memory allows."""
         room = max(_SOLUTIONS_SHARE * self._budget / at_once, _LEAST_SOLUTION_BYTES)
         slots = 1 if self._pairs is None else len(self._pairs.sizes) - 1
-        width = slots + (1 if self._terms.judge.is_default else slots * (slots + 1) // 2)
-        per_fold = 16 * (slots + 1) * len(self._targets)
-        per_C = per_fold * min(len(self.folds), 10) + 8 * width * len(self.tested)
+        kept = slots + (1 if self._terms.judge.is_default else slots * (slots + 1) // 2)
+        per_solve = 16 * (slots + 1) * len(self._targets)
+        per_C = per_solve * min(len(self.folds), _FOLDS_TOGETHER) + 8 * kept * len(self.tested)
         Cs = np.array(sorted(line.by_C))
         for part in np.array_split(Cs, math.ceil(len(Cs) / max(1, room // per_C))):
-            together = max(1, int(room // (per_fold * (len(part) + 3))), 5 * (len(part) > 1))
-            share = len(part) / len(Cs) / len(self.folds)
-            try:
-                ending = self._run_part(
-                    line, part, together, threads, lambda done, share=share: report(share * done)
-                )
-            except ValueError as error:
-                if self._matrices.built_in and "kernel's values" in str(error):
-                    self._fail(line, error)
-                    return
-                raise
+            if self._is_late():
+                return
+            together = max(1, int(room // (per_solve * len(part))))
+            ending = self._run_part(line, part, together, threads, meter.part(len(part) / len(Cs)))
             if ending >= TOO_SLOW:
-                for C in Cs[Cs > part[-1]]:
-                    for candidate in line.by_C[C]:
-                        candidate.ending = ending
+                line.end(Cs[Cs > part[-1]], ending)
                 return
 
-    def _run_part(
-        self, line: _Line, Cs: Array, together: int, threads: int, report: Callable[[float], None]
-    ) -> int:
+    def _run_part(self, line: Line, Cs: Array, together: int, threads: int, meter: Meter) -> int:
         """Returns how the largest C ended."""
         judge, shell = self._terms.judge, self._terms.judge.shell(line.model)
-        responses: list[list[list[Array]]] = [[[] for _ in self.folds] for _ in Cs]
-        own: list[Array] = [np.empty(0)] * len(self.folds)
-        endings = np.zeros(len(Cs), int)
-        for grams, numbers in self._matrices.batches(line.model, self.folds, together):
+        epsilon, settings = float(getattr(shell, "epsilon", 0)), self._settings(shell)
+        endings, held_out = np.zeros(len(Cs), int), []
+        for grams, folds in self._matrices.batches(line.model, self.folds, together):
             if (end := np.count_nonzero(endings < TOO_SLOW)) == 0:
                 break
-            weights = np.array([self._weights(line.model, self.folds[k]) for k in numbers])
-            machines = Machines(
-                self._store.share(grams), self._targets, self._pairs, weights, Cs[:end]
-            )
-            epsilon = float(getattr(line.model, "epsilon", 0))
-            machines.solve(
-                epsilon,
-                self._settings(line.model),
-                threads,
-                lambda done, n=len(numbers): report(done * n),
-            )
+            weights = np.array([self._weights(shell, fold) for fold in folds])
+            shared = self._store.share(grams)
+            machines = Machines(shared, self._targets, self._pairs, weights, Cs[:end])
+            machines.solve(epsilon, settings, threads, meter.part(len(folds) / len(self.folds)))
             endings[:end] = np.maximum(endings[:end], machines.endings)
-
-            def collect(
-                place: int, machines: Machines = machines, numbers: range = numbers
-            ) -> None:
-                rows = self._merged.distinct[self.folds[numbers[place]].test]
-                own[numbers[place]] = machines.values[place][..., rows]
-                for k, scores in machines.scores(place, rows):
-                    responses[k][numbers[place]].append(judge.response(shell, scores))
-
-            self._terms.team.each(collect, range(len(numbers)), 1 if machines.single else threads)
+            tested = [self._merged.distinct[fold.test] for fold in folds]
+            held_out += machines.held_out(tested, functools.partial(judge.response, shell), threads)
         for k, C in enumerate(Cs):
-            for candidate in line.by_C[C]:
-                candidate.ending = int(endings[k])
+            line.end([C], int(endings[k]))
             if endings[k] < TOO_SLOW:
-                values = np.concatenate([each[k].T for each in own])
-                whole = [np.concatenate(blocks) for blocks in responses[k]]
-                scores = judge.scores(configured(shell, {"C": C}), self.folds, whole, values)
+                values = np.concatenate([fold.values[k].T for fold in held_out])
+                responses = [np.concatenate(fold.responses[k]) for fold in held_out]
+                scores = judge.scores(configured(shell, {"C": C}), self.folds, responses, values)
                 self._enter(line.by_C[C], scores, values)
         return int(endings[-1])
 

@@ -1,0 +1,65 @@
+"""Candidates, their order of merit, and the lines along C into which they fall."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from widemargin.compute.memory import Array
+from widemargin.solvers.path import OUT_OF_TIME
+
+FAILED = OUT_OF_TIME + 1  # an ending beyond the solver's: the kernel could not be computed
+_UNUSED = {"linear": ("gamma", "degree", "coef0"), "rbf": ("degree", "coef0")}
+
+
+@dataclass(eq=False)
+class Candidate:
+    """One set of parameters, and what a stage finds out about it."""
+
+    params: dict[str, Any]
+    precedence: tuple[float, ...]  # of candidates with equal scores, the least wins
+    scores: Array = field(default_factory=lambda: np.empty(0))  # one for each fold
+    ending: int = OUT_OF_TIME
+    error: Exception | None = None
+
+    @property
+    def score(self) -> float:
+        return float(self.scores.mean()) if len(self.scores) else math.nan
+
+    def standing(self) -> tuple[float, ...]:
+        """Least for the best. NaN comes last, and rounding in the mean does not break a tie."""
+        score = float(f"{self.score:.13e}")
+        return (1, 0, *self.precedence) if math.isnan(score) else (0, -score, *self.precedence)
+
+
+class Line(NamedTuple):
+    """Candidates that differ only in C, or in what their kernel ignores."""
+
+    model: Any
+    by_C: dict[float, list[Candidate]]
+
+    def end(self, Cs: Any, ending: int, error: Exception | None = None) -> None:
+        for C in Cs:
+            for candidate in self.by_C[C]:
+                candidate.ending, candidate.error = ending, error
+
+
+def configured(model: Any, params: dict[str, Any]) -> Any:
+    """A copy of a model with other parameters; `clone` would cost more than a solve."""
+    other = copy.copy(model)
+    vars(other).update(params)
+    return other
+
+
+def lines_of(model: Any, candidates: Sequence[Candidate]) -> list[Line]:
+    lines: dict[str, Line] = {}
+    for candidate in candidates:
+        own = configured(model, candidate.params)
+        ignored = "C", *(() if callable(own.kernel) else _UNUSED.get(own.kernel, ()))
+        values = (value for name, value in vars(own).items() if name not in ignored)
+        key = repr([id(value) if callable(value) else value for value in values])
+        lines.setdefault(key, Line(own, {})).by_C.setdefault(float(own.C), []).append(candidate)
+    return list(lines.values())

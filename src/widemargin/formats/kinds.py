@@ -1,0 +1,152 @@
+"""The kinds of model that a file can hold, and what it keeps of each.
+
+The names of kinds and of fields are part of the file format, and stay when Python's names change.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from widemargin.estimators.classifiers import SVC, NuSVC
+from widemargin.estimators.kernel_choice import KernelChoice
+from widemargin.estimators.one_class import OneClassSVM
+from widemargin.estimators.regressors import SVR, NuSVR
+from widemargin.estimators.tuning.results import parameter_columns
+from widemargin.estimators.tuning.tuned import TunedSVC, TunedSVR
+
+Sections = dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Fields map a key in the file to an attribute, whose value may itself be a model.
+
+    `store` may change or add to the "parameters" and "fitted" that are about to be written.
+    `restore` gets those that were read, once they are set, and checks and completes the model.
+    """
+
+    type: type
+    fields: Mapping[str, str]
+    optional: Mapping[str, str] = field(default_factory=dict)
+    store: Callable[[Any, Sections], None] = lambda model, sections: None
+    restore: Callable[[Any, Sections], None] = lambda model, sections: None
+
+
+def _refuse_callable(kernel: Any) -> None:
+    if callable(kernel):
+        raise ValueError(
+            f"Cannot save the callable kernel {getattr(kernel, '__name__', kernel)!r}: a model "
+            'file holds no code. Use kernel="precomputed", or pickle the model.'
+        )
+
+
+def _check_floats(fitted: dict[str, Any], *keys: str) -> None:
+    for key in keys:
+        if key in fitted and fitted[key].dtype not in (np.float32, np.float64):
+            raise ValueError(f"its {key} are not floating-point numbers")
+
+
+def _store_kernel(model: Any, sections: Sections) -> None:
+    _refuse_callable(model._kernel.name)
+    _refuse_callable(model.kernel)
+    sections["kernel"] = model._kernel._asdict()
+
+
+def _restore_kernel(model: Any, sections: Sections) -> None:
+    kernel = sections["kernel"]
+    model._kernel = KernelChoice(
+        kernel["name"], float(kernel["gamma"]), float(kernel["coef0"]), int(kernel["degree"])
+    )
+    if not (model._kernel.is_built_in or kernel["name"] == "precomputed"):
+        raise ValueError(f"its kernel {kernel['name']!r} is unknown")
+    numbers = "support_vectors", "dual_coefficients", "intercepts", "sigmoids"
+    _check_floats(sections["fitted"], *numbers)
+    model._prepare()
+
+
+def _description(value: Any) -> str:
+    """Words for a scorer or a splitter, which are the same on every run."""
+    text = repr(value)
+    if " at 0x" in text or isinstance(value, list | tuple | np.ndarray):
+        return f"<{getattr(value, '__qualname__', type(value).__qualname__)}>"
+    return " ".join(text.split())
+
+
+def _plain_grid(grid: Any) -> Any:
+    if not isinstance(grid, Mapping):
+        return grid if grid is None else [_plain_grid(part) for part in grid]
+    for kernel in grid.get("kernel", ()):
+        _refuse_callable(kernel)
+    return {name: list(v) if isinstance(v, range) else v for name, v in grid.items()}
+
+
+def _store_search(model: Any, sections: Sections) -> None:
+    parameters, fitted = sections["parameters"], sections["fitted"]
+    _refuse_callable(model.kernel)
+    parameters["param_grid"] = _plain_grid(model.param_grid)
+    for name in "cv", "scoring":
+        if not isinstance(parameters[name], str | Integral | None):
+            parameters[name] = _description(parameters[name])
+    for key in "results", "screening":  # their "param_" columns follow from "params"
+        fitted[key] = {k: v for k, v in fitted[key].items() if not k.startswith("param_")}
+
+
+def _restore_search(model: Any, sections: Sections) -> None:
+    if type(model.best_estimator_) is not model._model_type:
+        raise ValueError(f"its chosen model is no {model._model_type.__name__}")
+    model.cv_results_, model.screening_results_ = (
+        parameter_columns(table["params"]) | table
+        for table in (model.cv_results_, model.screening_results_)
+    )
+    _check_floats(sections["fitted"], "errors")
+
+
+def _kernel_machine(estimator: type) -> Kind:
+    fields = {
+        "support": "support_",
+        "support_vectors": "support_vectors_",
+        "support_counts": "n_support_",
+        "dual_coefficients": "dual_coef_",
+        "intercepts": "intercept_",
+        "iterations": "n_iter_",
+        "status": "fit_status_",
+        "training_shape": "shape_fit_",
+        "feature_count": "n_features_in_",
+        "certificate": "certificate_",
+    }
+    optional = {"feature_names": "feature_names_in_"}
+    return Kind(estimator, fields, optional, _store_kernel, _restore_kernel)
+
+
+def _kernel_classifier(estimator: type) -> Kind:
+    kind = _kernel_machine(estimator)
+    fields = {**kind.fields, "classes": "classes_", "class_weights": "class_weight_"}
+    return replace(kind, fields=fields, optional={**kind.optional, "sigmoids": "_sigmoids"})
+
+
+def _search(estimator: type, **more: str) -> Kind:
+    fields = {
+        "best": "best_estimator_",
+        "best_parameters": "best_params_",
+        "best_score": "best_score_",
+        "best_index": "best_index_",
+        "results": "cv_results_",
+        "screening": "screening_results_",
+        "fold_count": "n_splits_",
+        "timed_out": "timed_out_",
+    }
+    return Kind(estimator, fields | more, store=_store_search, restore=_restore_search)
+
+
+KINDS = {
+    "svc": _kernel_classifier(SVC),
+    "nu-svc": _kernel_classifier(NuSVC),
+    "svr": _kernel_machine(SVR),
+    "nu-svr": _kernel_machine(NuSVR),
+    "one-class-svm": _kernel_machine(OneClassSVM),
+    "tuned-svc": _search(TunedSVC),
+    "tuned-svr": _search(TunedSVR, errors="_errors"),
+}
