@@ -10,8 +10,29 @@ import widemargin as wm
 
 SWAPPED = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 
+_NEGATIVE = "difference: negative weights"
 # Tests that must fail, and why. Each difference is a row of docs/differences.md.
-EXCUSED = {}
+EXCUSED = {
+    "test_tweak_params": "private: _dual_coef_",
+    "test_gamma_scale": "private: _gamma",
+    "test_svc_raises_error_internal_representation": "private: _n_support",
+    "test_negative_sample_weights_mask_all_samples": "wording",
+    "test_svc_nonfinite_params": "wording",
+    "test_libsvm_convergence_warnings": "wording",
+    "test_timeout": "wording",
+    "test_negative_weights_svc_leave_just_one_label": _NEGATIVE,
+    "test_negative_weights_svc_leave_two_labels[partial-mask-label-1-SVC]": _NEGATIVE,
+    "test_negative_weights_svc_leave_two_labels[partial-mask-label-1-NuSVC]": _NEGATIVE,
+    "test_negative_weight_equal_coeffs[partial-mask-label-1-SVC]": _NEGATIVE,
+    "test_negative_weight_equal_coeffs[partial-mask-label-1-NuSVC]": _NEGATIVE,
+    "test_negative_weight_equal_coeffs[partial-mask-label-1-NuSVR]": _NEGATIVE,
+    "test_bad_input": "difference: sparse input",
+    "test_svr_errors": "difference: a kernel function",
+    "test_custom_kernel_not_array_input[SVC]": "difference: a kernel function",
+    "test_n_iter_libsvm[42-4-NuSVC-ndarray]": "difference: a NuSVC whose margin is zero",
+    "test_probability_raises_futurewarning": "difference: probability",
+    "test_svc_nusvc_probA_probB_deprecated": "difference: probability",
+}
 
 
 def pytest_configure():
@@ -22,4 +43,4 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     for item in items:
         if reason := EXCUSED.get(item.name) or EXCUSED.get(item.originalname):
-            item.add_marker(pytest.mark.xfail(reason=reason))
+            item.add_marker(pytest.mark.xfail(reason=reason, strict=True))

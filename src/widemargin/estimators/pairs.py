@@ -106,15 +106,16 @@ def pair_weights(dual_coef: Array, n_support: Array) -> Matrix:
 
 
 @compiled
-def tally(scores: Array, votes: Array, confidence: Array) -> None:
+def tally(scores: Array, zero_wins: bool, votes: Array, confidence: Array) -> None:
     """Add up, for each row and class, the pairs that it wins and its signed scores in them."""
     for row in range(len(scores)):
         pair = 0
         for a in range(votes.shape[1]):
             for b in range(a + 1, votes.shape[1]):
                 score = scores[row, pair]
-                votes[row, a] += score > 0
-                votes[row, b] += not score > 0
+                won = score > 0 or (zero_wins and score == 0)
+                votes[row, a] += won
+                votes[row, b] += not won
                 confidence[row, a] += score
                 confidence[row, b] -= score
                 pair += 1

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -13,7 +13,7 @@ from widemargin.estimators.formulations import epsilon_regression, nu_regression
 from widemargin.estimators.parameters import documented
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.training import Training
-from widemargin.estimators.validation import check_finite
+from widemargin.estimators.validation import POSITIVE_OR_INFINITE, RULES, Rule, check_finite
 
 
 class _Regressor(RegressorMixin, KernelMachine):  # type: ignore[misc]
@@ -52,6 +52,8 @@ class SVR(_Regressor):
     ----------
     {attributes}
     """
+
+    _rules: ClassVar[dict[str, Rule]] = RULES | {"C": POSITIVE_OR_INFINITE}
 
     def __init__(
         self,

@@ -135,7 +135,8 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
 
     def _standing(self, scores: Array, graded: bool) -> Array:
         votes, confidence = np.zeros((2, len(scores), len(self.classes_)))
-        tally(scores, votes, confidence)
+        # As in scikit-learn, a score of 0 is the second class's vote but the first's graded one.
+        tally(scores, bool(graded), votes, confidence)
         # The fraction lies within 1/3 of zero, so it can only settle ties.
         return np.asarray(votes + confidence / (3 * (np.abs(confidence) + 1)) if graded else votes)
 

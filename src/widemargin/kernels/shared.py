@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from widemargin.compute.jit import compiled, helper
+from widemargin.compute.jit import compiled, helper, runtime_int
 from widemargin.compute.memory import Array, aligned_bytes, padded
 from widemargin.compute.simd import at, fma, load, load_like, register_lanes, store, widen
 from widemargin.kernels.functions import DISTANCE, LINEAR, RBF, Kernel
@@ -45,7 +45,7 @@ def _read_tile(
     kernel: Kernel, kept: Array, rows: Array, columns: Array, out: Array, out_rows: Array
 ) -> None:
     for i in range(len(rows)):
-        _read(kernel, kept, rows[i], columns, np.bool_(False), out[out_rows[i]])
+        _read(kernel, kept, rows[i], columns, bool(runtime_int(0)), out[out_rows[i]])
 
 
 @compiled

@@ -71,7 +71,7 @@ def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dic
     tried: dict[Point, Candidate] = {}
     left = 1.0
     while new := [point for point in points if point not in tried]:
-        tried |= {point: Candidate(space.params(point), point.precedence) for point in new}
+        tried |= {point: Candidate(space.params(point), point.precedence, 13) for point in new}
         left /= 2  # the number of rounds is unknown, so each counts for half of what remains
         stage.run([tried[point] for point in new], meter.part(left))
         if stage.leader is None or stage.out_of_time:

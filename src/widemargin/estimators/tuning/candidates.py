@@ -21,6 +21,7 @@ class Candidate:
 
     params: dict[str, Any]
     precedence: tuple[float, ...]  # of candidates with equal scores, the least wins
+    digits: int = 17  # of the score that count; with fewer, rounding in the mean breaks no tie
     scores: Array = field(default_factory=lambda: np.empty(0))  # one for each fold
     ending: int = OUT_OF_TIME
     error: Exception | None = None
@@ -30,8 +31,8 @@ class Candidate:
         return float(self.scores.mean()) if len(self.scores) else math.nan
 
     def standing(self) -> tuple[float, ...]:
-        """Least for the best. NaN comes last, and rounding in the mean does not break a tie."""
-        score = float(f"{self.score:.13e}")
+        """Least for the best. NaN comes last."""
+        score = float(f"{self.score:.{self.digits}g}")
         return (1, 0, *self.precedence) if math.isnan(score) else (0, -score, *self.precedence)
 
 

@@ -12,7 +12,7 @@ from widemargin.estimators.tuning.stage import Stage
 def parameter_columns(params: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """A "param_" column for each name, masked where a candidate lacks it."""
     columns = {}
-    for name in sorted({name for each in params for name in each}):
+    for name in dict.fromkeys(name for each in params for name in each):
         given = {k: each[name] for k, each in enumerate(params) if name in each}
         numeric = all(isinstance(value, int | float | np.number) for value in given.values())
         dtype = np.array([*given.values()]).dtype if numeric else np.dtype(object)

@@ -19,7 +19,7 @@ from widemargin.estimators.tuning.study import Study
 
 CHOSEN = ("kernel", "C", "gamma", "degree", "coef0", "epsilon")
 STEP = 2  # octaves between neighbours
-_LIMITS = {"C": (-14, 18), "gamma": (-14, 14), "epsilon": (-8, 4)}
+_LIMITS = {"C": (-14, 18), "gamma": (-14, 14), "epsilon": (-8, 2)}
 _FIRST_GAMMAS = {"rbf": (-6, -4, -2, 0, 2, 4), "sigmoid": (-4, -2, 0)}
 _SAMPLE, _BLOCK_ENTRIES = 200, 1 << 18
 
@@ -131,7 +131,7 @@ class Space:
 
     def _within(self, points: list[Point]) -> list[Point]:
         """The points inside the limits, each moved to zero along the axes that it lacks."""
-        found = {}
+        found: dict[Point, None] = {}
         for point in points:
             axes = self._units[point.family].keys() - self._pinned.keys()
             moved = point._replace(**dict.fromkeys(_LIMITS.keys() - axes, 0))
