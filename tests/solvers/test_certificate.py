@@ -1,6 +1,5 @@
 """`converged` is never a false claim, and hard problems end."""
 
-import time
 
 import numpy as np
 import oracles
@@ -10,7 +9,8 @@ from samples import NAMES, make, rows_and_targets
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin as wm
-from widemargin.solvers import dual
+from widemargin.estimators import training
+from widemargin.solvers import dual, limits
 
 
 def assert_proved(model, X, y):
@@ -78,7 +78,8 @@ def test_max_iter_stops_with_a_usable_model(name, steps):
 def test_time_limit_returns_the_best_model_so_far(monkeypatch):
     X, y = rows_and_targets("SVC", 6000, classes=3)
     ticks = iter(range(10**9))
-    monkeypatch.setattr(time, "monotonic", lambda: next(ticks))
+    for module in limits, training:
+        monkeypatch.setattr(module, "clock", lambda: next(ticks))
     with pytest.warns(ConvergenceWarning, match="time_limit=25"):
         model = wm.SVC(time_limit=25, n_jobs=1).fit(X, y)
     assert model.certificate_.reason == "time_limit"

@@ -25,19 +25,41 @@ from widemargin.solvers.certificate import Certificate
 _WORTH_THREADS = 400  # rows in a typical pair; smaller ones would only contend for the GIL
 
 
+Place = tuple[tuple[int, slice], slice]  # where a class is in `dual_coef_`, and in its pair
+
+
+class Pairs:
+    """The pairs of classes, for rows that are in order of class."""
+
+    def __init__(self, sizes: Array) -> None:
+        self.sizes, self.edges = sizes, [0, *itertools.accumulate(sizes.tolist())]
+        self.all = list(itertools.combinations(range(len(sizes)), 2))
+
+    @property
+    def largest(self) -> int:
+        return int(np.sort(self.sizes)[-2:].sum())
+
+    def layout(self, pair: tuple[int, int]) -> tuple[Array, Array, list[Place]]:
+        """A pair's rows, their signs, and the place of each of its classes."""
+        (a, b), cut, edges = pair, int(self.sizes[pair[0]]), self.edges
+        rows = np.concatenate([np.arange(edges[k], edges[k + 1]) for k in pair])
+        signs = np.ones(len(rows))
+        signs[cut:] = -1
+        first, second = (b - 1, slice(edges[a], edges[a + 1])), (a, slice(edges[b], edges[b + 1]))
+        return rows, signs, [(first, slice(cut)), (second, slice(cut, None))]
+
+
 def fit_pairs(
     training: Training,
     merged: Merged,
     grams: Grams,
     labels: Array,
-    classes: Array,
     guess: Array | None,
-    solve_pair: Callable[[Task], Machine],
+    solve_pair: Callable[[Task, tuple[int, int]], Machine],
 ) -> Fitted:
     """Solve every pair. `merged` holds the distinct rows in order of class."""
-    sizes = np.bincount(labels[merged.first])
-    edges = [0, *itertools.accumulate(sizes.tolist())]
-    pairs = list(itertools.combinations(range(len(sizes)), 2))
+    classes = Pairs(np.bincount(labels[merged.first]))
+    sizes, edges, pairs = classes.sizes, classes.edges, classes.all
     team, visits = training.team, (len(sizes) - 1) * edges[-1]
     at_once = min(team.size, len(pairs)) if visits > _WORTH_THREADS * len(pairs) else 1
     at_once, cache_bytes, blocks = share_budget(grams.fast, sizes, at_once, training.cache_bytes)
@@ -45,22 +67,15 @@ def fit_pairs(
     results: dict[tuple[int, int], Machine] = {}
 
     def work(pair: tuple[int, int]) -> None:
-        (a, b), cut = pair, sizes[pair[0]]
-        first, second = (b - 1, slice(edges[a], edges[a + 1])), (a, slice(edges[b], edges[b + 1]))
-        rows = np.concatenate([np.arange(edges[k], edges[k + 1]) for k in pair])
-        signs = np.ones(len(rows))
-        signs[cut:] = -1
-        shared = (blocks[a], blocks[b]) if blocks else ()
+        rows, signs, places = classes.layout(pair)
+        shared = tuple(blocks[k] for k in pair) if blocks else ()
         settings = training.settings(training.bar.part(len(rows) / visits))
         settings = replace(settings, cache_bytes=cache_bytes, blocks=shared)
-        start = None if guess is None else np.concatenate([guess[first], guess[second]])
-        names, data = (
-            tuple(classes[list(pair)].tolist()),
-            (merged.weights[rows], grams.restrict(rows)),
-        )
-        fit = solve_pair(Task(signs, *data, settings, start, merged.first[rows], names))
-        beta[first], beta[second] = fit.beta[:cut], fit.beta[cut:]
-        caps[first], caps[second] = fit.caps[:cut], fit.caps[cut:]
+        start = None if guess is None else np.concatenate([guess[place] for place, _ in places])
+        weights, own = merged.weights[rows], grams.restrict(rows)
+        fit = solve_pair(Task(signs, weights, own, settings, start, merged.first[rows]), pair)
+        for place, part in places:
+            beta[place], caps[place] = fit.beta[part], fit.caps[part]
         results[pair] = fit._replace(beta=beta, caps=caps)  # frees its own
 
     # The largest go first, so that no long one is left to run alone at the end.
@@ -94,15 +109,16 @@ def pair_weights(dual_coef: Array, n_support: Array) -> Matrix:
 
 
 @compiled
-def tally(scores: Array, votes: Array, confidence: Array) -> None:
+def tally(scores: Array, zero_wins: bool, votes: Array, confidence: Array) -> None:
     """Add up, for each row and class, the pairs that it wins and its signed scores in them."""
     for row in range(len(scores)):
         pair = 0
         for a in range(votes.shape[1]):
             for b in range(a + 1, votes.shape[1]):
                 score = scores[row, pair]
-                votes[row, a] += score > 0
-                votes[row, b] += not score > 0
+                won = score > 0 or (zero_wins and score == 0)
+                votes[row, a] += won
+                votes[row, b] += not won
                 confidence[row, a] += score
                 confidence[row, b] -= score
                 pair += 1

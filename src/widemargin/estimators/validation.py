@@ -71,9 +71,7 @@ RULES = {
         "None, 'balanced' or a dict from classes to weights",
     ),
     "decision_function_shape": one_of("ovr", "ovo"),
-    "probability": Rule(
-        lambda v: FLAG.holds(v) and not v, "False (this release gives no probabilities)"
-    ),
+    "probability": FLAG,
     "n_jobs": Rule(lambda v: v is None or (is_whole(v) and v != 0), "None or a whole number but 0"),
     "time_limit": Rule(
         lambda v: v is None or POSITIVE_OR_INFINITE.holds(v), "None or a positive number of seconds"

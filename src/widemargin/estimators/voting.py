@@ -4,21 +4,34 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
 from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.calibration import Calibrator
 from widemargin.estimators.labels import Labels
 from widemargin.estimators.pairs import fit_pairs, pair_weights, tally
+from widemargin.estimators.probabilities import probabilities
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.training import Training
 from widemargin.solvers.certificate import Certificate
+
+
+def gives_probabilities(model: Any) -> bool:
+    if not model.probability:
+        raise AttributeError("predict_proba is not available when probability=False.")
+    return True
 
 
 class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     class_weight: Any
     decision_function_shape: str
     break_ties: bool
+    probability: bool
+    _sigmoids: Array | None = None  # each pair's slope and offset, after a fit with probabilities
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X and labels y. A row of weight k counts as k copies of it."""
@@ -31,35 +44,69 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         each class its votes, plus a fraction that grows with its pairs' scores; "ovo" gives each
         pair its score, positive for the pair's first class.
         """
-
-        def finish(scores: Array) -> Array:
-            if len(self.classes_) == 2:
-                return scores[:, 0]
-            return scores if self.decision_function_shape == "ovo" else self._standing(scores, True)
-
-        return self._scores(X, finish)
+        return self._scores(X, self._decisions)
 
     def predict(self, X: Any) -> Array:
-        """Each row's class: the one that wins the most pairs."""
+        """Each row's class: the one that wins the most pairs, or else the most probable one."""
+        self._check_ties()
+        winners = self._scores(X, self._winners)
+        return self.classes_[winners]
+
+    @available_if(gives_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """Each row's probability of each class, in the order of `classes_`."""
+        check_is_fitted(self)
+        if self._sigmoids is None:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False. Fit again."
+            )
+        return self._scores(X, self._probabilities)
+
+    @available_if(gives_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return np.asarray(np.log(self.predict_proba(X)))
+
+    @property
+    def probA_(self) -> Array:  # noqa: N802
+        """A in each pair's P(first class) = 1 / (1 + exp(A f + B)), as in LIBSVM."""
+        check_is_fitted(self)
+        return np.empty(0) if self._sigmoids is None else -self._sigmoids[:, 0]
+
+    @property
+    def probB_(self) -> Array:  # noqa: N802
+        """B in the formula of `probA_`."""
+        check_is_fitted(self)
+        return np.empty(0) if self._sigmoids is None else -self._sigmoids[:, 1]
+
+    def _check_ties(self) -> None:
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
 
-        def finish(scores: Array) -> Array:
-            if len(self.classes_) == 2:
-                return (scores[:, 0] >= 0).astype(np.intp)
-            winners: Array = self._standing(scores, self.break_ties).argmax(axis=1)
-            return winners
+    def _decisions(self, scores: Array) -> Array:
+        if len(self.classes_) == 2:
+            return scores[:, 0]
+        return scores if self.decision_function_shape == "ovo" else self._standing(scores, True)
 
-        winners = self._scores(X, finish)
-        return self.classes_[winners]
+    def _winners(self, scores: Array) -> Array:
+        if self._sigmoids is not None:
+            return np.asarray(self._probabilities(scores).argmax(axis=1))
+        if len(self.classes_) == 2:
+            return (scores[:, 0] >= 0).astype(np.intp)
+        return np.asarray(self._standing(scores, self.break_ties).argmax(axis=1))
+
+    def _probabilities(self, scores: Array) -> Array:
+        assert self._sigmoids is not None
+        return probabilities(scores, self._sigmoids, len(self.classes_))
 
     def _standing(self, scores: Array, graded: bool) -> Array:
         votes, confidence = np.zeros((2, len(scores), len(self.classes_)))
-        tally(scores, votes, confidence)
+        # As in scikit-learn, a score of 0 is the second class's vote but the first's graded one.
+        tally(scores, bool(graded), votes, confidence)
         # The fraction lies within 1/3 of zero, so it can only settle ties.
         return np.asarray(votes + confidence / (3 * (np.abs(confidence) + 1)) if graded else votes)
 
-    def _solve_pair(self, task: Task) -> Machine:
+    def _solve_pair(self, task: Task, pair: tuple[int, int]) -> Machine:
         raise NotImplementedError
 
     def _check_totals(self, totals: Array) -> None:
@@ -74,9 +121,13 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         # With two classes, scikit-learn's positive side is the second class and not the first.
         sign, guess = -1.0 if count == 2 else 1.0, self._guess(merged, count - 1)
         start = None if guess is None else sign * guess
-        fitted = fit_pairs(
-            training, merged, grams, labels.codes, self.classes_, start, self._solve_pair
-        )
+        self.__dict__.pop("_sigmoids", None)
+        if self.probability:
+            calibrator = Calibrator(merged, labels.codes, weights, self._solve_pair)
+            fitted = fit_pairs(training, merged, grams, labels.codes, start, calibrator.solve_pair)
+            self._sigmoids = calibrator.finish(self.classes_)
+        else:
+            fitted = fit_pairs(training, merged, grams, labels.codes, start, self._solve_pair)
         assert fitted.margins is not None
         self.margin_ = float(fitted.margins[0]) if count == 2 else fitted.margins
         return fitted._replace(
@@ -93,9 +144,10 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
 
     def _expected_shapes(self) -> dict[str, tuple[int, ...]]:
         count = max(len(self.classes_), 2)
+        pairs = count * (count - 1) // 2
         return {
             "classes_": (count,),
             "dual_coef_": (count - 1, len(self.support_)),
-            "intercept_": (count * (count - 1) // 2,),
+            "intercept_": (pairs,),
             "n_support_": (count,),
-        }
+        } | ({} if self._sigmoids is None else {"_sigmoids": (pairs, 2)})

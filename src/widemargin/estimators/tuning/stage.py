@@ -1,0 +1,181 @@
+"""Cross-validates candidates on one set of rows and folds, sharing all the work it can."""
+
+import functools
+import math
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from widemargin.compute.memory import Array, Scratch
+from widemargin.compute.threads import Team
+from widemargin.estimators.labels import class_multipliers
+from widemargin.estimators.pairs import Pairs
+from widemargin.estimators.progress import Meter
+from widemargin.estimators.tuning.candidates import FAILED, Candidate, Line, configured, lines_of
+from widemargin.estimators.tuning.judge import Judge
+from widemargin.estimators.tuning.machines import Machines
+from widemargin.estimators.tuning.matrices import Matrices
+from widemargin.estimators.tuning.study import Fold, Study
+from widemargin.kernels.cache import worth_caching
+from widemargin.kernels.precision import Grams
+from widemargin.kernels.shared import KernelStore, layouts
+from widemargin.solvers.dual import Settings
+from widemargin.solvers.limits import Limits
+from widemargin.solvers.path import OUT_OF_TIME, TOO_SLOW, WHOLE
+
+_STORE_SHARE, _SOLUTIONS_SHARE = 0.75, 0.15  # of cache_size; row caches get what is left
+_LEAST_SOLUTION_BYTES = 4 << 20
+_FOLDS_TOGETHER = 10  # beyond these, memory goes to a longer path along C
+
+
+class Terms(NamedTuple):
+    """What all the stages of a search have in common."""
+
+    model: Any  # unfitted, with the parameters that no candidate sets
+    study: Study
+    judge: Judge
+    team: Team
+    deadline: float
+
+
+class Stage:
+    """`leader` is the best candidate so far, and `values` its out-of-fold decision values.
+
+    `patience` is the steps after which a solve is dropped, and `slack` multiplies `tol`.
+    """
+
+    def __init__(
+        self,
+        terms: Terms,
+        rows: Array,
+        folds: list[Fold],
+        *,
+        built_in: bool,
+        patience: float = math.inf,
+        slack: float = 1.0,
+    ) -> None:
+        self.rows, self.folds, self._terms = rows, folds, terms
+        self.tested = np.concatenate([fold.test for fold in folds])
+        self.candidates: list[Candidate] = []
+        self.leader: Candidate | None = None
+        self.values = np.empty((0, 1))
+        self._patience, self._slack, self._lock = patience, slack, threading.Lock()
+        self._matrices = Matrices(terms.study, rows, terms.team, built_in=built_in)
+        self._merged = self._matrices.merged
+        self._targets = terms.study.targets[self._merged.first]
+        self._pairs = None if terms.study.classes is None else Pairs(np.bincount(self._targets))
+        self._budget = int(min(terms.model.cache_size, 2.0**40) * 2**20)
+        self._store = KernelStore(int(_STORE_SHARE * self._budget))
+
+    @property
+    def out_of_time(self) -> bool:
+        return any(candidate.ending == OUT_OF_TIME for candidate in self.candidates)
+
+    def close(self) -> None:
+        """Let go of the kernel values."""
+        del self._store, self._matrices
+        self._terms.team.scratch = Scratch()
+
+    def run(self, candidates: Sequence[Candidate], meter: Meter) -> None:
+        """Score the candidates, in families whose kernels can share one stored matrix."""
+        self.candidates += candidates
+        for candidate in candidates:
+            candidate.scores = np.full(len(self.folds), np.nan)
+        lines = lines_of(self._terms.model, candidates)
+        families: dict[object, tuple[Grams, list[Line]]] = {}
+        for line in lines:
+            if self._is_late():
+                return
+            try:
+                grams = self._matrices.grams(line.model, self.folds[0])
+            except ValueError as error:
+                line.end(line.by_C, FAILED, error)
+            else:
+                families.setdefault(layouts(grams), (grams, []))[1].append(line)
+        for grams, family in families.values():
+            if not self._is_late():
+                self._run_family(grams, family, meter.part(1 / len(lines)))
+
+    def _is_late(self) -> bool:
+        return Limits(deadline=self._terms.deadline).reached(1) is not None
+
+    def _run_family(self, grams: Grams, lines: list[Line], meter: Meter) -> None:
+        team, before = self._terms.team, self._store.bytes
+        self._store.turn_to(grams)
+        if self._store.bytes > before:  # the row caches must now be smaller
+            team.scratch = Scratch()
+        largest = len(self._targets) if self._pairs is None else self._pairs.largest
+        few_pairs = self._pairs is None or len(self._pairs.all) < 4 * team.size
+        # One large cache beats several small ones, and the threads then share each product.
+        cached = largest > WHOLE and worth_caching(self._store.share(grams).fast, largest)
+        threads = 1 if cached and few_pairs else team.size
+        # A caller's scorer is only ever called from the caller's thread.
+        side_by_side = self._terms.judge.is_default and few_pairs
+        at_once = threads if side_by_side and (len(lines) >= threads or largest <= WHOLE) else 1
+        team.each(lambda line: self._run_line(line, threads, at_once, meter), lines, at_once)
+
+    def _run_line(self, line: Line, threads: int, at_once: int, meter: Meter) -> None:
+        """Solve as many values of C, and as many folds, at a time as memory allows."""
+        room = max(_SOLUTIONS_SHARE * self._budget / at_once, _LEAST_SOLUTION_BYTES)
+        slots = 1 if self._pairs is None else len(self._pairs.sizes) - 1
+        kept = slots + (1 if self._terms.judge.is_default else slots * (slots + 1) // 2)
+        per_solve = 16 * (slots + 1) * len(self._targets)
+        per_C = per_solve * min(len(self.folds), _FOLDS_TOGETHER) + 8 * kept * len(self.tested)
+        Cs = np.array(sorted(line.by_C))
+        for part in np.array_split(Cs, math.ceil(len(Cs) / max(1, room // per_C))):
+            if self._is_late():
+                return
+            together = max(1, int(room // (per_solve * len(part))))
+            ending = self._run_part(line, part, together, threads, meter.part(len(part) / len(Cs)))
+            if ending >= TOO_SLOW:
+                line.end(Cs[Cs > part[-1]], ending)
+                return
+
+    def _run_part(self, line: Line, Cs: Array, together: int, threads: int, meter: Meter) -> int:
+        """Returns how the largest C ended."""
+        judge, shell = self._terms.judge, self._terms.judge.shell(line.model)
+        epsilon, settings = float(getattr(shell, "epsilon", 0)), self._settings(shell)
+        endings, held_out = np.zeros(len(Cs), int), []
+        for grams, folds in self._matrices.batches(line.model, self.folds, together):
+            if (end := np.count_nonzero(endings < TOO_SLOW)) == 0:
+                break
+            weights = np.array([self._weights(shell, fold) for fold in folds])
+            shared = self._store.share(grams)
+            machines = Machines(shared, self._targets, self._pairs, weights, Cs[:end])
+            machines.solve(epsilon, settings, threads, meter.part(len(folds) / len(self.folds)))
+            endings[:end] = np.maximum(endings[:end], machines.endings)
+            tested = [self._merged.distinct[fold.test] for fold in folds]
+            held_out += machines.held_out(tested, functools.partial(judge.response, shell), threads)
+        for k, C in enumerate(Cs):
+            line.end([C], int(endings[k]))
+            if endings[k] < TOO_SLOW:
+                values = np.concatenate([fold.values[k].T for fold in held_out])
+                responses = [np.concatenate(fold.responses[k]) for fold in held_out]
+                scores = judge.scores(configured(shell, {"C": C}), self.folds, responses, values)
+                self._enter(line.by_C[C], scores, values)
+        return int(endings[-1])
+
+    def _weights(self, model: Any, fold: Fold) -> Array:
+        """The weight that a fold gives each distinct row."""
+        study, size = self._terms.study, len(self._targets)
+        weights = np.bincount(self._merged.distinct[fold.train], study.weights[fold.train], size)
+        if study.classes is not None:
+            totals = np.bincount(self._targets, weights)
+            weights *= class_multipliers(model.class_weight, study.classes, totals)[self._targets]
+        return weights
+
+    def _settings(self, model: Any) -> Settings:
+        most = math.inf if model.max_iter < 0 else model.max_iter
+        spare = int((1 - _SOLUTIONS_SHARE) * self._budget) - self._store.bytes
+        limits = Limits(most, self._terms.deadline, self._patience)
+        return Settings(self._slack * model.tol, limits, spare)
+
+    def _enter(self, candidates: list[Candidate], scores: Array, values: Array) -> None:
+        for candidate in candidates:
+            candidate.scores = scores
+            with self._lock:
+                better = self.leader is None or candidate.standing() < self.leader.standing()
+                if better and not math.isnan(candidate.score):
+                    self.leader, self.values = candidate, values
