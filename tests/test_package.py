@@ -6,7 +6,9 @@ import pytest
 
 import widemargin as wm
 
-PUBLIC = {"SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "save", "load"}
+PUBLIC = {"SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "TunedSVC", "TunedSVR", "save", "load"}
+PUBLIC |= {"LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"}
+PUBLIC |= {"NotSeparableError", "summarize"}
 
 
 def test_the_public_names():

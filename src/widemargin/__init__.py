@@ -16,6 +16,8 @@ __all__ = [
     "NuSVR",
     "OneClassSVM",
     "Ridge",
+    "TunedSVC",
+    "TunedSVR",
     "load",
     "save",
     "summarize",
@@ -35,6 +37,8 @@ _HOMES = {
     "LinearSVR": "estimators.linear.svm",
     "summarize": "insight.summary",
     "NotSeparableError": "estimators.hard_margin",
+    "TunedSVC": "estimators.tuning.tuned",
+    "TunedSVR": "estimators.tuning.tuned",
     "load": "formats.model_file",
     "save": "formats.model_file",
 }
@@ -47,6 +51,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
     from widemargin.estimators.one_class import OneClassSVM
     from widemargin.estimators.regressors import SVR, NuSVR
+    from widemargin.estimators.tuning.tuned import TunedSVC, TunedSVR
     from widemargin.formats.model_file import load, save
     from widemargin.insight.summary import summarize
 else:  # hidden from type checkers, which would otherwise accept any misspelt name

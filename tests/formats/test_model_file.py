@@ -14,6 +14,7 @@ from widemargin.formats.container import read_container, write_container
 
 FROZEN = Path(__file__).parent / "version_1"
 ESTIMATORS = [wm.SVC, wm.NuSVC, wm.SVR, wm.NuSVR, wm.OneClassSVM]
+LINEAR = [wm.LinearRegression, wm.Ridge, wm.LogisticRegression, wm.LinearSVC, wm.LinearSVR]
 
 X = np.random.default_rng(0).normal(size=(45, 4))
 y = np.arange(45) % 3
@@ -142,7 +143,24 @@ def test_a_file_that_contradicts_itself_is_refused(path, spoil, message):
         wm.load(path)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(estimator() for estimator in LINEAR),
+        wm.LinearRegression(fit_intercept=False, positive=True),
+        wm.Ridge([2.0]),
+        wm.LogisticRegression(solver="gd", max_iter=1000, tol=0.1, class_weight={0: 2}),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("rows", [sp.csr_array(X), pd.DataFrame(X, columns=list("abcd"))])
+def test_a_loaded_linear_model_is_the_saved_one(path, model, rows):
+    wm.save(model.fit(rows, y), path)
+    assert_same_state(wm.load(path), model)
+    np.testing.assert_array_equal(outputs(wm.load(path), rows), outputs(model, rows))
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS + LINEAR)
 def test_version_1_files_still_load(estimator):
     """These files stand for users' own. Never write them again; add others beside them."""
     expected = json.loads((FROZEN / "expected.json").read_text(encoding="utf-8"))
