@@ -11,6 +11,7 @@ __all__ = [
     "LinearSVC",
     "LinearSVR",
     "LogisticRegression",
+    "Model",
     "NotSeparableError",
     "NuSVC",
     "NuSVR",
@@ -18,7 +19,10 @@ __all__ = [
     "Ridge",
     "TunedSVC",
     "TunedSVR",
+    "fit",
+    "forecast",
     "load",
+    "outliers",
     "save",
     "summarize",
 ]
@@ -39,6 +43,10 @@ _HOMES = {
     "NotSeparableError": "estimators.hard_margin",
     "TunedSVC": "estimators.tuning.tuned",
     "TunedSVR": "estimators.tuning.tuned",
+    "Model": "workflow.model",
+    "fit": "workflow.fitting",
+    "forecast": "workflow.forecasting",
+    "outliers": "workflow.outliers",
     "load": "formats.model_file",
     "save": "formats.model_file",
 }
@@ -54,6 +62,10 @@ if TYPE_CHECKING:
     from widemargin.estimators.tuning.tuned import TunedSVC, TunedSVR
     from widemargin.formats.model_file import load, save
     from widemargin.insight.summary import summarize
+    from widemargin.workflow.fitting import fit
+    from widemargin.workflow.forecasting import forecast
+    from widemargin.workflow.model import Model
+    from widemargin.workflow.outliers import outliers
 else:  # hidden from type checkers, which would otherwise accept any misspelt name
 
     def __getattr__(name: str) -> object:

@@ -12,6 +12,8 @@ import typer
 from widemargin import __version__
 from widemargin.cli.evaluate import evaluate
 from widemargin.cli.fit import fit
+from widemargin.cli.forecast import forecast
+from widemargin.cli.outliers import outliers
 from widemargin.cli.predict import predict
 
 app = typer.Typer(
@@ -21,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # messages quote the user's text, which must never be read as markup
 )
-for command in (fit, predict, evaluate):
+for command in (fit, predict, evaluate, outliers, forecast):
     app.command()(command)
 
 

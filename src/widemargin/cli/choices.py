@@ -6,6 +6,9 @@ from enum import StrEnum
 class Kind(StrEnum):
     AUTO = "auto"
     SVM = "svm"
+    LINEAR_SVM = "linear-svm"
+    LOGISTIC = "logistic"
+    LINEAR = "linear"
 
 
 class Task(StrEnum):
@@ -19,3 +22,9 @@ class Kernel(StrEnum):
     LINEAR = "linear"
     POLY = "poly"
     SIGMOID = "sigmoid"
+
+
+class Scale(StrEnum):
+    AUTO = "auto"
+    STANDARD = "standard"
+    NONE = "none"

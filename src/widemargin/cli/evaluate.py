@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from widemargin.cli.console import plain_messages, show, show_json
+from widemargin.cli.console import note, plain_messages, show, show_json
 from widemargin.cli.options import Data, Jobs, Json, ModelFile
 from widemargin.cli.reading import with_reading_flags
 from widemargin.tables.options import ReadOptions
@@ -25,17 +25,18 @@ def evaluate(
 ) -> None:
     """Score a model on a file that has the answers."""
     with plain_messages():
-        from widemargin.cli.applying import apply_model, load_model, score
+        from widemargin.cli.applying import load_model
+        from widemargin.cli.tables import score_lines
+        from widemargin.workflow.model import Model
 
-        fitted, schema = load_model(model, jobs)
-        outcomes = apply_model(fitted, schema, data, options, target=target, needs_target=True)
-        figures = score(fitted, outcomes)
+        fitted = load_model(model, jobs)
+        if not isinstance(fitted, Model):
+            raise ValueError(
+                f"{model} finds outliers, and has no answers to be scored against. "
+                "Apply it with predict, or with outliers --using."
+            )
+        figures = fitted._evaluate(data, target, options, note)
         if as_json:
             show_json(figures)
-        elif "accuracy" in figures:
-            percent = 100 * figures["accuracy"]
-            show(f"Accuracy: {percent:.5g}% ({figures['correct']:,} of {figures['rows']:,} rows)")
         else:
-            show(f"R squared: {figures['r2']:.5g} ({figures['rows']:,} rows)")
-            show(f"Root mean squared error: {figures['rmse']:.5g}")
-            show(f"Mean absolute error: {figures['mae']:.5g}")
+            show("\n".join(score_lines(figures)))

@@ -2,15 +2,19 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from widemargin.cli.choices import Kernel, Kind, Task
+from widemargin.cli.choices import Kernel, Kind, Scale, Task
 from widemargin.cli.console import check_output, note, plain_messages, show, show_json
 from widemargin.cli.options import Data, Jobs, Json
 from widemargin.cli.reading import with_reading_flags
+from widemargin.tables.cells import quoted
 from widemargin.tables.options import ReadOptions
+
+_GAMMA = "--gamma takes a number, scale or auto"
+_CLASS_WEIGHT = "--class-weight takes LABEL=NUMBER, or balanced on its own"
 
 
 @with_reading_flags
@@ -23,24 +27,30 @@ def fit(
         Path | None,
         Option("--output", "-o", metavar="MODEL", help="Where to save it. [default: ./NAME.wm]"),
     ] = None,
-    model: Annotated[Kind, Option(help="The kind of model; both are a kernel SVM.")] = Kind.AUTO,
+    model: Annotated[Kind, Option(help="The kind of model; auto compares them.")] = Kind.AUTO,
     task: Annotated[Task | None, Option(help="What to learn. [default: from the target]")] = None,
+    time_limit: Annotated[float, Option(metavar="S", help="The seconds to plan for.")] = 60,
+    scale: Annotated[
+        Scale | None, Option(help="How to scale numbers. [default: auto; none with --gamma]")
+    ] = None,
     kernel: Annotated[Kernel | None, Option(help="The kernel. [default: rbf]")] = None,
     C: Annotated[
-        float | None, Option("-C", "--C", metavar="X", help="The cost of an error. [default: 1]")
+        float | None,
+        Option("-C", "--C", metavar="X", help="The cost of an error. [default: tuned]"),
     ] = None,
     gamma: Annotated[
         str | None,
-        Option(metavar="X", help="The kernel's scale: a number, scale or auto. [default: scale]"),
+        Option(metavar="X", help="The kernel's scale: a number, scale or auto. [default: tuned]"),
     ] = None,
     degree: Annotated[
-        int | None, Option(metavar="N", help="The power of the poly kernel. [default: 3]")
+        int | None, Option(metavar="N", help="The power of the poly kernel. [default: tuned]")
     ] = None,
     coef0: Annotated[
-        float | None, Option(metavar="X", help="The offset of poly and sigmoid. [default: 0]")
+        float | None, Option(metavar="X", help="The offset of the poly and sigmoid kernels.")
     ] = None,
     epsilon: Annotated[
-        float | None, Option(metavar="X", help="The error that regression ignores. [default: 0.1]")
+        float | None,
+        Option(metavar="X", help="The error that regression ignores. [default: tuned]"),
     ] = None,
     nu: Annotated[
         float | None,
@@ -51,58 +61,80 @@ def fit(
         Option(metavar="LABEL=X", help="Weigh one class (repeat for more), or 'balanced'."),
     ] = None,
     tol: Annotated[
-        float | None, Option(metavar="X", help="The largest violation allowed. [default: 0.001]")
-    ] = None,
-    time_limit: Annotated[
-        float | None, Option(metavar="S", help="Keep the best model found in this many seconds.")
+        float | None, Option(metavar="X", help="How close to the optimum the last fit must come.")
     ] = None,
     cache_size: Annotated[
-        float | None, Option(metavar="MB", help="Memory for kernel values. [default: 200]")
+        float | None, Option(metavar="MB", help="Memory for kernel values.")
     ] = None,
     jobs: Jobs = None,
     as_json: Json = False,
     *,
+    kinds: dict[str, Any],
     options: ReadOptions,
 ) -> None:
-    """Train a model on a file and save it."""
+    """Choose, tune and fit a model of a file, and save it."""
     with plain_messages():
-        from widemargin.cli import summary, training
-        from widemargin.formats.model_file import save_with_source
-        from widemargin.tables.dataset import read_for_training
+        from widemargin.cli.summary import describe_fit
+        from widemargin.formats.model_file import save
+        from widemargin.workflow.fitting import fit_table
+        from widemargin.workflow.request import Request
 
-        output = output or training.default_output(data)
+        output = output or _default_output(data)
         check_output(output, data)
-        supervised = task is not Task.ONE_CLASS
-        dataset = read_for_training(
-            data,
-            target=target,
-            needs_target=supervised,
-            options=options,
-            default_kind="number",
-        )
-        note(summary.describe_data(dataset, target_was_named=target is not None))
-        for text in dataset.notes:
-            note(text)
-        if task is None:
-            task = training.guess_task(dataset)
-            note(f"Taking this as {task}, from the target's values; --task changes that.")
         flags = {
             "kernel": kernel and kernel.value,
             "C": C,
-            "gamma": gamma,
+            "gamma": gamma if gamma in (None, "scale", "auto") else _number(gamma, _GAMMA),
             "degree": degree,
             "coef0": coef0,
             "epsilon": epsilon,
             "nu": nu,
-            "class_weight": class_weight,
+            "class_weight": _class_weight(class_weight) if class_weight else None,
             "tol": tol,
-            "time_limit": time_limit,
             "cache_size": cache_size,
-            "n_jobs": jobs,
         }
-        estimator = training.train(dataset, task, flags, progress=sys.stderr.isatty())
-        save_with_source(estimator, training.source_of(dataset), output)
+        request = Request(
+            model=model.value,
+            task=task and task.value,
+            time_limit=time_limit,
+            scale=scale and scale.value,
+            parameters={name: value for name, value in flags.items() if value is not None},
+            n_jobs=jobs,
+        )
+        fitted = fit_table(
+            data, target, kinds, options, request, note, progress=sys.stderr.isatty()
+        )
+        save(fitted, output)
         if as_json:
-            show_json(summary.fit_figures(estimator, task, output))
+            show_json(fitted.summary_ | {"output": str(output)})
         else:
-            show(summary.describe_fit(estimator, output))
+            show("\n".join([*describe_fit(fitted), f"Saved the model to {output}"]))
+
+
+def _default_output(data: Path) -> Path:
+    """`NAME.wm` in the current folder."""
+    from widemargin.tables.streams import DECOMPRESSORS, STANDARD_INPUT
+
+    if str(data) == STANDARD_INPUT:
+        return Path("model.wm")
+    plain = Path(data.stem) if data.suffix.lower() in DECOMPRESSORS else data
+    return Path(f"{plain.stem}.wm")
+
+
+def _class_weight(items: list[str]) -> str | dict[str, float]:
+    if items == ["balanced"]:
+        return "balanced"
+    weights = {}
+    for item in items:
+        label, equals, weight = item.rpartition("=")
+        if not equals:
+            raise ValueError(f"{_CLASS_WEIGHT}, not {quoted(item)}.")
+        weights[label] = _number(weight, _CLASS_WEIGHT)
+    return weights
+
+
+def _number(text: Any, usage: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{usage}, not {quoted(text)}.") from None

@@ -14,3 +14,6 @@ Jobs = Annotated[
     int | None, Option("--jobs", metavar="N", help="Threads to use. [default: every core]")
 ]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+CsvOutput = Annotated[
+    Path | None, Option("--output", "-o", metavar="OUT.csv", help="Also write every row as CSV.")
+]

@@ -1,16 +1,19 @@
 """`widemargin predict`."""
 
-import contextlib
-import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Option
 
-from widemargin.cli.console import check_output, note, plain_messages, printable
+from widemargin.cli.console import check_output, note, plain_messages
 from widemargin.cli.options import Data, Jobs, ModelFile
 from widemargin.cli.reading import with_reading_flags
 from widemargin.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from widemargin.workflow.detectors import Detector
+    from widemargin.workflow.model import Model
 
 
 @with_reading_flags
@@ -19,30 +22,53 @@ def predict(
     data: Data,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="OUT.csv", help="Where to write. [default: stdout]"),
+        Option("--output", "-o", metavar="OUT.csv", help="Where to write. [default: stdout]"),
+    ] = None,
+    level: Annotated[
+        float | None,
+        Option(metavar="X", help="The share that a regressor's intervals hold. [default: 0.9]"),
     ] = None,
     jobs: Jobs = None,
     *,
     options: ReadOptions,
 ) -> None:
-    """Predict each row of a file, as CSV."""
+    """Predict each row of a file, as CSV, with probabilities or intervals."""
     with plain_messages():
-        from widemargin.cli.applying import apply_model, load_model
-        from widemargin.formats.atomic import replacing
-        from widemargin.formats.predictions import predictions_csv
+        from widemargin.cli.applying import load_model
+        from widemargin.cli.tables import write_csv
+        from widemargin.workflow.model import Model
+        from widemargin.workflow.reading import check_share
 
         if output is not None:
             check_output(output, model, data)
-        outcomes = apply_model(*load_model(model, jobs), data, options)
-        rows = 0
-        with replacing(output) if output else contextlib.nullcontext() as stream:
-            for predictions, _ in outcomes:
-                text = predictions_csv(predictions)
-                text = text.partition("\n")[2] if rows else text  # the header comes once
-                rows += len(predictions)
-                if stream is None:
-                    typer.echo(printable(text) if sys.stdout.isatty() else text.encode(), nl=False)
-                else:
-                    stream.write(text.encode())
+        if level is not None:
+            check_share("--level", level, 0.9)
+        fitted = load_model(model, jobs)
+        if isinstance(fitted, Model):
+            rows = write_csv(_predictions(fitted, data, options, level), output)
+        elif level is None:
+            rows = write_csv(_scores(fitted, data, options), output)
+        else:
+            raise ValueError("--level does not apply to a model that finds outliers.")
         if output is not None:
             note(f"Wrote {rows:,} predictions to {output}")
+
+
+def _predictions(
+    model: "Model", data: Path, options: ReadOptions, level: float | None
+) -> Iterator[dict[str, Any]]:
+    predictor = model._predictor
+    reach = predictor.usual_reach() if level is None else predictor.reach(level)
+    for found, probabilities in model._outputs(data, options, note):
+        columns = {"prediction": found}
+        if found.ndim > 1:  # least squares may have several targets
+            columns = {f"prediction_{k}": column for k, column in enumerate(found.T, 1)}
+        if probabilities is not None:
+            names = (f"probability_{label}" for label in predictor.classes.tolist())
+            columns |= zip(names, probabilities.T, strict=True)
+        yield columns | ({} if reach is None else {"low": found - reach, "high": found + reach})
+
+
+def _scores(model: "Detector", data: Path, options: ReadOptions) -> Iterator[dict[str, Any]]:
+    for scores, _ in model._scores(data, options, note):
+        yield {"prediction": 1 - 2 * (scores > model.threshold), "score": scores}

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from widemargin.cli.console import plain_messages
+from widemargin.tables.cells import quoted
 from widemargin.tables.options import ReadOptions
 
 
@@ -33,22 +34,48 @@ _FLAGS = {
     ),
     "keep_case": _flag(bool, "--keep-case", help="Take 'A' and 'a' as different labels."),
 }
+_KIND_FLAGS = {
+    kind: _flag(list[str], metavar="COL", help=f"{text} (repeat for more).")
+    for kind, text in {
+        "number": "Read a column as numbers",
+        "category": "Read a column as categories",
+        "date": "Read a column as dates",
+        "text": "Read a column as free text",
+        "ignore": "Leave a column out",
+    }.items()
+}
+
+
+def _kinds(flags: dict[str, list[str] | None]) -> dict[str, str]:
+    kinds: dict[str, str] = {}
+    for kind, columns in flags.items():
+        for column in columns or ():
+            if kinds.setdefault(column, kind) != kind:
+                raise ValueError(f"--{kinds[column]} and --{kind} both name {quoted(column)}.")
+    return kinds
 
 
 def with_reading_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags in place of its keyword `options`, which then receives them."""
+    """Give a command the flags in place of its keyword `options`, which then receives them.
+
+    A command that has the keyword `kinds` gets the flags for columns in its place too.
+    """
+    parameters = inspect.signature(command).parameters
+    kind_flags = _KIND_FLAGS if "kinds" in parameters else {}
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         flags = {name: arguments.pop(name) for name in _FLAGS}
         with plain_messages():
             options = ReadOptions(**{k: v for k, v in flags.items() if v is not None})
+            if kind_flags:
+                arguments["kinds"] = _kinds({kind: arguments.pop(kind) for kind in kind_flags})
         command(**arguments, options=options)
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    own = [p for p in parameters.values() if p.name not in ("options", "kinds")]
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=flag)
-        for name, flag in _FLAGS.items()
+        for name, flag in (kind_flags | _FLAGS).items()
     ]
     vars(run)["__signature__"] = inspect.Signature(own + added)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}

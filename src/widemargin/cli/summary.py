@@ -1,14 +1,12 @@
-"""What `fit` tells the user."""
+"""What `fit` tells the user of its model."""
 
-import dataclasses
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-from widemargin.cli.choices import Task
-from widemargin.cli.training import KERNEL_PARAMETERS
+from widemargin.cli.tables import aligned, number, percent, score_lines
 from widemargin.solvers.certificate import Reason
-from widemargin.tables.cells import listed, quoted
-from widemargin.tables.dataset import Dataset
+from widemargin.tables.cells import counted, listed
+from widemargin.workflow.model import Model
 
 _VERDICTS: dict[Reason, str] = {
     "optimal": "Reached the optimum",
@@ -20,52 +18,65 @@ _VERDICTS: dict[Reason, str] = {
     "separated": "Stopped because the classes are separated, so that no finite optimum exists,",
     "diverged": "Stopped short of the optimum because gradient descent diverged",
 }
+_METRICS = {"accuracy": "Accuracy", "weighted_accuracy": "Weighted accuracy", "r2": "R squared"}
 
 
-def describe_data(dataset: Dataset, *, target_was_named: bool) -> str:
-    schema = dataset.schema
-    rows, features = len(dataset), schema.width
-    text = f"Read {rows:,} rows of {features:,} features"
-    if dataset.target is None or schema.target_position is None:
-        return f"{text}."
-    default = "" if target_was_named else " (the last; --target changes that)"
-    return f"{text}. The target is column {quoted(dataset.target.name)}{default}."
+def describe_fit(model: Model) -> list[str]:
+    figures = model.summary_
+    parts = _comparison(figures), _held_out(figures), _last_fit(model)
+    return [line for part in parts if part for line in (*part, "")][:-1]
 
 
-def describe_fit(model: Any, output: Path) -> str:
-    certificate = model.certificate_
-    settings = ", ".join(f"{name} = {value:g}" for name, value in _settings(model).items())
-    lines = [f"{type(model).__name__} with the {model.kernel} kernel: {settings}."]
-    if hasattr(model, "classes_"):
-        lines.append(f"{len(model.classes_)} classes: {listed(model.classes_.tolist())}")
-    lines += [
-        f"{len(model.support_):,} of the {model.shape_fit_[0]:,} rows are support vectors.",
-        f"{_VERDICTS[certificate.reason]} after {certificate.iterations:,} steps.",
-        f"  Largest violation {certificate.violation:.2g}, against a tolerance of {model.tol:g}.",
-        f"  Objective {certificate.primal:.7g} (primal) and {certificate.dual:.7g} (dual).",
-        f"  Relative gap {certificate.gap:.2g}.",
-        f"Saved the model to {output}",
+def _settings(parameters: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{value} kernel" if name == "kernel" else f"{name} = {value:g}"
+        for name, value in parameters.items()
+    )
+
+
+def _comparison(figures: Mapping[str, Any]) -> list[str]:
+    if not figures.get("comparison"):
+        return []
+    size, is_regression = figures["comparison"][0]["rows"], figures["metric"] == "r2"
+    rows = [["Model", _METRICS[figures["metric"]], "", ""]]
+    for entry in figures["comparison"]:
+        score, remark = entry["score"], _settings(entry["parameters"])
+        shown = "-" if score is None else f"{score:.4f}" if is_regression else f"{score:.2%}"
+        if entry["model"] == "baseline":
+            remark = "always the mean" if is_regression else "always the commonest class"
+        if score is not None and entry["rows"] != size:
+            remark += f" (on {entry['rows']:,} rows)"
+        rows.append(
+            [entry["model"], shown, "chosen" * (entry["model"] == figures["model"]), remark]
+        )
+    return [f"Cross-validated on the same folds of {size:,} rows:", *aligned(rows, left=(0, 2, 3))]
+
+
+def _held_out(figures: Mapping[str, Any]) -> list[str]:
+    if "held_out" not in figures:
+        return []
+    if (scores := figures["held_out"]) is None:
+        return ["There is no held-out score: that takes more rows, or more time."]
+    first, *rest = score_lines(scores)
+    trivial = number(scores["baseline"]) if "r2" in scores else percent(scores["baseline"])
+    return ["On rows that the search never saw:", f"{first}; the baseline has {trivial}", *rest]
+
+
+def _last_fit(model: Model) -> list[str]:
+    figures = model.summary_
+    proof, rows, settings = figures["certificate"], figures["rows_fitted"], figures["parameters"]
+    which = f"all {rows:,}" if rows == figures["rows"] else f"{rows:,} of the {figures['rows']:,}"
+    shape = f"{which} rows, as {counted(figures['features'], 'feature')}"
+    lines = [
+        f"Fitted {figures['estimator']} to {shape}{': ' * bool(settings)}{_settings(settings)}."
     ]
-    return "\n".join(lines)
-
-
-def fit_figures(model: Any, task: Task, output: Path) -> dict[str, Any]:
-    certificate = dataclasses.asdict(dataclasses.replace(model.certificate_, parts=()))
-    del certificate["parts"]
-    return {
-        "task": task.value,
-        "estimator": type(model).__name__,
-        "parameters": {"kernel": model.kernel, **_settings(model)},
-        "rows": int(model.shape_fit_[0]),
-        "features": int(model.n_features_in_),
-        "support_vectors": len(model.support_),
-        "certificate": certificate,
-        "output": str(output),
-    }
-
-
-def _settings(model: Any) -> dict[str, float]:
-    """The numbers that shaped this fit, with gamma as it was worked out."""
-    parameters = model.get_params()
-    chosen = {name: parameters[name] for name in ("C", "nu", "epsilon") if name in parameters}
-    return chosen | {name: getattr(model._kernel, name) for name in KERNEL_PARAMETERS[model.kernel]}
+    if figures["task"] == "classification":
+        lines.append(f"{len(model.classes_)} classes: {listed(model.classes_.tolist())}")
+    if figures["support_vectors"] is not None:
+        lines.append(f"{figures['support_vectors']:,} rows are support vectors.")
+    return [
+        *lines,
+        f"{_VERDICTS[proof['reason']]} after {counted(proof['iterations'], 'step')}.",
+        f"  Objective {proof['primal']:.7g} (primal) and {proof['dual']:.7g} (dual).",
+        f"  Relative gap {proof['gap']:.2g}, and largest violation {proof['violation']:.2g}.",
+    ]

@@ -9,13 +9,15 @@ import numpy as np
 
 from widemargin.estimators.validation import check_parameters
 from widemargin.formats.container import Arrays, read_container, write_container
-from widemargin.formats.kinds import KINDS
+from widemargin.formats.kinds import KINDS, Kind, Sections
+from widemargin.formats.table_models import TABLE_KINDS
 from widemargin.formats.values import decode, encode
+from widemargin.workflow.detectors import Outliers
 
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """What a model remembers of its training file, so as to read later files the same way."""
+    """What a bare estimator's file may say of its training data. A table model has a schema."""
 
     target: str | None = None
     target_position: int | None = None  # among the columns in use, from 0
@@ -26,16 +28,18 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file that holds only data.
 
     The same model always gives the same bytes. If anything fails, a file that is already at
-    `path` stays as it was.
+    `path` stays as it was. Given the result of `outliers`, it saves that result's `model`.
 
     Raises
     ------
     TypeError
-        If `model` is not one of widemargin's own estimators.
+        If `model` is not one of widemargin's own.
     ValueError
         If it is not fitted, or its kernel is a callable.
     """
-    save_with_source(model, Source(), Path(path))
+    arrays: Arrays = {}
+    record = _describe(model.model if isinstance(model, Outliers) else model, "model", arrays)
+    write_container(Path(path), {"model": record, "source": dataclasses.asdict(Source())}, arrays)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -49,12 +53,6 @@ def load(path: str | os.PathLike[str]) -> Any:
     return load_with_source(Path(path))[0]
 
 
-def save_with_source(model: Any, source: Source, path: Path) -> None:
-    arrays: Arrays = {}
-    document = {"model": _describe(model, "model", arrays), "source": dataclasses.asdict(source)}
-    write_container(path, document, arrays)
-
-
 def load_with_source(path: Path) -> tuple[Any, Source]:
     document, arrays = read_container(path)
     try:
@@ -66,26 +64,22 @@ def load_with_source(path: Path) -> tuple[Any, Source]:
 
 
 def _kind_of(value: Any) -> str | None:
-    return next((name for name, kind in KINDS.items() if type(value) is kind.type), None)
+    types = {kind.type: name for name, kind in KINDS.items()}
+    return (types | {kind.type: name for name, kind in TABLE_KINDS.items()}).get(type(value))
 
 
 def _describe(model: Any, name: str, arrays: Arrays) -> dict[str, Any]:
     if (kind_name := _kind_of(model)) is None:
         names = ", ".join(kind.type.__name__ for kind in KINDS.values())
         given = f"{type(model).__module__}.{type(model).__qualname__}"
-        raise TypeError(f"Cannot save a {given}: a model file holds one of widemargin's {names}.")
-    kind = KINDS[kind_name]
-    if not all(hasattr(model, attribute) for attribute in kind.fields.values()):
-        raise ValueError(f"Cannot save this {type(model).__name__}: it is not fitted yet.")
-    parameters = model.get_params(deep=False)
-    if isinstance(parameters.get("random_state"), np.random.RandomState):
-        parameters["random_state"] = None  # the fit is over, and prediction draws nothing
-    optional = {key: getattr(model, attribute, None) for key, attribute in kind.optional.items()}
-    fitted = {key: getattr(model, attribute) for key, attribute in kind.fields.items()}
-    fitted |= {key: value for key, value in optional.items() if value is not None}
-    sections = {"parameters": parameters, "fitted": fitted}
-    kind.store(model, sections)
-    check_parameters(model, model._rules)  # or the file could not be loaded
+        raise TypeError(
+            f"Cannot save a {given}: a model file holds a result of fit or outliers, or one of "
+            f"widemargin's {names}."
+        )
+    if kind_name in TABLE_KINDS:
+        sections = {"fitted": TABLE_KINDS[kind_name].fields_of(model)}
+    else:
+        sections = _estimator_sections(model, KINDS[kind_name])
 
     def written(key: str, value: Any) -> Any:
         if _kind_of(value) is None:
@@ -98,8 +92,23 @@ def _describe(model: Any, name: str, arrays: Arrays) -> dict[str, Any]:
     }
 
 
+def _estimator_sections(model: Any, kind: Kind) -> Sections:
+    if not all(hasattr(model, attribute) for attribute in kind.fields.values()):
+        raise ValueError(f"Cannot save this {type(model).__name__}: it is not fitted yet.")
+    parameters = model.get_params(deep=False)
+    if isinstance(parameters.get("random_state"), np.random.RandomState):
+        parameters["random_state"] = None  # the fit is over, and prediction draws nothing
+    optional = {key: getattr(model, attribute, None) for key, attribute in kind.optional.items()}
+    fitted = {key: getattr(model, attribute) for key, attribute in kind.fields.items()}
+    fitted |= {key: value for key, value in optional.items() if value is not None}
+    sections = {"parameters": parameters, "fitted": fitted}
+    kind.store(model, sections)
+    check_parameters(model, model._rules)  # or the file could not be loaded
+    return sections
+
+
 def _rebuild(record: dict[str, Any], arrays: Arrays) -> Any:
-    if record["kind"] not in KINDS:
+    if record["kind"] not in (*KINDS, *TABLE_KINDS):
         raise ValueError(
             f"it holds a {record['kind']!r} model, which this widemargin does not know. "
             "Upgrade widemargin to load it."
@@ -109,12 +118,14 @@ def _rebuild(record: dict[str, Any], arrays: Arrays) -> Any:
         nested = isinstance(node, dict) and node.get("type") == "model"
         return _rebuild(node, arrays) if nested else decode(node, arrays)
 
-    kind = KINDS[record["kind"]]
     sections = {
         section: {key: read(node) for key, node in nodes.items()}
         for section, nodes in record.items()
         if section not in ("kind", "type")
     }
+    if record["kind"] in TABLE_KINDS:
+        return TABLE_KINDS[record["kind"]].build(sections["fitted"])
+    kind = KINDS[record["kind"]]
     model, fitted = kind.type(**sections["parameters"]), sections["fitted"]
     check_parameters(model, model._rules)
     optional = {key: attribute for key, attribute in kind.optional.items() if key in fitted}

@@ -36,12 +36,12 @@ class Point(NamedTuple):
         return self.family, self.gamma + self.C, self.gamma, -self.epsilon
 
 
-def _octave(value: float) -> float:
+def octave(value: float) -> float:
     """The nearest power of two, which keeps parameters tidy and indifferent to rounding."""
     return 2.0 ** round(math.log2(value)) if 1e-290 < value < 1e290 else 1.0
 
 
-def _moments(X: Any, shares: Array) -> tuple[float, float]:
+def moments(X: Any, shares: Array) -> tuple[float, float]:
     """The sum of the columns' variances, and the squared length of their means."""
     if is_sparse(X):
         narrowed = without_empty_columns(X)[1].astype(np.float64, copy=False)
@@ -62,12 +62,12 @@ class Space:
         self.y_scale = 1.0
         if study.classes is None:
             deviations = study.targets - (shares * study.targets).sum()
-            self.y_scale = _octave(math.sqrt((shares * deviations**2).sum()))
+            self.y_scale = octave(math.sqrt((shares * deviations**2).sum()))
         # Weights from 1 up may be counts of rows, and more rows ask for no smaller C.
         self._C = self.y_scale / (1.0 if positive.min() == 1 else positive.mean())
         kernel = pinned.get("kernel")
         self.built_in = not (callable(kernel) or kernel == "precomputed")
-        self._variance, self._offset = _moments(study.X, shares) if self.built_in else (1.0, 0.0)
+        self._variance, self._offset = moments(study.X, shares) if self.built_in else (1.0, 0.0)
         self._families = self._choose_families()
         self._units = [self._units_of(family) for family in self._families]
 
@@ -98,9 +98,9 @@ class Space:
         if kernel == "linear":
             spread = self._variance
         elif kernel == "rbf":
-            units["gamma"] = 1 / _octave(2 * self._variance)
+            units["gamma"] = 1 / octave(2 * self._variance)
         elif self.built_in:
-            units["gamma"] = gamma = 1 / _octave(length)
+            units["gamma"] = gamma = 1 / octave(length)
             if kernel == "poly":
                 gamma = (
                     given if isinstance(given := self._pinned.get("gamma"), float | int) else gamma
@@ -110,7 +110,7 @@ class Space:
                     spread = own ** family["degree"] - other ** family["degree"]
         else:
             spread = self._sampled_spread(kernel)
-        units["C"] = _octave(self._C) / _octave(spread)
+        units["C"] = octave(self._C) / octave(spread)
         return units | ({"epsilon": self.y_scale / 8} if self._study.classes is None else {})
 
     def _sampled_spread(self, kernel: Any) -> float:

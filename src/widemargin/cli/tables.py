@@ -1,0 +1,88 @@
+"""Figures as lines of aligned text, and columns as a CSV file."""
+
+import contextlib
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import typer
+from rich.cells import cell_len
+
+from widemargin.cli.console import printable
+from widemargin.formats.atomic import replacing
+from widemargin.formats.predictions import csv_text
+
+_LONGEST_LABEL = 30
+_MOST_CLASSES_SHOWN, _WIDEST_CONFUSION = 30, 12
+
+
+def aligned(rows: Sequence[Sequence[object]], *, left: tuple[int, ...] = (0,)) -> list[str]:
+    """Indented lines, with every column but those in `left` set to the right."""
+    cells = [[printable(" ".join(str(cell).split())) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def padded(place: int, cell: str) -> str:
+        space = " " * (widths[place] - cell_len(cell))
+        return cell + space if place in left else space + cell
+
+    return ["  " + "  ".join(padded(*each) for each in enumerate(row)).rstrip() for row in cells]
+
+
+def percent(share: float) -> str:
+    return "-" if math.isnan(share) else f"{share:.1%}"
+
+
+def number(value: float) -> str:
+    """Five digits, or all those before the point."""
+    if math.isnan(value):
+        return "undefined"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
+
+
+def score_lines(figures: Mapping[str, Any]) -> list[str]:
+    """What `Model.evaluate` gives, in words."""
+    if "r2" in figures:
+        lines = [
+            f"R squared: {number(figures['r2'])} ({figures['rows']:,} rows)",
+            f"Root mean squared error: {number(figures['rmse'])}",
+            f"Mean absolute error: {number(figures['mae'])}",
+        ]
+        covered = figures.get("coverage")
+        return lines + ([] if covered is None else [f"Within the 90% interval: {percent(covered)}"])
+    count = f"{figures['correct']:,} of {figures['rows']:,} rows"
+    lines = [
+        f"Accuracy: {100 * figures['accuracy']:.5g}% ({count})",
+        f"Balanced accuracy: {percent(figures['balanced_accuracy'])}",
+    ]
+    names = {"auc": "Area under the ROC curve", "log_loss": "Log loss"}
+    lines += [f"{name}: {figures[key]:.4f}" for key, name in names.items() if key in figures]
+    return lines + _class_lines(figures)
+
+
+def _class_lines(figures: Mapping[str, Any]) -> list[str]:
+    labels = [str(label)[:_LONGEST_LABEL] for label in figures["classes"]]
+    if len(labels) > _MOST_CLASSES_SHOWN:
+        return ["--json gives the confusion matrix, and each class's recall and precision."]
+    shown = labels if len(labels) <= _WIDEST_CONFUSION else []
+    rows = [["Actual \\ predicted" if shown else "Class", *shown, "Recall", "Precision"]]
+    for label, counts, *shares in zip(
+        labels, figures["confusion"], figures["recall"], figures["precision"], strict=True
+    ):
+        rows.append([label, *(f"{n:,}" for n in counts[: len(shown)]), *map(percent, shares)])
+    return aligned(rows) + ([] if shown else ["--json gives the confusion matrix."])
+
+
+def write_csv(blocks: Iterable[Mapping[str, Any]], output: Path | None) -> int:
+    """Write blocks of columns to a file, whole or not at all, or else to standard output."""
+    rows = 0
+    with replacing(output) if output else contextlib.nullcontext() as stream:
+        for columns in blocks:
+            text = csv_text(columns, header=not rows)
+            rows += len(next(iter(columns.values())))
+            if stream is None:
+                typer.echo(printable(text) if sys.stdout.isatty() else text.encode(), nl=False)
+            else:
+                stream.write(text.encode())
+    return rows

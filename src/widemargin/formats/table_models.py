@@ -1,0 +1,127 @@
+"""What a file keeps of models that read tables, and the checks on what it gives back.
+
+Their estimators are nested models. As in `kinds`, the names here are part of the file format.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from widemargin.estimators.one_class import OneClassSVM
+from widemargin.tables.features import Features
+from widemargin.tables.plain_data import from_data, to_data
+from widemargin.tables.schema import Schema
+from widemargin.workflow.detectors import RowDetector, SeriesDetector, WindowModel
+from widemargin.workflow.model import Model
+from widemargin.workflow.predictor import Predictor
+from widemargin.workflow.windows import Windows
+
+Fields = dict[str, Any]
+
+
+class TableKind(NamedTuple):
+    type: type
+    fields_of: Callable[[Any], Fields]
+    build: Callable[[Fields], Any]
+
+
+def _require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def _floats(value: Any, shape: tuple[int, ...], name: str) -> Any:
+    """`shape` has -1 where any size above zero will do."""
+    is_array = isinstance(value, np.ndarray) and value.dtype == np.float64 and value.size
+    fits = is_array and len(shape) == value.ndim
+    fits = fits and all(size in (-1, own) for size, own in zip(shape, value.shape, strict=True))
+    _require(fits and np.isfinite(value).all(), f"its {name} are not the numbers that it needs")
+    return value
+
+
+def _columns(fields: Fields, estimator: Any) -> tuple[Schema, Features]:
+    schema, features = Schema.from_data(fields["schema"]), Features.from_data(fields["features"])
+    names = {column.name for column in schema.columns}
+    _require(names.issuperset(features.columns), "it has features of columns that it lacks")
+    _require(features.width == estimator.n_features_in_, "its features do not suit its estimator")
+    return schema, features
+
+
+def _model_fields(model: Model) -> Fields:
+    assert model._features is not None
+    predictor = model._predictor
+    return {
+        "estimator": predictor.estimator,
+        "sigmoids": predictor.sigmoids,
+        "errors": predictor.errors,
+        "by_vote": predictor.by_vote,
+        "schema": model._schema.to_data(),
+        "features": model._features.to_data(),
+        "summary": model.summary_,
+    }
+
+
+def _model(fields: Fields) -> Model:
+    estimator, sigmoids, errors = fields["estimator"], fields["sigmoids"], fields["errors"]
+    if sigmoids is not None:
+        _floats(sigmoids, (len(estimator.coef_), 2), "sigmoids")
+    if errors is not None:
+        _floats(errors, (2, -1), "errors")
+    predictor = Predictor(estimator, sigmoids, errors, bool(fields["by_vote"]))
+    return Model(predictor, *_columns(fields, estimator), dict(fields["summary"]))
+
+
+def _machine(value: Any) -> OneClassSVM:
+    _require(type(value) is OneClassSVM, "its estimator is no one-class SVM")
+    return value  # type: ignore[no-any-return]
+
+
+def _row_fields(detector: RowDetector) -> Fields:
+    return {
+        "estimator": detector.machine,
+        "threshold": detector.threshold,
+        "schema": detector.schema.to_data(),
+        "features": detector.features.to_data(),
+    }
+
+
+def _row_detector(fields: Fields) -> RowDetector:
+    machine = _machine(fields["estimator"])
+    schema, features = _columns(fields, machine)
+    return RowDetector(schema, float(fields["threshold"]), features, machine)
+
+
+def _series_fields(detector: SeriesDetector) -> Fields:
+    models = detector.models
+    return {
+        "threshold": detector.threshold,
+        "schema": detector.schema.to_data(),
+        "time": detector.time,
+        "columns": detector.columns,
+        "windows": tuple((to_data(each.windows), each.knots, each.rarities) for each in models),
+    } | {f"estimator_{place}": each.machine for place, each in enumerate(models)}
+
+
+def _series_detector(fields: Fields) -> SeriesDetector:
+    models = tuple(
+        WindowModel(
+            from_data(Windows, windows),
+            _machine(fields[f"estimator_{place}"]),
+            _floats(knots, (-1,), "knots"),
+            _floats(rarities, knots.shape, "rarities"),
+        )
+        for place, (windows, knots, rarities) in enumerate(fields["windows"])
+    )
+    schema, time, columns = Schema.from_data(fields["schema"]), fields["time"], fields["columns"]
+    kinds = {column.name: column.kind for column in schema.columns}
+    is_numeric = columns and all(kinds.get(name) == "number" for name in columns)
+    _require(models and is_numeric and time in kinds, "its series lacks windows or columns")
+    return SeriesDetector(schema, float(fields["threshold"]), time, tuple(columns), models)
+
+
+TABLE_KINDS = {
+    "table": TableKind(Model, _model_fields, _model),
+    "row-detector": TableKind(RowDetector, _row_fields, _row_detector),
+    "series-detector": TableKind(SeriesDetector, _series_fields, _series_detector),
+}

@@ -1,0 +1,196 @@
+"""Fitted one-class SVMs that score rows, or windows of a series. Higher is stranger."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, dense, is_sparse
+from widemargin.estimators.one_class import OneClassSVM
+from widemargin.estimators.tuning.space import moments
+from widemargin.tables.features import Features
+from widemargin.tables.schema import Schema
+from widemargin.tables.sources import Data
+from widemargin.workflow.reading import Announce, Read, blocks_of, matched, read_whole, silence
+from widemargin.workflow.windows import Series, Windows
+
+# With half of the rows as support vectors the score ranks all rows by density, and the rate then
+# sets a threshold of its own. A small nu would bend the boundary round the outliers themselves.
+_NU = 0.5
+_KNOTS = 200  # of the map from a window's score to its rarity
+_WINDOWS_AT_ONCE = 1 << 14
+_JOINED_WITHIN = 16  # rows between flags of one interval
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outliers:
+    """What `outliers` returns.
+
+    Attributes
+    ----------
+    scores, flags : array
+        For each row, in order: how strange it is, and whether that is above `threshold`.
+        In a series, a row without a time has NaN and is not flagged.
+    intervals : list of (start, end)
+        In a series, the first and last time of each stretch of flagged rows.
+    threshold : float
+    model
+        Scores new rows with `model.outliers(table)`. `save` takes it.
+    """
+
+    scores: Array
+    flags: Array
+    intervals: list[tuple[Any, Any]]
+    threshold: float
+    model: "Detector"
+    _lines: Array  # of each row in its file
+    _times: Array | None = None
+    _peaks: list[float] = field(default_factory=list)  # the highest score in each interval
+
+    def __repr__(self) -> str:
+        return f"<Outliers: {self.flags.sum():,} of {len(self.flags):,} rows flagged>"
+
+
+def one_class_svm(X: Matrix, n_jobs: int | None) -> OneClassSVM:
+    variance = moments(X, np.full(X.shape[0], 1 / X.shape[0]))[0]
+    machine = OneClassSVM(nu=_NU, gamma=1 / (variance or 1.0), n_jobs=n_jobs)
+    return machine.fit(X)
+
+
+def threshold_for(scores: Array, rate: float) -> float:
+    """The least score that at most this share of the scores exceed."""
+    known = np.sort(scores[~np.isnan(scores)])
+    return float(known[max(len(known) - 1 - round(rate * len(known)), 0)])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Detector:
+    schema: Schema
+    threshold: float
+
+    def outliers(self, table: Data, *, read: Read = None) -> Outliers:
+        """Score and flag new rows, against the threshold of the rows that it was fitted to."""
+        return self._outliers(table, read, silence)
+
+    def predict(self, table: Data, *, read: Read = None) -> Array:
+        """1 for each usual row, and -1 for each that is flagged."""
+        return np.where(self.outliers(table, read=read).flags, -1, 1)
+
+    def _outliers(self, table: Data, read: Read, announce: Announce) -> Outliers:
+        scores, lines = map(np.concatenate, zip(*self._scores(table, read, announce), strict=True))
+        return self._result(scores, lines)
+
+    def _scores(self, table: Data, read: Read, announce: Announce) -> Iterator[tuple[Array, Array]]:
+        """Blocks of scores, with the line of each."""
+        raise NotImplementedError
+
+    def _result(self, scores: Array, lines: Array) -> Outliers:
+        return Outliers(scores, scores > self.threshold, [], self.threshold, self, lines)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RowDetector(Detector):
+    features: Features
+    machine: OneClassSVM
+
+    def score(self, X: Matrix) -> Array:
+        """0 on the SVM's boundary, and 1 far from every row.
+
+        A row that is a support vector does not vouch for itself. So the training rows score as
+        new rows would, and a threshold set on them keeps its rate.
+        """
+        machine, X = matched(self.machine, X)
+        own = np.array([self._own_terms.get(key, 0.0) for key in _keys(X)])
+        return np.asarray(1 - (machine.score_samples(X) - own) / machine.offset_)
+
+    @cached_property
+    def _own_terms(self) -> dict[bytes, float]:
+        terms = dense(self.machine.dual_coef_)[0].tolist()
+        return dict(zip(_keys(self.machine.support_vectors_), terms, strict=True))
+
+    def _scores(self, table: Data, read: Read, announce: Announce) -> Iterator[tuple[Array, Array]]:
+        for X, block in blocks_of(table, self.schema, self.features, read, announce=announce):
+            yield self.score(X), block.places.numbers
+
+
+def _keys(X: Matrix) -> Iterator[bytes]:
+    if not is_sparse(X):
+        return (row.tobytes() for row in X)
+    indices, spans = X.indices.astype(np.int64), map(slice, X.indptr[:-1], X.indptr[1:])
+    return (indices[span].tobytes() + X.data[span].tobytes() for span in spans)
+
+
+@dataclass(frozen=True, eq=False)
+class WindowModel:
+    """A machine for windows of one length, and how rare each of its scores was in training."""
+
+    windows: Windows
+    machine: OneClassSVM
+    knots: Array  # rising scores
+    rarities: Array  # for each, minus the decimal logarithm of the share of windows above it
+
+    @classmethod
+    def learn(cls, values: Array, length: int, most: int, n_jobs: int | None) -> Self:
+        count = len(values) - length + 1
+        starts = np.sort(np.random.default_rng(0).permutation(count)[:most])
+        windows = Windows.learn(values, length, starts)
+        machine = one_class_svm(windows.features(values, starts), n_jobs)
+        model = cls(windows, machine, np.empty(0), np.empty(0))
+        rarities, scores = np.linspace(0, np.log10(count), _KNOTS), model._strangeness(values)
+        knots, firsts = np.unique(np.quantile(scores, 1 - 10**-rarities), return_index=True)
+        # The last knot is for a window that is like none at all.
+        return replace(
+            model, knots=np.append(knots, 1), rarities=np.append(rarities[firsts], rarities[-1] + 1)
+        )
+
+    def _strangeness(self, values: Array) -> Array:
+        starts = np.arange(len(values) - self.windows.length + 1)
+        likeness = [
+            self.machine.score_samples(self.windows.features(values, block))
+            for block in np.array_split(starts, 1 + len(starts) // _WINDOWS_AT_ONCE)
+        ]
+        return np.asarray(1 - np.concatenate(likeness) / self.machine.offset_)
+
+    def rarity(self, values: Array) -> Array:
+        """For each row, of the window that is centred on it or nearest to that."""
+        found, length = np.interp(self._strangeness(values), self.knots, self.rarities), len(values)
+        before = self.windows.length // 2
+        return np.pad(found, (before, length - len(found) - before), "edge")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SeriesDetector(Detector):
+    time: str
+    columns: tuple[str, ...]
+    models: tuple[WindowModel, ...]
+
+    def score(self, series: Series) -> Array:
+        """A row is as strange as the rarest of its windows."""
+        usable = [each for each in self.models if each.windows.length <= len(series.values)]
+        scores = np.full(len(series.times), np.nan)
+        scores[series.rows] = np.max([each.rarity(series.values) for each in usable], axis=0)
+        return scores
+
+    def locate(self, series: Series, scores: Array) -> Outliers:
+        flagged = series.rows[(places := np.flatnonzero(scores[series.rows] > self.threshold))]
+        runs = np.split(flagged, np.flatnonzero(np.diff(places) > _JOINED_WITHIN) + 1)
+        runs = [run for run in runs if len(run)]
+        return replace(
+            self._result(scores, series.lines),
+            intervals=[(series.times[run[0]], series.times[run[-1]]) for run in runs],
+            _times=series.times,
+            _peaks=[float(scores[run].max()) for run in runs],
+        )
+
+    def _outliers(self, table: Data, read: Read, announce: Announce) -> Outliers:
+        names = [self.time, *self.columns]
+        whole = read_whole(table, self.schema, names, read, announce)
+        series = Series.of(whole, self.time, self.columns)
+        return self.locate(series, self.score(series))
+
+    def _scores(self, table: Data, read: Read, announce: Announce) -> Iterator[tuple[Array, Array]]:
+        found = self._outliers(table, read, announce)
+        yield found.scores, found._lines

@@ -1,0 +1,121 @@
+"""A model of a table: how its columns become features, and what predicts from those."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix
+from widemargin.tables.dataset import Dataset
+from widemargin.tables.features import Features
+from widemargin.tables.schema import Schema
+from widemargin.tables.sources import Data
+from widemargin.workflow.answers import Answers
+from widemargin.workflow.metrics import ClassTally, ErrorTally
+from widemargin.workflow.predictor import USUAL_LEVEL, Predictor
+from widemargin.workflow.reading import Announce, Read, blocks_of, silence
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What `fit` returns. Each method takes a path or a frame, with columns matched by name, and
+    gives one entry for each of its rows, in order. `read` is as for `fit`.
+
+    Attributes
+    ----------
+    classes_ : array
+        A classifier's labels, in the order of `predict_proba`'s columns.
+    estimator_
+        The chosen estimator. It takes features, not the table's own columns.
+    summary_ : dict
+        What `widemargin fit --json` prints: the comparison, the held-out score and the rest.
+    """
+
+    _predictor: Predictor
+    _schema: Schema
+    _features: Features | None  # None around a bare estimator, which takes numbers as they are
+    summary_: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def estimator_(self) -> Any:
+        return self._predictor.estimator
+
+    @property
+    def classes_(self) -> Array:
+        if self._predictor.task != "classification":
+            raise AttributeError(f"A {self._predictor.task} model has no classes_.")
+        return self._predictor.classes
+
+    def predict(self, table: Data, *, read: Read = None) -> Array:
+        """Each row's label or value. A one-class model gives 1, or -1 for an outlier."""
+        return np.concatenate([found for found, _ in self._outputs(table, read)])
+
+    def predict_proba(self, table: Data, *, read: Read = None) -> Array:
+        """Each row's probability of each class in `classes_`."""
+        if not self._predictor.has_probabilities:
+            raise ValueError(f"This {self._predictor.task} model has no probabilities.")
+        return np.concatenate([np.asarray(found) for _, found in self._outputs(table, read)])
+
+    def predict_interval(
+        self, table: Data, level: float = USUAL_LEVEL, *, read: Read = None
+    ) -> Array:
+        """Two columns, between which the target lies for about a share `level` of new rows."""
+        reach = self._predictor.reach(level)
+        return np.asarray(self.predict(table, read=read)[:, None] + np.array([-reach, reach]))
+
+    def evaluate(
+        self, table: Data, *, target: str | None = None, read: Read = None
+    ) -> dict[str, Any]:
+        """The figures that suit the task, among them "accuracy" or "r2".
+
+        The answers are in the column `target`; by default, the one that training had.
+        """
+        return self._evaluate(table, target, read, silence)
+
+    def _evaluate(
+        self, table: Data, target: str | None, read: Read, announce: Announce
+    ) -> dict[str, Any]:
+        blocks = self._blocks(table, read, target=target, needs_target=True, announce=announce)
+        if self._predictor.task == "regression":
+            return _errors(self._predictor, blocks)
+        return _hits(self._predictor, blocks)
+
+    def _outputs(
+        self, table: Data, read: Read, announce: Announce = silence
+    ) -> Iterator[tuple[Array, Array | None]]:
+        for X, _ in self._blocks(table, read, announce=announce):
+            yield self._predictor.outputs(X)
+
+    def _blocks(self, table: Data, read: Read, **more: Any) -> Iterator[tuple[Matrix, Dataset]]:
+        outputs = len(self._predictor.classes) * 8  # each becomes text in `widemargin predict`
+        return blocks_of(table, self._schema, self._features, read, outputs=outputs, **more)
+
+    def __repr__(self) -> str:
+        target = f" of {self._schema.target.name!r}" if self._schema.target else ""
+        return f"<Model: {self._predictor.task}{target} by {type(self.estimator_).__name__}>"
+
+
+def _errors(predictor: Predictor, blocks: Iterable[tuple[Matrix, Dataset]]) -> dict[str, Any]:
+    tally = ErrorTally(predictor.usual_reach())
+    for X, block in blocks:
+        assert block.target is not None
+        predictions = predictor.outputs(X)[0]
+        if predictions.size > len(predictions):
+            raise ValueError("This model has several targets, and only one can be scored.")
+        tally.add(block.target.numbers(), predictions.ravel())
+    return tally.figures()
+
+
+def _hits(predictor: Predictor, blocks: Iterable[tuple[Matrix, Dataset]]) -> dict[str, Any]:
+    classes = predictor.classes
+    tally, answers = ClassTally(classes), Answers(classes)
+    for X, block in blocks:
+        assert block.target is not None
+        truth, (labels, probabilities) = answers.places(block.target), predictor.outputs(X)
+        seen = truth >= 0
+        kept = None if probabilities is None else probabilities[seen]
+        tally.add(truth[seen], classes.searchsorted(labels[seen]), kept)
+    answers.report()
+    return tally.figures() | {"unseen_labels": sorted(answers.unseen)}

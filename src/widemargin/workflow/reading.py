@@ -1,0 +1,132 @@
+"""The way from a caller's data to the rows that a fitted estimator can take."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from widemargin.compute.rows import Matrix
+from widemargin.estimators.validation import RULES, is_number
+from widemargin.tables.cells import listed, quoted
+from widemargin.tables.columns import Table
+from widemargin.tables.dataset import Dataset, read_chunks
+from widemargin.tables.features import Features, numbers_of
+from widemargin.tables.options import ReadOptions
+from widemargin.tables.schema import Schema
+from widemargin.tables.sources import Data
+from widemargin.tables.unseen import Unseen
+
+Read: TypeAlias = Mapping[str, Any] | ReadOptions | None
+Announce: TypeAlias = Callable[[str], None]  # hears what is decided along the way
+
+_BLOCK_ENTRIES = 1 << 22
+
+
+def silence(_: str) -> None:
+    """For a caller who wants no notes."""
+
+
+def read_options(read: Read) -> ReadOptions:
+    if isinstance(read, ReadOptions):
+        return read
+    known = [field.name for field in dataclasses.fields(ReadOptions)]
+    for name in sorted(set(read or ()) - set(known)):
+        raise ValueError(f"read has no setting {quoted(name)}. It takes {', '.join(known)}.")
+    return ReadOptions(**(read or {}))
+
+
+def check_choice(flag: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{flag} can be one of {listed(choices)}, not {quoted(str(value))}.")
+
+
+def check_flag(name: str, value: object) -> None:
+    """Refuse a value that the estimators' parameter of this name cannot have."""
+    if not RULES[name].holds(value):
+        wanted = RULES[name].wanted.removeprefix("None or ")
+        raise ValueError(f"{flag_of(name)} must be {wanted}, not {value!r}.")
+
+
+def check_share(flag: str, value: Any, example: float) -> None:
+    if not (is_number(value) and 0 < value < 1):
+        raise ValueError(f"{flag} must be between 0 and 1, such as {example}, not {value!r}.")
+
+
+def flag_of(parameter: str) -> str:
+    return {"C": "-C", "n_jobs": "--jobs"}.get(parameter, "--" + parameter.replace("_", "-"))
+
+
+def blocks_of(
+    data: Data,
+    schema: Schema,
+    features: Features | None,
+    read: Read,
+    *,
+    outputs: int = 1,
+    target: str | None = None,
+    needs_target: bool = False,
+    announce: Announce = silence,
+) -> Iterator[tuple[Matrix, Dataset]]:
+    """A later file's features, in blocks of bounded size. Without `features`, its bare numbers."""
+    unseen, options = Unseen(), read_options(read)
+    columns = features.columns if features and features.transforms else None
+    width = features.width if features and not features.is_sparse else 0
+    step = max(1, _BLOCK_ENTRIES // (width + outputs))
+    for chunk in read_chunks(
+        data, schema, columns=columns, target=target, needs_target=needs_target, options=options
+    ):
+        for note in chunk.notes:
+            announce(note)
+        for first in range(0, len(chunk), step):
+            block = chunk if step >= len(chunk) else chunk.take(slice(first, first + step))
+            inputs = block.inputs
+            if features is not None:
+                yield features.transform(inputs, unseen), block
+            else:
+                yield numbers_of(inputs) if isinstance(inputs, Table) else inputs, block
+    unseen.warn()
+
+
+def read_whole(
+    data: Data, schema: Schema, names: list[str], read: Read, announce: Announce
+) -> Table:
+    """Some columns of numbers or dates of a later file, with all their rows."""
+    tables = []
+    for chunk in read_chunks(data, schema, columns=names, options=read_options(read)):
+        for note in chunk.notes:
+            announce(note)
+        tables.append(as_table(chunk, "A series"))
+    columns = (
+        dataclasses.replace(column, values=np.concatenate([t[column.name].values for t in tables]))
+        for column in tables[0].columns
+    )
+    numbers = np.concatenate([table.places.numbers for table in tables])
+    return Table(tuple(columns), dataclasses.replace(tables[0].places, numbers=numbers))
+
+
+def as_table(dataset: Dataset, use: str) -> Table:
+    if not isinstance(dataset.inputs, Table):
+        raise ValueError(f"{use} needs a table, but {dataset.places.source} is LIBSVM text.")
+    return dataset.inputs
+
+
+def matched(estimator: Any, X: Matrix) -> tuple[Any, Matrix]:
+    """The two at one width: LIBSVM rows may have a feature that was zero throughout training."""
+    width = estimator.n_features_in_
+    if X.shape[1] <= width:
+        return estimator, X
+    if not hasattr(estimator, "support_vectors_"):
+        return estimator, X[:, :width]
+    if estimator.kernel == "precomputed":
+        raise ValueError(f"A precomputed kernel needs exactly {width} columns.")
+    wider, vectors = copy.copy(estimator), estimator.support_vectors_
+    if isinstance(vectors, np.ndarray):
+        wider.support_vectors_ = np.pad(vectors, ((0, 0), (0, 1)))
+    else:
+        wider.support_vectors_ = vectors.copy()
+        wider.support_vectors_.resize(vectors.shape[0], width + 1)
+    wider.n_features_in_, wider.shape_fit_ = width + 1, (estimator.shape_fit_[0], width + 1)
+    wider._prepare()
+    return wider, X

@@ -1,0 +1,69 @@
+"""Which rows are held out, which are searched, and their folds."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix
+from widemargin.estimators.tuning.study import Fold
+
+_FOLDS = 5
+_HELD_OUT_ONE_IN, _MOST_HELD_OUT = 5, 10_000
+_FEWEST_TO_HOLD_OUT = 25
+_FIRST_OF_A_CLASS = 10  # rows that even the smallest sample has, where a class has them
+
+
+def _ranks(codes: Array) -> tuple[Array, Array]:
+    """Each row's place within its class, and the size of that class."""
+    sizes, ranks = np.bincount(codes), np.empty(len(codes), np.intp)
+    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    ranks[np.argsort(codes, kind="stable")] = np.arange(len(codes)) - starts
+    return ranks, sizes[codes]
+
+
+def shuffled(codes: Array) -> Array:
+    """The rows in a fixed order, any start of which has the classes in about their proportions."""
+    order = np.random.default_rng(0).permutation(len(codes))
+    ranks, sizes = _ranks(codes[order])
+    keys = np.where(ranks < _FIRST_OF_A_CLASS, ranks - _FIRST_OF_A_CLASS, ranks / sizes)
+    return order[np.argsort(keys, kind="stable")]
+
+
+def split(codes: Array) -> tuple[Array, Array]:
+    """The rows for the search, shuffled, and those that it must never see."""
+    order = shuffled(codes)
+    if len(codes) < _FEWEST_TO_HOLD_OUT:
+        return order, order[:0]
+    period = max(_HELD_OUT_ONE_IN, -(-len(codes) // _MOST_HELD_OUT))
+    held = _ranks(codes[order])[0] % period == period - 1
+    return order[~held], np.sort(order[held])
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows in the order of `shuffled`, so that a larger sample holds a smaller and its folds."""
+
+    X: Matrix
+    y: Array  # numbers, or places among the classes
+    weights: Array
+    classes: int  # 0 for regression
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def first(self, rows: int) -> Self:
+        if rows >= len(self):
+            return self
+        return replace(self, X=self.X[:rows], y=self.y[:rows], weights=self.weights[:rows])
+
+    def folds(self) -> list[Fold]:
+        """Each has every class to train on, so a class's only row is never tested."""
+        ranks, sizes = _ranks(self.y if self.classes else np.zeros(len(self), np.intp))
+        count = _FOLDS if self.classes else min(_FOLDS, len(self) // 2)
+        if count < 2:
+            return []
+        places = np.where(sizes > 1, ranks % count, -1)
+        tests = (places == fold for fold in range(count))
+        return [Fold(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests if test.any()]

@@ -1,0 +1,44 @@
+"""What a fit reports of itself, as plain data."""
+
+import dataclasses
+from typing import Any
+
+from widemargin.workflow.choosing import Contest
+from widemargin.workflow.request import KERNEL_PARAMETERS
+from widemargin.workflow.trials import Trial, baseline
+
+
+def settings_of(estimator: Any) -> dict[str, Any]:
+    """The parameters that shape a fit, with gamma as it was worked out once there is a fit."""
+    parameters = estimator.get_params()
+    names = ("kernel", "C", "nu", "epsilon", "alpha")
+    chosen = {name: parameters[name] for name in names if name in parameters}
+    kernel = getattr(estimator, "_kernel", estimator)
+    used = KERNEL_PARAMETERS.get(chosen.get("kernel", "linear"), ())
+    return chosen | {name: getattr(kernel, name) for name in used}
+
+
+def fit_summary(estimator: Any) -> dict[str, Any]:
+    certificate = dataclasses.asdict(dataclasses.replace(estimator.certificate_, parts=()))
+    del certificate["parts"]
+    vectors = getattr(estimator, "support_", None)
+    return {
+        "estimator": type(estimator).__name__,
+        "parameters": settings_of(estimator),
+        "features": int(estimator.n_features_in_),
+        "support_vectors": None if vectors is None else len(vectors),
+        "certificate": certificate,
+    }
+
+
+def comparison(contest: Contest) -> list[dict[str, Any]]:
+    """A row for the baseline and for each model. Without a score, `score` is None."""
+
+    def row(model: str, parameters: dict[str, Any], trial: Trial | None) -> dict[str, Any]:
+        score, rows = (None, 0) if trial is None else (trial.score, trial.size)
+        return {"model": model, "parameters": parameters, "score": score, "rows": rows}
+
+    if not contest.compared.folds():
+        return []
+    rows = [row(each.model, settings_of(each.estimator), each.trial) for each in contest.entries]
+    return [row("baseline", {}, baseline(contest.compared)), *rows]

@@ -1,0 +1,221 @@
+"""The steps from a table that has been read to a model of it."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from widemargin.compute.jit import clock
+from widemargin.compute.memory import Array
+from widemargin.estimators.labels import class_multipliers
+from widemargin.estimators.progress import Meter
+from widemargin.estimators.tuning.intervals import ranked_errors
+from widemargin.estimators.warning import warn
+from widemargin.tables.cells import quoted
+from widemargin.tables.dataset import Dataset
+from widemargin.tables.features import Features
+from widemargin.tables.unseen import Unseen
+from widemargin.workflow import cautions, samples, summary
+from widemargin.workflow.choosing import Contest
+from widemargin.workflow.contenders import Contender
+from widemargin.workflow.metrics import ClassTally, ErrorTally
+from widemargin.workflow.model import Model
+from widemargin.workflow.plan import Plan
+from widemargin.workflow.predictor import Predictor, sigmoids_against_the_rest
+from widemargin.workflow.reading import Announce
+from widemargin.workflow.request import Request
+from widemargin.workflow.trials import outputs_of
+from widemargin.workflow.wording import in_users_words
+
+# Shares of the time limit, on the clock: when the search must end, and the least that a fit gets.
+_SEARCH_ENDS, _LEAST_FOR_A_FIT = 0.6, 0.08
+_ROWS_TO_PLAN_BY = 500
+_MOST_ERRORS = 5000  # kept for intervals
+
+
+class Training:
+    """Searches without the held-out rows, scores on them, and fits everything."""
+
+    def __init__(self, dataset: Dataset, task: str, request: Request, started: float) -> None:
+        assert dataset.target is not None
+        self._dataset, self._request, self._started = dataset, request, started
+        self._task, self._models = task, request.models_for(task)
+        self._classes, self._weights = np.empty(0), np.ones(len(dataset))
+        self._class_weight: Any = None
+        if task == "regression":
+            self._answers = self._y = dataset.target.numbers()
+            self._strata = np.zeros(len(dataset), np.intp)
+        else:
+            self._answers = dataset.target.labels()
+            self._classes = np.array(sorted(set(self._answers.tolist())), self._answers.dtype)
+            self._strata = self._y = self._classes.searchsorted(self._answers)
+            self._class_weight = request.class_weight(self._classes)
+            sizes = np.bincount(self._y)
+            self._weights = class_multipliers(self._class_weight, self._classes, sizes)[self._y]
+        if (self._y == self._y[0]).all():
+            raise ValueError(
+                f"{dataset.places.source}: the target {quoted(dataset.target.name)} is "
+                f"{quoted(dataset.target.words.cells()[0])} in every row. "
+                "Learning needs at least two classes or values."
+            )
+        self._searched, self._held = samples.split(self._strata)
+        self._warnings: list[str] = []
+
+    def run(self, features: Features, meter: Meter, announce: Announce) -> Model:
+        """`features` were learnt from all the rows, and serve only the last fit."""
+        request, count = self._request, len(self._dataset)
+        if len(self._classes) and self._class_weight is None:
+            self._warn(cautions.imbalance(self._classes, self._y))
+        inputs, are_classes = self._dataset.inputs, bool(len(self._classes))
+        self._warn(cautions.leaks(inputs, features.columns, self._y, are_classes=are_classes))
+
+        blind = self._features_without_held_out(features)
+        contest, plan = self._contest(blind, announce)
+        winner = contest.run(self._started + _SEARCH_ENDS * request.time_limit, meter.part(0.7))
+        most = count if request.is_one_svm else plan.last_rows(winner.model, winner.support)
+
+        checked = None
+        if most <= len(self._searched) < count:  # one fit then serves for both
+            rows, features = self._searched[:most], blind
+            predictor = checked = self._fit(winner, contest, features, rows)
+        else:
+            rows = np.concatenate([self._searched, self._held])[:most]
+            predictor = self._fit(winner, contest, features, rows)
+            meter.advance(0.15)
+            checked = self._fit_for_checking(winner, contest, blind)
+        held_out = None if checked is None else self._score(checked, blind)
+        meter.advance(1.0)
+
+        self._warn_of_limits(contest, predictor, len(rows), unscored=checked is None)
+        metric = "accuracy" if are_classes else "r2"
+        figures = {
+            "task": self._task,
+            "target": self._dataset.target and self._dataset.target.name,
+            "model": winner.model,
+            "rows": count,
+            "rows_fitted": len(rows),
+            **summary.fit_summary(predictor.estimator),
+            "metric": metric if self._class_weight is None else "weighted_accuracy",
+            "comparison": summary.comparison(contest),
+            "held_out": held_out,
+            "timed_out": contest.timed_out or _was_cut_short(predictor),
+            "warnings": self._warnings,
+        }
+        return Model(predictor, self._dataset.schema, features, figures)
+
+    def _warn(self, message: str | None) -> None:
+        if message is not None:
+            self._warnings.append(message)
+            warn(message)
+
+    def _features_without_held_out(self, features: Features) -> Features:
+        if not len(self._held):
+            return features
+        try:
+            rows = np.sort(self._searched)
+            return Features.learn(self._dataset.take(rows).inputs, self._request.scaling)
+        except ValueError:  # no column varies without those rows, so they cannot be spared
+            self._searched, self._held = samples.shuffled(self._strata), self._held[:0]
+            return features
+
+    def _X(self, features: Features, rows: Array) -> Any:
+        return features.transform(self._dataset.take(rows).inputs, Unseen())
+
+    def _contest(self, features: Features, announce: Announce) -> tuple[Contest, Plan]:
+        classes, models = len(self._classes), self._models
+        glimpse = self._X(features, self._searched[:_ROWS_TO_PLAN_BY])
+        plan = Plan.of(glimpse, classes, self._request.time_limit)
+        if len(models) > 1:
+            for model in filter(plan.obstacle, models):
+                announce(f"Not trying --model {model}: {plan.obstacle(model)}.")
+            models = tuple(model for model in models if not plan.obstacle(model))
+        largest = max(max(plan.tuning_rows(m), plan.run_off_rows(m, 0)) for m in models)
+        rows = self._searched[:largest]
+        X = self._X(features, rows)
+        sample = samples.Sample(X, self._y[rows], self._weights[rows], classes)
+        return Contest(models, sample, len(self._dataset), plan, self._request), plan
+
+    def _fit(
+        self, winner: Contender, contest: Contest, features: Features, rows: Array
+    ) -> Predictor:
+        rows, limit = np.sort(rows), self._request.time_limit
+        X, estimator = self._X(features, rows), clone(winner.estimator)
+        estimator.time_limit = max(self._started + limit - clock(), _LEAST_FOR_A_FIT * limit)
+        if len(self._classes):
+            estimator.class_weight = self._class_weight
+        is_paired = winner.model == "svm" and bool(len(self._classes))
+        if is_paired:  # without the search's sigmoids, it must cross-validate for its own
+            estimator.probability = winner.sigmoids is None
+        with in_users_words(self._dataset.places.take(rows)):
+            estimator.fit(X, self._answers[rows])
+        estimator.set_params(time_limit=None, n_jobs=None)  # they belong to this run
+        if is_paired and winner.sigmoids is not None:
+            estimator.probability, estimator._sigmoids = True, winner.sigmoids
+
+        predictor = Predictor(estimator, by_vote=is_paired and self._request.is_one_svm)
+        trial, sample = winner.trial, contest.sample
+        if winner.model == "linear-svm" and len(self._classes):
+            if trial is None:  # the training rows' own scores are all there is
+                scores, codes, weights = (
+                    outputs_of(estimator, X),
+                    self._y[rows],
+                    self._weights[rows],
+                )
+            else:
+                scores, codes = trial.outputs, sample.y[trial.tested]
+                weights = sample.weights[trial.tested]
+            return replace(predictor, sigmoids=sigmoids_against_the_rest(scores, codes, weights))
+        if trial is not None and not len(self._classes):
+            residuals = (sample.y[trial.tested] - trial.outputs)[:: 1 + trial.size // _MOST_ERRORS]
+            return replace(predictor, errors=ranked_errors(residuals, np.ones(len(residuals))))
+        return predictor
+
+    def _fit_for_checking(
+        self, winner: Contender, contest: Contest, features: Features
+    ) -> Predictor | None:
+        """The winner as it would be without the held-out rows."""
+        if not len(self._held):
+            return None
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                predictor = self._fit(winner, contest, features, self._searched)
+        except ValueError:  # such as a nu that only just suits all the rows
+            return None
+        contest.timed_out |= _was_cut_short(predictor)
+        return None if _was_cut_short(predictor) else predictor
+
+    def _score(self, predictor: Predictor, features: Features) -> dict[str, Any]:
+        truth, known = self._y[self._held], self._y[self._searched]
+        predictions, probabilities = predictor.outputs(self._X(features, self._held))
+        if len(self._classes):
+            hits = ClassTally(self._classes)
+            hits.add(truth, self._classes.searchsorted(predictions), probabilities)
+            trivial = float(np.mean(truth == np.bincount(known).argmax()))
+            return hits.figures() | {"baseline": trivial}
+        errors, guess = ErrorTally(predictor.usual_reach()), ErrorTally()
+        errors.add(truth, predictions)
+        guess.add(truth, np.full(len(truth), known.mean()))
+        return errors.figures() | {"baseline": guess.figures()["r2"]}
+
+    def _warn_of_limits(
+        self, contest: Contest, predictor: Predictor, rows: int, *, unscored: bool
+    ) -> None:
+        limit = f"--time-limit {self._request.time_limit:g}"
+        if rows < len(self._dataset):
+            self._warn(
+                f"To fit within {limit} and in memory, the model learnt from {rows:,} of the "
+                f"{len(self._dataset):,} rows, drawn at random. A higher limit may let it use more."
+            )
+        if contest.timed_out:
+            self._warn(
+                f"{limit} cut the search short{', and left no held-out score' * unscored}. "
+                "Another run may choose differently. Raise it to finish."
+            )
+        if _was_cut_short(predictor):
+            self._warn(f"{limit} stopped the last fit short of the optimum. Raise it to finish.")
+
+
+def _was_cut_short(predictor: Predictor) -> bool:
+    return bool(predictor.estimator.certificate_.reason == "time_limit")
