@@ -108,7 +108,7 @@ def wdbc():
 
 def outlier_auc(name, label):
     path = DATA / "outliers" / name
-    truth = pd.read_csv(path)[label].astype(str).str.strip("'") == "1"
+    truth = pd.read_csv(path, quotechar="'")[label] == 1
     return roc_auc_score(truth, timed(wm.outliers, path, kinds={label: "ignore"}).scores)
 
 

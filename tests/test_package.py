@@ -9,6 +9,7 @@ import widemargin as wm
 PUBLIC = {"SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "TunedSVC", "TunedSVR", "save", "load"}
 PUBLIC |= {"LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"}
 PUBLIC |= {"NotSeparableError", "summarize"}
+PUBLIC |= {"Model", "fit", "outliers", "forecast"}
 
 
 def test_the_public_names():

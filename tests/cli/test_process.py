@@ -18,7 +18,9 @@ PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and pipes")
 
 
-@pytest.mark.parametrize("words", ["--help", "fit -h", "predict -h", "evaluate -h", "--version"])
+@pytest.mark.parametrize(
+    "words", ["--help", "fit -h", "predict -h", "outliers -h", "forecast -h", "--version"]
+)
 def test_help_imports_nothing_slow(words):
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], *words.split()]
     result = subprocess.run(command, check=True, **PIPES)

@@ -97,7 +97,7 @@ def fit(
             model=model.value,
             task=task and task.value,
             time_limit=time_limit,
-            scale=scale and scale.value,
+            scale=None if scale is None else scale.value,
             parameters={name: value for name, value in flags.items() if value is not None},
             n_jobs=jobs,
         )

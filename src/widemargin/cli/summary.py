@@ -29,9 +29,13 @@ def describe_fit(model: Model) -> list[str]:
 
 def _settings(parameters: Mapping[str, Any]) -> str:
     return ", ".join(
-        f"{value} kernel" if name == "kernel" else f"{name} = {value:g}"
+        f"{value} kernel" if name == "kernel" else f"{name} = {_plain(value)}"
         for name, value in parameters.items()
     )
+
+
+def _plain(value: str | float) -> str:
+    return value if isinstance(value, str) else f"{value:g}"
 
 
 def _comparison(figures: Mapping[str, Any]) -> list[str]:

@@ -44,6 +44,7 @@ class Training:
         self._task, self._models = task, request.models_for(task)
         self._classes, self._weights = np.empty(0), np.ones(len(dataset))
         self._class_weight: Any = None
+        self._y: Array  # numbers, or places among the classes
         if task == "regression":
             self._answers = self._y = dataset.target.numbers()
             self._strata = np.zeros(len(dataset), np.intp)
