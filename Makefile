@@ -7,8 +7,9 @@ BENCH := .venv-bench
 
 demo: $(DEMO)/installed
 	mkdir -p build
-	$(DEMO)/bin/widemargin fit examples/digits_train.csv --target digit -C 10 -o build/digits.wm
-	$(DEMO)/bin/widemargin evaluate build/digits.wm examples/digits_test.csv
+	$(DEMO)/bin/widemargin fit examples/penguins.csv --target species -o build/penguins.wm
+	$(DEMO)/bin/widemargin predict build/penguins.wm examples/penguins.csv -o build/penguins.csv
+	head -n 4 build/penguins.csv
 
 test: $(DEV)/installed
 	$(DEV)/bin/ruff check .

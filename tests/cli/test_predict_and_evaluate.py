@@ -109,9 +109,8 @@ def test_a_failed_prediction_changes_no_file(run, iris, words, message):
 
 
 def test_the_demo_scores_well(run):
-    run("fit --target digit -o m.wm", ROOT / "examples" / "digits_train.csv")
-    result = run("evaluate --json m.wm", ROOT / "examples" / "digits_test.csv")
-    assert json.loads(result.stdout)["accuracy"] > 0.98
+    result = run("fit --target species --json", ROOT / "examples" / "penguins.csv")
+    assert json.loads(result.stdout)["held_out"]["accuracy"] > 0.95
 
 
 @pytest.mark.skipif(not GUIDE.is_dir(), reason="needs the svmguide1 data")

@@ -118,6 +118,20 @@ def test_a_truncated_file(write, content):
         read(write(content()[:-50]))
 
 
+def test_a_workbook_whose_index_points_outside_it(write):
+    content = bytearray(workbook(data=ROWS))
+    content[-6:-2] = (1 << 30).to_bytes(4, "little")  # where the ZIP says that its index starts
+    with pytest.raises(ValueError, match="cannot be read as a workbook: it is damaged"):
+        read(write(bytes(content)))
+
+
+def test_a_parquet_file_whose_text_is_not_text(write):
+    stream = io.BytesIO()
+    pq.write_table(pa.table(COLUMNS), stream, compression="none")
+    with pytest.raises(ValueError, match="Parquet file that is damaged"):
+        read(write(stream.getvalue().replace(b"blue", b"\xff\xfeue")))
+
+
 def test_a_stray_cell_in_the_far_corner_is_refused_before_memory_is_taken(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1048576"] = 1

@@ -127,6 +127,13 @@ def test_the_search_never_sees_the_held_out_rows(houses):
     assert second["held_out"]["r2"] < 0 < first["held_out"]["r2"]
 
 
+def test_a_model_that_is_no_better_than_the_baseline_says_so():
+    table = pd.DataFrame({"x": np.arange(200) // 4 / 7, "y": np.arange(200) % 4 == 0})
+    with pytest.warns(UserWarning, match="no better than the baseline"):
+        wm.fit(table, model="logistic")
+
+
+@pytest.mark.filterwarnings("ignore:The model is no better")
 def test_noise_is_not_reported_as_learnt():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(300, 40))).assign(y=np.arange(300) % 2)

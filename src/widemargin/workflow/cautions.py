@@ -25,6 +25,14 @@ def imbalance(classes: Array, codes: Array) -> str | None:
     )
 
 
+def nothing_learnt(score: float, trivial: float) -> str | None:
+    if score > max(trivial, 0):
+        return None
+    return (
+        "The model is no better than the baseline in the folds, so it has learnt little or nothing."
+    )
+
+
 def leaks(inputs: Inputs, used: list[str], y: Array, *, are_classes: bool) -> str | None:
     """Names the columns that give the target away, each on its own.
 

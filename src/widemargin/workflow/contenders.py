@@ -44,7 +44,7 @@ class Contender:
 def enter(model: str, sample: Sample, request: Request) -> Contender:
     """A model with the caller's parameters, and for the others what suits data of this scale."""
     given = {name: value for name, value in request.parameters.items() if name != "class_weight"}
-    spread = 1.0 if sample.classes else octave(float(sample.y.std()))
+    spread = _spread(sample)
     estimator: Any
     if model == "svm":
         if sample.classes:
@@ -65,16 +65,27 @@ def enter(model: str, sample: Sample, request: Request) -> Contender:
     return Contender(model, estimator.set_params(**accepted, n_jobs=request.n_jobs))
 
 
+def _spread(sample: Sample) -> float:
+    return 1.0 if sample.classes else octave(float(sample.y.std()))
+
+
+def _in_units(parameters: dict[str, Any], unit: float) -> dict[str, Any]:
+    """The same model's parameters for a target that is multiplied by `unit`."""
+    return {k: unit * v if k in ("C", "epsilon") else v for k, v in parameters.items()}
+
+
 def tune_kernel(
     entry: Contender, sample: Sample, request: Request, deadline: float, meter: Meter
 ) -> None:
     time_left(deadline)
-    model = clone(entry.estimator)
-    model.cache_size = request.parameters.get("cache_size", _SEARCH_CACHE)
-    if not sample.classes:  # the search itself loosens tol for a target of large spread
-        model.tol = _TOL * min(octave(float(sample.y.std())), 1)
-    pinned = {name: value for name, value in request.parameters.items() if name in CHOSEN}
-    study, folds, done = Study.of(model, sample.X, sample.y, sample.weights), sample.folds(), [0.0]
+    cache = request.parameters.get("cache_size", _SEARCH_CACHE)
+    model = clone(entry.estimator).set_params(cache_size=cache, tol=_TOL)
+    # The search sees a target of spread 1. Dividing by a power of two is exact, so the target's
+    # units cannot change the choice.
+    spread = _spread(sample)
+    y = sample.y if sample.classes else sample.y / spread
+    pinned = _in_units({k: v for k, v in request.parameters.items() if k in CHOSEN}, 1 / spread)
+    study, folds, done = Study.of(model, sample.X, y, sample.weights), sample.folds(), [0.0]
 
     def report(share: float) -> None:
         meter.advance(share - done[0])
@@ -83,8 +94,8 @@ def tune_kernel(
     pinned["kernel"] = request.kernel
     outcome = search(model, study, folds, pinned=pinned, deadline=deadline, report=report)
     if len(outcome.rows):
-        entry.estimator.set_params(**outcome.params)
-        rows, values = outcome.rows, outcome.values
+        entry.estimator.set_params(**_in_units(outcome.params, spread))
+        rows, values = outcome.rows, spread * outcome.values
         if sample.classes:
             entry.sigmoids = calibrated(model, study, rows, values)
         if sample.classes <= 2:  # with more, a row's own pairs do not tell the vote

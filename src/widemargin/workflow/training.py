@@ -26,7 +26,7 @@ from widemargin.workflow.plan import Plan
 from widemargin.workflow.predictor import Predictor, sigmoids_against_the_rest
 from widemargin.workflow.reading import Announce
 from widemargin.workflow.request import Request
-from widemargin.workflow.trials import outputs_of
+from widemargin.workflow.trials import baseline, outputs_of
 from widemargin.workflow.wording import in_users_words
 
 # Shares of the time limit, on the clock: when the search must end, and the least that a fit gets.
@@ -75,6 +75,10 @@ class Training:
         blind = self._features_without_held_out(features)
         contest, plan = self._contest(blind, announce)
         winner = contest.run(self._started + _SEARCH_ENDS * request.time_limit, meter.part(0.7))
+        if winner.trial is not None and len(self._held):
+            self._warn(
+                cautions.nothing_learnt(winner.trial.score, baseline(contest.compared).score)
+            )
         most = count if request.is_one_svm else plan.last_rows(winner.model, winner.support)
 
         checked = None

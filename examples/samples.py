@@ -1,0 +1,75 @@
+"""Writes the tables of docs/how-to.md into a folder: python examples/samples.py FOLDER
+
+The tumours are real. The others are made up, in the shape of such data, so that nothing has to be
+downloaded. Scores on them say nothing about real data.
+"""
+
+import csv
+import sys
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import load_breast_cancer
+
+
+def tumours(_):
+    bunch = load_breast_cancer()
+    columns = dict(zip(bunch.feature_names, bunch.data.T, strict=True))
+    return {"id": 1000 + np.arange(569), "diagnosis": bunch.target_names[bunch.target]} | columns
+
+
+def messages(random, rows=600):
+    words = {
+        "ham": "see you at home late lunch tomorrow thanks sorry call me when the bus is free",
+        "spam": "win a free prize claim cash now urgent call 09061701461 you have the offer !",
+    }
+    labels = random.choice(["ham", "spam"], rows, p=[0.8, 0.2])
+    texts = [" ".join(random.choice(words[k].split(), random.integers(3, 10))) for k in labels]
+    return {"label": labels, "message": texts}
+
+
+def houses(random, rows=1000):
+    area, built = random.uniform(35, 220, rows).round(), random.integers(1900, 2024, rows)
+    district = random.choice(["centre", "harbour", "hills"], rows)
+    rate = np.where(district == "centre", 5200, 3400) + 0.3 * (built - 1965) ** 2
+    garden = np.where(random.random(rows) < 0.1, "", random.integers(0, 900, rows).astype(str))
+    price = (area * rate * random.lognormal(0, 0.08, rows)).round(-3)
+    return {"area": area, "built": built, "district": district, "garden": garden, "price": price}
+
+
+def demand(random, rows=24 * 70):
+    hours = np.arange(rows)
+    load = 600 - 200 * np.cos(hours * np.pi / 12) - 120 * (hours // 24 % 7 >= 5) + hours / 20
+    load[900:910] = 250  # an outage
+    times = np.datetime64("2024-01-01T00:00") + hours * np.timedelta64(1, "h")
+    return {"time": times, "load": (load + random.normal(0, 20, rows)).round()}
+
+
+def payments(random, rows=2000):
+    fraud = random.random(rows) < 0.01
+    return {
+        "amount": random.lognormal(3 + 2.5 * fraud, 0.7).round(2),
+        "km_from_home": random.lognormal(1.5 + 3 * fraud, 0.8).round(1),
+        "channel": np.where(fraud | (random.random(rows) < 0.3), "online", "shop"),
+        "fraud": fraud.astype(int),
+    }
+
+
+def write(path, header, rows):
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream).writerows([header, *rows])
+
+
+def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    for make in tumours, messages, houses, demand, payments:
+        columns, name = make(np.random.default_rng(0)), make.__name__
+        rows = list(zip(*columns.values(), strict=True))
+        if make is not demand:  # every fifth row stands for those that come later
+            write(folder / f"new_{name}.csv", columns, rows[::5])
+            del rows[::5]
+        write(folder / f"{name}.csv", columns, rows)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else "build"))
