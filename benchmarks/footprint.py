@@ -42,14 +42,16 @@ def _fit_and_report(name):
     model, before = getattr(wm, work.estimator)(**work.parameters), _megabytes("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak from reading the data
     model.fit(work.X, work.y)
-    parts = model.cache_size, 4 * work.X.size / 2**20, model.support_vectors_.nbytes / 2**20
+    kept = sum(getattr(value, "nbytes", 0) for value in vars(model).values()) / 2**20
+    parts = getattr(model, "cache_size", 0), 4 * work.X.size / 2**20, kept
     row(name, *(round(each) for each in (_megabytes("VmHWM") - before, *parts)))
 
 
-def memory(name):
+def memory(names):
     """Linux only."""
     header("Workload", "Peak above the data, MB", "`cache_size`", "X in float32", "The model")
-    subprocess.run([sys.executable, __file__, name], check=True)
+    for name in names:
+        subprocess.run([sys.executable, __file__, name], check=True)
 
 
 if __name__ == "__main__":

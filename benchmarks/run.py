@@ -6,6 +6,7 @@ import sys
 import footprint
 import joblib
 import kernel
+import linear
 import search
 import workloads
 
@@ -18,21 +19,21 @@ def _available(makers):
             print(f"Skipping {make.__name__}: {error.filename} is absent.", file=sys.stderr)
 
 
-def _fashion():
-    right = kernel.race(_available([workloads.fashion]))
-    if workloads.FASHION.exists() and sys.platform == "linux":
-        footprint.memory("fashion")
-    return right
+def _memory():
+    if sys.platform == "linux":
+        footprint.memory(["fashion"] * workloads.FASHION.exists() + ["tall_least_squares"])
 
 
 SECTIONS = {
     "kernel": lambda: kernel.race(_available(workloads.PUBLIC)),
     "generated": lambda: kernel.race(_available(workloads.GENERATED)),
-    "fashion": _fashion,
+    "fashion": lambda: kernel.race(_available([workloads.fashion])),
     "search": lambda: search.race(_available(workloads.SEARCH)),
     "automatic": lambda: search.automatic(_available(workloads.AUTOMATIC)),
     "probabilities": lambda: search.probabilities(_available(workloads.PROBABILITIES)),
     "intervals": lambda: search.intervals(_available(workloads.INTERVALS)),
+    "linear": lambda: linear.race(_available(workloads.LINEAR)),
+    "memory": _memory,
     "small": kernel.small,
     "start-up": footprint.start_up,
 }

@@ -122,6 +122,42 @@ def fashion():
     return Workload("SVC", {"C": 10, "gamma": 0.01}, *part("train"), part("t10k")[0])
 
 
+def a9a_hinge():
+    X, y = _libsvm("classification/a9a.xz", 123)
+    return Workload("LinearSVC", {"C": 1, "loss": "hinge"}, X, (y > 0).astype(int), None)
+
+
+def shuttle_raw_hinge():
+    X, y = _csv("classification/shuttle.csv.xz", "Class")
+    commonest = (y == np.bincount(y).argmax()).astype(int)
+    return _shuffled("LinearSVC", {"C": 1, "loss": "hinge"}, X, commonest, 43_500)
+
+
+def reviews_linear():
+    X, y = _reviews()
+    return _shuffled("LinearSVC", {"C": 1}, X, (y > 0).astype(int), 1600)
+
+
+def a9a_logistic():
+    return a9a_hinge()._replace(estimator="LogisticRegression", parameters={"C": 1})
+
+
+def cover_raw_logistic():
+    X, y = _csv("outliers/forest_cover.csv.xz", "outlier")
+    return _shuffled("LogisticRegression", {"C": 1}, X, y, 250_000)
+
+
+def mnist_logistic():
+    return _shuffled("LogisticRegression", {"C": 0.1}, *_mnist(), 8000)
+
+
+def tall_least_squares():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1_000_000, 100))
+    y = X @ rng.standard_normal(100) + rng.standard_normal(len(X))
+    return Workload("LinearRegression", {}, X, y, None)
+
+
 def noisy_moons():
     X, y = datasets.make_moons(25_000, noise=0.3, random_state=0)
     return _shuffled("SVC", {"C": 1000, "gamma": 5.0}, X, y, 20_000)
@@ -192,4 +228,6 @@ AUTOMATIC = [svmguide1, dna, spambase, phishing]
 PROBABILITIES = [digits, letter, a9a]
 INTERVALS = [abalone, california_prices]
 PUBLIC = [a9a, letter, shuttle, mnist, skin, phishing_poly, reviews_rbf, california, cover_outliers]
+LINEAR = [a9a_hinge, shuttle_raw_hinge, reviews_linear, a9a_logistic, cover_raw_logistic]
+LINEAR += [mnist_logistic, tall_least_squares]
 GENERATED = [noisy_moons, nu_classes, nu_friedman]

@@ -5,7 +5,6 @@ import copy
 import clarabel
 import numpy as np
 import scipy.sparse as sp
-from oracles import dense
 from scipy.special import logsumexp
 
 
@@ -22,7 +21,7 @@ def penalties(model):
 def objective(model, X, y, weights):
     """Of the fitted coefficients. A classifier's y counts from 0; an SVC has two classes."""
     name, (C, l2, l1), w = type(model).__name__, penalties(model), np.atleast_2d(model.coef_)
-    f = dense(X) @ w.T + model.intercept_
+    f = X @ w.T + model.intercept_
     if name == "LogisticRegression":
         f = f if f.shape[1] > 1 else np.c_[0 * f, f]
         loss = logsumexp(f, axis=1) - f[np.arange(len(y)), y]

@@ -1,6 +1,5 @@
 """`converged` is never a false claim, and hard problems end."""
 
-
 import numpy as np
 import oracles
 import pytest
