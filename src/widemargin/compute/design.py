@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from widemargin.compute import products
 from widemargin.compute.extended import exact_residuals
-from widemargin.compute.memory import Array
+from widemargin.compute.memory import Array, aligned_zeros
 from widemargin.compute.rows import Matrix, Rows, frozen, is_sparse, sparse_copy, survey
 from widemargin.compute.simd import REGISTER_BYTES
 from widemargin.compute.threads import Team
@@ -21,7 +21,8 @@ Result = TypeVar("Result")
 _SAMPLE = 256  # rows that tell the density and the centre
 _SPARSE_BELOW = 0.25  # the density at which skipping zeros beats vector arithmetic
 _OUTER_PRODUCTS_BELOW = 0.15  # the same for the Gram matrix
-_BLOCK_ENTRIES = 1 << 15  # a dense block stays in the L2 cache
+_BLOCK_ENTRIES = 1 << 16  # a dense block stays in the L2 cache
+_NARROW, _NARROW_ROWS = 160, 32  # a block of up to this size stays in the L1 cache
 _WORTH_A_THREAD = 150_000  # nanoseconds
 
 
@@ -184,27 +185,32 @@ class Design:
 
     def gram(self, weights: Array, extra: Array | None = None) -> Array:
         """B' diag(weights) B for B = [A, extra], and weights that are not negative."""
-        size = self.width + (0 if extra is None else extra.shape[1])
+        columns = np.empty((self.height, 0)) if extra is None else np.ascontiguousarray(extra)
+        size, rows, outer = self.width + columns.shape[1], self._rows, self._by_outer_products
+        stride = size if outer or size > _NARROW else -(-size // 8) * 8
 
         def work(part: slice) -> Array:
-            out = np.zeros((size, size))
-            if not self._by_outer_products:
+            out = aligned_zeros(stride, stride)
+            if outer:
+                for span in self._spans(part, 1 + int(1e8 // (1 + self._row_entries**2))):
+                    products.sparse_gram(rows, self._picked[span], weights[span], out)
+            elif size > _NARROW:
                 for _, block in self.blocks(part, weights, extra):
                     out += block.T @ block
-                return out
-            for span in self._spans(part, 1 + int(1e8 // (1 + self._row_entries**2))):
-                products.sparse_gram(self._rows, self._picked[span], weights[span], out)
+            else:
+                block = aligned_zeros(_NARROW_ROWS, stride)
+                for span in self._spans(part, 1 << 16):
+                    data = self._picked[span], self.centre, weights[span], columns[span]
+                    products.narrow_gram(rows, *data, block, out)
             return out
 
-        out = _sum(self.over_parts(work, self.gram_cost()))
-        if self._by_outer_products:
-            out[:, self.width - 1] *= self.intercept
-            if extra is not None:
-                weighted = weights[:, None] * extra
-                out[:, self.width :] = np.vstack(
-                    [self.transposed_times(weighted), extra.T @ weighted]
-                )
-            out = np.triu(out) + np.triu(out, 1).T
+        out = _sum(self.over_parts(work, self.gram_cost()))[:size, :size]
+        if outer and extra is not None:
+            weighted = weights[:, None] * extra
+            out[:, self.width :] = np.vstack([self.transposed_times(weighted), extra.T @ weighted])
+        out = np.triu(out) + np.triu(out, 1).T
+        if not self.intercept:
+            out[self.width - 1] = out[:, self.width - 1] = 0
         return out
 
     def exact_gradient(self, w: Array, y: Array, weights: Array) -> tuple[Array, float]:

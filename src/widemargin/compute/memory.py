@@ -25,6 +25,12 @@ def aligned_bytes(size: int) -> Array:
     return raw[-raw.ctypes.data % ALIGNMENT :][:size]
 
 
+def aligned_zeros(height: int, width: int) -> Array:
+    matrix = aligned_bytes(8 * height * width).view(np.float64).reshape(height, width)
+    matrix.fill(0)
+    return matrix
+
+
 class Scratch(threading.local):
     """Named buffers, private to each thread, that are kept from one use to the next."""
 

@@ -13,6 +13,7 @@ from widemargin.compute.simd import (
     fma,
     load,
     load_like,
+    prefetch,
     register_lanes,
     store,
     total,
@@ -130,17 +131,71 @@ def sparse_gram(rows: Rows, picked: Array, weights: Array, out: Array) -> None:
                 row[_column(rows, second)] += factor * at(rows.values, second)
 
 
+@inlined
+def _fill_row(rows: Rows, source: int, centre: Array, scale: float, row: Array) -> None:
+    start, stop = span(rows, source)
+    if len(rows.starts):
+        for k in range(rows.width):
+            row[k] = 0.0
+        for entry in range(start, stop):
+            row[_column(rows, entry)] = scale * at(rows.values, entry)
+    else:
+        whole = rows.width - rows.width % register_lanes(row)
+        for k in range(0, whole, register_lanes(row)):
+            middle = load(centre, k)
+            store(row, k, (widen(load_like(rows.values, start + k, middle)) - middle) * scale)
+        for k in range(whole, rows.width):
+            row[np.uint64(k)] = scale * (at(rows.values, start + k) - at(centre, k))
+    row[rows.width] = scale
+
+
 @compiled
 def fill_block(rows: Rows, picked: Array, centre: Array, scales: Array, out: Array) -> None:
-    """Write the rows of A, each times its scale, at the start of the rows of `out`."""
+    """Write the rows of A, each times its scale, into `out`."""
     for i in range(len(picked)):
-        (start, stop), row, scale = span(rows, picked[i]), out[i], scales[i]
-        if len(rows.starts):
-            for k in range(rows.width):
-                row[k] = 0.0
-            for entry in range(start, stop):
-                row[_column(rows, entry)] = scale * at(rows.values, entry)
-        else:
-            for k in range(rows.width):
-                row[k] = scale * (at(rows.values, start + k) - at(centre, k))
-        row[rows.width] = scale
+        _fill_row(rows, picked[i], centre, scales[i], out[i])
+
+
+@inlined
+def _add_tile(block: Array, count: int, i: int, j: int, out: Array) -> None:
+    """Add eight rows by one register of block'block, with every sum held in a register."""
+    stride = block.shape[1]
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = zeros(out)
+    for start in range(0, count * stride, stride):
+        z, k = load(block, start + j), start + i
+        s0, s1 = fma(z, at(block, k), s0), fma(z, at(block, k + 1), s1)
+        s2, s3 = fma(z, at(block, k + 2), s2), fma(z, at(block, k + 3), s3)
+        s4, s5 = fma(z, at(block, k + 4), s4), fma(z, at(block, k + 5), s5)
+        s6, s7 = fma(z, at(block, k + 6), s6), fma(z, at(block, k + 7), s7)
+    place = i * stride + j
+    for sums in (s0, s1, s2, s3, s4, s5, s6, s7):
+        store(out, place, load(out, place) + sums)
+        place += stride
+
+
+@compiled
+def narrow_gram(
+    rows: Rows, picked: Array, centre: Array, weights: Array, extra: Array, block: Array, out: Array
+) -> None:
+    """Add B' diag(weights) B, for B = [A, extra], to the upper triangle of `out`.
+
+    `block` holds zeros, in a few rows as wide as `out`: a multiple of 8. Unlike BLAS, this reads
+    X once, and fetches the next block while it multiplies this one.
+    """
+    height, stride, lanes = len(block), len(out), register_lanes(out)
+    line = 64 // rows.values.itemsize
+    lines_a_tile = 1 + height * rows.width * 16 * lanes // (line * stride * (stride + 8))
+    for first in range(0, len(picked), height):
+        count = min(height, len(picked) - first)
+        for i in range(count):
+            scale, row = np.sqrt(weights[first + i]), block[i]
+            _fill_row(rows, picked[first + i], centre, scale, row)
+            for k in range(extra.shape[1]):
+                row[rows.width + 1 + k] = scale * extra[first + i, k]
+        ahead = span(rows, picked[first + count - 1])[1]
+        for i in range(0, stride, 8):
+            for j in range(i, stride, lanes):
+                for _ in range(lines_a_tile):
+                    prefetch(rows.values, ahead)
+                    ahead += line
+                _add_tile(block, count, i, j, out)

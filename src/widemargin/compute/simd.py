@@ -150,6 +150,20 @@ def at(_: Any, array: Any, position: Any) -> Any:
 
 
 @_operation
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start to bring an entry into the L2 cache. Any position is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(2), _I32(1)])  # read, L2, data
+
+    return types.none(array, types.intp), generate
+
+
+@_operation
 def full(_: Any, like: Any, value: Any) -> Any:
     """`value` in every lane, with the precision and width of `like`."""
     return like(like, value), _lanewise(lambda builder, like, value: value)

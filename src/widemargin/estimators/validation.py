@@ -130,8 +130,8 @@ def checked_survey(X: Matrix, team: Team, name: str = "X", columns: Any = None) 
 
 
 def check_finite(values: Array, name: str) -> None:
-    wrong = np.flatnonzero(~(np.abs(values, dtype=np.float64) <= LARGEST_VALUE))
-    if len(wrong):
+    if not -LARGEST_VALUE <= float(values.min()) <= float(values.max()) <= LARGEST_VALUE:
+        wrong = np.flatnonzero(~(np.abs(values, dtype=np.float64) <= LARGEST_VALUE))
         fault = _describe(float(values[wrong[0]]))
         raise ValueError(f"Input {name} contains {fault} at row {wrong[0]}.")
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
+from widemargin.solvers.linear.cross_entropy import log_loss
 from widemargin.solvers.linear.hessian import Hessian
 from widemargin.solvers.linear.least_squares import LeastSquares
-from widemargin.solvers.linear.losses import log_loss
 
 
 class Basis(NamedTuple):

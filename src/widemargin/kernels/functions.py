@@ -60,7 +60,7 @@ class Kernel(NamedTuple):
 
 
 @helper
-def _exp2(t: Lanes) -> Lanes:
+def exp2(t: Lanes) -> Lanes:
     """2**t for t <= 0, to rounding. Results near the denormals, and those of NaN, are 0."""
     # Adding this constant rounds t to an integer, which is left in the lowest bits.
     shifter = 1.5 * 2.0**23 if is_single(t) else 1.5 * 2.0**52
@@ -78,7 +78,7 @@ def _exp2(t: Lanes) -> Lanes:
 
 @helper
 def gaussian(squared_distance: Lanes, gamma: float) -> Lanes:
-    return _exp2(maximum(full(squared_distance, 0), squared_distance) * (-gamma * _LOG2_E))
+    return exp2(maximum(full(squared_distance, 0), squared_distance) * (-gamma * _LOG2_E))
 
 
 @helper
@@ -94,6 +94,6 @@ def polynomial(dot: Lanes, gamma: float, coef0: float, degree: int) -> Lanes:
 @helper
 def sigmoid(dot: Lanes, gamma: float, coef0: float) -> Lanes:
     x = fma(dot, gamma, coef0)
-    decay = _exp2(maximum(x, 0 - x) * (-2 * _LOG2_E))
+    decay = exp2(maximum(x, 0 - x) * (-2 * _LOG2_E))
     size = (1 - decay) / (1 + decay)
     return where(x > 0, size, 0 - size)

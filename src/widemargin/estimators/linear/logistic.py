@@ -18,8 +18,8 @@ from widemargin.estimators.validation import (
 )
 from widemargin.estimators.warning import warn
 from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.linear.cross_entropy import log_loss
 from widemargin.solvers.linear.gradient_descent import descend
-from widemargin.solvers.linear.losses import log_loss
 from widemargin.solvers.linear.newton import minimise
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
 from widemargin.compute.jit import brief
 from widemargin.compute.memory import Array
@@ -77,6 +76,17 @@ def _tube_beta(
     return out
 
 
+@brief
+def _kinked_value(target: Array, low: Array, high: Array, epsilon: float, f: Array) -> float:
+    value = 0.0
+    for i in range(len(f)):
+        residual = target[i, 0] - f[i, 0]
+        value += high[i, 0] * max(residual - epsilon, 0.0) + low[i, 0] * min(
+            residual + epsilon, 0.0
+        )
+    return value
+
+
 @dataclass(frozen=True)
 class Tube(Loss):
     """max over low <= beta <= high of beta (target - f) - epsilon |beta| - beta**2 / (2 stiffness).
@@ -116,15 +126,10 @@ class Tube(Loss):
         )
 
     def value(self, f: Array) -> float:
-        if self.stiffness is not None:
-            beta = self.beta(f)
-            return self.dual_value(beta) - float(np.vdot(beta, f))
-        residual = self.target - f
-        above, below = (
-            np.maximum(residual - self.epsilon, 0),
-            np.minimum(residual + self.epsilon, 0),
-        )
-        return float(np.vdot(self.high, above) + np.vdot(self.low, below))
+        if self.stiffness is None:
+            return _kinked_value(self.target, self.low, self.high, self.epsilon, f)
+        beta = self.beta(f)
+        return self.dual_value(beta) - float(np.vdot(beta, f))
 
     def beta(self, f: Array) -> Array:
         assert self.stiffness is not None, "a loss with kinks is smoothed first"
@@ -143,104 +148,3 @@ class Tube(Loss):
 
     def clipped(self, beta: Array) -> Array:
         return np.asarray(np.minimum(np.maximum(beta, self.low), self.high))
-
-
-class Logistic(Loss):
-    """weights * log(1 + exp(-signs f))."""
-
-    def __init__(self, signs: Array, weights: Array) -> None:
-        self._signs, self.weights = signs[:, None], weights[:, None]
-        self._bounds = self._signs * self.weights
-        self._inverse = self._signs / np.maximum(self.weights, 1e-300)  # beta to the wrong chance
-
-    def margins(self, f: Array) -> Array:
-        return np.asarray(self._signs * f)
-
-    def value(self, f: Array) -> float:
-        margins = self.margins(f)
-        return float(
-            np.vdot(self.weights, np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0))
-        )
-
-    def beta(self, f: Array) -> Array:
-        odds = self.margins(f)
-        np.exp(np.minimum(odds, 600, out=odds), out=odds)
-        odds += 1
-        return np.asarray(np.divide(self._bounds, odds, out=odds))
-
-    def curvature(self, beta: Array) -> Curvature:
-        return Curvature(np.abs(beta * (1 - beta * self._inverse)))
-
-    def dual_value(self, beta: Array) -> float:
-        chance = np.clip(beta * self._inverse, 1e-300, 1 - 1e-16)
-        return -float(
-            np.vdot(self.weights, chance * np.log(chance) + (1 - chance) * np.log1p(-chance))
-        )
-
-    def clipped(self, beta: Array) -> Array:
-        return np.asarray(self._bounds * np.clip(beta * self._inverse, 0, 1))
-
-
-class Softmax(Loss):
-    """weights * (log(sum of exp(f)) - f[label])."""
-
-    def __init__(self, labels: Array, classes: int, weights: Array) -> None:
-        self._own, self.outputs = (np.arange(len(labels)), labels), classes
-        self.weights = weights[:, None]
-        self._inverse = 1 / np.maximum(self.weights, 1e-300)
-
-    def margins(self, f: Array) -> Array:
-        return np.asarray(f[self._own][:, None] - f)
-
-    def _rivals(self, f: Array) -> tuple[Array, Array, Array]:
-        """exp(f - top) for the other classes and for the row's own, and top - its own f."""
-        top = f.max(axis=1)
-        odds = np.exp(np.maximum(f - top[:, None], -600))
-        own, odds[self._own] = odds[self._own], 0
-        return odds, own, top - f[self._own]
-
-    def value(self, f: Array) -> float:
-        odds, own, behind = self._rivals(f)
-        return float(self.weights[:, 0] @ (behind + np.log1p(odds.sum(axis=1) + (own - 1))))
-
-    def _from_wrong_chances(self, chances: Array) -> Array:
-        # The own class's entry is summed from the others, so it stays exact when it is tiny.
-        chances[self._own] = -chances.sum(axis=1)
-        return np.asarray(-self.weights * chances)
-
-    def beta(self, f: Array) -> Array:
-        odds, own, _ = self._rivals(f)
-        return self._from_wrong_chances(odds / (odds.sum(axis=1) + own)[:, None])
-
-    def _chances(self, beta: Array) -> Array:
-        chances: Array = -beta * self._inverse
-        chances[self._own] = np.maximum(1 + chances[self._own], 0)
-        return chances
-
-    def curvature(self, beta: Array) -> Curvature:
-        chances = self._chances(beta)
-        return Curvature(self.weights * chances, np.sqrt(self.weights) * chances)
-
-    def dual_value(self, beta: Array) -> float:
-        return float((self.weights * entr(self._chances(beta))).sum())
-
-    def clipped(self, beta: Array) -> Array:
-        chances = np.maximum(-beta * self._inverse, 0)
-        chances[self._own] = 0
-        return self._from_wrong_chances(chances / np.maximum(chances.sum(axis=1), 1)[:, None])
-
-    def balanced(self, beta: Array) -> Array:
-        """Each class's rows shrink by one factor: a stationary vector of the classes' flows."""
-        labels = self._own[1]
-        flows: Array = np.array([np.bincount(labels, column, self.outputs) for column in beta.T])
-        flows[-1] = 0  # the rows sum to zero, so the last says nothing new
-        flows /= np.abs(flows).max(axis=1, keepdims=True) + 1e-300
-        factors = np.abs(1 - np.linalg.lstsq(flows, flows.sum(axis=1))[0])
-        return np.asarray(beta * (factors / factors.max()).take(labels)[:, None])
-
-
-def log_loss(labels: Array, classes: int, weights: Array) -> Loss:
-    """Cross-entropy: one score for two classes, or else one for each."""
-    return (
-        Logistic(2.0 * labels - 1, weights) if classes == 2 else Softmax(labels, classes, weights)
-    )
