@@ -106,7 +106,7 @@ def test_the_whole_sums_up_its_parts():
 @pytest.mark.parametrize("name", ["SVC", "SVR"])
 @pytest.mark.parametrize(("columns", "density"), [(4, 1), (60, 0.1)])
 def test_a_linear_kernel_solved_in_the_primal_still_meets_tol(name, columns, density):
-    X, y = rows_and_targets(name, 3000, columns, classes=3, density=density)
+    X, y = rows_and_targets(name, 4000, columns, classes=3, density=density)
     X = X * np.logspace(0, 2, columns)
     model = make(name, kernel="linear").fit(X, y)
     assert_proved(model, X, y)
@@ -115,7 +115,7 @@ def test_a_linear_kernel_solved_in_the_primal_still_meets_tol(name, columns, den
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("C", [1e6, 3e8, 8e8])
-@pytest.mark.parametrize("rows", [400, 2000])
+@pytest.mark.parametrize("rows", [400, 2000, 3000])
 def test_clustered_rows_at_a_huge_C_get_no_false_certificate(rows, C):
     rng = np.random.default_rng(0)
     X, y = (

@@ -22,7 +22,7 @@ _SAMPLE = 256  # rows that tell the density and the centre
 _SPARSE_BELOW = 0.25  # the density at which skipping zeros beats vector arithmetic
 _OUTER_PRODUCTS_BELOW = 0.15  # the same for the Gram matrix
 _BLOCK_ENTRIES = 1 << 16  # a dense block stays in the L2 cache
-_NARROW, _NARROW_ROWS = 160, 32  # a block of up to this size stays in the L1 cache
+_NARROW, _NARROW_ROWS = 160, 48  # a block of about this size stays in the L1 cache
 _WORTH_A_THREAD = 150_000  # nanoseconds
 
 
@@ -187,10 +187,11 @@ class Design:
         """B' diag(weights) B for B = [A, extra], and weights that are not negative."""
         columns = np.empty((self.height, 0)) if extra is None else np.ascontiguousarray(extra)
         size, rows, outer = self.width + columns.shape[1], self._rows, self._by_outer_products
-        stride = size if outer or size > _NARROW else -(-size // 8) * 8
+        whole = -(-size // 8) * 8
+        shape = (size, size) if outer or size > _NARROW else (whole, whole + 8)
 
         def work(part: slice) -> Array:
-            out = aligned_zeros(stride, stride)
+            out = aligned_zeros(*shape)
             if outer:
                 for span in self._spans(part, 1 + int(1e8 // (1 + self._row_entries**2))):
                     products.sparse_gram(rows, self._picked[span], weights[span], out)
@@ -198,7 +199,7 @@ class Design:
                 for _, block in self.blocks(part, weights, extra):
                     out += block.T @ block
             else:
-                block = aligned_zeros(_NARROW_ROWS, stride)
+                block = aligned_zeros(_NARROW_ROWS, shape[1])
                 for span in self._spans(part, 1 << 16):
                     data = self._picked[span], self.centre, weights[span], columns[span]
                     products.narrow_gram(rows, *data, block, out)

@@ -11,8 +11,10 @@ from widemargin.compute.rows import Rows, span
 from widemargin.compute.simd import (
     at,
     fma,
+    half_panel_zeros,
     load,
     load_like,
+    panel_lanes,
     prefetch,
     register_lanes,
     store,
@@ -158,18 +160,18 @@ def fill_block(rows: Rows, picked: Array, centre: Array, scales: Array, out: Arr
 
 @inlined
 def _add_tile(block: Array, count: int, i: int, j: int, out: Array) -> None:
-    """Add eight rows by one register of block'block, with every sum held in a register."""
+    """Add eight rows by half a panel of block'block, with every sum held in a register."""
     stride = block.shape[1]
-    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = zeros(out)
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = half_panel_zeros(out)
     for start in range(0, count * stride, stride):
-        z, k = load(block, start + j), start + i
+        z, k = load_like(block, start + j, s0), start + i
         s0, s1 = fma(z, at(block, k), s0), fma(z, at(block, k + 1), s1)
         s2, s3 = fma(z, at(block, k + 2), s2), fma(z, at(block, k + 3), s3)
         s4, s5 = fma(z, at(block, k + 4), s4), fma(z, at(block, k + 5), s5)
         s6, s7 = fma(z, at(block, k + 6), s6), fma(z, at(block, k + 7), s7)
     place = i * stride + j
     for sums in (s0, s1, s2, s3, s4, s5, s6, s7):
-        store(out, place, load(out, place) + sums)
+        store(out, place, load_like(out, place, sums) + sums)
         place += stride
 
 
@@ -179,12 +181,12 @@ def narrow_gram(
 ) -> None:
     """Add B' diag(weights) B, for B = [A, extra], to the upper triangle of `out`.
 
-    `block` holds zeros, in a few rows as wide as `out`: a multiple of 8. Unlike BLAS, this reads
-    X once, and fetches the next block while it multiplies this one.
+    `out` has a multiple of 8 rows, and 8 columns more. `block` is a few such rows, of zeros.
+    Unlike BLAS, this reads X once, and fetches the next block while it multiplies this one.
     """
-    height, stride, lanes = len(block), len(out), register_lanes(out)
+    height, size, lanes = len(block), len(out), panel_lanes(out) // 2
     line = 64 // rows.values.itemsize
-    lines_a_tile = 1 + height * rows.width * 16 * lanes // (line * stride * (stride + 8))
+    lines_a_tile = 1 + height * rows.width * 16 * lanes // (line * size * (size + 8))
     for first in range(0, len(picked), height):
         count = min(height, len(picked) - first)
         for i in range(count):
@@ -193,8 +195,8 @@ def narrow_gram(
             for k in range(extra.shape[1]):
                 row[rows.width + 1 + k] = scale * extra[first + i, k]
         ahead = span(rows, picked[first + count - 1])[1]
-        for i in range(0, stride, 8):
-            for j in range(i, stride, lanes):
+        for i in range(0, size, 8):
+            for j in range(i, size, lanes):
                 for _ in range(lines_a_tile):
                     prefetch(rows.values, ahead)
                     ahead += line

@@ -177,6 +177,13 @@ def zeros(_: Any, array: Any) -> Any:
 
 
 @_operation
+def half_panel_zeros(_: Any, array: Any) -> Any:
+    """Half a panel of zeros: eight of them fit in the registers, with room to spare."""
+    lanes = _filling(array, PANEL_BYTES // 2)
+    return lanes(array), lambda context, *_: context.get_value_type(lanes)(None)
+
+
+@_operation
 def lane_numbers(_: Any, like: Any) -> Any:
     """0, 1, 2, ... with the precision and width of `like`."""
     return like(like), _lanewise(lambda _, like: like.type([*map(float, range(like.type.count))]))

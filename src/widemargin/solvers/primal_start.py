@@ -14,6 +14,7 @@ from widemargin.solvers.linear.newton import LinearSettings, minimise
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 from widemargin.solvers.problem import DualProblem
 
+_FEWEST_ROWS = 2500
 _GAP, _MOST_STEPS = 1e-6, 200  # for the start, which the dual solver then makes exact
 
 
@@ -26,7 +27,7 @@ def solve_by_fastest(
     rows times columns.
     """
     size = len(problem.target)
-    design = grams.design() if size > 512 else None
+    design = grams.design() if size > _FEWEST_ROWS else None
     if design is None or size < min(10 * design.width, 5000):
         return solve(problem, grams, settings, guess)
     steps, limits = 0, settings.limits
