@@ -57,7 +57,8 @@ def test_they_are_good_and_agree_with_predict(name, classes):
     assert_allclose(np.exp(model.predict_log_proba(T)), found)
     assert_array_equal(model.predict(T), found.argmax(axis=1))
     assert_array_equal(model.decision_function(T), make(name).fit(X, y).decision_function(T))
-    peer = CalibratedClassifierCV(getattr(svm, name.removeprefix("Tuned"))(), ensemble=False)
+    same = getattr(svm, name.removeprefix("Tuned"))(**getattr(model, "best_params_", {}))
+    peer = CalibratedClassifierCV(same, ensemble=False)
     assert log_loss(t, found) < 1.05 * log_loss(t, peer.fit(X, y).predict_proba(T))
 
 

@@ -1,7 +1,6 @@
 """Fits each pair's sigmoid to decision values of rows that the machine was not trained on."""
 
 import itertools
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,6 +11,7 @@ from widemargin.compute.memory import Array
 from widemargin.estimators.formulations import signed_box
 from widemargin.estimators.probabilities import fit_sigmoid
 from widemargin.estimators.results import Machine, Task
+from widemargin.estimators.warning import warn
 from widemargin.solvers.path import OUT_OF_TIME, follow
 from widemargin.solvers.problem import DualProblem
 
@@ -53,22 +53,24 @@ class Calibrator:
         merged: Merged,
         labels: Array,
         weights: Array,
-        solve_pair: Callable[[Task, tuple[int, int]], Machine],
+        solve_pair: Callable[[Task], Machine],
     ) -> None:
-        copies, own = _copies(merged, labels, weights), labels[merged.first]
-        self._counts, self._solve_pair = np.bincount(own, copies), solve_pair
-        self._held = np.split(_deal(copies), np.cumsum(np.bincount(own))[:-1], axis=1)
+        copies = _copies(merged, labels, weights)
+        self._counts, self._held = np.bincount(labels[merged.first], copies), _deal(copies)
+        self._distinct, self._labels, self._solve_pair = merged.distinct, labels, solve_pair
         self._sigmoids: dict[tuple[int, int], tuple[float, float]] = {}
         self._out_of_time = False
 
-    def solve_pair(self, task: Task, pair: tuple[int, int]) -> Machine:
-        machine, (a, b) = self._solve_pair(task, pair), pair
+    def solve_pair(self, task: Task) -> Machine:
+        machine, (a, b) = self._solve_pair(task), self._labels[task.rows[[0, -1]]].tolist()
         counts = self._counts[a], self._counts[b]
         found = None
         if min(counts) >= FOLDS:
-            found = self._held_out(task, machine, np.hstack([self._held[a], self._held[b]]))
+            found = self._held_out(
+                task, machine, self._held.take(self._distinct[task.rows], axis=1)
+            )
         rows, values, weights = found or _in_sample(task, machine)
-        self._sigmoids[pair] = fit_sigmoid(values, task.targets[rows] > 0, weights, counts)
+        self._sigmoids[a, b] = fit_sigmoid(values, task.targets[rows] > 0, weights, counts)
         return machine
 
     def _held_out(
@@ -89,14 +91,13 @@ class Calibrator:
         rough = "come from the training rows' own scores, and may be overconfident."
         if len(tiny := classes[self._counts < FOLDS].tolist()):
             names = ", ".join(map(str, tiny[:10])) + ", ..." * (len(tiny) > 10)
-            warnings.warn(
+            warn(
                 f"Too few rows to cross-validate (under {FOLDS}) in class{'es' * (len(tiny) > 1)} "
-                f"{names}. Their probabilities {rough}",
-                stacklevel=5,
+                f"{names}. Their probabilities {rough}"
             )
         if self._out_of_time:
             message = f"time_limit cut the calibration short. Some probabilities {rough}"
-            warnings.warn(message, stacklevel=5)
+            warn(message)
         return np.array([self._sigmoids[pair] for pair in sorted(self._sigmoids)])
 
 

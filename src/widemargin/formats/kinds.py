@@ -62,7 +62,7 @@ def _restore_kernel(model: Any, sections: Sections) -> None:
     )
     if not (model._kernel.is_built_in or kernel["name"] == "precomputed"):
         raise ValueError(f"its kernel {kernel['name']!r} is unknown")
-    numbers = "support_vectors", "dual_coefficients", "intercepts", "sigmoids"
+    numbers = "support_vectors", "dual_coefficients", "intercepts", "linear_weights", "sigmoids"
     _check_floats(sections["fitted"], *numbers)
     model._prepare()
 
@@ -117,14 +117,18 @@ def _kernel_machine(estimator: type) -> Kind:
         "feature_count": "n_features_in_",
         "certificate": "certificate_",
     }
-    optional = {"feature_names": "feature_names_in_"}
+    optional = {"feature_names": "feature_names_in_", "linear_weights": "_linear_weights"}
     return Kind(estimator, fields, optional, _store_kernel, _restore_kernel)
 
 
 def _kernel_classifier(estimator: type) -> Kind:
     kind = _kernel_machine(estimator)
     fields = {**kind.fields, "classes": "classes_", "class_weights": "class_weight_"}
-    return replace(kind, fields=fields, optional={**kind.optional, "sigmoids": "_sigmoids"})
+    return replace(
+        kind,
+        fields=fields,
+        optional={**kind.optional, "margins": "margin_", "sigmoids": "_sigmoids"},
+    )
 
 
 def _search(estimator: type, **more: str) -> Kind:

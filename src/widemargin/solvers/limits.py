@@ -1,9 +1,9 @@
 """When a solver must stop short of the optimum."""
 
 import math
-import time
 from dataclasses import dataclass, replace
 
+from widemargin.compute.jit import clock
 from widemargin.solvers.certificate import Reason
 
 _FEWEST_STEPS_TO_STALL, _STEPS_PER_ROW_TO_STALL = 10_000_000, 1000
@@ -12,7 +12,7 @@ _FEWEST_STEPS_TO_STALL, _STEPS_PER_ROW_TO_STALL = 10_000_000, 1000
 @dataclass(frozen=True)
 class Limits:
     max_iter: float = math.inf
-    deadline: float = math.inf  # on the clock of time.monotonic
+    deadline: float = math.inf  # on `clock`
     patience: float = math.inf  # the steps after which a solver is taken to have stalled
 
     def for_rows(self, count: int) -> "Limits":
@@ -30,4 +30,4 @@ class Limits:
             return "stalled"
         # A problem that starts after the deadline still takes its first steps, so that every
         # class pair has some model.
-        return "time_limit" if steps and time.monotonic() > self.deadline else None
+        return "time_limit" if steps and clock() > self.deadline else None

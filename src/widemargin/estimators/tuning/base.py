@@ -2,8 +2,6 @@
 
 import copy
 import math
-import time
-import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -13,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from widemargin.compute.jit import clock
 from widemargin.compute.memory import Array
 from widemargin.estimators.progress import progress_bar
 from widemargin.estimators.tuning.candidates import configured
@@ -20,6 +19,7 @@ from widemargin.estimators.tuning.search import Outcome, grid_points, refit, sea
 from widemargin.estimators.tuning.space import CHOSEN
 from widemargin.estimators.tuning.study import Study
 from widemargin.estimators.validation import Rule, check_parameters
+from widemargin.estimators.warning import warn
 
 _SEARCH_SHARE = 0.75  # of time_limit; the rest is kept for the last fit
 _OF_THE_SEARCH = ("param_grid", "cv", "scoring", "time_limit", "verbose")
@@ -61,7 +61,7 @@ class TunedMachine(BaseEstimator):  # type: ignore[misc]
 
         `sample_weight` counts in the fits and in the scores; `groups` goes to the splitter.
         """
-        started, limit = time.monotonic(), self.time_limit
+        started, limit = clock(), self.time_limit
         check_parameters(self, self._rules | {"cv": _CV})
         model, seed = self._model(), self._seed()
         grid = None if self.param_grid is None else grid_points(model, self.param_grid)
@@ -88,7 +88,7 @@ class TunedMachine(BaseEstimator):  # type: ignore[misc]
                 self._warn_of_time(outcome)
             if self.warm_start and hasattr(self, "best_estimator_"):
                 model = copy.copy(self.best_estimator_).set_params(**model.get_params())
-            left = limit and max(started + limit - time.monotonic(), 0.1 * limit)
+            left = limit and max(started + limit - clock(), 0.1 * limit)
             self._keep(study, outcome, refit(model, study, outcome, time_limit=left))
             if fitted is not None:
                 fitted(1.0)
@@ -108,11 +108,10 @@ class TunedMachine(BaseEstimator):  # type: ignore[misc]
         choice = "no candidate was scored, so it takes the first"
         if not math.isnan(outcome.score):
             choice = f"it takes the best so far, judged on {len(set(outcome.rows.tolist())):,} rows"
-        warnings.warn(
+        warn(
             f"time_limit={self.time_limit:g} s cut the search of {type(self).__name__} short: "
             f"{choice}. Another run may choose differently. Raise time_limit to finish it.",
             ConvergenceWarning,
-            stacklevel=3,
         )
 
     def _keep(self, study: Study, outcome: Outcome, best: Any) -> None:

@@ -1,12 +1,12 @@
 """Prediction intervals from out-of-fold residuals."""
 
-import warnings
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from widemargin.compute.memory import Array
+from widemargin.estimators.warning import warn
 
 
 def ranked_errors(residuals: Array, weights: Array) -> Array:
@@ -33,9 +33,8 @@ def half_width(errors: Array, level: Any) -> float:
         )
     place = int(covered.searchsorted(float(level) - 1e-12))
     if place == len(sizes):
-        warnings.warn(
+        warn(
             f"{len(sizes)} held-out rows support a level of at most {covered[-1]:.4g}, so these "
-            f"intervals may cover less than {level}.",
-            stacklevel=3,
+            f"intervals may cover less than {level}."
         )
     return float(sizes[min(place, len(sizes) - 1)])

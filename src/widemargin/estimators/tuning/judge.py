@@ -15,6 +15,7 @@ from widemargin.compute.memory import Array
 from widemargin.estimators.calibration import sigmoids_from
 from widemargin.estimators.kernel_choice import take_rows
 from widemargin.estimators.tuning.study import Fold, Study
+from widemargin.estimators.warning import warn
 
 
 class _StandIn:
@@ -106,7 +107,7 @@ class Judge:
             ) from error
         if study.weighted and not self._weighs:
             message = f"scoring={self._scoring!r} takes no sample_weight, so only the fits use it."
-            warnings.warn(message, stacklevel=4)
+            warn(message)
 
     def scores(self, shell: Any, folds: list[Fold], responses: list[Array], own: Array) -> Array:
         """A score for each fold. `own` has the out-of-fold values of all their test rows."""
@@ -169,5 +170,5 @@ class Judge:
 def calibrated(model: Any, study: Study, rows: Array, values: Array) -> Array | None:
     """A classifier's sigmoids from these rows' out-of-fold values, if they are enough."""
     labels = study.targets[rows]
-    multipliers = model._multipliers(study.classes, np.bincount(study.targets, study.weights))
+    multipliers = study.class_weights(model)
     return sigmoids_from(values, labels, study.weights[rows] * multipliers[labels])

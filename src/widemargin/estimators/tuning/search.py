@@ -1,13 +1,12 @@
 """The way into tuning, for `TunedSVC`, `TunedSVR` and whatever compares them with other models.
 
 study = Study.of(model, X, y)
-outcome = search(model, study, study.folds(5), deadline=time.monotonic() + 30)
+outcome = search(model, study, study.folds(5), deadline=clock() + 30)
 fitted = refit(model, study, outcome)
 """
 
 import difflib
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +27,7 @@ from widemargin.estimators.tuning.space import Space
 from widemargin.estimators.tuning.stage import Stage, Terms
 from widemargin.estimators.tuning.study import Fold, Study
 from widemargin.estimators.validation import check_parameters
+from widemargin.estimators.warning import warn
 from widemargin.solvers.path import OUT_OF_TIME, UNCONVERGED
 
 
@@ -71,7 +71,7 @@ def grid_points(model: Any, grid: Any) -> list[dict[str, Any]]:
 def _check_against_data(model: Any, study: Study) -> None:
     if study.classes is not None:
         model._check_ties()
-        model._multipliers(study.classes, np.bincount(study.targets, study.weights))
+        study.class_weights(model)
     if model.kernel == "precomputed":
         check_square(study.X)
 
@@ -92,8 +92,8 @@ def search(
     """Choose parameters for an unfitted `SVC` or `SVR`.
 
     `grid` comes from `grid_points`. Without one, all of `space.CHOSEN` that is not `pinned` is
-    chosen, on subsamples drawn by `seed` that grow to `most_rows`. `deadline` is on the clock of
-    `time.monotonic`; the outcome says if it cut in, and to warn of that is left to the caller.
+    chosen, on subsamples drawn by `seed` that grow to `most_rows`. `deadline` is on `compute.jit.clock`;
+    the outcome says if it cut in, and to warn of that is left to the caller.
     `report` hears the share of the work that is done.
     """
     judge, meter = Judge(study, scoring), Meter(report)
@@ -153,13 +153,12 @@ def _warn_of_faults(stage: Stage, judge: Judge, *, timed_out: bool) -> None:
         raise ValueError(f"None of the {len(candidates)} candidates has a score. {cause}")
     if lost := sum(math.isnan(each.score) for each in solved):
         message = f"{lost} of {len(candidates)} candidates score NaN, and cannot win. {cause}"
-        warnings.warn(message, FitFailedWarning, stacklevel=6)
+        warn(message, FitFailedWarning)
     if short := [each.params for each in candidates if each.ending == UNCONVERGED]:
-        warnings.warn(
+        warn(
             f"{len(short)} of {len(candidates)} candidates did not converge in every fold, and are "
             f"scored as they stood. The first is {short[0]}.",
             ConvergenceWarning,
-            stacklevel=6,
         )
 
 
