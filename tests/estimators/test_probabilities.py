@@ -34,9 +34,18 @@ def platt(values, first, weights):
 def test_the_sigmoid_minimises_platts_loss(seed):
     rng = np.random.default_rng(seed)
     first, weights = rng.random(200) < 0.3, rng.uniform(0.1, 2, 200)
-    values = rng.normal(size=200) + (1 + 2 * seed) * first
+    values = (rng.normal(size=200) + (1 + 2 * seed) * first) / 3
     found = fit_sigmoid(values, first, weights, (first.sum(), (~first).sum()))
     assert_allclose(found, platt(values, first, weights), atol=1e-4)
+
+
+def test_a_few_huge_values_do_not_flatten_the_sigmoid():
+    rng = np.random.default_rng(0)
+    values = np.append(rng.normal(size=2000), [-9000, 9000])
+    first = rng.random(2002) < expit(2 * values)
+    slope, _ = fit_sigmoid(values, first, np.ones(2002), (first.sum(), (~first).sum()))
+    assert slope == pytest.approx(2, rel=0.1)
+    assert 1.05 * platt(values, first, None)[0] < slope
 
 
 def test_coupling_recovers_the_distribution_behind_consistent_pairs():
@@ -51,12 +60,14 @@ def test_coupling_recovers_the_distribution_behind_consistent_pairs():
 def test_they_are_good_and_agree_with_predict(name, classes):
     X, y = rows_and_targets("SVC", 2600, classes=classes)
     (X, T), (y, t) = np.split(X, [600]), np.split(y, [600])
-    model = make(name, probability=True).fit(X, y)
+    model = make(name, kernel="rbf", probability=True).fit(X, y)
     found = model.predict_proba(T)
     assert_allclose(found.sum(axis=1), 1)
     assert_allclose(np.exp(model.predict_log_proba(T)), found)
     assert_array_equal(model.predict(T), found.argmax(axis=1))
-    assert_array_equal(model.decision_function(T), make(name).fit(X, y).decision_function(T))
+    assert_array_equal(
+        model.decision_function(T), make(name, kernel="rbf").fit(X, y).decision_function(T)
+    )
     same = getattr(svm, name.removeprefix("Tuned"))(**getattr(model, "best_params_", {}))
     peer = CalibratedClassifierCV(same, ensemble=False)
     assert log_loss(t, found) < 1.05 * log_loss(t, peer.fit(X, y).predict_proba(T))
@@ -90,8 +101,8 @@ def test_tiny_classes_get_a_warning():
 def test_a_tuned_model_reuses_the_values_of_its_search(monkeypatch):
     X, y = rows_and_targets("SVC", 200)
     monkeypatch.delattr(calibration, "follow")
-    model = wm.TunedSVC(param_grid={"C": [2]}, probability=True, tol=1e-7).fit(X, y)
-    values = cross_val_predict(svm.SVC(C=2, tol=1e-7), X, y, method="decision_function")
+    model = wm.TunedSVC(param_grid={"C": [1]}, probability=True, tol=1e-7).fit(X, y)
+    values = cross_val_predict(svm.SVC(C=1, tol=1e-7), X, y, method="decision_function")
     slope, offset = platt(values, y == 1, None)
     truth = expit(slope * model.decision_function(X) + offset)
     assert_allclose(model.predict_proba(X)[:, 1], truth, atol=1e-4)

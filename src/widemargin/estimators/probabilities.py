@@ -10,6 +10,7 @@ from widemargin.compute.threads import single_threaded_blas
 _LEAST_SLOPE = 1e-3  # per standard deviation of the values: nearly flat, yet it keeps their order
 _SUREST_PAIR = 1e-7  # coupling needs every pair to leave some doubt
 _LARGEST_LOGIT = 700.0  # keeps a probability above zero
+_FAR = 5.0  # margins; the few values beyond, as a polynomial gives, would flatten the curve for all
 _NEWTON_STEPS = 100
 
 
@@ -60,8 +61,13 @@ def fit_sigmoid(
 
     They minimise the weighted cross-entropy against Platt's (1999) targets, (n + 1) / (n + 2)
     for a row's own class, where `counts` gives each class's n. The slope is always positive.
+    Outlying values are drawn in first.
     """
     weights = weights / weights.sum()
+    if (sizes := np.abs(values)).max() > _FAR:
+        typical = np.quantile(sizes, 0.5, weights=weights, method="inverted_cdf")
+        reach = max(_FAR, 2 * float(typical))
+        values = np.clip(values, -reach, reach)
     aims = np.where(first, (counts[0] + 1) / (counts[0] + 2), 1 / (counts[1] + 2))
     centre, rate = float((weights * values).sum()), float((weights * aims).sum())
     x = values - centre

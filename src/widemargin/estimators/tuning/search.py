@@ -92,8 +92,8 @@ def search(
     """Choose parameters for an unfitted `SVC` or `SVR`.
 
     `grid` comes from `grid_points`. Without one, all of `space.CHOSEN` that is not `pinned` is
-    chosen, on subsamples drawn by `seed` that grow to `most_rows`. `deadline` is on `compute.jit.clock`;
-    the outcome says if it cut in, and to warn of that is left to the caller.
+    chosen, on subsamples drawn by `seed` that grow to `most_rows`. `deadline` is on the `clock`
+    of `compute.jit`; the outcome says if it cut in, and to warn of that is left to the caller.
     `report` hears the share of the work that is done.
     """
     judge, meter = Judge(study, scoring), Meter(report)
