@@ -50,6 +50,7 @@ class Descent:
     groups: int
     limits: Limits
     steps: int = 0
+    few_rounds: bool = False  # whether a round costs more in overhead than in kernel values
     stuck: bool = False  # this precision can take it no further
 
     def stopped(self) -> bool:
@@ -66,13 +67,14 @@ class Descent:
             self.stuck |= wary > _ROUNDS_NEAR_NOISE
             if not found.violation > goal or self.stopped():
                 return
-            target = max(0.9 * goal, _ROUND_GOAL * found.violation)
+            share = _ROUND_GOAL**2 if self.few_rounds else _ROUND_GOAL
+            target = max(0.9 * goal, share * found.violation)
             if size <= _ONE_BLOCK:
                 # With epsilon, a variable that must change sign needs another round anyway.
                 target = target if self.epsilon else 0.9 * goal
                 self._block_round(gram, state, np.arange(size), found, target)
                 continue
-            shrinks = size > _SHRINKS_ABOVE and not first
+            shrinks = size > _SHRINKS_ABOVE and not (first or self.few_rounds)
             if shrinks and 2 * len(live := in_play(state, self.epsilon, found)) < size:
                 self._subset_round(gram, state, live, target)
             else:

@@ -27,6 +27,7 @@ from widemargin.solvers.state import BETA, FIELDS, GRADIENT, HIGH, LOW, ROUNDING
 
 WHOLE = 1300  # up to this size the matrix is written out, and easy scales never return to Python
 _EASY_STEPS_PER_ROW = 4
+_CHEAP_ROW = 5000  # nanoseconds; with such rows, threads mostly wait for one another's Python
 _LINEAR_STEPS_PER_ROW = 20  # after these, a linear kernel is handed to the linear engine
 
 # How a solve ended, from best to worst. The last two leave no solution.
@@ -133,6 +134,7 @@ class _Follower:
         """Take a fold as far along the scales as the present precision allows."""
         state, course, limits = self.states[fold], self.courses[fold], self.limits
         easy = min(_EASY_STEPS_PER_ROW * len(self.everything) + 100, limits.steps_left(0))
+        cheap = not course.epsilon and len(self.everything) * self.gram.entry_cost < _CHEAP_ROW
 
         def aim(found: Scan) -> float:
             return self.goal if last_resort or found.noise <= self.goal else np.inf
@@ -142,7 +144,7 @@ class _Follower:
             if clock() > limits.deadline:
                 self._give_up(self.places[fold], OUT_OF_TIME)
                 return
-            descent = Descent(course.epsilon, 1, limits)
+            descent = Descent(course.epsilon, 1, limits, few_rounds=cheap)
             if self.K is not None:
                 self.places[fold], descent.steps = stride(
                     self.K, state, course, self.places[fold], easy
