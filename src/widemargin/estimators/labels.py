@@ -22,31 +22,26 @@ class Labels(NamedTuple):
 
     @classmethod
     def of(cls, y: Array, weights: Array, class_weight: Any) -> "Labels":
-        classes, codes = encode_labels(y)
+        classes, codes = encode(y)
         totals = np.bincount(codes, weights)
         multipliers = class_multipliers(class_weight, classes, totals)
         present = totals * multipliers > 0
-        check_classes(classes, present)
+        count = int(present.sum())
+        if count < 2:
+            among = "" if present.all() else " with any weight"
+            named = f"1 class{among} ({classes[present][0]})" if count else f"no class{among}"
+            raise ValueError(f"Classification needs at least 2 classes, but y has {named}.")
+        if count > MOST_CLASSES:
+            raise ValueError(
+                f"y has {count} classes, and the limit is {MOST_CLASSES}. If y is a quantity, "
+                "use regression."
+            )
         weights = weights if class_weight is None else weights * multipliers[codes]
         codes = codes if present.all() else np.maximum(np.cumsum(present) - 1, 0)[codes]
         return cls(classes[present], multipliers[present], totals[present], codes, weights)
 
 
-def check_classes(classes: Array, present: Array) -> None:
-    """Refuse too few or too many classes that are present."""
-    count = int(present.sum())
-    if count < 2:
-        among = "" if present.all() else " with any weight"
-        named = f"1 class{among} ({classes[present][0]})" if count else f"no class{among}"
-        raise ValueError(f"Classification needs at least 2 classes, but y has {named}.")
-    if count > MOST_CLASSES:
-        raise ValueError(
-            f"y has {count} classes, and the limit is {MOST_CLASSES}. If y is a quantity, "
-            "use regression."
-        )
-
-
-def encode_labels(y: Array) -> tuple[Array, Array]:
+def encode(y: Array) -> tuple[Array, Array]:
     """The sorted classes, and each row's place among them."""
     if y.dtype.kind == "f":
         check_finite(y, "y")

@@ -1,5 +1,6 @@
 """scikit-learn's classifier interface over one machine for each pair of classes."""
 
+import functools
 from typing import Any, Self
 
 import numpy as np
@@ -106,7 +107,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         # The fraction lies within 1/3 of zero, so it can only settle ties.
         return np.asarray(votes + confidence / (3 * (np.abs(confidence) + 1)) if graded else votes)
 
-    def _solve_pair(self, task: Task, pair: tuple[int, int]) -> Machine:
+    def _solve_pair(self, task: Task) -> Machine:
         raise NotImplementedError
 
     def _check_totals(self, totals: Array) -> None:
@@ -121,13 +122,16 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         # With two classes, scikit-learn's positive side is the second class and not the first.
         sign, guess = -1.0 if count == 2 else 1.0, self._guess(merged, count - 1)
         start = None if guess is None else sign * guess
+        fit = functools.partial(
+            fit_pairs, training, merged, grams, labels.codes, self.classes_, start
+        )
         self.__dict__.pop("_sigmoids", None)
         if self.probability:
             calibrator = Calibrator(merged, labels.codes, weights, self._solve_pair)
-            fitted = fit_pairs(training, merged, grams, labels.codes, start, calibrator.solve_pair)
+            fitted = fit(calibrator.solve_pair)
             self._sigmoids = calibrator.finish(self.classes_)
         else:
-            fitted = fit_pairs(training, merged, grams, labels.codes, start, self._solve_pair)
+            fitted = fit(self._solve_pair)
         assert fitted.margins is not None
         self.margin_ = float(fitted.margins[0]) if count == 2 else fitted.margins
         return fitted._replace(

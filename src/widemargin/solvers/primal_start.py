@@ -27,7 +27,7 @@ def solve_by_fastest(
     rows times columns.
     """
     size = len(problem.target)
-    design = grams.design() if size > _FEWEST_ROWS else None
+    design = grams.design() if size > _FEWEST_ROWS and np.isfinite(problem.high).all() else None
     if design is None or size < min(10 * design.width, 5000):
         return solve(problem, grams, settings, guess)
     steps, limits = 0, settings.limits

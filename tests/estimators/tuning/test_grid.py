@@ -152,6 +152,17 @@ def test_memory_stays_within_the_budget():
     assert peak < 45 << 20
 
 
+def test_a_linear_kernel_on_unscaled_columns_goes_to_the_linear_engine(monkeypatch):
+    X, y = rows_and_targets("SVC", 900, 6)
+    X, calls, solve = X * np.geomspace(1, 1e4, 6), [], path.solve_by_fastest
+    monkeypatch.setattr(path, "_LINEAR_STEPS_PER_ROW", 0)
+    monkeypatch.setattr(path, "solve_by_fastest", lambda *a: calls.append(1) or solve(*a))
+    ours = wm.TunedSVC(param_grid={"C": [0.1, 1]}, kernel="linear", cv=2).fit(X, y)
+    certified = selection.cross_val_score(wm.SVC(kernel="linear"), X, y, cv=2)
+    assert calls
+    assert ours.cv_results_["mean_test_score"][1] == pytest.approx(certified.mean(), abs=3e-3)
+
+
 def test_huge_C_is_solved_in_float64():
     X, y = rows_and_targets("SVR", 900, 2)
     options = {"C": 1e6, "gamma": 1e-5}

@@ -17,7 +17,6 @@ from sklearn.model_selection import ParameterGrid
 
 from widemargin.compute.memory import Array
 from widemargin.compute.threads import Team, thread_count
-from widemargin.estimators.labels import class_multipliers
 from widemargin.estimators.progress import Meter
 from widemargin.estimators.training import check_square
 from widemargin.estimators.tuning.automatic import choose
@@ -72,9 +71,7 @@ def grid_points(model: Any, grid: Any) -> list[dict[str, Any]]:
 def _check_against_data(model: Any, study: Study) -> None:
     if study.classes is not None:
         model._check_ties()
-        class_multipliers(
-            model.class_weight, study.classes, np.bincount(study.targets, study.weights)
-        )
+        study.class_weights(model)
     if model.kernel == "precomputed":
         check_square(study.X)
 
@@ -95,8 +92,8 @@ def search(
     """Choose parameters for an unfitted `SVC` or `SVR`.
 
     `grid` comes from `grid_points`. Without one, all of `space.CHOSEN` that is not `pinned` is
-    chosen, on subsamples drawn by `seed` that grow to `most_rows`. `deadline` is on the clock of
-    `compute.jit.clock`; the outcome says if it cut in, and to warn of that is left to the caller.
+    chosen, on subsamples drawn by `seed` that grow to `most_rows`. `deadline` is on the `clock`
+    of `compute.jit`; the outcome says if it cut in, and to warn of that is left to the caller.
     `report` hears the share of the work that is done.
     """
     judge, meter = Judge(study, scoring), Meter(report)

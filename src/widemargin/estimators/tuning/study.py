@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Survey
 from widemargin.compute.threads import Team
-from widemargin.estimators.labels import check_classes, encode_labels
+from widemargin.estimators.labels import Labels, class_multipliers, encode
 from widemargin.estimators.validation import check_finite, checked_survey, checked_weights
 from widemargin.estimators.warning import warn
 
@@ -47,13 +47,19 @@ class Study:
         if not callable(model.kernel):
             facts = checked_survey(rows, Team(1), "X", getattr(reader, "feature_names_in_", None))
         if is_classifier(model):
-            classes, targets = encode_labels(y)
-            check_classes(classes, np.bincount(targets, weights) > 0)
+            Labels.of(y, weights, model.class_weight)  # refuses too few classes, or too many
+            classes, targets = encode(y)
         else:
             y = targets = np.asarray(y, np.float64)
             check_finite(y, "y")
         table = X if hasattr(X, "iloc") else rows
         return cls(rows, table, facts, y, classes, targets, weights, sample_weight is not None)
+
+    def class_weights(self, model: Any, totals: Array | None = None) -> Array:
+        """A classifier's multiplier for each class, given their total weights or on all rows."""
+        assert self.classes is not None
+        totals = np.bincount(self.targets, self.weights) if totals is None else totals
+        return class_multipliers(model.class_weight, self.classes, totals)
 
     def folds(self, cv: Any, groups: Any = None, *, seed: int | None = None) -> list[Fold]:
         """The folds of `cv`, read as `GridSearchCV` does. With a seed, a number shuffles."""
