@@ -8,7 +8,7 @@ import sklearn.svm
 
 import widemargin as wm
 
-SWAPPED = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
+SWAPPED = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "LinearSVC", "LinearSVR"]
 
 _NEGATIVE = "difference: negative weights"
 # Tests that must fail, and why. Each difference is a row of docs/differences.md.
@@ -30,6 +30,15 @@ EXCUSED = {
     "test_svr_errors": "difference: a kernel function",
     "test_custom_kernel_not_array_input[SVC]": "difference: a kernel function",
     "test_n_iter_libsvm[42-4-NuSVC-ndarray]": "difference: a NuSVC whose margin is zero",
+    "test_linearsvc_parameters[42-True-l1-hinge]": "wording",
+    "test_linearsvc_parameters[42-False-l1-hinge]": "wording",
+    "test_linear_svm_convergence_warnings": "wording",
+    "test_linearsvc_parameters[42-True-l1-squared_hinge]": "difference: dual",
+    "test_linearsvc_parameters[42-False-l2-hinge]": "difference: dual",
+    "test_linearsvc_crammer_singer": "difference: crammer_singer",
+    "test_crammer_singer_binary": "difference: crammer_singer",
+    "test_dense_liblinear_intercept_handling": "difference: a linear model's intercept",
+    "test_sparse_liblinear_intercept_handling": "difference: a linear model's intercept",
     "test_probability_raises_futurewarning": "difference: probability",
     "test_svc_nusvc_probA_probB_deprecated": "difference: probability",
 }

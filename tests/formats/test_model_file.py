@@ -160,7 +160,7 @@ def test_a_loaded_linear_model_is_the_saved_one(path, model, rows):
     np.testing.assert_array_equal(outputs(wm.load(path), rows), outputs(model, rows))
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS + LINEAR)
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, *LINEAR, wm.TunedSVC, wm.TunedSVR])
 def test_version_1_files_still_load(estimator):
     """These files stand for users' own. Never write them again; add others beside them."""
     expected = json.loads((FROZEN / "expected.json").read_text(encoding="utf-8"))
@@ -173,3 +173,7 @@ def test_version_1_files_still_load(estimator):
     np.testing.assert_allclose(outputs(model, rows), answers["values"], atol=1e-6)
     if "labels" in answers:
         assert model.predict(rows).tolist() == answers["labels"]
+    if "probabilities" in answers:
+        np.testing.assert_allclose(model.predict_proba(rows), answers["probabilities"], atol=1e-6)
+    if "intervals" in answers:
+        np.testing.assert_allclose(model.predict_interval(rows), answers["intervals"], atol=1e-6)
