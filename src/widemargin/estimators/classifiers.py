@@ -81,11 +81,9 @@ class SVC(PairwiseClassifier):
         self.time_limit = time_limit
         self.warm_start = warm_start
 
-    def _solve_pair(self, task: Task, pair: tuple[int, int]) -> Machine:
+    def _solve_pair(self, task: Task) -> Machine:
         if np.inf == self.C:
-            return hard_classification(
-                task._replace(classes=tuple(self.classes_[list(pair)].tolist()))
-            )
+            return hard_classification(task)
         return c_classification(task, float(self.C))
 
 
@@ -179,11 +177,11 @@ class NuSVC(PairwiseClassifier):
         first, second = self.classes_[sorted([light, heavy])]
         return f"{np.floor(limit * scale * (1 + 1e-13)) / scale:g} for classes {first} and {second}"
 
-    def _solve_pair(self, task: Task, pair: tuple[int, int]) -> Machine:
+    def _solve_pair(self, task: Task) -> Machine:
         try:
             return nu_classification(task, float(self.nu))
         except ZeroMarginError:
-            first, second = self.classes_[list(pair)]
+            first, second = task.classes
             raise ValueError(
                 f"nu is too small for this overlap: the margin is zero between classes {first} "
                 f"and {second} at nu={self.nu:g}. Raise nu, or use SVC."

@@ -54,12 +54,13 @@ def fit_pairs(
     merged: Merged,
     grams: Grams,
     labels: Array,
+    classes: Array,
     guess: Array | None,
-    solve_pair: Callable[[Task, tuple[int, int]], Machine],
+    solve_pair: Callable[[Task], Machine],
 ) -> Fitted:
     """Solve every pair. `merged` holds the distinct rows in order of class."""
-    classes = Pairs(np.bincount(labels[merged.first]))
-    sizes, edges, pairs = classes.sizes, classes.edges, classes.all
+    pairing = Pairs(np.bincount(labels[merged.first]))
+    sizes, edges, pairs = pairing.sizes, pairing.edges, pairing.all
     team, visits = training.team, (len(sizes) - 1) * edges[-1]
     at_once = min(team.size, len(pairs)) if visits > _WORTH_THREADS * len(pairs) else 1
     at_once, cache_bytes, blocks = share_budget(grams.fast, sizes, at_once, training.cache_bytes)
@@ -67,13 +68,16 @@ def fit_pairs(
     results: dict[tuple[int, int], Machine] = {}
 
     def work(pair: tuple[int, int]) -> None:
-        rows, signs, places = classes.layout(pair)
+        rows, signs, places = pairing.layout(pair)
         shared = tuple(blocks[k] for k in pair) if blocks else ()
         settings = training.settings(training.bar.part(len(rows) / visits))
         settings = replace(settings, cache_bytes=cache_bytes, blocks=shared)
         start = None if guess is None else np.concatenate([guess[place] for place, _ in places])
-        weights, own = merged.weights[rows], grams.restrict(rows)
-        fit = solve_pair(Task(signs, weights, own, settings, start, merged.first[rows]), pair)
+        names, data = (
+            tuple(classes[list(pair)].tolist()),
+            (merged.weights[rows], grams.restrict(rows)),
+        )
+        fit = solve_pair(Task(signs, *data, settings, start, merged.first[rows], names))
         for place, part in places:
             beta[place], caps[place] = fit.beta[part], fit.caps[part]
         results[pair] = fit._replace(beta=beta, caps=caps)  # frees its own

@@ -7,6 +7,7 @@ These solutions are for scoring and carry no certificate. They are found in floa
 as its rounding stays below the tolerance, and in float64 from there on.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +18,17 @@ from widemargin.kernels.cache import with_cache
 from widemargin.kernels.gram import Gram, combine_rows
 from widemargin.kernels.precision import Grams
 from widemargin.solvers.carry import Course, enter, leave, stride, withdraw
+from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.descent import Descent
 from widemargin.solvers.dual import Settings
+from widemargin.solvers.primal_start import solve_by_fastest
 from widemargin.solvers.problem import DualProblem
-from widemargin.solvers.state import BETA, FIELDS, GRADIENT, ROUNDING, Scan, scan
+from widemargin.solvers.state import BETA, FIELDS, GRADIENT, HIGH, LOW, ROUNDING, Scan, scan
 
 WHOLE = 1300  # up to this size the matrix is written out, and easy scales never return to Python
 _EASY_STEPS_PER_ROW = 4
+_CHEAP_ROW = 5000  # nanoseconds; with such rows, threads mostly wait for one another's Python
+_LINEAR_STEPS_PER_ROW = 20  # after these, a linear kernel is handed to the linear engine
 
 # How a solve ended, from best to worst. The last two leave no solution.
 SOLVED, UNCONVERGED, TOO_SLOW, OUT_OF_TIME = range(4)
@@ -60,7 +65,7 @@ class _Follower:
     def __init__(
         self, problem: DualProblem, shares: Array, scales: Array, settings: Settings
     ) -> None:
-        self.settings, self.target = settings, problem.target
+        self.problem, self.settings, self.target = problem, settings, problem.target
         (folds, size), count = shares.shape, len(scales)
         self.goal = settings.tol * problem.unit((0.0, 0.0))
         self.beta, self.values = np.zeros((2, folds, count, size))
@@ -78,6 +83,10 @@ class _Follower:
         self.everything, self.limits = np.arange(size), settings.limits.for_rows(size)
 
     def run(self, grams: Grams, start: Array | None) -> Paths:
+        self.grams = grams
+        if grams.factor is not None:
+            most = _LINEAR_STEPS_PER_ROW * len(self.everything) + 1000
+            self.limits = replace(self.limits, patience=min(self.limits.patience, most))
         self._turn_to(grams.fast)
         self.states[:, GRADIENT] = self.target
         if start is not None:
@@ -98,6 +107,7 @@ class _Follower:
 
     def _turn_to(self, gram: Gram) -> None:
         size, self.states[:, ROUNDING] = len(self.everything), gram.rounding
+        self.source = gram
         self.K: Array | None = None
         if size > WHOLE:
             blocks = self.settings.blocks if gram.dtype == np.float32 else ()
@@ -124,6 +134,7 @@ class _Follower:
         """Take a fold as far along the scales as the present precision allows."""
         state, course, limits = self.states[fold], self.courses[fold], self.limits
         easy = min(_EASY_STEPS_PER_ROW * len(self.everything) + 100, limits.steps_left(0))
+        cheap = not course.epsilon and len(self.everything) * self.gram.entry_cost < _CHEAP_ROW
 
         def aim(found: Scan) -> float:
             return self.goal if last_resort or found.noise <= self.goal else np.inf
@@ -133,7 +144,7 @@ class _Follower:
             if clock() > limits.deadline:
                 self._give_up(self.places[fold], OUT_OF_TIME)
                 return
-            descent = Descent(course.epsilon, 1, limits)
+            descent = Descent(course.epsilon, 1, limits, few_rounds=cheap)
             if self.K is not None:
                 self.places[fold], descent.steps = stride(
                     self.K, state, course, self.places[fold], easy
@@ -142,7 +153,11 @@ class _Follower:
                 return
             descent.run(self.gram, state, aim)
             found, reason = scan(state, course.epsilon), limits.reached(descent.steps)
-            if found.violation > self.goal or found.noise > self.goal:
+            solved = not (found.violation > self.goal or found.noise > self.goal)
+            if not solved and reason == "stalled" and self.grams.factor is not None:
+                certificate = self._solve_afresh(state)
+                solved, reason = certificate.converged, certificate.reason
+            if not solved:
                 if reason is None and not last_resort:
                     return
                 if reason == "time_limit":
@@ -154,6 +169,19 @@ class _Follower:
                 self.endings[fold, place] = max(self.endings[fold, place], UNCONVERGED)
             leave(state, course, place)
             self.places[fold] += 1
+
+    def _solve_afresh(self, state: Array) -> Certificate:
+        """Solve a fold at its present bounds as a single fit would."""
+        rows = np.flatnonzero(state[LOW] < state[HIGH])
+        bounds = {"low": state[LOW, rows], "high": state[HIGH, rows]}
+        problem = replace(self.problem, target=self.target[rows], **bounds)
+        settings = replace(self.settings, blocks=(), report=None)
+        found = solve_by_fastest(problem, self.grams.restrict(rows), settings, None)
+        state[BETA, rows], used = found.beta, np.flatnonzero(found.beta)
+        product = self.grams.exact.times(self.everything, rows[used], found.beta[used])
+        state[GRADIENT] = self.target - product
+        self._turn_to(self.source)  # that solve has used this thread's cache
+        return found.certificate
 
     def _give_up(self, place: int, ending: int) -> None:
         self.endings[:, place : self.end], self.end = ending, place

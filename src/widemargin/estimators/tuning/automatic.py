@@ -67,16 +67,22 @@ def choose(
 
 
 def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dict[Point, Candidate]:
-    """Try the points, and then the leader's neighbours until it has beaten them all."""
+    """Try the points, and then the leader's neighbours for as long as that raises the score."""
     tried: dict[Point, Candidate] = {}
-    left = 1.0
+    left, record = 1.0, math.inf
     while new := [point for point in points if point not in tried]:
         tried |= {point: Candidate(space.params(point), point.precedence, 13) for point in new}
         left /= 2  # the number of rounds is unknown, so each counts for half of what remains
         stage.run([tried[point] for point in new], meter.part(left))
         if stage.leader is None or stage.out_of_time:
             break
-        points = space.around(next(point for point in tried if tried[point] is stage.leader))
+        # To follow ties would lead to the very edge of what works, such as a vanishing C.
+        if (shortfall := stage.leader.standing()[1]) >= record:
+            break
+        record, points = (
+            shortfall,
+            space.around(next(point for point in tried if tried[point] is stage.leader)),
+        )
     meter.advance(left)
     return tried
 

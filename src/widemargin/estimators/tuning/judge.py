@@ -14,7 +14,6 @@ from sklearn.metrics import get_scorer
 from widemargin.compute.memory import Array
 from widemargin.estimators.calibration import sigmoids_from
 from widemargin.estimators.kernel_choice import take_rows
-from widemargin.estimators.labels import class_multipliers
 from widemargin.estimators.tuning.study import Fold, Study
 from widemargin.estimators.warning import warn
 
@@ -170,9 +169,6 @@ class Judge:
 
 def calibrated(model: Any, study: Study, rows: Array, values: Array) -> Array | None:
     """A classifier's sigmoids from these rows' out-of-fold values, if they are enough."""
-    assert study.classes is not None
     labels = study.targets[rows]
-    multipliers = class_multipliers(
-        model.class_weight, study.classes, np.bincount(study.targets, study.weights)
-    )
+    multipliers = study.class_weights(model)
     return sigmoids_from(values, labels, study.weights[rows] * multipliers[labels])

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.compute.memory import Array, Scratch
-from widemargin.compute.threads import Team
-from widemargin.estimators.labels import class_multipliers
+from widemargin.compute.threads import Team, single_threaded_blas
 from widemargin.estimators.pairs import Pairs
 from widemargin.estimators.progress import Meter
 from widemargin.estimators.tuning.candidates import FAILED, Candidate, Line, configured, lines_of
@@ -114,7 +113,14 @@ class Stage:
         # A caller's scorer is only ever called from the caller's thread.
         side_by_side = self._terms.judge.is_default and few_pairs
         at_once = threads if side_by_side and (len(lines) >= threads or largest <= WHOLE) else 1
-        team.each(lambda line: self._run_line(line, threads, at_once, meter), lines, at_once)
+        if at_once > 1 and self._terms.deadline == math.inf:
+            # Narrow kernels take longest, and one should not be left to run alone at the end.
+            lines = sorted(
+                lines, key=lambda line: 0 if isinstance(g := line.model.gamma, str) else -g
+            )
+        # To take hold of BLAS for each Newton step would cost more than most of the steps.
+        with single_threaded_blas():
+            team.each(lambda line: self._run_line(line, threads, at_once, meter), lines, at_once)
 
     def _run_line(self, line: Line, threads: int, at_once: int, meter: Meter) -> None:
         """Solve as many values of C, and as many folds, at a time as memory allows."""
@@ -163,7 +169,7 @@ class Stage:
         weights = np.bincount(self._merged.distinct[fold.train], study.weights[fold.train], size)
         if study.classes is not None:
             totals = np.bincount(self._targets, weights)
-            weights *= class_multipliers(model.class_weight, study.classes, totals)[self._targets]
+            weights *= study.class_weights(model, totals)[self._targets]
         return weights
 
     def _settings(self, model: Any) -> Settings:
