@@ -9,7 +9,7 @@ import numpy as np
 from widemargin.estimators.linear.regression import LinearRegression
 from widemargin.estimators.progress import Meter
 from widemargin.workflow.contenders import Contender, enter, tune_kernel, tune_linear
-from widemargin.workflow.plan import Plan
+from widemargin.workflow.plan import HARDEST, Effort, Plan
 from widemargin.workflow.request import Request
 from widemargin.workflow.samples import Sample
 from widemargin.workflow.trials import OutOfTimeError, cross_validate, fitted_to
@@ -37,9 +37,9 @@ class Contest:
             if entry.trial is None or entry.trial.size != len(self.compared):
                 with self._step():
                     entry.trial = cross_validate(entry.estimator, self.compared, deadline)
-            if entry.model == "svm" and not self._request.is_one_svm:
+            if entry.model == "svm":
                 with self._step():
-                    self._count_vectors(entry, deadline)
+                    self._measure_effort(entry, deadline)
         if not self._is_clear(self._ranking()):
             with self._step():
                 self._run_off(deadline)
@@ -47,7 +47,7 @@ class Contest:
         ranking = self._ranking()
         leader = ranking[0]
         # A narrow lead would not survive the other model's having more rows to learn from.
-        is_partial = self._plan.last_rows(leader.model, leader.support) < self._rows
+        is_partial = self._plan.last_rows(leader.model, leader.effort, self._rows) < self._rows
         if leader.model == "svm" and is_partial and not self._is_clear(ranking):
             return ranking[1]
         return leader
@@ -72,12 +72,12 @@ class Contest:
         elif entry.model != "svm" and not is_settled:
             tune_linear(entry, self.compared, deadline, meter)
 
-    def _count_vectors(self, entry: Contender, deadline: float) -> None:
-        """They set a kernel SVM's cost, which matters only if there are many rows."""
-        if self._plan.run_off_rows("svm", 1.0) < self._rows:
+    def _measure_effort(self, entry: Contender, deadline: float) -> None:
+        """It sets a kernel SVM's cost, which matters only if there are many rows."""
+        if self._plan.run_off_rows("svm", HARDEST) < self._rows:
             sample = self.sample.first(self._plan.tuning_rows("svm"))
             pilot = fitted_to(entry.estimator, sample, np.arange(len(sample)), deadline)
-            entry.support = len(pilot.support_) / len(sample)
+            entry.effort = Effort.of(pilot)
 
     def _ranking(self) -> list[Contender]:
         """The best first, and of equals the simplest. Scores on fewer rows come last."""
@@ -97,7 +97,7 @@ class Contest:
         return leader.trial.clearly_beats(rival.trial)
 
     def _run_off(self, deadline: float) -> None:
-        rows = min(self._plan.run_off_rows(entry.model, entry.support) for entry in self.entries)
+        rows = min(self._plan.run_off_rows(entry.model, entry.effort) for entry in self.entries)
         sample = self.sample.first(rows)
         if len(sample) >= _WORTH_A_RUN_OFF * len(self.compared):
             trials = [cross_validate(entry.estimator, sample, deadline) for entry in self.entries]

@@ -21,6 +21,7 @@ from widemargin.estimators.tuning.judge import calibrated
 from widemargin.estimators.tuning.search import search
 from widemargin.estimators.tuning.space import CHOSEN, moments, octave
 from widemargin.estimators.tuning.study import Study
+from widemargin.workflow.plan import HARDEST, Effort
 from widemargin.workflow.request import Request
 from widemargin.workflow.samples import Sample
 from widemargin.workflow.trials import OutOfTimeError, Trial, in_time, outputs_of, time_left
@@ -38,7 +39,7 @@ class Contender:
     estimator: Any  # unfitted, with the best parameters so far
     trial: Trial | None = None
     sigmoids: Array | None = None  # of a kernel classifier's pairs, from its search
-    support: float = 1.0  # the share of rows that become support vectors, or more
+    effort: Effort = HARDEST  # of a kernel SVM, until it is measured
 
 
 def enter(model: str, sample: Sample, request: Request) -> Contender:

@@ -20,7 +20,7 @@ from widemargin.workflow.detectors import (
     one_class_svm,
     threshold_for,
 )
-from widemargin.workflow.plan import Plan
+from widemargin.workflow.plan import Effort, Plan
 from widemargin.workflow.reading import (
     Announce,
     Read,
@@ -35,7 +35,7 @@ from widemargin.workflow.windows import Series
 
 _FEWEST_ROWS = 10
 _MOST_ROWS, _MOST_WINDOWS = 10_000, 4000  # to fit to: more would hardly change the density
-_SECONDS = 30  # that the plan allows for, which only very wide rows need
+_SECONDS, _EFFORT = 30, Effort(0.5, 0.5)  # that the plan allows for, which only very wide rows need
 _ROWS_AT_ONCE = 10_000
 _LENGTHS, _FEWEST_WINDOWS_APART = (1, 4, 16, 64), 10
 
@@ -99,7 +99,9 @@ def _among_rows(dataset: Dataset, rate: float, n_jobs: int | None, announce: Ann
         announce(f"  {note}")
     rows = np.random.default_rng(0).permutation(len(dataset))[:_MOST_ROWS]
     X = features.transform(dataset.take(rows).inputs, Unseen())
-    machine = one_class_svm(X[: Plan.of(X, 2, _SECONDS).last_rows("svm", 0.5)], n_jobs)
+    machine = one_class_svm(
+        X[: Plan.of(X, 2, _SECONDS).last_rows("svm", _EFFORT, len(rows))], n_jobs
+    )
     detector = RowDetector(dataset.schema, 0.0, features, machine)
     blocks = np.array_split(np.arange(len(dataset)), 1 + len(dataset) // _ROWS_AT_ONCE)
     scores = np.concatenate(

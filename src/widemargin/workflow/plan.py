@@ -6,17 +6,35 @@ costs are rough nanoseconds on one core.
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 from widemargin.compute.rows import Matrix, is_sparse
 
 # Shares of the time limit. Few problems use any of them in full.
-_TUNING, _RUN_OFF, _LAST_FIT = 0.15, 0.15, 0.3
+_TUNING, _RUN_OFF, _LAST_FIT, _CHECKING_FIT = 0.15, 0.15, 0.4, 0.15
+_NEARLY_ALL = 0.9  # of the rows, at which the plan stretches to take them all
 _FITS_IN_FOLDS, _FITS_ALONG_C = 4, 7
 _FEWEST_ROWS, _FEWEST_PER_CLASS = 300, 10
 _MOST_COMPARED = 50_000  # more rows would not change a choice
 _MOST_ENTRIES = 50_000_000  # of the features: 400 MB
 _MOST_COEFFICIENTS, _MOST_PAIRED_CLASSES = 10_000_000, 100
+
+
+class Effort(NamedTuple):
+    """What a kernel SVM takes for each row: support vectors, and steps of its solver."""
+
+    support: float
+    steps: float
+
+    @classmethod
+    def of(cls, fitted: Any) -> Self:
+        """Coarsely, because the number of threads can move the counts a little."""
+        counts = len(fitted.support_), fitted.certificate_.iterations
+        shares = (max(count / fitted.shape_fit_[0], 0.01) for count in counts)
+        return cls(*(2 ** (round(2 * math.log2(share)) / 2) for share in shares))
+
+
+EASIEST, HARDEST = Effort(0.01, 0.01), Effort(1.0, 64.0)
 
 
 @dataclass(frozen=True)
@@ -48,18 +66,26 @@ class Plan:
         solves = 100 if self.classes else 450
         return self._rows(math.sqrt(_TUNING * self._budget / (solves + 3 * self._kernel_entry)))
 
-    def run_off_rows(self, model: str, support: float) -> int:
-        """For one candidate in every fold. `support` is the share of rows that are vectors."""
-        return min(self._fit_rows(model, support, _RUN_OFF / _FITS_IN_FOLDS), _MOST_COMPARED)
+    def run_off_rows(self, model: str, effort: Effort) -> int:
+        """For one candidate in every fold."""
+        return min(self._fit_rows(model, effort, _RUN_OFF / _FITS_IN_FOLDS), _MOST_COMPARED)
 
-    def last_rows(self, model: str, support: float) -> int:
-        return self._fit_rows(model, support, _LAST_FIT)
+    def last_rows(self, model: str, effort: Effort, rows: int) -> int:
+        affordable = self._fit_rows(model, effort, _LAST_FIT)
+        return rows if affordable >= _NEARLY_ALL * rows else affordable
 
-    def _fit_rows(self, model: str, support: float, share: float) -> int:
+    def checking_rows(self, model: str, effort: Effort) -> int:
+        """For the fit that is scored on the held-out rows."""
+        return self._fit_rows(model, effort, _CHECKING_FIT)
+
+    def _fit_rows(self, model: str, effort: Effort, share: float) -> int:
+        budget = share * self._budget
         if model != "svm":
-            return self._rows(share * self._budget / self._linear_row)
-        cost = max(support, 0.01) * ((1 if self.classes else 8) + self._kernel_entry)
-        return self._rows(math.sqrt(share * self._budget / cost))
+            return self._rows(budget / self._linear_row)
+        # n rows cost a n**2 + b n: their kernel values, and steps that slow as the rows grow.
+        a = effort.support * (1 + self._kernel_entry) + 0.07 * effort.steps
+        b = 2500 * effort.steps
+        return self._rows((math.sqrt(b * b + 4 * a * budget) - b) / (2 * a))
 
     def _rows(self, affordable: float, copies: int = 1) -> int:
         held = _MOST_ENTRIES / (copies * self.entries * (1.5 if self.sparse else 1))

@@ -22,7 +22,7 @@ from widemargin.workflow.choosing import Contest
 from widemargin.workflow.contenders import Contender
 from widemargin.workflow.metrics import ClassTally, ErrorTally
 from widemargin.workflow.model import Model
-from widemargin.workflow.plan import Plan
+from widemargin.workflow.plan import EASIEST, Plan
 from widemargin.workflow.predictor import Predictor, sigmoids_against_the_rest
 from widemargin.workflow.reading import Announce
 from widemargin.workflow.request import Request
@@ -79,7 +79,7 @@ class Training:
             self._warn(
                 cautions.nothing_learnt(winner.trial.score, baseline(contest.compared).score)
             )
-        most = count if request.is_one_svm else plan.last_rows(winner.model, winner.support)
+        most = count if request.is_one_svm else plan.last_rows(winner.model, winner.effort, count)
 
         checked = None
         if most <= len(self._searched) < count:  # one fit then serves for both
@@ -89,7 +89,8 @@ class Training:
             rows = np.concatenate([self._searched, self._held])[:most]
             predictor = self._fit(winner, contest, features, rows)
             meter.advance(0.15)
-            checked = self._fit_for_checking(winner, contest, blind)
+            fewer = self._searched[: plan.checking_rows(winner.model, winner.effort)]
+            checked = self._fit_for_checking(winner, contest, blind, fewer)
         held_out = None if checked is None else self._score(checked, blind)
         meter.advance(1.0)
 
@@ -136,7 +137,7 @@ class Training:
             for model in filter(plan.obstacle, models):
                 announce(f"Not trying --model {model}: {plan.obstacle(model)}.")
             models = tuple(model for model in models if not plan.obstacle(model))
-        largest = max(max(plan.tuning_rows(m), plan.run_off_rows(m, 0)) for m in models)
+        largest = max(max(plan.tuning_rows(m), plan.run_off_rows(m, EASIEST)) for m in models)
         rows = self._searched[:largest]
         X = self._X(features, rows)
         sample = samples.Sample(X, self._y[rows], self._weights[rows], classes)
@@ -178,14 +179,14 @@ class Training:
         return predictor
 
     def _fit_for_checking(
-        self, winner: Contender, contest: Contest, features: Features
+        self, winner: Contender, contest: Contest, features: Features, rows: Array
     ) -> Predictor | None:
         """The winner as it would be without the held-out rows."""
         if not len(self._held):
             return None
         try:
             with warnings.catch_warnings(action="ignore"):
-                predictor = self._fit(winner, contest, features, self._searched)
+                predictor = self._fit(winner, contest, features, rows)
         except ValueError:  # such as a nu that only just suits all the rows
             return None
         contest.timed_out |= _was_cut_short(predictor)
