@@ -44,7 +44,7 @@ def test_intervals_hold_their_share_of_new_rows(priced, houses):
 
 def test_the_units_of_the_target_make_no_difference(priced, houses):
     small = wm.fit(houses[:400].assign(price=houses.price[:400] / 2**30), target="price")
-    np.testing.assert_allclose(small.predict(houses) * 2**30, priced.predict(houses), rtol=0.02)
+    np.testing.assert_allclose(small.predict(houses) * 2**30, priced.predict(houses), rtol=0.002)
 
 
 def test_a_classifier_gives_the_users_labels_and_their_probabilities(ringed, rings):
@@ -84,8 +84,7 @@ def test_the_linear_model_is_least_squares():
 
 
 def test_the_figures_are_scikit_learns_whatever_the_chunks(priced, houses, monkeypatch, tmp_path):
-    table = houses.assign(price=np.where(houses.price % 7 < 1, "a", houses.price > 1.6e5))
-    table = table.assign(price=table.price == "True")
+    table = houses.assign(price=houses.price > 1.6e5)
     model = wm.fit(table[:300], model="logistic")
     monkeypatch.setattr(limits, "CHUNK_CHARACTERS", 2000)
     table.to_csv(path := tmp_path / "rows.csv", index=False)
@@ -175,6 +174,18 @@ def test_the_clock_is_a_backstop_that_is_reported(houses, monkeypatch):
         model = wm.fit(houses)
     assert model.summary_["timed_out"]
     assert model.evaluate(houses)["r2"] > 0.6
+
+
+def test_a_target_too_large_to_square_is_refused_with_its_row(houses):
+    with pytest.raises(ValueError, match=r"row 1, column 'price': .* past the limit of 1e\+100"):
+        wm.fit(houses.assign(price=houses.price * 1e200))
+
+
+def test_a_model_that_fails_in_a_fold_says_why():
+    table = pd.DataFrame({"x": np.arange(10) / 3, "y": [*"aaaaaabbbb"]})
+    with pytest.warns(UserWarning, match="has no score in the folds: --nu is infeasible"):
+        model = wm.fit(table, parameters={"nu": 0.79})
+    assert model.predict(table)[0] == "a"
 
 
 def test_no_hard_margin_names_the_rows():

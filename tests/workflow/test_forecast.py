@@ -94,7 +94,7 @@ def test_a_season_is_found_without_a_calendar():
 @pytest.mark.parametrize("slope", [0, 3])
 def test_a_straight_line_goes_on(slope):
     table = pd.DataFrame({"year": np.arange(1990, 2020), "y": 5 + slope * np.arange(30)})
-    found = wm.forecast(table, time="year", horizon=2)
+    found = wm.forecast(table, horizon=2)
     assert found.times.tolist() == [2020, 2021]
     np.testing.assert_allclose(found.values, 5 + slope * np.array([30, 31]), atol=0.5)
 

@@ -32,16 +32,16 @@ class Contest:
         if not self.compared.folds():
             return self.entries[0]
         for entry in self.entries:
-            with self._step():
+            with self._step(entry):
                 self._tune(entry, deadline, meter.part(0.8 / len(self.entries)))
             if entry.trial is None or entry.trial.size != len(self.compared):
-                with self._step():
+                with self._step(entry):
                     entry.trial = cross_validate(entry.estimator, self.compared, deadline)
             if entry.model == "svm":
-                with self._step():
+                with self._step(entry):
                     self._measure_effort(entry, deadline)
         if not self._is_clear(self._ranking()):
-            with self._step():
+            with self._step(None):
                 self._run_off(deadline)
         meter.advance(0.2)
         ranking = self._ranking()
@@ -53,15 +53,16 @@ class Contest:
         return leader
 
     @contextlib.contextmanager
-    def _step(self) -> Iterator[None]:
+    def _step(self, entry: Contender | None) -> Iterator[None]:
         """A step may run out of time, or fail on a fold. The last fit speaks for itself."""
         try:
             with warnings.catch_warnings(action="ignore"):
                 yield
         except OutOfTimeError:
             self.timed_out = True
-        except ValueError:
-            pass  # such as a nu that is infeasible in one fold: the model goes without a score
+        except ValueError as error:  # such as a nu that is infeasible in one fold
+            if entry is not None:
+                entry.fault = str(error)
 
     def _tune(self, entry: Contender, deadline: float, meter: Meter) -> None:
         request = self._request

@@ -39,6 +39,7 @@ class Contender:
     estimator: Any  # unfitted, with the best parameters so far
     trial: Trial | None = None
     sigmoids: Array | None = None  # of a kernel classifier's pairs, from its search
+    fault: str = ""  # why a fold could not be fitted
     effort: Effort = HARDEST  # of a kernel SVM, until it is measured
 
 

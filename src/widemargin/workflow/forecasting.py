@@ -22,6 +22,7 @@ from widemargin.workflow.reading import (
     as_table,
     check_flag,
     check_share,
+    check_sizes,
     read_options,
     silence,
 )
@@ -30,6 +31,7 @@ from widemargin.workflow.timeline import Timeline, time_column, timeline_of
 _FEWEST_STEPS = 12
 _FEWEST_CYCLES = 3  # of a season, or of the horizon, that the series must span
 _TESTED_ONE_IN = 5
+_FEW_STEPS = 5  # sizes of step, in a column of numbers that passes for the time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +102,8 @@ def forecast(
     target : str, optional
         The column to forecast. By default the last column of numbers.
     time : str, optional
-        A column of dates or numbers. By default the one column of dates, or else the rows' order.
+        A column of dates or numbers. By default the one column of dates, a first column that
+        rises in even steps, or else the rows' order.
     horizon : int, default=24
         The number of steps ahead.
     level : float, default=0.9
@@ -138,8 +141,9 @@ def forecast_table(
     table = as_table(dataset, "A forecast")
     for note in dataset.notes:
         announce(note)
-    clock = _only_dates(table) if time is None else time_column(table, time)
+    clock = _likely_time(table, target) if time is None else time_column(table, time)
     column = _target_column(table, target, clock)
+    check_sizes(column.name, column.values, table.places)
     if column.gaps.any():
         first = table.places.at(int(column.gaps.argmax()))
         count = counted(int(column.gaps.sum()), "row")
@@ -168,12 +172,19 @@ def _check(horizon: Any, level: Any, season: Any, n_jobs: Any) -> None:
     check_flag("n_jobs", n_jobs)
 
 
-def _only_dates(table: Table) -> Column | None:
+def _likely_time(table: Table, target: str | None) -> Column | None:
     dates = [column for column in table.columns if column.kind == "date"]
     if len(dates) > 1:
         names = listed(column.name for column in dates)
         raise ValueError(f"{table.places.source} has dates in {names}. Choose one with --time.")
-    return dates[0] if dates else None
+    if dates:
+        return dates[0]
+    first, *others = table.columns  # such as years, or a spreadsheet's count of days
+    if first.kind != "number" or not others or (target is not None and table[str(target)] is first):
+        return None
+    steps = np.diff(first.values)
+    has_more = any(column.kind == "number" for column in others)
+    return first if has_more and (steps > 0).all() and len(np.unique(steps)) <= _FEW_STEPS else None
 
 
 def _target_column(table: Table, target: str | None, clock: Column | None) -> Column:

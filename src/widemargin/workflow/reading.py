@@ -7,12 +7,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
 from widemargin.estimators.validation import RULES, is_number
 from widemargin.tables.cells import listed, quoted
 from widemargin.tables.columns import Table
 from widemargin.tables.dataset import Dataset, read_chunks
 from widemargin.tables.features import Features, numbers_of
+from widemargin.tables.grid import Places
 from widemargin.tables.options import ReadOptions
 from widemargin.tables.schema import Schema
 from widemargin.tables.sources import Data
@@ -22,6 +24,7 @@ Read: TypeAlias = Mapping[str, Any] | ReadOptions | None
 Announce: TypeAlias = Callable[[str], None]  # hears what is decided along the way
 
 _BLOCK_ENTRIES = 1 << 22
+_LARGEST = 1e100
 
 
 def silence(_: str) -> None:
@@ -52,6 +55,12 @@ def check_flag(name: str, value: object) -> None:
 def check_share(flag: str, value: Any, example: float) -> None:
     if not (is_number(value) and 0 < value < 1):
         raise ValueError(f"{flag} must be between 0 and 1, such as {example}, not {value!r}.")
+
+
+def check_sizes(name: str, values: Array, places: Places) -> None:
+    """Refuse numbers whose squares, and the sums of those, would overflow."""
+    for row in np.flatnonzero(np.abs(values) > _LARGEST)[:1].tolist():
+        raise places.error(row, name, values[row], f"is past the limit of {_LARGEST:g}")
 
 
 def flag_of(parameter: str) -> str:

@@ -24,10 +24,10 @@ from widemargin.workflow.metrics import ClassTally, ErrorTally
 from widemargin.workflow.model import Model
 from widemargin.workflow.plan import EASIEST, Plan
 from widemargin.workflow.predictor import Predictor, sigmoids_against_the_rest
-from widemargin.workflow.reading import Announce
+from widemargin.workflow.reading import Announce, check_sizes
 from widemargin.workflow.request import Request
 from widemargin.workflow.trials import baseline, outputs_of
-from widemargin.workflow.wording import in_users_words
+from widemargin.workflow.wording import in_users_words, reworded
 
 # Shares of the time limit, on the clock: when the search must end, and the least that a fit gets.
 _SEARCH_ENDS, _LEAST_FOR_A_FIT = 0.6, 0.08
@@ -47,6 +47,7 @@ class Training:
         self._y: Array  # numbers, or places among the classes
         if task == "regression":
             self._answers = self._y = dataset.target.numbers()
+            check_sizes(dataset.target.name, self._y, dataset.places)
             self._strata = np.zeros(len(dataset), np.intp)
         else:
             self._answers = dataset.target.labels()
@@ -94,7 +95,7 @@ class Training:
         held_out = None if checked is None else self._score(checked, blind)
         meter.advance(1.0)
 
-        self._warn_of_limits(contest, predictor, len(rows), unscored=checked is None)
+        self._warn_of_shortfalls(contest, predictor, len(rows), unscored=checked is None)
         metric = "accuracy" if are_classes else "r2"
         figures = {
             "task": self._task,
@@ -127,7 +128,9 @@ class Training:
             return features
 
     def _X(self, features: Features, rows: Array) -> Any:
-        return features.transform(self._dataset.take(rows).inputs, Unseen())
+        is_whole = np.array_equal(rows, np.arange(len(self._dataset)))  # then a copy is spared
+        part = self._dataset if is_whole else self._dataset.take(rows)
+        return features.transform(part.inputs, Unseen())
 
     def _contest(self, features: Features, announce: Announce) -> tuple[Contest, Plan]:
         classes, models = len(self._classes), self._models
@@ -205,7 +208,7 @@ class Training:
         guess.add(truth, np.full(len(truth), known.mean()))
         return errors.figures() | {"baseline": guess.figures()["r2"]}
 
-    def _warn_of_limits(
+    def _warn_of_shortfalls(
         self, contest: Contest, predictor: Predictor, rows: int, *, unscored: bool
     ) -> None:
         limit = f"--time-limit {self._request.time_limit:g}"
@@ -214,6 +217,11 @@ class Training:
                 f"To fit within {limit} and in memory, the model learnt from {rows:,} of the "
                 f"{len(self._dataset):,} rows, drawn at random. A higher limit may let it use more."
             )
+        for entry in contest.entries:
+            if entry.trial is None and entry.fault:
+                self._warn(
+                    f"--model {entry.model} has no score in the folds: {reworded(entry.fault)}"
+                )
         if contest.timed_out:
             self._warn(
                 f"{limit} cut the search short{', and left no held-out score' * unscored}. "

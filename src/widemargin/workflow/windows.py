@@ -12,6 +12,7 @@ from widemargin.estimators.warning import warn
 from widemargin.tables.cells import counted, quoted
 from widemargin.tables.columns import Table
 from widemargin.tables.plain_data import require
+from widemargin.workflow.reading import check_sizes
 from widemargin.workflow.timeline import time_column, timeline_of
 
 _MOST_PIECES = 16  # a longer window is described by the means of so many pieces
@@ -31,6 +32,7 @@ class Series:
         rows = timeline_of(table, clock, repeats=repeats, holes=holes).rows
         values = np.column_stack([table[name].values[rows] for name in columns])
         for name, column in zip(columns, values.T, strict=True):
+            check_sizes(name, column, table.places.take(rows))
             gaps = np.isnan(column)
             if gaps.all():
                 raise ValueError(f"{source}: column {quoted(name)} has no values.")

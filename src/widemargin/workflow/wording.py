@@ -15,6 +15,11 @@ _SETTING = re.compile(r"\b(class_weight|epsilon|nu|tol|C)='?([\w.+-]*\w)'?")
 _ADVICE = re.compile(r"\b(?<=[Rr]aise |[Ll]ower )(epsilon|nu|tol)\b")
 _PHRASES = {
     ", for example with StandardScaler": " with --scale auto",
+    "The specified nu is infeasible: nu must": "--nu is infeasible: it must",
+    "nu is too small": "--nu is too small",
+    "epsilon covers": "--epsilon covers",
+    "size of tol": "size of --tol",
+    "finite C": "finite -C",
     "or use SVC": "or drop --nu",
     "Raise max_iter.": "Try a smaller -C.",
     "it reached max_iter": "it reached its limit on steps",
@@ -26,7 +31,7 @@ _PHRASES = {
 }
 
 
-def _reworded(message: str) -> str:
+def reworded(message: str) -> str:
     message = _SETTING.sub(lambda found: f"{flag_of(found[1])} {found[2]}", message)
     message = _ADVICE.sub(lambda found: flag_of(found[1]), message)
     for phrase, plain in _PHRASES.items():
@@ -59,7 +64,7 @@ def in_users_words(places: Places) -> Iterator[None]:
         located.places = places
         raise located from None
     except ValueError as error:
-        raise ValueError(_reworded(str(error))) from error
+        raise ValueError(reworded(str(error))) from error
     for warning in caught:
         if "reached time_limit" not in str(warning.message):
-            warn(_reworded(str(warning.message)), warning.category)
+            warn(reworded(str(warning.message)), warning.category)
