@@ -181,6 +181,7 @@ def test_a_target_too_large_to_square_is_refused_with_its_row(houses):
         wm.fit(houses.assign(price=houses.price * 1e200))
 
 
+@pytest.mark.filterwarnings("ignore:Too few rows")
 def test_a_model_that_fails_in_a_fold_says_why():
     table = pd.DataFrame({"x": np.arange(10) / 3, "y": [*"aaaaaabbbb"]})
     with pytest.warns(UserWarning, match="has no score in the folds: --nu is infeasible"):
