@@ -109,3 +109,9 @@ def test_soft_margins_have_a_width_too(model):
     assert_allclose(
         model.set_params(tol=1e-8).fit(X, y).margin_, 2 / np.linalg.norm(model.coef_, axis=1)
     )
+
+
+def test_an_indefinite_kernel_gives_no_false_proof():
+    X, y = separable(0, 100, 2)
+    with pytest.raises(ValueError, match="indefinite on these rows"):
+        wm.SVC(C=np.inf, kernel="sigmoid", gamma=0.5).fit(X, y)

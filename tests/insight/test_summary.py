@@ -99,3 +99,9 @@ def test_a_model_without_valid_errors_is_refused_with_the_reason(model, y, messa
 def test_other_data_is_refused(model):
     with pytest.raises(ValueError, match="not the fit to these data"):
         wm.summarize(model.fit(X, LABELS), X[:70], LABELS[:70])
+
+
+def test_a_large_part_of_the_data_is_other_data_too():
+    X, y = rows_and_targets("SVR", 40_000)
+    with pytest.raises(ValueError, match="not the fit to these data"):
+        wm.summarize(wm.LinearRegression().fit(X, y), X[:30_000], y[:30_000])

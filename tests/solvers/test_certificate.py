@@ -138,3 +138,12 @@ def test_time_limit_also_cuts_short_a_long_start(name, monkeypatch):
     assert np.isfinite(model.predict(X)).all()
     if name == "OneClassSVM":
         assert 0.3 < (model.predict(X) > 0).mean() < 0.7
+
+
+@pytest.mark.parametrize("rows", [2000, 4000])
+def test_raw_columns_reach_the_linear_engine_from_any_start(rows):
+    X, y = rows_and_targets("SVC", rows, 3)
+    X, model = X * [1, 100, 100], wm.SVC(kernel="linear", warm_start=True)
+    for C in 1, 10:
+        assert_proved(model.set_params(C=C).fit(X, y), X, y)
+        assert model.certificate_.iterations < 40 * rows

@@ -4,7 +4,7 @@ import copy
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -36,6 +36,8 @@ class Design:
     def __init__(self, rows: Rows, centre: Array, team: Team, *, intercept: bool) -> None:
         self._rows, self.centre, self.team, self.intercept = rows, centre, team, intercept
         self._picked = np.arange(rows.height)
+        # The relative error that X's entries may have come with. Sums of float64 add to theirs.
+        self.precision = 6e-8 if rows.values.dtype == np.float32 else 2.2e-16
         self.width = rows.width + 1
         self._row_entries = len(rows.values) / max(rows.height, 1)
 
@@ -53,18 +55,14 @@ class Design:
                 return cls(rows, centre + median * intercept, team, intercept=intercept)
             nonzeros = survey(rows, team).nonzeros
             rows = sparse_copy(rows, np.arange(rows.height), X.dtype, nonzeros, team)
+        design = cls(rows, centre, team, intercept=intercept)
         if intercept:
-            rows, centre = _full_columns_centred(rows, counted, sample)
-        return cls(rows, centre, team, intercept=intercept)
+            design._rows, design.centre = _full_columns_centred(rows, counted, sample)
+        return design
 
     @property
     def height(self) -> int:
         return len(self._picked)
-
-    @property
-    def precision(self) -> float:
-        """The relative rounding of X's entries."""
-        return float(np.finfo(self._rows.values.dtype).eps)
 
     def product_cost(self, outputs: int = 1) -> float:
         """Rough nanoseconds on one core."""
@@ -90,7 +88,7 @@ class Design:
         blocks = self.blocks(slice(0, self.height))
         return np.concatenate([np.einsum("ij,ij->i", b[:, :-1], b[:, :-1]) for _, b in blocks])
 
-    def take_rows(self, rows: Array) -> Self:
+    def take_rows(self, rows: Array) -> "Design":
         subset = copy.copy(self)
         subset._picked = self._picked[rows]
         return subset
@@ -103,7 +101,7 @@ class Design:
         else:
             part = rows.values.reshape(rows.height, rows.width).take(columns, axis=1)
         subset = Design(Rows.of(part), self.centre[columns], self.team, intercept=self.intercept)
-        subset._picked = self._picked
+        subset._picked, subset.precision = self._picked, self.precision
         return subset
 
     def over_parts(self, work: Callable[[slice], Result], cost: float) -> list[Result]:
@@ -270,4 +268,9 @@ def _full_columns_centred(rows: Rows, counted: Array, sample: Array) -> tuple[Ro
     if len(far) == 0:
         return rows, centre
     centre[far] = some[[0]][:, far].toarray()[0]
-    return rows._replace(values=frozen(rows.values - centre[rows.columns])), centre
+    values = rows.values.astype(np.float64)
+    for first in range(0, len(values), _BLOCK_ENTRIES):
+        values[first : first + _BLOCK_ENTRIES] -= centre[
+            rows.columns[first : first + _BLOCK_ENTRIES]
+        ]
+    return rows._replace(values=frozen(values)), centre

@@ -163,6 +163,11 @@ def _refuse_if_touching(task: Task, beta: Array) -> None:
         mixture = task.targets[rows] * shares
         squared_distance = float(mixture @ gram.times(rows, rows, mixture))
     rounding = float(gram.rounding[rows] @ shares) ** 2
+    if squared_distance < -1000 * rounding:
+        raise ValueError(
+            "This kernel is indefinite on these rows, so it has no hard margin. Use a finite C, or "
+            "another kernel."
+        )
     if squared_distance <= 1000 * rounding:
         raise _refusal(task, rows, shares, float(np.sqrt(max(squared_distance, 0) + rounding)))
 

@@ -35,7 +35,7 @@ class Spread(NamedTuple):
     errors: Array  # shaped like [w; b]
     loss: Array  # each target's sum of squared residuals, or the deviance
     baseline: Array  # the same for a model with no columns
-    excess: float  # how far the loss is above its minimum on these data, as a share
+    excess: float  # the squared distance from the estimate for these data, in standard errors
 
 
 def least_squares_spread(
@@ -53,7 +53,7 @@ def least_squares_spread(
     units = np.linalg.norm(design.to_given(basis.vectors), axis=1)
     baseline = weights @ (Y - design.intercept * np.average(Y, 0, weights)) ** 2
     gains = np.square(np.array(pulls) @ basis.vectors).sum(axis=1)
-    excess = gains / (loss + 1e-12 * (weights @ Y**2) + 1e-300)
+    excess = gains / (loss / freedom + 1e-12 * (weights @ Y**2) + 1e-300)
     return Spread(np.outer(units, np.sqrt(loss / freedom)), loss, baseline, float(excess.max()))
 
 
@@ -71,5 +71,5 @@ def logistic_spread(design: Design, basis: Basis, W: Array, codes: Array, weight
     totals = np.bincount(codes, weights, max(2, outputs))
     shares = totals / totals.sum() if design.intercept else np.full(len(totals), 1 / len(totals))
     baseline = -2 * totals @ np.log(shares)
-    excess = float(pull @ covariance @ pull / deviance)
+    excess = float(pull @ covariance @ pull)
     return Spread(errors, np.array([deviance]), np.array([baseline]), excess)

@@ -23,7 +23,7 @@ from widemargin.insight.inference import Basis, least_squares_spread, logistic_s
 from widemargin.solvers.linear.hessian import LARGEST_MATRIX
 from widemargin.solvers.linear.least_squares import MOST_COLUMNS
 
-_NOT_THE_FIT = 1e-3  # a loss this share above its minimum was not fitted to these data
+_NOT_THE_FIT = 1e-4  # a hundredth of a standard error, squared
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -182,6 +182,7 @@ def summarize(
     _check_model(model)
     if not (is_number(level) and 0 < level < 1):
         raise ValueError(f"level must lie between 0 and 1, not {level!r}.")
+    targets = getattr(y, "columns", None)
     X = model._checked_rows(X, reset=False)
     y, weights = model._checked_targets(y, X), checked_weights(sample_weight, X.shape[0])
     W, logistic = model._coefficients(), isinstance(model, LogisticRegression)
@@ -206,7 +207,8 @@ def summarize(
             spread = least_squares_spread(design, basis, W, Y, weights)
     if not spread.excess <= _NOT_THE_FIT:
         raise ValueError(
-            "The model is not the fit to these data. Pass the X, y and weights of its fit."
+            "The model is not the fit to these data. Pass the X, y and weights of its fit, "
+            "which must have had no penalty and, with solver='gd', a small tol."
         )
     if logistic:
         W = W[:, 1:] - W[:, :1] if W.shape[1] > 1 else W
@@ -216,7 +218,10 @@ def summarize(
             "null_deviance": float(spread.baseline[0]),
         }
     else:
-        outputs, alone = [f"y{k}" for k in range(W.shape[1])], 0 if W.shape[1] == 1 else slice(None)
+        outputs, alone = (
+            [f"y{k}" if targets is None else str(targets[k]) for k in range(W.shape[1])],
+            0 if W.shape[1] == 1 else slice(None),
+        )
         explained = 1 - spread.loss / np.where(spread.baseline > 0, spread.baseline, np.nan)
         figures = {"r2": explained[alone], "residual_std": np.sqrt(spread.loss / freedom)[alone]}
     columns = getattr(model, "feature_names_in_", [f"x{k}" for k in range(X.shape[1])])

@@ -4,17 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
 from widemargin.compute.threads import single_threaded_blas
 from widemargin.kernels.factored import FactoredGram
 from widemargin.kernels.precision import Grams
 from widemargin.solvers.dual import Settings, Solution, solve
 from widemargin.solvers.linear.losses import Tube
-from widemargin.solvers.linear.newton import LinearSettings, minimise
+from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 from widemargin.solvers.problem import DualProblem
 
-_FEWEST_ROWS = 2500
+_ONE_BLOCK, _FEWEST_ROWS, _STEPS_PER_ROW = 512, 2500, 30
 _GAP, _MOST_STEPS = 1e-6, 200  # for the start, which the dual solver then makes exact
 
 
@@ -27,27 +28,42 @@ def solve_by_fastest(
     rows times columns.
     """
     size = len(problem.target)
-    design = grams.design() if size > _FEWEST_ROWS and np.isfinite(problem.high).all() else None
+    design = grams.design() if size > _ONE_BLOCK and np.isfinite(problem.high).all() else None
     if design is None or size < min(10 * design.width, 5000):
         return solve(problem, grams, settings, guess)
-    steps, limits = 0, settings.limits
-    if guess is None and limits.max_iter > 0:
-        target = problem.target - np.median(problem.target) * (problem.low < 0).all()
-        sides = target, problem.low, problem.high, np.maximum(problem.high, -problem.low)
-        target, low, high, caps = (np.array(side[:, None]) for side in sides)
-        primal = LinearProblem(
-            design, Tube(target, low, high, caps, None, problem.epsilon), Penalty(1.0)
-        )
-        first = replace(limits, max_iter=min(limits.max_iter, _MOST_STEPS))
-        with single_threaded_blas():
-            found = minimise(primal, LinearSettings(_GAP, first, settings.report))
-        guess, steps = found.beta[:, 0], found.certificate.iterations
-    gram, rest = (
-        FactoredGram(grams.exact, design),
-        replace(limits, max_iter=limits.max_iter - steps),
-    )
-    solution = solve(
-        problem, Grams(gram, gram, definite=True), replace(settings, limits=rest), guess
-    )
+    steps = 0
+    if size <= _FEWEST_ROWS:  # the dual solver is quicker on so few, unless the columns are raw
+        patience = min(settings.limits.patience, _STEPS_PER_ROW * size)
+        hurried = replace(settings, limits=replace(settings.limits, patience=patience))
+        solution = solve(problem, grams, hurried, guess)
+        if solution.certificate.reason != "stalled":
+            return solution
+        steps = solution.certificate.iterations
+    if steps < settings.limits.max_iter:
+        found = _in_the_primal(problem, design, _after(settings, steps), guess)
+        guess, steps = found.beta[:, 0], steps + found.certificate.iterations
+    gram = FactoredGram(grams.exact, design)
+    solution = solve(problem, Grams(gram, gram, definite=True), _after(settings, steps), guess)
     proof = solution.certificate
     return solution._replace(certificate=replace(proof, iterations=proof.iterations + steps))
+
+
+def _after(settings: Settings, steps: int) -> Settings:
+    left = max(settings.limits.max_iter - steps, 0)
+    return replace(settings, limits=replace(settings.limits, max_iter=left))
+
+
+def _in_the_primal(
+    problem: DualProblem, design: Design, settings: Settings, guess: Array | None
+) -> LinearSolution:
+    target = problem.target - np.median(problem.target) * (problem.low < 0).all()
+    sides = target, problem.low, problem.high, np.maximum(problem.high, -problem.low)
+    target, low, high, caps = (np.array(side[:, None]) for side in sides)
+    loss, start = Tube(target, low, high, caps, None, problem.epsilon), None
+    limits = replace(settings.limits, max_iter=min(settings.limits.max_iter, _MOST_STEPS))
+    with single_threaded_blas():
+        if guess is not None and guess.any():
+            start = design.transposed_times(guess[:, None])
+            start[-1] += np.median((target - design.times(start))[guess != 0])
+        rough = LinearSettings(_GAP, limits, settings.report)
+        return minimise(LinearProblem(design, loss, Penalty(1.0)), rough, start)

@@ -105,3 +105,31 @@ def test_a_large_matrix_is_solved_in_one_pass_and_still_checked():
     X[777, 5] = np.inf
     with pytest.raises(ValueError, match="infinity at row 777, column 5"):
         model.fit(X, y)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_float32_timestamps_a_few_steps_apart_are_a_real_column(form):
+    times = np.float32(1.7e9) + 128 * np.arange(5, dtype=np.float32)[:, None]
+    assert_allclose(wm.LinearRegression().fit(form(times), 128 * np.arange(5)).coef_, 1)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("alpha", [0, 1e-9])
+def test_far_more_columns_than_rows(alpha, intercept):
+    X, y = rows_and_targets("SVR", 20, 400)
+    X *= np.logspace(-3, 3, 400)
+    centred = X - intercept * X.mean(axis=0)
+    model = wm.Ridge(alpha, fit_intercept=intercept).fit(X, y)
+    assert_allclose(model.coef_, np.linalg.pinv(centred, 1e-12) @ y, atol=1e-9)
+
+
+def test_many_targets_are_each_their_own_fit():
+    X, Y = np.hsplit(np.random.default_rng(0).normal(size=(30, 45)) + 3, [5])
+    assert_allclose(wm.Ridge().fit(X, Y).coef_[37], wm.Ridge().fit(X, Y[:, 37]).coef_)
+
+
+@pytest.mark.parametrize("weight", [1e12, 1e16, 1e20])
+def test_a_row_of_vast_weight_pins_the_plane(weight):
+    X, y = rows_and_targets("SVR", 60_000, 3)
+    model = wm.LinearRegression().fit(X, y, np.where(np.arange(60_000) == 5, weight, 1))
+    assert_allclose(model.coef_, np.linalg.lstsq(X - X[5], y - y[5])[0], rtol=1e-6)

@@ -104,3 +104,34 @@ def test_gradient_descent_warns_if_it_diverges(rate):
     with pytest.warns(ConvergenceWarning, match="diverged. Lower learning_rate"):
         model = wm.LogisticRegression(solver="gd", learning_rate=rate).fit(X, Y)
     assert np.isfinite(model.coef_).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"C": np.inf}, {"l1_ratio": 1}])
+@pytest.mark.parametrize("size", [1e6, 1e10, 1e14])
+def test_one_outlying_cell_on_the_right_side_changes_nothing(size, options):
+    expected = wm.LogisticRegression(**options).fit(X[1:], Y[1:])
+    rows = X.copy()
+    rows[0, 2] = size * np.sign(expected.coef_[0, 2]) * (2 * Y[0] - 1)
+    assert_allclose(wm.LogisticRegression(**options).fit(rows, Y).coef_, expected.coef_, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "rows", [np.c_[X + 2000, (X + 2000).sum(1)], np.float32(np.c_[X, X.sum(1)])]
+)
+def test_collinear_columns_get_the_least_norm(rows):
+    plain, model = (wm.LogisticRegression(C=np.inf).fit(each, Y) for each in (X, rows))
+    assert_allclose(model.predict_proba(rows), plain.predict_proba(X), atol=1e-5)
+    assert_allclose(model.coef_[0, :4].sum(), model.coef_[0, 4], atol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_raw_powers_of_a_year_fit_as_well_as_centred_ones(classes):
+    rng = np.random.default_rng(0)
+    years = rng.integers(1950, 2025, (1000, 1)).astype(float)
+    y = np.digitize(np.sin(years[:, 0] / 8) + rng.normal(size=1000), [0, 1][: classes - 1])
+    raw, centred = (
+        wm.LogisticRegression(C=np.inf, warm_start=True).fit(base ** np.arange(1, 5), y)
+        for base in (years, years - 1990)
+    )
+    assert_allclose(raw.certificate_.primal, centred.certificate_.primal, rtol=1e-7)
+    assert raw.fit(years ** np.arange(1, 5), y).n_iter_[0] <= 2

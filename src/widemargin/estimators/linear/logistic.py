@@ -22,6 +22,7 @@ from widemargin.solvers.linear.cross_entropy import log_loss
 from widemargin.solvers.linear.gradient_descent import descend
 from widemargin.solvers.linear.newton import minimise
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
+from widemargin.solvers.linear.whitening import well_conditioned
 
 # "deprecated" is scikit-learn's default, so that its get_params() can be passed on.
 _PENALTIES = one_of("auto", "l2", "l1", "elasticnet", "deprecated")
@@ -141,6 +142,8 @@ class LogisticRegression(LinearClassifier):
     def _solve(self, job: Job, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
         labels, design = self._labels(y, weights), job.design
         costs = labels.weights * (self.C if self._is_penalised else 1)
+        if not self._is_penalised and self.solver != "gd":
+            design = well_conditioned(design, costs)
         loss = log_loss(labels.codes, len(labels.classes), costs)
         problem, start = LinearProblem(design, loss, self._penalty()), job.start(loss.outputs)
         start = None if start is None else design.from_given(start)

@@ -55,17 +55,20 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, R: Array, noise: Array) -> "Spectrum":
-        """From a triangle with R'R = B'B."""
+        """From a matrix with R'R = B'B. If it has fewer rows than columns, `null` is partial."""
         scales = np.linalg.norm(R, axis=0)
         varies = scales > noise
         scales = np.where(varies, scales, 1)
-        _, values, vectors = scipy.linalg.svd(R / scales * varies)
+        _, values, vectors = scipy.linalg.svd(R / scales * varies, full_matrices=False)
         floor = 8 * _EPSILON * np.sqrt(len(R)) * values[0]
         blur = floor + np.linalg.norm(vectors * (noise / scales * varies), axis=1)
         kept = values > blur
         null, root = vectors[~kept].T, vectors[kept].T / values[kept] * (varies / scales)[:, None]
         trace = min(1e-8, blur[~kept].max(initial=0) / values[kept].min(initial=np.inf))
-        shortest = _least_norm(root, null, scales, trace)
+        if len(R) < len(scales):
+            shortest = _in_row_space(root, vectors[kept].T * (scales * varies)[:, None])
+        else:
+            shortest = _least_norm(root, null, scales, trace)
         # If the units are too far apart for that, a right fit matters more than a short one.
         harmless = np.abs(R @ (shortest - root)).max(initial=0) < 1e-3
         null[np.abs(null) < trace] = 0
@@ -80,6 +83,13 @@ class Spectrum(NamedTuple):
 
     def excess(self, gradient: Array) -> float:
         return float(np.square(gradient @ self.root).sum())
+
+
+def _in_row_space(W: Array, basis: Array) -> Array:
+    """W's projection on a basis, whose largest rows go first to keep the others accurate."""
+    order, Q = np.argsort(-np.abs(basis).max(axis=1, initial=0)), np.empty_like(basis)
+    Q[order] = np.linalg.qr(basis[order])[0]
+    return np.asarray(Q @ (Q.T @ W))
 
 
 def _least_norm(W: Array, null: Array, scales: Array, trace: float) -> Array:

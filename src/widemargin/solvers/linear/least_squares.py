@@ -20,6 +20,8 @@ from widemargin.solvers.linear.newton import EXACT, LinearSettings, minimise
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 
 MOST_COLUMNS = 1500  # beyond this, conjugate gradients take the place of a factorisation
+_FEW_COLUMNS = 200  # from which X is its own root, if it has far fewer rows
+_FUSED_TARGETS = 16  # up to so many share the pass that gives the Gram matrix
 _ALWAYS_REFINED = 2e5  # nanoseconds for a product
 _NEEDS_NO_REFINING = 1e3  # the condition at which the Gram matrix alone gives 12 digits
 _LONGEST_QR = 1e10  # nanoseconds for a Gram matrix of dense blocks
@@ -37,6 +39,17 @@ class Fit(NamedTuple):
     rank: int | None = None
 
 
+class _Moments(NamedTuple):
+    """Weighted sums of products about the means, and the means less what was taken off first."""
+
+    xx: Array
+    xy: Array
+    yy: Array  # of each target with itself
+    x_means: Array
+    y_means: Array
+    uncentred: Array  # each column's sum of squares before its mean was taken off
+
+
 class LeastSquares:
     """The factors of one X, shared by all targets and all values of alpha."""
 
@@ -47,26 +60,36 @@ class LeastSquares:
         self._offsets = Y[np.argmax(weights > 0)] * design.intercept
 
     @functools.cached_property
-    def _moments(self) -> tuple[Array, Array]:
-        """The Gram matrix of [X, Y] about their means, and those means less the centres."""
-        ones = self.design.width - 1
+    def _moments(self) -> _Moments:
+        design, weights, Y = self.design, self._weights, self._Y - self._offsets
         with np.errstate(over="ignore", invalid="ignore"):
-            gram = self.design.gram(self._weights, self._Y - self._offsets)
-        if not np.isfinite(gram).all():
+            if Y.shape[1] <= _FUSED_TARGETS:
+                both = design.gram(weights, Y)
+                (gram, xy), yy = np.hsplit(both[: design.width], [design.width]), both.diagonal()
+                yy = yy[design.width :]
+            else:
+                gram, xy = design.gram(weights), design.transposed_times(weights[:, None] * Y)
+                yy = np.einsum("i,ik,ik->k", weights, Y, Y)
+        if not all(np.isfinite(part).all() for part in (gram, xy, yy)):
             raise NotFiniteError("The weighted sums of squares of X and y overflow float64.")
-        sums, total = np.delete(gram[ones], ones), gram[ones, ones] or 1.0
-        rest = np.delete(np.delete(gram, ones, axis=0), ones, axis=1)
-        return rest - np.outer(sums, sums / total), sums / total
+        sums, total = gram[-1, :-1], gram[-1, -1] or 1.0
+        x_means, y_means = sums / total, xy[-1] / total
+        xx, cross = gram[:-1, :-1] - np.outer(sums, x_means), xy[:-1] - np.outer(sums, y_means)
+        return _Moments(xx, cross, yy - xy[-1] * y_means, x_means, y_means, gram.diagonal()[:-1])
 
     @functools.cached_property
-    def _triangle(self) -> Array:
-        return triangle(self.design, self._weights)[1:, 1:]
+    def _root(self) -> Array:
+        """A matrix R with R'R = B'B, for the centred and weighted B."""
+        design, weights = self.design, self._weights
+        if design.width < max(_FEW_COLUMNS, 2 * design.height):
+            return triangle(design, weights)[1:, 1:]
+        [(_, block)] = design.blocks(slice(0, design.height), weights, least=design.height)
+        return np.asarray(block[:, :-1] - np.outer(block[:, -1], self._moments.x_means))
 
     def _noise(self) -> Array:
         """The size of the rounding errors that each column may have come with."""
-        gram, means = self._moments
-        size, offsets = self.design.width - 1, self.design.centre + means[: self.design.width - 1]
-        squares = np.abs(gram.diagonal()[:size]) + self._weights.sum() * offsets**2
+        offsets = self.design.centre + self._moments.x_means
+        squares = np.abs(self._moments.xx.diagonal()) + self._weights.sum() * offsets**2
         return np.asarray(self.design.precision * np.sqrt(squares))
 
     def _factor(self, alpha: float) -> Factor | None:
@@ -74,22 +97,30 @@ class LeastSquares:
         if alpha not in self._factors and size <= MOST_COLUMNS:
             # A ridge decides every direction, however small its columns are.
             noise, ridge = self._noise() * (alpha == 0), alpha * np.eye(size)
-            factor: Factor | None
-            factor = Cholesky.of(self._moments[0][:size, :size] + ridge, noise)
+            cancelled = 1e-9 * np.sqrt(self._moments.uncentred)
+            factor: Factor | None = Cholesky.of(self._moments.xx + ridge, noise + cancelled)
             dense_cost = 0.025 * self.design.height * size**2
             if factor is None and dense_cost < max(_LONGEST_QR, 2 * self.design.gram_cost()):
-                factor = Spectrum.of(stacked(self._triangle, np.sqrt(ridge)), noise)
+                R = stacked(np.sqrt(ridge), self._root) if alpha else self._root
+                factor = Spectrum.of(R, noise)
             self._factors = {alpha: factor}  # a path of many must not keep them all
         return self._factors.get(alpha)
 
     def spectrum(self) -> tuple[Spectrum, Array]:
         """Of the centred, weighted X; and its columns' means less the design's centre."""
-        return Spectrum.of(self._triangle, self._noise()), self._moments[1][: self.design.width - 1]
+        R = triangle(self.design, self._weights)[1:, 1:]
+        return Spectrum.of(R, self._noise()), self._moments.x_means
+
+    def spectrum_if_needed(self) -> tuple[Spectrum, Array] | None:
+        """The same if the columns are nearly collinear, and X is small enough to work through."""
+        affordable = self.design.height * self.design.width**2 < 1e9
+        factor = self._factor(0.0) if affordable else None
+        return (factor, self._moments.x_means) if isinstance(factor, Spectrum) else None
 
     def singular_values(self) -> Array:
         """Of the centred, weighted X, once a fit without a ridge has found its rank."""
         factor = self._factor(0.0)
-        R = factor.U * factor.scales if isinstance(factor, Cholesky) else self._triangle
+        R = factor.U * factor.scales if isinstance(factor, Cholesky) else self._root
         return np.linalg.svd(R, compute_uv=False)[: self.design.height]
 
     def solve(
@@ -121,17 +152,19 @@ class LeastSquares:
 
     def _direct(self, target: int, alpha: float, factor: Factor) -> tuple[Array, float, Array, int]:
         """The coefficients, their objective, half its downhill gradient, and the passes made."""
-        (gram, means), size = self._moments, self.design.width - 1
-        pull, spread = gram[:size, size + target], gram[size + target, size + target]
-        slopes = factor.solve(pull)
-        offset = self._offsets[target] + means[size + target]
-        w = np.append(slopes, offset - (self.design.centre + means[:size]) @ slopes)
+        moments, means = self._moments, self._moments.x_means
+        pull, spread = moments.xy[:, target], moments.yy[target]
+        slopes, offset = factor.solve(pull), self._offsets[target] + moments.y_means[target]
+        w = np.append(slopes, offset - (self.design.centre + means) @ slopes)
         value = spread - pull @ slopes
+        # Sums of squares lose digits to their means when one row has most of the weight.
+        condition = factor.condition * max(1, (moments.uncentred / factor.scales**2).max())
+        y_squares = spread + self._weights.sum() * moments.y_means[target] ** 2
         large = self.design.product_cost() > _ALWAYS_REFINED
-        if large and factor.condition < _NEEDS_NO_REFINING and value > 1e-5 * spread:
-            return w, value, pull - gram[:size, :size] @ slopes - alpha * slopes, 1
+        if large and condition < _NEEDS_NO_REFINING and value > 1e-5 * y_squares:
+            return w, value, pull - moments.xx @ slopes - alpha * slopes, 1
         design, y = self.design, np.array(self._Y[:, target])
-        means, total, last, passes = means[:size], self._weights.sum(), np.inf, 0
+        total, last, passes = self._weights.sum(), np.inf, 0
         while True:
             pull, squares = design.exact_gradient(w, y, self._weights)
             gradient = pull[:-1] - means * pull[-1] - alpha * w[:-1]

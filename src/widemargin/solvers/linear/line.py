@@ -32,7 +32,7 @@ class Line(NamedTuple):
         for trial in range(60):
             beta = self._beta(length)
             slope = float(level + length * rise - np.vdot(beta, self.change))
-            if -0.1 * decrease <= slope <= 0.02 * decrease or decrease <= 1e-15 * objective:
+            if -0.1 * decrease <= slope <= 0.02 * decrease or decrease <= 1e-28 * objective:
                 return length, beta
             low, high = ((length, slope), high) if slope < 0 else (low, (length, slope))
             if high[0] == math.inf:

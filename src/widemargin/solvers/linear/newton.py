@@ -25,7 +25,7 @@ EXACT = 1e-13  # a relative gap near rounding
 _CHEAP = 30_000  # nanoseconds for a product, below which an exact finish costs little
 _MOST_PASSES = 300  # of coordinate descent, before Newton takes over
 _L1_RATIO, _MOST_STAGES = 5.0, 12
-_FAR = 0.1
+_FAR, _FAR_STEPS = 0.1, 3
 _IDLE_STEPS = 6  # without any gain, after which float64 is taken to be exhausted
 _EXTRA_STEPS = 30  # that may be spent on going beyond tol
 
@@ -138,6 +138,8 @@ class _Run:
 
     def finish(self) -> LinearSolution:
         reason = self._iterate()
+        if self.far_steps >= _FAR_STEPS:  # whatever limit came first
+            reason = "separated"
         if reason != "separated":
             if self._gap() > self.settings.tol or self.dual == 0:
                 self._bound(self.beta)
@@ -160,19 +162,20 @@ class _Run:
             # With no penalty, only an exact step yields a beta that bounds anything.
             close = self.unpenalised and left < 1e-3
             step = self._step(1e-8 if close else max(min(0.1, 0.3 * 0.8**self.steps), 1e-6))
-            travelling = self._is_travelling(step)
-            if travelling and self._is_separated(step):
+            near = step.decrease <= 30 * tol * (self.primal + self.problem.loss.weights.sum())
+            travelling = near and bool(self._margins(step.change).max() > _FAR)
+            if self.unpenalised and self._is_separated(step, travelling):
                 return "separated"
             value = self.primal - self.problem.penalty.value(self.W)
             slack = self.smoothing.slack(value, self.f, self.beta)
             left = max(step.decrease + slack, 1e-300) / max(self.primal, 1e-300)
-            if left <= 30 * tol and not travelling:
+            if left <= 30 * tol and not (travelling and self.unpenalised):
                 self._bound(step.predicted())
             slack *= 3 * slack > self.aim * self.primal  # less is not worth a new round
             if self.smoothing.advance(self.beta, step.length, step.decrease, slack):
                 self.beta = self.smoothing.loss.beta(self.f)
             gained = before - (self.best[0] - self.dual) > 1e-15 * self.primal
-            idle = 0 if gained else idle + (step.decrease <= 1e-10 * self.primal)
+            idle = 0 if gained or travelling else idle + (step.decrease <= 1e-10 * self.primal)
             extra += self._gap() <= tol
             if idle > _IDLE_STEPS or extra > _EXTRA_STEPS:
                 return "precision"
@@ -203,22 +206,25 @@ class _Run:
         if dual >= self.dual * (1 - 1e-14):
             self.dual, self.violation, self.proof = dual, violation, beta
 
-    def _margins(self, f: Array) -> Array | None:
-        """Those of the rows that count, if the loss could fall for ever with no penalty to pay."""
-        margins = self.problem.loss.margins(f) if self.unpenalised else None
-        return None if margins is None else margins[self.problem.loss.weights[:, 0] > 0]
+    def _margins(self, f: Array) -> Array:
+        """Those of the rows that count, if the loss can fall for ever; otherwise a zero."""
+        margins = self.problem.loss.margins(f)
+        return np.zeros(1) if margins is None else margins[self.problem.loss.weights[:, 0] > 0]
 
-    def _is_travelling(self, step: _Step) -> bool:
-        """A step that moves no margin far predicts a beta that proves a finite optimum exists."""
-        margins = self._margins(step.change)
-        return margins is not None and bool(margins.max() > _FAR)
+    def _is_separated(self, step: _Step, travelling: bool) -> bool:
+        """Whether no row is left on the wrong side, or steps have gone far for no gain.
 
-    def _is_separated(self, step: _Step) -> bool:
-        """Whether steps go far for next to no gain, or already leave no row on the wrong side."""
-        margins, total = self._margins(self.f), self.problem.loss.weights.sum()
-        assert margins is not None
+        A step that moves no margin far predicts a beta that proves a finite optimum exists. One
+        outlying value also makes steps go far for a while, but then the gains come back.
+        """
         # The fit goes on until it has little to gain, so that its probabilities make sense.
-        if step.decrease <= self.settings.tol * total and margins.min() >= 0:
+        little = step.decrease <= self.settings.tol * self.problem.loss.weights.sum()
+        if travelling and little and self._margins(self.f).min() >= 0:
             return True
-        self.far_steps = self.far_steps + 1 if step.decrease <= 1e-8 * self.primal else 0
-        return self.far_steps >= 3
+        if step.decrease > 1e-8 * self.primal:
+            self.far_steps = 0
+        elif self.far_steps >= _FAR_STEPS:
+            return not travelling or step.decrease <= 1e-26 * self.primal
+        else:
+            self.far_steps = (self.far_steps + 1) * travelling
+        return False

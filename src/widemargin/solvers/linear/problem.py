@@ -9,7 +9,7 @@ from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
 from widemargin.solvers.linear.losses import Loss
 
-# An entry of A'beta is known only to this share of the sizes of its column and of beta.
+# An entry of A'beta is known only to this share of the sizes of its terms.
 _ROUNDING = 1e-13
 
 
@@ -73,7 +73,12 @@ class LinearProblem:
         sizes = self.column_sizes * np.linalg.norm(beta / np.sqrt(loss.weights + 1e-300))
         unexplained = penalty.steepest(W, penalty.l2 * W - pull)[:-1]
         violation = float((np.abs(unexplained) / (sizes[:-1] + 1e-300)).max(initial=0))
-        pull = (pull + np.clip(penalty.l2 * W - pull, -_ROUNDING * sizes, _ROUNDING * sizes))[:-1]
+        if not penalty.l2 or np.vdot(sizes, sizes) * _ROUNDING**2 > 1e-15 * penalty.l2:
+            # Those sizes are generous: a huge entry counts only as far as its own beta does.
+            squares = self.design.transposed_times(beta * beta, squared=True)
+            slack = _ROUNDING * np.sqrt(len(beta) * squares)
+            pull += np.clip(penalty.l2 * W - pull, -slack, slack)
+        pull = pull[:-1]
         excess = penalty.shrunk(pull, 1.0) if penalty.has_kinks else pull
         if penalty.l2 > 0:
             bound = loss.dual_value(beta) - float(np.vdot(excess, excess)) / (2 * penalty.l2)

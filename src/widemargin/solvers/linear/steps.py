@@ -58,8 +58,10 @@ class Stepper:
         others = np.flatnonzero(~used & (keenness > 0))
         keenest = others[np.argsort(-keenness[others])[: max(_FEWEST_COLUMNS, int(used.sum()))]]
         columns = np.union1d(np.flatnonzero(used), keenest)
-        design = problem.design
-        design = design if len(columns) == len(keenness) else design.take_columns(columns)
+        if 2 * len(columns) > len(keenness):  # not worth a copy
+            design, columns = problem.design, np.arange(len(keenness))
+        else:
+            design = problem.design.take_columns(columns)
         hessian, places = Hessian(design, curvature, penalty.l2, self._flat), np.append(columns, -1)
         solve = (
             _by_coordinates if hessian.products_per_matrix < _MOMENTUM_PRODUCTS else _by_momentum
