@@ -85,3 +85,11 @@ def test_an_indefinite_kernel_may_have_a_negative_margin():
     model = wm.NuSVC(kernel="sigmoid").fit(X, y)
     assert model.certificate_.reason == "stationary"
     assert model.score(X, y) > 0.6
+
+
+def test_vast_weights_change_no_nu_classifier():
+    X, y = load_iris(return_X_y=True)
+    heavy = wm.NuSVC().fit(X, y, sample_weight=np.full(150, 1e14))
+    assert_allclose(
+        heavy.decision_function(X), wm.NuSVC().fit(X, y).decision_function(X), atol=1e-6
+    )

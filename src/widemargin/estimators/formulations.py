@@ -71,6 +71,11 @@ def nu_classification(task: Task, nu: float) -> Machine:
         margin = max(margin, abs(found.squared_norm) / 2 / half) or 1.0
     elif not size(margin) > (0 if proof.converged else proof.violation):
         raise ZeroMarginError
+    if proof.reason == "precision" and proof.violation <= task.settings.tol * abs(margin):
+        # A margin far above 1 shrinks the violation with it.
+        proof = replace(
+            proof, converged=True, reason="optimal" if task.grams.definite else "stationary"
+        )
     middle = sum(found.levels) / 2
     if wanted > half:
         # The lighter class is all inside the margin, so any wider margin on its side is as

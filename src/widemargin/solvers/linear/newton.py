@@ -25,7 +25,7 @@ EXACT = 1e-13  # a relative gap near rounding
 _CHEAP = 30_000  # nanoseconds for a product, below which an exact finish costs little
 _MOST_PASSES = 300  # of coordinate descent, before Newton takes over
 _L1_RATIO, _MOST_STAGES = 5.0, 12
-_FAR, _FAR_STEPS = 0.1, 3
+_FAR, _FAR_STEPS, _MOST_FAR_STEPS = 0.1, 3, 40
 _IDLE_STEPS = 6  # without any gain, after which float64 is taken to be exhausted
 _EXTRA_STEPS = 30  # that may be spent on going beyond tol
 
@@ -224,7 +224,9 @@ class _Run:
         if step.decrease > 1e-8 * self.primal:
             self.far_steps = 0
         elif self.far_steps >= _FAR_STEPS:
-            return not travelling or step.decrease <= 1e-26 * self.primal
+            self.far_steps += 1
+            spent = step.decrease <= 1e-26 * self.primal or self.far_steps > _MOST_FAR_STEPS
+            return spent or not travelling
         else:
             self.far_steps = (self.far_steps + 1) * travelling
         return False
