@@ -57,7 +57,8 @@ class _DiskCache(caching.FunctionCache):  # type: ignore[misc]
             return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        with contextlib.suppress(*_DAMAGED_CACHE):
+        # A RuntimeError means that Ctrl-C landed in one of LLVM's callbacks.
+        with contextlib.suppress(RuntimeError, *_DAMAGED_CACHE):
             super().save_overload(signature, result)
 
 

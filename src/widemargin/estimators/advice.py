@@ -38,7 +38,7 @@ def warn_if_unconverged(model: Any, X: Any) -> None:
     loosen = "Scale the data and the weights, or regularise more, or raise tol."
     why, cure = {
         "max_iter": (f"it reached max_iter={model.max_iter}", "Raise max_iter."),
-        "time_limit": (f"it reached time_limit={model.time_limit} s", "Raise time_limit."),
+        "time_limit": (f"it reached time_limit={model.time_limit or 0:.3g} s", "Raise time_limit."),
         "precision": ("float64 rounding hides errors of the size of tol", "" if causes else loosen),
         "stalled": ("it ceased to make progress", "" if causes else loosen),
     }[certificate.reason]

@@ -7,6 +7,7 @@ These solutions are for scoring and carry no certificate. They are found in floa
 as its rounding stays below the tolerance, and in float64 from there on.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -91,18 +92,23 @@ class _Follower:
         self.states[:, GRADIENT] = self.target
         if start is not None:
             self.states[:, BETA], self.states[:, GRADIENT] = start, self._gradient(start)
-        for fold, (state, course) in enumerate(zip(self.states, self.courses, strict=True)):
+        for state, course in zip(self.states, self.courses, strict=True):
             enter(state, course, 0)
             if start is not None:
                 state[GRADIENT] -= self._times(*withdraw(state))
-            self._advance(fold, last_resort=grams.fast is grams.exact)
+        # Against the clock, a slow large scale must not keep other folds from the small ones.
+        in_step = math.isfinite(self.limits.deadline)
+        for until in range(1 if in_step else self.end, self.end + 1):
+            for fold, place in enumerate(self.places):
+                if place >= until - 1 or not in_step:  # one that fell behind waits for float64
+                    self._advance(fold, until, last_resort=grams.fast is grams.exact)
         waiting = [fold for fold, place in enumerate(self.places) if place < self.end]
         first_exact = min(self.places)
         if waiting:
             self._turn_to(grams.exact)
         for fold in waiting:
             self.states[fold, GRADIENT] = self._gradient(self.states[fold, BETA])
-            self._advance(fold, last_resort=True)
+            self._advance(fold, self.end, last_resort=True)
         return Paths(self.beta, self.values, self.levels, self.endings, first_exact)
 
     def _turn_to(self, gram: Gram) -> None:
@@ -130,7 +136,7 @@ class _Follower:
         gradient: Array = self.target - self._times(support, beta[support])
         return gradient
 
-    def _advance(self, fold: int, *, last_resort: bool) -> None:
+    def _advance(self, fold: int, until: int, *, last_resort: bool) -> None:
         """Take a fold as far along the scales as the present precision allows."""
         state, course, limits = self.states[fold], self.courses[fold], self.limits
         easy = min(_EASY_STEPS_PER_ROW * len(self.everything) + 100, limits.steps_left(0))
@@ -139,7 +145,7 @@ class _Follower:
         def aim(found: Scan) -> float:
             return self.goal if last_resort or found.noise <= self.goal else np.inf
 
-        while self.places[fold] < self.end:
+        while self.places[fold] < min(until, self.end):
             self.gram.team.checkpoint()
             if clock() > limits.deadline:
                 self._give_up(self.places[fold], OUT_OF_TIME)
@@ -149,7 +155,7 @@ class _Follower:
                 self.places[fold], descent.steps = stride(
                     self.K, state, course, self.places[fold], easy
                 )
-            if (place := self.places[fold]) >= self.end:
+            if (place := self.places[fold]) >= min(until, self.end):
                 return
             descent.run(self.gram, state, aim)
             found, reason = scan(state, course.epsilon), limits.reached(descent.steps)
@@ -184,4 +190,5 @@ class _Follower:
         return found.certificate
 
     def _give_up(self, place: int, ending: int) -> None:
-        self.endings[:, place : self.end], self.end = ending, place
+        place = min(self.places) if ending == OUT_OF_TIME else place  # no fold can catch up
+        self.endings[:, place : self.end], self.end = ending, min(place, self.end)

@@ -119,3 +119,12 @@ def test_intervals_cover_new_rows():
     for level in 0.5, 0.9:
         low, high = model.predict_interval(X[1500:], level=level).T
         assert np.mean((low <= y[1500:]) & (y[1500:] <= high)) == pytest.approx(level, abs=0.03)
+
+
+def test_one_wild_value_does_not_set_the_ranges():
+    X, y = board(300, 2)
+    X[0] = 99_999
+    assert wm.TunedSVC().fit(X, y).best_score_ > 0.9
+    X, y = rows_and_targets("SVR", 200)
+    y[0] = 1e7
+    assert wm.TunedSVR(scoring="neg_median_absolute_error").fit(X, y).best_score_ > -0.3

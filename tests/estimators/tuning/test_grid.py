@@ -245,3 +245,37 @@ def test_ctrl_c_ends_the_search_and_its_threads(monkeypatch):
     assert len(calls) < 30
     assert threading.active_count() == threads
     assert not hasattr(model, "best_params_")
+
+
+def test_a_fold_that_lacks_a_class_does_not_spoil_the_probabilities():
+    X, y = rows_and_targets("SVC", 1400, classes=3)
+    groups = np.where(y[:400] == 2, 0, np.arange(400) % 5)
+    tuned = wm.TunedSVC(param_grid={"C": [1]}, cv=selection.GroupKFold(5), probability=True)
+    tuned.fit(X[:400], y[:400], groups=groups)
+    plain = wm.SVC(probability=True).fit(X[:400], y[:400])
+    assert_allclose(tuned.predict_proba(X[400:]), plain.predict_proba(X[400:]), atol=1e-6)
+
+
+def test_a_hard_margin_that_does_not_exist_cannot_win():
+    X, y = rows_and_targets("SVC", 200)
+    with pytest.warns(FitFailedWarning, match="cannot be separated"):
+        model = wm.TunedSVC(param_grid={"C": [1, np.inf]}, kernel="linear").fit(X, y)
+    assert np.isnan(model.cv_results_["mean_test_score"]).tolist() == [False, True]
+    separable = wm.TunedSVC(param_grid={"C": [np.inf]}, gamma=1.0).fit(X, y)
+    assert separable.score(X, y) == 1
+
+
+def test_with_probabilities_a_scorer_sees_the_most_probable_class():
+    X, y = rows_and_targets("SVC", 600, classes=12)
+    options = {"param_grid": {"C": [0.01]}, "scoring": "f1"}
+    assert wm.TunedSVC(**options).fit(X, y == 11).best_score_ == 0
+    assert wm.TunedSVC(probability=True, **options).fit(X, y == 11).best_score_ > 0.3
+
+
+def test_a_time_limit_that_is_not_reached_changes_no_score():
+    X, y = rows_and_targets("SVC", 1500)
+    free, limited = (
+        wm.TunedSVC(param_grid={"C": [1, 100, 1e5]}, gamma=0.1, time_limit=limit).fit(X, y)
+        for limit in (None, 1000)
+    )
+    assert_allclose(*(each.cv_results_["mean_test_score"] for each in (free, limited)))

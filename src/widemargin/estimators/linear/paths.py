@@ -1,7 +1,7 @@
 """A linear model along a path of C or alpha, for the price of a few fits."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any
 
 from sklearn.base import clone
@@ -14,7 +14,7 @@ from widemargin.estimators.validation import check_parameters, checked_survey, c
 
 def fit_path(
     model: LinearModel, X: Any, y: Any, values: Sequence[float], sample_weight: Any = None
-) -> Iterator[LinearModel]:
+) -> Generator[LinearModel, None, None]:
     """A fitted copy of `model` for each value of its C, or of its alpha if it is a ridge.
 
     The fits share one layout of X, and a ridge's share one Gram matrix. Each starts from the

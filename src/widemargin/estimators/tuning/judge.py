@@ -88,7 +88,7 @@ class Judge:
         rows, rng = np.arange(len(study.y)), np.random.default_rng(0)
         if study.classes is None:
             rows = rows[:: 1 + len(rows) // 200]
-            response, sigmoids = study.y[rows] * rng.uniform(0.9, 1.1, len(rows)), None
+            response, sigmoids = rng.uniform(0.8, 0.9) * study.y[rows] + 0.1 * study.y.mean(), None
         else:
             rows = np.union1d(np.unique(study.targets, return_index=True)[1], rows[:200])
             pairs = len(study.classes) * (len(study.classes) - 1) // 2
@@ -113,19 +113,14 @@ class Judge:
         """A score for each fold. `own` has the out-of-fold values of all their test rows."""
         if self.is_default:
             return np.array([self._default(*each) for each in zip(folds, responses, strict=True)])
-        tested, scores = np.concatenate([fold.test for fold in folds]), np.full(len(folds), np.nan)
+        scores = np.full(len(folds), np.nan)
         for k, fold in enumerate(folds):
-            calibrate = functools.partial(self._calibrate, shell, fold, tested, own)
+            calibrate = functools.partial(calibrated, shell, self._study, folds, own, fold.train)
             try:
                 scores[k] = self._call(shell, fold, responses[k], calibrate)
             except (ArithmeticError, ValueError) as error:
                 self.first_error = self.first_error or error
         return scores
-
-    def _calibrate(self, shell: Any, fold: Fold, tested: Array, own: Array) -> Array | None:
-        """A fold's sigmoids, from the values that other folds gave its training rows."""
-        usable = np.isin(tested, fold.train)
-        return calibrated(shell, self._study, tested[usable], own[usable])
 
     def _default(self, fold: Fold, response: Array) -> float:
         """Accuracy, or R**2."""
@@ -147,6 +142,11 @@ class Judge:
             rows, train = self._rows(shell, fold.train, fold.train), fold.train
             return clone(shell).fit(rows, study.y[train], study.weights[train])
 
+        def likeliest() -> Any:
+            found = probabilities()
+            return None if found is None else shell.classes_[found.argmax(axis=1)]
+
+        @functools.cache
         def probabilities() -> Any:
             model = copy.copy(shell)
             model._sigmoids = calibrate()
@@ -157,7 +157,7 @@ class Judge:
             outputs["predict"] = lambda: shell.classes_[shell._winners(response)]
             outputs["decision_function"] = lambda: shell._decisions(response)
             if shell.probability:
-                outputs["predict_proba"] = probabilities
+                outputs |= {"predict_proba": probabilities, "predict": likeliest}
         extra = {"sample_weight": study.weights[fold.test]} if self._weighs else {}
         return float(self._scorer(_StandIn(shell, X, outputs, fit), X, study.y[fold.test], **extra))
 
@@ -167,8 +167,22 @@ class Judge:
         return take_rows(self._study.table, rows)
 
 
-def calibrated(model: Any, study: Study, rows: Array, values: Array) -> Array | None:
-    """A classifier's sigmoids from these rows' out-of-fold values, if they are enough."""
-    labels = study.targets[rows]
-    multipliers = study.class_weights(model)
-    return sigmoids_from(values, labels, study.weights[rows] * multipliers[labels])
+def calibrated(
+    model: Any, study: Study, folds: list[Fold], values: Array, trained: Array
+) -> Array | None:
+    """Sigmoids for a classifier of the `trained` rows, from the folds' values for those rows.
+
+    A fold that lacked a class, or had far fewer rows, gives values of another kind and is left
+    out. Returns None if too few remain.
+    """
+    assert study.classes is not None
+
+    def is_alike(fold: Fold) -> bool:
+        totals = np.bincount(study.targets[fold.train], study.weights[fold.train], len(everyone))
+        return len(fold.train) >= 0.45 * len(trained) and bool(totals.all())
+
+    everyone, rows = study.classes, np.concatenate([fold.test for fold in folds])
+    alike = np.repeat([*map(is_alike, folds)], [len(fold.test) for fold in folds])
+    usable = alike & np.isin(rows, trained)
+    labels, weights = study.targets[rows[usable]], study.weights[rows[usable]]
+    return sigmoids_from(values[usable], labels, weights * study.class_weights(model)[labels])

@@ -100,7 +100,7 @@ def search(
     models = [configured(model, point) for point in grid or [dict(pinned or {})]]
     for each in models:
         _check_against_data(each, study)
-    judge.check(models[0])
+    judge.check(min(models, key=lambda each: bool(getattr(each, "probability", False))))
 
     with Team(thread_count(model.n_jobs)) as team:
         terms = Terms(model, study, judge, team, deadline)
@@ -169,7 +169,13 @@ def refit(model: Any, study: Study, outcome: Outcome, *, time_limit: float | Non
         name: getattr(best, name) for name in ("time_limit", "probability") if hasattr(best, name)
     }
     if kept.get("probability") and len(outcome.rows):
-        sigmoids = calibrated(best, study, outcome.rows, outcome.values)
+        sigmoids = calibrated(
+            best,
+            study,
+            outcome.folds,
+            outcome.values,
+            np.union1d(outcome.rows, outcome.folds[-1].train),
+        )
         best.probability = sigmoids is None  # only then must it cross-validate for itself
     best.time_limit = time_limit or best.time_limit
     best.fit(study.table, study.y, study.weights)

@@ -10,6 +10,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils.extmath import row_norms
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from widemargin.compute.memory import Array
@@ -21,6 +22,7 @@ CHOSEN = ("kernel", "C", "gamma", "degree", "coef0", "epsilon")
 STEP = 2  # octaves between neighbours
 _LIMITS = {"C": (-14, 18), "gamma": (-14, 14), "epsilon": (-8, 2)}
 _FIRST_GAMMAS = {"rbf": (-6, -4, -2, 0, 2, 4), "sigmoid": (-4, -2, 0)}
+_WILD = 1e4  # times the squared distance from the middle that nine rows in ten are within
 _SAMPLE, _BLOCK_ENTRIES = 200, 1 << 18
 
 
@@ -36,12 +38,12 @@ class Point(NamedTuple):
         return self.family, self.gamma + self.C, self.gamma, -self.epsilon
 
 
-def _octave(value: float) -> float:
+def octave(value: float) -> float:
     """The nearest power of two, which keeps parameters tidy and indifferent to rounding."""
     return 2.0 ** round(math.log2(value)) if 1e-290 < value < 1e290 else 1.0
 
 
-def _moments(X: Any, shares: Array) -> tuple[float, float]:
+def moments(X: Any, shares: Array) -> tuple[float, float]:
     """The sum of the columns' variances, and the squared length of their means."""
     if is_sparse(X):
         narrowed = without_empty_columns(X)[1].astype(np.float64, copy=False)
@@ -53,21 +55,38 @@ def _moments(X: Any, shares: Array) -> tuple[float, float]:
     return float(total), float(np.square(means).sum())
 
 
+def _typical_moments(X: Any, weights: Array) -> tuple[float, float]:
+    """`moments` without the wild rows, one of which could set every range."""
+    if is_sparse(X):
+        distances = row_norms(X, squared=True)
+    else:
+        centre = np.median(X[:: 1 + len(X) // _SAMPLE], axis=0)
+        parts = np.array_split(X, 1 + X.size // _BLOCK_ENTRIES)
+        distances = np.concatenate([row_norms(part - centre, squared=True) for part in parts])
+    usual = np.quantile(distances, 0.9, weights=weights, method="inverted_cdf")
+    weights = weights * (distances <= _WILD * usual) if usual > 0 else weights
+    variance, offset = moments(X, weights / weights.sum())
+    return variance * (variance > 1e-28 * offset), offset  # rounding is no spread
+
+
 class Space:
     """`pinned` parameters keep their values, and are no axes of the lattice."""
 
     def __init__(self, study: Study, pinned: dict[str, Any]) -> None:
         self._study, self._pinned = study, pinned
-        shares, positive = study.weights / study.weights.sum(), study.weights[study.weights > 0]
+        positive = study.weights[study.weights > 0]
         self.y_scale = 1.0
         if study.classes is None:
-            deviations = study.targets - (shares * study.targets).sum()
-            self.y_scale = _octave(math.sqrt((shares * deviations**2).sum()))
+            self.y_scale = octave(
+                math.sqrt(_typical_moments(study.targets[:, None], study.weights)[0])
+            )
         # Weights from 1 up may be counts of rows, and more rows ask for no smaller C.
         self._C = self.y_scale / (1.0 if positive.min() == 1 else positive.mean())
         kernel = pinned.get("kernel")
         self.built_in = not (callable(kernel) or kernel == "precomputed")
-        self._variance, self._offset = _moments(study.X, shares) if self.built_in else (1.0, 0.0)
+        self._variance, self._offset = (
+            _typical_moments(study.X, study.weights) if self.built_in else (1.0, 0.0)
+        )
         self._families = self._choose_families()
         self._units = [self._units_of(family) for family in self._families]
 
@@ -98,9 +117,9 @@ class Space:
         if kernel == "linear":
             spread = self._variance
         elif kernel == "rbf":
-            units["gamma"] = 1 / _octave(2 * self._variance)
+            units["gamma"] = 1 / octave(2 * self._variance)
         elif self.built_in:
-            units["gamma"] = gamma = 1 / _octave(length)
+            units["gamma"] = gamma = 1 / octave(length)
             if kernel == "poly":
                 gamma = (
                     given if isinstance(given := self._pinned.get("gamma"), float | int) else gamma
@@ -110,7 +129,7 @@ class Space:
                     spread = own ** family["degree"] - other ** family["degree"]
         else:
             spread = self._sampled_spread(kernel)
-        units["C"] = _octave(self._C) / _octave(spread)
+        units["C"] = octave(self._C) / octave(spread)
         return units | ({"epsilon": self.y_scale / 8} if self._study.classes is None else {})
 
     def _sampled_spread(self, kernel: Any) -> float:

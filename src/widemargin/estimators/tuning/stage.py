@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from widemargin.compute.jit import clock
 from widemargin.compute.memory import Array, Scratch
 from widemargin.compute.threads import Team, single_threaded_blas
 from widemargin.estimators.pairs import Pairs
@@ -130,6 +131,10 @@ class Stage:
         per_solve = 16 * (slots + 1) * len(self._targets)
         per_C = per_solve * min(len(self.folds), _FOLDS_TOGETHER) + 8 * kept * len(self.tested)
         Cs = np.array(sorted(line.by_C))
+        if Cs[-1] == np.inf and self._pairs is not None and (error := self._inseparable(line)):
+            line.end(Cs[-1:], FAILED, error)
+            if len(Cs := Cs[:-1]) == 0:
+                return
         for part in np.array_split(Cs, math.ceil(len(Cs) / max(1, room // per_C))):
             if self._is_late():
                 return
@@ -138,6 +143,17 @@ class Stage:
             if ending >= TOO_SLOW:
                 line.end(Cs[Cs > part[-1]], ending)
                 return
+
+    def _inseparable(self, line: Line) -> ValueError | None:
+        """Why these rows have no hard margin. If they have one, so has every fold."""
+        study, left = self._terms.study, max(self._terms.deadline - clock(), 1e-9)
+        model = configured(line.model, {"C": np.inf, "probability": False, "time_limit": left})
+        weights = study.weights * np.isin(np.arange(len(study.y)), self.rows)
+        try:
+            model.fit(study.table, study.y, weights)
+        except ValueError as error:
+            return error
+        return None
 
     def _run_part(self, line: Line, Cs: Array, together: int, threads: int, meter: Meter) -> int:
         """Returns how the largest C ended."""
