@@ -97,13 +97,12 @@ def tune_kernel(
     outcome = search(model, study, folds, pinned=pinned, deadline=deadline, report=report)
     if len(outcome.rows):
         entry.estimator.set_params(**_in_units(outcome.params, spread))
-        rows, values = outcome.rows, spread * outcome.values
+        values, judged = spread * outcome.values, np.union1d(*outcome.folds[0])
         if sample.classes:
-            entry.sigmoids = calibrated(model, study, rows, values)
+            entry.sigmoids = calibrated(model, study, outcome.folds, values, judged)
         if sample.classes <= 2:  # with more, a row's own pairs do not tell the vote
             outputs = (values[:, 0] <= 0).astype(np.intp) if sample.classes else values[:, 0]
-            judged = len(np.union1d(*outcome.folds[0]))
-            entry.trial = replace(Trial.of(sample, outcome.folds, outputs), size=judged)
+            entry.trial = replace(Trial.of(sample, outcome.folds, outputs), size=len(judged))
     if outcome.timed_out:
         raise OutOfTimeError
 
