@@ -1,6 +1,6 @@
 """The main job on raw public files, with defaults only. Needs Linux.
 
-    python benchmarks/tables.py [ROW ...]
+    python benchmarks/main_job.py [ROW ...]
 
 Each row runs in a process of its own, and is skipped if its files are absent. Seconds are those of
 the slowest call, with reading and without compiling. The status is 1 if a score is under its bar.
