@@ -65,3 +65,11 @@ def test_bad_input_is_one_line_and_the_old_output_stays(run, series, words, mess
     Path("out.csv").write_text("old")
     assert message in run(f"{words} -o out.csv", status=1).stderr.splitlines()[-1]
     assert Path("out.csv").read_text() == "old"
+
+
+def test_a_dash_is_never_a_file_name(run, series):
+    for words in "fit iris.csv -o", "outliers iris.csv --save", "forecast series.csv -o":
+        assert "Name a file" in run(f"{words} -", status=1).stderr
+    run("outliers iris.csv --save m.wm")
+    assert run("predict m.wm iris.csv -o -").stdout == run("predict m.wm iris.csv").stdout
+    assert not Path("-").exists()

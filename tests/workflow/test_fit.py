@@ -7,7 +7,8 @@ from sklearn import metrics
 
 import widemargin as wm
 from widemargin.tables import limits
-from widemargin.workflow import samples, training
+from widemargin.tables.dataset import read_for_training
+from widemargin.workflow import cautions, samples, training
 from widemargin.workflow.plan import Plan
 
 
@@ -212,3 +213,49 @@ def test_no_hard_margin_names_the_rows():
 def test_bad_options(houses, options, message):
     with pytest.raises(ValueError, match=message):
         wm.fit(houses, **options)
+
+
+@pytest.mark.filterwarnings("ignore:Column 'area' tells")
+@pytest.mark.parametrize(("model", "given"), [("linear", {}), ("linear-svm", {"epsilon": 1})])
+def test_a_linear_regression_is_straight_in_a_skewed_column(model, given):
+    size, z, noise = np.random.default_rng(0).normal(size=(3, 400))
+    table = pd.DataFrame({"area": 100 * np.exp(1.2 * size), "z": z})
+    table["y"] = 3 * table.area + 20 * z + noise
+    straight, tamed = (
+        wm.fit(table, model=model, parameters=given, scale=s) for s in (None, "auto")
+    )
+    assert straight.summary_["held_out"]["r2"] > 0.999
+    assert tamed.summary_["held_out"]["r2"] < 0.9
+
+
+@pytest.mark.parametrize(
+    ("y", "are_classes"),
+    [
+        (np.exp(2 * np.random.default_rng(0).normal(size=400)), False),
+        (np.r_[np.zeros(392), np.arange(1.0, 9)], False),
+        ((np.arange(400) < 8).astype(int), True),
+        ((np.arange(60_000) < 8).astype(int), True),
+    ],
+)
+def test_a_copy_of_a_skewed_or_rare_target_is_a_leak(y, are_classes):
+    table = pd.DataFrame({"x": np.random.default_rng(1).normal(size=len(y)), "copy": y, "y": y})
+    inputs = read_for_training(table).inputs
+    said = cautions.leaks(inputs, ["x", "copy"], y, are_classes=are_classes)
+    assert said.startswith("Column 'copy' tells")
+
+
+def test_one_odd_row_at_the_end_of_a_column_is_no_leak():
+    x, z = np.random.default_rng(0).normal(size=(2, 400))
+    y = (x == x.max()).astype(int)
+    inputs = read_for_training(pd.DataFrame({"x": x, "z": z, "y": y})).inputs
+    assert cautions.leaks(inputs, ["x", "z"], y, are_classes=True) is None
+
+
+@pytest.mark.filterwarnings("ignore:The model is no better")
+def test_repeated_rows_are_pointed_out_unless_chance_explains_them():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(120, 4))).assign(y=random.integers(2, size=120))
+    with pytest.warns(UserWarning, match=r"\d+% of the held-out rows have an exact twin"):
+        wm.fit(pd.concat([table] * 3, ignore_index=True), model="logistic")
+    flags = pd.DataFrame(random.integers(2, size=(360, 4)), columns=list("abcy"))
+    assert "twin" not in " ".join(wm.fit(flags, model="logistic").summary_["warnings"])

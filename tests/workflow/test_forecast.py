@@ -103,7 +103,7 @@ def test_a_straight_line_goes_on(slope):
     ("rows", "options", "message"),
     [
         (5, {"horizon": 1}, "needs at least 12"),
-        (30, {}, "too few to test --horizon 24. It can be up to 10"),
+        (30, {"horizon": 24}, "too few to test --horizon 24. It can be up to 10"),
         (30, {"horizon": 0}, "--horizon must be"),
         (30, {"level": 95}, "--level must be"),
         (30, {"target": "sould"}, "nearest names are 'sold'"),
@@ -113,3 +113,40 @@ def test_a_straight_line_goes_on(slope):
 def test_bad_input(rows, options, message):
     with pytest.raises(ValueError, match=message):
         wm.forecast(demand(rows), **options)
+
+
+@quiet
+def test_a_newest_first_series_is_forecast_forwards():
+    table = pd.DataFrame({"year": np.arange(1925, 2021), "v": demand(96).sold})
+    with pytest.warns(UserWarning, match="sorted by time"):
+        found = wm.forecast(table[::-1].reset_index(drop=True), horizon=2)
+    assert found.times.tolist() == [2021, 2022]
+    np.testing.assert_array_equal(found.values, wm.forecast(table, horizon=2).values)
+
+
+@quiet
+@pytest.mark.parametrize(
+    ("name", "times"), [("t", np.arange(40, 0, -1)), ("Year", np.arange(40) // 4 + 1990)]
+)
+def test_an_unused_time_is_pointed_out(name, times):
+    table = pd.DataFrame({"sold": demand(40).sold, name: times})
+    with pytest.warns(UserWarning, match=f"time may be in '{name}'"):
+        wm.forecast(table, target="sold", horizon=2)
+
+
+@quiet
+@pytest.mark.parametrize(
+    ("step", "spelling", "season"), [("M", "%Y%m", 12), ("Q", "%Y%q", 4), ("D", "%Y%m%d", 7)]
+)
+def test_dates_packed_into_numbers_follow_the_calendar(step, spelling, season):
+    times = pd.period_range(end="2017-12-31", periods=96, freq=step)
+    table = pd.DataFrame({"t": times.strftime(spelling).astype(int), "v": demand(96).sold})
+    found = wm.forecast(table, horizon=2)
+    assert found.times.tolist() == [int((times[-1] + n).strftime(spelling)) for n in (1, 2)]
+    assert found.season == season
+
+
+@quiet
+@pytest.mark.parametrize(("rows", "steps"), [(12, 4), (30, 10), (90, 24)])
+def test_the_default_horizon_suits_a_short_series(rows, steps):
+    assert len(wm.forecast(demand(rows)).values) == steps

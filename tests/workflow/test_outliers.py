@@ -77,3 +77,23 @@ def test_bad_input(series, options, message):
 def test_too_few_rows():
     with pytest.raises(ValueError, match="has 3 rows"):
         wm.outliers(cloud(3, 0))
+
+
+@pytest.mark.parametrize(("usual", "odd"), [(400, 9), (400, 25), (19, 1)])
+def test_the_worst_rows_are_flagged_though_they_tie_or_are_few(usual, odd):
+    values = np.r_[np.random.default_rng(0).normal(size=usual), [1e4] * odd]
+    found = wm.outliers(pd.DataFrame({"x": values}))
+    np.testing.assert_array_equal(found.flags, values == 1e4)
+
+
+def test_a_large_tie_is_not_flagged():
+    with pytest.warns(UserWarning, match="flags none"):
+        found = wm.outliers(pd.DataFrame({"x": [0, 0, 1] * 40}))
+    assert not found.flags.any()
+
+
+def test_a_stray_value_in_a_constant_column_stands_out():
+    table = cloud(120, 0).assign(fee=0.0, flag=0)
+    table.loc[17, "fee"], table.loc[18, "flag"] = 1e9, 1
+    found = wm.outliers(table)
+    assert (found.scores.argmax(), found.flags[17], found.flags[18]) == (17, True, False)

@@ -31,7 +31,11 @@ def fit(
     task: Annotated[Task | None, Option(help="What to learn. [default: from the target]")] = None,
     time_limit: Annotated[float, Option(metavar="S", help="The seconds to plan for.")] = 60,
     scale: Annotated[
-        Scale | None, Option(help="How to scale numbers. [default: auto; none with --gamma]")
+        Scale | None,
+        Option(
+            help="How to scale numbers. [default: auto; none with --gamma; "
+            "standard for a linear regression]"
+        ),
     ] = None,
     kernel: Annotated[Kernel | None, Option(help="The kernel. [default: rbf]")] = None,
     C: Annotated[

@@ -31,7 +31,9 @@ def forecast(
     time: Annotated[
         str | None, Option(metavar="COL", help="The times. [default: the column of dates]")
     ] = None,
-    horizon: Annotated[int, Option(metavar="N", help="How many steps ahead.")] = 24,
+    horizon: Annotated[
+        int | None, Option(metavar="N", help="How many steps ahead. [default: 24; fewer if short]")
+    ] = None,
     level: Annotated[float, Option(metavar="X", help="The share that intervals hold.")] = 0.9,
     season: Annotated[
         int | None, Option(metavar="N", help="The steps in a cycle. [default: detected]")

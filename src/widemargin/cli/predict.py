@@ -39,6 +39,7 @@ def predict(
         from widemargin.workflow.model import Model
         from widemargin.workflow.reading import check_share
 
+        output = None if str(output) == "-" else output
         if output is not None:
             check_output(output, model, data)
         if level is not None:

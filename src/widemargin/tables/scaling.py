@@ -16,6 +16,7 @@ Scaling = Literal["auto", "standard", "none"]
 
 _HEAVY_KURTOSIS = 10  # a normal column has 3, and an exponential one 9
 _ENOUGH_ROWS = 50  # to tell a heavy tail
+_STRAYS = 0.02  # share of the rows
 _FEWEST_ALIKE = 8
 _FEWEST_IN_SERIES = 100
 _LIKE_SPREAD = 5  # times the median deviation, or that many times less
@@ -40,6 +41,22 @@ def learn_number(column: Column, scaling: Scaling) -> tuple[NumberTransform, str
     centre, scale = _moments(np.arcsinh((values - median) / knee))
     tamed = replace(plain, centre=centre, scale=scale, pivot=median, knee=knee)
     return tamed, "heavy tail tamed, standardised"
+
+
+def learn_stray(column: Column, usual: NumberTransform) -> NumberTransform | None:
+    """A standard scale for a column that is constant but for a rare value, and is not a flag.
+
+    As 0 and 1, which is its `usual` transform, that value would not stand out as an outlier.
+    """
+    values = column.values[~column.gaps]
+    low, high = float(values.min()), float(values.max())
+    lows, highs = np.count_nonzero(values == low), np.count_nonzero(values == high)
+    is_rare = lows + highs == len(values) and min(lows, highs) <= max(1, _STRAYS * len(values))
+    is_flag = high - low == 1 or (low, high) == (-1, 1)
+    if is_flag or not is_rare or (usual.centre, usual.scale) != (low, high - low):
+        return None
+    centre, scale = _moments(values)
+    return replace(usual, centre=centre, scale=scale)
 
 
 def learn_shared(columns: list[Column]) -> dict[str, NumberTransform]:

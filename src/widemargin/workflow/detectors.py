@@ -20,6 +20,8 @@ from widemargin.workflow.windows import Series, Windows
 # With half of the rows as support vectors the score ranks all rows by density, and the rate then
 # sets a threshold of its own. A small nu would bend the boundary round the outliers themselves.
 _NU = 0.5
+_FEW = 0.1  # share of the rows
+_APART = 0.5  # share of the way from the median score to the highest, with no score in it
 _KNOTS = 200  # of the map from a window's score to its rarity
 _WINDOWS_AT_ONCE = 1 << 14
 _JOINED_WITHIN = 16  # rows between flags of one interval
@@ -61,9 +63,23 @@ def one_class_svm(X: Matrix, n_jobs: int | None) -> OneClassSVM:
 
 
 def threshold_for(scores: Array, rate: float) -> float:
-    """The least score that at most this share of the scores exceed."""
+    """The score that this share of the scores exceed, or as near to that share as ties allow.
+
+    Rather than flag nothing, it flags the highest few if they stand well apart from the rest.
+    """
     known = np.sort(scores[~np.isnan(scores)])
-    return float(known[max(len(known) - 1 - round(rate * len(known)), 0)])
+    wanted = round(rate * len(known))
+    cut = float(known[max(len(known) - 1 - wanted, 0)])
+    without_tie, with_tie = np.count_nonzero(known > cut), np.count_nonzero(known >= cut)
+    if with_tie == len(known):
+        return cut
+    below = float(known[-with_tie - 1])
+    if with_tie - wanted < wanted - without_tie:
+        return below
+    is_apart = cut - below >= _APART * (cut - np.median(known))
+    if not without_tie and with_tie <= _FEW * len(known) and is_apart:
+        return (cut + below) / 2
+    return cut
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -57,7 +57,8 @@ def fit(
     kinds : dict, optional
         From a column's name to "number", "category", "date", "text" or "ignore".
     scale : {"auto", "standard", "none"}, optional
-        How numbers are scaled. The default is "auto", or "none" if gamma is given.
+        How numbers are scaled. The default is "auto"; "none" if gamma is given, and "standard"
+        for a regression with the model "linear" or "linear-svm".
     read : dict, optional
         The command line's reading flags, such as {"decimal": ",", "day_first": True}.
     n_jobs : int, optional
@@ -95,7 +96,7 @@ def fit_table(
         announce(note)
     task = request.task or _task_of(dataset, request, announce)
     training = Training(dataset, task, request, started) if supervised else None
-    features = Features.learn(dataset.inputs, request.scaling)
+    features = Features.learn(dataset.inputs, request.scaling_for(task))
     for note in features.notes():
         announce(f"  {note}")
     if request.fixes_units and request.scale is None:

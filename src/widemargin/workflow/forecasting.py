@@ -1,5 +1,6 @@
 """`forecast`: the next values of a series, beside the naive forecasts."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -26,12 +27,15 @@ from widemargin.workflow.reading import (
     read_options,
     silence,
 )
-from widemargin.workflow.timeline import Timeline, time_column, timeline_of
+from widemargin.workflow.timeline import Timeline, packed_dates, time_column, timeline_of
 
-_FEWEST_STEPS = 12
+_FEWEST_STEPS, _USUAL_HORIZON = 12, 24
 _FEWEST_CYCLES = 3  # of a season, or of the horizon, that the series must span
 _TESTED_ONE_IN = 5
 _FEW_STEPS = 5  # sizes of step, in a column of numbers that passes for the time
+_TIME_NAME = re.compile(
+    r"(?i)(?<![a-z])(year|yr|quarter|month|week|day|date|hour|time|timestamp|period)(?![a-z])"
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +89,7 @@ def forecast(
     *,
     target: str | None = None,
     time: str | None = None,
-    horizon: int = 24,
+    horizon: int | None = None,
     level: float = 0.9,
     season: int | None = None,
     kinds: Mapping[str, Override] | None = None,
@@ -103,9 +107,9 @@ def forecast(
         The column to forecast. By default the last column of numbers.
     time : str, optional
         A column of dates or numbers. By default the one column of dates, a first column that
-        rises in even steps, or else the rows' order.
-    horizon : int, default=24
-        The number of steps ahead.
+        rises or falls in even steps, or else the rows' order.
+    horizon : int, optional
+        The number of steps ahead. By default 24, or a third of the series if that is less.
     level : float, default=0.9
         The share of values that the intervals should hold.
     season : int, optional
@@ -143,6 +147,8 @@ def forecast_table(
         announce(note)
     clock = _likely_time(table, target) if time is None else time_column(table, time)
     column = _target_column(table, target, clock)
+    if clock is None:
+        _warn_of_unused_times(table, column)
     check_sizes(column.name, column.values, table.places)
     if column.gaps.any():
         first = table.places.at(int(column.gaps.argmax()))
@@ -164,7 +170,7 @@ def forecast_table(
 
 
 def _check(horizon: Any, level: Any, season: Any, n_jobs: Any) -> None:
-    if not (is_whole(horizon) and horizon > 0):
+    if not (horizon is None or (is_whole(horizon) and horizon > 0)):
         raise ValueError(f"--horizon must be a whole number of steps above 0, not {horizon!r}.")
     check_share("--level", level, 0.9)
     if not (season is None or (is_whole(season) and season > 1)):
@@ -182,9 +188,33 @@ def _likely_time(table: Table, target: str | None) -> Column | None:
     first, *others = table.columns  # such as years, or a spreadsheet's count of days
     if first.kind != "number" or not others or (target is not None and table[str(target)] is first):
         return None
-    steps = np.diff(first.values)
     has_more = any(column.kind == "number" for column in others)
-    return first if has_more and (steps > 0).all() and len(np.unique(steps)) <= _FEW_STEPS else None
+    return first if has_more and _runs_like_time(first) else None
+
+
+def _runs_like_time(column: Column) -> bool:
+    """Whether it only rises or only falls, in even steps or by the calendar."""
+    if column.kind != "number":
+        return False
+    steps = np.diff(column.values)
+    if not ((steps > 0).all() or (steps < 0).all()):
+        return False
+    return len(np.unique(steps)) <= _FEW_STEPS or packed_dates(column.values) is not None
+
+
+def _warn_of_unused_times(table: Table, target: Column) -> None:
+    names = [
+        column.name
+        for column in table.columns
+        if column is not target
+        and not column.gaps.all()
+        and (_TIME_NAME.search(column.name) or _runs_like_time(column))
+    ]
+    if names:
+        warn(
+            f"{table.places.source}: the rows are taken in their order, oldest first, though the "
+            f"time may be in {listed(names)}. If so, name it with --time, or sort the rows."
+        )
 
 
 def _target_column(table: Table, target: str | None, clock: Column | None) -> Column:
@@ -212,7 +242,7 @@ def _forecast(
     past: tuple[Array, Array],
     source: str,
     *,
-    horizon: int,
+    horizon: int | None,
     level: float,
     season: int | None,
     n_jobs: int | None,
@@ -222,6 +252,7 @@ def _forecast(
     size = f"{source} spans {counted(count, 'step')}"
     if count < _FEWEST_STEPS:
         raise ValueError(f"{size}, and a forecast needs at least {_FEWEST_STEPS}.")
+    horizon = horizon or min(_USUAL_HORIZON, longest)
     for flag, steps in ("--horizon", horizon), ("--season", season or 0):
         if steps > longest:
             raise ValueError(f"{size}, too few to test {flag} {steps}. It can be up to {longest}.")

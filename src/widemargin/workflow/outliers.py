@@ -7,10 +7,13 @@ import numpy as np
 
 from widemargin.estimators.warning import warn
 from widemargin.tables.cells import counted, listed
-from widemargin.tables.dataset import Dataset, read_for_training
+from widemargin.tables.columns import Table
+from widemargin.tables.dataset import Dataset, Inputs, read_for_training
 from widemargin.tables.features import Features
 from widemargin.tables.inference import Override
+from widemargin.tables.scaling import learn_stray
 from widemargin.tables.sources import Data
+from widemargin.tables.transforms import NumberTransform
 from widemargin.tables.unseen import Unseen
 from widemargin.workflow.detectors import (
     Outliers,
@@ -93,8 +96,29 @@ def find_outliers(
     return found
 
 
+def _features(inputs: Inputs) -> Features:
+    """As for a fit, except that a stray value in a constant column stands out."""
+    features = Features.learn(inputs)
+    if not isinstance(inputs, Table):
+        return features
+    strays = {
+        each.column: stray
+        for each in features.transforms
+        if isinstance(each, NumberTransform) and (stray := learn_stray(inputs[each.column], each))
+    }
+    detail = "constant but for a rare value, standardised"
+    return replace(
+        features,
+        transforms=tuple(strays.get(each.column, each) for each in features.transforms),
+        decisions=tuple(
+            replace(each, detail=detail) if each.column in strays else each
+            for each in features.decisions
+        ),
+    )
+
+
 def _among_rows(dataset: Dataset, rate: float, n_jobs: int | None, announce: Announce) -> Outliers:
-    features = Features.learn(dataset.inputs)
+    features = _features(dataset.inputs)
     for note in features.notes():
         announce(f"  {note}")
     rows = np.random.default_rng(0).permutation(len(dataset))[:_MOST_ROWS]

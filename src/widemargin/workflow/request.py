@@ -64,10 +64,14 @@ class Request:
             elif (name, value) != ("C", math.inf):
                 check_flag(name, value)
 
-    @property
-    def scaling(self) -> Scaling:
-        """A gamma that is given is in the units of the columns, so they must keep them."""
-        return self.scale or ("none" if self.fixes_units else "auto")
+    def scaling_for(self, task: str) -> Scaling:
+        if self.scale is not None:
+            return self.scale
+        if self.fixes_units:  # a gamma that is given is in the units of the columns
+            return "none"
+        # Taming a tail would bend the straight line that was asked for.
+        is_line = task == "regression" and self.model in ("linear", "linear-svm")
+        return "standard" if is_line else "auto"
 
     @property
     def fixes_units(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,8 @@ _HOUR = 3600e6  # microseconds
 _DAY = 24 * _HOUR
 _MONTH = 30.44 * _DAY
 _UNITS = {"week": 7 * _DAY, "day": _DAY, "hour": _HOUR, "minute": 60e6, "second": 1e6}
+# Dates as numbers: the place values of the year and the period, and the months in a period.
+_PACKINGS, _YEARS = ((10_000, 100, 1), (100, 1, 1), (10, 1, 3)), (1700, 2200)
 _SPARSEST = 0.5  # share of the steps that have a row, below which there is no regular step
 
 
@@ -82,7 +85,37 @@ def _usual_step(ticks: Array) -> float:
     return float(np.quantile(np.diff(np.unique(ticks)), 0.5, method="lower"))
 
 
+def packed_dates(numbers: Array) -> tuple[Array, Callable[[Array], Array]] | None:
+    """The dates that numbers such as 20240131, 202401 or a quarter's 20241 spell, if all do.
+
+    With them comes the way back from dates to such numbers.
+    """
+    for per_year, per_month, months in _PACKINGS:
+        years, rest = np.divmod(numbers, per_year)
+        if not ((years >= _YEARS[0]) & (years <= _YEARS[1])).all():
+            continue
+        pack = partial(_packed, per_year=per_year, per_month=per_month, months=months)
+        periods, days = np.divmod(rest, per_month)
+        starts = (12 * (years - 1970) + months * (periods - 1)).astype(int).astype("datetime64[M]")
+        into_month = (days - (per_month > 1)).astype(int).astype("timedelta64[D]")
+        dates = (starts + into_month).astype("datetime64[us]")
+        return (dates, pack) if (pack(dates) == numbers).all() else None
+    return None
+
+
+def _packed(dates: Array, *, per_year: int, per_month: int, months: int) -> Array:
+    starts = dates.astype("datetime64[M]")
+    years, month = np.divmod(starts.astype(int), 12)
+    days = (dates.astype("datetime64[D]") - starts).astype(int) + 1 if per_month > 1 else 0
+    return np.asarray((1970 + years) * per_year + (month // months + 1) * per_month + days, float)
+
+
 def _counter(times: Array) -> _Steps:
+    # Round steps, such as 20001, 20011, 20021, are likelier a count that only looks like dates.
+    if (packed := packed_dates(times)) and (times[0] > 1e5 or _usual_step(times) == 1):
+        dates, pack = packed
+        ticks, words, seasons, after = _calendar(dates)
+        return ticks, words, seasons, lambda steps: pack(after(steps))
     step = _usual_step(times)
     return (times - times[0]) / step, f"{step:g}", (), lambda steps: times[-1] + step * steps
 

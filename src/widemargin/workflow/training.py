@@ -74,6 +74,7 @@ class Training:
         self._warn(cautions.leaks(inputs, features.columns, self._y, are_classes=are_classes))
 
         blind = self._features_without_held_out(features)
+        self._warn(cautions.twins(inputs, features.columns, self._y, self._searched, self._held))
         contest, plan = self._contest(blind, announce)
         winner = contest.run(self._started + _SEARCH_ENDS * request.time_limit, meter.part(0.7))
         if winner.trial is not None and len(self._held):
@@ -121,8 +122,8 @@ class Training:
         if not len(self._held):
             return features
         try:
-            rows = np.sort(self._searched)
-            return Features.learn(self._dataset.take(rows).inputs, self._request.scaling)
+            rows, scaling = np.sort(self._searched), self._request.scaling_for(self._task)
+            return Features.learn(self._dataset.take(rows).inputs, scaling)
         except ValueError:  # no column varies without those rows, so they cannot be spared
             self._searched, self._held = samples.shuffled(self._strata), self._held[:0]
             return features
