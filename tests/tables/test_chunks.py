@@ -33,7 +33,8 @@ def test_columns_are_matched_by_name_and_others_may_hold_anything(later):
 
 @pytest.mark.usefixtures("small_chunks")
 def test_every_chunk_has_the_kinds_of_training(later):
-    chunks = later("width,code\n?,7\n\n2,\n")
+    with pytest.warns(UserWarning, match="1 blank row"):
+        chunks = later("width,code\n?,7\n\n2,\n")
     assert [[c.kind for c in chunk.inputs.columns] for chunk in chunks] == [
         ["number", "category"]
     ] * 2

@@ -84,7 +84,7 @@ def test_an_arrays_columns_are_numbered():
     ("frame", "error", "message"),
     [
         ([1, 2], TypeError, "not a list"),
-        (pd.Series([1, 2]), TypeError, "not a Series"),
+        (pd.Series([1, 2]), ValueError, "only one column"),
         (pd.DataFrame({"a": [], "y": []}), ValueError, "no rows"),
         ({"a": [1], "y": [1, 2]}, ValueError, "different lengths"),
         ({"a": [1, np.inf], "y": [1, 2]}, ValueError, "row 2, column 'a': 'inf'"),

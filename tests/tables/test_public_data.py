@@ -1,5 +1,6 @@
 """Published files as they were found. They are not in the repository."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,9 @@ pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="needs the public data
     ],
 )
 def test_awkward_files_give_features(name, target, options, rows, left_out):
-    data = read(DATA / name, target, **options)
+    padded = pytest.warns(UserWarning, match="114 blank rows; the first is line 9359")
+    with padded if "air_quality" in name else nullcontext():
+        data = read(DATA / name, target, **options)
     features = Features.learn(data.inputs)
     assert features.transform(data.inputs).shape == (rows, features.width)
     assert [d.column for d in features.decisions if d.kind is None] == left_out
@@ -41,7 +44,8 @@ def test_two_tables_with_a_ragged_row():
     path = DATA / "formats" / "algerian_forest_fires.csv"
     with pytest.raises(ValueError, match="line 171: expected 14 values"):
         read(path)
-    labels = read(path, skip_lines="171").target.labels()
+    with pytest.warns(UserWarning, match="1 blank row; the first is line 125"):
+        labels = read(path, skip_lines="171").target.labels()
     assert (len(labels), set(labels)) == (243, {"fire", "not fire"})
 
 

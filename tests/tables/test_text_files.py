@@ -29,10 +29,10 @@ SAME_TABLE = {
     "aligned with spaces": CLEAN.replace(",", "   ").replace("\n", " \n "),
     "stray spaces": CLEAN.replace(",", " , ").replace("\n", " \n"),
     "all quoted": '"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"',
-    "blank lines": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
+    "blank lines around": f"\n,,\n{CLEAN}\n\n",
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "trailing commas on rows only": "width,depth,kind\n" + BODY.replace("\n", ",\n"),
-    "empty first column": "," + CLEAN.replace("\n", "\n,"),
+    "empty first column": "," + CLEAN.strip().replace("\n", "\n,"),
     "title": "Drinks of 2024\n\n" + CLEAN,
     "padded title": "Drinks,,\n" + CLEAN,
     "comment": "# exported on Monday\n" + CLEAN,
@@ -173,6 +173,7 @@ def test_dates_with_spaces_do_not_make_spaces_the_delimiter(write):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        ("\n" + CLEAN.replace("\n", "\n\n,,\n"), "left out 8 blank rows; the first is line 3"),
         (CLEAN + "Total,28.5,\n", "line 5: left out the last row"),
         (CLEAN + "3,3,?\n", "left out 1 of 4 rows for having no 'kind'; the first is line 5"),
         (CLEAN.replace("tea\n", "tea\nwidth,depth,kind\n"), "line 4: the header comes again"),

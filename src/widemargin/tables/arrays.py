@@ -40,14 +40,14 @@ class Readings:
         return (self.usual < self.other) | (self.usual > self.other)
 
 
-def as_text(array: pa.Array) -> pa.Array:
-    """The cells of any type as text, without spaces around them."""
+def as_text(array: pa.Array, *, trim: bool = True) -> pa.Array:
+    """The cells of any type as text, by default without spaces around them."""
     if not pa.types.is_string(array.type):
         try:
             array = array.cast(pa.string())
         except pa.ArrowException:  # lists, records, and bytes that are not UTF-8
             array = pa.array([c if c is None else str(c) for c in array.to_pylist()], pa.string())
-    return pc.utf8_trim_whitespace(array)
+    return pc.utf8_trim_whitespace(array) if trim else array
 
 
 def without_gaps(texts: pa.Array, gaps: frozenset[str]) -> pa.Array:

@@ -1,7 +1,7 @@
 """Typed columns, and a table of them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from widemargin.tables.cells import name_key, quoted
 from widemargin.tables.grid import Places, nearest_names
+from widemargin.tables.plain_data import ADDED
 from widemargin.tables.terms import Texts
 
 Kind = Literal["number", "category", "date", "text"]
@@ -27,6 +28,7 @@ class ColumnType:
     unit: str = ""  # typed beside each number, such as "kg" or "$"
     flipped: bool | None = None  # decimal commas, or day first; None if no cell showed
     keep_case: bool = False
+    percent: bool | None = field(default=None, metadata=ADDED)  # signs beside numbers, if known
 
 
 @dataclass(frozen=True)

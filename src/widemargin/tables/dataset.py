@@ -1,6 +1,7 @@
 """The way in: a file or a frame as typed columns and a target, whole or in chunks."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -8,9 +9,11 @@ from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from widemargin.tables.cells import LABEL_GAPS, counted, quoted
+from widemargin.tables.arrays import as_text
+from widemargin.tables.cells import LABEL_GAPS, counted, listed, quoted, tidy
 from widemargin.tables.columns import Column, ColumnType, Rows, Table
 from widemargin.tables.grid import Chunk, Grid, Places
 from widemargin.tables.inference import Override, infer_columns
@@ -18,7 +21,7 @@ from widemargin.tables.layout import Expectation
 from widemargin.tables.libsvm_text import LibsvmFile, LibsvmRows
 from widemargin.tables.options import ReadOptions
 from widemargin.tables.parsing import Parser
-from widemargin.tables.schema import Schema, line_up
+from widemargin.tables.schema import LABEL_DTYPES, Schema, line_up
 from widemargin.tables.sources import Data, open_source
 from widemargin.tables.targets import Target
 from widemargin.tables.terms import Texts
@@ -60,6 +63,7 @@ def read_for_training(
     The target is the last column that is not free text, unless it is named or not needed. One
     that is named but not needed is only left out.
     """
+    _check_is_name(target)
     kinds = kinds or {}
     names = [*map(str, kinds), *([] if target is None else [str(target)])]
     file = open_source(data, options, Expectation(options.header, names), whole=True)
@@ -79,9 +83,12 @@ def read_for_training(
         found.target.type if found.target else None,
         found.position,
         missing=tuple(options.missing),
+        label_dtype=None if found.target_cells is None else _label_dtype(found.target_cells),
     )
     table = Table(tuple(found.columns), chunk.places)
     dataset = Dataset(table, None, schema, chunk.places, file.notes + found.notes)
+    if signed := [c.name for c in (*types, schema.target) if c and c.percent]:
+        dataset.notes.append(f"Percentages in {listed(signed)} are read as fractions: 12% is 0.12.")
     if not needs_target or found.target is None or found.target_cells is None:
         return dataset
     unanswered = _Unanswered()
@@ -106,11 +113,12 @@ def read_chunks(
     order, except that `needs_target` leaves out those without an answer, with a warning. Chunks of
     LIBSVM text may have one column more than the schema: see `LibsvmRows.aligned`.
     """
+    _check_is_name(target)
     options = replace(options, missing=(*schema.missing, *options.missing))
     known = [column.name for column in (*schema.columns, schema.target) if column]
     known += [] if target is None else [str(target)]
     one_column = [column.kind for column in _wanted(schema, columns)] == ["text"]
-    expected = Expectation(options.header, known, schema.has_header, one_column)
+    expected = Expectation(options.header, known, schema.has_header, one_column, not needs_target)
     file = open_source(data, options, expected, whole=False)
     if isinstance(file, LibsvmFile):
         yield from _libsvm_chunks(file, schema, target)
@@ -129,9 +137,11 @@ def read_chunks(
         )
     parser, unanswered = Parser(file, options, training=False), _Unanswered()
     for chunk in chain([first], file.chunks):
+        notes = file.notes.copy()
+        file.notes.clear()  # the end of the file may bring more
         pairs = [(kind, chunk.arrays[i]) for kind, i in zip(wanted, positions, strict=True)]
         table = Table(tuple(parser.parse(pairs, chunk.places)), chunk.places)
-        dataset = Dataset(table, None, schema, chunk.places, file.notes if chunk is first else [])
+        dataset = Dataset(table, None, schema, chunk.places, notes)
         if needs_target and answer is not None:
             answers = _later_target(file, parser, chunk, answer, schema.target)
             dataset = unanswered.leave_out(replace(dataset, target=answers))
@@ -139,6 +149,14 @@ def read_chunks(
             yield dataset
     if needs_target and answer is not None:
         unanswered.report(file.names[answer], file.source)
+
+
+def _check_is_name(target: object) -> None:
+    if hasattr(target, "__len__") and not isinstance(target, str | tuple):
+        raise TypeError(
+            f"target is a column's name, not a {type(target).__name__}. Put the answers in the "
+            'table, as with X.assign(y=answers), and pass target="y".'
+        )
 
 
 def _wanted(schema: Schema, columns: Collection[str] | None) -> list[ColumnType]:
@@ -151,12 +169,36 @@ def _target(grid: Grid, parser: Parser, column: Column, cells: pa.Array, places:
     words = parser.words(replace(column.type, kind="category"), cells, LABEL_GAPS)
     if column.kind == "number":
         words.values[column.gaps] = -1
-    label_type: type[str] | type[bool] | None = None
-    if pa.types.is_boolean(cells.type):
-        label_type = bool
-    elif grid.is_typed and "string" in str(cells.type):
-        label_type = str
-    return Target(words, column.values if column.kind == "number" else None, places, label_type)
+    target = Target(words, column.values if column.kind == "number" else None, places)
+    if pa.types.is_boolean(_value_type(cells)):
+        return replace(target, label_type=bool)
+    if grid.is_typed and "string" in str(cells.type):
+        return replace(target, label_type=str, given=_spellings(cells))
+    return target
+
+
+def _value_type(cells: pa.Array) -> pa.DataType:
+    return cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+
+
+def _label_dtype(cells: pa.Array) -> str | None:
+    """NumPy's name for the type of numbers or times that a typed source gave its target."""
+    kind = _value_type(cells)
+    if pa.types.is_timestamp(kind) and kind.tz is None:
+        return f"datetime64[{kind.unit}]"
+    name = {"halffloat": "float16", "float": "float32", "double": "float64"}.get(
+        str(kind), str(kind)
+    )
+    return name if name in LABEL_DTYPES else None
+
+
+def _spellings(cells: pa.Array) -> dict[str, list[str]]:
+    """For each tidied text, the ways in which it was given, from the commonest."""
+    texts = as_text(cells, trim=False).drop_null()
+    spellings = defaultdict(list)
+    for entry in sorted(pc.value_counts(texts).to_pylist(), key=lambda entry: -entry["counts"]):
+        spellings[tidy(entry["values"])].append(entry["values"])
+    return dict(spellings)
 
 
 def _later_target(

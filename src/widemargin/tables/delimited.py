@@ -24,7 +24,7 @@ _DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's way to name 
 def read_records(
     name: str, head: list[str], rest: Iterator[str], options: ReadOptions, expected: Expectation
 ) -> tuple[Iterator[Record], str]:
-    """The rows that are not blank, and their delimiter. `head` is the file's first lines."""
+    """The rows that are not skipped, and their delimiter. `head` is the file's first lines."""
     if options.skip_lines:  # blanked before parsing, since a stray quote is a reason to skip one
         lines = ("\n" if options.skips(n) else line for n, line in enumerate(chain(head, rest), 1))
         head, rest = list(islice(lines, len(head))), lines
@@ -34,7 +34,8 @@ def read_records(
     # The module's own limit of 131,072 is less than a long document. Raising it harms nobody.
     csv.field_size_limit(max(csv.field_size_limit(), limits.LIMITS.line_length))
     quoting = _find_quoting(head, delimiter, options.quotes)
-    return _records(name, _reader(chain(head, rest), delimiter, quoting)), delimiter
+    records = _records(name, _reader(chain(head, rest), delimiter, quoting), options)
+    return islice(records, 1 if declared else 0, None), delimiter
 
 
 def _find_delimiter(head: list[str], expected: Expectation) -> str:
@@ -103,11 +104,11 @@ def _reader(lines: Iterable[str], delimiter: str, quoting: dict[str, Any]) -> An
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True, **quoting)
 
 
-def _records(name: str, reader: Any) -> Iterator[Record]:
+def _records(name: str, reader: Any, options: ReadOptions) -> Iterator[Record]:
     line = 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
+            if cells or not options.skips(line):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:

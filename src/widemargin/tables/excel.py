@@ -25,7 +25,7 @@ _CORNER = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
 
 
 def read_sheet(name: str, content: bytes, options: ReadOptions) -> tuple[str, Iterator[Record]]:
-    """The chosen sheet's name, and its rows that are not blank."""
+    """The chosen sheet's name, and its rows that the user did not skip."""
     try:
         if content.startswith(ZIP_MARK):
             _check_sizes(name, content)
@@ -89,7 +89,7 @@ def _records(sheet: CalamineSheet, options: ReadOptions) -> Iterator[Record]:
     # The iterator starts at the sheet's first row, even if that is empty.
     for number, row in enumerate(sheet.iter_rows(), 1):
         cells = [_text(value, options.decimal or ".") for value in row]
-        if any(map(str.strip, cells)) and not options.skips(number):
+        if not options.skips(number):
             yield number, cells
 
 

@@ -60,13 +60,21 @@ def _as_arrow(frame: Any) -> tuple[pa.Table, bool]:
     """The frame, and whether its columns have names."""
     pandas = sys.modules.get("pandas")  # a user who has such a frame has imported it
     columns: Iterable[tuple[Any, Any]]
+    if hasattr(frame, "to_frame") and hasattr(frame, "dtype"):  # a Series
+        is_named = getattr(frame, "name", None) not in (None, "")
+        table, _ = _as_arrow(frame.to_frame() if is_named else frame.to_frame(name="value"))
+        if is_named or table.num_columns > 1:
+            return table, True
+        return table.rename_columns([""]), False
     if pandas and isinstance(frame, pandas.DataFrame):
         columns = list(frame.items())
         if isinstance(frame.index, pandas.DatetimeIndex | pandas.PeriodIndex):  # not row names
             label = frame.index.name or "index"
             columns = columns if label in frame.columns else [(label, frame.index), *columns]
     elif isinstance(frame, Mapping):
-        columns = frame.items()
+        columns = [
+            (name, [cells] if _is_one_cell(cells) else cells) for name, cells in frame.items()
+        ]
     elif isinstance(frame, np.ndarray) and frame.ndim == 2:
         arrays = list(map(_array, frame.T))
         return pa.table(arrays, names=[""] * len(arrays)), False
@@ -81,6 +89,11 @@ def _as_arrow(frame: Any) -> tuple[pa.Table, bool]:
     if len(set(map(len, arrays))) > 1:
         raise ValueError(f"{_FRAME} has columns of different lengths.")
     return pa.table(arrays, names=names), True
+
+
+def _is_one_cell(value: Any) -> bool:
+    """A dict of these is a single row."""
+    return isinstance(value, str | bytes) or not isinstance(value, Iterable)
 
 
 def _array(cells: Any) -> pa.Array:

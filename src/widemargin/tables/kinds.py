@@ -53,11 +53,13 @@ def guess_kind(name: str, array: pa.Array, missing: frozenset[str]) -> Kind:
     fits = readings.fit_either()
     if units is not None and not _share_one_unit(units, fits):
         fits &= units.is_null().to_numpy(zero_copy_only=False)
-    if _mostly(fits, sample):
+    if _mostly(fits, sample) or (_are_varied(fits, sample) and not _are_serials(fits, sample)):
         return "category" if _are_codes(name, sample) else "number"
     # Plain words cannot be dates, and need not be parsed to find that out.
-    if matches(sample, r"\d").mean() > 0.5 and _mostly(read_dates(sample).fit_either(), sample):
-        return "date"
+    if matches(sample, r"\d").mean() > 0.5:
+        fits = read_dates(sample).fit_either()
+        if _mostly(fits, sample) or _are_varied(fits, sample):
+            return "date"
     return "text" if _is_prose(without_gaps(texts, WORD_GAPS), sample) else "category"
 
 
@@ -117,6 +119,18 @@ def _mostly(fits: Mask, sample: pa.Array) -> bool:
     if len(sample.filter(fits).unique()) <= _FEW_VALUES and kinds_of_stray < len(strays):
         return False  # such as 0, 1, 2, 3+
     return bool(fits.mean() >= 0.9 or kinds_of_stray <= 3)
+
+
+def _are_varied(fits: Mask, sample: pa.Array) -> bool:
+    """Whether most cells fit and most of those differ, so that they would make no categories."""
+    different = len(sample.filter(fits).unique())
+    return bool(fits.mean() > 0.5 and different > max(fits.sum() / 2, _FEW_VALUES))
+
+
+def _are_serials(fits: Mask, sample: pa.Array) -> bool:
+    """Tickets and invoices have digits alone, or digits with letters: 113803 and PC 17599."""
+    are_digits = matches(sample.filter(fits), r"^\d+$").mean() > 0.9
+    return bool(are_digits and matches(sample.filter(~fits), r"\pL.*\d|\d.*\pL").mean() > 0.5)
 
 
 def _is_prose(texts: pa.Array, sample: pa.Array) -> bool:

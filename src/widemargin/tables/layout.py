@@ -26,6 +26,7 @@ class Expectation:
     names: Collection[str] = ()
     likely_header: bool = True  # for a table of words in which nothing tells
     one_column: bool = False  # whether one would be enough
+    every_row: bool = False  # whether each row gets an answer, which must stay in step with it
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def _start_of_table(sample: list[Record], known: set[str], header: bool | None) 
             continue
         cells, below = sample[row][1], [cells for _, cells in sample[row + 1 : row + 21]]
         columns = range(min(len(cells), _COLUMNS_SAMPLED))
-        is_above_values = any(not is_missing(cells[i]) and _holds_values(below, i) for i in columns)
+        is_above_values = any(not is_missing(cells[i]) and holds_values(below, i) for i in columns)
         is_known = not known.isdisjoint(map(name_key, cells))
         if is_known or (_is_names(cells, 1) and is_above_values):
             # Units under the names are as full as any row, and must not pass for the names.
@@ -120,7 +121,7 @@ def _is_names(cells: list[str], least: int) -> bool:
     return len(words) >= min(least, _COLUMNS_SAMPLED) and not any(map(is_value, words))
 
 
-def _holds_values(rows: list[list[str]], column: int) -> bool:
+def holds_values(rows: list[list[str]], column: int) -> bool:
     cells = [row[column] for row in rows[:20] if column < len(row) and not is_missing(row[column])]
     return sum(map(is_value, cells)) > len(cells) / 2
 
@@ -134,7 +135,7 @@ def _is_header(
     values = [cell for _, cell in cells if is_value(cell)]
     words = {i for i, cell in cells if not (is_value(cell) or is_missing(cell))}
     # A word that recurs below is a category, and one above numbers is a name or a slip.
-    above_values = {i for i in words if _holds_values(rest, i)}
+    above_values = {i for i in words if holds_values(rest, i)}
     unique = above_values | {
         i
         for i in words - above_values
@@ -155,7 +156,7 @@ def _is_header(
 def _is_second_header(second: list[str], rest: list[list[str]]) -> bool:
     if not _is_names(second, 1):
         return False
-    numeric = [i for i in range(min(len(second), _COLUMNS_SAMPLED)) if _holds_values(rest, i)]
+    numeric = [i for i in range(min(len(second), _COLUMNS_SAMPLED)) if holds_values(rest, i)]
     words = sum(not is_missing(second[i]) for i in numeric)
     return words > 0 and len(numeric) > 1
 

@@ -1,5 +1,6 @@
 """A chunk's cells as columns of given types."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,7 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widemargin.tables import conventions
-from widemargin.tables.arrays import Readings, as_text, distinct, floats, mask, without_gaps
+from widemargin.tables.arrays import (
+    Mask,
+    Readings,
+    as_text,
+    distinct,
+    floats,
+    mask,
+    matches,
+    without_gaps,
+)
 from widemargin.tables.cells import NUMBER_GAPS, WORD_GAPS, identity, quoted
 from widemargin.tables.columns import Column, ColumnType
 from widemargin.tables.conventions import Parsed
@@ -19,6 +29,9 @@ from widemargin.tables.numbers import read_numbers, read_plain
 from widemargin.tables.options import ReadOptions
 from widemargin.tables.terms import Texts
 
+_PERCENT = "[%\N{FULLWIDTH PERCENT SIGN}\N{SMALL PERCENT SIGN}]"
+_LARGEST = 1e300  # sums and differences of a column's numbers must not overflow
+
 
 class Parser:
     """Reads one file's chunks in turn, each as the ones before it."""
@@ -27,6 +40,7 @@ class Parser:
         self.missing = frozenset(word.strip().lower() for word in options.missing)
         self._codes = [code for code in map(identity, self.missing) if isinstance(code, float)]
         self._training = training
+        self._warned: set[str] = set()  # columns, of their percent signs
         self._points_may_group = grid.points_may_group
         self._conventions = {
             "number": conventions.decimal_mark(options.decimal),
@@ -60,7 +74,8 @@ class Parser:
 
     def _read(self, column_type: ColumnType, array: pa.Array, places: Places) -> Parsed:
         if (readings := _read_directly(column_type, array)) is not None:
-            return Parsed(column_type, array, readings)
+            unsigned = np.zeros(len(array), bool)
+            return self._with_percent(Parsed(column_type, array, readings), unsigned, places)
         texts = without_gaps(as_text(array), NUMBER_GAPS | self.missing)
         units = None
         if column_type.kind == "date":
@@ -75,7 +90,34 @@ class Parser:
         if is_stray.any():
             row = int(np.argmax(is_stray))
             raise self._stray(column_type, texts[row].as_py(), row, places)
-        return Parsed(column_type, texts, readings)
+        parsed = Parsed(column_type, texts, readings)
+        return self._with_percent(parsed, matches(texts, _PERCENT), places)
+
+    def _with_percent(self, column: Parsed, signed: Mask, places: Places) -> Parsed:
+        """12% is 0.12, so a 12 among percentages, or in their place later, is likely a slip."""
+        name, trained = column.type.name, column.type.percent
+        if column.type.kind != "number":
+            return column
+        has_signs = bool(signed.any())
+        if (has_signs or trained) and name not in self._warned:
+            sizes = np.abs(np.fmax(column.readings.usual, column.readings.other))
+            is_percent = has_signs if trained is None else trained
+            telling = (sizes > 0) & ~np.isin(column.readings.usual, self._codes)
+            if (odd := telling & (signed != is_percent)).any():
+                self._warned.add(name)
+                others = (
+                    "other cells of the column" if trained is None else "the column in training"
+                )
+                fault = (
+                    f"has {'no' if is_percent else 'a'} percent sign, unlike {others}. "
+                    "12% is read as 0.12, and 12 as 12"
+                )
+                row = int(np.argmax(odd))
+                doubt = places.error(row, name, column.cells[row].as_py(), fault)
+                warnings.warn(str(doubt), stacklevel=2)
+        if self._training:
+            return replace(column, type=replace(column.type, percent=has_signs))
+        return column
 
     def _stray(self, column_type: ColumnType, cell: str, row: int, places: Places) -> ValueError:
         noun = "date" if column_type.kind == "date" else "finite number"
@@ -102,6 +144,10 @@ class Parser:
             return Column(replace(column.type, flipped=flipped), to_datetimes(values))
         if self._codes:
             values = np.where(np.isin(values, self._codes), np.nan, values)
+        if (is_huge := np.abs(values) > _LARGEST).any():
+            row = int(np.argmax(is_huge))
+            fault = f"is past the limit of {_LARGEST:g}"
+            raise places.error(row, column.type.name, column.cells[row].as_py(), fault)
         return Column(replace(column.type, flipped=flipped), values)
 
 

@@ -10,6 +10,8 @@ import numpy as np
 
 Record = TypeVar("Record")
 
+ADDED = {"added": True}  # the metadata of a field that older files lack, and so take its default
+
 
 def to_data(value: Any) -> Any:
     """Dataclasses become dicts. Tuples, strings, numbers, None and arrays stay as they are."""
@@ -61,7 +63,12 @@ def _checked(annotation: Any, value: Any, name: str) -> Any:
 
 
 def _record(record_type: Any, data: Any, name: str) -> Any:
-    fields = {field.name: field.type for field in dataclasses.fields(record_type)}
+    given = data if isinstance(data, dict) else {}
+    fields = {
+        field.name: field.type
+        for field in dataclasses.fields(record_type)
+        if field.name in given or field.metadata != ADDED
+    }
     require(
         isinstance(data, dict) and set(data) - {"type"} == set(fields), f"{name} has other fields"
     )

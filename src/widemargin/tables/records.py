@@ -9,9 +9,18 @@ import numpy as np
 import pyarrow as pa
 
 from widemargin.tables import limits
+from widemargin.tables.blanks import BlankRows
 from widemargin.tables.cells import counted, is_missing, quoted, tidy
 from widemargin.tables.grid import Chunk, Grid, Places
-from widemargin.tables.layout import Expectation, Layout, Record, find_layout, is_value, names_in
+from widemargin.tables.layout import (
+    Expectation,
+    Layout,
+    Record,
+    find_layout,
+    holds_values,
+    is_value,
+    names_in,
+)
 
 _ROWS_SAMPLED = 300
 _FEWEST_ROWS = 256  # in a chunk of a wide table, since each column has a fixed cost
@@ -25,6 +34,8 @@ def grid_of_records(
     expected: Expectation,
     notes: list[str],
 ) -> Grid:
+    blanks = BlankRows(name, unit, notes)
+    records = blanks.set_aside(records)
     sample, cells_seen = [], 0
     for record in islice(records, _ROWS_SAMPLED):
         limits.check_width(name, len(record[1]))
@@ -40,15 +51,25 @@ def grid_of_records(
         notes.append("There is no header, so columns are numbered from 1; --header changes that.")
     rows: Iterator[Record] = chain(sample[layout.first_row :], records)
     header_cells = sample[layout.title_rows][1] if layout.header else None
-    rows = _aligned(name, unit, _data_rows(name, unit, rows, header_cells), layout)
+    others = [cells for _, cells in sample[layout.first_row :]] if expected.every_row else None
+    rows = _aligned(name, unit, _data_rows(name, unit, rows, header_cells, others), layout)
+    above = sample[layout.first_row - 1][0] if layout.first_row else 0
+    rows = blanks.settle(rows, layout, above, every_row=expected.every_row)
     chunks = _chunks(name, unit, rows, layout.width)
     return Grid(name, layout.header, layout.width, chunks, notes)
 
 
 def _data_rows(
-    name: str, unit: str, records: Iterator[Record], header: list[str] | None
+    name: str,
+    unit: str,
+    records: Iterator[Record],
+    header: list[str] | None,
+    others: list[list[str]] | None,
 ) -> Iterator[Record]:
-    """Leaves out, aloud, the header where it comes again, a title above that, and a last total."""
+    """Leaves out, aloud, the header where it comes again, a title above that, and a last total.
+
+    Given some `others` of the rows, a last total is kept if its label is in a column of words.
+    """
     held: Record | None = None  # a row is judged once the next is known
     names = names_in(header) if header else None
     repeats, first_repeat, totals = 0, 0, 0
@@ -69,9 +90,14 @@ def _data_rows(
         _warn(f"{name}, {unit} {first_repeat}: the header comes again{more}; the parts are joined.")
     if held is None:
         return
-    label, *others = [cell for cell in held[1] if cell.strip()]
-    if not totals and _TOTAL.fullmatch(label) and others and all(map(_is_figure, others)):
-        _warn(f"{name}, {unit} {held[0]}: left out the last row, which is a {quoted(label)} row.")
+    label, *figures = [cell for cell in held[1] if cell.strip()]
+    if not totals and _TOTAL.fullmatch(label) and figures and all(map(_is_figure, figures)):
+        where = f"{name}, {unit} {held[0]}"
+        if others is None or holds_values(others, held[1].index(label)):
+            _warn(f"{where}: left out the last row, which is a {quoted(label)} row.")
+        else:
+            _warn(f"{where}: kept the last row, though it may be a {quoted(label)} of the others.")
+            yield held
     elif label.strip() != "```":  # pasted from a page, with the fence around it
         yield held
 

@@ -1,7 +1,7 @@
 """What a model remembers of its training data, and how a later file is lined up with it."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from widemargin.tables import limits
@@ -9,9 +9,15 @@ from widemargin.tables.arrays import as_text, matches
 from widemargin.tables.cells import counted, listed
 from widemargin.tables.columns import ColumnType
 from widemargin.tables.grid import Chunk, Grid
-from widemargin.tables.plain_data import from_data, require, to_data
+from widemargin.tables.plain_data import ADDED, from_data, require, to_data
 
 _TELLING_ROWS = 20  # a column that is empty in so many is padding
+
+LABEL_DTYPES = frozenset(
+    [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+    + ["float16", "float32", "float64"]
+    + [f"datetime64[{unit}]" for unit in ("s", "ms", "us", "ns")]
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class Schema:
     sparse_width: int | None = None  # of LIBSVM text, which has no `columns`
     first_index: int | None = None  # of its features; None takes it from each file
     missing: tuple[str, ...] = ()  # the user's own marks for a gap
+    label_dtype: str | None = field(default=None, metadata=ADDED)  # of a typed source's target
 
     def __post_init__(self) -> None:
         names = [column.name for column in self.columns]
@@ -31,6 +38,7 @@ class Schema:
         require(0 < self.width <= limits.LIMITS.libsvm_index + 1, "its width is out of range")
         require(0 <= (self.target_position or 0) <= self.width, "its target is past its columns")
         require(self.first_index in (None, 0, 1), "its first index is neither 0 nor 1")
+        require(self.label_dtype in (None, *LABEL_DTYPES), "its labels are of an unknown type")
 
     @property
     def width(self) -> int:
@@ -83,6 +91,14 @@ def line_up(
     if schema.has_header:
         message = f"{grid.source} has no header, so its columns are taken to be {listed(names)}"
         warnings.warn(f"{message} in that order.", stacklevel=2)
+    elif any(grid.is_named(column) for column in features):
+        given = [grid.names[column] for column in features]
+        if given != names:
+            warnings.warn(
+                f"{grid.source} has column names, but the model was trained without any, so "
+                f"{listed(given)} are matched by position, in that order.",
+                stacklevel=2,
+            )
     places = dict(zip(names, features, strict=True))
     return [places[column.name] for column in wanted], target
 

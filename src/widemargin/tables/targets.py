@@ -3,8 +3,8 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,7 @@ class Target:
     values: NDArray[np.float64] | None  # if they all are numbers
     places: Places
     label_type: type[str] | type[bool] | None = None  # that a frame gave them
+    given: Mapping[str, list[str]] = field(default_factory=dict)  # a frame's text, before tidying
 
     @property
     def name(self) -> str:
@@ -41,7 +42,7 @@ class Target:
         picked = np.arange(len(self))[rows]
         words = replace(self.words, values=self.words.values[picked])
         values = None if self.values is None else self.values[picked]
-        return Target(words, values, self.places.take(picked), self.label_type)
+        return replace(self, words=words, values=values, places=self.places.take(picked))
 
     @cached_property
     def _counts(self) -> dict[str, int]:
@@ -96,7 +97,13 @@ class Target:
                 return self.values.astype(np.int64)
             return self._for_each_row({cell: identity(cell) for cell in self._counts}, np.int64)
         self._warn_of_doubtful([group for key, group in spellings.items() if isinstance(key, str)])
-        usual = {cell: group[0] for group in spellings.values() for cell in group}
+        usual: dict[str, str] = {}
+        for key, group in spellings.items():
+            given = [text for cell in group for text in self.given.get(cell, ())] or group[:1]
+            usual |= dict.fromkeys(group, given[0])
+            if len(given) > (len(group) if isinstance(key, str) else 1):
+                message = f"{self.places.source}: among the labels, {listed(given)} are one class."
+                warnings.warn(message, stacklevel=2)
         return self._for_each_row(usual, object)
 
     def places_among(self, classes: NDArray[Any]) -> NDArray[np.intp]:

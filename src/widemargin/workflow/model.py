@@ -8,6 +8,7 @@ import numpy as np
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
+from widemargin.tables.cells import quoted
 from widemargin.tables.dataset import Dataset
 from widemargin.tables.features import Features
 from widemargin.tables.schema import Schema
@@ -46,17 +47,33 @@ class Model:
     def classes_(self) -> Array:
         if self._predictor.task != "classification":
             raise AttributeError(f"A {self._predictor.task} model has no classes_.")
-        return self._predictor.classes
+        return self._as_given(self._predictor.classes)[self._order]
+
+    def _as_given(self, labels: Array) -> Array:
+        """In the type that the training frame gave. An estimator has 0.5 as text, and 1.0 as 1."""
+        dtype = self._schema.label_dtype
+        if dtype is None or self._predictor.task != "classification":
+            return labels
+        return labels.astype(dtype)
+
+    @property
+    def _order(self) -> Array:
+        """Of the estimator's classes in `classes_`: numbers do not sort as their text does."""
+        classes = self._predictor.classes
+        if self._schema.label_dtype is None:
+            return np.arange(len(classes))
+        return np.argsort(self._as_given(classes))
 
     def predict(self, table: Data, *, read: Read = None) -> Array:
         """Each row's label or value. A one-class model gives 1, or -1 for an outlier."""
-        return np.concatenate([found for found, _ in self._outputs(table, read)])
+        return self._as_given(np.concatenate([found for found, _ in self._outputs(table, read)]))
 
     def predict_proba(self, table: Data, *, read: Read = None) -> Array:
         """Each row's probability of each class in `classes_`."""
         if not self._predictor.has_probabilities:
             raise ValueError(f"This {self._predictor.task} model has no probabilities.")
-        return np.concatenate([np.asarray(found) for _, found in self._outputs(table, read)])
+        blocks = [np.asarray(found)[:, self._order] for _, found in self._outputs(table, read)]
+        return np.concatenate(blocks)
 
     def predict_interval(
         self, table: Data, level: float = USUAL_LEVEL, *, read: Read = None
@@ -85,6 +102,9 @@ class Model:
     def _outputs(
         self, table: Data, read: Read, announce: Announce = silence
     ) -> Iterator[tuple[Array, Array | None]]:
+        target = self._schema.target
+        if target and target.percent and self._predictor.task == "regression":
+            announce(f"Predictions of {quoted(target.name)} are fractions: 0.12 is 12%.")
         for X, _ in self._blocks(table, read, announce=announce):
             yield self._predictor.outputs(X)
 

@@ -25,6 +25,7 @@ Announce: TypeAlias = Callable[[str], None]  # hears what is decided along the w
 
 _BLOCK_ENTRIES = 1 << 22
 _LARGEST = 1e100
+_LARGEST_FEATURE = 1e150  # whose square is still finite
 
 
 def silence(_: str) -> None:
@@ -92,10 +93,25 @@ def blocks_of(
             block = chunk if step >= len(chunk) else chunk.take(slice(first, first + step))
             inputs = block.inputs
             if features is not None:
-                yield features.transform(inputs, unseen), block
+                yield _transformed(features, block, unseen), block
             else:
                 yield numbers_of(inputs) if isinstance(inputs, Table) else inputs, block
     unseen.warn()
+
+
+def _transformed(features: Features, block: Dataset, unseen: Unseen) -> Matrix:
+    """Names a cell that is so far from the training rows that its feature would overflow."""
+    inputs = block.inputs
+    with np.errstate(over="ignore"):
+        X = features.transform(inputs, unseen)
+    entries = X if isinstance(X, np.ndarray) else X.data
+    if isinstance(inputs, Table) and float(np.abs(entries).max(initial=0)) > _LARGEST_FEATURE:
+        row = int((abs(X) > _LARGEST_FEATURE).nonzero()[0].min())
+        numbers = [c for c in inputs.columns if c.kind == "number" and not c.gaps[row]]
+        for column in sorted(numbers, key=lambda c: -abs(c.values[row]))[:1]:
+            fault = "is too far from the training rows to compute with"
+            raise block.places.error(row, column.name, column.values[row], fault)
+    return X
 
 
 def read_whole(
