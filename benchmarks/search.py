@@ -34,6 +34,7 @@ def automatic(workloads):
     header("Data", "No grid, %", "110 points, %", "No grid, s", "110 points, s", "Choice")
     for name, work in workloads:
         models = wm.TunedSVC(), wm.TunedSVC(param_grid=LIBSVM_GRID, cv=_FOLDS)
+        models[0].fit(work.X, work.y)  # compiles
         times = [best_time(partial(model.fit, work.X, work.y), 2)[0] for model in models]
         scores = (f"{100 * model.score(work.held_out, work.truth):.2f}" for model in models)
         row(name, *scores, *times, models[0].best_params_)
