@@ -23,6 +23,7 @@ _SPARSE_BELOW = 0.25  # the density at which skipping zeros beats vector arithme
 _OUTER_PRODUCTS_BELOW = 0.15  # the same for the Gram matrix
 _BLOCK_ENTRIES = 1 << 16  # a dense block stays in the L2 cache
 _NARROW, _NARROW_ROWS = 160, 48  # a block of about this size stays in the L1 cache
+_SMALL_BYTES = 32 << 20  # a copy of this size counts as working memory
 _WORTH_A_THREAD = 150_000  # nanoseconds
 
 
@@ -42,22 +43,29 @@ class Design:
         self._row_entries = len(rows.values) / max(rows.height, 1)
 
     @classmethod
-    def of(cls, X: Matrix, weights: Array, team: Team, *, intercept: bool) -> "Design":
-        """X in the layout that suits it. That copies at most its non-zeros, once."""
+    def of(
+        cls, X: Matrix, weights: Array, team: Team, *, intercept: bool, is_copy: bool = False
+    ) -> "Design":
+        """X in the layout that suits it, which copies at most its non-zeros.
+
+        If X `is_copy` of the caller's data, it is not copied again, and may be changed.
+        """
         rows, centre = Rows.of(X), np.zeros(X.shape[1])
         counted = np.arange(rows.height) if weights.all() else np.flatnonzero(weights)
         sample = counted[:: 1 + len(counted) // _SAMPLE]
         if not is_sparse(X):
             values = X[sample]
-            if np.count_nonzero(values) >= _SPARSE_BELOW * values.size or X.shape[1] < 16:
+            few = np.count_nonzero(values) < _SPARSE_BELOW * values.size and X.shape[1] >= 16
+            if not few or (is_copy and X.nbytes > _SMALL_BYTES):
                 # A median is one of the values, so a constant column becomes exactly zero.
                 median = np.partition(values, len(sample) // 2, axis=0)[len(sample) // 2]
                 return cls(rows, centre + median * intercept, team, intercept=intercept)
             nonzeros = survey(rows, team).nonzeros
             rows = sparse_copy(rows, np.arange(rows.height), X.dtype, nonzeros, team)
+            is_copy = True
         design = cls(rows, centre, team, intercept=intercept)
         if intercept:
-            design._rows, design.centre = _full_columns_centred(rows, counted, sample)
+            design._rows, design.centre = _full_columns_centred(rows, counted, sample, is_copy)
         return design
 
     @property
@@ -92,6 +100,15 @@ class Design:
         subset = copy.copy(self)
         subset._picked = self._picked[rows]
         return subset
+
+    def can_spare(self, columns: Array) -> bool:
+        """Whether a copy of these columns would be no more than working memory."""
+        rows, entries = self._rows, len(columns) * self._rows.height
+        if rows.is_sparse and 12 * min(entries, len(rows.values)) > _SMALL_BYTES:
+            wanted, step = np.zeros(rows.width, bool), 1 + len(rows.values) // _BLOCK_ENTRIES
+            wanted[columns] = True
+            entries = step * int(wanted[rows.columns[::step]].sum())
+        return 12 * min(entries, len(rows.values)) <= _SMALL_BYTES
 
     def take_columns(self, columns: Array) -> "Design":
         """A copy with these columns of X, in increasing order, and the intercept's."""
@@ -255,7 +272,9 @@ def _as_csr(rows: Rows) -> Matrix:
     return sp.csr_array((rows.values, rows.columns, starts), (rows.height, rows.width))
 
 
-def _full_columns_centred(rows: Rows, counted: Array, sample: Array) -> tuple[Rows, Array]:
+def _full_columns_centred(
+    rows: Rows, counted: Array, sample: Array, in_place: bool
+) -> tuple[Rows, Array]:
     """Centre the sparse columns that have no zero and are far from it. No others can cancel."""
     centre, some = np.zeros(rows.width), _as_csr(rows)[sample[:: 1 + len(sample) // 32]]
     full = np.flatnonzero(np.bincount(some.indices, minlength=rows.width) == some.shape[0])
@@ -268,9 +287,19 @@ def _full_columns_centred(rows: Rows, counted: Array, sample: Array) -> tuple[Ro
     if len(far) == 0:
         return rows, centre
     centre[far] = some[[0]][:, far].toarray()[0]
-    values = rows.values.astype(np.float64)
-    for first in range(0, len(values), _BLOCK_ENTRIES):
-        values[first : first + _BLOCK_ENTRIES] -= centre[
-            rows.columns[first : first + _BLOCK_ENTRIES]
-        ]
+    parts = [slice(k, k + _BLOCK_ENTRIES) for k in range(0, len(rows.values), _BLOCK_ENTRIES)]
+
+    def centred(part: slice) -> Array:
+        return np.asarray(rows.values[part] - centre[rows.columns[part]])
+
+    dtype = rows.values.dtype
+    if not all(((block := centred(part)).astype(dtype) == block).all() for part in parts):
+        values = np.empty(len(rows.values))  # float32 would round the differences
+    elif in_place:
+        values = rows.values.view()
+        values.flags.writeable = True
+    else:
+        values = np.empty_like(rows.values)
+    for part in parts:
+        values[part] = centred(part)
     return rows._replace(values=frozen(values)), centre

@@ -36,7 +36,9 @@ class KernelMachine(Estimator):
     def _solve(self, training: Training, y: Any, weights: Array) -> Fitted:
         raise NotImplementedError
 
-    def _learn(self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar) -> None:
+    def _learn(
+        self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
+    ) -> None:
         training = Training(self, X, weights, team, bar)
         self._keep(training, self._solve(training, y, weights))
 

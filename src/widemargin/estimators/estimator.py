@@ -22,6 +22,14 @@ from widemargin.estimators.validation import (
 _PRECISIONS = [np.float64, np.float32]  # anything else becomes the first
 
 
+def _is_copy(X: Any, given: Any) -> bool:
+    """Whether checking the caller's rows has copied them."""
+    if X is given or not (is_sparse(X) and is_sparse(given)):
+        return X is not given and not is_sparse(X)
+    values = getattr(given, "data", None)
+    return not (isinstance(values, np.ndarray) and np.may_share_memory(X.data, values))
+
+
 class Estimator(BaseEstimator):  # type: ignore[misc]
     _rules: ClassVar[dict[str, Rule]] = RULES
     _several_targets: ClassVar[bool] = False
@@ -30,7 +38,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     verbose: bool | int
     warm_start: bool
 
-    def _learn(self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar) -> None:
+    def _learn(
+        self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
+    ) -> None:
         """Set the fitted attributes."""
         raise NotImplementedError
 
@@ -42,13 +52,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         check_parameters(self, self._rules)
         before = dict(self.__dict__)
         try:
-            X = self._checked_rows(X, reset=True)
+            given, X = X, self._checked_rows(X, reset=True)
             y, weights = self._checked_targets(y, X), checked_weights(sample_weight, count_rows(X))
             with (
                 progress_bar(f"Fitting {type(self).__name__}", visible=self.verbose > 0) as bar,
                 Team(thread_count(self.n_jobs)) as team,
             ):
-                self._learn(X, y, weights, team, bar)
+                self._learn(X, y, weights, team, bar, is_copy=_is_copy(X, given))
         except BaseException:  # a fit that fails or is interrupted leaves the last model whole
             self.__dict__.clear()
             self.__dict__.update(before)

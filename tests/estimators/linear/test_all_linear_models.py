@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import widemargin as wm
+from widemargin.compute import design
 from widemargin.compute.design import Design
 from widemargin.estimators.linear.paths import fit_path
 
@@ -164,3 +165,25 @@ def test_progress_and_ctrl_c(name, capsys, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[:, :2], y)
     assert model.n_features_in_ == 4
+
+
+@pytest.mark.parametrize("form", [np.asfortranarray, sp.csr_array, sp.csc_array])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "model", [wm.LinearRegression(positive=True), wm.LogisticRegression(C=0.01, l1_ratio=1)]
+)
+def test_X_is_copied_at_most_once_and_never_changed(model, dtype, form, monkeypatch):
+    monkeypatch.setattr(design, "_SMALL_BYTES", 1 << 18)
+    X, y = data("LinearSVC", 8000, 150, density=0.9)
+    X[:, 3] = 2000 + np.arange(8000) % 25
+    rows = form(X.astype(dtype))
+    size = rows.data.nbytes + rows.indices.nbytes if sp.issparse(rows) else rows.nbytes
+    expected = scores(clone(model).fit(X.astype(dtype), y), X)
+    model.set_params(n_jobs=1).fit(rows, y)  # compiles
+    tracemalloc.start()
+    model.fit(rows, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < size + (3 << 20)
+    assert_array_equal(rows.toarray() if sp.issparse(rows) else rows, X.astype(dtype))
+    assert_allclose(scores(model, X), expected, atol=0.02)

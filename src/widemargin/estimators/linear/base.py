@@ -72,11 +72,21 @@ class LinearModel(Estimator):
     def _check_finite(self, X: Matrix, weights: Array, team: Team) -> None:
         checked_survey(X, team, "X", getattr(self, "feature_names_in_", None))
 
-    def _learn(self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar) -> None:
-        self._learn_sharing(X, y, weights, team, bar, {})
+    def _learn(
+        self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
+    ) -> None:
+        self._learn_sharing(X, y, weights, team, bar, {}, is_copy=is_copy)
 
     def _learn_sharing(
-        self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, shared: dict[str, Any]
+        self,
+        X: Any,
+        y: Any,
+        weights: Array,
+        team: Team,
+        bar: ProgressBar,
+        shared: dict[str, Any],
+        *,
+        is_copy: bool = False,
     ) -> None:
         max_iter = getattr(self, "max_iter", None)
         deadline = clock() + (self.time_limit or math.inf)
@@ -86,7 +96,7 @@ class LinearModel(Estimator):
             self._check_finite(X, weights, team)
             shared["used"], narrowed = without_empty_columns(X)
             shared["design"] = Design.of(
-                narrowed, weights, team, intercept=bool(self.fit_intercept)
+                narrowed, weights, team, intercept=bool(self.fit_intercept), is_copy=is_copy
             )
         used = shared["used"]
         places = np.append(np.arange(X.shape[1]) if used is None else used, -1)

@@ -63,9 +63,11 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):  # type: ign
         if X.size < _SURVEYED_BELOW or X.shape[1] > MOST_COLUMNS or self.positive:
             super()._check_finite(X, weights, team)
 
-    def _learn(self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar) -> None:
+    def _learn(
+        self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
+    ) -> None:
         try:
-            super()._learn(X, y, weights, team, bar)
+            super()._learn(X, y, weights, team, bar, is_copy=is_copy)
         except NotFiniteError:
             super()._check_finite(X, weights, team)
             raise

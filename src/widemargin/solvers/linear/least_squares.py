@@ -200,7 +200,11 @@ class LeastSquares:
         """Newton's method finds which coefficients are zero, and the closed form gives the rest."""
         found = self._iterative(target, Penalty(2 * alpha, positive=True), settings, start)
         used = np.flatnonzero(found.w[:-1])
-        if found.certificate.converged and 0 < len(used) <= MOST_COLUMNS:
+        if (
+            found.certificate.converged
+            and 0 < len(used) <= MOST_COLUMNS
+            and self.design.can_spare(used)
+        ):
             design, Y = self.design.take_columns(used), self._Y[:, [target]]
             w = LeastSquares(design, Y, self._weights).solve(0, alpha, settings).w
             if (w[:-1] >= 0).all():

@@ -58,7 +58,7 @@ class Stepper:
         others = np.flatnonzero(~used & (keenness > 0))
         keenest = others[np.argsort(-keenness[others])[: max(_FEWEST_COLUMNS, int(used.sum()))]]
         columns = np.union1d(np.flatnonzero(used), keenest)
-        if 2 * len(columns) > len(keenness):  # not worth a copy
+        if 2 * len(columns) > len(keenness) or not problem.design.can_spare(columns):
             design, columns = problem.design, np.arange(len(keenness))
         else:
             design = problem.design.take_columns(columns)
