@@ -8,6 +8,7 @@ import contextlib
 import functools
 import hashlib
 import pickle
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -24,18 +25,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 runtime_int = cast(Callable[[int], int], np.int64)
 
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+_IMPORT = re.compile(rb"^from (widemargin\.[\w.]+) import", re.MULTILINE)
 _DAMAGED_CACHE = (OSError, EOFError, pickle.UnpicklingError)
 
 
 @functools.cache
-def _source_digest() -> str:
-    """A hash of this folder and of every file that imports this one."""
-    here, digest = Path(__file__).parent, hashlib.sha256()
-    for path in sorted(here.parent.rglob("*.py")):
-        source = path.read_bytes()
-        if path.parent == here or f"from {__name__} import".encode() in source:
-            digest.update(source)
-    return digest.hexdigest()
+def _source_digest(module: str) -> str:
+    """A hash of one of our modules and of all that it imports from the others."""
+    path = Path(__file__).parents[2].joinpath(*module.split("."))
+    if path.is_dir():  # as in `from widemargin.compute import simd`
+        return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(path.glob("*.py"))))).hexdigest()
+    source = path.with_suffix(".py").read_bytes()
+    imported = (_source_digest(name.decode()) for name in _IMPORT.findall(source))
+    return hashlib.sha256(source + "".join(imported).encode()).hexdigest()
 
 
 class _DiskCache(caching.FunctionCache):  # type: ignore[misc]
@@ -45,7 +47,7 @@ class _DiskCache(caching.FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         # Numba watches only the function's own file, and would miss an edit to a callee.
         self._cache_file = caching.IndexDataCacheFile(
-            self.cache_path, self._impl.filename_base, _source_digest()
+            self.cache_path, self._impl.filename_base, _source_digest(function.__module__)
         )
 
     def load_overload(self, signature: Any, context: Any) -> Any:

@@ -20,9 +20,7 @@ from widemargin.estimators.progress import ProgressBar
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.scoring import Scorer, with_rows
 from widemargin.estimators.training import Training
-from widemargin.estimators.validation import (
-    canonical,
-)
+from widemargin.estimators.validation import canonical
 from widemargin.solvers.certificate import Certificate
 
 
@@ -105,34 +103,48 @@ class KernelMachine(Estimator):
     def _iterations(self, certificate: Certificate) -> Any:
         return certificate.iterations
 
-    def _weights_from(self, dual_coef: Array, n_support: Array) -> Matrix:
-        """A sparse matrix with a row for each function and a column for each support vector."""
-        return sp.csr_array(dual_coef)
+    def _weigher(self) -> Callable[[], Matrix]:
+        """Gives a sparse matrix with a row for each function and a column for each vector."""
+        return functools.partial(sp.csr_array, dense(self.dual_coef_))
+
+    def _function_count(self) -> int:
+        return 1
 
     def _expected_shapes(self) -> dict[str, tuple[int, ...]]:
-        return {"dual_coef_": (1, len(self.support_)), "intercept_": (1,), "n_support_": (1,)}
+        """Of the fitted attributes that do not depend on how the vectors are arranged."""
+        return {"intercept_": (self._function_count(),)}
 
-    def _prepare(self) -> None:
-        """Check that the fitted attributes agree, as compiled code will trust them."""
-        kernel, count = self._kernel, len(self.support_)
-        shapes = self._expected_shapes() | {"support_": (count,)}
-        if kernel.is_built_in:
-            shapes["support_vectors_"] = count, self.n_features_in_
-        exact = getattr(self, "_linear_weights", None)
-        if exact is not None:
-            shapes["_linear_weights"] = len(self.intercept_), self.n_features_in_
+    def _check_shapes(self, shapes: dict[str, tuple[int, ...]]) -> None:
         for name, shape in shapes.items():
             if getattr(self, name).shape != shape:
                 raise ValueError(f"{name} has shape {getattr(self, name).shape}, not {shape}.")
+
+    def _check_vectors(self) -> None:
+        count, groups = len(self.support_), len(getattr(self, "classes_", [0]))
+        coefficients = max(groups - 1, 1), count
+        self._check_shapes(
+            {"support_": (count,), "n_support_": (groups,), "dual_coef_": coefficients}
+        )
         if self.n_support_.sum() != count or self.n_support_.min() < 0:
             raise ValueError(f"n_support_ does not add up to the {count} support vectors.")
         if count and not 0 <= self.support_.min() <= self.support_.max() < self.shape_fit_[0]:
             raise ValueError("support_ points outside the training rows.")
-        centres = self._support_rows if callable(kernel.name) else self.support_
+
+    def _prepare(self) -> None:
+        """Check that the fitted attributes agree, as compiled code will trust them."""
+        kernel, shapes = self._kernel, self._expected_shapes()
+        self._check_vectors()
+        if kernel.is_built_in:
+            shapes["support_vectors_"] = self.dual_coef_.shape[1], self.n_features_in_
+        exact = getattr(self, "_linear_weights", None)
+        if exact is not None:
+            shapes["_linear_weights"] = len(self.intercept_), self.n_features_in_
+        self._check_shapes(shapes)
         if kernel.is_built_in:
             centres = canonical(self.support_vectors_)
-        weigh = functools.partial(self._weights_from, dense(self.dual_coef_), self.n_support_)
-        self._scorer = Scorer(kernel, centres, weigh, balanced=self._balanced)
+        else:
+            centres = self._support_rows if callable(kernel.name) else self.support_
+        self._scorer = Scorer(kernel, centres, self._weigher(), balanced=self._balanced)
         if exact is not None:
             self._scorer.linear_weights = canonical(exact)
 
@@ -141,7 +153,7 @@ class KernelMachine(Estimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if hasattr(self, "support_"):
+        if hasattr(self, "dual_coef_"):
             self._prepare()
 
     def _scores(self, X: Any, finish: Callable[[Array], Array]) -> Array:
@@ -173,3 +185,16 @@ class KernelMachine(Estimator):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
+
+
+class SharedVectors(KernelMachine):
+    """A kernel machine whose functions all use every vector, which need not be a training row.
+
+    `dual_coef_` has a row for each function. There is no `support_` or `n_support_`.
+    """
+
+    _balanced: ClassVar[bool] = False
+
+    def _check_vectors(self) -> None:
+        shape = self._function_count(), self.support_vectors_.shape[0]
+        self._check_shapes({"dual_coef_": shape})

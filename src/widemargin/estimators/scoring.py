@@ -30,7 +30,8 @@ class Scorer:
         self._kernel, self._centres, self._weigh, self._balanced = kernel, centres, weigh, balanced
 
     @functools.cached_property
-    def _weights(self) -> Matrix:
+    def weights(self) -> Matrix:
+        """Sparse, with a row for each function and a column for each centre."""
         return self._weigh()
 
     @functools.cached_property
@@ -39,9 +40,9 @@ class Scorer:
         if not is_sparse(centres):
             # Coefficients that sum to zero ignore a shift, and without it the sum would cancel.
             shifted = centres - centres[0] if self._balanced and len(centres) else centres
-            return frozen(np.ascontiguousarray(self._weights @ shifted))
+            return frozen(np.ascontiguousarray(self.weights @ shifted))
         used, narrowed = without_empty_columns(centres)
-        product = canonical(self._weights @ narrowed)
+        product = canonical(self.weights @ narrowed)
         columns = product.indices if used is None else used[product.indices]
         shape = product.shape[0], centres.shape[1]
         return type(centres)((product.data, columns, product.indptr), shape)
@@ -58,9 +59,9 @@ class Scorer:
     @functools.cached_property
     def _expansion(self) -> Expansion:
         if self._kernel.name == "linear":  # one centre for each function will do
-            identity = sp.eye_array(self._weights.shape[0], format="csr")
+            identity = sp.eye_array(self.weights.shape[0], format="csr")
             return Expansion(self._kernel.built_in(), self.linear_weights, identity)
-        return Expansion(self._kernel.built_in(), self._centres, self._weights)
+        return Expansion(self._kernel.built_in(), self._centres, self.weights)
 
     def evaluate(
         self, X: Any, columns: Any, team: Team, deliver: Callable[[slice, Array], None]
@@ -68,7 +69,7 @@ class Scorer:
         """Call `deliver(rows, f)` for blocks of the rows of X, whose `columns` may have names."""
         called, size = callable(self._kernel.name), count_rows(X)
         facts = None if called else checked_survey(X, team, "X", columns)
-        outputs, centres = self._weights.shape
+        outputs, centres = self.weights.shape
         if centres == 0:
             deliver(slice(0, size), np.zeros((size, outputs)))
             return
@@ -88,7 +89,7 @@ class Scorer:
                 values = self._kernel.call(take_rows(X, np.arange(first, rows.stop)), self._centres)
             else:
                 values = X[rows, self._centres]
-            deliver(rows, np.ascontiguousarray((self._weights @ values.T).T))
+            deliver(rows, np.ascontiguousarray((self.weights @ values.T).T))
 
 
 def with_rows(weights: Matrix, rows: Mapping[int, Array], columns: Array | None) -> Matrix:

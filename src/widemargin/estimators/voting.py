@@ -1,6 +1,7 @@
 """scikit-learn's classifier interface over one machine for each pair of classes."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix
+from widemargin.compute.rows import Matrix, dense
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.calibration import Calibrator
 from widemargin.estimators.labels import Labels
@@ -27,16 +28,14 @@ def gives_probabilities(model: Any) -> bool:
     return True
 
 
-class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
-    class_weight: Any
+class Voting(ClassifierMixin, KernelMachine):  # type: ignore[misc]
+    """Predicts from a function for each pair of classes."""
+
+    classes_: Array
     decision_function_shape: str
     break_ties: bool
     probability: bool
     _sigmoids: Array | None = None  # each pair's slope and offset, after a fit with probabilities
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to rows X and labels y. A row of weight k counts as k copies of it."""
-        return self._fit(X, y, sample_weight)
 
     def decision_function(self, X: Any) -> Array:
         """Each row's scores.
@@ -107,6 +106,25 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         # The fraction lies within 1/3 of zero, so it can only settle ties.
         return np.asarray(votes + confidence / (3 * (np.abs(confidence) + 1)) if graded else votes)
 
+    def _function_count(self) -> int:
+        return max(len(self.classes_) * (len(self.classes_) - 1) // 2, 1)
+
+    def _expected_shapes(self) -> dict[str, tuple[int, ...]]:
+        shapes = super()._expected_shapes() | {"classes_": (max(len(self.classes_), 2),)}
+        if self._sigmoids is not None:
+            shapes["_sigmoids"] = self._function_count(), 2
+        return shapes
+
+
+class PairwiseClassifier(Voting):
+    """Fits an exact machine to each pair of classes."""
+
+    class_weight: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X and labels y. A row of weight k counts as k copies of it."""
+        return self._fit(X, y, sample_weight)
+
     def _solve_pair(self, task: Task) -> Machine:
         raise NotImplementedError
 
@@ -115,7 +133,7 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
 
     def _solve(self, training: Training, y: Any, weights: Array) -> Fitted:
         labels = Labels.of(y, weights, self.class_weight)
-        self.classes_: Array = labels.classes
+        self.classes_ = labels.classes
         self.class_weight_, count = labels.multipliers, len(labels.classes)
         self._check_totals(labels.totals)
         merged, grams = training.distinct_rows(labels.codes, labels.weights, by_class=True)
@@ -143,15 +161,5 @@ class PairwiseClassifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     def _iterations(self, certificate: Certificate) -> Array:
         return np.array([min(part.iterations, 2**31 - 1) for part in certificate.parts], np.int32)
 
-    def _weights_from(self, dual_coef: Array, n_support: Array) -> Matrix:
-        return pair_weights(dual_coef, n_support)
-
-    def _expected_shapes(self) -> dict[str, tuple[int, ...]]:
-        count = max(len(self.classes_), 2)
-        pairs = count * (count - 1) // 2
-        return {
-            "classes_": (count,),
-            "dual_coef_": (count - 1, len(self.support_)),
-            "intercept_": (pairs,),
-            "n_support_": (count,),
-        } | ({} if self._sigmoids is None else {"_sigmoids": (pairs, 2)})
+    def _weigher(self) -> Callable[[], Matrix]:
+        return functools.partial(pair_weights, dense(self.dual_coef_), self.n_support_)
