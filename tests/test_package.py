@@ -6,7 +6,19 @@ import pytest
 
 import widemargin as wm
 
-PUBLIC = {"SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "TunedSVC", "TunedSVR", "save", "load"}
+PUBLIC = {
+    "SVC",
+    "NuSVC",
+    "SVR",
+    "NuSVR",
+    "NystroemSVC",
+    "NystroemSVR",
+    "OneClassSVM",
+    "TunedSVC",
+    "TunedSVR",
+    "save",
+    "load",
+}
 PUBLIC |= {"LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"}
 PUBLIC |= {"NotSeparableError", "summarize"}
 PUBLIC |= {"Model", "fit", "outliers", "forecast"}

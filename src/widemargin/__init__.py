@@ -15,6 +15,8 @@ __all__ = [
     "NotSeparableError",
     "NuSVC",
     "NuSVR",
+    "NystroemSVC",
+    "NystroemSVR",
     "OneClassSVM",
     "Ridge",
     "TunedSVC",
@@ -34,6 +36,8 @@ _HOMES = {
     "SVR": "estimators.regressors",
     "NuSVR": "estimators.regressors",
     "OneClassSVM": "estimators.one_class",
+    "NystroemSVC": "estimators.nystroem",
+    "NystroemSVR": "estimators.nystroem",
     "LinearRegression": "estimators.linear.regression",
     "Ridge": "estimators.linear.regression",
     "LogisticRegression": "estimators.linear.logistic",
@@ -57,6 +61,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.linear.logistic import LogisticRegression
     from widemargin.estimators.linear.regression import LinearRegression, Ridge
     from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
+    from widemargin.estimators.nystroem import NystroemSVC, NystroemSVR
     from widemargin.estimators.one_class import OneClassSVM
     from widemargin.estimators.regressors import SVR, NuSVR
     from widemargin.estimators.tuning.tuned import TunedSVC, TunedSVR

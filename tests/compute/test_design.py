@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from widemargin.compute.design import Design
+from widemargin.compute.stored_design import StoredDesign
 from widemargin.compute.threads import Team
 
 
@@ -16,7 +16,9 @@ def test_every_operation_matches_the_written_out_matrix(columns, density, form, 
     X[:, 0] += 2000
     picked, weights, extra = np.arange(0, 3001, 2), rng.random(1501), rng.normal(size=(1501, 2))
     with Team(2) as team:
-        design = Design.of(form(X), np.ones(3001), team, intercept=intercept).take_rows(picked)
+        design = StoredDesign.of(form(X), np.ones(3001), team, intercept=intercept).take_rows(
+            picked
+        )
         A = np.c_[X - design.centre, np.full(3001, intercept)][picked]
         assert (design.centre[0] > 0) == intercept
         for outputs in 1, 3:
@@ -27,5 +29,5 @@ def test_every_operation_matches_the_written_out_matrix(columns, density, form, 
             assert_allclose(design.transposed_times(V, squared=True), A.T**2 @ V, atol=1e-8)
         B = np.c_[A, extra]
         assert_allclose(design.gram(weights, extra), B.T * weights @ B, atol=1e-8)
-        first = design.take_columns(np.array([0])).gram(weights)
+        first = design.narrowed(np.array([0])).gram(weights)
         assert_allclose(first, A[:, [0, -1]].T * weights @ A[:, [0, -1]], atol=1e-8)

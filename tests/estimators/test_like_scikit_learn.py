@@ -21,6 +21,7 @@ import widemargin as wm
 ESTIMATORS = [wm.SVC(), wm.NuSVC(nu=0.35), wm.SVR(), wm.NuSVR(), wm.OneClassSVM()]
 ESTIMATORS += [wm.SVC(probability=True), wm.NuSVC(nu=0.35, probability=True)]
 ESTIMATORS += [wm.TunedSVC(), wm.TunedSVR(), wm.TunedSVC(param_grid={"C": [1, 10]}, cv=3)]
+ESTIMATORS += [wm.NystroemSVC(), wm.NystroemSVR()]
 
 
 def contradicted(model):
@@ -46,6 +47,7 @@ def test_parameters_and_defaults(name):
         "n_jobs": None,
         "time_limit": None,
         "warm_start": False,
+        "device": "cpu",
     }
 
 

@@ -15,6 +15,7 @@ from widemargin.formats.container import read_container, write_container
 FROZEN = Path(__file__).parent / "version_1"
 ESTIMATORS = [wm.SVC, wm.NuSVC, wm.SVR, wm.NuSVR, wm.OneClassSVM]
 LINEAR = [wm.LinearRegression, wm.Ridge, wm.LogisticRegression, wm.LinearSVC, wm.LinearSVR]
+LOW_RANK = [wm.NystroemSVC, wm.NystroemSVR]
 
 X = np.random.default_rng(0).normal(size=(45, 4))
 y = np.arange(45) % 3
@@ -160,7 +161,7 @@ def test_a_loaded_linear_model_is_the_saved_one(path, model, rows):
     np.testing.assert_array_equal(outputs(wm.load(path), rows), outputs(model, rows))
 
 
-@pytest.mark.parametrize("estimator", [*ESTIMATORS, *LINEAR, wm.TunedSVC, wm.TunedSVR])
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, *LINEAR, *LOW_RANK, wm.TunedSVC, wm.TunedSVR])
 def test_version_1_files_still_load(estimator):
     """These files stand for users' own. Never write them again; add others beside them."""
     expected = json.loads((FROZEN / "expected.json").read_text(encoding="utf-8"))

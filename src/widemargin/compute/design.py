@@ -1,125 +1,70 @@
 """The operations on a data matrix that the linear solvers are written against."""
 
-import copy
 import functools
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-import scipy.sparse as sp
 
-from widemargin.compute import products
-from widemargin.compute.extended import exact_residuals
-from widemargin.compute.memory import Array, aligned_zeros
-from widemargin.compute.rows import Matrix, Rows, frozen, is_sparse, sparse_copy, survey
-from widemargin.compute.simd import REGISTER_BYTES
+from widemargin.compute.memory import Array
+from widemargin.compute.spread import Spread, each, kept, method, same, total
 from widemargin.compute.threads import Team
 
 Result = TypeVar("Result")
 
-_SAMPLE = 256  # rows that tell the density and the centre
-_SPARSE_BELOW = 0.25  # the density at which skipping zeros beats vector arithmetic
-_OUTER_PRODUCTS_BELOW = 0.15  # the same for the Gram matrix
-_BLOCK_ENTRIES = 1 << 16  # a dense block stays in the L2 cache
-_NARROW, _NARROW_ROWS = 160, 48  # a block of about this size stays in the L1 cache
-_SMALL_BYTES = 32 << 20  # a copy of this size counts as working memory
 _WORTH_A_THREAD = 150_000  # nanoseconds
 
 
-class Design:
+class Design(ABC):
     """A = [X - centre, 1], which is never formed. Without an intercept its last column is 0.
 
     Centring changes only the intercept, and keeps a column of years or timestamps from
     cancelling. Sums are split among threads in a way that depends only on the sizes.
     """
 
-    def __init__(self, rows: Rows, centre: Array, team: Team, *, intercept: bool) -> None:
-        self._rows, self.centre, self.team, self.intercept = rows, centre, team, intercept
-        self._picked = np.arange(rows.height)
-        # The relative error that X's entries may have come with. Sums of float64 add to theirs.
-        self.precision = 6e-8 if rows.values.dtype == np.float32 else 2.2e-16
-        self.width = rows.width + 1
-        self._row_entries = len(rows.values) / max(rows.height, 1)
-
-    @classmethod
-    def of(
-        cls, X: Matrix, weights: Array, team: Team, *, intercept: bool, is_copy: bool = False
-    ) -> "Design":
-        """X in the layout that suits it, which copies at most its non-zeros.
-
-        If X `is_copy` of the caller's data, it is not copied again, and may be changed.
-        """
-        rows, centre = Rows.of(X), np.zeros(X.shape[1])
-        counted = np.arange(rows.height) if weights.all() else np.flatnonzero(weights)
-        sample = counted[:: 1 + len(counted) // _SAMPLE]
-        if not is_sparse(X):
-            values = X[sample]
-            few = np.count_nonzero(values) < _SPARSE_BELOW * values.size and X.shape[1] >= 16
-            if not few or (is_copy and X.nbytes > _SMALL_BYTES):
-                # A median is one of the values, so a constant column becomes exactly zero.
-                median = np.partition(values, len(sample) // 2, axis=0)[len(sample) // 2]
-                return cls(rows, centre + median * intercept, team, intercept=intercept)
-            nonzeros = survey(rows, team).nonzeros
-            rows = sparse_copy(rows, np.arange(rows.height), X.dtype, nonzeros, team)
-            is_copy = True
-        design = cls(rows, centre, team, intercept=intercept)
-        if intercept:
-            design._rows, design.centre = _full_columns_centred(rows, counted, sample, is_copy)
-        return design
+    width: int
+    centre: Array
+    intercept: bool
+    team: Team
+    latency = 0.0  # nanoseconds that a pass over the rows costs, whatever it computes
 
     @property
-    def height(self) -> int:
-        return len(self._picked)
+    @abstractmethod
+    def height(self) -> int: ...
 
+    @abstractmethod
     def product_cost(self, outputs: int = 1) -> float:
         """Rough nanoseconds on one core."""
-        each = (1.0 if self._rows.is_sparse else 0.4) * (1 + outputs // 8)
-        return self.height * (5 + self._row_entries * each) + 2 * self.width * outputs
 
-    def gram_cost(self) -> float:
-        dense = self.width + 0.025 * self.width**2
-        return self.height * (0.6 * self._row_entries**2 if self._by_outer_products else dense)
+    @abstractmethod
+    def gram_cost(self) -> float: ...
 
-    @property
-    def _by_outer_products(self) -> bool:
-        return self._rows.is_sparse and self._row_entries < _OUTER_PRODUCTS_BELOW * self.width
+    @abstractmethod
+    def times(self, W: Array) -> Array:
+        """A @ W, for a matrix W whose last row is zero if there is no intercept."""
 
-    def as_rows(self) -> tuple[Rows, Array, Array]:
-        """For methods that visit single rows: the matrix, which rows of it, and the centre."""
-        return self._rows, self._picked, self.centre
+    @abstractmethod
+    def transposed_times(self, V: Array, *, squared: bool = False) -> Array:
+        """A' @ V. With `squared`, A's entries are squared, and an estimate will do."""
 
-    def squared_norms(self) -> Array:
-        """Of the rows of X - centre."""
-        if self._rows.is_sparse:
-            return np.asarray(survey(self._rows, self.team).squared_norms[self._picked])
-        blocks = self.blocks(slice(0, self.height))
-        return np.concatenate([np.einsum("ij,ij->i", b[:, :-1], b[:, :-1]) for _, b in blocks])
+    @abstractmethod
+    def gram(self, weights: Array) -> Array:
+        """A' diag(weights) A, for weights that are not negative."""
 
-    def take_rows(self, rows: Array) -> "Design":
-        subset = copy.copy(self)
-        subset._picked = self._picked[rows]
-        return subset
+    @abstractmethod
+    def take_rows(self, rows: Array) -> "Design": ...
 
-    def can_spare(self, columns: Array) -> bool:
-        """Whether a copy of these columns would be no more than working memory."""
-        rows, entries = self._rows, len(columns) * self._rows.height
-        if rows.is_sparse and 12 * min(entries, len(rows.values)) > _SMALL_BYTES:
-            wanted, step = np.zeros(rows.width, bool), 1 + len(rows.values) // _BLOCK_ENTRIES
-            wanted[columns] = True
-            entries = step * int(wanted[rows.columns[::step]].sum())
-        return 12 * min(entries, len(rows.values)) <= _SMALL_BYTES
+    def narrowed(self, columns: Array) -> "Design | None":
+        """A copy with only these columns of X, in order, if that is no more than working memory."""
+        return None
 
-    def take_columns(self, columns: Array) -> "Design":
-        """A copy with these columns of X, in increasing order, and the intercept's."""
-        rows = self._rows
-        if rows.is_sparse:
-            part = _as_csr(rows)[:, columns]
-        else:
-            part = rows.values.reshape(rows.height, rows.width).take(columns, axis=1)
-        subset = Design(Rows.of(part), self.centre[columns], self.team, intercept=self.intercept)
-        subset._picked, subset.precision = self._picked, self.precision
-        return subset
+    def to_given(self, W: Array) -> Array:
+        """Coefficients of A as coefficients of [X, 1]."""
+        return np.vstack([W[:-1], W[-1] - self.centre @ W[:-1]])
+
+    def from_given(self, W: Array) -> Array:
+        return np.vstack([W[:-1], (W[-1] + self.centre @ W[:-1]) * self.intercept])
 
     def over_parts(self, work: Callable[[slice], Result], cost: float) -> list[Result]:
         """`work` on an equal share of the rows for each thread that the cost justifies."""
@@ -134,172 +79,70 @@ class Design:
         self.team.each(share, range(count))
         return [results[k] for k in range(count)]
 
+    def _summed(self, work: Callable[[slice], Array], cost: float) -> Array:
+        return functools.reduce(np.ndarray.__iadd__, self.over_parts(work, cost))
+
     def _spans(self, part: slice, step: int) -> Iterator[slice]:
         for first in range(part.start, part.stop, step):
             self.team.checkpoint()
             yield slice(first, min(first + step, part.stop))
 
-    def blocks(
-        self,
-        part: slice,
-        weights: Array | None = None,
-        extra: Array | None = None,
-        least: int = 256,
-    ) -> Iterator[tuple[slice, Array]]:
-        """Dense blocks of the rows of [A, extra], each times the root of its weight."""
-        width = self.width + (0 if extra is None else extra.shape[1])
-        for span in self._spans(part, max(least, _BLOCK_ENTRIES // width)):
-            count = span.stop - span.start
-            block = self.team.scratch.get("design", count * width, np.float64).reshape(count, width)
-            scales = np.ones(count) if weights is None else np.sqrt(weights[span])
-            products.fill_block(self._rows, self._picked[span], self.centre, scales, block)
-            if not self.intercept:
-                block[:, self.width - 1] = 0
-            if extra is not None:
-                np.multiply(extra[span], scales[:, None], out=block[:, self.width :])
-            yield span, block
 
-    def times(self, W: Array) -> Array:
-        """A @ W, for a matrix W whose last row is zero if there is no intercept."""
-        outputs, rows = W.shape[1], self._rows
-        W = _padded(W) if rows.is_sparse and outputs > 1 else np.ascontiguousarray(W)
-        out = np.empty((self.height, W.shape[1]))
+class SpreadDesign(Spread, Design):
+    """A design on each block of rows. Whatever has an entry for each row is spread like them.
 
-        def work(part: slice) -> None:
-            if outputs == 1:
-                products.times_vector(rows, self._picked[part], self.centre, W[:, 0], out[part, 0])
-            elif rows.is_sparse:
-                products.sparse_times(rows, self._picked[part], W, out[part])
-            else:
-                for span, block in self.blocks(part):
-                    np.matmul(block, W, out=out[span])
+    `like` has the same columns and a few made-up rows. It answers what needs no data.
+    """
 
-        self.over_parts(work, self.product_cost(outputs))
-        return np.ascontiguousarray(out[:, :outputs])
+    _ROUND_TRIP = 2e7  # nanoseconds
 
-    def transposed_times(self, V: Array, *, squared: bool = False) -> Array:
-        """A' @ V, with A's entries squared if that is asked for."""
-        outputs, rows = V.shape[1], self._rows
-        V = _padded(V) if rows.is_sparse and outputs > 1 else np.ascontiguousarray(V)
+    def __init__(self, parts: Spread, like: Design, heights: Array) -> None:
+        super().__init__(parts.runner, same, parts)
+        self.like, self.heights = like, heights
+        self.width, self.centre, self.intercept = like.width, like.centre, like.intercept
+        self.team = like.team
+        self.latency = self._ROUND_TRIP + 10 * self.product_cost()  # to read the rows again
 
-        def work(part: slice) -> Array:
-            out, picked = np.zeros((self.width, V.shape[1])), self._picked[part]
-            if outputs == 1:
-                v, sums = V[part, 0], out[:, 0]
-                products.transposed_times_vector(rows, picked, self.centre, v, squared, sums)
-            elif rows.is_sparse:
-                products.sparse_transposed_times(rows, picked, V[part], squared, out)
-            else:
-                for span, block in self.blocks(part):
-                    out += (np.square(block, out=block) if squared else block).T @ V[span]
-            return out
+    def mapped(self, change: Callable[..., Design], *arguments: Any) -> "SpreadDesign":
+        """`change(design, *arguments)` on every block."""
+        parts = each(change, self, *arguments)
+        return SpreadDesign(parts, change(self.like, *arguments), self.heights)
 
-        out = _sum(self.over_parts(work, self.product_cost(outputs)))
-        out[-1] *= self.intercept
-        return np.ascontiguousarray(out[:, :outputs])
+    @property
+    def height(self) -> int:
+        return int(self.heights.sum())
 
-    def gram(self, weights: Array, extra: Array | None = None) -> Array:
-        """B' diag(weights) B for B = [A, extra], and weights that are not negative."""
-        columns = np.empty((self.height, 0)) if extra is None else np.ascontiguousarray(extra)
-        size, rows, outer = self.width + columns.shape[1], self._rows, self._by_outer_products
-        whole = -(-size // 8) * 8
-        shape = (size, size) if outer or size > _NARROW else (whole, whole + 8)
+    def product_cost(self, outputs: int = 1) -> float:
+        one, none = self.like.product_cost(outputs), self._empty.product_cost(outputs)
+        return none + (one - none) * self.height / self.like.height
 
-        def work(part: slice) -> Array:
-            out = aligned_zeros(*shape)
-            if outer:
-                for span in self._spans(part, 1 + int(1e8 // (1 + self._row_entries**2))):
-                    products.sparse_gram(rows, self._picked[span], weights[span], out)
-            elif size > _NARROW:
-                for _, block in self.blocks(part, weights, extra):
-                    out += block.T @ block
-            else:
-                block = aligned_zeros(_NARROW_ROWS, shape[1])
-                for span in self._spans(part, 1 << 16):
-                    data = self._picked[span], self.centre, weights[span], columns[span]
-                    products.narrow_gram(rows, *data, block, out)
-            return out
+    def gram_cost(self) -> float:
+        return self.like.gram_cost() * self.height / self.like.height
 
-        out = _sum(self.over_parts(work, self.gram_cost()))[:size, :size]
-        if outer and extra is not None:
-            weighted = weights[:, None] * extra
-            out[:, self.width :] = np.vstack([self.transposed_times(weighted), extra.T @ weighted])
-        out = np.triu(out) + np.triu(out, 1).T
-        if not self.intercept:
-            out[self.width - 1] = out[:, self.width - 1] = 0
-        return out
+    @functools.cached_property
+    def _empty(self) -> Design:
+        return self.like.take_rows(np.arange(0))
 
-    def exact_gradient(self, w: Array, y: Array, weights: Array) -> tuple[Array, float]:
-        """A' (weights * r) and the sum of weights * r**2, in twice float64's precision.
+    def times(self, W: Array) -> Any:
+        return kept(each(method("times"), self, W))
 
-        Here r = y - X w[:-1] - w[-1]: the intercept is that of X as it was given.
-        """
+    def transposed_times(self, V: Any, *, squared: bool = False) -> Any:
+        return total(method("transposed_times"), self, V, squared=squared)
 
-        def work(part: slice) -> Array:
-            sums = np.zeros((2, self.width + 1))  # the high and the low part of each
-            for span in self._spans(part, 1 + int(1e7 // (1 + self._row_entries))):
-                data = self._picked[span], self.centre, w, y[span], weights[span]
-                exact_residuals(self._rows, *data, sums)
-            return sums
+    def gram(self, weights: Any) -> Any:
+        return total(method("gram"), self, weights)
 
-        parts = self.over_parts(work, 10 * self.product_cost())
-        # The parts cancel each other, so they are added without rounding too.
-        sums = np.array([math.fsum(column) for column in np.vstack(parts).T.tolist()])
-        sums[-2] *= self.intercept
-        return sums[:-1], float(sums[-1])
+    def take_rows(self, rows: Any) -> "SpreadDesign":
+        """Each block's own `rows`."""
+        heights = total(_listed_length, rows)
+        return SpreadDesign(each(method("take_rows"), self, rows), self.like, np.array(heights))
 
     def to_given(self, W: Array) -> Array:
-        """Coefficients of A as coefficients of [X, 1]."""
-        return np.vstack([W[:-1], W[-1] - self.centre @ W[:-1]])
+        return self.like.to_given(W)
 
     def from_given(self, W: Array) -> Array:
-        return np.vstack([W[:-1], (W[-1] + self.centre @ W[:-1]) * self.intercept])
+        return self.like.from_given(W)
 
 
-def _sum(parts: list[Array]) -> Array:
-    return functools.reduce(np.ndarray.__iadd__, parts)
-
-
-def _padded(matrix: Array) -> Array:
-    lanes = REGISTER_BYTES // 8
-    out = np.zeros((len(matrix), -(-matrix.shape[1] // lanes) * lanes))
-    out[:, : matrix.shape[1]] = matrix
-    return out
-
-
-def _as_csr(rows: Rows) -> Matrix:
-    starts = rows.starts.astype(np.int32) if len(rows.values) < 2**31 else rows.starts
-    return sp.csr_array((rows.values, rows.columns, starts), (rows.height, rows.width))
-
-
-def _full_columns_centred(
-    rows: Rows, counted: Array, sample: Array, in_place: bool
-) -> tuple[Rows, Array]:
-    """Centre the sparse columns that have no zero and are far from it. No others can cancel."""
-    centre, some = np.zeros(rows.width), _as_csr(rows)[sample[:: 1 + len(sample) // 32]]
-    full = np.flatnonzero(np.bincount(some.indices, minlength=rows.width) == some.shape[0])
-    values = some[:, full].toarray()
-    far = full[np.ptp(values, axis=0) < 0.1 * np.abs(values[0])]
-    if len(far):
-        far = far[
-            np.bincount(_as_csr(rows)[:, far][counted].indices, minlength=len(far)) == len(counted)
-        ]
-    if len(far) == 0:
-        return rows, centre
-    centre[far] = some[[0]][:, far].toarray()[0]
-    parts = [slice(k, k + _BLOCK_ENTRIES) for k in range(0, len(rows.values), _BLOCK_ENTRIES)]
-
-    def centred(part: slice) -> Array:
-        return np.asarray(rows.values[part] - centre[rows.columns[part]])
-
-    dtype = rows.values.dtype
-    if not all(((block := centred(part)).astype(dtype) == block).all() for part in parts):
-        values = np.empty(len(rows.values))  # float32 would round the differences
-    elif in_place:
-        values = rows.values.view()
-        values.flags.writeable = True
-    else:
-        values = np.empty_like(rows.values)
-    for part in parts:
-        values[part] = centred(part)
-    return rows._replace(values=frozen(values)), centre
+def _listed_length(rows: Array) -> list[int]:
+    return [len(rows)]

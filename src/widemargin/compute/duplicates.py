@@ -112,14 +112,21 @@ def _merge(rows: Rows, keys: Array, targets: Array, table: Array, out: Merged) -
     return count
 
 
+def hashes(rows: Rows, targets: Array, team: Team) -> Array:
+    """A key of 44 bits for each row together with its target."""
+    n, targets, keys = rows.height, np.array(targets, np.float64), np.empty(rows.height, np.int64)
+    team.split(lambda part: _hash(rows, targets, part.start, keys[part]), n, len(rows.values), 1)
+    return keys
+
+
 def merge(rows: Rows, targets: Array, weights: Array, team: Team) -> Merged:
     """Merge rows that are equal and have equal targets.
 
     The result is in order of hash. That shuffles sorted data, and makes a fit independent of
     the order of the caller's rows.
     """
-    n, targets, keys = rows.height, targets.astype(np.float64), np.empty(rows.height, np.int64)
-    team.split(lambda part: _hash(rows, targets, part.start, keys[part]), n, len(rows.values), 1)
+    n, targets = rows.height, targets.astype(np.float64)
+    keys = hashes(rows, targets, team)
     table = np.full(2 << n.bit_length(), -1, np.int32)
     out = Merged(np.empty(n, np.int64), np.zeros(n), np.full(n, -1), np.zeros(n), weights.copy())
     count = _merge(rows, keys, targets, table, out)

@@ -48,3 +48,24 @@ def warn_if_unconverged(model: Any, X: Any) -> None:
     )
     message = " ".join([f"{type(model).__name__} did not converge: {why}.", state, *causes, cure])
     warn(message.strip(), ConvergenceWarning)
+
+
+def warn_if_gap_remains(model: Any) -> None:
+    """The same for a model that the linear engine has fitted."""
+    proof = model.certificate_
+    if proof.converged:
+        return
+    crawl = "Scale the columns of X, or raise learning_rate or max_iter."
+    descends = getattr(model, "solver", None) == "gd"
+    why = {
+        "max_iter": f"it reached max_iter. {crawl if descends else 'Raise max_iter.'}",
+        "time_limit": f"it reached time_limit={model.time_limit} s. Raise time_limit.",
+        "precision": "float64 rounding hides a gap of the size of tol. Remove nearly "
+        "collinear columns, or regularise more, or raise tol.",
+        "separated": "the classes are separated, so no finite estimate exists: the "
+        "coefficients can grow for ever, and their size means nothing. Use a finite C.",
+        "diverged": "gradient descent diverged. Lower learning_rate, or scale the columns.",
+    }[proof.reason]
+    state = f" The model is the best so far: its relative gap is {proof.gap:.2g}."
+    message = f"{type(model).__name__} did not converge: {why}"
+    warn(message + state * (proof.reason != "separated"), ConvergenceWarning)

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from widemargin.compute.devices import open_device
 from widemargin.compute.duplicates import Merged
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse
@@ -16,11 +17,15 @@ from widemargin.compute.threads import Team, thread_count
 from widemargin.estimators.advice import warn_if_unconverged
 from widemargin.estimators.estimator import Estimator
 from widemargin.estimators.kernel_choice import count_rows, take_rows
+from widemargin.estimators.lazy import is_lazy
 from widemargin.estimators.progress import ProgressBar
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.scoring import Scorer, with_rows
+from widemargin.estimators.spread_rows import SpreadRows
 from widemargin.estimators.training import Training
 from widemargin.estimators.validation import canonical
+from widemargin.estimators.working_set import fit_by_working_set
+from widemargin.kernels.functions import KINDS
 from widemargin.solvers.certificate import Certificate
 
 
@@ -30,22 +35,39 @@ class KernelMachine(Estimator):
     _balanced: ClassVar[bool] = True  # whether each function's coefficients sum to zero
 
     kernel: Any
+    cache_size: float
+    device: str
+    max_iter: int
 
     def _solve(self, training: Training, y: Any, weights: Array) -> Fitted:
         raise NotImplementedError
 
+    def _excess(self, scores: Array, targets: Array) -> Array:
+        """How far each row would violate optimality with no coefficient, and with no tube."""
+        raise NotImplementedError
+
+    def _least_support(self, totals: Array) -> Array:
+        """Given each class's weight, how much of it must be in support vectors."""
+        return np.zeros(len(totals))
+
     def _learn(
         self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
     ) -> None:
+        if isinstance(X, SpreadRows):
+            if self.kernel not in KINDS:
+                raise ValueError("On Dask data the kernel must be one of the built-in ones.")
+            open_device(self.device)
+            fit_by_working_set(self, X, y, weights, team, bar)
+            return
         training = Training(self, X, weights, team, bar)
         self._keep(training, self._solve(training, y, weights))
 
     def _advise(self, X: Any) -> None:
-        warn_if_unconverged(self, X)
+        warn_if_unconverged(self, self.support_vectors_ if isinstance(X, SpreadRows) else X)
 
     def _checked_rows(self, X: Any, *, reset: bool) -> Any:
         kernel = self.kernel if reset else self._kernel.name
-        if callable(kernel):
+        if callable(kernel) and not is_lazy(X):
             if count_rows(X) == 0:
                 raise ValueError("X has no rows.")
             X = validate_data(self, X, reset=reset, skip_check_array=True)
@@ -61,7 +83,10 @@ class KernelMachine(Estimator):
         merged, grams = training.distinct_rows(y, weights, balanced=self._balanced)
         settings, guess = training.settings(training.bar.part(1.0)), self._guess(merged, 1)
         start = None if guess is None else guess[0]
-        task = Task(y[merged.first], merged.weights, grams, settings, start, merged.first)
+        whole = training.whole and float(training.whole.tally.totals[0])
+        task = Task(
+            y[merged.first], merged.weights, grams, settings, start, merged.first, (), whole
+        )
         return Fitted.of_one(formulation(task), merged, grams.centre)
 
     def _guess(self, merged: Merged, outputs: int) -> Array | None:

@@ -1,13 +1,14 @@
 """Fits each pair's sigmoid to decision values of rows that the machine was not trained on."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from widemargin.compute.duplicates import Merged
 from widemargin.compute.memory import Array
+from widemargin.estimators.digests import Digest, sigmoid_of
 from widemargin.estimators.formulations import signed_box
 from widemargin.estimators.probabilities import fit_sigmoid
 from widemargin.estimators.results import Machine, Task
@@ -54,12 +55,16 @@ class Calibrator:
         labels: Array,
         weights: Array,
         solve_pair: Callable[[Task], Machine],
+        others: Sequence[Digest] = (),
     ) -> None:
+        """`others` has two digests for each pair, of rows that have no part in the fit."""
         copies = _copies(merged, labels, weights)
         self._counts, self._held = np.bincount(labels[merged.first], copies), _deal(copies)
         self._distinct, self._labels, self._solve_pair = merged.distinct, labels, solve_pair
         self._sigmoids: dict[tuple[int, int], tuple[float, float]] = {}
         self._out_of_time = False
+        pairs = itertools.combinations(range(len(self._counts)), 2)
+        self._others = {pair: others[2 * k : 2 * k + 2] for k, pair in enumerate(pairs) if others}
 
     def solve_pair(self, task: Task) -> Machine:
         machine, (a, b) = self._solve_pair(task), self._labels[task.rows[[0, -1]]].tolist()
@@ -70,7 +75,11 @@ class Calibrator:
                 task, machine, self._held.take(self._distinct[task.rows], axis=1)
             )
         rows, values, weights = found or _in_sample(task, machine)
-        self._sigmoids[a, b] = fit_sigmoid(values, task.targets[rows] > 0, weights, counts)
+        first, others = task.targets[rows] > 0, self._others.get((a, b), ())
+        self._sigmoids[a, b] = sigmoid_of(
+            [Digest(values[first], weights[first], counts[0]), *others[:1]],
+            [Digest(values[~first], weights[~first], counts[1]), *others[1:]],
+        )
         return machine
 
     def _held_out(
@@ -88,17 +97,20 @@ class Calibrator:
 
     def finish(self, classes: Array) -> Array:
         """Each pair's slope and offset. Warns of those that had to do without held-out rows."""
-        rough = "come from the training rows' own scores, and may be overconfident."
-        if len(tiny := classes[self._counts < FOLDS].tolist()):
-            names = ", ".join(map(str, tiny[:10])) + ", ..." * (len(tiny) > 10)
-            warn(
-                f"Too few rows to cross-validate (under {FOLDS}) in class{'es' * (len(tiny) > 1)} "
-                f"{names}. Their probabilities {rough}"
-            )
-        if self._out_of_time:
-            message = f"time_limit cut the calibration short. Some probabilities {rough}"
-            warn(message)
+        warn_of_rough_sigmoids(classes[self._counts < FOLDS], out_of_time=self._out_of_time)
         return np.array([self._sigmoids[pair] for pair in sorted(self._sigmoids)])
+
+
+def warn_of_rough_sigmoids(tiny_classes: Array, *, out_of_time: bool) -> None:
+    rough = "come from the training rows' own scores, and may be overconfident."
+    if len(tiny := tiny_classes.tolist()):
+        names = ", ".join(map(str, tiny[:10])) + ", ..." * (len(tiny) > 10)
+        warn(
+            f"Too few rows to cross-validate (under {FOLDS}) in class{'es' * (len(tiny) > 1)} "
+            f"{names}. Their probabilities {rough}"
+        )
+    if out_of_time:
+        warn(f"time_limit cut the calibration short. Some probabilities {rough}")
 
 
 def _in_sample(task: Task, machine: Machine) -> tuple[Array, Array, Array]:

@@ -28,6 +28,8 @@ class SVC(PairwiseClassifier):
         Infinity is the hard margin, which raises `NotSeparableError` if there is none.
     {kernel}
     {classes}
+    random_state : int, RandomState or None, default=None
+        Accepted for compatibility. The fit draws no random numbers.
 
     Attributes
     ----------
@@ -61,6 +63,7 @@ class SVC(PairwiseClassifier):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -80,6 +83,7 @@ class SVC(PairwiseClassifier):
         self.n_jobs = n_jobs
         self.time_limit = time_limit
         self.warm_start = warm_start
+        self.device = device
 
     def _solve_pair(self, task: Task) -> Machine:
         if np.inf == self.C:
@@ -101,6 +105,8 @@ class NuSVC(PairwiseClassifier):
         in support vectors. It cannot exceed twice the lighter class's share.
     {kernel}
     {classes}
+    random_state : int, RandomState or None, default=None
+        Accepted for compatibility. The fit draws no random numbers.
 
     Attributes
     ----------
@@ -132,6 +138,7 @@ class NuSVC(PairwiseClassifier):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         self.nu = nu
         self.kernel = kernel
@@ -151,6 +158,7 @@ class NuSVC(PairwiseClassifier):
         self.n_jobs = n_jobs
         self.time_limit = time_limit
         self.warm_start = warm_start
+        self.device = device
 
     def _check_totals(self, totals: Array) -> None:
         weighted, limit = self._largest_nu(totals * self.class_weight_), self._largest_nu(totals)
@@ -166,6 +174,9 @@ class NuSVC(PairwiseClassifier):
             "leans ever more to the heavier class. Lower nu, or even out the class weights."
         )
         warn(message)
+
+    def _least_support(self, totals: Array) -> Array:
+        return np.asarray(self.nu * (totals + totals.max()) / 2)
 
     def _largest_nu(self, totals: Array) -> str | None:
         """The limit on nu in words, if nu is beyond it."""

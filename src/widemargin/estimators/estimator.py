@@ -1,5 +1,6 @@
 """The frame of every fit: checks, threads, progress, and a last model that survives failure."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,16 +11,16 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, is_sparse
 from widemargin.compute.threads import Team, thread_count
 from widemargin.estimators.kernel_choice import count_rows
+from widemargin.estimators.lazy import is_lazy
 from widemargin.estimators.progress import ProgressBar, progress_bar
 from widemargin.estimators.validation import (
+    PRECISIONS,
     RULES,
     Rule,
     canonical,
     check_parameters,
     checked_weights,
 )
-
-_PRECISIONS = [np.float64, np.float32]  # anything else becomes the first
 
 
 def _is_copy(X: Any, given: Any) -> bool:
@@ -37,6 +38,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None
     verbose: bool | int
     warm_start: bool
+    time_limit: float | None
+    tol: float
 
     def _learn(
         self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
@@ -52,21 +55,36 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         check_parameters(self, self._rules)
         before = dict(self.__dict__)
         try:
-            given, X = X, self._checked_rows(X, reset=True)
-            y, weights = self._checked_targets(y, X), checked_weights(sample_weight, count_rows(X))
             with (
+                self._checked_input(X, y, sample_weight) as (rows, targets, weights),
                 progress_bar(f"Fitting {type(self).__name__}", visible=self.verbose > 0) as bar,
                 Team(thread_count(self.n_jobs)) as team,
             ):
-                self._learn(X, y, weights, team, bar, is_copy=_is_copy(X, given))
+                self._learn(rows, targets, weights, team, bar, is_copy=_is_copy(rows, X))
         except BaseException:  # a fit that fails or is interrupted leaves the last model whole
             self.__dict__.clear()
             self.__dict__.update(before)
             raise
-        self._advise(X)
+        self._advise(rows)
         return self
 
+    def _checked_input(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> AbstractContextManager[tuple[Any, Any, Any]]:
+        if is_lazy(X):
+            from widemargin.estimators.dask_input import spread_input
+
+            return spread_input(self, X, self._required(y), sample_weight)
+        X = self._checked_rows(X, reset=True)
+        y, weights = self._checked_targets(y, X), checked_weights(sample_weight, count_rows(X))
+        return nullcontext((X, y, weights))
+
     def _checked_rows(self, X: Any, *, reset: bool) -> Matrix:
+        if is_lazy(X):
+            raise TypeError(
+                "This needs its rows in memory, and X is a Dask collection. Pass X.compute(), or a "
+                "sample of it."
+            )
         if self._is_plain(X, reset=reset):
             self.n_features_in_ = X.shape[1]
             return canonical(X)
@@ -74,7 +92,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             X = canonical(X)  # before any conversion trusts its indices
         # Images come as bytes, and float32 holds those exactly in half the memory.
         small = isinstance(X, np.ndarray) and X.dtype.kind in "biu" and X.itemsize <= 2
-        options: dict[str, Any] = {"dtype": np.float32 if small else _PRECISIONS}
+        options: dict[str, Any] = {"dtype": np.float32 if small else PRECISIONS}
         options |= {"accept_sparse": "csr", "order": "C", "ensure_all_finite": False}
         return canonical(validate_data(self, X, reset=reset, **options))
 
@@ -82,13 +100,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Whether scikit-learn's checks, which take longer than a small fit, would find nothing."""
         if type(X) is not np.ndarray or hasattr(self, "feature_names_in_"):
             return False
-        usable = X.ndim == 2 and X.size > 0 and X.dtype in _PRECISIONS
+        usable = X.ndim == 2 and X.size > 0 and X.dtype in PRECISIONS
         return usable and (reset or X.shape[1] == self.n_features_in_)
 
-    def _checked_targets(self, y: Any, X: Any) -> Any:
+    def _required(self, y: Any) -> Any:
+        """y, or None for a model that has no use for one."""
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        return y
+
+    def _checked_targets(self, y: Any, X: Any) -> Any:
+        if (y := self._required(y)) is None:
+            return None
         if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
             if self._several_targets:
                 y = check_array(y, ensure_2d=False, ensure_all_finite=False, input_name="y")

@@ -50,7 +50,7 @@ def c_classification(task: Task, C: float) -> Machine:
 def nu_classification(task: Task, nu: float) -> Machine:
     signs, weights = task.targets, task.weights
     wanted, first, second = (
-        nu * weights.sum() / 2,
+        nu * task.total_weight / 2,
         weights[signs > 0].sum(),
         weights[signs < 0].sum(),
     )
@@ -96,18 +96,20 @@ def epsilon_regression(task: Task, C: float, epsilon: float) -> Machine:
     caps, unit = C * task.weights, range_unit(task.targets)
     problem = DualProblem(task.targets, -caps, caps, epsilon=epsilon, unit=lambda _: unit)
     found = solve_by_fastest(problem, task.grams, task.settings, task.guess)
-    return Machine(found.beta, caps, found.levels[0], found.certificate, found.squared_norm)
+    proof = found.certificate
+    return Machine(found.beta, caps, found.levels[0], proof, found.squared_norm, tube=epsilon)
 
 
 def nu_regression(task: Task, C: float, nu: float) -> Machine:
     caps, size, unit = C * task.weights, len(task.weights), range_unit(task.targets)
     twice, signs = np.tile(np.arange(size), 2), np.repeat([1.0, -1.0], size)
-    box, half = signed_box(signs, caps[twice]), nu * caps.sum() / 2
+    box, half = signed_box(signs, caps[twice]), nu * C * task.total_weight / 2
     problem = DualProblem(task.targets[twice], *box, (half, -half), signs < 0, unit=lambda _: unit)
     guess = None if task.guess is None else task.guess[twice]
     found = solve(problem, task.grams.restrict(twice), task.settings, guess)
     beta = found.beta[:size] + found.beta[size:]
-    return Machine(beta, caps, sum(found.levels) / 2, found.certificate, found.squared_norm)
+    middle, tube = sum(found.levels) / 2, -_margin(found.levels)
+    return Machine(beta, caps, middle, found.certificate, found.squared_norm, tube=tube)
 
 
 def one_class(task: Task, nu: float) -> Machine:
@@ -117,7 +119,7 @@ def one_class(task: Task, nu: float) -> Machine:
         zeros,
         zeros,
         caps,
-        sums=(nu * caps.sum(),),
+        sums=(nu * task.total_weight,),
         unit=lambda levels: min(1.0, max(abs(levels[0]), floor)),
     )
     found = solve(problem, task.grams, task.settings, task.guess)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows
+from widemargin.compute.stored_design import StoredDesign
 from widemargin.compute.threads import single_threaded_blas
 from widemargin.estimators.results import Machine, Task
 from widemargin.kernels.gram import Gram
@@ -107,7 +107,7 @@ def _certificate(
     return Certificate._of_one(primal, dual, violation, steps, reason)
 
 
-def _by_coordinates(task: Task, design: Design) -> Machine:
+def _by_coordinates(task: Task, design: StoredDesign) -> Machine:
     signs, limits = task.targets, replace(task.settings.limits, patience=1000 * design.width)
 
     def stop(steps: int) -> bool:
@@ -155,7 +155,7 @@ def _refuse_if_touching(task: Task, beta: Array) -> None:
     with single_threaded_blas():
         if task.grams.definite and len(rows) <= _MOST_PROOF_ROWS:
             points = Rows.of(_coordinates(gram, rows))
-            design = Design(points, np.zeros(points.width), gram.team, intercept=True)
+            design = StoredDesign(points, np.zeros(points.width), gram.team, intercept=True)
             nearest = nearest_points(
                 design, task.targets[rows], lambda steps: steps > 3 * len(rows)
             )

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, Rows, Survey, dense, dense_copy
+from widemargin.compute.rows import Matrix, Rows, Survey, dense, dense_copy, survey
+from widemargin.compute.spread import total
 from widemargin.compute.threads import Team
 from widemargin.estimators.validation import canonical, checked_survey
 from widemargin.kernels.functions import KINDS, Kernel
@@ -55,32 +56,38 @@ def take_rows(X: Any, rows: Array) -> Any:
     return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
 
 
-def choose_kernel(
-    model: Any, X: Any, facts: Survey | None, weights: Array, team: Team
-) -> KernelChoice:
-    """The model's kernel on these rows, with gamma as a number."""
-    if facts is None or callable(model.kernel):
+def choose_kernel(model: Any, X: Any, facts: Survey | None, weights: Array) -> KernelChoice:
+    """The model's kernel on these rows, with gamma as a number. They may be spread."""
+    if callable(model.kernel):
         gamma = 0.0
     elif not isinstance(model.gamma, str):
         gamma = float(model.gamma)
     elif model.gamma == "auto" or model.kernel in ("linear", "precomputed"):
         gamma = 1 / X.shape[1]
     else:
-        gamma = scale_gamma(X, facts, weights, team)
+        gamma = _scale_gamma(X, facts, weights)
     return KernelChoice(model.kernel, gamma, float(model.coef0), int(model.degree))
 
 
-def scale_gamma(X: Matrix, facts: Survey, weights: Array, team: Team) -> float:
+def _scale_gamma(X: Matrix, facts: Survey | None, weights: Array) -> float:
     """1 / (columns x the variance of all entries), with rows counted by weight."""
-    height, width = X.shape
-    shares = weights / weights.sum()
-    mean = (shares * facts.sums).sum() / width
-    mean_square = (shares * facts.squared_norms).sum() / width
+    width, shares = X.shape[1], weights / total(np.sum, weights)
+    mean, mean_square = total(_moments, X, facts, shares) / width
     variance = mean_square - mean * mean
     if variance < 1e-4 * mean_square:  # it has cancelled: values such as timestamps
-        rows, centre, variance = Rows.of(X), np.full(width, mean), 0.0
-        for part in np.array_split(np.arange(height), 1 + height * width // _BLOCK_ENTRIES):
-            values = dense_copy(rows, part, np.float64, centre, team)
-            variance += np.einsum("i,ij,ij", shares[part], values, values) / width
+        variance = total(_squared_deviations, X, shares, mean) / width
     constant = variance <= max(1e-30 * mean_square, 1e-300)
     return 1.0 if constant else float(1 / (width * variance))
+
+
+def _moments(X: Matrix, facts: Survey | None, shares: Array) -> Array:
+    facts = facts or survey(Rows.of(X), Team(1))
+    return np.array([(shares * facts.sums).sum(), (shares * facts.squared_norms).sum()])
+
+
+def _squared_deviations(X: Matrix, shares: Array, mean: float) -> float:
+    (height, width), rows, squares = X.shape, Rows.of(X), 0.0
+    for part in np.array_split(np.arange(height), 1 + height * width // _BLOCK_ENTRIES):
+        values = dense_copy(rows, part, np.float64, np.full(width, mean), Team(1))
+        squares += np.einsum("i,ij,ij", shares[part], values, values)
+    return squares

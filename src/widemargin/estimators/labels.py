@@ -6,9 +6,30 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 
 from widemargin.compute.memory import Array
+from widemargin.compute.spread import each, kept, total
 from widemargin.estimators.validation import NOT_NEGATIVE, check_finite
 
 MOST_CLASSES = 1000  # half a million pairs
+
+
+class Tally(NamedTuple):
+    """Sorted classes, and the weight of each."""
+
+    classes: Array
+    totals: Array
+
+    @classmethod
+    def of(cls, encoded: tuple[Array, Array], weights: Array) -> "Tally":
+        return cls(encoded[0], np.bincount(encoded[1], weights))
+
+    def joined(self, other: "Tally") -> "Tally":
+        classes, totals = map(np.concatenate, zip(self, other, strict=True))
+        return Tally.of(encode(classes), totals)
+
+
+def tally_of(y: Array, weights: Array) -> Tally:
+    tally: Tally = total(Tally.of, each(encode, y), weights, combine=Tally.joined)
+    return tally
 
 
 class Labels(NamedTuple):
@@ -21,9 +42,12 @@ class Labels(NamedTuple):
     weights: Array  # of each row, with its class's multiplier
 
     @classmethod
-    def of(cls, y: Array, weights: Array, class_weight: Any) -> "Labels":
-        classes, codes = encode(y)
-        totals = np.bincount(codes, weights)
+    def of(
+        cls, y: Array, weights: Array, class_weight: Any, whole: Tally | None = None
+    ) -> "Labels":
+        """If these are only some of the rows, `whole` is the tally of them all."""
+        encoded = kept(each(encode, y))
+        classes, totals = whole or total(Tally.of, encoded, weights, combine=Tally.joined)
         multipliers = class_multipliers(class_weight, classes, totals)
         present = totals * multipliers > 0
         count = int(present.sum())
@@ -36,9 +60,19 @@ class Labels(NamedTuple):
                 f"y has {count} classes, and the limit is {MOST_CLASSES}. If y is a quantity, "
                 "use regression."
             )
-        weights = weights if class_weight is None else weights * multipliers[codes]
-        codes = codes if present.all() else np.maximum(np.cumsum(present) - 1, 0)[codes]
+        if class_weight is not None:
+            weights = weights * each(_looked_up, multipliers, classes, encoded)
+        codes = each(_looked_up, np.maximum(np.cumsum(present) - 1, 0), classes, encoded)
         return cls(classes[present], multipliers[present], totals[present], codes, weights)
+
+
+def _looked_up(table: Array, classes: Array, encoded: tuple[Array, Array]) -> Array:
+    """Each row's entry in a table of all the classes, of which its block may have only some."""
+    return np.asarray(table[classes.searchsorted(encoded[0])][encoded[1]])
+
+
+def signs_of(codes: Array, positive: int) -> Array:
+    return np.where(codes == positive, 1.0, -1.0)
 
 
 def encode(y: Array) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin
 from widemargin.compute.memory import Array
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.formulations import one_class
+from widemargin.estimators.lazy import by_blocks
 from widemargin.estimators.parameters import documented
 from widemargin.estimators.results import Fitted
 from widemargin.estimators.training import Training
@@ -52,6 +53,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):  # type: ignore[misc]
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         self.kernel = kernel
         self.degree = degree
@@ -66,20 +68,24 @@ class OneClassSVM(OutlierMixin, KernelMachine):  # type: ignore[misc]
         self.n_jobs = n_jobs
         self.time_limit = time_limit
         self.warm_start = warm_start
+        self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to rows X; y is ignored. A row of weight k counts as k copies of it."""
         return self._fit(X, y, sample_weight)
 
+    @by_blocks
     def decision_function(self, X: Any) -> Array:
         """Negative for outliers, and the more so the stranger they are."""
         return self._scores(X, np.ravel)
 
+    @by_blocks
     def score_samples(self, X: Any) -> Array:
         """The decision function before its offset is taken off."""
         scores: Array = self.decision_function(X) + self.offset_
         return scores
 
+    @by_blocks
     def predict(self, X: Any) -> Array:
         """1 for inliers and -1 for outliers."""
         return np.where(self.decision_function(X) >= 0, 1, -1)
@@ -88,8 +94,15 @@ class OneClassSVM(OutlierMixin, KernelMachine):  # type: ignore[misc]
     def offset_(self) -> Array:
         return -self.intercept_
 
-    def _checked_targets(self, y: Any, X: Any) -> None:
+    def _required(self, y: Any) -> None:
         return None
+
+    def _excess(self, scores: Array, targets: Array) -> Array:
+        # The intercept favours the rows on the boundary, by up to half of tol.
+        return np.asarray(self.tol / 2 * min(1.0, abs(self.intercept_[0])) - scores[:, 0])
+
+    def _least_support(self, totals: Array) -> Array:
+        return self.nu * totals
 
     def _solve(self, training: Training, y: Any, weights: Array) -> Fitted:
         nu, targets = float(self.nu), np.zeros(len(weights))

@@ -16,6 +16,7 @@ from widemargin.compute.duplicates import Merged
 from widemargin.compute.jit import compiled
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
+from widemargin.estimators.labels import Labels
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.training import Training
 from widemargin.kernels.cache import share_budget
@@ -53,13 +54,13 @@ def fit_pairs(
     training: Training,
     merged: Merged,
     grams: Grams,
-    labels: Array,
-    classes: Array,
+    labels: Labels,
     guess: Array | None,
     solve_pair: Callable[[Task], Machine],
 ) -> Fitted:
     """Solve every pair. `merged` holds the distinct rows in order of class."""
-    pairing = Pairs(np.bincount(labels[merged.first]))
+    codes, class_weights = labels.codes, labels.totals * labels.multipliers
+    pairing = Pairs(np.bincount(codes[merged.first]))
     sizes, edges, pairs = pairing.sizes, pairing.edges, pairing.all
     team, visits = training.team, (len(sizes) - 1) * edges[-1]
     at_once = min(team.size, len(pairs)) if visits > _WORTH_THREADS * len(pairs) else 1
@@ -74,10 +75,11 @@ def fit_pairs(
         settings = replace(settings, cache_bytes=cache_bytes, blocks=shared)
         start = None if guess is None else np.concatenate([guess[place] for place, _ in places])
         names, data = (
-            tuple(classes[list(pair)].tolist()),
+            tuple(labels.classes[list(pair)].tolist()),
             (merged.weights[rows], grams.restrict(rows)),
         )
-        fit = solve_pair(Task(signs, *data, settings, start, merged.first[rows], names))
+        whole = training.whole and float(class_weights[list(pair)].sum())
+        fit = solve_pair(Task(signs, *data, settings, start, merged.first[rows], names, whole))
         for place, part in places:
             beta[place], caps[place] = fit.beta[part], fit.caps[part]
         results[pair] = fit._replace(beta=beta, caps=caps)  # frees its own
@@ -85,7 +87,7 @@ def fit_pairs(
     # The largest go first, so that no long one is left to run alone at the end.
     team.each(work, sorted(pairs, key=lambda pair: -sizes[pair[0]] - sizes[pair[1]]), at_once)
     support, dual_coef = merged.share_out(beta, caps)
-    order = np.argsort(labels[support], kind="stable")
+    order = np.argsort(codes[support], kind="stable")
     machines = [results[pair] for pair in pairs]
     with np.errstate(divide="ignore", invalid="ignore"):
         margins = 2 / np.sqrt([machine.squared_norm for machine in machines])
@@ -93,7 +95,7 @@ def fit_pairs(
         support[order],
         dual_coef.take(order, axis=1),
         np.array([machine.intercept for machine in machines]),
-        np.bincount(labels[support], minlength=len(sizes)),
+        np.bincount(codes[support], minlength=len(sizes)),
         Certificate._of_all([machine.certificate for machine in machines]),
         grams.centre,
         margins,

@@ -28,7 +28,32 @@ n_jobs : int or None, default=None
 warm_start : bool, default=False
     Start from the last fit, if X has the same rows or more of them. The optimum is the same.
 verbose : bool, default=False
-    Show a progress bar on standard error."""
+    Show a progress bar on standard error.
+device : {"cpu", "cuda"}, default="cpu"
+    Where a fit computes its kernel values. "cuda" needs an NVIDIA GPU and the cuda extra."""
+
+_LOW_RANK = """\
+n_components : int, default=500
+    The most landmarks. More come closer to the exact SVM, and time grows up to their square.
+kernel : {"rbf", "poly", "linear", "sigmoid"}, default="rbf"
+gamma, degree, coef0, time_limit, n_jobs, warm_start, verbose, device
+    As for the exact SVMs.
+tol : float, default=1e-4
+    The largest relative gap that counts as converged.
+cache_size : float, default=200
+    Megabytes of features that may be kept. If they need more, each pass computes them anew.
+max_iter : int, default=1000
+    The most Newton steps for each problem.
+random_state : int, RandomState or None, default=None
+    Draws the rows among which the landmarks are chosen. None is a fixed seed."""
+
+_LOW_RANK_ATTRIBUTES = """\
+certificate_ : Certificate
+    Of the problem that was solved, with these landmarks. It says nothing of the exact SVM.
+support_vectors_, dual_coef_, intercept_
+    The landmarks, which need not be training rows, and a row of coefficients for each function.
+n_iter_ : int
+    The most Newton steps that a problem took."""
 
 _CLASSES = """\
 class_weight : dict, "balanced" or None, default=None
@@ -39,9 +64,7 @@ break_ties : bool, default=False
     Settle tied votes by the scores, and not for the first class.
 probability : bool, default=False
     Also fit `predict_proba`, by an inner cross-validation. `predict` then gives the most
-    probable class.
-random_state : int, RandomState or None, default=None
-    Accepted for compatibility. The fit draws no random numbers."""
+    probable class."""
 
 _ATTRIBUTES = """\
 certificate_ : Certificate
@@ -64,7 +87,7 @@ random_state : int, RandomState or None, default=None
     Draws the subsamples and the shuffle of a search without a grid. None is a fixed seed.
 warm_start : bool, default=False
     Start the last fit from the one before. The search always starts afresh.
-tol, cache_size, shrinking, max_iter, n_jobs, verbose
+tol, cache_size, shrinking, max_iter, n_jobs, verbose, device
     As for a single fit."""
 
 _CHOICE = """\
@@ -81,6 +104,12 @@ def documented(cls: Class) -> Class:
     """Fill the marked places, such as {kernel} and {attributes}, in a class's docstring."""
     text = inspect.cleandoc(cls.__doc__ or "")
     cls.__doc__ = text.format(
-        kernel=_KERNEL, classes=_CLASSES, attributes=_ATTRIBUTES, search=_SEARCH, choice=_CHOICE
+        kernel=_KERNEL,
+        classes=_CLASSES,
+        attributes=_ATTRIBUTES,
+        search=_SEARCH,
+        choice=_CHOICE,
+        low_rank=_LOW_RANK,
+        low_rank_attributes=_LOW_RANK_ATTRIBUTES,
     )
     return cls

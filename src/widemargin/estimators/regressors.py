@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from widemargin.compute.memory import Array
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.formulations import epsilon_regression, nu_regression
+from widemargin.estimators.lazy import Regressor, by_blocks
 from widemargin.estimators.parameters import documented
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.training import Training
@@ -21,11 +21,12 @@ from widemargin.estimators.validation import (
 )
 
 
-class _Regressor(RegressorMixin, KernelMachine):  # type: ignore[misc]
+class _Regressor(Regressor, KernelMachine):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
         return self._fit(X, y, sample_weight)
 
+    @by_blocks
     def predict(self, X: Any) -> Array:
         """The estimated target of each row."""
         return self._scores(X, np.ravel)
@@ -37,6 +38,9 @@ class _Regressor(RegressorMixin, KernelMachine):  # type: ignore[misc]
         y = np.asarray(y, np.float64)
         check_finite(y, "y")
         return self._solve_one(training, y, weights, self._regress)
+
+    def _excess(self, scores: Array, targets: Array) -> Array:
+        return np.asarray(np.abs(targets - scores[:, 0]))
 
 
 @documented
@@ -77,6 +81,7 @@ class SVR(_Regressor):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         self.kernel = kernel
         self.degree = degree
@@ -92,9 +97,11 @@ class SVR(_Regressor):
         self.n_jobs = n_jobs
         self.time_limit = time_limit
         self.warm_start = warm_start
+        self.device = device
 
     def _regress(self, task: Task) -> Machine:
-        warn_if_tube_covers(task.targets, self.epsilon)
+        if task.whole_weight is None:  # a working set need not span the whole range
+            warn_if_tube_covers(task.targets, self.epsilon)
         return epsilon_regression(task, float(self.C), float(self.epsilon))
 
 
@@ -135,6 +142,7 @@ class NuSVR(_Regressor):
         n_jobs: int | None = None,
         time_limit: float | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         self.nu = nu
         self.C = C
@@ -150,6 +158,10 @@ class NuSVR(_Regressor):
         self.n_jobs = n_jobs
         self.time_limit = time_limit
         self.warm_start = warm_start
+        self.device = device
 
     def _regress(self, task: Task) -> Machine:
         return nu_regression(task, float(self.C), float(self.nu))
+
+    def _least_support(self, totals: Array) -> Array:
+        return self.nu * totals

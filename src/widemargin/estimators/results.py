@@ -22,6 +22,11 @@ class Task(NamedTuple):
     guess: Array | None
     rows: Array  # in the caller's X
     classes: tuple[Any, ...] = ()
+    whole_weight: float | None = None  # if the problem has other rows too, which are held at zero
+
+    @property
+    def total_weight(self) -> float:
+        return self.whole_weight or float(self.weights.sum())
 
 
 class Machine(NamedTuple):
@@ -33,6 +38,7 @@ class Machine(NamedTuple):
     certificate: Certificate
     squared_norm: float  # of w
     w: Array | None = None  # a linear kernel's weights, if the sum over rows would be less exact
+    tube: float = 0.0  # a regression's epsilon
 
 
 class Fitted(NamedTuple):
@@ -46,10 +52,11 @@ class Fitted(NamedTuple):
     centre: Array | None  # the intercepts are for rows less this
     margins: Array | None = None
     linear_weights: Mapping[int, Array] = {}  # of the machines that have their own
+    tube: float = 0.0
 
     @classmethod
     def of_one(cls, machine: Machine, merged: Merged, centre: Array | None) -> "Fitted":
         support, dual_coef = merged.share_out(machine.beta[None], machine.caps[None])
         intercept, count = np.array([machine.intercept]), np.array([len(support)])
         certificate = Certificate._of_all([machine.certificate])
-        return cls(support, dual_coef, intercept, count, certificate, centre)
+        return cls(support, dual_coef, intercept, count, certificate, centre, tube=machine.tube)

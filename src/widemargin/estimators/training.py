@@ -1,17 +1,20 @@
 """One fit's rows, threads and limits: all that the five formulations share."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from widemargin.compute.devices import open_device
 from widemargin.compute.duplicates import Merged, merge
 from widemargin.compute.jit import clock
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, without_empty_columns
 from widemargin.compute.threads import Team
+from widemargin.estimators.digests import Digest
 from widemargin.estimators.kernel_choice import KernelChoice, choose_kernel, count_rows, take_rows
+from widemargin.estimators.labels import Tally
 from widemargin.estimators.progress import ProgressBar
 from widemargin.estimators.validation import checked_survey
 from widemargin.kernels.gram import Gram
@@ -21,23 +24,50 @@ from widemargin.solvers.dual import Settings
 from widemargin.solvers.limits import Limits
 
 
+class Whole(NamedTuple):
+    """What a fit to a working set knows of all the rows."""
+
+    tally: Tally  # with one entry, if there are no classes
+    digests: Sequence[Digest] = ()  # of the rows outside the set: each pair's first class, second
+
+
+def limits_of(model: Any) -> Limits:
+    most = math.inf if model.max_iter < 0 else model.max_iter
+    return Limits(most, clock() + (model.time_limit or math.inf))
+
+
+def check_device(kernel: KernelChoice, device: str) -> None:
+    if device != "cpu" and not kernel.is_built_in:
+        raise ValueError(
+            f"device={device!r} computes only the built-in kernels. A precomputed kernel or a "
+            "function needs device='cpu'."
+        )
+
+
 class Training:
-    def __init__(self, model: Any, X: Any, weights: Array, team: Team, bar: ProgressBar) -> None:
+    def __init__(
+        self,
+        model: Any,
+        X: Any,
+        weights: Array,
+        team: Team,
+        bar: ProgressBar,
+        whole: Whole | None = None,
+    ) -> None:
         self.X, self.team, self.bar, self._tol = X, team, bar, float(model.tol)
         self.cache_bytes = int(min(model.cache_size, 2.0**40) * 2**20)
-        self._limits = Limits(
-            math.inf if model.max_iter < 0 else model.max_iter,
-            clock() + (model.time_limit or math.inf),
-        )
+        self.limits, self.whole = limits_of(model), whole
         self.columns: Array | None = None  # those that the solver sees, if not all
         facts = None
         if not callable(model.kernel):
             names = getattr(model, "feature_names_in_", None)
             facts = self._facts = checked_survey(X, team, "X", names)
-        self.kernel = choose_kernel(model, X, facts, weights, team)
+        self.kernel = choose_kernel(model, X, facts, weights)
+        check_device(self.kernel, model.device)
+        self._device = open_device(model.device)
 
     def settings(self, report: Callable[[float], None] | None) -> Settings:
-        return Settings(self._tol, self._limits, self.cache_bytes, report=report)
+        return Settings(self._tol, self.limits, self.cache_bytes, report=report)
 
     def distinct_rows(
         self, targets: Array, weights: Array, *, by_class: bool = False, balanced: bool = True
@@ -60,7 +90,13 @@ class Training:
             return merged, Grams(gram, gram, looks_definite(gram))
         kernel, movable = self.kernel.built_in(), balanced and narrowed is self.X
         return merged, grams_of(
-            kernel, rows, self._facts, merged.first, self.team, shift_invariant=movable
+            kernel,
+            rows,
+            self._facts,
+            merged.first,
+            self.team,
+            shift_invariant=movable,
+            device=self._device,
         )
 
 

@@ -16,6 +16,8 @@ from widemargin.estimators.warning import warn
 from widemargin.kernels.functions import KINDS
 
 LARGEST_VALUE = 1e140  # squares and their sums stay within float64
+PRECISIONS = [np.float64, np.float32]  # anything else becomes the first
+NO_WEIGHT = "Every sample_weight is zero. At least one must be a non-zero number."
 _LARGEST_DEGREE = 1000
 
 
@@ -77,6 +79,7 @@ RULES = {
         lambda v: v is None or POSITIVE_OR_INFINITE.holds(v), "None or a positive number of seconds"
     ),
     "verbose": Rule(lambda v: FLAG.holds(v) or is_whole(v), "True, False or a whole number"),
+    "device": one_of("cpu", "cuda"),
     "shrinking": FLAG,
     "break_ties": FLAG,
     "warm_start": FLAG,
@@ -161,9 +164,13 @@ def checked_weights(sample_weight: Any, count: int) -> Array:
     )
     if weights.shape != (count,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {count} rows.")
+    check_weights(weights)
+    if not weights.any():
+        raise ValueError(NO_WEIGHT)
+    return weights
+
+
+def check_weights(weights: Array) -> None:
     check_finite(weights, "sample_weight")
     if weights.min() < 0:
         raise ValueError(f"sample_weight is negative at row {np.argmax(weights < 0)}.")
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero. At least one must be a non-zero number.")
-    return weights

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -15,6 +14,7 @@ from widemargin.compute.rows import Matrix, dense
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.calibration import Calibrator
 from widemargin.estimators.labels import Labels
+from widemargin.estimators.lazy import Classifier, by_blocks
 from widemargin.estimators.pairs import fit_pairs, pair_weights, tally
 from widemargin.estimators.probabilities import probabilities
 from widemargin.estimators.results import Fitted, Machine, Task
@@ -28,7 +28,7 @@ def gives_probabilities(model: Any) -> bool:
     return True
 
 
-class Voting(ClassifierMixin, KernelMachine):  # type: ignore[misc]
+class Voting(Classifier, KernelMachine):
     """Predicts from a function for each pair of classes."""
 
     classes_: Array
@@ -37,6 +37,7 @@ class Voting(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     probability: bool
     _sigmoids: Array | None = None  # each pair's slope and offset, after a fit with probabilities
 
+    @by_blocks
     def decision_function(self, X: Any) -> Array:
         """Each row's scores.
 
@@ -46,6 +47,7 @@ class Voting(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         """
         return self._scores(X, self._decisions)
 
+    @by_blocks
     def predict(self, X: Any) -> Array:
         """Each row's class: the one that wins the most pairs, or else the most probable one."""
         self._check_ties()
@@ -53,6 +55,7 @@ class Voting(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         return self.classes_[winners]
 
     @available_if(gives_probabilities)  # type: ignore[untyped-decorator]
+    @by_blocks
     def predict_proba(self, X: Any) -> Array:
         """Each row's probability of each class, in the order of `classes_`."""
         check_is_fitted(self)
@@ -63,6 +66,7 @@ class Voting(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         return self._scores(X, self._probabilities)
 
     @available_if(gives_probabilities)  # type: ignore[untyped-decorator]
+    @by_blocks
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
         return np.asarray(np.log(self.predict_proba(X)))
@@ -132,7 +136,7 @@ class PairwiseClassifier(Voting):
         """Refuse a fit that these total sample weights of the classes make impossible."""
 
     def _solve(self, training: Training, y: Any, weights: Array) -> Fitted:
-        labels = Labels.of(y, weights, self.class_weight)
+        labels = Labels.of(y, weights, self.class_weight, training.whole and training.whole.tally)
         self.classes_ = labels.classes
         self.class_weight_, count = labels.multipliers, len(labels.classes)
         self._check_totals(labels.totals)
@@ -140,12 +144,11 @@ class PairwiseClassifier(Voting):
         # With two classes, scikit-learn's positive side is the second class and not the first.
         sign, guess = -1.0 if count == 2 else 1.0, self._guess(merged, count - 1)
         start = None if guess is None else sign * guess
-        fit = functools.partial(
-            fit_pairs, training, merged, grams, labels.codes, self.classes_, start
-        )
+        fit = functools.partial(fit_pairs, training, merged, grams, labels, start)
         self.__dict__.pop("_sigmoids", None)
         if self.probability:
-            calibrator = Calibrator(merged, labels.codes, weights, self._solve_pair)
+            others = training.whole.digests if training.whole else ()
+            calibrator = Calibrator(merged, labels.codes, weights, self._solve_pair, others)
             fitted = fit(calibrator.solve_pair)
             self._sigmoids = calibrator.finish(self.classes_)
         else:
@@ -157,6 +160,12 @@ class PairwiseClassifier(Voting):
             intercept=sign * fitted.intercept,
             linear_weights={pair: sign * w for pair, w in fitted.linear_weights.items()},
         )
+
+    def _excess(self, scores: Array, targets: Array) -> Array:
+        first, second = np.triu_indices(len(self.classes_), 1)
+        signs = (targets[:, None] == first).astype(np.int8) - (targets[:, None] == second)
+        margins = scores * (signs if len(first) > 1 else -signs)
+        return np.asarray(1 - margins.min(axis=1, where=signs != 0, initial=np.inf))
 
     def _iterations(self, certificate: Certificate) -> Array:
         return np.array([min(part.iterations, 2**31 - 1) for part in certificate.parts], np.int32)

@@ -15,6 +15,7 @@ from widemargin.estimators.kernel_choice import KernelChoice
 from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.regression import LinearRegression, Ridge
 from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
+from widemargin.estimators.nystroem import NystroemSVC, NystroemSVR
 from widemargin.estimators.one_class import OneClassSVM
 from widemargin.estimators.regressors import SVR, NuSVR
 from widemargin.estimators.tuning.results import parameter_columns
@@ -134,6 +135,18 @@ def _kernel_classifier(estimator: type) -> Kind:
     return replace(kind, fields=fields, optional={**kind.optional, **optional})
 
 
+def _low_rank(estimator: type, fields: Mapping[str, str], **optional: str) -> Kind:
+    shared = {
+        "support_vectors": "support_vectors_",
+        "dual_coefficients": "dual_coef_",
+        "intercepts": "intercept_",
+        "feature_count": "n_features_in_",
+        "certificate": "certificate_",
+    }
+    every = {**shared, **_STEPS, **fields}
+    return Kind(estimator, every, _NAMES | optional, _store_kernel, _restore_kernel)
+
+
 def _restore_linear(model: Any, sections: Sections) -> None:
     _check_floats(sections["fitted"], "coefficients")
     model._prepare()
@@ -169,6 +182,8 @@ KINDS = {
     "svr": _kernel_machine(SVR),
     "nu-svr": _kernel_machine(NuSVR),
     "one-class-svm": _kernel_machine(OneClassSVM),
+    "nystroem-svc": _low_rank(NystroemSVC, _CLASSES | {"margins": "margin_"}, sigmoids="_sigmoids"),
+    "nystroem-svr": _low_rank(NystroemSVR, {}),
     "linear-regression": _linear(LinearRegression, {}, rank="rank_", singular_values="singular_"),
     "ridge": _linear(Ridge, _STEPS),
     "logistic-regression": _linear(LogisticRegression, _CLASSES | _STEPS, losses="loss_curve_"),

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
+from widemargin.compute.stored_design import StoredDesign
 from widemargin.solvers.linear.cross_entropy import log_loss
 from widemargin.solvers.linear.hessian import Hessian
 from widemargin.solvers.linear.least_squares import LeastSquares
@@ -18,7 +18,7 @@ class Basis(NamedTuple):
     estimable: Array  # for each coefficient of [X, 1], whether the data determine it
 
     @classmethod
-    def of(cls, design: Design, weights: Array) -> "Basis":
+    def of(cls, design: StoredDesign, weights: Array) -> "Basis":
         spectrum, means = LeastSquares(design, np.zeros((design.height, 0)), weights).spectrum()
         vectors = np.vstack([spectrum.root, -means @ spectrum.root])
         if design.intercept:
@@ -39,7 +39,7 @@ class Spread(NamedTuple):
 
 
 def least_squares_spread(
-    design: Design, basis: Basis, W: Array, Y: Array, weights: Array
+    design: StoredDesign, basis: Basis, W: Array, Y: Array, weights: Array
 ) -> Spread:
     """The variance of the coefficients is s**2 (A' diag(weights) A)^-1."""
     pulls, squares = zip(
@@ -57,13 +57,15 @@ def least_squares_spread(
     return Spread(np.outer(units, np.sqrt(loss / freedom)), loss, baseline, float(excess.max()))
 
 
-def logistic_spread(design: Design, basis: Basis, W: Array, codes: Array, weights: Array) -> Spread:
+def logistic_spread(
+    design: StoredDesign, basis: Basis, W: Array, codes: Array, weights: Array
+) -> Spread:
     """The variance is the inverse of the information, with the first class as the reference."""
     loss = log_loss(codes, max(2, W.shape[1]), weights)
     f, outputs = design.times(design.from_given(W)), loss.outputs
     beta, contrasts = loss.beta(f), np.eye(outputs)[:, int(outputs > 1) :]
     directions = np.kron(basis.vectors, contrasts)
-    information = directions.T @ Hessian(design, loss.curvature(beta), 0, 0).matrix @ directions
+    information = directions.T @ Hessian(design, loss, beta, 0).matrix @ directions
     covariance = np.linalg.inv(information)
     given = np.kron(design.to_given(basis.vectors), np.eye(contrasts.shape[1]))
     errors = np.sqrt(((given @ covariance) * given).sum(axis=1)).reshape(len(W), -1)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
-from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
+from widemargin.compute.stored_design import StoredDesign
 from widemargin.compute.threads import Team, single_threaded_blas, thread_count
 from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.regression import LinearRegression, Ridge
@@ -188,7 +188,7 @@ def summarize(
     W, logistic = model._coefficients(), isinstance(model, LogisticRegression)
     with Team(thread_count(model.n_jobs)) as team, single_threaded_blas():
         checked_survey(X, team)
-        design = Design.of(X, weights, team, intercept=model.fit_intercept)
+        design = StoredDesign.of(X, weights, team, intercept=model.fit_intercept)
         basis = Basis.of(design, weights)
         freedom = weights.sum() - basis.vectors.shape[1] * (
             max(1, W.shape[1] - 1) if logistic else 1

@@ -13,11 +13,11 @@ from widemargin.kernels.tiles import Points
 
 # Below this share of non-zeros, skipping the zeros beats the dense product, whichever
 # container the rows came in.
-_SPARSE_DENSITY = 0.35
+SPARSE_DENSITY = 0.35
 _NARROW = 12  # up to this width, distances by differences cost little more than by products
 _MEAN_SAMPLE = 512  # any point amid the data will do as a centre
 # The largest gamma |x|^2 at which |x|^2 + |z|^2 - 2 x.z keeps enough digits.
-_CANCELS_ABOVE = {np.dtype(np.float32): 50.0, np.dtype(np.float64): 1000.0}
+CANCELS_ABOVE = {np.dtype(np.float32): 50.0, np.dtype(np.float64): 1000.0}
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Embedding:
         """
         precision, single = np.dtype(dtype), dtype is np.float32
         nonzeros = facts.nonzeros[picked].sum() / max(len(picked), 1)
-        sparse = bool(rows.width > _NARROW and nonzeros < _SPARSE_DENSITY * rows.width)
+        sparse = bool(rows.width > _NARROW and nonzeros < SPARSE_DENSITY * rows.width)
         largest, centre = facts.squared_norms[picked].max(initial=0.0), None
         centrable = (kernel.kind == RBF and single) or (kernel.kind == LINEAR and shift_invariant)
         if centrable and not sparse:
@@ -58,7 +58,7 @@ class Embedding:
             centre = values.mean(axis=0)
             values -= centre
             largest = np.einsum("ij,ij->i", values, values).max()
-        cancels = kernel.gamma * largest > _CANCELS_ABOVE[precision]
+        cancels = kernel.gamma * largest > CANCELS_ABOVE[precision]
         by_differences = kernel.kind == RBF and bool(cancels or rows.width <= _NARROW)
         work = 0.04 * nonzeros if sparse else 0.02 * rows.width
         cost = (0.35 + work * (1 + by_differences)) * (1 if single else 2.2)

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.design import Design
+from widemargin.compute.devices import HOST, Device
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, Survey
+from widemargin.compute.stored_design import StoredDesign
 from widemargin.compute.threads import Team
 from widemargin.kernels.embedding import Embedding, log10_largest_value
 from widemargin.kernels.functions import LINEAR, POLY, Kernel
 from widemargin.kernels.gram import ComputedGram, Gram
+from widemargin.kernels.on_device import DeviceGram
 from widemargin.kernels.tiles import Points
 
 _ALWAYS_DOUBLE = 400  # with so few rows, float32 saves less than checking it costs
@@ -28,9 +30,9 @@ class Grams(NamedTuple):
     exact: Gram
     definite: bool
     centre: Array | None = None  # the linear kernel's values are of rows less this
-    factor: Callable[[], Design] | None = None  # for the linear kernel, X with K = X X'
+    factor: Callable[[], StoredDesign] | None = None  # for the linear kernel, X with K = X X'
 
-    def design(self) -> Design | None:
+    def design(self) -> StoredDesign | None:
         """For the linear kernel, this matrix's rows as the linear engine reads them."""
         return None if self.factor is None else self.factor().take_rows(self.exact.index)
 
@@ -71,6 +73,18 @@ def _computed(
     return ComputedGram(embedding, locate, embedding.rounding(norms, nonzeros), team)
 
 
+def check_range(kernel: Kernel, squared_norm: float) -> float:
+    """The order of magnitude of the kernel's values on such rows, if float64 can work with it."""
+    decades = log10_largest_value(kernel, squared_norm)
+    if decades > _DOUBLE_DECADES:
+        cure = ", or lower gamma or degree" if kernel.kind == POLY else ""
+        raise ValueError(
+            f"The kernel's values reach 1e{decades:.0f}, and the limit is 1e{_DOUBLE_DECADES}. "
+            f"Scale the columns of X{cure}."
+        )
+    return decades
+
+
 def grams_of(
     kernel: Kernel,
     rows: Rows,
@@ -80,34 +94,34 @@ def grams_of(
     *,
     shift_invariant: bool,
     copies: Copies | None = None,
+    device: Device = HOST,
 ) -> Grams:
     """The kernel matrix of the picked rows. Calls on the same rows may share their `copies`."""
     copies = {} if copies is None else copies
     longest = float(facts.squared_norms[picked].max())
-    decades = log10_largest_value(kernel, longest)
-    if decades > _DOUBLE_DECADES:
-        cure = ", or lower gamma or degree" if kernel.kind == POLY else ""
-        raise ValueError(
-            f"The kernel's values reach 1e{decades:.0f}, and the limit is 1e{_DOUBLE_DECADES}. "
-            f"Scale the columns of X{cure}."
-        )
+    decades = check_range(kernel, longest)
 
     def choose(dtype: type[np.floating]) -> Embedding:
         return Embedding.choose(kernel, rows, facts, picked, dtype, shift_invariant=shift_invariant)
 
     double = choose(np.float64)
-    fast = exact = _computed(double, rows, facts, picked, team, copies)
+    if device is HOST:
+        fast = exact = _computed(double, rows, facts, picked, team, copies)
+    else:
+        fast = exact = DeviceGram(device, double, rows, picked, team)
     sizes = decades, np.log10(longest + 1e-300), np.log10(kernel.gamma + 1e-300)
-    if len(picked) > _ALWAYS_DOUBLE and max(map(abs, sizes)) < _SINGLE_DECADES:
+    if device is HOST and len(picked) > _ALWAYS_DOUBLE and max(map(abs, sizes)) < _SINGLE_DECADES:
         single = choose(np.float32)
         # Sparse differences are summed in an order that varies, which the allowance ignores.
         if not (single.sparse and single.by_differences):
             fast = _computed(single, rows, facts, picked, team, copies)
 
     @functools.cache
-    def factor() -> Design:
+    def factor() -> StoredDesign:
         points, places = double.locate(rows, facts, picked, team)
-        return Design(points.rows, np.zeros(rows.width), team, intercept=True).take_rows(places)
+        return StoredDesign(points.rows, np.zeros(rows.width), team, intercept=True).take_rows(
+            places
+        )
 
     linear = factor if kernel.kind == LINEAR else None
     return Grams(fast, exact, kernel.is_definite, double.centre, linear)

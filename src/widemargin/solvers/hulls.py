@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
+from widemargin.compute.stored_design import StoredDesign
 
 _TOUCHING = 3e-14  # of the points' size
 
@@ -28,7 +28,7 @@ class Nearest(NamedTuple):
 class _Corral:
     """Affinely independent points, with a QR factor of their columns [sign * point; class]."""
 
-    def __init__(self, design: Design, signs: Array, size: float) -> None:
+    def __init__(self, design: StoredDesign, signs: Array, size: float) -> None:
         self._design, self._signs, self._size = design, signs, size
         self.rows, self.shares = np.array([signs.argmax(), signs.argmin()]), np.ones(2)
         self._Q, self._R = np.linalg.qr(
@@ -72,7 +72,7 @@ class _Corral:
         return np.asarray(outside[:-2] @ (outside.T @ np.append(difference, scores)))
 
 
-def nearest_points(design: Design, signs: Array, stop: Callable[[int], bool]) -> Nearest:
+def nearest_points(design: StoredDesign, signs: Array, stop: Callable[[int], bool]) -> Nearest:
     """For the design's rows, in two classes. `stop` hears the number of steps taken."""
     squares = design.transposed_times(np.ones((design.height, 1)), squared=True)[:-1]
     size = float(np.sqrt(squares.sum() / design.height)) or 1.0

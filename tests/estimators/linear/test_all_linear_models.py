@@ -15,8 +15,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import widemargin as wm
-from widemargin.compute import design
-from widemargin.compute.design import Design
+from widemargin.compute import stored_design
+from widemargin.compute.stored_design import StoredDesign
 from widemargin.estimators.linear.paths import fit_path
 
 NAMES = ["LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"]
@@ -161,7 +161,7 @@ def test_progress_and_ctrl_c(name, capsys, monkeypatch):
     X, y = data(name)
     model = make(name, verbose=True).fit(X, y)
     assert "100%" in capsys.readouterr().err
-    monkeypatch.setattr(Design, "gram", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(StoredDesign, "gram", lambda *_: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[:, :2], y)
     assert model.n_features_in_ == 4
@@ -173,7 +173,7 @@ def test_progress_and_ctrl_c(name, capsys, monkeypatch):
     "model", [wm.LinearRegression(positive=True), wm.LogisticRegression(C=0.01, l1_ratio=1)]
 )
 def test_X_is_copied_at_most_once_and_never_changed(model, dtype, form, monkeypatch):
-    monkeypatch.setattr(design, "_SMALL_BYTES", 1 << 18)
+    monkeypatch.setattr(stored_design, "_SMALL_BYTES", 1 << 18)
     X, y = data("LinearSVC", 8000, 150, density=0.9)
     X[:, 3] = 2000 + np.arange(8000) % 25
     rows = form(X.astype(dtype))

@@ -6,8 +6,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,12 +13,15 @@ from widemargin.compute.design import Design
 from widemargin.compute.jit import clock
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse, without_empty_columns
+from widemargin.compute.stored_design import StoredDesign
 from widemargin.compute.threads import Team, single_threaded_blas, thread_count
+from widemargin.estimators.advice import warn_if_gap_remains
 from widemargin.estimators.estimator import Estimator
 from widemargin.estimators.labels import Labels
+from widemargin.estimators.lazy import Classifier, by_blocks
 from widemargin.estimators.progress import ProgressBar
+from widemargin.estimators.spread_rows import SpreadRows
 from widemargin.estimators.validation import FLAG, POSITIVE, RULES, Rule, checked_survey, is_whole
-from widemargin.estimators.warning import warn
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.limits import Limits
 from widemargin.solvers.linear.newton import LinearSettings
@@ -52,8 +53,6 @@ class LinearModel(Estimator):
     _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES
 
     fit_intercept: bool
-    time_limit: float | None
-    tol: float
     coef_: Matrix
     intercept_: Any
     certificate_: Certificate
@@ -92,10 +91,12 @@ class LinearModel(Estimator):
         deadline = clock() + (self.time_limit or math.inf)
         limits = Limits(1000 if max_iter is None else max_iter, deadline)
         _check_size(X.shape[1], 1)
-        if not shared:
+        if isinstance(X, SpreadRows):
+            shared |= {"used": None, "design": X.linear_design(team, intercept=self.fit_intercept)}
+        elif not shared:
             self._check_finite(X, weights, team)
             shared["used"], narrowed = without_empty_columns(X)
-            shared["design"] = Design.of(
+            shared["design"] = StoredDesign.of(
                 narrowed, weights, team, intercept=bool(self.fit_intercept), is_copy=is_copy
             )
         used = shared["used"]
@@ -144,23 +145,7 @@ class LinearModel(Estimator):
         return np.asarray(np.concatenate([block @ coef for block in blocks]) + self.intercept_)
 
     def _advise(self, X: Any) -> None:
-        proof = self.certificate_
-        if proof.converged:
-            return
-        crawl = "Scale the columns of X, or raise learning_rate or max_iter."
-        descends = getattr(self, "solver", None) == "gd"
-        why = {
-            "max_iter": f"it reached max_iter. {crawl if descends else 'Raise max_iter.'}",
-            "time_limit": f"it reached time_limit={self.time_limit} s. Raise time_limit.",
-            "precision": "float64 rounding hides a gap of the size of tol. Remove nearly "
-            "collinear columns, or regularise more, or raise tol.",
-            "separated": "the classes are separated, so no finite estimate exists: the "
-            "coefficients can grow for ever, and their size means nothing. Use a finite C.",
-            "diverged": "gradient descent diverged. Lower learning_rate, or scale the columns.",
-        }[proof.reason]
-        state = f" The model is the best so far: its relative gap is {proof.gap:.2g}."
-        message = f"{type(self).__name__} did not converge: {why}"
-        warn(message + state * (proof.reason != "separated"), ConvergenceWarning)
+        warn_if_gap_remains(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -176,14 +161,16 @@ def _check_size(columns: int, outputs: int) -> None:
         )
 
 
-class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
+class LinearClassifier(Classifier, LinearModel):
     class_weight: Any
 
+    @by_blocks
     def decision_function(self, X: Any) -> Array:
         """A score for each class; with two classes, one that is positive for the second."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @by_blocks
     def predict(self, X: Any) -> Array:
         """Each row's class."""
         scores = self.decision_function(X)

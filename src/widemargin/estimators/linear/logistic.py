@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from widemargin.compute.memory import Array
+from widemargin.estimators.lazy import by_blocks
 from widemargin.estimators.linear.base import LINEAR_RULES, Job, LinearClassifier
 from widemargin.estimators.linear.documentation import documented
 from widemargin.estimators.validation import (
@@ -22,6 +23,7 @@ from widemargin.solvers.linear.cross_entropy import log_loss
 from widemargin.solvers.linear.gradient_descent import descend
 from widemargin.solvers.linear.newton import minimise
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
+from widemargin.solvers.linear.spread_loss import loss_of
 from widemargin.solvers.linear.whitening import well_conditioned
 
 # "deprecated" is scikit-learn's default, so that its get_params() can be passed on.
@@ -112,12 +114,14 @@ class LogisticRegression(LinearClassifier):
         self.warm_start = warm_start
         self.time_limit = time_limit
 
+    @by_blocks
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of each class's probability, with columns as in `classes_`."""
         scores = self._scores(X)
         both = scores if scores.shape[1] > 1 else np.hstack([np.zeros_like(scores), scores])
         return np.asarray(log_softmax(both, axis=1))
 
+    @by_blocks
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, with columns as in `classes_`."""
         return np.asarray(np.exp(self.predict_log_proba(X)))
@@ -144,7 +148,7 @@ class LogisticRegression(LinearClassifier):
         costs = labels.weights * (self.C if self._is_penalised else 1)
         if not self._is_penalised and self.solver != "gd":
             design = well_conditioned(design, costs)
-        loss = log_loss(labels.codes, len(labels.classes), costs)
+        loss = loss_of(log_loss, labels.codes, len(labels.classes), costs)
         problem, start = LinearProblem(design, loss, self._penalty()), job.start(loss.outputs)
         start = None if start is None else design.from_given(start)
         self.__dict__.pop("loss_curve_", None)

@@ -3,11 +3,13 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
+from widemargin.compute.spread import Spread, each
 from widemargin.compute.threads import Team
+from widemargin.estimators.lazy import Regressor, by_blocks
 from widemargin.estimators.linear.base import LINEAR_RULES, Job, LinearModel
 from widemargin.estimators.linear.documentation import documented
 from widemargin.estimators.progress import ProgressBar
@@ -20,6 +22,7 @@ from widemargin.estimators.validation import (
     one_of,
 )
 from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.linear.condensing import least_squares_of
 from widemargin.solvers.linear.least_squares import (
     MOST_COLUMNS,
     Fit,
@@ -31,7 +34,14 @@ _SURVEYED_BELOW = 1 << 22  # entries of X
 _SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
 
 
-class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):  # type: ignore[misc]
+def _checked_columns(y: Array) -> Array:
+    Y = np.asarray(y, np.float64).reshape(len(y), -1)
+    for target, column in enumerate(Y.T):
+        check_finite(column, "y" if y.ndim == 1 else f"y, column {target},")
+    return Y
+
+
+class _LeastSquares(MultiOutputMixin, Regressor, LinearModel):  # type: ignore[misc]
     _several_targets: ClassVar[bool] = True
     _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
         "copy_X": FLAG,
@@ -49,6 +59,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):  # type: ign
 
     positive: bool
 
+    @by_blocks
     def predict(self, X: Any) -> Array:
         """The estimated targets of each row."""
         scores = self._scores(X)
@@ -69,18 +80,18 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):  # type: ign
         try:
             super()._learn(X, y, weights, team, bar, is_copy=is_copy)
         except NotFiniteError:
-            super()._check_finite(X, weights, team)
+            if not isinstance(X, Spread):  # whose blocks have all been checked
+                super()._check_finite(X, weights, team)
             raise
 
     def _solve(self, job: Job, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
-        Y = np.asarray(y, np.float64).reshape(len(y), -1)
-        for target, column in enumerate(Y.T):
-            check_finite(column, "y" if y.ndim == 1 else f"y, column {target},")
-        count, alphas = Y.shape[1], np.ravel(getattr(self, "alpha", 0.0)).astype(np.float64)
+        Y, count = each(_checked_columns, y), 1 if y.ndim == 1 else y.shape[1]
+        alphas = np.ravel(getattr(self, "alpha", 0.0)).astype(np.float64)
         if len(alphas) not in (1, count):
             raise ValueError(f"alpha has {len(alphas)} penalties, but y has {count} targets.")
-        solver = job.shared.setdefault("factors", LeastSquares(job.design, Y, weights))
-        start, fits = job.start(count), []
+        if "factors" not in job.shared:
+            job.shared["factors"] = least_squares_of(job.design, Y, weights)
+        solver, start, fits = job.shared["factors"], job.start(count), []
         for target, alpha in enumerate(np.broadcast_to(alphas, count).tolist()):
             guess, settings = None if start is None else start[:, target], job.settings(1 / count)
             fits.append(solver.solve(target, alpha, settings, guess, positive=bool(self.positive)))

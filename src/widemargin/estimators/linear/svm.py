@@ -1,19 +1,23 @@
 """Linear support vector machines, solved in the primal."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
+from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import dense
+from widemargin.compute.spread import each, total
+from widemargin.estimators.labels import signs_of
+from widemargin.estimators.lazy import Regressor, by_blocks
 from widemargin.estimators.linear.base import LINEAR_RULES, Job, LinearClassifier, LinearModel
 from widemargin.estimators.linear.documentation import documented
 from widemargin.estimators.validation import Rule, check_finite, one_of, warn_if_tube_covers
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.linear.losses import Tube
-from widemargin.solvers.linear.newton import minimise
+from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
+from widemargin.solvers.linear.spread_loss import loss_of
 
 
 @documented
@@ -104,8 +108,8 @@ class LinearSVC(LinearClassifier):
         penalty = Penalty(l1=1.0) if self.penalty == "l1" else Penalty(l2=1.0)
         start, costs = job.start(len(positives)), self.C * labels.weights
         for output, positive in enumerate(positives):
-            signs = np.where(labels.codes == positive, 1.0, -1.0)
-            loss = Tube.hinge(signs, costs, squared=self.loss != "hinge")
+            signs = each(signs_of, labels.codes, positive)
+            loss = loss_of(Tube.hinge, signs, costs, squared=self.loss != "hinge")
             guess = None if start is None else design.from_given(start[:, [output]])
             settings = job.settings(1 / len(positives))
             solutions.append(minimise(LinearProblem(design, loss, penalty), settings, guess))
@@ -118,7 +122,7 @@ class LinearSVC(LinearClassifier):
 
 
 @documented
-class LinearSVR(RegressorMixin, LinearModel):  # type: ignore[misc]
+class LinearSVR(Regressor, LinearModel):
     """Linear support vector regression.
 
     It minimises |w|**2 / 2 + C * sum of weight * max(0, |y - f(x)| - epsilon), or its square.
@@ -174,27 +178,60 @@ class LinearSVR(RegressorMixin, LinearModel):  # type: ignore[misc]
         self.warm_start = warm_start
         self.time_limit = time_limit
 
+    @by_blocks
     def predict(self, X: Any) -> Array:
         """The estimated target of each row."""
         return self._scores(X)[:, 0]
 
     def _solve(self, job: Job, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
-        y, design, start = np.asarray(y, np.float64), job.design, job.start(1)
-        check_finite(y, "y")
-        counted, offset = y[weights > 0], np.zeros((design.width, 1))
-        if self.fit_intercept:
-            # Starting amid the targets keeps their offset from cancelling.
-            covered = warn_if_tube_covers(counted, self.epsilon)
-            middle = np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
-            offset[-1] = (counted.min() + counted.max()) / 2 if covered else middle
+        problem = job.design, y, self.C * weights, float(self.epsilon)
         squared = self.loss.startswith("squared")
-        loss = Tube.insensitive(
-            y - offset[-1], self.C * weights, float(self.epsilon), squared=squared
-        )
-        guess = None if start is None else design.from_given(start - offset)
-        found = minimise(LinearProblem(design, loss, Penalty(l2=1.0)), job.settings(1), guess)
+        found = solve_tube(*problem, job.settings(1), job.start(1), squared=squared)
         self.n_iter_ = max(found.certificate.iterations, 1)
-        return design.to_given(found.W) + offset, [found.certificate]
+        return found.W, [found.certificate]
 
     def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
         self.coef_, self.intercept_ = coef[0], intercept if self.fit_intercept else 0.0
+
+
+class _Extent(NamedTuple):
+    """Of the targets that have any weight."""
+
+    low: float
+    high: float
+    middle: float  # the median of the heaviest block
+    weight: float
+
+    @classmethod
+    def of(cls, y: Array, weights: Array) -> "_Extent":
+        check_finite(y, "y")
+        if not len(counted := y[weights > 0]):
+            return cls(np.inf, -np.inf, 0.0, 0.0)
+        middle = np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
+        return cls(counted.min(), counted.max(), float(middle), weights.sum())
+
+    def joined(self, other: "_Extent") -> "_Extent":
+        heavier = self if self.weight >= other.weight else other
+        return heavier._replace(low=min(self.low, other.low), high=max(self.high, other.high))
+
+
+def solve_tube(
+    design: Design,
+    y: Any,
+    costs: Array,
+    epsilon: float,
+    settings: LinearSettings,
+    start: Array | None,
+    *,
+    squared: bool = False,
+) -> LinearSolution:
+    """Support vector regression on a design. The start and the solution are for X as given."""
+    y, offset = each(np.asarray, y, np.float64), np.zeros((design.width, 1))
+    low, high, middle, _ = total(_Extent.of, y, costs, combine=_Extent.joined)
+    if design.intercept:  # starting amid the targets keeps their offset from cancelling
+        covered = warn_if_tube_covers(np.array([low, high]), epsilon)
+        offset[-1] = (low + high) / 2 if covered else middle
+    loss = loss_of(Tube.insensitive, y - offset[-1], costs, epsilon, squared=squared)
+    guess = None if start is None else design.from_given(start - offset)
+    found = minimise(LinearProblem(design, loss, Penalty(l2=1.0)), settings, guess)
+    return found._replace(W=design.to_given(found.W) + offset)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.compute.devices import open_device
 from widemargin.compute.duplicates import Merged, merge
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, without_empty_columns
 from widemargin.compute.threads import Team
 from widemargin.estimators.kernel_choice import KernelChoice, choose_kernel
-from widemargin.estimators.training import supplied_gram
+from widemargin.estimators.training import check_device, supplied_gram
 from widemargin.estimators.tuning.study import Fold, Study
 from widemargin.kernels.precision import Copies, Grams, grams_of
 
@@ -38,7 +39,8 @@ class Matrices:
         """The matrix of the kernel that `model` would use if fitted to the fold."""
         study, picked = self._study, self.merged.first
         weights = np.bincount(fold.train, study.weights[fold.train], len(study.y))
-        kernel = choose_kernel(model, study.X, study.facts, weights, self._team)
+        kernel = choose_kernel(model, study.X, study.facts, weights)
+        check_device(kernel, model.device)
         if not kernel.is_built_in:
             return self._from_caller(kernel, model.cache_size)
         assert study.facts is not None
@@ -50,6 +52,7 @@ class Matrices:
             self._team,
             shift_invariant=self._movable,
             copies=self._copies,
+            device=open_device(model.device),
         )
 
     def _from_caller(self, kernel: KernelChoice, cache_size: float) -> Grams:

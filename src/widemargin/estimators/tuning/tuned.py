@@ -1,14 +1,14 @@
 """SVMs that choose their own parameters."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from widemargin.compute.memory import Array
 from widemargin.estimators.classifiers import SVC
+from widemargin.estimators.lazy import Classifier, Regressor
 from widemargin.estimators.parameters import documented
 from widemargin.estimators.regressors import SVR
 from widemargin.estimators.tuning.base import TunedMachine, open_rules
@@ -25,7 +25,7 @@ def _has_probabilities(model: Any) -> bool:
 
 
 @documented
-class TunedSVC(ClassifierMixin, TunedMachine):  # type: ignore[misc]
+class TunedSVC(Classifier, TunedMachine):
     """An `SVC` whose parameters are chosen by cross-validation, for the price of a few fits.
 
     Parameters
@@ -68,6 +68,7 @@ class TunedSVC(ClassifierMixin, TunedMachine):  # type: ignore[misc]
         warm_start: bool = False,
         verbose: bool | int = False,
         random_state: Any = None,
+        device: str = "cpu",
     ) -> None:
         self.param_grid = param_grid
         self.cv = cv
@@ -90,24 +91,25 @@ class TunedSVC(ClassifierMixin, TunedMachine):  # type: ignore[misc]
         self.warm_start = warm_start
         self.verbose = verbose
         self.random_state = random_state
+        self.device = device
 
     def decision_function(self, X: Any) -> Array:
         """The chosen model's scores: see `SVC.decision_function`."""
-        return np.asarray(self._best().decision_function(X))
+        return cast(Array, self._best().decision_function(X))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:
         """Each row's probability of each class, in the order of `classes_`."""
-        return np.asarray(self._best().predict_proba(X))
+        return cast(Array, self._best().predict_proba(X))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
-        return np.asarray(self._best().predict_log_proba(X))
+        return cast(Array, self._best().predict_log_proba(X))
 
 
 @documented
-class TunedSVR(RegressorMixin, TunedMachine):  # type: ignore[misc]
+class TunedSVR(Regressor, TunedMachine):
     """An `SVR` whose parameters are chosen by cross-validation, with prediction intervals.
 
     Parameters
@@ -145,6 +147,7 @@ class TunedSVR(RegressorMixin, TunedMachine):  # type: ignore[misc]
         warm_start: bool = False,
         verbose: bool | int = False,
         random_state: Any = None,
+        device: str = "cpu",
     ) -> None:
         self.param_grid = param_grid
         self.cv = cv
@@ -164,6 +167,7 @@ class TunedSVR(RegressorMixin, TunedMachine):  # type: ignore[misc]
         self.warm_start = warm_start
         self.verbose = verbose
         self.random_state = random_state
+        self.device = device
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """A lower and an upper bound for each row, as two columns.

@@ -12,8 +12,8 @@ from widemargin.compute.jit import compiled
 from widemargin.compute.memory import Array
 from widemargin.compute.products import add_row, row_dot
 from widemargin.compute.rows import Rows
+from widemargin.compute.stored_design import StoredDesign
 from widemargin.solvers.linear.losses import Tube
-from widemargin.solvers.linear.problem import LinearProblem
 
 _TARGET, _LOW, _HIGH, _SOFTNESS, _CURVATURE, _BETA = range(6)
 _PULL = 0.05  # as a share of a typical row's squared length
@@ -47,9 +47,8 @@ def _sweep(
     return gain
 
 
-def passes(problem: LinearProblem, loss: Tube) -> Iterator[tuple[Array, Array, float]]:
+def passes(design: StoredDesign, loss: Tube, l2: float) -> Iterator[tuple[Array, Array, float]]:
     """W, beta and the dual's gain after each pass. The arrays change with the next."""
-    design, l2 = problem.design, problem.penalty.l2
     table, W = np.zeros((design.height, 6)), np.zeros((design.width, 1))
     table[:, :_SOFTNESS] = np.hstack([loss.target, loss.low, loss.high])
     if loss.stiffness is not None:

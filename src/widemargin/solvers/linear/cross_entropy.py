@@ -46,6 +46,9 @@ class Logistic(Loss):
         self._bounds = self._signs * self.weights
         self._inverse = self._signs / np.maximum(self.weights, 1e-300)  # beta to the wrong chance
 
+    def take_rows(self, rows: Array) -> "Logistic":
+        return Logistic(self._signs[rows, 0], self.weights[rows, 0])
+
     def margins(self, f: Array) -> Array:
         return np.asarray(self._signs * f)
 
@@ -75,6 +78,9 @@ class Softmax(Loss):
         self._own, self.outputs = (np.arange(len(labels)), labels), classes
         self.weights = weights[:, None]
         self._inverse = 1 / np.maximum(self.weights, 1e-300)
+
+    def take_rows(self, rows: Array) -> "Softmax":
+        return Softmax(self._own[1][rows], self.outputs, self.weights[rows, 0])
 
     def margins(self, f: Array) -> Array:
         return np.asarray(f[self._own][:, None] - f)
@@ -116,14 +122,15 @@ class Softmax(Loss):
         chances[self._own] = 0
         return self._from_wrong_chances(chances / np.maximum(chances.sum(axis=1), 1)[:, None])
 
-    def balanced(self, beta: Array) -> Array:
+    def flows(self, beta: Array) -> Array:
+        return np.array([np.bincount(self._own[1], column, self.outputs) for column in beta.T])
+
+    def shrunk(self, beta: Array, flows: Array) -> Array:
         """Each class's rows shrink by one factor: a stationary vector of the classes' flows."""
-        labels = self._own[1]
-        flows: Array = np.array([np.bincount(labels, column, self.outputs) for column in beta.T])
+        flows = flows / (np.abs(flows).max(axis=1, keepdims=True) + 1e-300)
         flows[-1] = 0  # the rows sum to zero, so the last says nothing new
-        flows /= np.abs(flows).max(axis=1, keepdims=True) + 1e-300
         factors = np.abs(1 - np.linalg.lstsq(flows, flows.sum(axis=1))[0])
-        return np.asarray(beta * (factors / factors.max()).take(labels)[:, None])
+        return np.asarray(beta * (factors / factors.max()).take(self._own[1])[:, None])
 
 
 def log_loss(labels: Array, classes: int, weights: Array) -> Loss:

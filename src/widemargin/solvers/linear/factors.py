@@ -6,8 +6,8 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg.lapack import dpocon, dpotrf, dpotrs, dtpqrt
 
-from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
+from widemargin.compute.stored_design import StoredDesign
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _CHOLESKY_CONDITION = 1e9  # of the scaled Gram matrix; refinement then gains 7 digits a pass
@@ -114,13 +114,15 @@ def stacked(triangle: Array, rows: Array) -> Array:
     return np.asarray(dtpqrt(0, min(32, len(triangle)), triangle, rows)[0])
 
 
-def triangle(design: Design, weights: Array) -> Array:
-    """The R factor of the weighted [1, X - centre], by Householder reflections on blocks."""
+def triangle(design: StoredDesign, weights: Array, Y: Array | None = None) -> Array:
+    """The R factor of the weighted [1, X - centre, Y], by Householder reflections on blocks."""
+    ones, size = design.width - 1, design.width + (0 if Y is None else Y.shape[1])
+    order = np.r_[ones, :ones, design.width : size]
 
     def work(part: slice) -> Array:
-        R = np.zeros((design.width, design.width), order="F")
-        for _, block in design.blocks(part, weights):
-            R = stacked(R, np.roll(block, 1, axis=1))
+        R = np.zeros((size, size), order="F")
+        for _, block in design.blocks(part, weights, Y):
+            R = stacked(R, block.take(order, axis=1))
         return R
 
     R, *others = design.over_parts(work, 4 * design.gram_cost())

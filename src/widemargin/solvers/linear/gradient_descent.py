@@ -44,7 +44,7 @@ def descend(
     newton = replace(
         settings, limits=replace(limits, max_iter=_NEWTON_STEPS), report=None, exact=True
     )
-    optimum, total = minimise(problem, newton).certificate, float(loss.weights.sum())
+    optimum, total = minimise(problem, newton).certificate, loss.total_weight
     length = _safe_step(problem) if rate is None else rate / total
     W = np.zeros((design.width, loss.outputs)) if start is None else design.to_given(start)
     f = design.times(design.from_given(W))

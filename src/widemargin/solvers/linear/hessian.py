@@ -3,13 +3,15 @@
 import functools
 import itertools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
-from widemargin.solvers.linear.losses import Curvature
+from widemargin.compute.spread import Spread, each, total
+from widemargin.solvers.linear.losses import Curvature, Loss
 
 LARGEST_MATRIX = 3000  # a larger one would take too much memory, and keep Ctrl-C waiting
 _CALL = 30_000  # nanoseconds of Python around a product
@@ -34,54 +36,104 @@ def products_per_matrix(design: Design, outputs: int) -> float:
         return np.inf
     grams = max(1, outputs * (outputs - 1) // 2)
     matrix = grams * (design.gram_cost() + _CALL) + size**3 / 50 + 10 * size**2
-    return matrix / (2 * design.product_cost(outputs) + 3 * _CALL)
+    product = 2 * design.product_cost(outputs) + 3 * _CALL
+    return (matrix + design.latency) / (product + design.latency)
+
+
+class _Bends(NamedTuple):
+    """A' D A on one block of rows, without those that have no curvature."""
+
+    design: Design
+    curvature: Curvature
+
+    @classmethod
+    def of(cls, design: Design, curvature: Curvature) -> "_Bends":
+        spread = curvature.spread
+        if curvature.coupling is not None or np.count_nonzero(spread) == len(spread):
+            return cls(design, curvature)
+        rows = np.flatnonzero(spread)
+        return cls(design.take_rows(rows), Curvature(spread[rows]))
+
+    def times(self, V: Array) -> Array:
+        return self.design.transposed_times(self.curvature.times(self.design.times(V)))
+
+    def matrix(self) -> Array:
+        design, (spread, coupling) = self
+        if coupling is None:
+            return design.gram(spread[:, 0])
+        outputs = spread.shape[1]
+        H = np.zeros((design.width * outputs,) * 2)
+        # Each row's curvature sums to zero, so its off-diagonal gives all of it.
+        for a, b in itertools.combinations(range(outputs), 2):
+            gram = design.gram(coupling[:, a] * coupling[:, b])
+            H[a::outputs, b::outputs] = H[b::outputs, a::outputs] = -gram
+            H[a::outputs, a::outputs] += gram
+            H[b::outputs, b::outputs] += gram
+        return H
+
+    def sums(self, *, squared: bool) -> Array:
+        """Of each column, or of its squares, weighted by each output's own curvature."""
+        spread, coupling = self.curvature
+        own = spread if coupling is None else np.maximum(spread - coupling**2, 0)
+        return self.design.transposed_times(own, squared=squared)
+
+
+def _is_curved(curvature: Curvature) -> int:
+    return int(curvature.spread.any())
+
+
+def _matrix_and_pull(bends: _Bends, design: Design, beta: Array) -> tuple[Array, Array]:
+    return bends.matrix(), design.transposed_times(beta)
 
 
 class Hessian:
     """Acts on matrices shaped like W. As one matrix, it acts on their rows laid end to end."""
 
-    def __init__(self, design: Design, curvature: Curvature, l2: float, flat: float) -> None:
-        """`flat` stands in for the intercept's curvature when no row has any."""
-        spread = curvature.spread
-        if curvature.coupling is None and np.count_nonzero(spread) < len(spread):
-            rows = np.flatnonzero(spread)
-            design, curvature = design.take_rows(rows), Curvature(spread[rows])
-        self._design, self._curvature, self._outputs = design, curvature, spread.shape[1]
-        self._ridge = np.full((design.width, 1), l2)
-        self._ridge[-1] = 0 if design.height else flat
-        self.products_per_matrix = products_per_matrix(design, self._outputs)
+    def __init__(self, design: Design, loss: Loss, beta: Array, l2: float) -> None:
+        """At the scores that gave `beta`."""
+        self._design, self._loss, self._beta, self._l2 = design, loss, beta, l2
+        self.curvature = loss.curvature(beta)
+        self._bends = each(_Bends.of, design, self.curvature)
+        curved = design if isinstance(self._bends, Spread) else self._bends.design
+        self.products_per_matrix = products_per_matrix(curved, loss.outputs)
+
+    def _ridge(self, *, curved: bool) -> Array:
+        """A typical weight stands in for the intercept's curvature when no row has any."""
+        ridge = np.full((self._design.width, 1), self._l2)
+        ridge[-1] = 0 if curved else self._loss.total_weight / self._design.height
+        return ridge
+
+    @functools.cached_property
+    def _added(self) -> Array:
+        return self._ridge(curved=total(_is_curved, self.curvature))
+
+    def _completed(self, H: Array) -> Array:
+        ridge = self._ridge(curved=bool(H.diagonal().any()))
+        H = np.require(H, requirements=["C", "W"])
+        H.reshape(-1)[:: len(H) + 1] += np.repeat(ridge, self._loss.outputs)
+        return H
 
     def times(self, V: Array) -> Array:
-        bent = self._curvature.times(self._design.times(V))
-        return np.asarray(self._design.transposed_times(bent) + self._ridge * V)
+        return np.asarray(total(_Bends.times, self._bends, V) + self._added * V)
 
     @functools.cached_property
     def matrix(self) -> Array:
-        design, (spread, coupling), outputs = self._design, self._curvature, self._outputs
-        if coupling is None:
-            H = design.gram(spread[:, 0])
-        else:  # each row's curvature sums to zero, so its off-diagonal gives all of it
-            H = np.zeros((design.width * outputs,) * 2)
-            for a, b in itertools.combinations(range(outputs), 2):
-                gram = design.gram(coupling[:, a] * coupling[:, b])
-                H[a::outputs, b::outputs] = H[b::outputs, a::outputs] = -gram
-                H[a::outputs, a::outputs] += gram
-                H[b::outputs, b::outputs] += gram
-        H.reshape(-1)[:: len(H) + 1] += np.repeat(self._ridge, outputs)
-        return H
+        return self._completed(total(_Bends.matrix, self._bends))
 
-    @property
-    def _own_curvature(self) -> Array:
-        spread, coupling = self._curvature
-        return spread if coupling is None else np.maximum(spread - coupling**2, 0)
+    def pull(self, *, with_matrix: bool) -> Array:
+        """A' beta. If the matrix will be needed too, one pass over the rows gives both."""
+        if not with_matrix:
+            return self._design.transposed_times(self._beta)
+        H, pull = total(_matrix_and_pull, self._bends, self._design, self._beta)
+        self.matrix = self._completed(H)
+        return np.asarray(pull)
 
     def diagonal(self) -> Array:
-        squares = self._design.transposed_times(self._own_curvature, squared=True)
-        return np.asarray(squares + self._ridge)
+        return np.asarray(total(_Bends.sums, self._bends, squared=True) + self._added)
 
     def preconditioner(self, *, scaled: bool) -> Callable[[Array], Array]:
         """The inverse of the Hessian's diagonal, once the columns are centred by its weights."""
-        sums, diagonal = self._design.transposed_times(self._own_curvature), self.diagonal()
+        sums, diagonal = total(_Bends.sums, self._bends, squared=False), self.diagonal()
         means = sums / np.where(sums[-1] > 0, sums[-1], np.inf)
         means[-1] = 0
         diagonal = np.maximum(diagonal - means * sums, 1e-12 * diagonal)

@@ -13,11 +13,13 @@ import numpy as np
 
 from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
+from widemargin.compute.stored_design import StoredDesign
 from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.linear.factors import Cholesky, Spectrum, stacked, triangle
 from widemargin.solvers.linear.losses import Tube
 from widemargin.solvers.linear.newton import EXACT, LinearSettings, minimise
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
+from widemargin.solvers.linear.spread_loss import loss_of
 
 MOST_COLUMNS = 1500  # beyond this, conjugate gradients take the place of a factorisation
 _FEW_COLUMNS = 200  # from which X is its own root, if it has far fewer rows
@@ -50,10 +52,35 @@ class _Moments(NamedTuple):
     uncentred: Array  # each column's sum of squares before its mean was taken off
 
 
+def by_newton(
+    design: Design,
+    y: Array,
+    offset: float,
+    weights: Array,
+    penalty: Penalty,
+    settings: LinearSettings,
+    start: Array | None,
+) -> Fit:
+    """For what no factorisation can do. `offset` is a typical y, which is taken off first."""
+    loss = loss_of(Tube.insensitive, y - offset, weights, 0.0, squared=True)
+    problem = LinearProblem(design, loss, penalty)
+    if start is not None:
+        start = design.from_given(np.append(start[:-1], start[-1] - offset)[:, None])
+    found = minimise(problem, settings, start)
+    if penalty == Penalty() and found.certificate.converged:
+        # Unscaled steps give the least norm, but may never arrive if the columns' units differ.
+        limits = replace(settings.limits, max_iter=min(settings.limits.max_iter, 20))
+        shortest = minimise(problem, replace(settings, least_norm=True, limits=limits))
+        found = shortest if shortest.certificate.converged else found
+    w = design.to_given(found.W)[:, 0]
+    w[-1] += offset
+    return Fit(w, found.certificate)
+
+
 class LeastSquares:
     """The factors of one X, shared by all targets and all values of alpha."""
 
-    def __init__(self, design: Design, Y: Array, weights: Array) -> None:
+    def __init__(self, design: StoredDesign, Y: Array, weights: Array) -> None:
         self.design, self._Y, self._weights = design, Y, weights
         self._factors: dict[float, Factor | None] = {}
         # Like the columns, the targets lose their offset before anything is squared.
@@ -112,9 +139,8 @@ class LeastSquares:
         return Spectrum.of(R, self._noise()), self._moments.x_means
 
     def spectrum_if_needed(self) -> tuple[Spectrum, Array] | None:
-        """The same if the columns are nearly collinear, and X is small enough to work through."""
-        affordable = self.design.height * self.design.width**2 < 1e9
-        factor = self._factor(0.0) if affordable else None
+        """The same if the columns are nearly collinear."""
+        factor = self._factor(0.0)
         return (factor, self._moments.x_means) if isinstance(factor, Spectrum) else None
 
     def singular_values(self) -> Array:
@@ -180,19 +206,7 @@ class LeastSquares:
         self, target: int, penalty: Penalty, settings: LinearSettings, start: Array | None
     ) -> Fit:
         y, offset = self._Y[:, target], self._offsets[target]
-        loss = Tube.insensitive(y - offset, self._weights, 0.0, squared=True)
-        problem = LinearProblem(self.design, loss, penalty)
-        if start is not None:
-            start = self.design.from_given(np.append(start[:-1], start[-1] - offset)[:, None])
-        found = minimise(problem, settings, start)
-        if penalty == Penalty() and found.certificate.converged:
-            # Unscaled steps give the least norm, but may never arrive if the columns' units differ.
-            limits = replace(settings.limits, max_iter=min(settings.limits.max_iter, 20))
-            shortest = minimise(problem, replace(settings, least_norm=True, limits=limits))
-            found = shortest if shortest.certificate.converged else found
-        w = self.design.to_given(found.W)[:, 0]
-        w[-1] += offset
-        return Fit(w, found.certificate)
+        return by_newton(self.design, y, offset, self._weights, penalty, settings, start)
 
     def _positive(
         self, target: int, alpha: float, settings: LinearSettings, start: Array | None
@@ -200,12 +214,9 @@ class LeastSquares:
         """Newton's method finds which coefficients are zero, and the closed form gives the rest."""
         found = self._iterative(target, Penalty(2 * alpha, positive=True), settings, start)
         used = np.flatnonzero(found.w[:-1])
-        if (
-            found.certificate.converged
-            and 0 < len(used) <= MOST_COLUMNS
-            and self.design.can_spare(used)
-        ):
-            design, Y = self.design.take_columns(used), self._Y[:, [target]]
+        wanted = found.certificate.converged and 0 < len(used) <= MOST_COLUMNS
+        if wanted and (design := self.design.narrowed(used)) is not None:
+            Y = self._Y[:, [target]]
             w = LeastSquares(design, Y, self._weights).solve(0, alpha, settings).w
             if (w[:-1] >= 0).all():
                 found.w[np.append(used, -1)] = w

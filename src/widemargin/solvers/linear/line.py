@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.compute.memory import Array
+from widemargin.compute.spread import inner
 from widemargin.solvers.linear.losses import Loss
 from widemargin.solvers.linear.problem import Penalty
 
@@ -31,7 +32,7 @@ class Line(NamedTuple):
         low, high, length = (0.0, -decrease), (math.inf, math.inf), 1.0
         for trial in range(60):
             beta = self._beta(length)
-            slope = float(level + length * rise - np.vdot(beta, self.change))
+            slope = float(level + length * rise - inner(beta, self.change))
             if -0.1 * decrease <= slope <= 0.02 * decrease or decrease <= 1e-28 * objective:
                 return length, beta
             low, high = ((length, slope), high) if slope < 0 else (low, (length, slope))

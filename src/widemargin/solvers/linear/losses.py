@@ -4,6 +4,7 @@ Each is known by its value and by its dual variable beta = -d loss / d f, which 
 the familiar y alpha. A row's weight and C are part of its loss.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -30,6 +31,26 @@ class Curvature(NamedTuple):
 class Loss(ABC):
     outputs = 1
     weights: Array  # of each row, as a column
+    is_tube = False  # whether it can be `smoothed`
+
+    @property
+    def has_kinks(self) -> bool:
+        return False
+
+    @functools.cached_property
+    def total_weight(self) -> float:
+        return float(self.weights.sum())
+
+    def zeros(self) -> Array:
+        """The scores of W = 0."""
+        return np.zeros((len(self.weights), self.outputs))
+
+    def squared_size(self, beta: Array) -> float:
+        """The sum of beta**2 / weight."""
+        return float(np.vdot(beta, beta / (self.weights + 1e-300)))
+
+    @abstractmethod
+    def take_rows(self, rows: Array) -> "Loss": ...
 
     @abstractmethod
     def value(self, f: Array) -> float: ...
@@ -51,17 +72,33 @@ class Loss(ABC):
 
     def balanced(self, beta: Array) -> Array:
         """Shrink a clipped beta until it sums to zero, as a free intercept demands."""
-        rising, falling = np.maximum(beta, 0), np.minimum(beta, 0)
-        up, down = rising.sum(), -falling.sum()
+        return self.shrunk(beta, self.flows(beta))
+
+    def flows(self, beta: Array) -> Array:
+        """The sums over rows that `shrunk` needs."""
+        return np.array([np.maximum(beta, 0).sum(), -np.minimum(beta, 0).sum()])
+
+    def shrunk(self, beta: Array, flows: Array) -> Array:
+        up, down = flows
         if up == down:
             return beta
-        return np.asarray(
-            rising * (down / up) + falling if up > down else rising + falling * (up / down)
-        )
+        heavier, factor = (beta > 0, down / up) if up > down else (beta < 0, up / down)
+        return np.where(heavier, beta * factor, beta)
 
     def margins(self, f: Array) -> Array | None:
         """How right each row is, if the loss falls towards zero for ever as that grows."""
         return None
+
+    def margin_range(self, f: Array) -> tuple[float, float]:
+        """The least and the largest margin of the rows that count; zeros if there are none."""
+        if (margins := self.margins(f)) is None:
+            return 0.0, 0.0
+        counted = margins[self.weights[:, 0] > 0]
+        return float(counted.min(initial=np.inf)), float(counted.max(initial=-np.inf))
+
+    def smoothed(self, beta: Array, width: float) -> "Loss":
+        """The augmented Lagrangian at `beta`, which rounds each kink over this width of f."""
+        raise NotImplementedError
 
 
 @brief
@@ -101,6 +138,17 @@ class Tube(Loss):
     weights: Array
     stiffness: Array | None
     epsilon: float = 0.0
+    is_tube = True
+
+    @property
+    def has_kinks(self) -> bool:
+        return self.stiffness is None
+
+    def take_rows(self, rows: Array) -> "Tube":
+        columns = self.target, self.low, self.high, self.weights
+        target, low, high, weights = (column[rows] for column in columns)
+        stiffness = None if self.stiffness is None else self.stiffness[rows]
+        return Tube(target, low, high, weights, stiffness, self.epsilon)
 
     @classmethod
     def hinge(cls, signs: Array, weights: Array, *, squared: bool) -> "Tube":
@@ -118,7 +166,6 @@ class Tube(Loss):
         return cls(y, -bounds, bounds, weights, 2 * weights if squared else None, epsilon)
 
     def smoothed(self, beta: Array, width: float) -> "Tube":
-        """The augmented Lagrangian at `beta`, which rounds each kink over this width of f."""
         weights = self.weights + 1e-300
         softness = width if self.stiffness is None else width + weights / (self.stiffness + 1e-300)
         return replace(

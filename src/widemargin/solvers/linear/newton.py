@@ -6,18 +6,21 @@ The fit ends when a dual bound proves the gap.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from widemargin.compute.design import Design, SpreadDesign
 from widemargin.compute.memory import Array
+from widemargin.compute.spread import each, kept
+from widemargin.compute.stored_design import StoredDesign
 from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.limits import Limits
 from widemargin.solvers.linear.coordinates import passes
 from widemargin.solvers.linear.hessian import products_per_matrix
 from widemargin.solvers.linear.line import Line
-from widemargin.solvers.linear.losses import Tube
-from widemargin.solvers.linear.problem import LinearProblem
+from widemargin.solvers.linear.losses import Curvature, Loss, Tube
+from widemargin.solvers.linear.problem import LinearProblem, Penalty
 from widemargin.solvers.linear.smoothing import Smoothing
 from widemargin.solvers.linear.steps import TYPICAL_PRODUCTS, Stepper
 
@@ -27,6 +30,9 @@ _MOST_PASSES = 300  # of coordinate descent, before Newton takes over
 _L1_RATIO, _MOST_STAGES = 5.0, 12
 _FAR, _FAR_STEPS, _MOST_FAR_STEPS = 0.1, 3, 40
 _IDLE_STEPS = 6  # without any gain, after which float64 is taken to be exhausted
+_SAMPLED_ONE_IN, _ROWS_A_COLUMN = 8, 30
+_WORTH_A_SAMPLE = 2e6  # nanoseconds for a product
+_SAMPLE_GAP, _SAMPLE_STEPS = 1e-2, 30
 _EXTRA_STEPS = 30  # that may be spent on going beyond tol
 
 
@@ -52,7 +58,36 @@ def minimise(
     for l1 in _heavier_l1(problem) if start is None else ():
         eased = replace(problem, penalty=replace(problem.penalty, l1=l1))
         start, steps = _Run(eased, settings, start, steps).sketch()
+    if start is None and not settings.least_norm:
+        start = _sampled_start(problem, settings.limits)
     return _Run(problem, settings, start, steps).finish()
+
+
+def _sampled_start(problem: LinearProblem, limits: Limits) -> Array | None:
+    """On very tall data, the solution for a small share of the rows saves most of the steps."""
+    design, loss = problem.design, problem.loss
+    count = design.height // _SAMPLED_ONE_IN
+    if count < _ROWS_A_COLUMN * design.width * loss.outputs or not problem.penalty.l2:
+        return None
+    if design.product_cost(loss.outputs) < _WORTH_A_SAMPLE:
+        return None
+    limits = Limits(min(limits.max_iter, _SAMPLE_STEPS))
+    start = each(_solve_sample, design, loss, problem.penalty, loss.total_weight, count, limits)
+    if isinstance(design, SpreadDesign):
+        start = design.runner.on_block(start, int(design.heights.argmax()))
+    return cast(Array | None, start)
+
+
+def _solve_sample(
+    design: Design, loss: Loss, penalty: Penalty, weight: float, count: int, limits: Limits
+) -> Array | None:
+    rows = np.flatnonzero(np.random.default_rng(0).random(design.height) < count / design.height)
+    loss = loss.take_rows(rows)
+    if not (share := loss.total_weight / weight):
+        return None
+    penalty = replace(penalty, l2=penalty.l2 * share, l1=penalty.l1 * share)
+    sample = LinearProblem(design.take_rows(rows), loss, penalty)
+    return minimise(sample, LinearSettings(_SAMPLE_GAP, limits)).W
 
 
 def _heavier_l1(problem: LinearProblem) -> Array:
@@ -60,7 +95,7 @@ def _heavier_l1(problem: LinearProblem) -> Array:
     design, loss, l1 = problem.design, problem.loss, problem.penalty.l1
     if not l1:
         return np.empty(0)
-    beta = loss.balanced(loss.beta(np.zeros((design.height, loss.outputs))))
+    beta = loss.balanced(loss.beta(loss.zeros()))
     heaviest = np.abs(design.transposed_times(beta)[:-1]).max()
     stages = min(math.log(max(heaviest / l1, 1), _L1_RATIO), _MOST_STAGES)
     return np.geomspace(max(heaviest, l1), l1, int(stages) + 2)[1:-1]
@@ -80,7 +115,7 @@ class _Run:
         self.problem, self.settings, self.steps, self.far_steps = problem, settings, steps, 0
         design, loss = problem.design, problem.loss
         self.W = np.zeros((design.width, loss.outputs))
-        self.f = np.zeros((design.height, loss.outputs))
+        self.f = loss.zeros()
         self.primal = problem.primal(self.W, self.f)
         self.negligible = 1e-24 * self.primal  # a perfect fit has no relative gap
         self.best, self.dual, self.violation, self.proof = (self.primal, self.W), 0.0, 1.0, self.f
@@ -101,13 +136,15 @@ class _Run:
 
     def _by_coordinates(self) -> Array | None:
         """Where that suits the problem, start by dual coordinate descent. Returns its beta."""
-        problem, loss, penalty = self.problem, self.problem.loss, self.problem.penalty
-        if not isinstance(loss, Tube) or penalty.has_kinks or not penalty.l2:
+        design, loss, penalty = self.problem.design, self.problem.loss, self.problem.penalty
+        if not (isinstance(loss, Tube) and isinstance(design, StoredDesign)):
             return None
-        if products_per_matrix(problem.design, 1) <= TYPICAL_PRODUCTS or self._out_of_time():
+        if penalty.has_kinks or not penalty.l2:
+            return None
+        if products_per_matrix(design, 1) <= TYPICAL_PRODUCTS or self._out_of_time():
             return None
         gains, due = [0.0], self.aim
-        for W, beta, gain in passes(problem, loss):
+        for W, beta, gain in passes(design, loss, penalty.l2):
             gains.append(gain)
             slow = len(gains) > 12 and gain > 0.5 * gains[-10]
             last = slow or len(gains) > _MOST_PASSES or self._out_of_time()
@@ -162,8 +199,8 @@ class _Run:
             # With no penalty, only an exact step yields a beta that bounds anything.
             close = self.unpenalised and left < 1e-3
             step = self._step(1e-8 if close else max(min(0.1, 0.3 * 0.8**self.steps), 1e-6))
-            near = step.decrease <= 30 * tol * (self.primal + self.problem.loss.weights.sum())
-            travelling = near and bool(self._margins(step.change).max() > _FAR)
+            near = step.decrease <= 30 * tol * (self.primal + self.problem.loss.total_weight)
+            travelling = near and self.problem.loss.margin_range(step.change)[1] > _FAR
             if self.unpenalised and self._is_separated(step, travelling):
                 return "separated"
             value = self.primal - self.problem.penalty.value(self.W)
@@ -186,30 +223,26 @@ class _Run:
     def _step(self, accuracy: float) -> _Step:
         design, penalty, W, beta = self.problem.design, self.problem.penalty, self.W, self.beta
         loss = self.smoothing.loss
-        gradient, curvature = -design.transposed_times(beta), loss.curvature(beta)
-        gradient[:-1] += penalty.l2 * W[:-1]
-        step = self.stepper.step(W, gradient, curvature, accuracy)
+        step, gradient, curvature = self.stepper.step(W, loss, beta, accuracy)
         change, decrease = design.times(step), -float(np.vdot(gradient, step))
         if penalty.l1:
             decrease -= penalty.l1 * float((np.abs(W + step) - np.abs(W))[:-1].sum())
         line = Line(loss, penalty, W, self.f, step, change, decrease)
         length, self.beta = line.backtrack() if penalty.has_kinks else line.minimum(self.primal)
-        self.W, self.f, self.steps = W + length * step, self.f + length * change, self.steps + 1
+        self.W, self.f = W + length * step, kept(self.f + length * change)
+        self.steps += 1
         self.primal = self.problem.primal(self.W, self.f)
         # Near the optimum, the later point is the better even if rounding hides the gain.
         if self.primal <= self.best[0] * (1 + 1e-14):
             self.best = self.primal, self.W
-        return _Step(length, decrease, change, lambda: beta - curvature.times(change))
+        return _Step(
+            length, decrease, change, lambda: beta - each(Curvature.times, curvature, change)
+        )
 
     def _bound(self, beta: Array) -> None:
         dual, violation = self.problem.dual(self.W, beta)
         if dual >= self.dual * (1 - 1e-14):
             self.dual, self.violation, self.proof = dual, violation, beta
-
-    def _margins(self, f: Array) -> Array:
-        """Those of the rows that count, if the loss can fall for ever; otherwise a zero."""
-        margins = self.problem.loss.margins(f)
-        return np.zeros(1) if margins is None else margins[self.problem.loss.weights[:, 0] > 0]
 
     def _is_separated(self, step: _Step, travelling: bool) -> bool:
         """Whether no row is left on the wrong side, or steps have gone far for no gain.
@@ -218,8 +251,8 @@ class _Run:
         outlying value also makes steps go far for a while, but then the gains come back.
         """
         # The fit goes on until it has little to gain, so that its probabilities make sense.
-        little = step.decrease <= self.settings.tol * self.problem.loss.weights.sum()
-        if travelling and little and self._margins(self.f).min() >= 0:
+        little = step.decrease <= self.settings.tol * self.problem.loss.total_weight
+        if travelling and little and self.problem.loss.margin_range(self.f)[0] >= 0:
             return True
         if step.decrease > 1e-8 * self.primal:
             self.far_steps = 0

@@ -1,6 +1,7 @@
 """The one linear problem, and the lower bound that certifies a solution."""
 
 import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,13 +71,13 @@ class LinearProblem:
         beta = loss.clipped(beta)
         beta = loss.balanced(beta) if self.design.intercept else beta
         pull = self.design.transposed_times(beta)
-        sizes = self.column_sizes * np.linalg.norm(beta / np.sqrt(loss.weights + 1e-300))
+        sizes = self.column_sizes * math.sqrt(loss.squared_size(beta))
         unexplained = penalty.steepest(W, penalty.l2 * W - pull)[:-1]
         violation = float((np.abs(unexplained) / (sizes[:-1] + 1e-300)).max(initial=0))
         if not penalty.l2 or np.vdot(sizes, sizes) * _ROUNDING**2 > 1e-15 * penalty.l2:
             # Those sizes are generous: a huge entry counts only as far as its own beta does.
             squares = self.design.transposed_times(beta * beta, squared=True)
-            slack = _ROUNDING * np.sqrt(len(beta) * squares)
+            slack = _ROUNDING * np.sqrt(self.design.height * squares)
             pull += np.clip(penalty.l2 * W - pull, -slack, slack)
         pull = pull[:-1]
         excess = penalty.shrunk(pull, 1.0) if penalty.has_kinks else pull

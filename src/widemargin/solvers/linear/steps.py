@@ -1,13 +1,14 @@
 """Newton's step: the minimum of the loss's quadratic model plus the penalty."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.compute.jit import compiled
 from widemargin.compute.memory import Array
 from widemargin.solvers.linear.hessian import Hessian, conjugate_gradients, solve_semidefinite
-from widemargin.solvers.linear.losses import Curvature
+from widemargin.solvers.linear.losses import Curvature, Loss
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 
 TYPICAL_PRODUCTS = 15  # that conjugate gradients need on a well-conditioned problem
@@ -17,6 +18,12 @@ _FEWEST_COLUMNS = 50  # that join the working set of a sparse penalty
 _ROUNDS = 30
 
 
+class Direction(NamedTuple):
+    step: Array
+    gradient: Array  # of the loss and the L2 penalty
+    curvature: Curvature
+
+
 class Stepper:
     """Starts with whichever solver should be cheaper, and turns to the matrix if CG is slow."""
 
@@ -24,17 +31,24 @@ class Stepper:
         self, problem: LinearProblem, stop: Callable[[], bool], *, least_norm: bool
     ) -> None:
         self._problem, self._stop, self._least_norm = problem, stop, least_norm
-        self._flat = float(problem.loss.weights.mean())
         self._badly_conditioned = False
 
-    def step(self, W: Array, gradient: Array, curvature: Curvature, accuracy: float) -> Array:
+    def _gradient(self, W: Array, pull: Array) -> Array:
+        gradient = -pull
+        gradient[:-1] += self._problem.penalty.l2 * W[:-1]
+        return gradient
+
+    def step(self, W: Array, loss: Loss, beta: Array, accuracy: float) -> Direction:
+        """For a smooth `loss`, whose beta at W is given."""
         design, penalty = self._problem.design, self._problem.penalty
         if penalty.has_kinks:
-            return self._sparse_step(W, gradient, curvature)
-        hessian = Hessian(design, curvature, penalty.l2, self._flat)
+            return self._sparse_step(W, loss, beta)
+        hessian = Hessian(design, loss, beta, penalty.l2)
         worth = np.inf if self._least_norm else hessian.products_per_matrix
+        by_products = worth == np.inf or (worth > TYPICAL_PRODUCTS and not self._badly_conditioned)
+        gradient = self._gradient(W, hessian.pull(with_matrix=not by_products))
         step, solved = W, False
-        if worth == np.inf or (worth > TYPICAL_PRODUCTS and not self._badly_conditioned):
+        if by_products:
             precondition = hessian.preconditioner(scaled=not self._least_norm)
 
             def stop(steps: int) -> bool:
@@ -48,28 +62,28 @@ class Stepper:
             step = solve_semidefinite(hessian.matrix, -gradient.ravel()).reshape(W.shape)
         if W.shape[1] > 1:  # softmax ignores what all classes share, and the penalty wants none
             step -= step.mean(axis=1, keepdims=True)
-        return step
+        return Direction(step, gradient, hessian.curvature)
 
-    def _sparse_step(self, W: Array, gradient: Array, curvature: Curvature) -> Array:
+    def _sparse_step(self, W: Array, loss: Loss, beta: Array) -> Direction:
         """Only the columns in use, and as many again of the keenest others, may move."""
         problem, penalty = self._problem, self._problem.penalty
+        gradient = self._gradient(W, problem.design.transposed_times(beta))
         keenness = np.abs(penalty.steepest(W, gradient)) / (problem.column_sizes + 1e-300)
         used, keenness = W[:-1].any(axis=1), keenness[:-1].max(axis=1)
         others = np.flatnonzero(~used & (keenness > 0))
         keenest = others[np.argsort(-keenness[others])[: max(_FEWEST_COLUMNS, int(used.sum()))]]
         columns = np.union1d(np.flatnonzero(used), keenest)
-        if 2 * len(columns) > len(keenness) or not problem.design.can_spare(columns):
+        design = problem.design.narrowed(columns) if 2 * len(columns) <= len(keenness) else None
+        if design is None:
             design, columns = problem.design, np.arange(len(keenness))
-        else:
-            design = problem.design.take_columns(columns)
-        hessian, places = Hessian(design, curvature, penalty.l2, self._flat), np.append(columns, -1)
+        hessian, places = Hessian(design, loss, beta, penalty.l2), np.append(columns, -1)
         solve = (
             _by_coordinates if hessian.products_per_matrix < _MOMENTUM_PRODUCTS else _by_momentum
         )
         step = np.zeros_like(W)
         step[places] = solve(hessian, penalty, W[places], gradient[places], self._stop) - W[places]
         step[-1] -= step[-1].mean() * (W.shape[1] > 1)  # softmax ignores a shared intercept
-        return step
+        return Direction(step, gradient, hessian.curvature)
 
 
 @compiled

@@ -5,25 +5,30 @@ no penalty the fit depends only on the columns' span, so any basis of it will do
 """
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
-from widemargin.compute.design import Design
+from widemargin.compute.design import Design, SpreadDesign
 from widemargin.compute.memory import Array
-from widemargin.solvers.linear.least_squares import LeastSquares
+from widemargin.compute.spread import each
+from widemargin.compute.stored_design import StoredDesign
+from widemargin.solvers.linear.condensing import factors_of
+
+_MOST_WORK = 1e9  # rows times columns squared
 
 
 class _Whitened(Design):
     """A @ basis, computed block by block."""
 
-    def __init__(self, source: Design, basis: Array, shortest: Array) -> None:
-        self.__dict__.update(vars(source))
-        self._source, self._basis, self._shortest, self.width = (
-            source,
-            basis,
-            shortest,
-            basis.shape[1],
-        )
+    def __init__(self, source: StoredDesign, basis: Array, shortest: Array) -> None:
+        self._source, self._basis, self._shortest = source, basis, shortest
+        self.width, self.intercept, self.team = basis.shape[1], source.intercept, source.team
+        self.centre = np.zeros(self.width - 1)
+
+    @property
+    def height(self) -> int:
+        return self._source.height
 
     def take_rows(self, rows: Array) -> "_Whitened":
         return _Whitened(self._source.take_rows(rows), self._basis, self._shortest)
@@ -40,13 +45,15 @@ class _Whitened(Design):
         terms = ((b * b if squared else b).T @ V[span] for span, b in self._whitened_blocks())
         return sum(terms, np.zeros((self.width, V.shape[1])))
 
-    def gram(self, weights: Array, extra: Array | None = None) -> Array:
-        assert extra is None, "least squares has its own factors"
+    def gram(self, weights: Array) -> Array:
         terms = (block.T * weights[span] @ block for span, block in self._whitened_blocks())
         return sum(terms, np.zeros((self.width, self.width)))
 
     def product_cost(self, outputs: int = 1) -> float:
         return self.gram_cost()
+
+    def gram_cost(self) -> float:
+        return self._source.gram_cost()
 
     def to_given(self, W: Array) -> Array:
         return self._source.to_given(self._shortest @ W)
@@ -62,7 +69,9 @@ class _Whitened(Design):
 
 def well_conditioned(design: Design, weights: Array) -> Design:
     """The design itself or, if its columns are nearly collinear, a basis of their span."""
-    found = LeastSquares(design, np.zeros((design.height, 0)), weights).spectrum_if_needed()
+    if design.height * design.width**2 > _MOST_WORK:
+        return design
+    found = factors_of(design, each(_no_targets, weights), weights).spectrum_if_needed()
     if found is None:
         return design
     spectrum, means = found
@@ -70,4 +79,11 @@ def well_conditioned(design: Design, weights: Array) -> Design:
     def with_intercept(W: Array) -> Array:
         return np.block([[W, np.zeros((len(W), 1))], [-means @ W, 1.0]])
 
-    return _Whitened(design, with_intercept(spectrum.root), with_intercept(spectrum.inverse))
+    bases = with_intercept(spectrum.root), with_intercept(spectrum.inverse)
+    if isinstance(design, SpreadDesign):
+        return design.mapped(_Whitened, *bases)
+    return _Whitened(cast(StoredDesign, design), *bases)
+
+
+def _no_targets(weights: Array) -> Array:
+    return np.zeros((len(weights), 0))

@@ -1,0 +1,173 @@
+"""Runs spread values on Dask: on the current client's cluster, or else on the local scheduler.
+
+A whole expression becomes one task for each block. Tasks are pure, and nothing is scattered, so
+the scheduler can always compute again what a lost worker held.
+"""
+
+import contextlib
+import functools
+import uuid
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import dask
+import dask.threaded
+from dask.base import get_scheduler
+from dask.task_spec import DataNode, Task, TaskRef
+
+from widemargin.compute.spread import Combine, Spread, same
+from widemargin.compute.threads import single_threaded_blas
+
+_BRANCHES = 8  # of the tree in which results are combined
+_SMALL_BYTES = 256 << 20
+_SHARE_OF_WORKERS = 0.3  # of their memory; Dask starts to spill at 0.6
+
+
+class Source(NamedTuple):
+    """The key of each block in a Dask graph."""
+
+    graph: Mapping[Any, Any]
+    keys: Sequence[Any]
+
+    @classmethod
+    def of_collection(cls, collection: Any) -> "Source":
+        """An array or a frame, in blocks of whole rows."""
+        if hasattr(collection, "chunks"):
+            whole = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+            blocks = whole.to_delayed().ravel().tolist()
+        else:
+            blocks = collection.to_delayed()
+        graph: dict[Any, Any] = {}
+        for shared in {id(block.dask): block.dask for block in blocks}.values():
+            graph.update(shared)
+        return cls(graph, [block.key for block in blocks])
+
+    @classmethod
+    def of_values(cls, values: Sequence[Any]) -> "Source":
+        keys = _new_keys("values", len(values))
+        return cls({key: DataNode(key, v) for key, v in zip(keys, values, strict=True)}, keys)
+
+    def take(self, numbers: Sequence[int]) -> "Source":
+        return self._replace(keys=[self.keys[number] for number in numbers])
+
+    def regrouped(
+        self, join: Callable[..., Any], pieces: list[list[tuple[int, slice]]]
+    ) -> "Source":
+        """New blocks, each `join(slices, *blocks)` of the old ones that its pieces name."""
+        keys, graph = _new_keys("regroup", len(pieces)), dict(self.graph)
+        for key, group in zip(keys, pieces, strict=True):
+            joined = functools.partial(join, [part for _, part in group])
+            graph[key] = Task(key, joined, *(TaskRef(self.keys[old]) for old, _ in group))
+        return Source(graph, keys)
+
+
+def _new_keys(name: str, count: int) -> list[Any]:
+    name = f"widemargin-{name}-{uuid.uuid4().hex}"
+    return [(name, number) for number in range(count)]
+
+
+class _Result(NamedTuple):
+    step: int
+
+
+@dataclass
+class _Program:
+    """An expression without its data. A step that has no function reads one of the inputs."""
+
+    steps: list[tuple[Callable[..., Any] | None, tuple[Any, ...]]]
+
+    def add(self, value: Any, sources: list[Source], done: dict[int, _Result]) -> Any:
+        """What stands for a value in later steps. Its data is listed in `sources`."""
+        if not isinstance(value, Source | Spread):
+            return value
+        if id(value) not in done:
+            if isinstance(value, Source):
+                self.steps.append((None, (len(sources),)))
+                sources.append(value)
+            else:
+                arguments = tuple(self.add(each, sources, done) for each in value.arguments)
+                self.steps.append((value.function, arguments))
+            done[id(value)] = _Result(len(self.steps) - 1)
+        return done[id(value)]
+
+    def run(self, *inputs: Any) -> Any:
+        results: list[Any] = []
+        with single_threaded_blas():
+            for function, arguments in self.steps:
+                given = [results[a.step] if isinstance(a, _Result) else a for a in arguments]
+                results.append(inputs[given[0]] if function is None else function(*given))
+        return results[-1]
+
+
+def _combined(combine: Combine, then: Callable[[Any], Any], *values: Any) -> Any:
+    with single_threaded_blas():
+        return then(functools.reduce(combine, values))
+
+
+class Cluster:
+    """The runner of one fit."""
+
+    def __init__(self) -> None:
+        self._get: Any = get_scheduler() or dask.threaded.get
+        self._client = getattr(self._get, "__self__", None)
+        self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator["Cluster"]:
+        """However this block ends, the cluster drops the work and the results of this runner."""
+        # Support vectors travel inside the graph, so that they survive the loss of a worker.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            try:
+                yield self
+            finally:
+                for future in list(self._futures):
+                    future.release()
+
+    def room(self) -> float:
+        """The bytes of rows that may be kept, and not read again at each pass."""
+        if self._client is None:
+            return _SMALL_BYTES
+        workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
+        limits = [worker["memory_limit"] for worker in workers]
+        return _SHARE_OF_WORKERS * sum(limits) if all(limits) and limits else _SMALL_BYTES
+
+    def spread(self, source: Source) -> Spread:
+        return Spread(self, same, source)
+
+    def _tasks(self, parts: Spread) -> tuple[dict[Any, Any], list[Any]]:
+        program, graph = _Program([]), dict[Any, Any]()
+        sources: list[Source] = []
+        program.add(parts, sources, {})
+        keys = _new_keys("block", len(sources[0].keys))
+        shared = Source.of_values([program])
+        for source in *sources, shared:
+            graph.update(source.graph)
+        for number, key in enumerate(keys):
+            inputs = shared.keys[0], *(source.keys[number] for source in sources)
+            graph[key] = Task(key, _Program.run, *map(TaskRef, inputs))
+        return graph, keys
+
+    def total(self, parts: Spread, combine: Combine, then: Callable[[Any], Any]) -> Any:
+        graph, keys = self._tasks(parts)
+        while True:
+            groups = [keys[k : k + _BRANCHES] for k in range(0, len(keys), _BRANCHES)]
+            keys = _new_keys("total", len(groups))
+            merge = functools.partial(_combined, combine, then if len(keys) == 1 else same)
+            for key, group in zip(keys, groups, strict=True):
+                graph[key] = Task(key, merge, *map(TaskRef, group))
+            if len(keys) == 1:
+                return self._get(graph, keys)[0]
+
+    def on_block(self, parts: Spread, number: int) -> Any:
+        graph, keys = self._tasks(parts)
+        return self._get(graph, [keys[number]])[0]
+
+    def keep(self, parts: Spread) -> Spread:
+        graph, keys = self._tasks(parts)
+        if self._client is None:
+            return self.spread(Source.of_values(self._get(graph, keys)))
+        futures = self._get(graph, keys, sync=False)
+        self._futures.update(futures)
+        return self.spread(Source(dict(zip(keys, futures, strict=True)), keys))

@@ -1,0 +1,92 @@
+"""Dask arrays and frames as predictions' input. Nothing here imports Dask until one is given."""
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def is_lazy(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+def outline(X: Any) -> Any:
+    """Something small with the columns of a Dask array or frame."""
+    if X.ndim != 2 or not X.shape[1] > 0:
+        raise ValueError(
+            f"X must have two dimensions and a known number of columns, but its shape is {X.shape}."
+        )
+    return X._meta if hasattr(X, "columns") else np.zeros((0, X.shape[1]))
+
+
+def for_workers(model: Any) -> Any:
+    """A copy that later fits leave alone. It takes plain rows, on one thread."""
+    frozen = copy.copy(model)
+    frozen.n_jobs, frozen.verbose = 1, False
+    vars(frozen).pop("feature_names_in_", None)
+    return frozen
+
+
+class _OnBlock:
+    def __init__(self, model: Any, name: str) -> None:
+        self._model, self._name = for_workers(model), name
+        self.nothing = self(np.zeros((1, model.n_features_in_)))[:0]
+
+    def __call__(self, block: Any) -> Any:
+        if block.shape[0] == 0:
+            return self.nothing
+        rows = block.to_numpy(np.float64, na_value=np.nan) if hasattr(block, "columns") else block
+        return getattr(self._model, self._name)(rows)
+
+
+def by_blocks(method: Method) -> Method:
+    """Given a Dask array or frame, the method returns a lazy array."""
+
+    @functools.wraps(method)
+    def wrapped(model: Any, X: Any) -> Any:
+        return _lazily(model, method.__name__, X) if is_lazy(X) else method(model, X)
+
+    return cast(Method, wrapped)
+
+
+def _lazily(model: Any, name: str, X: Any) -> Any:
+    import dask
+    import dask.array
+
+    check_is_fitted(model)
+    validate_data(model, outline(X), reset=False, skip_check_array=True)
+    if hasattr(X, "chunks"):
+        blocks, heights = X.rechunk({1: -1}).to_delayed().ravel().tolist(), X.chunks[0]
+    else:
+        blocks, heights = X.to_delayed(), [np.nan] * X.npartitions
+    apply = _OnBlock(model, name)
+    shared, like = dask.delayed(apply, traverse=False), apply.nothing
+    parts = [
+        dask.array.from_delayed(shared(block), (height, *like.shape[1:]), meta=like)
+        for block, height in zip(blocks, heights, strict=True)
+    ]
+    return dask.array.concatenate(parts)
+
+
+def _scored(metric: Callable[..., float], *columns: Any) -> float:
+    truth, predicted, weights = (each.compute() if is_lazy(each) else each for each in columns)
+    return metric(truth, predicted, sample_weight=weights)
+
+
+class Classifier(ClassifierMixin):  # type: ignore[misc]
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. With Dask, y and the predictions are gathered, but not X."""
+        return _scored(accuracy_score, y, self.predict(X), sample_weight)
+
+
+class Regressor(RegressorMixin):  # type: ignore[misc]
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared. With Dask, y and the predictions are gathered, but not X."""
+        return _scored(r2_score, y, self.predict(X), sample_weight)

@@ -1,0 +1,242 @@
+"""Kernel SVMs of low rank, whose cost grows only in proportion to the rows."""
+
+import itertools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from widemargin.compute.design import Design
+from widemargin.compute.memory import Array
+from widemargin.compute.spread import each, kept, total
+from widemargin.estimators.calibration import FOLDS, warn_of_rough_sigmoids
+from widemargin.estimators.digests import Digest, sigmoid_of
+from widemargin.estimators.labels import Labels, signs_of
+from widemargin.estimators.lazy import Regressor, by_blocks
+from widemargin.estimators.linear.svm import solve_tube
+from widemargin.estimators.nystroem_base import Job, Nystroem
+from widemargin.estimators.parameters import documented
+from widemargin.estimators.voting import Voting
+from widemargin.kernels.low_rank import within_budget
+from widemargin.solvers.linear.losses import Tube
+from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
+from widemargin.solvers.linear.problem import LinearProblem, Penalty
+from widemargin.solvers.linear.spread_loss import loss_of
+
+# With so many rows of each class for each feature, a row has next to no pull on its own score.
+_ROWS_A_FEATURE = 50
+_FOLD_GAP = 1e-2
+
+
+@documented
+class NystroemSVC(Voting, Nystroem):
+    """`SVC` for millions of rows: each pair's function may use only `n_components` landmarks.
+
+    Among such functions it minimises the same |w|**2 / 2 + C * sum of weight * max(0, 1 - y f(x)).
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of a margin error.
+    {low_rank}
+    {classes}
+
+    Attributes
+    ----------
+    {low_rank_attributes}
+    classes_, class_weight_, margin_
+        As in `SVC`.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_components: int = 500,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        probability: bool = False,
+        class_weight: dict[Any, float] | str | None = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        tol: float = 1e-4,
+        cache_size: float = 200,
+        max_iter: int = 1000,
+        random_state: Any = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        device: str = "cpu",
+    ) -> None:
+        self.n_components = n_components
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.probability = probability
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.tol = tol
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.time_limit = time_limit
+        self.warm_start = warm_start
+        self.device = device
+
+    def _prepared(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
+        labels = Labels.of(y, weights, self.class_weight)
+        self.classes_, self.class_weight_ = labels.classes, labels.multipliers
+        return labels.codes, labels.codes, labels.weights
+
+    def _minimise(self, job: Job, targets: Any, weights: Array) -> list[LinearSolution]:
+        pairs, team = list(itertools.combinations(range(len(self.classes_)), 2)), job.design.team
+        sizes = total(_class_sizes, targets, weights, len(self.classes_))
+        solutions, sigmoids, hurried = {}, {}, []
+
+        def work(place: int) -> None:
+            pair, design, codes, costs = pairs[place], job.design, targets, self.C * weights
+            if len(pairs) > 1:
+                rows = kept(each(_rows_of, targets, pair))
+                design = within_budget(design.take_rows(rows), job.budget / team.size)
+                codes, costs = each(np.take, codes, rows), each(np.take, costs, rows)
+            # With two classes, scikit-learn's positive side is the second class and not the first.
+            signs = each(signs_of, codes, pair[len(pairs) == 1])
+            start = None if job.starts is None else job.starts[:, [place]]
+            settings = job.settings(1 / len(pairs))
+            found = solutions[place] = _solve_hinge(design, signs, costs, settings, start)
+            if self.probability:
+                fewest = sizes[list(pair)].min()
+                holds_out = FOLDS <= fewest < _ROWS_A_FEATURE * design.width
+                if holds_out and settings.limits.reached(1) == "time_limit":
+                    holds_out = False
+                    hurried.append(pair)
+                folds = FOLDS if holds_out else 0
+                sigmoids[place] = _sigmoid(design, signs, costs, settings, found.W, folds)
+
+        team.each(work, range(len(pairs)))
+        self.__dict__.pop("_sigmoids", None)
+        if self.probability:
+            warn_of_rough_sigmoids(self.classes_[sizes < FOLDS], out_of_time=bool(hurried))
+            self._sigmoids = np.array([sigmoids[place] for place in range(len(pairs))])
+            self._sigmoids[:, 1] *= 1 if len(pairs) > 1 else -1  # they are of the first class
+        ordered = [solutions[place] for place in range(len(pairs))]
+        with np.errstate(divide="ignore"):
+            margins = 2 / np.array([np.linalg.norm(found.W[:-1]) for found in ordered])
+        self.margin_ = margins if len(pairs) > 1 else float(margins[0])
+        return ordered
+
+
+def _class_sizes(codes: Array, weights: Array, count: int) -> Array:
+    return np.bincount(codes[weights > 0], minlength=count)
+
+
+def _rows_of(codes: Array, pair: tuple[int, int]) -> Array:
+    return np.flatnonzero((codes == pair[0]) | (codes == pair[1]))
+
+
+def _solve_hinge(
+    design: Design, signs: Array, costs: Array, settings: LinearSettings, start: Array | None
+) -> LinearSolution:
+    loss = loss_of(Tube.hinge, signs, costs, squared=False)
+    found = minimise(LinearProblem(design, loss, Penalty(l2=1.0)), settings, start)
+    return found._replace(beta=np.empty(0))  # or every pair would keep a number for each row
+
+
+def _in_fold(signs: Array, fold: int) -> Array:
+    """Each class's rows are dealt round the folds like cards."""
+    turns = np.where(signs > 0, np.cumsum(signs > 0), np.cumsum(signs < 0))
+    return np.asarray(turns % FOLDS == fold, np.float64)
+
+
+def _by_side(scores: Array, signs: Array, weights: Array) -> tuple[Digest, ...]:
+    return tuple(Digest.of(scores[:, 0], weights * (signs == side)) for side in (1, -1))
+
+
+def _sigmoid(
+    design: Design, signs: Array, costs: Array, settings: LinearSettings, W: Array, folds: int
+) -> tuple[float, float]:
+    """For the positive side: from held-out scores or, with no folds, from W's own."""
+    rough, sides = replace(settings, tol=max(settings.tol, _FOLD_GAP), report=None), []
+    for fold in range(folds):
+        held = costs * each(_in_fold, signs, fold)
+        found = _solve_hinge(design, signs, costs - held, rough, W)
+        sides.append(total(_by_side, design.times(found.W), signs, held))
+    sides = sides or [total(_by_side, design.times(W), signs, costs)]
+    return sigmoid_of(*zip(*sides, strict=True))
+
+
+@documented
+class NystroemSVR(Regressor, Nystroem):
+    """`SVR` for millions of rows: the function may use only `n_components` landmarks.
+
+    Among such functions it minimises |w|**2 / 2 + C * sum of weight * max(0, |y - f(x)| - epsilon).
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of an error beyond the tube.
+    epsilon : float, default=0.1
+        Half the tube's width, in the units of y. Errors inside it cost nothing.
+    {low_rank}
+
+    Attributes
+    ----------
+    {low_rank_attributes}
+    """
+
+    def __init__(
+        self,
+        *,
+        n_components: int = 500,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: str = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-4,
+        cache_size: float = 200,
+        max_iter: int = 1000,
+        random_state: Any = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        device: str = "cpu",
+    ) -> None:
+        self.n_components = n_components
+        self.C = C
+        self.epsilon = epsilon
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.time_limit = time_limit
+        self.warm_start = warm_start
+        self.device = device
+
+    @by_blocks
+    def predict(self, X: Any) -> Array:
+        """The estimated target of each row."""
+        return self._scores(X, np.ravel)
+
+    def _prepared(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
+        return y, each(np.zeros_like, weights, np.intp), weights
+
+    def _minimise(self, job: Job, targets: Any, weights: Array) -> list[LinearSolution]:
+        costs, epsilon = self.C * weights, float(self.epsilon)
+        return [solve_tube(job.design, targets, costs, epsilon, job.settings(1), job.starts)]

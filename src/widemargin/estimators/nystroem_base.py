@@ -1,0 +1,141 @@
+"""What the two low-rank estimators share: their landmarks, features and limits."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from widemargin.compute.design import Design
+from widemargin.compute.duplicates import hashes
+from widemargin.compute.jit import clock
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, Rows
+from widemargin.compute.spread import same, total
+from widemargin.compute.threads import Team, single_threaded_blas
+from widemargin.estimators.advice import warn_if_gap_remains
+from widemargin.estimators.base import SharedVectors
+from widemargin.estimators.kernel_choice import choose_kernel
+from widemargin.estimators.lazy import for_workers
+from widemargin.estimators.linear.base import LINEAR_RULES
+from widemargin.estimators.progress import ProgressBar
+from widemargin.estimators.samples import Sample, scrambled
+from widemargin.estimators.spread_rows import SpreadRows
+from widemargin.estimators.validation import Rule, checked_survey, is_whole, one_of
+from widemargin.kernels.functions import KINDS, Kernel
+from widemargin.kernels.landmarks import choose_landmarks, sample_size
+from widemargin.kernels.low_rank import Landmarks, LowRankDesign, within_budget
+from widemargin.kernels.precision import check_range
+from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.limits import Limits
+from widemargin.solvers.linear.newton import LinearSettings, LinearSolution
+
+_MOST_COMPONENTS = 10_000  # their kernel matrix alone takes 800 MB
+
+
+class Job(NamedTuple):
+    """One fit's features and limits."""
+
+    design: Design
+    settings: Callable[[float], LinearSettings]  # for a problem that is this share of the work
+    starts: Array | None  # the last fit's functions on these features, a column each
+    budget: float  # bytes in which features may be kept
+
+
+class Nystroem(SharedVectors):
+    """A linear SVM on the features of a few landmarks, which become its `support_vectors_`."""
+
+    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
+        "kernel": one_of(*KINDS),
+        "n_components": Rule(
+            lambda v: is_whole(v) and 0 < v <= _MOST_COMPONENTS,
+            f"a whole number from 1 to {_MOST_COMPONENTS:,}",
+        ),
+    }
+
+    n_components: int
+    random_state: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
+        return self._fit(X, y, sample_weight)
+
+    def _prepared(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
+        """Each row's target, stratum and weight."""
+        raise NotImplementedError
+
+    def _minimise(self, job: Job, targets: Any, weights: Array) -> list[LinearSolution]:
+        """A solution for each function, with the intercept as it is to be kept."""
+        raise NotImplementedError
+
+    def _learn(
+        self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
+    ) -> None:
+        limits = Limits(self.max_iter, clock() + (self.time_limit or math.inf))
+        last = for_workers(self) if self.warm_start and hasattr(self, "_scorer") else None
+        names, facts = getattr(self, "feature_names_in_", None), None
+        if not isinstance(X, SpreadRows):
+            facts = checked_survey(X, team, "X", names)
+        self._kernel = choose_kernel(self, X, facts, weights)
+        targets, strata, weights = self._prepared(y, weights)
+        with single_threaded_blas():
+            landmarks = self._landmarks(X, strata, weights)
+            if isinstance(X, SpreadRows):
+                design: Design = X.design(LowRankDesign, landmarks, self.device, team=team)
+            else:
+                design = LowRankDesign(X, landmarks, self.device, team)
+            budget = self.cache_size * 2.0**20
+            job = Job(
+                within_budget(design, budget),
+                lambda share: LinearSettings(float(self.tol), limits, bar.part(share)),
+                None if last is None else self._carried(last, landmarks),
+                budget,
+            )
+            solutions = self._minimise(job, targets, weights)
+        W = np.hstack([solution.W for solution in solutions])
+        self.support_vectors_, self.intercept_ = landmarks.vectors, W[-1].copy()
+        self.dual_coef_ = np.ascontiguousarray((landmarks.basis @ W[:-1]).T)
+        self.certificate_ = Certificate._of_all([solution.certificate for solution in solutions])
+        self.n_iter_ = max(1, *(solution.certificate.iterations for solution in solutions))
+        self._prepare()
+
+    def _landmarks(self, X: Any, strata: Array, weights: Array) -> Landmarks:
+        kernel, count = self._kernel.built_in(), int(self.n_components)
+        seed = int(check_random_state(self.random_state or 0).randint(2**31 - 1))
+        quota = max(count, sample_size(count) // len(getattr(self, "classes_", [0])))
+        join = functools.partial(Sample.joined, quota=quota)
+        choose = functools.partial(_among, kernel=kernel, count=count, seed=seed)
+        data = X, strata, weights, kernel, quota, seed
+        landmarks: Landmarks = total(_sampled, *data, combine=join, then=choose)
+        return landmarks
+
+    def _carried(self, last: Any, landmarks: Landmarks) -> Array | None:
+        """The last fit's functions, projected on the new landmarks' span."""
+        alike = last.support_vectors_.shape[1] == self.n_features_in_
+        if not alike or len(last.intercept_) != self._function_count():
+            return None
+        values = last._scores(landmarks.vectors, same) - last.intercept_
+        return np.vstack([landmarks.basis.T @ values, last.intercept_])
+
+    def _advise(self, X: Any) -> None:
+        warn_if_gap_remains(self)
+
+
+def _sampled(
+    X: Matrix, strata: Array, weights: Array, kernel: Kernel, quota: int, seed: int
+) -> Sample:
+    """Keyed by their values, so that equal rows merge and the order of the rows has no say."""
+    check_range(kernel, float(checked_survey(X, Team(1)).squared_norms.max()))
+    keys = scrambled(hashes(Rows.of(X), strata, Team(1)), seed)
+    return Sample(keys, strata, strata, strata, weights, X).least(quota, np.flatnonzero(weights))
+
+
+def _among(sample: Sample, *, kernel: Kernel, count: int, seed: int) -> Landmarks:
+    """Every class gets the same say, however rare it is: each pair's boundary has two sides."""
+    if len(sample.keys) > (size := sample_size(count)):
+        ranks = np.arange(len(sample.keys)) - sample.strata.searchsorted(sample.strata)
+        sample = sample.take(np.sort(np.argsort(ranks, kind="stable")[:size]))
+    weights = sample.weights / np.bincount(sample.strata, sample.weights)[sample.strata]
+    return choose_landmarks(kernel, sample.X.astype(np.float64), weights, count, seed)
