@@ -19,6 +19,7 @@ __all__ = [
     "Ridge",
     "TunedSVC",
     "TunedSVR",
+    "explain",
     "fit",
     "forecast",
     "load",
@@ -39,6 +40,7 @@ _HOMES = {
     "LogisticRegression": "estimators.linear.logistic",
     "LinearSVC": "estimators.linear.svm",
     "LinearSVR": "estimators.linear.svm",
+    "explain": "insight.explaining",
     "summarize": "insight.summary",
     "NotSeparableError": "estimators.hard_margin",
     "TunedSVC": "estimators.tuning.tuned",
@@ -61,6 +63,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.regressors import SVR, NuSVR
     from widemargin.estimators.tuning.tuned import TunedSVC, TunedSVR
     from widemargin.formats.model_file import load, save
+    from widemargin.insight.explaining import explain
     from widemargin.insight.summary import summarize
     from widemargin.workflow.fitting import fit
     from widemargin.workflow.forecasting import forecast

@@ -2,8 +2,13 @@
 
 import contextlib
 import copy
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
+
+from widemargin.compute.jit import clock
+
+_PATIENCE = 2.0  # seconds
 
 
 class ProgressBar:
@@ -61,3 +66,22 @@ def progress_bar(title: str, *, visible: bool) -> Iterator[ProgressBar]:
     errors = console.Console(stderr=True)
     with progress.Progress(*columns, console=errors, redirect_stdout=False) as display:
         yield ProgressBar(display, title)
+
+
+@contextlib.contextmanager
+def patient_meter(title: str, *, visible: bool | None) -> Iterator[Meter]:
+    """Unless `visible` says otherwise, its bar appears only once the work has proved long."""
+    due, lock = clock() + (_PATIENCE if visible is None else 0), threading.Lock()
+    shown: list[Any] = []
+    with contextlib.ExitStack() as stack:
+
+        def report(done: float) -> None:
+            with lock:
+                if not shown and clock() >= due:
+                    shown.append(stack.enter_context(progress_bar(title, visible=True)).part(1.0))
+                for listener in shown:
+                    listener(done)
+
+        yield Meter(report if visible is None or visible else None)
+        for listener in shown:
+            listener(1.0)

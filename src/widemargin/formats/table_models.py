@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from widemargin.compute.rows import Matrix, is_sparse
 from widemargin.estimators.one_class import OneClassSVM
 from widemargin.tables.features import Features
 from widemargin.tables.plain_data import from_data, to_data
@@ -48,6 +49,21 @@ def _columns(fields: Fields, estimator: Any) -> tuple[Schema, Features]:
     return schema, features
 
 
+def _background(fields: Fields, features: Features) -> Matrix | None:
+    """Older files have none."""
+    rows = fields.get("background")
+    if rows is None:
+        return None
+    _require(is_sparse(rows) == features.is_sparse, "its background does not suit its features")
+    if not is_sparse(rows):
+        return _floats(rows, (-1, features.width), "background rows")
+    _floats(np.append(rows.data, 0.0), (-1,), "background rows")
+    _require(
+        rows.shape[0] and rows.shape[1] == features.width, "its background has the wrong shape"
+    )
+    return rows
+
+
 def _model_fields(model: Model) -> Fields:
     assert model._features is not None
     predictor = model._predictor
@@ -59,6 +75,7 @@ def _model_fields(model: Model) -> Fields:
         "schema": model._schema.to_data(),
         "features": model._features.to_data(),
         "summary": model.summary_,
+        "background": model._background,
     }
 
 
@@ -69,7 +86,10 @@ def _model(fields: Fields) -> Model:
     if errors is not None:
         _floats(errors, (2, -1), "errors")
     predictor = Predictor(estimator, sigmoids, errors, bool(fields["by_vote"]))
-    return Model(predictor, *_columns(fields, estimator), dict(fields["summary"]))
+    schema, features = _columns(fields, estimator)
+    return Model(
+        predictor, schema, features, dict(fields["summary"]), _background(fields, features)
+    )
 
 
 def _machine(value: Any) -> OneClassSVM:
@@ -83,13 +103,15 @@ def _row_fields(detector: RowDetector) -> Fields:
         "threshold": detector.threshold,
         "schema": detector.schema.to_data(),
         "features": detector.features.to_data(),
+        "background": detector.background,
     }
 
 
 def _row_detector(fields: Fields) -> RowDetector:
     machine = _machine(fields["estimator"])
     schema, features = _columns(fields, machine)
-    return RowDetector(schema, float(fields["threshold"]), features, machine)
+    background = _background(fields, features)
+    return RowDetector(schema, float(fields["threshold"]), features, machine, background)
 
 
 def _series_fields(detector: SeriesDetector) -> Fields:

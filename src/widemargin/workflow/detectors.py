@@ -111,6 +111,7 @@ class Detector:
 class RowDetector(Detector):
     features: Features
     machine: OneClassSVM
+    background: Matrix | None = None  # the features of a few training rows, for `explain`
 
     def score(self, X: Matrix) -> Array:
         """0 on the SVM's boundary, and 1 far from every row.
@@ -119,13 +120,19 @@ class RowDetector(Detector):
         new rows would, and a threshold set on them keeps its rate.
         """
         machine, X = matched(self.machine, X)
-        own = np.array([self._own_terms.get(key, 0.0) for key in _keys(X)])
-        return np.asarray(1 - (machine.score_samples(X) - own) / machine.offset_)
+        return np.asarray(1 - (machine.score_samples(X) - self.own_weights(X)) / machine.offset_)
+
+    def own_places(self, X: Matrix) -> Array:
+        """Of each row among the support vectors, or -1."""
+        return np.array([self._places.get(key, -1) for key in _keys(X)])
+
+    def own_weights(self, X: Matrix) -> Array:
+        """Of each row as a support vector, or 0."""
+        return np.asarray(np.append(dense(self.machine.dual_coef_)[0], 0.0)[self.own_places(X)])
 
     @cached_property
-    def _own_terms(self) -> dict[bytes, float]:
-        terms = dense(self.machine.dual_coef_)[0].tolist()
-        return dict(zip(_keys(self.machine.support_vectors_), terms, strict=True))
+    def _places(self) -> dict[bytes, int]:
+        return {key: place for place, key in enumerate(_keys(self.machine.support_vectors_))}
 
     def _scores(self, table: Data, read: Read, announce: Announce) -> Iterator[tuple[Array, Array]]:
         for X, block in blocks_of(table, self.schema, self.features, read, announce=announce):

@@ -15,6 +15,7 @@ from widemargin.tables.features import Features
 from widemargin.tables.inference import Override
 from widemargin.tables.scaling import Scaling
 from widemargin.tables.sources import Data
+from widemargin.workflow.background import background_of
 from widemargin.workflow.model import Model
 from widemargin.workflow.predictor import Predictor
 from widemargin.workflow.reading import Announce, Read, read_options, silence
@@ -146,4 +147,5 @@ def _one_class(dataset: Dataset, features: Features, request: Request, *, progre
         warn(f"--time-limit {request.time_limit:g} stopped the fit short of the optimum.")
     figures = {"task": "one-class", "model": "svm", "timed_out": timed_out}
     figures |= {"rows": len(dataset), "rows_fitted": len(dataset), **fit_summary(estimator)}
-    return Model(Predictor(estimator), dataset.schema, features, figures)
+    background = background_of(dataset, features)
+    return Model(Predictor(estimator), dataset.schema, features, figures, background)

@@ -38,6 +38,7 @@ class Model:
     _schema: Schema
     _features: Features | None  # None around a bare estimator, which takes numbers as they are
     summary_: dict[str, Any] = field(default_factory=dict)
+    _background: Matrix | None = None  # the features of a few training rows, for `explain`
 
     @property
     def estimator_(self) -> Any:

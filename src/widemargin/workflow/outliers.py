@@ -15,6 +15,7 @@ from widemargin.tables.scaling import learn_stray
 from widemargin.tables.sources import Data
 from widemargin.tables.transforms import NumberTransform
 from widemargin.tables.unseen import Unseen
+from widemargin.workflow.background import background_of
 from widemargin.workflow.detectors import (
     Outliers,
     RowDetector,
@@ -132,7 +133,8 @@ def _among_rows(dataset: Dataset, rate: float, n_jobs: int | None, announce: Ann
         [detector.score(features.transform(dataset.take(b).inputs, Unseen())) for b in blocks]
     )
     machine.n_jobs = None  # it belongs to this run
-    detector = replace(detector, threshold=threshold_for(scores, rate))
+    background = background_of(dataset, features, scores)
+    detector = replace(detector, threshold=threshold_for(scores, rate), background=background)
     return detector._result(scores, dataset.places.numbers)
 
 

@@ -18,6 +18,7 @@ from widemargin.tables.dataset import Dataset
 from widemargin.tables.features import Features
 from widemargin.tables.unseen import Unseen
 from widemargin.workflow import cautions, samples, summary
+from widemargin.workflow.background import background_of
 from widemargin.workflow.choosing import Contest
 from widemargin.workflow.contenders import Contender
 from widemargin.workflow.metrics import ClassTally, ErrorTally
@@ -111,7 +112,8 @@ class Training:
             "timed_out": contest.timed_out or _was_cut_short(predictor),
             "warnings": self._warnings,
         }
-        return Model(predictor, self._dataset.schema, features, figures)
+        background = background_of(self._dataset, features, self._y)
+        return Model(predictor, self._dataset.schema, features, figures, background)
 
     def _warn(self, message: str | None) -> None:
         if message is not None:

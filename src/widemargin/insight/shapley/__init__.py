@@ -1,0 +1,1 @@
+"""Shapley values of one function of a model, from matrices alone."""

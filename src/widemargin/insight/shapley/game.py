@@ -1,0 +1,113 @@
+"""The game that is played, and the function that it is played on.
+
+A coalition S of players is worth the mean, over the background rows z, of f at the row that has
+x's entries in the columns of S and z's in the others.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, dense, is_sparse
+from widemargin.compute.threads import Team
+from widemargin.estimators.kernel_choice import KernelChoice
+from widemargin.estimators.progress import Meter
+from widemargin.estimators.scoring import Scorer
+
+Task = TypeVar("Task")
+
+TASK_COST = 20_000_000  # rough nanoseconds on one core; Ctrl-C is noticed between tasks
+_TASKS_A_THREAD = 8  # whose results are held at once
+
+
+class Game(NamedTuple):
+    """Both matrices are float64, and both dense or both CSR."""
+
+    rows: Matrix
+    background: Matrix
+    players: Array  # of each column: 0 for the first, and then rising by 0 or 1
+
+    @property
+    def size(self) -> int:
+        return int(self.players[-1]) + 1
+
+    @property
+    def entries(self) -> int:
+        """The most columns that a row and a background row can store between them."""
+        if not is_sparse(self.rows):
+            return len(self.players)
+        longest = sum(int(np.diff(X.indptr).max()) for X in (self.rows, self.background))
+        return max(min(longest, len(self.players)), 1)
+
+    def by_player(self, columns: Array) -> Array:
+        """Sums over each player's columns, which are the last axis."""
+        if self.size == len(self.players):
+            return columns
+        return np.add.reduceat(columns, self.players.searchsorted(np.arange(self.size)), axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """f(x) = sum over i of weights[i] k(vectors[i], x) + intercept."""
+
+    kernel: KernelChoice
+    vectors: Any
+    weights: Array
+    intercept: float
+
+    @functools.cached_property
+    def _scorer(self) -> Scorer:
+        weigh = functools.partial(sp.csr_array, self.weights[None])
+        return Scorer(self.kernel, self.vectors, weigh, balanced=False)
+
+    def __call__(self, X: Matrix, team: Team) -> Array:
+        found = np.empty((X.shape[0], 1))
+        self._scorer.evaluate(framed_like(self.vectors, X), None, team, found.__setitem__)
+        return found[:, 0] + self.intercept
+
+    def terms(self, row: Matrix) -> Array:
+        """What each vector adds to f at one row."""
+        weigh = functools.partial(sp.diags_array, self.weights, format="csr")
+        scorer = Scorer(self.kernel, self.vectors, weigh, balanced=False)
+        found = np.empty((1, len(self.weights)))
+        scorer.evaluate(framed_like(self.vectors, row), None, Team(1), found.__setitem__)
+        return np.asarray(found[0])
+
+
+def framed_like(vectors: Any, X: Matrix) -> Any:
+    """A kernel function that was fitted to a frame may pick its columns by name."""
+    if not hasattr(vectors, "columns"):
+        return X
+    return type(vectors)(dict(zip(vectors.columns, dense(X).T, strict=True)))
+
+
+def pieces(count: int, most: float) -> list[slice]:
+    """Slices of about one length, and of at most `most`, that cover `range(count)`."""
+    step = -(-count // -(-count // max(int(most), 1)))
+    return [slice(first, min(first + step, count)) for first in range(0, count, step)]
+
+
+def add_up(
+    work: Callable[[Task], tuple[slice, Array]],
+    tasks: Sequence[Task],
+    out: Array,
+    team: Team,
+    meter: Meter,
+) -> None:
+    """Add each task's result to the rows that it names, in an order that no thread can change."""
+    results: dict[int, tuple[slice, Array]] = {}
+
+    def run(place: int) -> None:
+        results[place] = work(tasks[place])
+
+    for wave in pieces(len(tasks), _TASKS_A_THREAD * team.size):
+        places = range(wave.start, wave.stop)
+        team.each(run, places)
+        for rows, values in map(results.pop, places):
+            out[rows] += values
+        meter.advance(len(places) / len(tasks))

@@ -1,0 +1,86 @@
+"""Exact values of the RBF and polynomial kernels, for each row against each background row."""
+
+import numpy as np
+from sklearn.utils.extmath import row_norms
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, Rows, is_sparse
+from widemargin.compute.threads import Team
+from widemargin.estimators.progress import Meter
+from widemargin.insight.shapley.contrasts import LANES, Contrasts, contrast
+from widemargin.insight.shapley.game import TASK_COST, Function, Game, add_up, pieces
+from widemargin.insight.shapley.gaussian import add_gaussian, quadratures
+from widemargin.insight.shapley.polynomial import add_polynomial, series
+
+_MOST_PLACES = 1 << 15  # of one task's contrasts, so that they stay in cache
+_MOST_RESULTS = 1 << 17  # of one task
+_ROW_COST = 20_000  # of Python's part
+
+
+def pair_cost(game: Game) -> float:
+    """Rough nanoseconds for one row, one background row and one vector."""
+    players = min(game.size, game.entries)
+    return 3 + 0.2 * game.entries + (1.0 if players <= 8 else 1.6) * players
+
+
+def pairwise_values(function: Function, game: Game, team: Team, meter: Meter) -> Array:
+    values = np.zeros((game.rows.shape[0], game.size))
+    if not is_sparse(game.rows):
+        _Job(function, function.vectors, game, team).add_to(values, meter)
+        return values
+    used = np.unique(np.concatenate([[0], game.rows.indices, game.background.indices]))
+    playing, players = np.unique(game.players[used], return_inverse=True)
+    rows, background, vectors = (X[:, used] for X in (*game[:2], function.vectors))
+    narrow = np.zeros((len(values), len(playing)))
+    _Job(function, vectors, Game(rows, background, players), team).add_to(narrow, meter)
+    values[:, playing] = narrow
+    return values
+
+
+class _Job:
+    """`vectors` are the function's, in only the columns that the game has."""
+
+    def __init__(self, function: Function, vectors: Matrix, game: Game, team: Team) -> None:
+        self._kernel, self._game, self._team = function.kernel.built_in(), game, team
+        self._is_gaussian, self._room = function.kernel.name == "rbf", game.entries
+        self._rows, self._background, self._vectors = map(Rows.of, (*game[:2], vectors))
+        padding = 0, -len(function.weights) % LANES
+        self._weights = np.pad(function.weights / self._background.height, padding)
+        self._lengths = np.pad(row_norms(function.vectors, squared=True), padding)
+
+    def add_to(self, values: Array, meter: Meter) -> None:
+        others = pieces(self._background.height, _MOST_PLACES / self._room)
+        tile_cost = LANES * pair_cost(self._game) * others[0].stop
+        tiles = pieces(len(self._weights) // LANES, TASK_COST / tile_cost)
+        row_cost = tile_cost * tiles[0].stop + _ROW_COST
+        rows = pieces(len(values), min(TASK_COST / row_cost, _MOST_RESULTS / self._game.size))
+        counts = len(rows), len(others), len(tiles)
+
+        def work(task: int) -> tuple[slice, Array]:
+            i, k, m = np.unravel_index(task, counts)
+            vectors = slice(tiles[m].start * LANES, tiles[m].stop * LANES)
+            return rows[i], self._part(rows[i], others[k], vectors)
+
+        add_up(work, range(np.prod(counts)), values, self._team, meter)
+
+    def _part(self, rows: slice, others: slice, vectors: slice) -> Array:
+        game, kernel, scratch = self._game, self._kernel, self._team.scratch
+        pairs = Contrasts.empty(others.stop - others.start, self._room, scratch)
+        most_players = min(game.size, self._room)
+        tile = scratch.get("tile", len(game.players) * LANES, np.float64)
+        work = scratch.get("work", 3 * most_players * LANES, np.float64)
+        sums = scratch.get("sums", game.size * LANES, np.float64)
+        tile.fill(0)
+        given = pairs, self._vectors, vectors.start, self._weights[vectors]
+        values = np.empty((rows.stop - rows.start, game.size))
+        for row, out in enumerate(values, rows.start):
+            contrast(self._rows, row, self._background, others.start, game.players, pairs)
+            sums.fill(0)
+            if self._is_gaussian:
+                lengths, rules = self._lengths[vectors], quadratures(most_players)
+                add_gaussian(*given, lengths, kernel.gamma, rules, tile, work, sums)
+            else:
+                terms = series(kernel.degree)
+                add_polynomial(*given, kernel.gamma, kernel.coef0, terms, tile, work, sums)
+            np.einsum("ij->i", sums.reshape(-1, LANES), out=out)
+        return values

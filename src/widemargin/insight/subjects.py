@@ -1,0 +1,208 @@
+"""Any model as it is explained: how it reads rows, who its players are, and what it outputs."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, dense, is_sparse
+from widemargin.compute.threads import Team
+from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.linear.base import LinearModel
+from widemargin.estimators.validation import checked_survey
+from widemargin.insight.functions import Blend
+from widemargin.insight.shapley.values import as_floats
+from widemargin.tables.cells import quoted
+from widemargin.tables.columns import Table
+from widemargin.tables.features import Features
+from widemargin.tables.restoring import cells_of, side_by_side
+from widemargin.tables.schema import Schema
+from widemargin.tables.transforms import TextTransform
+from widemargin.workflow.detectors import Outliers, RowDetector, SeriesDetector
+from widemargin.workflow.model import Model
+from widemargin.workflow.predictor import Predictor
+from widemargin.workflow.reading import Announce, Read, blocks_of
+
+_MOST_VALUES = 1 << 28  # 2 GB
+_MOST_FEATURES = 1 << 24
+
+
+class Sheet(NamedTuple):
+    """Rows as the estimator takes them, and as the user knows them."""
+
+    X: Matrix
+    cells: Array | None = None  # None if they are X itself
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    predictor: Predictor
+    blend: Blend  # the output, unless there are many classes or targets
+    output_name: str
+    labels: Array | None = None  # the estimator's classes as the user gave them
+    schema: Schema | None = None  # None for an estimator that takes arrays
+    features: Features | None = None
+    background: Matrix | None = None  # that the model keeps
+    detector: RowDetector | None = None
+
+    @property
+    def estimator(self) -> Any:
+        return self.predictor.estimator
+
+    @property
+    def columns(self) -> dict[str, slice]:
+        """Each of a table's columns with its features. Empty if every feature is a player."""
+        return self.features.slices if self.features else {}
+
+    @property
+    def texts(self) -> list[TextTransform]:
+        transforms = self.features.transforms if self.features else ()
+        return [each for each in transforms if isinstance(each, TextTransform)]
+
+    def names(self, width: int) -> list[str]:
+        if self.columns:
+            return list(self.columns)
+        known = self.estimator.n_features_in_
+        if self.schema is None:
+            given = getattr(self.estimator, "feature_names_in_", None)
+            return [f"x{k}" for k in range(known)] if given is None else list(map(str, given))
+        first = 1 if self.schema.first_index is None else self.schema.first_index
+        names = [column.name for column in self.schema.columns]
+        names = names or [str(k + first) for k in range(known)]
+        return names + ["unseen features"] * (width - known)
+
+    def players(self, width: int, *, by_word: bool = False) -> Array:
+        """Of each feature."""
+        begins = np.full(width, not self.columns)
+        for place in self.columns.values():
+            begins[place.start] = True
+        for text in self.texts if by_word else ():
+            begins[self.columns[text.column]] = True
+        return np.cumsum(begins) - 1
+
+    def cells(self, X: Matrix) -> Array:
+        """What the user's cells were, as far as these features tell."""
+        return dense(X) if self.features is None else cells_of(self.features, X)
+
+    def check_size(self, rows: int) -> None:
+        features = len(self.columns) or self.estimator.n_features_in_
+        if features > _MOST_FEATURES:
+            raise ValueError(
+                f"This model has {features:,} features, and the most that can be explained is "
+                f"{_MOST_FEATURES:,}. Remove the empty columns before the fit."
+            )
+        if rows * features > _MOST_VALUES:
+            raise ValueError(
+                f"With {features:,} features, at most {_MOST_VALUES // features:,} rows can be "
+                "explained at once. Give fewer rows."
+            )
+
+    def read(self, rows: Any, name: str, read: Read, announce: Announce) -> Sheet:
+        """`name` says which argument they are."""
+        if self.schema is None:
+            return Sheet(self._array(rows, name))
+        blocks, cells, count = [], [], 0
+        for X, block in blocks_of(rows, self.schema, self.features, read, announce=announce):
+            count += X.shape[0]
+            self.check_size(count if name == "rows" else 0)
+            blocks.append(X)
+            if name != "rows":
+                continue
+            if isinstance(table := block.inputs, Table):
+                names = list(self.columns) or table.names
+                cells.append(side_by_side([table[each].cells() for each in names]))
+            else:
+                cells.append(table)
+        if not blocks:
+            raise ValueError(f"There is nothing in {name}: it needs at least one row.")
+        return Sheet(_stacked(blocks), _stacked(cells) if cells else None)
+
+    def _array(self, rows: Any, name: str) -> Matrix:
+        if isinstance(rows, str) or hasattr(rows, "__fspath__"):
+            raise TypeError(
+                f"{type(self.estimator).__name__} takes arrays, so {name} cannot be a path. "
+                "Read the file first, or use `widemargin explain`."
+            )
+        try:
+            X = self.estimator._checked_rows(rows, reset=False)
+            if callable(getattr(self.estimator, "kernel", None)):
+                X = check_array(X, accept_sparse="csr", dtype=np.float64)
+        except ValueError as error:
+            raise ValueError(f"{name} must be a matrix of the model's features. {error}") from None
+        self.check_size(X.shape[0] if name == "rows" else 0)
+        X = as_floats(X, sparse=is_sparse(X))
+        checked_survey(X, Team(1), name, getattr(self.estimator, "feature_names_in_", None))
+        return X
+
+
+def widened(X: Matrix, width: int) -> Matrix:
+    """LIBSVM rows may have one more column, for the features that training never saw."""
+    if X.shape[1] == width:
+        return X
+    X = sp.csr_matrix(X, copy=True)
+    X.resize(X.shape[0], width)
+    return X
+
+
+def _stacked(blocks: list[Matrix]) -> Matrix:
+    if not is_sparse(blocks[0]):
+        return np.concatenate(blocks)
+    width = max(block.shape[1] for block in blocks)
+    return sp.vstack([widened(block, width) for block in blocks], format="csr")
+
+
+def subject_of(model: Any) -> Subject:
+    model = model.model if isinstance(model, Outliers) else model
+    if isinstance(model, SeriesDetector):
+        raise ValueError(
+            "A series' outlier score cannot be explained by columns: it is the rarity of the "
+            "strangest window around a row. To explain single rows, find outliers without a time."
+        )
+    if isinstance(model, RowDetector):
+        # As in `RowDetector.score`, which is 1 - (decision function + offset) / offset.
+        blend = Blend((0,), (-1 / float(model.machine.offset_[0]),))
+        tables = model.schema, model.features, model.background
+        return Subject(Predictor(model.machine), blend, "the outlier score", None, *tables, model)
+    if isinstance(model, Model):
+        predictor, target = model._predictor, model._schema.target
+        _check_estimator(predictor.estimator)
+        labels = model._as_given(predictor.classes)
+        is_flipped = predictor.task == "classification" and model._order[0] == 1
+        blend = Blend((0,), (-1.0 if is_flipped else 1.0,))
+        ordered = labels[::-1] if is_flipped else labels
+        name = _output_name(predictor.task, ordered, target.name if target else "")
+        tables = model._schema, model._features, model._background
+        return Subject(predictor, blend, name, labels, *tables)
+    if hasattr(model, "_best"):
+        model = model._best()
+    _check_estimator(model)
+    predictor = Predictor(model)
+    name = _output_name(predictor.task, predictor.classes, "")
+    return Subject(predictor, Blend((0,), (1.0,)), name, predictor.classes)
+
+
+def _check_estimator(estimator: Any) -> None:
+    if not isinstance(estimator, KernelMachine | LinearModel):
+        raise TypeError(
+            f"explain takes one of widemargin's fitted models or a result of outliers, not "
+            f"{type(estimator).__name__}. Of a pipeline, give the last step and its own rows."
+        )
+    check_is_fitted(estimator)
+    if isinstance(estimator, KernelMachine) and estimator._kernel.name == "precomputed":
+        raise ValueError(
+            "A precomputed kernel has no features to explain. Fit with a named kernel or a "
+            "kernel function, on the rows themselves."
+        )
+
+
+def _output_name(task: str, labels: Array, target: str) -> str:
+    if task == "regression":
+        return f"the prediction of {quoted(target)}" if target else "the prediction"
+    if task == "one-class":
+        return "the decision function, which is negative for outliers"
+    if len(labels) > 2:
+        return "the score of the winner against the runner-up"
+    return f"the score of {quoted(str(labels[1]))} against {quoted(str(labels[0]))}"
