@@ -29,7 +29,7 @@ def start_up():
         row("The same again", best_time(lambda: command("fit", _EXAMPLE))[0])
 
 
-def _megabytes(field):
+def megabytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
@@ -39,12 +39,12 @@ def _fit_and_report(name):
     import widemargin as wm
 
     work = getattr(workloads, name)()
-    model, before = getattr(wm, work.estimator)(**work.parameters), _megabytes("VmRSS")
+    model, before = getattr(wm, work.estimator)(**work.parameters), megabytes("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak from reading the data
     model.fit(work.X, work.y)
     kept = sum(getattr(value, "nbytes", 0) for value in vars(model).values()) / 2**20
     parts = getattr(model, "cache_size", 0), 4 * work.X.size / 2**20, kept
-    row(name, *(round(each) for each in (_megabytes("VmHWM") - before, *parts)))
+    row(name, *(round(each) for each in (megabytes("VmHWM") - before, *parts)))
 
 
 def memory(names):

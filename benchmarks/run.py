@@ -3,6 +3,7 @@
 import importlib.metadata
 import sys
 
+import explaining
 import footprint
 import joblib
 import kernel
@@ -24,6 +25,12 @@ def _memory():
         footprint.memory(["fashion"] * workloads.FASHION.exists() + ["tall_least_squares"])
 
 
+def _explain():
+    good = all(explaining.race(work) for _, work in _available([workloads.california]))
+    names = [name for name, _ in _available(workloads.EXPLAINED)] * (sys.platform == "linux")
+    return explaining.costs(names) and good
+
+
 SECTIONS = {
     "kernel": lambda: kernel.race(_available(workloads.PUBLIC)),
     "generated": lambda: kernel.race(_available(workloads.GENERATED)),
@@ -33,6 +40,7 @@ SECTIONS = {
     "probabilities": lambda: search.probabilities(_available(workloads.PROBABILITIES)),
     "intervals": lambda: search.intervals(_available(workloads.INTERVALS)),
     "linear": lambda: linear.race(_available(workloads.LINEAR)),
+    "explain": _explain,
     "memory": _memory,
     "small": kernel.small,
     "start-up": footprint.start_up,
@@ -51,7 +59,7 @@ def main(words):
         for word in words or SECTIONS
     ]
     if False in results:
-        sys.exit("A fit was not at the optimum.")
+        sys.exit("A result was wrong, or missed its target.")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """`explain`: why a model gives each row the output that it does."""
 
 import functools
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,17 +12,19 @@ from widemargin.compute.threads import Team, thread_count
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.kernel_choice import count_rows, take_rows
 from widemargin.estimators.progress import Meter, patient_meter
-from widemargin.insight.explanation import Explanation, SupportVector, Words, by_size
-from widemargin.insight.functions import Blend, between, leading_classes, own_term
-from widemargin.insight.shapley.game import Function, Game, framed_like, pieces
-from widemargin.insight.shapley.values import as_floats, cost, has_formula, shapley_values
+from widemargin.insight.explanation import Explanation, SupportVector
+from widemargin.insight.functions import Blend, between, leading_classes
+from widemargin.insight.ledger import Ledger
+from widemargin.insight.shapley.game import Game, framed_like
+from widemargin.insight.shapley.values import as_floats, cost
 from widemargin.insight.subjects import Sheet, Subject, subject_of, widened
 from widemargin.workflow.background import BACKGROUND_ROWS, evenly
 from widemargin.workflow.reading import Announce, Read, check_flag, matched, silence
 
-_WORD_VALUES = 1 << 21  # held at once
 _OVERVIEW_COST = 3e9  # rough nanoseconds on one core
-_FEWEST_IN_OVERVIEW = 10  # rows, and background rows
+_OVERVIEW_VALUES = 1 << 23
+# Rows and background rows, from the best to the cheapest.
+_OVERVIEW_SIZES = (100, 100), (100, 50), (100, 25), (100, 12), (50, 12), (25, 10), (10, 5)
 
 
 def explain(
@@ -57,7 +58,7 @@ def explain(
     verbose : bool, optional
         Whether to show progress on standard error. By default it shows after two seconds.
     """
-    return explain_rows(model, rows, background, read, n_jobs, verbose, silence)
+    return explain_rows(model, rows, background, read, n_jobs, verbose=verbose)
 
 
 def explain_rows(
@@ -66,18 +67,25 @@ def explain_rows(
     background: Any,
     read: Read,
     n_jobs: int | None,
-    verbose: bool | None,
-    announce: Announce,
+    *,
+    verbose: bool | None = None,
+    announce: Announce = silence,
+    numbers: list[int] | None = None,
 ) -> Explanation:
+    """`numbers` picks some of the rows, counted from 1."""
     check_flag("n_jobs", n_jobs)
     subject = subject_of(model)
     if read is not None and subject.schema is None:
         raise ValueError("read applies only to a model of a table, and this one takes arrays.")
+    subject.check_size(1)
     sheet = subject.read(rows, "rows", read, announce)
     if background is None:
         Z, name = _default_background(subject, sheet.X)
     else:
         Z, name = subject.read(background, "background", read, announce).X, "the given rows"
+    if numbers:
+        sheet = sheet.picked(numbers)
+    subject.check_size(sheet.X.shape[0])
     with patient_meter("Explaining", visible=verbose) as meter:
         return _explained(subject, sheet, Z, name, n_jobs, meter)
 
@@ -91,17 +99,19 @@ def overview(model: Any) -> Explanation:
     subject = subject_of(model)
     if subject.background is None and not isinstance(subject.estimator, KernelMachine):
         raise ValueError("This model keeps no rows, so its explanation needs some to be given.")
+    subject.check_size(1)
     X, name = _default_background(subject, None)
-    count = X.shape[0]
-    subject.check_size(count)
     is_many = len(subject.predictor.classes) > 2
     blend = between(subject.estimator, 0, 1) if is_many else subject.blend
-    game = Game(X, X, subject.players(X.shape[1], by_word=True))
-    pairs = _OVERVIEW_COST / max(cost(blend.function(subject.estimator), game), 1)
-    others = int(np.clip(pairs / count, _FEWEST_IN_OVERVIEW, BACKGROUND_ROWS))
-    rows = X[evenly(count, max(int(pairs / others), _FEWEST_IN_OVERVIEW))]
-    sheet = Sheet(rows, subject.cells(rows))
-    return _explained(subject, sheet, X[evenly(count, others)], name, None, Meter(None))
+    function, players = blend.function(subject.estimator), subject.players(X.shape[1], by_word=True)
+    most = max(_OVERVIEW_VALUES // (len(subject.columns) or X.shape[1]), 1)
+    for rows, others in _OVERVIEW_SIZES:
+        count = X.shape[0]
+        game = Game(X[evenly(count, min(rows, most))], X[evenly(count, others)], players)
+        if cost(function, game) <= _OVERVIEW_COST:
+            break
+    sheet = Sheet(game.rows, subject.cells(game.rows))
+    return _explained(subject, sheet, game.background, name, None, Meter(None))
 
 
 def _default_background(subject: Subject, X: Matrix | None) -> tuple[Matrix, str]:
@@ -128,24 +138,24 @@ def _explained(
     subject = replace(subject, predictor=replace(subject.predictor, estimator=estimator))
     with Team(thread_count(estimator.n_jobs if n_jobs is None else n_jobs)) as team:
         choices, blends, pairs = _choices(subject, X, team)
-        sums = _Sums(subject, game, choices.shape[1], team)
+        ledger = Ledger(subject, game, choices.shape[1], team)
         for place, blend in enumerate(blends):
             rows, targets = np.nonzero(choices == place)
-            sums.add(blend, rows, int(targets[0]), meter.part(len(rows) / choices.size))
-    if not (np.isfinite(sums.values).all() and np.isfinite(sums.outputs).all()):
+            ledger.add(blend, rows, int(targets[0]), meter.part(len(rows) / choices.size))
+    if not (np.isfinite(ledger.values).all() and np.isfinite(ledger.outputs).all()):
         raise ValueError("These rows are too far from the training rows to compute with.")
     last = 0 if choices.shape[1] == 1 else slice(None)
     cells = X if sheet.cells is None else sheet.cells
     return Explanation(
-        sums.values[..., last],
-        sums.base_values[..., last],
-        sums.outputs[..., last],
+        ledger.values[..., last],
+        ledger.base_values[..., last],
+        ledger.outputs[..., last],
         subject.output_name,
         names,
         dense(widened(cells, len(names))),
         pairs,
-        None if sums.errors is None else sums.errors[..., last],
-        sums.words(),
+        None if ledger.errors is None else ledger.errors[..., last],
+        ledger.words(),
         name,
         functools.partial(_support_vectors, subject, X, [blends[k] for k in choices[:, 0]]),
     )
@@ -171,73 +181,6 @@ def _choices(
 
 def _as_fitted(estimator: Any, X: Matrix) -> Any:
     return framed_like(getattr(estimator, "_support_rows", None), X)
-
-
-class _Sums:
-    """Gathers the results of each function, with a last axis for the targets."""
-
-    def __init__(self, subject: Subject, game: Game, targets: int, team: Team) -> None:
-        self._subject, self._game, self._team = subject, game, team
-        count, kernel = game.rows.shape[0], getattr(subject.estimator, "_kernel", None)
-        self.values = np.zeros((count, game.size, targets))
-        self.errors = None if kernel is None or has_formula(kernel) else np.zeros_like(self.values)
-        self.base_values, self.outputs = np.zeros((2, count, targets))
-        self._word_players = subject.players(len(game.players), by_word=True)
-        # The values of the words that each row has, in the places of its stored entries.
-        self._word_values = np.zeros(game.rows.nnz if subject.texts else 0)
-
-    def add(self, blend: Blend, rows: Array, target: int, meter: Meter) -> None:
-        function, detector = blend.function(self._subject.estimator), self._subject.detector
-        if detector is None:
-            self._add(function, rows, target, meter)
-            return
-        self._add(function, rows, target, meter.part(0.9))
-        weights = -blend.factors[0] * detector.own_weights(self._game.rows)
-        vouching = np.flatnonzero(weights)
-        for row in vouching:  # a training row does not vouch for itself
-            own = own_term(function, self._game.rows[[row]], weights[row])
-            self._add(own, np.array([row]), target, meter.part(0.1 / len(vouching)))
-
-    def _add(self, function: Function, rows: Array, target: int, meter: Meter) -> None:
-        whole, team = self._game, self._team
-        game = whole if len(rows) == len(self.values) else whole._replace(rows=whole.rows[rows])
-        share = 0.2 if self._subject.texts else 1.0
-        values, errors = shapley_values(function, game, team, meter.part(share))
-        self.values[slice(None) if game is whole else rows, :, target] += values
-        if self.errors is not None:
-            self.errors[rows, :, target] = errors
-        self.outputs[rows, target] += function(game.rows, team)
-        self.base_values[rows, target] += function(game.background, team).mean()
-        if self._subject.texts:
-            self._add_words(function, rows, meter.part(1 - share))
-
-    def _add_words(self, function: Function, rows: Array, meter: Meter) -> None:
-        """From a second game, in which each word is a player of its own."""
-        X, players = self._game.rows, self._word_players
-        for part in pieces(len(rows), _WORD_VALUES / len(players)):
-            game = Game(X[rows[part]], self._game.background, players)
-            share = meter.part((part.stop - part.start) / len(rows))
-            values, _ = shapley_values(function, game, self._team, share)
-            for row, found in zip(rows[part], values, strict=True):
-                stored = slice(X.indptr[row], X.indptr[row + 1])
-                self._word_values[stored] += found[players[X.indices[stored]]]
-
-    def words(self) -> dict[str, list[Words]]:
-        return {text.column: list(self._words_of(text)) for text in self._subject.texts}
-
-    def _words_of(self, text: Any) -> Iterator[Words]:
-        X, place, terms = (
-            self._game.rows,
-            self._subject.columns[text.column],
-            text.terms.split("\n"),
-        )
-        for stored in map(slice, X.indptr[:-1], X.indptr[1:]):
-            entries = zip(
-                X.indices[stored].tolist(), self._word_values[stored].tolist(), strict=True
-            )
-            yield by_size(
-                [(terms[k - place.start], v) for k, v in entries if place.start <= k < place.stop]
-            )
 
 
 def _support_vectors(

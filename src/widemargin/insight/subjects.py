@@ -36,6 +36,14 @@ class Sheet(NamedTuple):
     X: Matrix
     cells: Array | None = None  # None if they are X itself
 
+    def picked(self, numbers: list[int]) -> "Sheet":
+        count = self.X.shape[0]
+        for number in numbers:
+            if not 1 <= number <= count:
+                raise ValueError(f"--row must be from 1 to {count:,}, not {number}.")
+        rows = np.array(numbers) - 1
+        return Sheet(self.X[rows], None if self.cells is None else self.cells[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Subject:
@@ -104,10 +112,8 @@ class Subject:
         """`name` says which argument they are."""
         if self.schema is None:
             return Sheet(self._array(rows, name))
-        blocks, cells, count = [], [], 0
+        blocks, cells = [], []
         for X, block in blocks_of(rows, self.schema, self.features, read, announce=announce):
-            count += X.shape[0]
-            self.check_size(count if name == "rows" else 0)
             blocks.append(X)
             if name != "rows":
                 continue
@@ -132,7 +138,6 @@ class Subject:
                 X = check_array(X, accept_sparse="csr", dtype=np.float64)
         except ValueError as error:
             raise ValueError(f"{name} must be a matrix of the model's features. {error}") from None
-        self.check_size(X.shape[0] if name == "rows" else 0)
         X = as_floats(X, sparse=is_sparse(X))
         checked_survey(X, Team(1), name, getattr(self.estimator, "feature_names_in_", None))
         return X

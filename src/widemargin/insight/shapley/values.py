@@ -1,5 +1,6 @@
 """Chooses the way to a function's Shapley values."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +12,13 @@ from widemargin.compute.threads import Team
 from widemargin.estimators.kernel_choice import KernelChoice
 from widemargin.estimators.progress import Meter
 from widemargin.estimators.validation import canonical
-from widemargin.insight.shapley.game import Function, Game, pieces
+from widemargin.insight.shapley.coalitions import coalition_cost, coalition_values
+from widemargin.insight.shapley.game import Function, Game
 from widemargin.insight.shapley.pairwise import pair_cost, pairwise_values
 from widemargin.insight.shapley.polynomial import HIGHEST_DEGREE
 from widemargin.insight.shapley.sampling import round_count, sampled_values
 
-_BLOCK_ENTRIES = 1 << 20
+_NARROW = 16  # columns, which are quicker dense however they came
 
 
 def has_formula(kernel: KernelChoice) -> bool:
@@ -38,31 +40,41 @@ def shapley_values(
     if not len(function.weights):
         return np.zeros(shape), None if has_formula(kernel) else np.zeros(shape)
     if kernel.name == "linear":
-        return _linear_values(function, game, meter), None
+        meter.advance(1.0)
+        return _linear_values(function, game), None
     sparse = is_sparse(function.vectors)
     if kernel.is_built_in:
+        sparse = sparse and len(game.players) > _NARROW
         function = replace(function, vectors=as_floats(function.vectors, sparse=sparse))
     rows, background = (as_floats(X, sparse=sparse) for X in game[:2])
     game = Game(rows, background, game.players)
     if not has_formula(kernel):
         return sampled_values(function, game, team, meter)
-    return pairwise_values(function, game, team, meter), None
+    by_pairs, by_coalitions = _costs(function, game)
+    method = pairwise_values if by_pairs <= by_coalitions else coalition_values
+    return method(function, game, team, meter), None
 
 
 def cost(function: Function, game: Game) -> float:
-    """Rough nanoseconds on one core, for one row against one background row."""
+    """Rough nanoseconds on one core."""
     if function.kernel.name == "linear":
         return 0.0
     repeats = 1 if has_formula(function.kernel) else 4 * round_count(game)
-    return repeats * len(function.weights) * pair_cost(game)
+    return repeats * len(function.weights) * min(_costs(function, game))
 
 
-def _linear_values(function: Function, game: Game, meter: Meter) -> Array:
+def _costs(function: Function, game: Game) -> tuple[float, float]:
+    """For one vector, by pairs of rows and by coalitions."""
+    rows, others = game.rows.shape[0], game.background.shape[0]
+    each = coalition_cost(game) if function.kernel.name == "rbf" else math.inf
+    return rows * others * pair_cost(game), (rows + others) * each
+
+
+def _linear_values(function: Function, game: Game) -> Array:
     """Each column adds its weight times its distance from the background's mean."""
     weights = np.asarray(function.weights @ function.vectors).ravel()
     mean = np.asarray(game.background.mean(axis=0)).ravel()
-    values = np.empty((game.rows.shape[0], game.size))
-    for rows in pieces(len(values), _BLOCK_ENTRIES / len(mean)):
-        values[rows] = game.by_player((dense(game.rows[rows]) - mean) * weights)
-        meter.advance((rows.stop - rows.start) / len(values))
-    return values
+    if not is_sparse(game.rows):
+        return game.by_player((game.rows - mean) * weights)
+    membership = sp.csr_array((weights, game.players, np.arange(len(weights) + 1)))
+    return np.asarray(dense(game.rows @ membership) - game.by_player(mean * weights))

@@ -1,0 +1,61 @@
+"""Exact Shapley values beside shap's KernelExplainer, and their cost on wide rows."""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import workloads
+from footprint import megabytes
+from measure import best_time, header, row
+
+import widemargin as wm
+
+_BACKGROUND = 100  # the most that KernelExplainer takes without a warning
+_LEAST_SPEED, _MOST_MEGABYTES, _LARGEST_DIFFERENCE = 20, 500, 1e-8
+
+
+def _fitted(work):
+    model = getattr(wm, work.estimator)(**work.parameters).fit(work.X, work.y)
+    return model, work.X[:_BACKGROUND]
+
+
+def race(work):
+    """Returns whether the values are shap's, and come soon enough.
+
+    shap is given widemargin's own `predict`, which is the fastest that it could have.
+    """
+    import shap
+
+    model, background = _fitted(work)
+    explainer, good = shap.KernelExplainer(model.predict, background), True
+    header("Rows", "Explain, s", "KernelExplainer, s", "Speed", "Largest difference")
+    for count in 1, 10, 100:
+        rows = work.held_out[:count]
+        mine, found = best_time(partial(wm.explain, model, rows, background, verbose=False))
+        other, values = best_time(partial(explainer.shap_values, rows, silent=True))
+        difference = float(np.abs(found.values - values).max())
+        good &= difference <= _LARGEST_DIFFERENCE and other >= _LEAST_SPEED * mine
+        row(count, mine, other, f"{other / mine:.0f}x", difference)
+    return good
+
+
+def costs(names):
+    """Each in a fresh process, whose whole peak is given. Linux only."""
+    header("Workload", "Features", "Support vectors", "Rows", "Seconds", "Peak, MB", "Sum's error")
+    return not any([subprocess.run([sys.executable, __file__, name]).returncode for name in names])
+
+
+def _cost(name):
+    work = getattr(workloads, name)()
+    (model, background), rows = _fitted(work), work.held_out[: 1000 if name == "california" else 20]
+    wm.explain(model, rows[:2], background[:2])  # compiles
+    seconds, found = best_time(partial(wm.explain, model, rows, background, verbose=False), 2)
+    error = float(np.abs(found.base_values + found.values.sum(axis=1) - found.outputs).max())
+    counts = (f"{count:,}" for count in (rows.shape[1], len(model.support_), rows.shape[0]))
+    row(name, *counts, seconds, round(peak := megabytes("VmHWM")), error)
+    return error <= _LARGEST_DIFFERENCE and (name != "california" or peak < _MOST_MEGABYTES)
+
+
+if __name__ == "__main__":
+    sys.exit(not _cost(sys.argv[1]))
