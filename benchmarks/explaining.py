@@ -43,7 +43,7 @@ def race(work):
 def costs(names):
     """Each in a fresh process, whose whole peak is given. Linux only."""
     header("Workload", "Features", "Support vectors", "Rows", "Seconds", "Peak, MB", "Sum's error")
-    return not any([subprocess.run([sys.executable, __file__, name]).returncode for name in names])
+    return sum(subprocess.call([sys.executable, __file__, name]) != 0 for name in names) == 0
 
 
 def _cost(name):

@@ -119,7 +119,7 @@ def test_a_large_offset_costs_no_digits(method):
 def test_small_tasks_give_the_same_bits_on_any_number_of_threads(method, monkeypatch):
     for module, limit in (pairwise, "_MOST_PLACES"), (coalitions, "_MOST_ROWS"):
         monkeypatch.setattr(module, limit, 2)
-        monkeypatch.setattr(module, "TASK_COST", 1)
+        monkeypatch.setattr(module, "task_cost", lambda _: 1)
     X, Z, V = np.random.default_rng(0).random((3, 19, 4))
     function = Function(KernelChoice("rbf", 1.0, 0, 1), V, np.linspace(-1, 2, 19), 0)
     game = Game(X[:5], Z[:4], np.arange(4))

@@ -90,7 +90,7 @@ def _overall_lines(found: Explanation, top: int) -> Iterator[str]:
         yield f"  and {len(order) - top:,} more; --top shows them."
     for column, words in found.telling_words(top).items():
         if words:
-            yield f"\nMost telling words in {quoted(column)} (their mean values)"
+            yield f"\nMost telling words in {quoted(column)} (their typical values)"
             yield from aligned([(word, _signed(value)) for word, value in words])
 
 

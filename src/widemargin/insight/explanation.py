@@ -1,5 +1,6 @@
 """What `explain` returns."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -88,16 +89,18 @@ class Explanation:
     def telling_words(self, count: int = 10) -> dict[str, Words]:
         """For each column of text, the words that move these rows most.
 
-        A word's figure is its mean value over all the rows, with zero where it is absent.
+        A word's figure is its mean value in the rows that have it. That is shrunk towards zero as
+        if another twentieth of the rows had the word to no effect, so that flukes do not lead.
         """
         _check_count(count)
         telling = {}
         for column, rows in self.words.items():
-            means: dict[str, float] = defaultdict(float)
-            for words in rows:
-                for word, value in words:
-                    means[word] += value / len(rows)
-            telling[column] = by_size(list(means.items()))[:count]
+            values = defaultdict(list)
+            for word, value in itertools.chain.from_iterable(rows):
+                values[word].append(value)
+            doubt = len(rows) // 20
+            means = [(word, sum(own) / (len(own) + doubt)) for word, own in values.items()]
+            telling[column] = by_size(means)[:count]
         return telling
 
     def support_vectors(self, row: int, count: int = 5) -> list[SupportVector]:

@@ -12,14 +12,14 @@ import math
 
 import numpy as np
 
-from widemargin.compute.jit import compiled, helper
+from widemargin.compute.jit import compiled, inlined
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, frozen, is_sparse
 from widemargin.compute.simd import fma, full, load, store, total, zeros
 from widemargin.compute.threads import Team
 from widemargin.estimators.progress import Meter
 from widemargin.insight.shapley.contrasts import LANES, transpose
-from widemargin.insight.shapley.game import TASK_COST, Function, Game, add_up, pieces
+from widemargin.insight.shapley.game import Function, Game, add_up, pieces, task_cost
 from widemargin.kernels.functions import gaussian
 
 _MOST_PLAYERS = 14  # whose coalitions fill a megabyte
@@ -42,15 +42,21 @@ def coalition_values(function: Function, game: Game, team: Team, meter: Meter) -
     vectors, gamma = Rows.of(function.vectors), float(function.kernel.gamma)
     rows = pieces(game.rows.shape[0], _MOST_ROWS)
     tile_cost = LANES * coalition_cost(game) * (rows[0].stop + others)
-    tiles = pieces(len(weights) // LANES, TASK_COST / tile_cost)
+    budget = task_cost(tile_cost * len(rows) * len(weights) / LANES)
+    tiles = pieces(len(weights) // LANES, budget / tile_cost)
 
     def work(task: int) -> tuple[slice, Array]:
         part, span = rows[task // len(tiles)], tiles[task % len(tiles)]
         first, own = span.start * LANES, weights[span.start * LANES : span.stop * LANES]
         X, Z = frozen(game.rows[part]), frozen(game.background)
-        means = team.scratch.get("means", LANES << count, np.float64)
+        tile = team.scratch.get("tile", LANES * X.shape[1], np.float64)
+        B = team.scratch.get("means", LANES << count, np.float64)
+        tables = team.scratch.get("tables", 4 * LANES << (count + 1) // 2, np.float64)
+        tile.fill(0)
         out = np.zeros((len(X), count + 1))
-        _add_coalitions(X, Z, ends, vectors, first, own, gamma, shares, means, out)
+        _add_coalitions(
+            X, Z, ends, vectors, first, own, gamma, shares, tile, tables.reshape(4, -1), B, out
+        )
         return part, out
 
     sums = np.zeros((game.rows.shape[0], count + 1))
@@ -62,7 +68,7 @@ def coalition_values(function: Function, game: Game, team: Team, meter: Meter) -
     return np.where(game.by_player(differs), values, 0.0)
 
 
-@helper
+@inlined
 def _products(
     row: Array, tile: Array, ends: Array, first: int, last: int, gamma: float, out: Array
 ) -> None:
@@ -78,7 +84,7 @@ def _products(
             store(out, done + place, load(out, place) * factor)
 
 
-@helper
+@inlined
 def _credit(parts: Array, count: int, weights: Array, out: Array) -> None:
     """Add each coalition's part to each of its `count` members. It uses up `parts`."""
     for player in range(count - 1, -1, -1):
@@ -99,6 +105,8 @@ def _add_coalitions(
     weights: Array,
     gamma: float,
     shares: Array,
+    tile: Array,
+    tables: Array,
     B: Array,
     out: Array,
 ) -> None:
@@ -106,10 +114,9 @@ def _add_coalitions(
 
     The players are split in two, so that a coalition's product is that of two short tables.
     """
-    count, tile = len(ends), np.zeros(X.shape[1] * LANES)
-    middle = (count + 1) // 2
-    lows, highs, work = LANES << middle, LANES << (count - middle), np.empty((4, LANES << middle))
-    low, high, low_parts, high_parts = work[0], work[1], work[2], work[3]
+    count, middle = len(ends), (len(ends) + 1) // 2
+    lows, highs = LANES << middle, LANES << (count - middle)
+    low, high, low_parts, high_parts = tables[0], tables[1], tables[2], tables[3]
     for offset in range(0, len(weights), LANES):
         transpose(vectors, first + offset, 1.0, tile)
         B[:] = 0.0

@@ -21,7 +21,8 @@ from widemargin.estimators.scoring import Scorer
 
 Task = TypeVar("Task")
 
-TASK_COST = 20_000_000  # rough nanoseconds on one core; Ctrl-C is noticed between tasks
+# Costs are rough nanoseconds on one core. Ctrl-C is noticed between tasks.
+_SHORTEST_TASK, _LONGEST_TASK, _TASKS_WANTED = 1_000_000, 20_000_000, 16
 _TASKS_A_THREAD = 8  # whose results are held at once
 
 
@@ -90,6 +91,11 @@ def pieces(count: int, most: float) -> list[slice]:
     """Slices of about one length, and of at most `most`, that cover `range(count)`."""
     step = -(-count // -(-count // max(int(most), 1)))
     return [slice(first, min(first + step, count)) for first in range(0, count, step)]
+
+
+def task_cost(whole: float) -> float:
+    """It does not depend on the number of threads, so neither does the rounding."""
+    return min(max(whole / _TASKS_WANTED, _SHORTEST_TASK), _LONGEST_TASK)
 
 
 def add_up(

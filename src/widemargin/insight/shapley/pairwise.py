@@ -8,7 +8,7 @@ from widemargin.compute.rows import Matrix, Rows, is_sparse
 from widemargin.compute.threads import Team
 from widemargin.estimators.progress import Meter
 from widemargin.insight.shapley.contrasts import LANES, Contrasts, contrast
-from widemargin.insight.shapley.game import TASK_COST, Function, Game, add_up, pieces
+from widemargin.insight.shapley.game import Function, Game, add_up, pieces, task_cost
 from widemargin.insight.shapley.gaussian import add_gaussian, quadratures
 from widemargin.insight.shapley.polynomial import add_polynomial, series
 
@@ -50,10 +50,12 @@ class _Job:
 
     def add_to(self, values: Array, meter: Meter) -> None:
         others = pieces(self._background.height, _MOST_PLACES / self._room)
-        tile_cost = LANES * pair_cost(self._game) * others[0].stop
-        tiles = pieces(len(self._weights) // LANES, TASK_COST / tile_cost)
+        each = pair_cost(self._game)
+        budget = task_cost(each * len(values) * self._background.height * len(self._weights))
+        tile_cost = LANES * each * others[0].stop
+        tiles = pieces(len(self._weights) // LANES, budget / tile_cost)
         row_cost = tile_cost * tiles[0].stop + _ROW_COST
-        rows = pieces(len(values), min(TASK_COST / row_cost, _MOST_RESULTS / self._game.size))
+        rows = pieces(len(values), min(budget / row_cost, _MOST_RESULTS / self._game.size))
         counts = len(rows), len(others), len(tiles)
 
         def work(task: int) -> tuple[slice, Array]:
@@ -80,7 +82,8 @@ class _Job:
                 lengths, rules = self._lengths[vectors], quadratures(most_players)
                 add_gaussian(*given, lengths, kernel.gamma, rules, tile, work, sums)
             else:
-                terms = series(kernel.degree)
-                add_polynomial(*given, kernel.gamma, kernel.coef0, terms, tile, work, sums)
+                by_power = scratch.get("powers", 3 * (kernel.degree + 1) * LANES, np.float64)
+                space = tile, work, by_power.reshape(3, -1), sums
+                add_polynomial(*given, kernel.gamma, kernel.coef0, series(kernel.degree), *space)
             np.einsum("ij->i", sums.reshape(-1, LANES), out=out)
         return values

@@ -95,12 +95,12 @@ def add_polynomial(
     terms: Series,
     tile: Array,
     steps: Array,
+    by_power: Array,
     sums: Array,
 ) -> None:
-    """As `add_gaussian`."""
+    """As `add_gaussian`. `by_power` has three rows, with a register for each power."""
     degree = terms.gains.shape[1] - 1
-    work = np.empty((3, (degree + 1) * LANES))
-    power_sums, moments, coefficients = work[0], work[1], work[2]
+    power_sums, moments, coefficients = by_power[0], by_power[1], by_power[2]
     for offset in range(0, len(weights), LANES):
         transpose(vectors, first + offset, gamma, tile)
         for pair in range(len(pairs.player_counts)):
