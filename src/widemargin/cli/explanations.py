@@ -21,7 +21,7 @@ _ARRAYS = ("values", "base_values", "outputs", "errors")
 def figures_of(found: Explanation) -> dict[str, Any]:
     arrays = {name: getattr(found, name) for name in (*_ARRAYS, "importance")}
     plain = ("output_name", "background_name", "exact", "feature_names", "words")
-    pairs = found.pairs and [[_plain(label) for label in pair] for pair in found.pairs]
+    pairs = [[*map(_plain, pair)] for pair in found.pairs] if found.pairs else None
     figures = {name: getattr(found, name) for name in plain} | {"pairs": pairs}
     return figures | {
         name: None if each is None else each.tolist() for name, each in arrays.items()

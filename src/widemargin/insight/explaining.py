@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, dense, is_sparse
+from widemargin.compute.rows import Matrix, is_sparse
 from widemargin.compute.threads import Team, thread_count
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.kernel_choice import count_rows, take_rows
@@ -145,6 +145,7 @@ def _explained(
     if not (np.isfinite(ledger.values).all() and np.isfinite(ledger.outputs).all()):
         raise ValueError("These rows are too far from the training rows to compute with.")
     last = 0 if choices.shape[1] == 1 else slice(None)
+    X = X.copy()  # the result outlives the call, and the caller may change its own rows
     cells = X if sheet.cells is None else sheet.cells
     return Explanation(
         ledger.values[..., last],
@@ -152,11 +153,11 @@ def _explained(
         ledger.outputs[..., last],
         subject.output_name,
         names,
-        dense(widened(cells, len(names))),
         pairs,
         None if ledger.errors is None else ledger.errors[..., last],
         ledger.words(),
         name,
+        widened(cells, len(names)),
         functools.partial(_support_vectors, subject, X, [blends[k] for k in choices[:, 0]]),
     )
 

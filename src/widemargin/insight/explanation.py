@@ -4,11 +4,13 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, dense
 from widemargin.estimators.validation import is_whole
 
 Words: TypeAlias = list[tuple[str, float]]  # each with its value, from the most telling
@@ -69,12 +71,16 @@ class Explanation:
     outputs: Array
     output_name: str
     feature_names: list[str]
-    data: Array
     pairs: list[tuple[Any, Any]] | None
     errors: Array | None
     words: dict[str, list[Words]]
     background_name: str
+    _cells: Matrix
     _vectors: Callable[[int, int], list[SupportVector]]
+
+    @cached_property
+    def data(self) -> Array:
+        return dense(self._cells)  # only when asked for, as sparse rows can be very wide
 
     @property
     def exact(self) -> bool:

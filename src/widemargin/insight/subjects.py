@@ -89,7 +89,7 @@ class Subject:
             begins[place.start] = True
         for text in self.texts if by_word else ():
             begins[self.columns[text.column]] = True
-        return np.cumsum(begins) - 1
+        return np.asarray(np.cumsum(begins) - 1)
 
     def cells(self, X: Matrix) -> Array:
         """What the user's cells were, as far as these features tell."""
@@ -112,7 +112,8 @@ class Subject:
         """`name` says which argument they are."""
         if self.schema is None:
             return Sheet(self._array(rows, name))
-        blocks, cells = [], []
+        blocks: list[Matrix] = []
+        cells: list[Matrix] = []
         for X, block in blocks_of(rows, self.schema, self.features, read, announce=announce):
             blocks.append(X)
             if name != "rows":
@@ -179,8 +180,8 @@ def subject_of(model: Any) -> Subject:
         blend = Blend((0,), (-1.0 if is_flipped else 1.0,))
         ordered = labels[::-1] if is_flipped else labels
         name = _output_name(predictor.task, ordered, target.name if target else "")
-        tables = model._schema, model._features, model._background
-        return Subject(predictor, blend, name, labels, *tables)
+        kept = model._schema, model._features, model._background
+        return Subject(predictor, blend, name, labels, *kept)
     if hasattr(model, "_best"):
         model = model._best()
     _check_estimator(model)
