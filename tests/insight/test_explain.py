@@ -10,12 +10,15 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from shapley_oracle import of_arrays
+from sklearn.base import RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.pipeline import make_pipeline
 
 import widemargin as wm
 from widemargin.estimators import progress
+from widemargin.estimators.base import SharedVectors
+from widemargin.estimators.kernel_choice import KernelChoice
 from widemargin.insight import subjects
 
 RANDOM = np.random.default_rng(0)
@@ -127,6 +130,19 @@ def test_wide_sparse_rows_equal_their_few_columns():
     found = wm.explain(wm.SVC(gamma=0.3).fit(wide, TWO), wide[:8], wide[20:26])
     expected = of_arrays(narrow.decision_function, ROWS, BACKGROUND)
     np.testing.assert_allclose(found.values, expected @ spread, atol=1e-6)
+
+
+def test_a_machine_whose_vectors_are_not_training_rows():
+    class Shared(RegressorMixin, SharedVectors):
+        kernel, n_jobs, n_features_in_, fit = "rbf", None, 5, wm.SVR.fit
+
+    model = Shared()
+    model._kernel, model.support_vectors_ = KernelChoice("rbf", 0.2, 0.0, 3), X[:9] + 0.1
+    model.dual_coef_, model.intercept_ = VALUE[None, :9], np.ones(1)
+    model._prepare()
+    found = wm.explain(model, ROWS, BACKGROUND)
+    assert_explains(found, lambda rows: rbf_kernel(rows, X[:9] + 0.1, gamma=0.2) @ VALUE[:9] + 1)
+    assert found.support_vectors(0)[0].training_row is None
 
 
 def test_the_default_backgrounds():
