@@ -32,7 +32,7 @@ def _fit_board(who, rows):
     started = time.perf_counter()
     model.fit(work.X, work.y)
     seconds = time.perf_counter() - started
-    return seconds, model.score(work.X_test, work.y_test), megabytes("VmHWM")
+    return seconds, model.score(work.held_out, work.truth), megabytes("VmHWM")
 
 
 def low_rank():

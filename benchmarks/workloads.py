@@ -158,6 +158,15 @@ def tall_least_squares():
     return Workload("LinearRegression", {}, X, y, None)
 
 
+def noisy_board(rows):
+    """The squares of a 4 x 4 board, with one label in ten turned over: 90% is the ceiling."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 4, (rows + 50_000, 2))
+    y = (X.astype(int).sum(axis=1) % 2 == 1) != (rng.random(len(X)) < 0.1)
+    parameters = {"C": 1, "gamma": 4.0, "n_components": 300}
+    return Workload("NystroemSVC", parameters, X[:rows], y[:rows], X[rows:], y[rows:])
+
+
 def noisy_moons():
     X, y = datasets.make_moons(25_000, noise=0.3, random_state=0)
     return _shuffled("SVC", {"C": 1000, "gamma": 5.0}, X, y, 20_000)
@@ -227,6 +236,7 @@ SEARCH = [guide_search, mnist_search]
 AUTOMATIC = [svmguide1, dna, spambase, phishing]
 PROBABILITIES = [digits, letter, a9a]
 INTERVALS = [abalone, california_prices]
+EXPLAINED = [california, a9a, phishing_poly, mnist, reviews_rbf]
 PUBLIC = [a9a, letter, shuttle, mnist, skin, phishing_poly, reviews_rbf, california, cover_outliers]
 LINEAR = [a9a_hinge, shuttle_raw_hinge, reviews_linear, a9a_logistic, cover_raw_logistic]
 LINEAR += [mnist_logistic, tall_least_squares]

@@ -22,6 +22,7 @@ PUBLIC = {
 PUBLIC |= {"LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"}
 PUBLIC |= {"NotSeparableError", "summarize"}
 PUBLIC |= {"Model", "fit", "outliers", "forecast"}
+PUBLIC |= {"explain"}
 
 
 def test_the_public_names():

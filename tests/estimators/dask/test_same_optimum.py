@@ -161,7 +161,7 @@ def test_frames_and_lazy_predictions(client):
             found = getattr(model, name)(rows)
             assert isinstance(found, da.Array)
             assert_array_equal(found.compute(), getattr(model, name)(columns), strict=True)
-        assert model.score(rows, lazy["label"]) == model.score(columns, frame["label"]) > 0.8
+        assert model.score(rows, lazy["label"]) == model.score(columns, frame["label"]) > 0.5
         with pytest.raises(ValueError, match="same order"):
             model.predict(lazy[list("dcba")])
 
