@@ -3,6 +3,7 @@
 import importlib.metadata
 import sys
 
+import exported
 import footprint
 import joblib
 import kernel
@@ -33,6 +34,7 @@ SECTIONS = {
     "probabilities": lambda: search.probabilities(_available(workloads.PROBABILITIES)),
     "intervals": lambda: search.intervals(_available(workloads.INTERVALS)),
     "linear": lambda: linear.race(_available(workloads.LINEAR)),
+    "onnx": lambda: exported.compare(_available(exported.WORKLOADS)),
     "memory": _memory,
     "small": kernel.small,
     "start-up": footprint.start_up,

@@ -19,6 +19,7 @@ __all__ = [
     "Ridge",
     "TunedSVC",
     "TunedSVR",
+    "export",
     "fit",
     "forecast",
     "load",
@@ -47,6 +48,7 @@ _HOMES = {
     "fit": "workflow.fitting",
     "forecast": "workflow.forecasting",
     "outliers": "workflow.outliers",
+    "export": "formats.export",
     "load": "formats.model_file",
     "save": "formats.model_file",
 }
@@ -60,6 +62,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.one_class import OneClassSVM
     from widemargin.estimators.regressors import SVR, NuSVR
     from widemargin.estimators.tuning.tuned import TunedSVC, TunedSVR
+    from widemargin.formats.export import export
     from widemargin.formats.model_file import load, save
     from widemargin.insight.summary import summarize
     from widemargin.workflow.fitting import fit

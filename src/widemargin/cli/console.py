@@ -50,7 +50,7 @@ def plain_messages() -> Iterator[None]:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except MemoryError:
         _fail("There is not enough memory for this data.")
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, ModuleNotFoundError) as error:
         _fail(str(error))
 
 

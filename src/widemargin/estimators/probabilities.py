@@ -8,8 +8,8 @@ from widemargin.compute.memory import Array
 from widemargin.compute.threads import single_threaded_blas
 
 _LEAST_SLOPE = 1e-3  # per standard deviation of the values: nearly flat, yet it keeps their order
-_SUREST_PAIR = 1e-7  # coupling needs every pair to leave some doubt
-_LARGEST_LOGIT = 700.0  # keeps a probability above zero
+SUREST_PAIR = 1e-7  # coupling needs every pair to leave some doubt
+LARGEST_LOGIT = 700.0  # keeps a probability above zero
 _FAR = 5.0  # margins; the few values beyond, as a polynomial gives, would flatten the curve for all
 _NEWTON_STEPS = 100
 
@@ -86,9 +86,9 @@ def probabilities(scores: Array, sigmoids: Array, classes: int) -> Array:
     (r[b, a] p[a] - r[a, b] p[b])**2 subject to sum(p) = 1 (Wu, Lin and Weng 2004, method 2).
     """
     if classes == 2:  # here a positive score means the second class
-        logit = np.clip(sigmoids[0, 1] - sigmoids[0, 0] * scores, -_LARGEST_LOGIT, _LARGEST_LOGIT)
+        logit = np.clip(sigmoids[0, 1] - sigmoids[0, 0] * scores, -LARGEST_LOGIT, LARGEST_LOGIT)
         return np.asarray(expit(np.hstack([logit, -logit])))
-    wins = np.clip(expit(scores * sigmoids[:, 0] + sigmoids[:, 1]), _SUREST_PAIR, 1 - _SUREST_PAIR)
+    wins = np.clip(expit(scores * sigmoids[:, 0] + sigmoids[:, 1]), SUREST_PAIR, 1 - SUREST_PAIR)
     (a, b), diagonal = np.triu_indices(classes, 1), np.arange(classes)
     r = np.zeros((len(scores), classes, classes))
     r[:, a, b], r[:, b, a] = wins, 1 - wins
@@ -97,5 +97,5 @@ def probabilities(scores: Array, sigmoids: Array, classes: int) -> Array:
     form[:, diagonal, diagonal] += np.einsum("nab,nab->nb", r, r)
     with single_threaded_blas():
         found = np.linalg.solve(form, np.ones((len(scores), classes, 1)))[:, :, 0]
-    found = np.maximum(found, _SUREST_PAIR**2)
+    found = np.maximum(found, SUREST_PAIR**2)
     return np.asarray(found / found.sum(axis=1, keepdims=True))

@@ -119,8 +119,11 @@ class RowDetector(Detector):
         new rows would, and a threshold set on them keeps its rate.
         """
         machine, X = matched(self.machine, X)
-        own = np.array([self._own_terms.get(key, 0.0) for key in _keys(X)])
-        return np.asarray(1 - (machine.score_samples(X) - own) / machine.offset_)
+        return np.asarray(1 - (machine.score_samples(X) - self.own_terms(X)) / machine.offset_)
+
+    def own_terms(self, X: Matrix) -> Array:
+        """The coefficient of each row that is a support vector, and 0 for the others."""
+        return np.array([self._own_terms.get(key, 0.0) for key in _keys(X)])
 
     @cached_property
     def _own_terms(self) -> dict[bytes, float]:

@@ -1,0 +1,88 @@
+"""`export`: a fitted model in a format that other programs run."""
+
+import importlib.util
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from widemargin.formats.atomic import check_writable
+from widemargin.formats.exported import Exported
+from widemargin.workflow.detectors import Outliers
+from widemargin.workflow.reading import check_choice
+
+SUFFIXES = {"onnx": (".onnx",), "libsvm": (".model", ".libsvm", ".svm")}  # the usual one first
+
+
+def export(
+    model: Any,
+    path: str | os.PathLike[str],
+    *,
+    format: str | None = None,  # noqa: A002
+    dtype: DTypeLike | None = None,
+) -> Exported:
+    """Write a fitted model as an ONNX graph or as a LIBSVM model file.
+
+    A graph is first run in ONNX Runtime on sample rows, and the result has the largest difference
+    from the model. If anything fails, a file that is already at `path` stays as it was.
+
+    Parameters
+    ----------
+    model
+        An estimator, or a result of `fit` or `outliers`.
+    format : "onnx" or "libsvm", optional
+        By default, from the suffix: .onnx, or else .model, .libsvm or .svm.
+    dtype : "float32" or "float64", optional
+        Of the numbers that go into and come out of an ONNX graph. By default an estimator has
+        float32, unless that would move its scores, and a table model has float64.
+
+    Raises
+    ------
+    ValueError
+        If the format cannot hold the model. A column that is the cause is named.
+    TypeError
+        If `model` is not one of widemargin's own.
+    ModuleNotFoundError
+        For ONNX, without the `onnx` extra.
+    """
+    path = Path(path)
+    chosen = _format_of(path) if format is None else format
+    check_choice("The format", chosen, tuple(SUFFIXES))
+    if dtype is not None:
+        if chosen != "onnx":
+            raise ValueError("dtype applies only to ONNX.")
+        dtype = dtype if isinstance(dtype, str) else np.dtype(dtype).name
+        check_choice("dtype", dtype, ("float32", "float64"))
+    check_writable(path)
+    model = model.model if isinstance(model, Outliers) else model
+    if chosen == "libsvm":
+        from widemargin.formats.libsvm_model import write_libsvm_model
+
+        write_libsvm_model(model, path)
+        return Exported(path, chosen, path.stat().st_size)
+    _require_onnx()
+    from widemargin.formats.onnx.writing import write_onnx
+
+    return write_onnx(model, path, dtype)
+
+
+def _format_of(path: Path) -> str:
+    for name, suffixes in SUFFIXES.items():
+        if path.suffix.lower() in suffixes:
+            return name
+    raise ValueError(
+        f"The name {path} does not tell the format. End it in .onnx or .model, or give the "
+        "format: onnx or libsvm."
+    )
+
+
+def _require_onnx() -> None:
+    for name in "onnx", "onnxruntime":
+        if importlib.util.find_spec(name) is None:
+            raise ModuleNotFoundError(
+                f"Export to ONNX needs the package {name}. In widemargin's source folder, run: "
+                'pip install ".[onnx]"',
+                name=name,
+            )

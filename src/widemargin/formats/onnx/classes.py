@@ -1,0 +1,125 @@
+"""From a classifier's decision values to its winners, scores and probabilities.
+
+Each function mirrors one in `estimators` or `workflow.predictor`, ties included.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.compute.memory import Array
+from widemargin.estimators.linear.logistic import LogisticRegression
+from widemargin.estimators.probabilities import LARGEST_LOGIT, SUREST_PAIR
+from widemargin.estimators.voting import Voting
+from widemargin.formats.onnx.graph import Value
+from widemargin.formats.onnx.products import times
+from widemargin.workflow.predictor import Predictor
+
+
+class Verdict(NamedTuple):
+    """Matrices with a row for each row of data. A winner is a place among the classes."""
+
+    winners: Value
+    scores: Value
+    probabilities: Value | None = None
+
+
+def classify(values: Value, predictor: Predictor) -> Verdict:
+    estimator = predictor.estimator
+    if isinstance(estimator, Voting):
+        verdict = _by_pairs(values, estimator, by_vote=predictor.by_vote)
+    else:
+        verdict = _by_classes(values, estimator)
+    if predictor.sigmoids is None:
+        return verdict
+    probabilities = _against_the_rest(verdict.scores, predictor.sigmoids)
+    winners = verdict.winners if predictor.by_vote else _best(probabilities)
+    return Verdict(winners, verdict.scores, probabilities)
+
+
+def _by_classes(values: Value, model: Any) -> Verdict:
+    each = values if len(model.classes_) > 2 else (values * 0.0).beside(values)
+    is_logistic = isinstance(model, LogisticRegression)
+    return Verdict(_best(each), values, each.apply("Softmax") if is_logistic else None)
+
+
+def _by_pairs(values: Value, model: Voting, *, by_vote: bool) -> Verdict:
+    model._check_ties()
+    count, scores = len(model.classes_), values
+    if count > 2 and model.decision_function_shape != "ovo":
+        scores = _standing(values, count, graded=True)
+    probabilities = None
+    if model._sigmoids is not None:
+        probabilities = _probabilities(values, model._sigmoids, count)
+    if probabilities is not None and not by_vote:
+        winners = _best(probabilities)
+    elif count == 2:
+        winners = values.apply("GreaterOrEqual", 0.0)
+    else:
+        winners = _best(scores if model.break_ties else _standing(values, count, graded=False))
+    return Verdict(winners, scores, probabilities if model.probability else None)
+
+
+def _best(values: Value) -> Value:
+    """The first of equals, as in NumPy."""
+    return values.apply("ArgMax", axis=1)
+
+
+def _standing(values: Value, count: int, *, graded: bool) -> Value:
+    firsts, seconds = np.triu_indices(count, 1)
+    pairs = np.arange(len(firsts))
+    sides = sp.csr_array(
+        (np.repeat([1.0, -1.0], len(pairs)), (np.append(firsts, seconds), np.tile(pairs, 2)))
+    )
+    won = values.apply("GreaterOrEqual" if graded else "Greater", 0.0).cast()
+    # Class c is second in c pairs, and has each of those votes unless the first class takes it.
+    votes = times(won, sides) + np.arange(count, dtype=np.float64)
+    if not graded:
+        return votes
+    confidence = times(values, sides)
+    return votes + confidence / ((abs(confidence) + 1.0) * 3.0)
+
+
+def _expit(logits: Value) -> Value:
+    """The operator Sigmoid would round small probabilities to 0."""
+    falls = (-logits).apply("Clip", -LARGEST_LOGIT, LARGEST_LOGIT)
+    return (falls.apply("Exp") + 1.0).apply("Reciprocal")
+
+
+def _probabilities(values: Value, sigmoids: Array, count: int) -> Value:
+    slopes, offsets = sigmoids.T
+    if count == 2:
+        logits = values * slopes - offsets
+        return _expit((-logits).beside(logits))
+    wins = _expit(values * slopes + offsets).apply("Clip", SUREST_PAIR, 1 - SUREST_PAIR)
+    (a, b), pairs = np.triu_indices(count, 1), np.arange(len(sigmoids))
+    places = np.zeros((count, count), np.int32)
+    places[a, b], places[b, a] = pairs, pairs + len(pairs)
+    identity = np.eye(count)
+    r = wins.beside(1.0 - wins).take(places) * (1 - identity)
+    form = 1.0 - r * r.apply("Transpose", perm=[0, 2, 1]) + (r * r).sum() * identity
+    found = _solve_for_ones(form, count).apply("Max", SUREST_PAIR**2)
+    return found / found.sum()
+
+
+def _solve_for_ones(matrices: Value, count: int) -> Value:
+    """p in A p = 1 for each row's A, by Gauss-Jordan elimination, as ONNX has no solver.
+
+    A is positive definite, so it needs no pivoting. Each step uses up the first column of [A 1].
+    """
+    matrices.graph.holds(count * (count + 1))
+    rest = matrices.apply("Pad", [0, 0, 0, 0, 0, 1], 1.0)
+    for step, unit in enumerate(np.eye(count)):
+        column, rest = rest.graph.apply_for(2, "Split", rest, [1, count - step], axis=2)
+        row = rest.take([step]) / column.take([step])
+        rest = rest - (column - unit[:, None]) * row
+    return rest.apply("Squeeze", [2])
+
+
+def _against_the_rest(scores: Value, sigmoids: Array) -> Value:
+    logits = scores * sigmoids[:, 0] + sigmoids[:, 1]
+    if len(sigmoids) == 1:
+        logits = (-logits).beside(logits)
+    log_expit = logits.apply("Min", 0.0) - ((-abs(logits)).apply("Exp") + 1.0).apply("Log")
+    return log_expit.apply("Softmax")

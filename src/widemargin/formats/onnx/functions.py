@@ -1,0 +1,85 @@
+"""An estimator's decision functions, in float64, with a column for each."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, dense, is_sparse
+from widemargin.estimators.base import KernelMachine
+from widemargin.formats.onnx.graph import Value
+from widemargin.formats.onnx.products import times
+
+# The largest gamma z**2, in any one column, at which x**2 + z**2 - 2 x z keeps 12 digits.
+_CANCELS_ABOVE = 1e4
+_UNDERFLOW = 2.0**-900  # below which `kernels.functions.exp2` gives 0
+
+
+def linear_weights(estimator: Any) -> Matrix | None:
+    """A row for each function, if they are linear."""
+    if not isinstance(estimator, KernelMachine):
+        return estimator.coef_ if is_sparse(estimator.coef_) else np.atleast_2d(estimator.coef_)
+    if estimator.support_vectors_.shape[0] == 0:  # as when an SVR's tube holds every row
+        return sp.csr_array((len(estimator.intercept_), estimator.n_features_in_))
+    return estimator.coef_ if estimator._kernel.name == "linear" else None
+
+
+def decision_values(x: Value, estimator: Any) -> Value:
+    intercept = np.asarray(estimator.intercept_, np.float64)
+    if (weights := linear_weights(estimator)) is not None:
+        return times(x, weights) + intercept
+    sums = times(_kernel_values(x, estimator), estimator._scorer.weights)
+    if estimator._kernel.name == "rbf":  # far from every vector, a tie must stay a tie
+        sums = abs(sums).apply("Less", _UNDERFLOW).select(0.0, sums)
+    return sums + intercept
+
+
+def _kernel_values(x: Value, machine: KernelMachine) -> Value:
+    kernel, name = machine._kernel.built_in(), machine._kernel.name
+    vectors = machine.support_vectors_.astype(np.float64, copy=False)
+    vectors = sp.csr_array(vectors) if is_sparse(vectors) else vectors
+    # gamma goes into the vectors: ONNX Runtime would round a factor beside a product to float32.
+    if name == "rbf":
+        return _exponents(x, vectors, kernel.gamma).apply("Exp")
+    inner = times(x, kernel.gamma * vectors) + kernel.coef0
+    return inner.apply("Pow", float(kernel.degree)) if name == "poly" else inner.apply("Tanh")
+
+
+def _exponents(x: Value, vectors: Matrix, gamma: float) -> Value:
+    """-gamma |x - z|**2 for each vector z.
+
+    A matrix product gives it quickly, but cancels in columns of large values, such as times. Those
+    are centred if that makes them small, and otherwise are subtracted directly.
+    """
+    height, width = vectors.shape
+    large = _large_columns(vectors, gamma)
+    # Centring a column that is mostly zeros would fill it.
+    filled = large[(vectors[:, large] != 0).sum(axis=0) > height / 2]
+    values = dense(vectors[:, filled])
+    middles = (values.min(axis=0) + values.max(axis=0)) / 2
+    cured = gamma * ((values - middles) ** 2).max(axis=0) <= _CANCELS_ABOVE
+    if cured.any():
+        centre = np.zeros(width)
+        centre[filled[cured]] = middles[cured]
+        shifts = sp.csr_array(np.ones((height, 1))) @ sp.csr_array(centre[None])
+        x, vectors, large = x - centre, vectors - shifts, np.setdiff1d(large, filled[cured])
+    if not len(large):
+        return _by_products(x, vectors, gamma)
+    x.graph.holds(len(large) * height)
+    x.graph.check_room(8 * len(large) * height)
+    gaps = x.take(large[:, None]) - dense(vectors[:, large]).T
+    exponents = (gaps * gaps).sum(keep=False) * -gamma
+    if len(rest := np.delete(np.arange(width), large)):
+        return exponents + _by_products(x.take(rest), vectors[:, rest], gamma)
+    return exponents
+
+
+def _large_columns(vectors: Matrix, gamma: float) -> Array:
+    sizes = dense(abs(vectors).max(axis=0)).ravel()
+    return np.flatnonzero(gamma * sizes**2 > _CANCELS_ABOVE)
+
+
+def _by_products(x: Value, vectors: Matrix, gamma: float) -> Value:
+    lengths = np.asarray((vectors * vectors).sum(axis=1))
+    return times(x, 2 * gamma * vectors) + -gamma * lengths - (x * x).sum() * gamma

@@ -1,0 +1,85 @@
+"""Made-up rows on which to try a graph. They lie where the model's scores vary."""
+
+from typing import Any
+
+import numpy as np
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import dense
+from widemargin.formats.onnx.columns import divisors_of
+from widemargin.formats.onnx.functions import linear_weights
+from widemargin.formats.onnx.subject import Subject
+from widemargin.tables.columns import Column, ColumnType, Table
+from widemargin.tables.dates import DAY, to_datetimes
+from widemargin.tables.grid import Places
+from widemargin.tables.terms import Texts
+from widemargin.tables.transforms import CategoryTransform, DateTransform, NumberTransform
+
+_ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 256, 2, 1 << 22
+_ODD = 0.03  # share of a table's cells that are gaps, and again of those that are unseen
+_JITTER = 1e-3
+_FARTHEST = 30.0  # of a tamed number, before sinh undoes the taming
+
+
+def sample_rows(subject: Subject) -> Array | Table:
+    """What the user would give: a table's own columns, or else a matrix."""
+    random = np.random.default_rng(0)
+    X, features = _sample_features(subject.estimator, random), subject.features
+    if features is None:
+        return X
+    # No row may be a support vector but for rounding, since a detector looks for those.
+    X += _JITTER * random.normal(size=X.shape) * (X != 0)
+    if features.sparse_scale:
+        return np.asarray(X * divisors_of(features.sparse_scale))
+    columns = (
+        _MAKERS[each.TAG](each, X[:, features.slices[each.column]], random)
+        for each in features.transforms
+    )
+    return Table(tuple(columns), Places("The sample", "row", np.arange(1, len(X) + 1)))
+
+
+def _sample_features(estimator: Any, random: np.random.Generator) -> Array:
+    """Points between pairs of support vectors or, without those, round where the scores are 0."""
+    width = estimator.n_features_in_
+    count = max(_FEWEST_ROWS, min(_ROWS, _MOST_ENTRIES // width))
+    vectors = getattr(estimator, "support_vectors_", np.empty((0, width)))
+    if (known := vectors.shape[0]) > 1:
+        firsts = random.integers(known, size=count)
+        seconds = (firsts + random.integers(1, known, size=count)) % known
+        starts, ends = (dense(vectors[each]).astype(np.float64) for each in (firsts, seconds))
+        # Many stay near one end, or a narrow kernel would be 0 at them all.
+        return np.asarray(starts + (ends - starts) * 10 ** random.uniform(-3, 0, (count, 1)))
+    weights = linear_weights(estimator)
+    if weights is None:
+        centre = dense(vectors)
+    else:
+        intercept = np.broadcast_to(estimator.intercept_, weights.shape[0])
+        centre = weights.T @ np.linalg.lstsq(dense(weights @ weights.T), -intercept)[0]
+    return np.asarray(centre + random.normal(size=(count, width)))
+
+
+def _numbers(transform: NumberTransform, X: Array, random: np.random.Generator) -> Column:
+    values = transform.centre + transform.scale * X[:, 0]
+    if transform.knee is not None:
+        values = transform.pivot + transform.knee * np.sinh(values.clip(-_FARTHEST, _FARTHEST))
+    values[random.random(len(X)) < _ODD] = np.nan
+    return Column(ColumnType(transform.column, "number"), values)
+
+
+def _dates(transform: DateTransform, X: Array, random: np.random.Generator) -> Column:
+    seconds = random.uniform(0, DAY, len(X))
+    if transform.scale is not None:
+        seconds += transform.centre + transform.scale * X[:, 0].clip(-3, 3)
+    seconds[random.random(len(X)) < _ODD] = np.nan
+    return Column(ColumnType(transform.column, "date"), to_datetimes(seconds))
+
+
+def _categories(transform: CategoryTransform, X: Array, random: np.random.Generator) -> Column:
+    levels = [*transform.levels, *transform.rare[:1], "a value that training never saw"]
+    codes, chance = X.argmax(axis=1), random.random(len(X))
+    codes[chance < 2 * _ODD] = len(levels) - 1
+    codes[chance < _ODD] = -1
+    return Column(ColumnType(transform.column, "category"), codes, Texts(levels))
+
+
+_MAKERS: dict[str, Any] = {"number": _numbers, "date": _dates, "category": _categories}

@@ -1,0 +1,89 @@
+"""Runs a graph in ONNX Runtime, and compares its outputs with the model's own."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import onnxruntime
+import scipy.sparse as sp
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix
+from widemargin.estimators.base import KernelMachine
+from widemargin.formats.onnx.assembly import label_array
+from widemargin.formats.onnx.graph import Port
+from widemargin.formats.onnx.subject import MATRIX, Subject
+from widemargin.tables.columns import Column, Table
+from widemargin.tables.dates import to_seconds
+from widemargin.tables.unseen import Unseen
+
+
+class Differences(NamedTuple):
+    largest: float  # of the scores or predictions
+    relative: float  # that, over their range
+    probabilities: float | None
+    labels: int | None  # how many differ
+
+
+def compare(
+    content: bytes, inputs: Mapping[str, Port], subject: Subject, rows: Array | Table
+) -> Differences:
+    """The model gets the rows as they are, so the cost of rounding them is counted."""
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    given = {c.name: _cells(c) for c in rows.columns} if isinstance(rows, Table) else {MATRIX: rows}
+    with np.errstate(over="ignore"):
+        found = session.run(None, {name: given[name].astype(inputs[name].dtype) for name in given})
+    X = subject.features.transform(_for_features(rows), Unseen()) if subject.features else rows
+    if subject.task == "regression":
+        return Differences(*_difference(found[0], subject.estimator.predict(X)), None, None)
+    labels, scores, probabilities = _own_outputs(subject, X, has_probabilities=len(found) > 2)
+    doubt = None if probabilities is None else _difference(found[2], probabilities)[0]
+    return Differences(*_difference(found[1], scores), doubt, int((found[0] != labels).sum()))
+
+
+def cost_of_float32(subject: Subject, rows: Array) -> float:
+    """How far it moves an estimator's decision values, relative to their range."""
+    estimator = subject.estimator
+    finish = [np.copy] if isinstance(estimator, KernelMachine) else []
+    with np.errstate(over="ignore"):
+        rounded = rows.astype(np.float32)
+        if not np.isfinite(rounded).all():
+            return np.inf
+        moved = estimator._scores(rounded.astype(np.float64), *finish).astype(np.float32)
+    return _difference(moved, estimator._scores(rows, *finish))[1]
+
+
+def _cells(column: Column) -> Array:
+    if column.kind == "category":
+        return np.where(column.gaps, "", column.cells())[:, None]
+    return (to_seconds(column.values) if column.kind == "date" else column.values)[:, None]
+
+
+def _for_features(rows: Array | Table) -> Matrix:
+    return rows if isinstance(rows, Table) else sp.csr_matrix(rows)
+
+
+def _own_outputs(
+    subject: Subject, X: Matrix, *, has_probabilities: bool
+) -> tuple[Array, Array, Array | None]:
+    if subject.detector:
+        scores = subject.detector.score(X)
+        return np.where(scores > subject.detector.threshold, -1, 1), scores, None
+    predictor, probabilities = subject.predictor, None
+    if has_probabilities:
+        labels, probabilities = predictor.outputs(X)
+        probabilities = np.take(np.asarray(probabilities), subject.order, axis=1)
+    else:
+        labels = subject.estimator.predict(X)
+    place_of = {label: place for place, label in enumerate(predictor.classes.tolist())}
+    labels = label_array(subject.labels)[[place_of[label] for label in labels.tolist()]]
+    (sign, order), scores = subject.scores_in_order(), subject.estimator.decision_function(X)
+    return labels, sign * (scores if order is None else scores[:, order]), probabilities
+
+
+def _difference(found: Array, wanted: Array) -> tuple[float, float]:
+    """The largest, and that over the range of `wanted` or, if it has none, over its size."""
+    if not (np.isfinite(found).all() and np.isfinite(wanted).all()):
+        return np.inf, np.inf
+    largest = float(np.abs(found - wanted).max())
+    return largest, largest / float(np.ptp(wanted) or np.abs(wanted).max() or 1)
