@@ -24,7 +24,9 @@ def category_features(cells: Value, transform: CategoryTransform, missing: set[s
     gap = transform.width - 1 if transform.marks_gaps else _NO_FEATURE
     gaps = dict.fromkeys(sorted(WORD_GAPS | missing), gap)
     length = 1 + max(len(text.split()) for text in levels | gaps)
-    words = _words(cells.apply("Reshape", [-1]), length)
+    # One more cell, dropped at the end, since the operators on text fail on an empty batch.
+    cells = cells.apply("Concat", [[""]], axis=0)
+    words = _words(cells.apply("Squeeze", [1]), length)
     exact = words[0]
     for word in words[1:]:
         exact = exact.apply("StringConcat", " ").apply("StringConcat", word)
@@ -38,7 +40,7 @@ def category_features(cells: Value, transform: CategoryTransform, missing: set[s
     keys = {identity(text): place for text, place in (levels | gaps).items()}
     if numbers := {key: place for key, place in keys.items() if isinstance(key, float)}:
         places = _by_value(cells, words[0].apply("Unsqueeze", [1]), numbers, places)
-    return places.apply("Equal", np.arange(transform.width)).cast()
+    return places.apply("Slice", [0], [-1]).apply("Equal", np.arange(transform.width)).cast()
 
 
 def _words(cells: Value, length: int) -> list[Value]:

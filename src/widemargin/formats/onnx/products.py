@@ -9,7 +9,7 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.formats.onnx.graph import Value
 
-_ALWAYS_DENSE = 1 << 16  # entries
+_ALWAYS_DENSE = 1 << 14  # entries
 _FASTER_DENSE = 0.1  # share of non-zeros
 _SMALLER_DENSE = 0.6
 _HUGE = 1 << 27  # entries, from which size matters more than speed

@@ -47,8 +47,11 @@ def _sample_features(estimator: Any, random: np.random.Generator) -> Array:
         firsts = random.integers(known, size=count)
         seconds = (firsts + random.integers(1, known, size=count)) % known
         starts, ends = (dense(vectors[each]).astype(np.float64) for each in (firsts, seconds))
-        # Many stay near one end, or a narrow kernel would be 0 at them all.
-        return np.asarray(starts + (ends - starts) * 10 ** random.uniform(-3, 0, (count, 1)))
+        steps = ends - starts
+        if estimator._kernel.name == "rbf":  # or a narrow kernel would be 0 at them all
+            widths = np.sqrt(estimator._kernel.gamma) * np.linalg.norm(steps, axis=1, keepdims=True)
+            steps[::2] /= np.maximum(widths[::2], 1)
+        return np.asarray(starts + steps * random.random((count, 1)))
     weights = linear_weights(estimator)
     if weights is None:
         centre = dense(vectors)
