@@ -44,7 +44,8 @@ def _around(saved: Any, source: Source) -> Model:
 def _schema(model: Any, names: list[str], source: Source) -> Schema:
     width = model.n_features_in_
     if not names and source.target_position is None:
-        return Schema(sparse_width=width, first_index=source.first_index)
+        first = vars(model).get("_first_index", source.first_index)
+        return Schema(sparse_width=width, first_index=first)
     columns = tuple(ColumnType(str(name), "number") for name in names or range(1, width + 1))
     target = ColumnType(source.target or "", "number" if is_regressor(model) else "category")
     position = source.target_position and min(source.target_position, width)

@@ -9,7 +9,9 @@ Data = Annotated[
     Path,
     Argument(metavar="DATA", help="A CSV, Excel, Parquet or LIBSVM file; - for standard input."),
 ]
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file written by fit.")]
+ModelFile = Annotated[
+    Path, Argument(metavar="MODEL", help="A model file written by fit or LIBSVM.")
+]
 Jobs = Annotated[
     int | None, Option("--jobs", metavar="N", help="Threads to use. [default: every core]")
 ]

@@ -1,13 +1,14 @@
 """What the five kernel estimators share: fitting's frame, fitted attributes and scoring."""
 
+import copy
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from widemargin.compute.duplicates import Merged
 from widemargin.compute.memory import Array
@@ -18,7 +19,7 @@ from widemargin.estimators.estimator import Estimator
 from widemargin.estimators.kernel_choice import count_rows, take_rows
 from widemargin.estimators.progress import ProgressBar
 from widemargin.estimators.results import Fitted, Machine, Task
-from widemargin.estimators.scoring import Scorer, with_rows
+from widemargin.estimators.scoring import Scorer, with_rows, with_width
 from widemargin.estimators.training import Training
 from widemargin.estimators.validation import canonical
 from widemargin.solvers.certificate import Certificate
@@ -30,6 +31,9 @@ class KernelMachine(Estimator):
     _balanced: ClassVar[bool] = True  # whether each function's coefficients sum to zero
 
     kernel: Any
+    # Of a model from a LIBSVM file: the index of column 0. The file does not say how wide the
+    # rows were, so the model takes any width, and a column that either side lacks is zero.
+    _first_index: int | None = None
 
     def _solve(self, training: Training, y: Any, weights: Array) -> Fitted:
         raise NotImplementedError
@@ -50,9 +54,29 @@ class KernelMachine(Estimator):
                 raise ValueError("X has no rows.")
             X = validate_data(self, X, reset=reset, skip_check_array=True)
             return X.tocsr() if is_sparse(X) else X
-        if kernel == "precomputed" and is_sparse(X):
+        if self._first_index is not None and not reset:
+            X = self._padded(X)
+        elif kernel == "precomputed" and is_sparse(X):
             raise TypeError("Sparse precomputed kernels are not supported: pass a dense matrix.")
         return super()._checked_rows(X, reset=reset)
+
+    def _padded(self, X: Any) -> Any:
+        """Rows that are narrower than the model, with zeros after them."""
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False)
+        if X.shape[1] >= self.n_features_in_ or self._kernel.name == "precomputed":
+            return X
+        return with_width(sp.csr_array(X), self.n_features_in_)
+
+    def _widened(self, width: int) -> Self:
+        """A copy for wider rows, whose further columns are zero in every vector."""
+        wider = copy.copy(self)
+        wider.n_features_in_ = width
+        if self._kernel.is_built_in:
+            wider.support_vectors_ = with_width(self.support_vectors_, width)
+        if hasattr(self, "_linear_weights"):
+            wider._linear_weights = with_width(self._linear_weights, width)
+        wider._prepare()
+        return wider
 
     def _solve_one(
         self, training: Training, y: Array, weights: Array, formulation: Callable[[Task], Machine]
@@ -86,6 +110,7 @@ class KernelMachine(Estimator):
         self.shape_fit_ = tuple(map(int, getattr(X, "shape", (count_rows(X),))))
         self.n_iter_ = self._iterations(fitted.certificate)
         self.__dict__.pop("_support_rows", None)
+        self.__dict__.pop("_first_index", None)
         if callable(kernel.name):
             self._support_rows = take_rows(X, fitted.support)
         elif kernel.is_built_in:
@@ -159,6 +184,8 @@ class KernelMachine(Estimator):
     def _scores(self, X: Any, finish: Callable[[Array], Array]) -> Array:
         """`finish` applied to blocks of the decision values, which have a column a function."""
         check_is_fitted(self)
+        if self._first_index is not None and (X := self._padded(X)).shape[1] > self.n_features_in_:
+            return self._widened(X.shape[1])._scores(X, finish)
         X = self._checked_rows(X, reset=False)
         blocks: dict[int, Array] = {}
 

@@ -101,13 +101,23 @@ def fit_pairs(
     )
 
 
+def _pair_of(one: Array, other: Array, classes: int) -> Array:
+    a, b = np.minimum(one, other), np.maximum(one, other)
+    return np.asarray(a * (2 * classes - a - 1) // 2 + b - a - 1)
+
+
+def reordered_pairs(order: Array) -> tuple[Array, Array]:
+    """For classes listed in `order`: each pair's usual place, and -1 if it is the other way round."""
+    first, second = (order[each] for each in np.triu_indices(len(order), 1))
+    return _pair_of(first, second, len(order)), np.where(first < second, 1.0, -1.0)
+
+
 def pair_weights(dual_coef: Array, n_support: Array) -> Matrix:
     """`dual_coef_` as a sparse matrix with a row for each pair."""
     classes, (slots, vectors) = len(n_support), np.nonzero(dual_coef)
     own = np.repeat(np.arange(classes), n_support)[vectors]
     other = slots + (slots >= own)
-    a, b = np.minimum(own, other), np.maximum(own, other)
-    pairs = a * (2 * classes - a - 1) // 2 + b - a - 1
+    pairs = _pair_of(own, other, classes)
     shape = classes * (classes - 1) // 2, dual_coef.shape[1]
     return sp.csr_array((dual_coef[slots, vectors], (pairs, vectors)), shape)
 

@@ -88,7 +88,7 @@ class Scorer:
             if called:
                 values = self._kernel.call(take_rows(X, np.arange(first, rows.stop)), self._centres)
             else:
-                values = X[rows, self._centres]
+                values = dense(X[rows, self._centres])
             deliver(rows, np.ascontiguousarray((self.weights @ values.T).T))
 
 
@@ -103,3 +103,10 @@ def with_rows(weights: Matrix, rows: Mapping[int, Array], columns: Array | None)
         for k in range(weights.shape[0])
     )
     return type(weights)(sp.vstack(list(parts), format="csr"))
+
+
+def with_width(X: Matrix, width: int) -> Matrix:
+    """A dense or CSR matrix with columns of zeros after its own."""
+    if is_sparse(X):
+        return type(X)((X.data, X.indices, X.indptr), (X.shape[0], width))
+    return np.pad(X, ((0, 0), (0, width - X.shape[1])))

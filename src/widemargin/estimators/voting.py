@@ -15,7 +15,7 @@ from widemargin.compute.rows import Matrix, dense
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.calibration import Calibrator
 from widemargin.estimators.labels import Labels
-from widemargin.estimators.pairs import fit_pairs, pair_weights, tally
+from widemargin.estimators.pairs import fit_pairs, pair_weights, reordered_pairs, tally
 from widemargin.estimators.probabilities import probabilities
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.training import Training
@@ -36,6 +36,7 @@ class Voting(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     break_ties: bool
     probability: bool
     _sigmoids: Array | None = None  # each pair's slope and offset, after a fit with probabilities
+    _precedence: Array | None = None  # the classes' places in the order that wins ties, if unsorted
 
     def decision_function(self, X: Any) -> Array:
         """Each row's scores.
@@ -91,6 +92,11 @@ class Voting(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     def _winners(self, scores: Array) -> Array:
         if self._sigmoids is not None:
             return np.asarray(self._probabilities(scores).argmax(axis=1))
+        if self._precedence is not None and not self.break_ties:
+            places, signs = reordered_pairs(self._precedence)
+            signs *= -1 if len(self.classes_) == 2 else 1
+            votes = self._standing(scores.take(places, axis=1) * signs, False)
+            return np.asarray(self._precedence[votes.argmax(axis=1)])
         if len(self.classes_) == 2:
             return (scores[:, 0] >= 0).astype(np.intp)
         return np.asarray(self._standing(scores, self.break_ties).argmax(axis=1))
@@ -144,6 +150,7 @@ class PairwiseClassifier(Voting):
             fit_pairs, training, merged, grams, labels.codes, self.classes_, start
         )
         self.__dict__.pop("_sigmoids", None)
+        self.__dict__.pop("_precedence", None)
         if self.probability:
             calibrator = Calibrator(merged, labels.codes, weights, self._solve_pair)
             fitted = fit(calibrator.solve_pair)

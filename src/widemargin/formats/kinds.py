@@ -71,6 +71,13 @@ def _restore_kernel(model: Any, sections: Sections) -> None:
         raise ValueError(f"its kernel {kernel['name']!r} is unknown")
     numbers = "support_vectors", "dual_coefficients", "intercepts", "sigmoids", "linear_weights"
     _check_floats(sections["fitted"], *numbers)
+    if not (model._first_index is None or model._first_index in range(2)):
+        raise ValueError("its first index is neither 0 nor 1")
+    order = sections["fitted"].get("precedence")
+    if order is not None and not (
+        order.dtype.kind == "i" and sorted(order.tolist()) == list(range(len(model.classes_)))
+    ):
+        raise ValueError("its precedence is not an order of its classes")
     model._prepare()
 
 
@@ -124,12 +131,14 @@ def _kernel_machine(estimator: type) -> Kind:
         "feature_count": "n_features_in_",
         "certificate": "certificate_",
     }
-    return Kind(estimator, fields, _NAMES, _store_kernel, _restore_kernel)
+    optional = _NAMES | {"first_index": "_first_index"}
+    return Kind(estimator, fields, optional, _store_kernel, _restore_kernel)
 
 
 def _kernel_classifier(estimator: type) -> Kind:
     kind = _kernel_machine(estimator)
     optional = {"sigmoids": "_sigmoids", "linear_weights": "_linear_weights"}
+    optional |= {"precedence": "_precedence"}
     fields = {**kind.fields, **_CLASSES, "margins": "margin_"}
     return replace(kind, fields=fields, optional={**kind.optional, **optional})
 

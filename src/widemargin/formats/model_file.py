@@ -10,6 +10,8 @@ import numpy as np
 from widemargin.estimators.validation import check_parameters
 from widemargin.formats.container import Arrays, read_container, write_container
 from widemargin.formats.kinds import KINDS, Kind, Sections
+from widemargin.formats.libsvm_model import estimator_of
+from widemargin.formats.libsvm_parser import is_libsvm_model, parse_model
 from widemargin.formats.table_models import TABLE_KINDS
 from widemargin.formats.values import decode, encode
 from widemargin.workflow.detectors import Outliers
@@ -43,7 +45,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` or `widemargin fit` wrote. Nothing in the file is executed.
+    """Read a model that `save` or `widemargin fit` wrote, or a LIBSVM model file.
+
+    Nothing in the file is executed.
 
     Raises
     ------
@@ -54,6 +58,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def load_with_source(path: Path) -> tuple[Any, Source]:
+    if is_libsvm_model(path):
+        return estimator_of(parse_model(path)), Source()
     document, arrays = read_container(path)
     try:
         return _rebuild(document["model"], arrays), _source(document["source"])

@@ -22,6 +22,17 @@ _LINES_SAMPLED = 100
 _COST_OF_A_ROW = 50  # in characters, so that short lines do not make a chunk of millions
 
 
+class LineError(ValueError):
+    """Takes the file's name, the line's number, and what is wrong there."""
+
+    def __str__(self) -> str:
+        return "{}, line {}: {}.".format(*self.args)
+
+    @property
+    def line(self) -> int:
+        return int(self.args[1])
+
+
 @dataclass(frozen=True)
 class LibsvmRows:
     """Column j of `X` holds index j, so column 0 is usually empty."""
@@ -69,13 +80,13 @@ class LibsvmFile:
             line = line.partition("#")[0].strip()  # noqa: PLW2901
             if line and not (self.options.skip_lines and self.options.skips(number)):
                 if size > limits.CHUNK_CHARACTERS // 2:
-                    yield _parse(self.source, rows)
+                    yield parse_rows(self.source, rows)
                     rows, size = {}, 0
                 rows[number] = line
                 size += len(line) + _COST_OF_A_ROW
         if not rows:
             raise ValueError(f"{self.source} has no rows.")
-        yield _parse(self.source, rows)
+        yield parse_rows(self.source, rows)
 
     def whole(self) -> LibsvmRows:
         chunks = list(self.chunks())
@@ -101,7 +112,8 @@ def _has_header(line: str) -> bool:
     return "\t" in line and ":" not in line and not _is_finite(line)
 
 
-def _parse(name: str, rows: dict[int, str]) -> LibsvmRows:
+def parse_rows(name: str, rows: dict[int, str]) -> LibsvmRows:
+    """`rows` has the text of each row under its line number."""
     try:
         X, y = load_svmlight_file(io.BytesIO("\n".join(rows.values()).encode()), zero_based=True)
         is_finite = np.isfinite(X.data).all() and np.isfinite(y).all()
@@ -111,7 +123,7 @@ def _parse(name: str, rows: dict[int, str]) -> LibsvmRows:
         # The library's message names no line, so look for it.
         for number, line in rows.items():
             if fault := _fault(line):
-                raise ValueError(f"{name}, line {number}: {fault}.") from None
+                raise LineError(name, number, fault) from None
         raise ValueError(f"{name} is not valid LIBSVM text: {error}") from error
     return LibsvmRows(sp.csr_matrix(X), y, Places(name, "line", np.array(list(rows), np.int64)))
 

@@ -1,6 +1,5 @@
 """The way from a caller's data to the rows that a fitted estimator can take."""
 
-import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
@@ -144,14 +143,6 @@ def matched(estimator: Any, X: Matrix) -> tuple[Any, Matrix]:
         return estimator, X
     if not hasattr(estimator, "support_vectors_"):
         return estimator, X[:, :width]
-    if estimator.kernel == "precomputed":
+    if estimator.kernel == "precomputed" and estimator._first_index is None:
         raise ValueError(f"A precomputed kernel needs exactly {width} columns.")
-    wider, vectors = copy.copy(estimator), estimator.support_vectors_
-    if isinstance(vectors, np.ndarray):
-        wider.support_vectors_ = np.pad(vectors, ((0, 0), (0, 1)))
-    else:
-        wider.support_vectors_ = vectors.copy()
-        wider.support_vectors_.resize(vectors.shape[0], width + 1)
-    wider.n_features_in_, wider.shape_fit_ = width + 1, (estimator.shape_fit_[0], width + 1)
-    wider._prepare()
-    return wider, X
+    return estimator._widened(width + 1), X
