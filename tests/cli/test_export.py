@@ -37,6 +37,7 @@ def test_json(run, model):
         ("iris.wm -o iris.wm --format onnx", "is an input of this command"),
         ("iris.wm -o iris.txt", "does not tell the format"),
         ("iris.wm -o nowhere/iris.onnx", "folder does not exist"),
+        ("iris.wm --format libsvm", "table model"),
         ("iris.csv", "iris.csv"),
         ("absent.wm", "absent.wm"),
     ],
@@ -54,3 +55,17 @@ def test_without_the_extra(run, model, monkeypatch, package):
     assert 'pip install ".[onnx]"' in run("export iris.wm", status=1).stderr
     with pytest.raises(ImportError, match=f"needs the package {package}\\."):
         wm.export(model, "iris.onnx")
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"), [("--format libsvm", "bare.model"), ("-o a.SVM", "a.SVM")]
+)
+def test_to_libsvms_format_and_from_there_to_onnx(run, iris, flags, name):
+    X, y = iris[list("abcd")].to_numpy(), iris.species.factorize()[0]
+    machine = wm.SVC().fit(X, y)
+    wm.save(machine, "bare.wm")
+    assert run(f"export bare.wm {flags}").stdout.startswith(f"Wrote {name} (")
+    assert Path(name).read_text().startswith("svm_type c_svc\n")
+    run(f"export {name} -o again.onnx")
+    (labels,) = onnxruntime.InferenceSession("again.onnx").run(["label"], {"X": X.astype("f")})
+    assert labels.tolist() == machine.predict(X).tolist()

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import scipy.sparse as sp
 import sklearn.svm
 from exporting import Served, assert_near
 from sklearn.base import clone, is_regressor
+from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 
 import widemargin as wm
@@ -104,6 +106,16 @@ def test_tied_votes_go_as_the_model_has_them(tmp_path):
         assert_same(Served(model, tmp_path, dtype="float64"), model, new)
 
 
+@pytest.mark.parametrize("labels", [[3, 0, 4, 1, 2], [1, 0], [0, 1]])
+def test_a_model_from_a_libsvm_file_settles_ties_in_the_files_order(labels, tmp_path):
+    random, path = np.random.default_rng(0), tmp_path / "svc.model"
+    X, new = random.normal(size=(80, 2)), random.normal(size=(400, 2))
+    wm.export(wm.SVC(C=30).fit(X, np.arange(80) % len(labels)), path)
+    path.write_text(re.sub("label .*", "label " + " ".join(map(str, labels)), path.read_text()))
+    model = wm.load(path)
+    assert_same(Served(model, tmp_path, dtype="float64"), model, new)
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_score_of_exactly_zero(classes, tmp_path):
     model = wm.SVC(gamma=1, C=0.5).fit(100.0 * np.arange(classes)[:, None], np.arange(classes))
@@ -154,6 +166,20 @@ def test_a_target_with_a_large_offset_gets_float64(tmp_path):
     X, y, new = blobs()
     model = wm.SVR().fit(X, 1e6 + y)
     assert_same(Served(model, tmp_path), model, new, 1e-8)
+
+
+def test_a_row_on_a_pairs_boundary_keeps_its_votes(tmp_path):
+    X, y = load_iris(return_X_y=True)
+    model = wm.SVC(kernel="linear").fit(X[:, :1], y)
+    assert_same(Served(model, tmp_path), model, X[:, :1])
+
+
+def test_one_class_rows_on_the_boundary_are_inliers(tmp_path):
+    X = load_iris().data[:, :1]
+    model = wm.OneClassSVM(nu=0.1).fit(X)
+    on_it = np.abs(model.decision_function(X)) < 1e-12
+    assert on_it.any()
+    assert (Served(model, tmp_path, dtype="float64")(X)[0][on_it] == 1).all()
 
 
 def test_a_huge_C(tmp_path):

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from widemargin.formats.atomic import check_writable
 from widemargin.formats.exported import Exported
+from widemargin.formats.libsvm_model import write_libsvm_model
 from widemargin.workflow.detectors import Outliers
 from widemargin.workflow.reading import check_choice
 
@@ -58,8 +59,6 @@ def export(
     check_writable(path)
     model = model.model if isinstance(model, Outliers) else model
     if chosen == "libsvm":
-        from widemargin.formats.libsvm_model import write_libsvm_model
-
         write_libsvm_model(model, path)
         return Exported(path, chosen, path.stat().st_size)
     _require_onnx()

@@ -89,7 +89,8 @@ def _results(block: dict[str, Value], subject: Subject) -> dict[str, Value]:
     if subject.detector:
         verdict = _strangeness(x, values, subject.detector)
     elif subject.task == "one-class":
-        verdict = Verdict(values.apply("GreaterOrEqual", 0.0), values)
+        slack = _ROUNDING * np.abs(subject.estimator.intercept_)  # the boundary itself is inside
+        verdict = Verdict(values.apply("GreaterOrEqual", -slack), values)
     else:
         verdict = classify(values, subject.predictor)
     sign, order = subject.scores_in_order()

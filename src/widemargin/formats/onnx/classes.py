@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from widemargin.compute.memory import Array
 from widemargin.estimators.linear.logistic import LogisticRegression
+from widemargin.estimators.pairs import reordered_pairs
 from widemargin.estimators.probabilities import LARGEST_LOGIT, SUREST_PAIR
 from widemargin.estimators.voting import Voting
 from widemargin.formats.onnx.graph import Value
@@ -54,11 +55,21 @@ def _by_pairs(values: Value, model: Voting, *, by_vote: bool) -> Verdict:
         probabilities = _probabilities(values, model._sigmoids, count)
     if probabilities is not None and not by_vote:
         winners = _best(probabilities)
+    elif model._precedence is not None and not model.break_ties:
+        winners = _by_precedence(values, model._precedence)
     elif count == 2:
         winners = values.apply("GreaterOrEqual", 0.0)
     else:
         winners = _best(scores if model.break_ties else _standing(values, count, graded=False))
     return Verdict(winners, scores, probabilities if model.probability else None)
+
+
+def _by_precedence(values: Value, order: Array) -> Value:
+    """The vote of a model from a LIBSVM file, in which the earliest in `order` wins a tie."""
+    places, signs = reordered_pairs(order)
+    signs = -signs if len(order) == 2 else signs
+    votes = _standing(values.take(places) * signs, len(order), graded=False)
+    return values.graph.apply("Gather", order, _best(votes))
 
 
 def _best(values: Value) -> Value:

@@ -30,7 +30,8 @@ def table_features(
             blocks += _date_features(others[transform.column], transform)
         else:
             continue
-        places += range(features.width)[features.slices[transform.column]]
+        span = features.slices[transform.column]
+        places += range(span.start, span.stop)
     return blocks[0].beside(*blocks[1:]).take(np.argsort(places))
 
 

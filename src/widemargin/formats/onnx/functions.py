@@ -81,5 +81,5 @@ def _large_columns(vectors: Matrix, gamma: float) -> Array:
 
 
 def _by_products(x: Value, vectors: Matrix, gamma: float) -> Value:
-    lengths = np.asarray((vectors * vectors).sum(axis=1))
-    return times(x, 2 * gamma * vectors) + -gamma * lengths - (x * x).sum() * gamma
+    lengths: Array = gamma * (vectors * vectors).sum(axis=1)
+    return times(x, 2 * gamma * vectors) - lengths - (x * x).sum() * gamma

@@ -22,7 +22,7 @@ def times(x: Value, matrix: Matrix) -> Value:
     height, width = matrix.shape
     x.graph.holds(max(height, width))
     entries = height * width
-    filled = matrix.nnz if is_sparse(matrix) else np.count_nonzero(matrix)
+    filled = int(matrix.nnz if is_sparse(matrix) else np.count_nonzero(matrix))
     share = _SMALLER_DENSE if entries > _HUGE else _FASTER_DENSE
     if entries <= _ALWAYS_DENSE or filled >= share * entries:
         x.graph.check_room(8 * entries)

@@ -39,7 +39,7 @@ def sample_rows(subject: Subject) -> Array | Table:
 
 
 def _sample_features(estimator: Any, random: np.random.Generator) -> Array:
-    """Points between pairs of support vectors or, without those, round where the scores are 0."""
+    """Support vectors and points between them or, without those, round where scores are 0."""
     width = estimator.n_features_in_
     count = max(_FEWEST_ROWS, min(_ROWS, _MOST_ENTRIES // width))
     vectors = getattr(estimator, "support_vectors_", np.empty((0, width)))
@@ -51,6 +51,7 @@ def _sample_features(estimator: Any, random: np.random.Generator) -> Array:
         if estimator._kernel.name == "rbf":  # or a narrow kernel would be 0 at them all
             widths = np.sqrt(estimator._kernel.gamma) * np.linalg.norm(steps, axis=1, keepdims=True)
             steps[::2] /= np.maximum(widths[::2], 1)
+        steps[1::4] = 0
         return np.asarray(starts + steps * random.random((count, 1)))
     weights = linear_weights(estimator)
     if weights is None:

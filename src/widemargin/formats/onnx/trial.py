@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
-from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.voting import Voting
 from widemargin.formats.onnx.assembly import label_array
 from widemargin.formats.onnx.graph import Port
 from widemargin.formats.onnx.subject import MATRIX, Subject
@@ -42,15 +42,16 @@ def compare(
 
 
 def cost_of_float32(subject: Subject, rows: Array) -> float:
-    """How far it moves an estimator's decision values, relative to their range."""
+    """How far it moves an estimator's scores, relative to their range."""
     estimator = subject.estimator
-    finish = [np.copy] if isinstance(estimator, KernelMachine) else []
+    methods = [estimator.predict if subject.task == "regression" else estimator.decision_function]
+    if isinstance(estimator, Voting):  # its votes would hide how far each pair's score moves
+        methods.append(lambda X: estimator._scores(X, np.copy))
     with np.errstate(over="ignore"):
-        rounded = rows.astype(np.float32)
+        rounded = rows.astype(np.float32).astype(np.float64)
         if not np.isfinite(rounded).all():
             return np.inf
-        moved = estimator._scores(rounded.astype(np.float64), *finish).astype(np.float32)
-    return _difference(moved, estimator._scores(rows, *finish))[1]
+        return max(_difference(f(rounded).astype(np.float32), f(rows))[1] for f in methods)
 
 
 def _cells(column: Column) -> Array:
