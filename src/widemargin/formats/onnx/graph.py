@@ -10,8 +10,6 @@ import onnx
 from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
-from widemargin import __version__
-
 LARGEST_FILE = 2**31 - 2**24  # protobuf's limit, less room for the nodes
 _BLOCK_ENTRIES = 1 << 20  # of the largest intermediate value
 _ROWS = "rows"
@@ -175,7 +173,6 @@ class Graph:
             opset_imports=opsets,
             ir_version=helper.find_min_ir_version_for(opsets),  # runtimes lag behind `onnx`
             producer_name="widemargin",
-            producer_version=__version__,
         )
         model.graph.initializer.extend(self._constants)
         helper.set_model_props(model, dict(metadata))
