@@ -13,6 +13,7 @@ from widemargin import __version__
 from widemargin.cli.evaluate import evaluate
 from widemargin.cli.fit import fit
 from widemargin.cli.forecast import forecast
+from widemargin.cli.libsvm.app import libsvm
 from widemargin.cli.outliers import outliers
 from widemargin.cli.predict import predict
 
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 for command in (fit, predict, evaluate, outliers, forecast):
     app.command()(command)
+app.add_typer(libsvm, name="libsvm")
 
 
 def _show_version(wanted: bool) -> None:

@@ -33,14 +33,25 @@ def note(text: str) -> None:
 
 
 @contextlib.contextmanager
-def plain_messages() -> Iterator[None]:
-    """Run a command's body, turning whatever the library raises or warns of into one line."""
-    try:
-        from widemargin.compute.jit import on_first_compile
+def plain_messages(*, capitals: bool = False, compiles: bool = True) -> Iterator[None]:
+    """Run a command's body, turning whatever the library raises or warns of into one line.
 
-        with warnings.catch_warnings(), on_first_compile(_announce_compiling):
+    `capitals` starts those lines as LIBSVM does. Without `compiles`, Numba is not imported.
+    """
+    warning, failure = ("WARNING", "ERROR") if capitals else ("Warning", "Error")
+
+    def _fail(message: str) -> NoReturn:
+        note(f"{failure}: {message}")
+        raise typer.Exit(1)
+
+    try:
+        with warnings.catch_warnings(), contextlib.ExitStack() as stack:
+            if compiles:
+                from widemargin.compute.jit import on_first_compile
+
+                stack.enter_context(on_first_compile(_announce_compiling))
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: note(f"{warning}: {message}")
             yield
     except KeyboardInterrupt:
         raise typer.Exit(_INTERRUPTED) from None
@@ -67,11 +78,6 @@ def check_output(output: Path, *inputs: Path) -> None:
 
 def _announce_compiling() -> None:
     note("Compiling for this processor (first run only)...")
-
-
-def _fail(message: str) -> NoReturn:
-    note(f"Error: {message}")
-    raise typer.Exit(1)
 
 
 def _without_nan(value: Any) -> Any:

@@ -107,7 +107,7 @@ def _pair_of(one: Array, other: Array, classes: int) -> Array:
 
 
 def reordered_pairs(order: Array) -> tuple[Array, Array]:
-    """For classes listed in `order`: each pair's usual place, and -1 if it is the other way round."""
+    """For classes listed in `order`: each pair's usual place, and -1 if it is turned round."""
     first, second = (order[each] for each in np.triu_indices(len(order), 1))
     return _pair_of(first, second, len(order)), np.where(first < second, 1.0, -1.0)
 

@@ -1,7 +1,6 @@
 """The numbered lines of LIBSVM's model and range files, and the numbers on them."""
 
 import math
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,16 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.tables.cells import counted, quoted
+from widemargin.tables.cells import counted, decimal, quoted
 from widemargin.tables.libsvm_text import LineError
 from widemargin.tables.streams import read_blocks, read_lines
-
-_DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-
-
-def decimal(word: str) -> float:
-    """The number, or NaN for anything else, such as the 1_000 that only Python would take."""
-    return float(word) if _DECIMAL.fullmatch(word) else math.nan
 
 
 class Line(NamedTuple):

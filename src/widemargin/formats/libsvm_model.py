@@ -5,6 +5,7 @@ and a function is positive for the earlier label. An estimator sorts its classes
 two of them its function is positive for the second.
 """
 
+import copy
 import dataclasses
 from numbers import Real
 from pathlib import Path
@@ -45,7 +46,10 @@ def write_libsvm_model(model: Any, path: Path) -> None:
     ValueError
         If the format cannot hold the model.
     """
-    contents_of(model).write(path)
+    from widemargin.workflow.detectors import Detector  # slow, and svm-train needs neither
+    from widemargin.workflow.model import Model
+
+    contents_of(_without_table(model) if isinstance(model, Model | Detector) else model).write(path)
 
 
 def contents_of(model: Any) -> LibsvmModel:
@@ -64,8 +68,8 @@ def estimator_of(contents: LibsvmModel) -> Any:
     """A fitted estimator that predicts what `svm-predict` does, with -b 1 if the file allows."""
     if len(contents.labels) == 1:
         raise ValueError(
-            f"This LIBSVM model was trained on one class, and always predicts {contents.labels[0]}. "
-            "An estimator needs two."
+            f"This LIBSVM model has only one class, {contents.labels[0]}, and an estimator needs "
+            "two. `widemargin libsvm predict` can apply it."
         )
     name, vectors = KERNELS[contents.kernel_type], contents.vectors
     model = ESTIMATORS[contents.svm_type](kernel=name, **contents.parameters)
@@ -95,13 +99,21 @@ def estimator_of(contents: LibsvmModel) -> Any:
     return model
 
 
+def _without_table(model: Any) -> Any:
+    """The estimator of a table model, if it takes the numbers of LIBSVM text as they are."""
+    scale = getattr(getattr(model, "_features", None), "sparse_scale", None)
+    if scale is not None and not len(scale.indices):
+        estimator = copy.copy(model.estimator_)
+        estimator._first_index = model._schema.first_index
+        return estimator
+    raise ValueError(
+        "A LIBSVM model file has no place for a table model's scaling and column handling. "
+        "Export it as ONNX, or fit LIBSVM text with --scale none."
+    )
+
+
 def _checked_machine(model: Any) -> Any:
     machine, name = getattr(model, "best_estimator_", model), type(model).__name__
-    if hasattr(model, "_predictor"):
-        raise ValueError(
-            "A LIBSVM model file has no place for a table model's scaling and column handling. "
-            "Export it as ONNX, or train on LIBSVM text with `widemargin libsvm train`."
-        )
     if not (isinstance(machine, KernelMachine) or hasattr(model, "_model_type")):
         raise ValueError(f"A LIBSVM model file holds a kernel SVM, which a {name} is not.")
     if not hasattr(machine, "_scorer"):

@@ -22,7 +22,7 @@ from widemargin.formats.libsvm_file import (
 from widemargin.formats.libsvm_lines import Line, filled_lines
 from widemargin.tables import limits
 from widemargin.tables.cells import counted, listed, quoted
-from widemargin.tables.libsvm_text import LineError, parse_rows
+from widemargin.tables.libsvm_text import parse_rows
 from widemargin.tables.streams import read_blocks
 
 _KEYS = ["svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho"]
@@ -133,7 +133,8 @@ def _vectors(
         raise last.error(f"the file ends after {found}, but total_sv is {total}")
     if not total:
         return np.empty((slots, 0)), sp.csr_matrix((0, 1))
-    vectors, numbers = parse_rows(last.source, features).X, list(features)
+    rows = parse_rows(last.source, features)
+    vectors = rows.X
     if kernel_type == "precomputed":
         serials = vectors[:, :1].toarray().ravel()
         wrong = (serials < 1) | (serials > limits.LIMITS.libsvm_index) | (serials % 1 != 0)
@@ -142,5 +143,5 @@ def _vectors(
         wrong = abs(vectors).max(axis=1).toarray().ravel() > LARGEST_VALUE
         fault = f"a value is past the limit of {LARGEST_VALUE:g}"
     if wrong.any():
-        raise LineError(last.source, numbers[wrong.argmax()], fault)
+        raise rows.error(int(wrong.argmax()), fault)
     return np.array(coefficients).T, vectors

@@ -37,6 +37,7 @@ NUMBER_GAPS = WORD_GAPS | {
     "none",
 }
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _EXACT_WHOLE = 2**53
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = 60
@@ -59,6 +60,11 @@ def is_missing(cell: str) -> bool:
 def is_number(cell: str) -> bool:
     """Whether the cell is a number, with either decimal mark."""
     return _NUMBER.fullmatch(plain(cell).strip()) is not None
+
+
+def decimal(word: str) -> float:
+    """A number as programs write one, or NaN for anything else, such as 1,5 or 1_000."""
+    return float(word) if _DECIMAL.fullmatch(word) else math.nan
 
 
 def identity(cell: str, *, keep_case: bool = False) -> str | float:

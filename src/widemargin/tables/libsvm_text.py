@@ -46,6 +46,12 @@ class LibsvmRows:
         """LIBSVM counts from 1, but some writers count from 0."""
         return int(self.X.indices.min(initial=1))
 
+    def take(self, rows: NDArray[np.intp]) -> "LibsvmRows":
+        return LibsvmRows(self.X[rows], self.labels[rows], self.places.take(rows))
+
+    def error(self, row: int, fault: str) -> LineError:
+        return LineError(self.places.source, int(self.places.numbers[row]), fault)
+
     def aligned(self, first: int, width: int) -> sp.csr_matrix:
         """The rows with index `first` as column 0.
 

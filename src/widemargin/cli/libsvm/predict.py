@@ -1,0 +1,69 @@
+"""svm-predict."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from widemargin.cli.console import show
+from widemargin.cli.libsvm.files import check_output, data_file, reading
+from widemargin.cli.libsvm.flags import Given, stop
+from widemargin.cli.libsvm.scores import regression_scores
+from widemargin.compute.memory import Array
+from widemargin.formats.atomic import replacing
+from widemargin.formats.libsvm_file import REGRESSORS, LibsvmModel
+from widemargin.formats.libsvm_parser import parse_model
+from widemargin.formats.libsvm_predictor import LibsvmPredictor
+
+
+def run(given: Given, data: Path, model_file: Path, output: Path) -> None:
+    check_output(output, "can't open output file", data, model_file)
+    failure = "can't open model file"
+    with reading(model_file, failure, malformed=f"{failure} {model_file}"):
+        contents = parse_model(model_file)
+    if given["b"] and not contents.probability:
+        stop("Model does not support probabiliy estimates")  # spelt as scripts know it
+    say = (lambda _: None) if given["q"] else show
+    regresses = contents.svm_type in REGRESSORS
+    if contents.probability and not given["b"]:
+        say("Model supports probability estimates, but disabled in prediction.")
+    if regresses and given["b"]:
+        say(laplace_notice(contents))
+    with reading(data, "can't open input file"), replacing(output) as stream:
+        found, targets = _write(contents, data, stream, bool(given["b"]) and not regresses)
+    if regresses:
+        for name, score in regression_scores(found, targets).items():
+            say(f"{name} = {score:g} (regression)")
+    else:
+        right, total = int((found == targets).sum()), len(targets)
+        say(f"Accuracy = {right / total * 100:g}% ({right}/{total}) (classification)")
+
+
+def laplace_notice(contents: LibsvmModel, space: str = "") -> str:
+    return (
+        "Prob. model for test data: target value = predicted value + z,\n"
+        "z: Laplace distribution e^(-|z|/sigma)/(2sigma),"
+        f"sigma={space}{contents.probability['probA'][0]:g}"
+    )
+
+
+def _write(
+    contents: LibsvmModel, data: Path, stream: BinaryIO, probabilities: bool
+) -> tuple[Array, Array]:
+    """Write a line for each row, and return the predictions and the rows' own labels."""
+    predictor, found, targets = LibsvmPredictor(contents), [], []
+    if probabilities:
+        labels = " ".join(["labels", *map(str, contents.labels)])
+        stream.write(f"{labels if len(contents.labels) else 'label normal outlier'}\n".encode())
+    for rows in data_file(data).chunks():
+        if probabilities:
+            predictions, shares = predictor.with_probabilities(rows)
+            # %g would round a label of seven digits.
+            np.savetxt(
+                stream, np.column_stack([predictions, shares]), "%.17g" + " %g" * shares.shape[1]
+            )
+        else:
+            np.savetxt(stream, predictions := predictor.predict(rows), "%.17g")
+        found.append(predictions)
+        targets.append(rows.labels)
+    return np.concatenate(found), np.concatenate(targets)
