@@ -14,6 +14,7 @@ from widemargin.cli.evaluate import evaluate
 from widemargin.cli.export import export
 from widemargin.cli.fit import fit
 from widemargin.cli.forecast import forecast
+from widemargin.cli.libsvm.app import libsvm
 from widemargin.cli.outliers import outliers
 from widemargin.cli.predict import predict
 
@@ -26,6 +27,7 @@ app = typer.Typer(
 )
 for command in (fit, predict, evaluate, outliers, forecast, export):
     app.command()(command)
+app.add_typer(libsvm, name="libsvm")
 
 
 def _show_version(wanted: bool) -> None:
