@@ -4,6 +4,7 @@ import importlib.metadata
 import sys
 
 import explaining
+import exported
 import footprint
 import joblib
 import kernel
@@ -44,6 +45,7 @@ SECTIONS = {
     "explain": _explain,
     "low-rank": scale.low_rank,
     "dask": scale.on_dask,
+    "onnx": lambda: exported.compare(_available(exported.WORKLOADS)),
     "memory": _memory,
     "small": kernel.small,
     "start-up": footprint.start_up,

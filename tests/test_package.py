@@ -23,6 +23,7 @@ PUBLIC |= {"LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "Line
 PUBLIC |= {"NotSeparableError", "summarize"}
 PUBLIC |= {"Model", "fit", "outliers", "forecast"}
 PUBLIC |= {"explain"}
+PUBLIC |= {"export"}
 
 
 def test_the_public_names():

@@ -22,6 +22,7 @@ __all__ = [
     "TunedSVC",
     "TunedSVR",
     "explain",
+    "export",
     "fit",
     "forecast",
     "load",
@@ -53,6 +54,7 @@ _HOMES = {
     "fit": "workflow.fitting",
     "forecast": "workflow.forecasting",
     "outliers": "workflow.outliers",
+    "export": "formats.export",
     "load": "formats.model_file",
     "save": "formats.model_file",
 }
@@ -67,6 +69,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.one_class import OneClassSVM
     from widemargin.estimators.regressors import SVR, NuSVR
     from widemargin.estimators.tuning.tuned import TunedSVC, TunedSVR
+    from widemargin.formats.export import export
     from widemargin.formats.model_file import load, save
     from widemargin.insight.explaining import explain
     from widemargin.insight.summary import summarize

@@ -12,8 +12,10 @@ import typer
 from widemargin import __version__
 from widemargin.cli.evaluate import evaluate
 from widemargin.cli.explain import explain
+from widemargin.cli.export import export
 from widemargin.cli.fit import fit
 from widemargin.cli.forecast import forecast
+from widemargin.cli.libsvm.app import libsvm
 from widemargin.cli.outliers import outliers
 from widemargin.cli.predict import predict
 
@@ -24,8 +26,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # messages quote the user's text, which must never be read as markup
 )
-for command in (fit, predict, evaluate, explain, outliers, forecast):
+for command in (fit, predict, evaluate, explain, outliers, forecast, export):
     app.command()(command)
+app.add_typer(libsvm, name="libsvm")
 
 
 def _show_version(wanted: bool) -> None:
