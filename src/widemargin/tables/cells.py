@@ -37,7 +37,8 @@ NUMBER_GAPS = WORD_GAPS | {
     "none",
 }
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-_DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+DECIMAL = r"[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?+"
+_DECIMAL = re.compile(DECIMAL, re.ASCII)
 _EXACT_WHOLE = 2**53
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = 60

@@ -1,6 +1,5 @@
 """LIBSVM's data format: a row is `label index:value index:value ...`."""
 
-import io
 import math
 import re
 from collections.abc import Iterator
@@ -10,14 +9,15 @@ from itertools import islice
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.datasets import load_svmlight_file
 
 from widemargin.tables import limits
-from widemargin.tables.cells import quoted
+from widemargin.tables.cells import DECIMAL, decimal, quoted
 from widemargin.tables.grid import Places
 from widemargin.tables.options import ReadOptions
 
 _LABEL_AND_PAIR = re.compile(r'\s*([^\s;"#]+\s+)?(qid|-?\d+):[^\s,;:]*(\s|$)')
+_ROW = re.compile(rf"{DECIMAL}(?:\s++\+?\d++:{DECIMAL})*+", re.ASCII)
+_QUERY = re.compile(r"^(\S++)\s++qid:\S*+", re.ASCII)  # SVMlight's, which only ranking needs
 _LINES_SAMPLED = 100
 _COST_OF_A_ROW = 50  # in characters, so that short lines do not make a chunk of millions
 
@@ -109,29 +109,41 @@ def is_libsvm(lines: list[str]) -> bool:
     filled = (line for line in lines if line.partition("#")[0].strip())
     sample = [line.partition("#")[0] for line in islice(filled, _LINES_SAMPLED)]
     pairs = sum(_LABEL_AND_PAIR.match(line) is not None for line in sample)
-    labels = sum(_is_finite(line) for line in sample)
+    labels = sum(_is_finite(line.strip()) for line in sample)
     return pairs > 0 and pairs >= (len(sample) - labels) / 2 and not _has_header(sample[0])
 
 
 def _has_header(line: str) -> bool:
     """A table that is set out with tabs may have times in its second column."""
-    return "\t" in line and ":" not in line and not _is_finite(line)
+    return "\t" in line and ":" not in line and not _is_finite(line.strip())
 
 
 def parse_rows(name: str, rows: dict[int, str]) -> LibsvmRows:
-    """`rows` has the text of each row under its line number."""
-    try:
-        X, y = load_svmlight_file(io.BytesIO("\n".join(rows.values()).encode()), zero_based=True)
-        is_finite = np.isfinite(X.data).all() and np.isfinite(y).all()
-        if X.shape[1] > limits.LIMITS.libsvm_index + 1 or not is_finite:
-            raise ValueError("a number is out of range")
-    except (ValueError, OverflowError) as error:
-        # The library's message names no line, so look for it.
-        for number, line in rows.items():
-            if fault := _fault(line):
-                raise LineError(name, number, fault) from None
-        raise ValueError(f"{name} is not valid LIBSVM text: {error}") from error
-    return LibsvmRows(sp.csr_matrix(X), y, Places(name, "line", np.array(list(rows), np.int64)))
+    """`rows` has the text of each row, without spaces around it, under its line number."""
+    parsed = _parsed([_QUERY.sub(r"\1", row) if "qid:" in row else row for row in rows.values()])
+    if parsed is None:
+        number, fault = next((n, fault) for n, row in rows.items() if (fault := _fault(row)))
+        raise LineError(name, number, fault)
+    return LibsvmRows(*parsed, Places(name, "line", np.array(list(rows), np.int64)))
+
+
+def _parsed(lines: list[str]) -> tuple[sp.csr_matrix, NDArray[np.float64]] | None:
+    """All the lines at once, or None if `_fault` would find one.
+
+    scikit-learn has a reader, but importing it takes several times as long as a small job.
+    """
+    if not all(map(_ROW.fullmatch, lines)):
+        return None
+    numbers = np.fromstring(" ".join(lines).replace(":", " "), sep=" ")
+    starts = np.cumsum([0, *(line.count(":") for line in lines)])
+    labels = 2 * starts[:-1] + np.arange(len(lines))
+    indices, values = np.delete(numbers, labels).reshape(-1, 2).T
+    largest = indices.max(initial=0)
+    if largest > limits.LIMITS.libsvm_index or not np.isfinite(numbers).all():
+        return None
+    parts = values.copy(), indices.astype(np.int32), starts
+    X = sp.csr_matrix(parts, shape=(len(lines), int(largest) + 1))
+    return (X, numbers[labels]) if X.has_canonical_format else None
 
 
 def _fault(line: str) -> str | None:
@@ -146,7 +158,7 @@ def _fault(line: str) -> str | None:
     previous = -1
     for pair in pairs:
         digits, colon, value = pair.partition(":")
-        if not (colon and digits.isascii() and digits.isdigit()):
+        if not (colon and digits.isascii() and digits.removeprefix("+").isdigit()):
             return f"expected index:value with a whole index, but found {quoted(pair)}"
         if float(digits) > limits.LIMITS.libsvm_index:
             return f"the index {quoted(digits)} is past the limit of {limits.LIMITS.libsvm_index:,}"
@@ -160,7 +172,4 @@ def _fault(line: str) -> str | None:
 
 
 def _is_finite(text: str) -> bool:
-    try:
-        return math.isfinite(float(text.encode()))
-    except ValueError:
-        return False
+    return math.isfinite(decimal(text))

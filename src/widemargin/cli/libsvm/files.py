@@ -17,7 +17,7 @@ def data_file(path: Path) -> LibsvmFile:
 
 @contextlib.contextmanager
 def reading(path: Path, failure: str, *, malformed: str = "") -> Iterator[None]:
-    """If the block cannot open or parse `path`, say so in LIBSVM's words and then give the cause."""
+    """If the block cannot open or parse `path`, say so as LIBSVM does, and give the cause."""
     try:
         yield
     except OSError as error:

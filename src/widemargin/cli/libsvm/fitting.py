@@ -43,8 +43,9 @@ def fit(given: Given, rows: LibsvmRows) -> tuple[LibsvmModel, list[Certificate]]
         model.fit(rows.X[:, numbers].toarray(), y)
         model.support_ = numbers[model.support_] - 1
     else:
-        model.fit(rows.X, y)
-        model._first_index = 0
+        first = rows.first_index
+        model.fit(rows.aligned(first, max(rows.X.shape[1] - first, 1)), y)
+        model._first_index = first
     parts = list(model.certificate_.parts)
     if svm_type in CLASSIFIERS:
         model._precedence = _label_order(y, model.classes_)
