@@ -6,6 +6,7 @@ import sys
 import footprint
 import joblib
 import kernel
+import libsvm_tools
 import linear
 import search
 import workloads
@@ -33,6 +34,7 @@ SECTIONS = {
     "probabilities": lambda: search.probabilities(_available(workloads.PROBABILITIES)),
     "intervals": lambda: search.intervals(_available(workloads.INTERVALS)),
     "linear": lambda: linear.race(_available(workloads.LINEAR)),
+    "libsvm": libsvm_tools.race,
     "memory": _memory,
     "small": kernel.small,
     "start-up": footprint.start_up,

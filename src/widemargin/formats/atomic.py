@@ -44,7 +44,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(stream.fileno())
         draft.replace(destination)
     except OSError as error:
-        error.filename, error.filename2 = str(path), None  # the draft means nothing to the user
+        if error.filename in (None, str(draft)):  # the draft means nothing to the user
+            error.filename, error.filename2 = str(path), None
         raise
     finally:
         draft.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ import hashlib
 import io
 import json
 import math
+import tokenize
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -107,7 +108,10 @@ def _array(content: bytes) -> NDArray[Any]:
     """Like `numpy.load`, which would allocate whatever size the header claims."""
     stream = io.BytesIO(content)
     np.lib.format.read_magic(stream)
-    shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
+    try:
+        shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
+    except (SyntaxError, tokenize.TokenError, MemoryError) as error:  # from Python's own parser
+        raise ValueError("an array's header is malformed") from error
     if fortran_order or dtype.kind not in ARRAY_KINDS or not dtype.itemsize:
         raise ValueError("an array does not hold plain values in C order")
     if math.prod(shape) * dtype.itemsize != len(content) - stream.tell():

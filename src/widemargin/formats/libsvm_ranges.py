@@ -47,7 +47,9 @@ class Ranges:
         np.minimum.at(least, places, X.data)
         np.maximum.at(greatest, places, X.data)
         varies = least != greatest
-        label_range = labels and LabelRange(labels, (rows.labels.min(), rows.labels.max()))
+        zeros = _last_zeros(X, places, len(indices))
+        least, greatest = (np.where(each == 0, zeros, each) for each in (least, greatest))
+        label_range = labels and LabelRange(labels, _last_extremes(rows.labels))
         return cls(wanted, indices[varies], least[varies], greatest[varies], label_range)
 
     @classmethod
@@ -113,6 +115,20 @@ class Ranges:
         values = _mapped(X.data[kept], self.least[places], self.greatest[places], self.wanted)
         words, starts = _words(X.indices[kept], values), np.flatnonzero(kept).searchsorted(X.indptr)
         return (words[start:stop] for start, stop in pairwise(starts.tolist()))
+
+
+def _last_extremes(values: Floats) -> Interval:
+    """Of equal values svm-scale keeps the last, which decides between 0 and -0 in its file."""
+    return values[::-1][values[::-1].argmin()], values[::-1][values[::-1].argmax()]
+
+
+def _last_zeros(X: sp.csr_matrix, places: NDArray[np.intp], count: int) -> Floats:
+    """Likewise for each feature: -0 if a row has that, and every later row has no 0 or gap."""
+    last, rows = np.full(count, -1), np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+    negative = (X.data == 0) & np.signbit(X.data)
+    np.maximum.at(last, places[negative], rows[negative])
+    later = np.bincount(places[(rows > last[places]) & (X.data != 0)], minlength=count)
+    return np.where(later == X.shape[0] - 1 - last, -0.0, 0.0)
 
 
 def _words(indices: NDArray[np.integer], values: Floats) -> list[tuple[int, str]]:

@@ -58,7 +58,7 @@ class Embedding:
             centre = values.mean(axis=0)
             values -= centre
             largest = np.einsum("ij,ij->i", values, values).max()
-        cancels = kernel.gamma * largest > _CANCELS_ABOVE[precision]
+        cancels = kernel.gamma * float(largest) > _CANCELS_ABOVE[precision]
         by_differences = kernel.kind == RBF and bool(cancels or rows.width <= _NARROW)
         work = 0.04 * nonzeros if sparse else 0.02 * rows.width
         cost = (0.35 + work * (1 + by_differences)) * (1 if single else 2.2)
