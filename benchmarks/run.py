@@ -8,6 +8,7 @@ import exported
 import footprint
 import joblib
 import kernel
+import libsvm_tools
 import linear
 import scale
 import search
@@ -46,6 +47,7 @@ SECTIONS = {
     "low-rank": scale.low_rank,
     "dask": scale.on_dask,
     "onnx": lambda: exported.compare(_available(exported.WORKLOADS)),
+    "libsvm": libsvm_tools.race,
     "memory": _memory,
     "small": kernel.small,
     "start-up": footprint.start_up,
