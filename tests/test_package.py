@@ -10,6 +10,7 @@ PUBLIC = {"SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "TunedSVC", "TunedSVR",
 PUBLIC |= {"LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"}
 PUBLIC |= {"NotSeparableError", "summarize"}
 PUBLIC |= {"Model", "fit", "outliers", "forecast"}
+PUBLIC |= {"compress"}
 
 
 def test_the_public_names():

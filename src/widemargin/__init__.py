@@ -19,6 +19,7 @@ __all__ = [
     "Ridge",
     "TunedSVC",
     "TunedSVR",
+    "compress",
     "fit",
     "forecast",
     "load",
@@ -44,6 +45,7 @@ _HOMES = {
     "TunedSVC": "estimators.tuning.tuned",
     "TunedSVR": "estimators.tuning.tuned",
     "Model": "workflow.model",
+    "compress": "workflow.compressing",
     "fit": "workflow.fitting",
     "forecast": "workflow.forecasting",
     "outliers": "workflow.outliers",
@@ -62,6 +64,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.tuning.tuned import TunedSVC, TunedSVR
     from widemargin.formats.model_file import load, save
     from widemargin.insight.summary import summarize
+    from widemargin.workflow.compressing import compress
     from widemargin.workflow.fitting import fit
     from widemargin.workflow.forecasting import forecast
     from widemargin.workflow.model import Model

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from widemargin import __version__
+from widemargin.cli.compress import compress
 from widemargin.cli.evaluate import evaluate
 from widemargin.cli.fit import fit
 from widemargin.cli.forecast import forecast
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # messages quote the user's text, which must never be read as markup
 )
-for command in (fit, predict, evaluate, outliers, forecast):
+for command in (fit, predict, evaluate, outliers, forecast, compress):
     app.command()(command)
 
 

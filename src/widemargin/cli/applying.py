@@ -8,7 +8,7 @@ from sklearn.base import is_regressor
 from widemargin.formats.model_file import Source, load_with_source
 from widemargin.tables.columns import ColumnType
 from widemargin.tables.schema import Schema
-from widemargin.workflow.detectors import Detector, RowDetector, SeriesDetector
+from widemargin.workflow.detectors import Detector
 from widemargin.workflow.model import Model
 from widemargin.workflow.predictor import Predictor
 from widemargin.workflow.reading import check_flag
@@ -18,18 +18,9 @@ def load_model(model_file: Path, jobs: int | None) -> Model | Detector:
     check_flag("n_jobs", jobs)
     saved, source = load_with_source(model_file)
     model = saved if isinstance(saved, Model | Detector) else _around(saved, source)
-    for estimator in _estimators(model):
+    for estimator in [model.estimator_] if isinstance(model, Model) else model.machines:
         estimator.set_params(n_jobs=jobs, verbose=False)
     return model
-
-
-def _estimators(model: Model | Detector) -> list[Any]:
-    if isinstance(model, Model):
-        return [model.estimator_]
-    if isinstance(model, SeriesDetector):
-        return [each.machine for each in model.models]
-    assert isinstance(model, RowDetector)
-    return [model.machine]
 
 
 def _around(saved: Any, source: Source) -> Model:

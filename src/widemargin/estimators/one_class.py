@@ -14,8 +14,29 @@ from widemargin.estimators.results import Fitted
 from widemargin.estimators.training import Training
 
 
+class Region(OutlierMixin, KernelMachine):  # type: ignore[misc]
+    """Tells inliers from outliers by the sign of one function."""
+
+    def decision_function(self, X: Any) -> Array:
+        """Negative for outliers, and the more so the stranger they are."""
+        return self._scores(X, np.ravel)
+
+    def score_samples(self, X: Any) -> Array:
+        """The decision function before its offset is taken off."""
+        scores: Array = self.decision_function(X) + self.offset_
+        return scores
+
+    def predict(self, X: Any) -> Array:
+        """1 for inliers and -1 for outliers."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)
+
+    @property
+    def offset_(self) -> Array:
+        return -self.intercept_
+
+
 @documented
-class OneClassSVM(OutlierMixin, KernelMachine):  # type: ignore[misc]
+class OneClassSVM(Region):
     """Finds a region that holds most of the rows, and calls the rest outliers.
 
     It minimises |w|**2 / 2 + sum of weight * (max(0, offset - w.x) - nu offset). Rows on the
@@ -70,23 +91,6 @@ class OneClassSVM(OutlierMixin, KernelMachine):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to rows X; y is ignored. A row of weight k counts as k copies of it."""
         return self._fit(X, y, sample_weight)
-
-    def decision_function(self, X: Any) -> Array:
-        """Negative for outliers, and the more so the stranger they are."""
-        return self._scores(X, np.ravel)
-
-    def score_samples(self, X: Any) -> Array:
-        """The decision function before its offset is taken off."""
-        scores: Array = self.decision_function(X) + self.offset_
-        return scores
-
-    def predict(self, X: Any) -> Array:
-        """1 for inliers and -1 for outliers."""
-        return np.where(self.decision_function(X) >= 0, 1, -1)
-
-    @property
-    def offset_(self) -> Array:
-        return -self.intercept_
 
     def _checked_targets(self, y: Any, X: Any) -> None:
         return None

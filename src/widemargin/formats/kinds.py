@@ -11,6 +11,12 @@ from typing import Any
 import numpy as np
 
 from widemargin.estimators.classifiers import SVC, NuSVC
+from widemargin.estimators.compression.models import (
+    CompressedOneClassSVM,
+    CompressedSVC,
+    CompressedSVR,
+)
+from widemargin.estimators.compression.report import Compression
 from widemargin.estimators.kernel_choice import KernelChoice
 from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.regression import LinearRegression, Ridge
@@ -134,6 +140,40 @@ def _kernel_classifier(estimator: type) -> Kind:
     return replace(kind, fields=fields, optional={**kind.optional, **optional})
 
 
+def _store_compressed(model: Any, sections: Sections) -> None:
+    _store_kernel(model, sections)
+    sections["fitted"]["compression"] = model.compression_._lasting()
+    recipe, names = model.estimator, {kind.type: name for name, kind in KINDS.items()}
+    sections["parameters"]["estimator"] = None  # unless it is of a kind that a file can name
+    if type(recipe) in names:
+        settings = recipe.get_params(deep=False)
+        if isinstance(settings.get("random_state"), np.random.RandomState):
+            settings["random_state"] = None
+        sections["parameters"]["estimator"] = {"kind": names[type(recipe)], "parameters": settings}
+
+
+def _restore_compressed(model: Any, sections: Sections) -> None:
+    _restore_kernel(model, sections)
+    _check_floats(sections["fitted"], "errors")
+    known = Compression.__dataclass_fields__
+    model.compression_ = Compression(**{k: v for k, v in model.compression_.items() if k in known})
+    if (recipe := model.estimator) is not None:
+        model.estimator = KINDS[recipe["kind"]].type(**recipe["parameters"])
+
+
+def _compressed(estimator: type, fields: Mapping[str, str], **optional: str) -> Kind:
+    shared = {
+        "support_vectors": "support_vectors_",
+        "dual_coefficients": "dual_coef_",
+        "intercepts": "intercept_",
+        "training_shape": "shape_fit_",
+        "feature_count": "n_features_in_",
+        "compression": "compression_",
+    }
+    hooks = _store_compressed, _restore_compressed
+    return Kind(estimator, {**shared, **fields}, _NAMES | optional, *hooks)
+
+
 def _restore_linear(model: Any, sections: Sections) -> None:
     _check_floats(sections["fitted"], "coefficients")
     model._prepare()
@@ -176,4 +216,7 @@ KINDS = {
     "linear-svr": _linear(LinearSVR, _STEPS),
     "tuned-svc": _search(TunedSVC),
     "tuned-svr": _search(TunedSVR, errors="_errors"),
+    "compressed-svc": _compressed(CompressedSVC, {"classes": "classes_"}, sigmoids="_sigmoids"),
+    "compressed-svr": _compressed(CompressedSVR, {}, errors="_errors"),
+    "compressed-one-class-svm": _compressed(CompressedOneClassSVM, {}),
 }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.estimators.one_class import OneClassSVM
+from widemargin.estimators.one_class import Region
 from widemargin.tables.features import Features
 from widemargin.tables.plain_data import from_data, to_data
 from widemargin.tables.schema import Schema
@@ -72,8 +72,8 @@ def _model(fields: Fields) -> Model:
     return Model(predictor, *_columns(fields, estimator), dict(fields["summary"]))
 
 
-def _machine(value: Any) -> OneClassSVM:
-    _require(type(value) is OneClassSVM, "its estimator is no one-class SVM")
+def _machine(value: Any) -> Region:
+    _require(isinstance(value, Region), "its estimator is no one-class SVM")
     return value  # type: ignore[no-any-return]
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse
-from widemargin.estimators.one_class import OneClassSVM
+from widemargin.estimators.compression.report import Compression, combined
+from widemargin.estimators.one_class import OneClassSVM, Region
 from widemargin.estimators.tuning.space import moments
 from widemargin.tables.features import Features
 from widemargin.tables.schema import Schema
@@ -87,6 +88,15 @@ class Detector:
     schema: Schema
     threshold: float
 
+    @property
+    def machines(self) -> list[Region]:
+        raise NotImplementedError
+
+    @property
+    def compression_(self) -> Compression:
+        """What `compress` measured, if that made this model."""
+        return combined([machine.compression_ for machine in self.machines])
+
     def outliers(self, table: Data, *, read: Read = None) -> Outliers:
         """Score and flag new rows, against the threshold of the rows that it was fitted to."""
         return self._outliers(table, read, silence)
@@ -110,7 +120,15 @@ class Detector:
 @dataclass(frozen=True, eq=False, repr=False)
 class RowDetector(Detector):
     features: Features
-    machine: OneClassSVM
+    machine: Region
+
+    @property
+    def machines(self) -> list[Region]:
+        return [self.machine]
+
+    @property
+    def support_vectors_(self) -> Matrix:
+        return self.machine.support_vectors_
 
     def score(self, X: Matrix) -> Array:
         """0 on the SVM's boundary, and 1 far from every row.
@@ -124,6 +142,8 @@ class RowDetector(Detector):
 
     @cached_property
     def _own_terms(self) -> dict[bytes, float]:
+        if not hasattr(self.machine, "support_"):  # compressed: no term is one row's own
+            return {}
         terms = dense(self.machine.dual_coef_)[0].tolist()
         return dict(zip(_keys(self.machine.support_vectors_), terms, strict=True))
 
@@ -144,7 +164,7 @@ class WindowModel:
     """A machine for windows of one length, and how rare each of its scores was in training."""
 
     windows: Windows
-    machine: OneClassSVM
+    machine: Region
     knots: Array  # rising scores
     rarities: Array  # for each, minus the decimal logarithm of the share of windows above it
 
@@ -182,6 +202,10 @@ class SeriesDetector(Detector):
     time: str
     columns: tuple[str, ...]
     models: tuple[WindowModel, ...]
+
+    @property
+    def machines(self) -> list[Region]:
+        return [each.machine for each in self.models]
 
     def score(self, series: Series) -> Array:
         """A row is as strange as the rarest of its windows."""

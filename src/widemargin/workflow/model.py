@@ -44,6 +44,16 @@ class Model:
         return self._predictor.estimator
 
     @property
+    def support_vectors_(self) -> Matrix:
+        """A kernel model's vectors, as features."""
+        return self.estimator_.support_vectors_
+
+    @property
+    def compression_(self) -> Any:
+        """What `compress` measured, if that made this model."""
+        return self.estimator_.compression_
+
+    @property
     def classes_(self) -> Array:
         if self._predictor.task != "classification":
             raise AttributeError(f"A {self._predictor.task} model has no classes_.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
-from widemargin.estimators.validation import RULES, is_number
+from widemargin.estimators.validation import RULES, Rule, is_number
 from widemargin.tables.cells import listed, quoted
 from widemargin.tables.columns import Table
 from widemargin.tables.dataset import Dataset, read_chunks
@@ -46,10 +46,10 @@ def check_choice(flag: str, value: object, choices: tuple[str, ...]) -> None:
         raise ValueError(f"{flag} can be one of {listed(choices)}, not {quoted(str(value))}.")
 
 
-def check_flag(name: str, value: object) -> None:
+def check_flag(name: str, value: object, more: Mapping[str, Rule] | None = None) -> None:
     """Refuse a value that the estimators' parameter of this name cannot have."""
-    if not RULES[name].holds(value):
-        wanted = RULES[name].wanted.removeprefix("None or ")
+    if not (rule := {**RULES, **(more or {})}[name]).holds(value):
+        wanted = rule.wanted.removeprefix("None or ")
         raise ValueError(f"{flag_of(name)} must be {wanted}, not {value!r}.")
 
 

@@ -38,3 +38,23 @@ def half_width(errors: Array, level: Any) -> float:
             f"intervals may cover less than {level}."
         )
     return float(sizes[min(place, len(sizes) - 1)])
+
+
+def intervals_around(predictions: Array, errors: Array, level: Any) -> Array:
+    reach = half_width(errors, level)
+    return np.column_stack([predictions - reach, predictions + reach])
+
+
+def widened(errors: Array, changes: Array) -> Array:
+    """The `ranked_errors` of a model whose predictions have moved by amounts like `changes`.
+
+    Each error has one of the changes added, either way round, as if the two were independent.
+    """
+    sizes, covered = errors
+    rng, shares = np.random.default_rng(0), np.diff(covered, prepend=0)
+    moved = np.abs(sizes + rng.choice(np.append(changes, -changes), len(sizes)))
+    order = np.argsort(moved, kind="stable")
+    # Drawing is noisy where errors are few, and a change is not to be trusted to cancel them.
+    reached = np.cumsum(shares[order])
+    before = sizes[np.minimum(covered.searchsorted(reached - 1e-12), len(sizes) - 1)]
+    return np.array([np.maximum(moved[order], before), reached])

@@ -12,7 +12,7 @@ from widemargin.estimators.classifiers import SVC
 from widemargin.estimators.parameters import documented
 from widemargin.estimators.regressors import SVR
 from widemargin.estimators.tuning.base import TunedMachine, open_rules
-from widemargin.estimators.tuning.intervals import half_width, ranked_errors
+from widemargin.estimators.tuning.intervals import intervals_around, ranked_errors
 from widemargin.estimators.tuning.search import Outcome
 from widemargin.estimators.tuning.study import Study
 from widemargin.estimators.validation import Rule
@@ -171,8 +171,7 @@ class TunedSVR(RegressorMixin, TunedMachine):  # type: ignore[misc]
         They hold y for about a share `level` of rows that are drawn like the training rows. Their
         distance from the prediction is that quantile of the search's out-of-fold errors.
         """
-        predictions, reach = self.predict(X), half_width(self._errors, level)
-        return np.column_stack([predictions - reach, predictions + reach])
+        return intervals_around(self.predict(X), self._errors, level)
 
     def _keep(self, study: Study, outcome: Outcome, best: Any) -> None:
         residuals = study.targets[outcome.rows] - outcome.values[:, 0]

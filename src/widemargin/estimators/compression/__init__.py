@@ -1,0 +1,1 @@
+"""Replaces the support vectors of a fitted kernel machine with fewer."""

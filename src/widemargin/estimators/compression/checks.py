@@ -1,0 +1,58 @@
+"""What can be compressed, and how far."""
+
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from widemargin.compute.rows import Matrix
+from widemargin.compute.threads import Team
+from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.compression.reduction import MOST_VECTORS
+from widemargin.estimators.estimator import Estimator
+from widemargin.estimators.tuning.base import TunedMachine
+from widemargin.estimators.validation import Rule, checked_survey, is_number, is_whole
+
+SIZE_RULES = {
+    "n_vectors": Rule(lambda v: v is None or (is_whole(v) and v >= 1), "a whole number, 1 or more"),
+    "max_disagreement": Rule(
+        lambda v: v is None or (is_number(v) and 0 <= v < 1), "a share below 1, such as 0.01"
+    ),
+}
+
+
+def checked_machine(model: Any) -> Any:
+    """The fitted kernel machine that `model` is, or has chosen."""
+    name = type(model).__name__
+    if not isinstance(model, KernelMachine | TunedMachine):
+        if isinstance(model, Estimator):
+            raise TypeError(
+                f"A {name} has no support vectors to compress: it is one weight for each feature."
+            )
+        hint = " Compress its last step, and put that back." * hasattr(model, "steps")
+        raise TypeError(
+            f"Cannot compress a {type(model).__module__}.{name}: only widemargin's own kernel "
+            f"models, and the results of its fit and outliers.{hint}"
+        )
+    check_is_fitted(model)
+    machine = getattr(model, "best_estimator_", model)
+    if not machine._kernel.is_built_in:
+        kind = "callable" if callable(machine._kernel.name) else "precomputed"
+        raise ValueError(
+            f"Cannot compress a model with a {kind} kernel, which has no values at new vectors "
+            "to be moved. Fit it with the kernel 'rbf', 'poly', 'sigmoid' or 'linear'."
+        )
+    if machine.support_vectors_.shape[0] == 0:
+        raise ValueError(f"This {name} is a constant, with no support vectors to compress.")
+    return machine
+
+
+def check_count(count: int | None, machine: Any) -> None:
+    if count is not None and MOST_VECTORS < count < machine.support_vectors_.shape[0]:
+        raise ValueError(f"Compression finds at most {MOST_VECTORS:,} vectors, not {count:,}.")
+
+
+def checked_rows(machine: Any, X: Any) -> Matrix | None:
+    if X is not None:
+        X = machine._checked_rows(X, reset=False)
+        checked_survey(X, Team(1), "X", getattr(machine, "feature_names_in_", None))
+    return X

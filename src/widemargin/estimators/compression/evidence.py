@@ -1,0 +1,103 @@
+"""Divides the rows at hand into those that are fitted to and those that judge the result.
+
+A model's own training rows are no fair judges: it has pushed them away from its boundary, so two
+models can agree on all of them and still differ on new rows. Without new rows, the judges are
+blends of neighbouring rows, which fall near the boundary more often than new rows do.
+"""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.compute.duplicates import merge
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, Rows, dense, is_sparse, without_empty_columns
+from widemargin.compute.threads import Team
+from widemargin.estimators.compression.points import Points, stacked
+from widemargin.estimators.validation import canonical
+
+Judges = Literal["given rows", "blends of training rows", "blends of support vectors"]
+
+MOST_ROWS, MOST_ENTRIES = 30_000, 1 << 24  # of the caller's rows that are used
+_FEWEST_GIVEN = 20  # distinct rows, to judge by
+_FEWEST_TO_SPARE = 200  # rows, for some to be kept from the fit only to be blended
+_FEWEST_FITTED, _BLENDS = 2000, 4000
+_BLOCK, _LARGEST_POOL = 32, 100
+
+
+class Evidence(NamedTuple):
+    counted: Array  # for each support vector, whether it is a row to fit to
+    given: Matrix  # the caller's rows to fit to
+    filling: Matrix  # blends to fit to, where real rows are few
+    choosing: Matrix  # rows that choose the number of vectors
+    judging: Matrix  # rows that the report is measured on
+    judges: Judges
+
+
+def affordable_rows(X: Matrix, outputs: int) -> int:
+    """How many rows like these are worth the memory that they and their scores take."""
+    stored = X.nnz // max(X.shape[0], 1) if is_sparse(X) else X.shape[1]
+    return int(np.clip(MOST_ENTRIES // (stored + outputs), 100, MOST_ROWS))
+
+
+def blends(rows: Matrix, count: int, rng: np.random.Generator) -> Matrix:
+    """Random rows, each moved up to half way to the nearest other in a random pool."""
+    size = rows.shape[0]
+    points = Points.of(without_empty_columns(rows)[1] if is_sparse(rows) else rows - rows[0])
+    firsts, seconds = rng.integers(size, size=count), np.empty(count, np.intp)
+    for start in range(0, count, _BLOCK):
+        own = firsts[start : start + _BLOCK]
+        pool = rng.integers(size, size=min(2 + size // 10, _LARGEST_POOL))
+        distances = points.norms[pool] - 2 * dense(points.values[own] @ points.values[pool].T)
+        distances[own[:, None] == pool] = np.inf
+        seconds[start : start + _BLOCK] = pool[distances.argmin(axis=1)]
+    shares = sp.diags_array(rng.uniform(0, 0.5, count))
+    mixed = rows[firsts] + shares @ (rows[seconds] - rows[firsts])
+    return canonical(sp.csr_array(mixed) if is_sparse(rows) else mixed)
+
+
+def gather(model: Any, X: Matrix | None, choosers: int, team: Team) -> Evidence:
+    """The evidence for compressing `model`, with at least `choosers` rows to choose a size by."""
+    rng, vectors = np.random.default_rng(0), model.support_vectors_
+    vectors = canonical(vectors.astype(np.float64, copy=False))
+    count, outputs = vectors.shape[0], len(model.intercept_)
+    X = vectors[:0] if X is None else _sample(X, vectors, outputs, rng)
+    both = canonical(stacked(vectors, X))
+    distinct = merge(Rows.of(both), *np.ones((2, both.shape[0])), team).distinct
+    of_vectors, of_X = distinct[:count], distinct[count:]
+
+    judges: Judges = "blends of support vectors"
+    if len(np.unique(of_X)) >= _FEWEST_GIVEN:
+        trained_on = getattr(model, "shape_fit_", (count,))[0]
+        is_training = np.isin(of_X, of_vectors).mean() > 0.75 * count / trained_on
+        judges = "blends of training rows" if is_training else "given rows"
+    eligible = rng.permutation(np.unique(of_vectors if "vectors" in judges else of_X))
+    if judges == "given rows":
+        held = eligible[: len(eligible) // 2]
+    else:
+        held = eligible[: len(eligible) // 6 * (len(eligible) >= _FEWEST_TO_SPARE)]
+    counted, is_held = ~np.isin(of_vectors, held), np.isin(of_X, held)
+    counted |= not counted.any()
+    given = X[~is_held & ~np.isin(of_X, of_vectors)]
+
+    most = affordable_rows(vectors, outputs) // 2
+    fitted = stacked(vectors[counted], given)
+    filling = blends(fitted, max(min(_FEWEST_FITTED, most) - fitted.shape[0], 0), rng)
+    if judges == "given rows":
+        spare = X[is_held]
+        cut = spare.shape[0] // 2 if choosers else 0
+        lacking = blends(vectors, max(min(choosers, most) - cut, 0), rng)
+        return Evidence(counted, given, filling, stacked(spare[:cut], lacking), spare[cut:], judges)
+    parents, spared = (vectors, ~counted) if "vectors" in judges else (X, is_held)
+    parents = parents[spared] if spared.any() else parents
+    choosing = blends(parents, min(choosers and max(choosers, _BLENDS), most), rng)
+    judging = blends(parents, min(_BLENDS, most), rng)
+    return Evidence(counted, given, filling, choosing, judging, judges)
+
+
+def _sample(X: Matrix, vectors: Matrix, outputs: int, rng: np.random.Generator) -> Matrix:
+    """As many of the rows as are affordable, shuffled, and stored as the vectors are."""
+    most = affordable_rows(vectors, outputs)
+    X = X[rng.permutation(X.shape[0])[:most]].astype(np.float64, copy=False)
+    return sp.csr_array(X) if is_sparse(vectors) else dense(X)

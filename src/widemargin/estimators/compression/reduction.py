@@ -1,0 +1,160 @@
+"""Finds a given number of vectors, with their coefficients, for one model."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, dense, is_sparse
+from widemargin.compute.threads import Team
+from widemargin.estimators.compression.coordinates import Coordinates
+from widemargin.estimators.compression.evidence import Evidence
+from widemargin.estimators.compression.greedy import pick
+from widemargin.estimators.compression.moving import move
+from widemargin.estimators.compression.objective import Objective, System
+from widemargin.estimators.compression.points import Points, kernel_values, stacked
+from widemargin.estimators.progress import Meter
+from widemargin.kernels.functions import POLY, RBF
+
+MOST_VECTORS = 4000  # the normal equations grow as its square
+_FEWEST_CANDIDATES = 1500
+_PRICE = 0.25  # in rows: the kernel norm weighs as much as a prior would, and fades as rows grow
+_MOST_MOVED = 1 << 21  # coordinates, of which L-BFGS keeps some thirty copies
+_MOST_STEPS, _FEWEST_STEPS = 100, 4
+# Work is counted in multiplications and not on the clock, so that a result can be repeated.
+_WORK, _PER_KERNEL_VALUE, _PER_COORDINATE, _SPARSE_PRICE = 5e11, 250, 3000, 15
+
+
+class Terms(NamedTuple):
+    """f[o](x) = sum over j of coefficients[o, j] k(vectors[j], x) + intercepts[o]."""
+
+    vectors: Matrix
+    coefficients: Array
+    intercepts: Array
+
+
+def scores_of(model: Any, X: Matrix) -> Array:
+    """The values of a kernel machine's functions, a column for each."""
+    return np.asarray(model._scores(X, lambda scores: scores))
+
+
+def unchanged(model: Any) -> Terms:
+    return Terms(model.support_vectors_.copy(), dense(model._scorer.weights), model.intercept_ + 0)
+
+
+class LinearReduction:
+    """Each function of a linear kernel is one vector. Fewer are their principal components."""
+
+    def __init__(self, model: Any, evidence: Evidence) -> None:
+        self._model, self._evidence = model, evidence
+        self.exact_count = min(len(model.intercept_), model.support_vectors_.shape[0])
+
+    def exact(self) -> Terms:
+        model = self._model
+        if self.exact_count < len(model.intercept_):
+            return unchanged(model)
+        return Terms(model.coef_.copy(), np.eye(self.exact_count), model.intercept_ + 0)
+
+    def reduce(self, count: int, effort: float, meter: Meter) -> Terms:
+        model, (counted, given, filling, *_) = self._model, self._evidence
+        rows = stacked(model.support_vectors_[counted], given, filling)
+        scores = scores_of(model, rows) - model.intercept_
+        mean, weights = scores.mean(axis=0), model.coef_
+        axes = np.linalg.svd(scores - mean, full_matrices=False)[2][:count]
+        vectors = (
+            type(weights)(sp.csr_array(axes) @ weights) if is_sparse(weights) else axes @ weights
+        )
+        meter.advance(1.0)
+        return Terms(vectors, axes.T.copy(), model.intercept_ + mean - axes.T @ (axes @ mean))
+
+
+class Reduction:
+    """Picks vectors among the rows, moves them, and solves for their coefficients."""
+
+    def __init__(self, model: Any, evidence: Evidence, team: Team, *, shifts: bool) -> None:
+        self._model, self._kernel = model, model._kernel.built_in()
+        vectors = model.support_vectors_
+        self.exact_count: int = vectors.shape[0]
+        self._coordinates = Coordinates(vectors, centred=self._kernel.kind == RBF)
+        rows = stacked(vectors, evidence.given, evidence.filling)
+        self._rows, targets = (
+            self._coordinates.enter(rows),
+            scores_of(model, rows) - model.intercept_,
+        )
+        loads, shares = np.zeros_like(targets), np.ones(len(targets))
+        loads[: self.exact_count] = dense(model._scorer.weights).T
+        shares[: self.exact_count] = evidence.counted
+        # Candidates are drawn in this order: support vectors first.
+        order = np.random.default_rng(0).permutation(np.flatnonzero(shares))
+        self._sample = self._rows.take(order[:500])
+        self._order = order[np.argsort(order >= self.exact_count, kind="stable")]
+        price = self._price(int(evidence.counted.sum()) + evidence.given.shape[0])
+        self._objective = Objective(
+            self._kernel, self._rows, targets, loads, shares / shares.sum(), price, shifts, team
+        )
+
+    def _price(self, real_rows: int) -> float:
+        """Of the kernel norm, scaled by the rows' variance in the kernel's own space."""
+        kernel = self._kernel
+        if not (kernel.kind == RBF or (kernel.kind == POLY and kernel.coef0 >= 0)):
+            return 0.0  # an indefinite kernel has no norm
+        K = kernel_values(kernel, self._sample, self._sample)
+        return _PRICE * max(float(K.diagonal().mean() - K.mean()), 0.0) / real_rows
+
+    def exact(self) -> Terms:
+        return unchanged(self._model)
+
+    def reduce(self, count: int, effort: float, meter: Meter) -> Terms:
+        """At most `count` vectors. `effort` is the share of the usual work to spend on moving."""
+        pool = max(_FEWEST_CANDIDATES, 3 * count // 2)
+        candidates, system = self._usual if pool == _FEWEST_CANDIDATES else self._candidates(pool)
+        movable = self._movable(count)
+        steps = self._steps(movable, effort)
+        vectors = candidates.take(pick(system, count if steps < _FEWEST_STEPS else movable))
+        if steps >= _FEWEST_STEPS:
+            start = dense(vectors.values)
+            vectors = Points.of(move(self._objective, start, self._stride, steps, meter.advance))
+            if len(start) == movable < count:
+                candidates = vectors.joined(candidates)
+                vectors = candidates.take(pick(self._objective.system(candidates), count, movable))
+        B, shift, _ = self._objective.solve(self._objective.system(vectors))
+        found = self._coordinates.leave(vectors.values)
+        return Terms(found, np.ascontiguousarray(B.T), self._model.intercept_ + shift)
+
+    def _candidates(self, count: int) -> tuple[Points, System]:
+        candidates = Points.of(self._rows.values[self._order[:count]])
+        return candidates, self._objective.system(candidates)
+
+    @functools.cached_property
+    def _usual(self) -> tuple[Points, System]:
+        return self._candidates(_FEWEST_CANDIDATES)
+
+    def _movable(self, count: int) -> int:
+        """How many vectors to move. The others stay rows, and so stay sparse.
+
+        A moved vector fills every column, so on wide text a few hundred would outweigh the
+        original. They may take half of the entries that dropping vectors has saved.
+        """
+        vectors, entries = self._model.support_vectors_, _MOST_MOVED
+        if is_sparse(vectors):
+            entries = min(entries, vectors.nnz * (1 - count / self.exact_count) / 2)
+        return min(count, max(int(entries // self._rows.values.shape[1]), 1))
+
+    def _steps(self, count: int, effort: float) -> int:
+        values, outputs = self._rows.values, self._objective.targets.shape[1]
+        height, width = values.shape
+        per_row = _SPARSE_PRICE * values.nnz / height if is_sparse(values) else width
+        per_value = 2 * per_row + count / 2 + 3 * outputs + _PER_KERNEL_VALUE
+        cost = count * ((height + count) * per_value + _PER_COORDINATE * width)
+        return int(effort * min(_MOST_STEPS, _WORK / cost))
+
+    @functools.cached_property
+    def _stride(self) -> float:
+        """A length over which both the rows and the kernel change a little."""
+        values, norms = self._sample
+        spread = math.sqrt(max(norms.mean() - np.square(values.mean(axis=0)).sum(), 0.0)) or 1.0
+        is_local = self._kernel.kind == RBF and self._kernel.gamma * spread**2 > 1
+        return 0.3 * (self._kernel.gamma**-0.5 if is_local else spread)

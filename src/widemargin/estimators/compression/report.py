@@ -1,0 +1,166 @@
+"""What compression cost and gained, as measured."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, dense, is_sparse
+from widemargin.estimators.compression.evidence import Judges
+from widemargin.estimators.compression.reduction import scores_of
+
+Labeller: TypeAlias = Callable[[Array], Array] | None  # from scores to labels; None in regression
+
+_BLOCK_ENTRIES = 1 << 22
+_ROUNDING = 1e-12  # of a kernel value, amply: prediction keeps gamma |x|**2 eps below this
+_TIMINGS = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Compression:
+    """A compressed model beside its original.
+
+    Attributes
+    ----------
+    vectors, original_vectors : int
+    bytes, original_bytes : int
+        Of the vectors and their coefficients.
+    disagreement : float
+        The share of rows that get another label. In regression, the root mean squared
+        difference over the standard deviation of the original's predictions.
+    agreement : float
+        1 less that.
+    rms_difference, largest_difference : float
+        Of the scores, or of a regressor's predictions.
+    rows : int
+        How many rows those four were measured on. None of them was fitted to.
+    measured_on : str
+        "given rows", "blends of training rows" or "blends of support vectors".
+    bound : float or None
+        For the RBF kernel: no score differs by more than this, at any input whatever.
+    speedup : float or None
+        The original's time to score those rows over this model's. A file does not keep it.
+    """
+
+    vectors: int
+    original_vectors: int
+    bytes: int
+    original_bytes: int
+    disagreement: float
+    rms_difference: float
+    largest_difference: float
+    rows: int
+    measured_on: Judges
+    bound: float | None
+    speedup: float | None = dataclasses.field(default=None, compare=False)
+
+    @property
+    def agreement(self) -> float:
+        return 1 - self.disagreement
+
+    def _figures(self) -> dict[str, Any]:
+        return {"agreement": self.agreement, **dataclasses.asdict(self)}
+
+    def _lasting(self) -> dict[str, Any]:
+        """The fields that are the same on every run and machine."""
+        return {key: value for key, value in dataclasses.asdict(self).items() if key != "speedup"}
+
+
+def combined(reports: list[Compression]) -> Compression:
+    """Of several machines that each row passes through, any of which can change its label."""
+    if len(reports) == 1:
+        return reports[0]
+
+    def each(name: str) -> list[Any]:
+        return [getattr(report, name) for report in reports]
+
+    summed = "vectors", "original_vectors", "bytes", "original_bytes"
+    worst = "rms_difference", "largest_difference", "bound"
+    return dataclasses.replace(
+        reports[0],
+        **{name: sum(each(name)) for name in summed},
+        **{name: max(each(name)) for name in worst},
+        disagreement=min(sum(each("disagreement")), 1.0),
+        rows=min(each("rows")),
+        speedup=None if None in each("speedup") else min(each("speedup")),
+    )
+
+
+class Comparison:
+    """The original's answers on some rows, to hold smaller models against."""
+
+    def __init__(self, original: Any, rows: Matrix, labeller: Labeller) -> None:
+        self.rows, self._labeller = rows, labeller
+        self._scores = scores_of(original, rows)
+
+    def differences(self, small: Any) -> Array:
+        return np.asarray(scores_of(small, self.rows) - self._scores)
+
+    def disagreement(self, small: Any) -> tuple[float, float]:
+        """The figure, and its standard error."""
+        if self._labeller is not None:
+            differs = self._labeller(scores_of(small, self.rows)) != self._labeller(self._scores)
+            return float(differs.mean()), float(differs.std()) / math.sqrt(len(differs))
+        squares = np.square(self.differences(small))
+        rms, spread = math.sqrt(squares.mean()), float(self._scores.std())
+        if rms == 0 or spread == 0:
+            return (math.inf if rms else 0.0), 0.0
+        return rms / spread, float(squares.std()) / (2 * rms * spread * math.sqrt(len(squares)))
+
+
+def measure(original: Any, small: Any, judging: Comparison, judges: Judges) -> Compression:
+    differences = judging.differences(small)
+    return Compression(
+        vectors=small.support_vectors_.shape[0],
+        original_vectors=original.support_vectors_.shape[0],
+        bytes=_size(small),
+        original_bytes=_size(original),
+        disagreement=judging.disagreement(small)[0],
+        rms_difference=math.sqrt(np.square(differences).mean()),
+        largest_difference=float(np.abs(differences).max()),
+        rows=len(differences),
+        measured_on=judges,
+        bound=_bound(original, small) if original._kernel.name == "rbf" else None,
+        speedup=_seconds(original, judging.rows) / _seconds(small, judging.rows),
+    )
+
+
+def _size(model: Any) -> int:
+    return sum(
+        sum(part.nbytes for part in ((M.data, M.indices, M.indptr) if is_sparse(M) else (M,)))
+        for M in (model.support_vectors_, model.dual_coef_)
+    )
+
+
+def _seconds(model: Any, rows: Matrix) -> float:
+    def once() -> float:
+        started = time.perf_counter()
+        scores_of(model, rows)
+        return time.perf_counter() - started
+
+    return min(once() for _ in range(_TIMINGS))
+
+
+def _bound(original: Any, small: Any) -> float:
+    """The largest over the functions of |f - g| + |the change of intercept|.
+
+    By Cauchy and Schwarz |f(x) - g(x)| <= |f - g| sqrt(k(x, x)) in the kernel's norm, and
+    k(x, x) = 1. The square of that norm is f - g summed over its own terms.
+    """
+    shift = small.intercept_ - original.intercept_
+    squares, mass = np.zeros((2, len(shift)))
+    step = max(1, _BLOCK_ENTRIES // len(shift))
+    for model, sign in (original, 1), (small, -1):
+        for first in range(0, model.support_vectors_.shape[0], step):
+            vectors = model.support_vectors_[first : first + step]
+            weights = dense(model._scorer.weights[:, first : first + step]).T
+            gaps = scores_of(original, vectors) - scores_of(small, vectors) + shift
+            squares += sign * np.einsum("jp,jp->p", weights, gaps)
+            mass += np.abs(weights).sum(axis=0)
+    # The sum cancels, so it gets an allowance for rounding.
+    norms = np.sqrt(np.maximum(squares, 0) + _ROUNDING * np.square(mass))
+    return float((norms + np.abs(shift)).max())

@@ -1,0 +1,64 @@
+"""Settles the number of vectors: as asked, or the fewest that keep within a disagreement."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from widemargin.estimators.compression.reduction import (
+    MOST_VECTORS,
+    LinearReduction,
+    Reduction,
+    Terms,
+)
+from widemargin.estimators.compression.report import Comparison
+from widemargin.estimators.progress import Meter
+
+_CAUTION = 1.5  # standard errors by which the choosing rows must clear the limit
+_TRIAL_EFFORT = 0.3
+_GROWTH, _CLOSE_ENOUGH = 3, 1.15  # ratios of sizes
+_ROWS_PER_DISAGREEMENT, _MOST_CHOOSERS = 5, 10_000
+
+
+def choosers_for(limit: float | None) -> int:
+    """Enough rows that a model at the limit would show several disagreements."""
+    if limit is None:
+        return 0
+    return math.ceil(_ROWS_PER_DISAGREEMENT / max(limit, _ROWS_PER_DISAGREEMENT / _MOST_CHOOSERS))
+
+
+def of_size(reduction: Reduction | LinearReduction, count: int, meter: Meter) -> Terms:
+    if count >= reduction.exact_count:
+        return reduction.exact()
+    return reduction.reduce(count, 1.0, meter)
+
+
+def fewest(
+    reduction: Reduction | LinearReduction,
+    limit: float,
+    most: int | None,
+    build: Callable[[Terms], Any],
+    choosing: Comparison,
+    judging: Comparison,
+    meter: Meter,
+) -> Terms:
+    """Grows the size until it passes, and then bisects. Failing that, it gives the largest.
+
+    The choosing rows decide, with a margin, so that the judging rows seldom have a say and their
+    figure stays a fair estimate.
+    """
+    most = most or reduction.exact_count
+    largest = min(most, reduction.exact_count - 1, MOST_VECTORS)
+    failed, passed, best = 0, largest + 1, None
+    while failed + 1 < passed and (best is None or passed > _CLOSE_ENOUGH * failed):
+        if best is None:
+            count = min(max(_GROWTH * failed, 2), largest)
+        else:
+            count = max(round(math.sqrt(failed * passed)), failed + 1)
+        terms = reduction.reduce(count, _TRIAL_EFFORT, meter.part(0.08))
+        small = build(terms)
+        found, error = choosing.disagreement(small)
+        if found + _CAUTION * error <= limit and judging.disagreement(small)[0] <= limit:
+            passed, best = count, terms
+        else:
+            failed = count
+    return of_size(reduction, most, meter.part(0.2)) if best is None else best

@@ -1,0 +1,155 @@
+"""`compress`: a model with far fewer vectors that gives nearly the same answers."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from widemargin.compute.rows import Matrix
+from widemargin.estimators.compression.checks import SIZE_RULES, checked_machine
+from widemargin.estimators.compression.evidence import MOST_ROWS, affordable_rows
+from widemargin.estimators.compression.models import CompressedOneClassSVM, compress_estimator
+from widemargin.estimators.compression.points import stacked
+from widemargin.estimators.compression.report import Labeller
+from widemargin.tables.sources import Data
+from widemargin.workflow.detectors import Outliers, RowDetector, SeriesDetector, WindowModel
+from widemargin.workflow.model import Model
+from widemargin.workflow.reading import Announce, Read, blocks_of, read_whole, silence
+from widemargin.workflow.windows import Series
+
+
+def compress(
+    model: Any,
+    n_vectors: int | None = None,
+    *,
+    max_disagreement: float | None = None,
+    X: Any = None,
+    read: Read = None,
+    verbose: bool = False,
+) -> Any:
+    """A copy of a kernel model with fewer vectors. Its `compression_` reports what that cost.
+
+    Parameters
+    ----------
+    model
+        A fitted kernel estimator or search, or a result of `fit` or `outliers`. It is not changed.
+    n_vectors : int, optional
+        The most vectors to keep, for all pairs of classes together.
+    max_disagreement : float, optional
+        Keep the fewest vectors that change at most this share of the labels. In regression it is
+        the root mean squared change over the standard deviation of the predictions. With neither
+        this nor `n_vectors`, it is 0.01 for labels and 0.1 in regression.
+    X : rows as the model takes them, optional
+        They need no answers. Some guide the fit, and the others measure the agreement. Rows that
+        the model was not trained on measure it best; without any, the estimate is cautious.
+    read : dict, optional
+        As for `fit`, if X is a file.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+    """
+    parameters = {"n_vectors": n_vectors, "max_disagreement": max_disagreement, "verbose": verbose}
+    for name, rule in SIZE_RULES.items():
+        if not rule.holds(parameters[name]):
+            raise ValueError(f"{name} must be {rule.wanted}, not {parameters[name]!r}.")
+    return compress_any(model, X, read, parameters, silence)
+
+
+def compress_any(
+    model: Any, X: Any, read: Read, parameters: dict[str, Any], announce: Announce
+) -> Any:
+    model = model.model if isinstance(model, Outliers) else model
+    if isinstance(model, Model):
+        return _table_model(model, feature_sample(model, X, read, announce), parameters)
+    if isinstance(model, RowDetector):
+        rows, flags = (
+            feature_sample(model, X, read, announce),
+            _flags(model.machine, model.threshold),
+        )
+        machine: Any = compress_estimator(model.machine, rows, parameters, labeller=flags)
+        return replace(model, machine=machine)
+    if isinstance(model, SeriesDetector):
+        return _series_detector(model, X, read, parameters, announce)
+    return compress_estimator(model, X, parameters)
+
+
+def feature_sample(
+    model: Model | RowDetector, table: Data | None, read: Read, announce: Announce
+) -> Matrix | None:
+    """The features of a random sample of a table's rows, however long it is."""
+    if isinstance(model, Model):
+        machine, schema, features = model.estimator_, model._schema, model._features
+    else:
+        machine, schema, features = model.machine, model.schema, model.features
+    vectors = checked_machine(machine).support_vectors_
+    if table is None:
+        return None
+    rng, most = np.random.default_rng(0), affordable_rows(vectors, len(machine.intercept_))
+    sample, lots = vectors[:0], np.empty(0)
+    for X, _ in blocks_of(table, schema, features, read, announce=announce):
+        lots = np.append(lots, rng.random(X.shape[0]))
+        kept = np.sort(np.argsort(lots)[:most])
+        # A LIBSVM file may have features that training never saw, and no vector uses.
+        sample, lots = stacked(sample, X[:, : vectors.shape[1]])[kept], lots[kept]
+    return sample
+
+
+def _table_model(model: Model, X: Matrix | None, parameters: dict[str, Any]) -> Model:
+    predictor = model._predictor
+    votes = predictor._voter._winners if predictor.by_vote else None
+    small = compress_estimator(
+        predictor.estimator, X, parameters, errors=predictor.errors, labeller=votes
+    )
+    summary = copy.deepcopy(model.summary_)
+    # The held-out score was the original's, and is not to be taken for this model's.
+    before = {
+        k: summary.pop(k) for k in ("estimator", "support_vectors", "held_out") if k in summary
+    }
+    summary.setdefault("original", before)
+    summary["estimator"], summary["support_vectors"] = (
+        type(small).__name__,
+        small.compression_.vectors,
+    )
+    summary["compression"] = small.compression_._lasting()
+    predictor = replace(predictor, estimator=small, errors=vars(small).pop("_errors", None))
+    return replace(model, _predictor=predictor, summary_=summary)
+
+
+def _flags(machine: Any, strangeness: float) -> Labeller:
+    """A detector flags by its own threshold, and not by the SVM's boundary."""
+    return lambda scores: -scores[:, 0] / machine.offset_ > strangeness
+
+
+def _series_detector(
+    detector: SeriesDetector,
+    table: Data | None,
+    read: Read,
+    parameters: dict[str, Any],
+    announce: Announce,
+) -> SeriesDetector:
+    """The machines for the lengths of window share the vectors, and the disagreement, equally."""
+    count, limit, parts = (
+        parameters["n_vectors"],
+        parameters["max_disagreement"],
+        len(detector.models),
+    )
+    if count is not None and count < parts:
+        raise ValueError(f"This model has {parts} lengths of window, and needs a vector for each.")
+    if count is None and limit is None:
+        limit = CompressedOneClassSVM._usual_disagreement
+    shares = {"n_vectors": count and count // parts, "max_disagreement": limit and limit / parts}
+    values = np.empty(0)
+    if table is not None:
+        names = [detector.time, *detector.columns]
+        whole = read_whole(table, detector.schema, names, read, announce)
+        values = Series.of(whole, detector.time, detector.columns).values
+
+    def smaller(model: WindowModel) -> WindowModel:
+        starts = np.arange(len(values) - model.windows.length + 1)
+        starts = np.random.default_rng(0).permutation(starts)[:MOST_ROWS]
+        X = model.windows.features(values, starts) if len(starts) else None
+        flags = _flags(model.machine, np.interp(detector.threshold, model.rarities, model.knots))
+        machine: Any = compress_estimator(model.machine, X, parameters | shares, labeller=flags)
+        return replace(model, machine=machine)
+
+    return replace(detector, models=tuple(map(smaller, detector.models)))
