@@ -12,6 +12,7 @@ from widemargin.compute.simd import PANEL_BYTES
 from widemargin.compute.threads import Team
 from widemargin.kernels.embedding import Embedding
 from widemargin.kernels.functions import Kernel
+from widemargin.kernels.thin_rows import FullCentres, suits
 from widemargin.kernels.tiles import STRIP, Points, Terms, expand
 
 _BLOCK_ENTRIES = 1 << 18  # of a block's rows or of its outputs, so that both stay in cache
@@ -55,6 +56,10 @@ class Expansion:
             embedding = Embedding.choose(self._kernel, rows, facts, everything, np.float64)
             return embedding, *embedding.locate(rows, facts, everything, team)
 
+    @functools.cached_property
+    def _full_centres(self) -> FullCentres:
+        return FullCentres.of(self._centres, self._weights)
+
     def evaluate(
         self, X: Matrix, facts: Survey, team: Team, deliver: Callable[[slice, Array], None]
     ) -> None:
@@ -63,6 +68,9 @@ class Expansion:
             X = self._narrowed(X, self._used)
             facts = survey(Rows.of(X), team)
         (embedding, points, places), terms, rows = self._sources, self._terms, Rows.of(X)
+        if suits(embedding, self._weights, rows, facts):
+            self._full_centres.evaluate(self._kernel, rows, facts, team, deliver)
+            return
         outputs, centres = self._weights.shape
         stored = len(rows.values) // rows.height if embedding.sparse else rows.width
         step = _LANES * max(1, _BLOCK_ENTRIES // (_LANES * max(outputs, stored)))
