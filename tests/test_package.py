@@ -24,6 +24,7 @@ PUBLIC |= {"NotSeparableError", "summarize"}
 PUBLIC |= {"Model", "fit", "outliers", "forecast"}
 PUBLIC |= {"explain"}
 PUBLIC |= {"export"}
+PUBLIC |= {"compress"}
 
 
 def test_the_public_names():

@@ -21,6 +21,7 @@ __all__ = [
     "Ridge",
     "TunedSVC",
     "TunedSVR",
+    "compress",
     "explain",
     "export",
     "fit",
@@ -51,6 +52,7 @@ _HOMES = {
     "TunedSVC": "estimators.tuning.tuned",
     "TunedSVR": "estimators.tuning.tuned",
     "Model": "workflow.model",
+    "compress": "workflow.compressing",
     "fit": "workflow.fitting",
     "forecast": "workflow.forecasting",
     "outliers": "workflow.outliers",
@@ -73,6 +75,7 @@ if TYPE_CHECKING:
     from widemargin.formats.model_file import load, save
     from widemargin.insight.explaining import explain
     from widemargin.insight.summary import summarize
+    from widemargin.workflow.compressing import compress
     from widemargin.workflow.fitting import fit
     from widemargin.workflow.forecasting import forecast
     from widemargin.workflow.model import Model

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from widemargin import __version__
+from widemargin.cli.compress import compress
 from widemargin.cli.evaluate import evaluate
 from widemargin.cli.explain import explain
 from widemargin.cli.export import export
@@ -26,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # messages quote the user's text, which must never be read as markup
 )
-for command in (fit, predict, evaluate, explain, outliers, forecast, export):
+for command in (fit, predict, evaluate, explain, outliers, forecast, compress, export):
     app.command()(command)
 app.add_typer(libsvm, name="libsvm")
 

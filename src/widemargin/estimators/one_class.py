@@ -15,8 +15,32 @@ from widemargin.estimators.results import Fitted
 from widemargin.estimators.training import Training
 
 
+class Region(OutlierMixin, KernelMachine):  # type: ignore[misc]
+    """Tells inliers from outliers by the sign of one function."""
+
+    @by_blocks
+    def decision_function(self, X: Any) -> Array:
+        """Negative for outliers, and the more so the stranger they are."""
+        return self._scores(X, np.ravel)
+
+    @by_blocks
+    def score_samples(self, X: Any) -> Array:
+        """The decision function before its offset is taken off."""
+        scores: Array = self.decision_function(X) + self.offset_
+        return scores
+
+    @by_blocks
+    def predict(self, X: Any) -> Array:
+        """1 for inliers and -1 for outliers."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)
+
+    @property
+    def offset_(self) -> Array:
+        return -self.intercept_
+
+
 @documented
-class OneClassSVM(OutlierMixin, KernelMachine):  # type: ignore[misc]
+class OneClassSVM(Region):
     """Finds a region that holds most of the rows, and calls the rest outliers.
 
     It minimises |w|**2 / 2 + sum of weight * (max(0, offset - w.x) - nu offset). Rows on the
@@ -73,26 +97,6 @@ class OneClassSVM(OutlierMixin, KernelMachine):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to rows X; y is ignored. A row of weight k counts as k copies of it."""
         return self._fit(X, y, sample_weight)
-
-    @by_blocks
-    def decision_function(self, X: Any) -> Array:
-        """Negative for outliers, and the more so the stranger they are."""
-        return self._scores(X, np.ravel)
-
-    @by_blocks
-    def score_samples(self, X: Any) -> Array:
-        """The decision function before its offset is taken off."""
-        scores: Array = self.decision_function(X) + self.offset_
-        return scores
-
-    @by_blocks
-    def predict(self, X: Any) -> Array:
-        """1 for inliers and -1 for outliers."""
-        return np.where(self.decision_function(X) >= 0, 1, -1)
-
-    @property
-    def offset_(self) -> Array:
-        return -self.intercept_
 
     def _required(self, y: Any) -> None:
         return None
