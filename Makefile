@@ -7,7 +7,7 @@ BENCH := .venv-bench
 
 demo: $(DEMO)/installed
 	mkdir -p build
-	$(DEMO)/bin/widemargin fit examples/penguins.csv --target species -o build/penguins.wm
+	$(DEMO)/bin/widemargin fit examples/penguins.csv --target species -o build/penguins.wm --report build/penguins.html
 	$(DEMO)/bin/widemargin predict build/penguins.wm examples/penguins.csv -o build/penguins.csv
 	head -n 4 build/penguins.csv
 

@@ -10,13 +10,14 @@ PUBLIC = {"SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "TunedSVC", "TunedSVR",
 PUBLIC |= {"LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"}
 PUBLIC |= {"NotSeparableError", "summarize"}
 PUBLIC |= {"Model", "fit", "outliers", "forecast"}
+PUBLIC |= {"plot", "report"}
 PUBLIC |= {"explain"}
 
 
 def test_the_public_names():
     assert set(wm.__all__) == PUBLIC
     assert set(dir(wm)) == PUBLIC | {"__version__"}
-    assert {getattr(wm, name).__name__ for name in PUBLIC} == PUBLIC
+    assert {getattr(wm, name).__name__.removeprefix("widemargin.") for name in PUBLIC} == PUBLIC
 
 
 def test_an_unknown_name_is_an_attribute_error():

@@ -24,6 +24,8 @@ __all__ = [
     "forecast",
     "load",
     "outliers",
+    "plot",
+    "report",
     "save",
     "summarize",
 ]
@@ -41,6 +43,7 @@ _HOMES = {
     "LinearSVC": "estimators.linear.svm",
     "LinearSVR": "estimators.linear.svm",
     "explain": "insight.explaining",
+    "report": "insight.reports.writing",
     "summarize": "insight.summary",
     "NotSeparableError": "estimators.hard_margin",
     "TunedSVC": "estimators.tuning.tuned",
@@ -54,6 +57,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from widemargin import plot
     from widemargin.estimators.classifiers import SVC, NuSVC
     from widemargin.estimators.hard_margin import NotSeparableError
     from widemargin.estimators.linear.logistic import LogisticRegression
@@ -64,6 +68,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.tuning.tuned import TunedSVC, TunedSVR
     from widemargin.formats.model_file import load, save
     from widemargin.insight.explaining import explain
+    from widemargin.insight.reports.writing import report
     from widemargin.insight.summary import summarize
     from widemargin.workflow.fitting import fit
     from widemargin.workflow.forecasting import forecast
@@ -72,6 +77,8 @@ if TYPE_CHECKING:
 else:  # hidden from type checkers, which would otherwise accept any misspelt name
 
     def __getattr__(name: str) -> object:
+        if name == "plot":
+            return importlib.import_module(f"{__name__}.plot")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -15,6 +15,7 @@ from widemargin.cli.fit import fit
 from widemargin.cli.forecast import forecast
 from widemargin.cli.outliers import outliers
 from widemargin.cli.predict import predict
+from widemargin.cli.worksheet import worksheet
 
 app = typer.Typer(
     add_completion=False,
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 for command in (fit, predict, evaluate, outliers, forecast):
     app.command()(command)
+app.command()(worksheet)
 
 
 def _show_version(wanted: bool) -> None:

@@ -54,14 +54,14 @@ def plain_messages() -> Iterator[None]:
         _fail(str(error))
 
 
-def check_output(output: Path, *inputs: Path) -> None:
+def check_output(output: Path, *inputs: Path, flag: str = "-o") -> None:
     """Refuse a bad destination before the work starts."""
     from widemargin.formats.atomic import check_writable
 
     if str(output) == "-":
         raise ValueError("This output cannot go to standard output (-). Name a file.")
     if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise ValueError(f"{output} is an input of this command. Choose another file with -o.")
+        raise ValueError(f"{output} is an input of this command. Choose another file with {flag}.")
     check_writable(output)
 
 

@@ -8,8 +8,9 @@ from typer import Option
 
 from widemargin.cli.choices import Kernel, Kind, Scale, Task
 from widemargin.cli.console import check_output, note, plain_messages, show, show_json
-from widemargin.cli.options import Data, Jobs, Json
+from widemargin.cli.options import Data, Jobs, Json, Report
 from widemargin.cli.reading import with_reading_flags
+from widemargin.cli.reporting import check_report, save_report
 from widemargin.tables.cells import quoted
 from widemargin.tables.options import ReadOptions
 
@@ -27,6 +28,7 @@ def fit(
         Path | None,
         Option("--output", "-o", metavar="MODEL", help="Where to save it. [default: ./NAME.wm]"),
     ] = None,
+    report: Report = None,
     model: Annotated[Kind, Option(help="The kind of model; auto compares them.")] = Kind.AUTO,
     task: Annotated[Task | None, Option(help="What to learn. [default: from the target]")] = None,
     time_limit: Annotated[float, Option(metavar="S", help="The seconds to plan for.")] = 60,
@@ -85,6 +87,7 @@ def fit(
 
         output = output or _default_output(data)
         check_output(output, data)
+        check_report(report, [data], [output])
         flags = {
             "kernel": kernel and kernel.value,
             "C": C,
@@ -113,6 +116,7 @@ def fit(
             show_json(fitted.summary_ | {"output": str(output)})
         else:
             show("\n".join([*describe_fit(fitted), f"Saved the model to {output}"]))
+        save_report(fitted, report, data)
 
 
 def _default_output(data: Path) -> Path:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from widemargin.cli.console import check_output, note, plain_messages, show, show_json
-from widemargin.cli.options import CsvOutput, Data, Jobs, Json
+from widemargin.cli.options import CsvOutput, Data, Jobs, Json, Report
 from widemargin.cli.reading import with_reading_flags
+from widemargin.cli.reporting import check_report, save_report
 from widemargin.tables.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def forecast(
         int | None, Option(metavar="N", help="The steps in a cycle. [default: detected]")
     ] = None,
     output: CsvOutput = None,
+    report: Report = None,
     jobs: Jobs = None,
     as_json: Json = False,
     *,
@@ -55,6 +57,7 @@ def forecast(
 
         if output is not None:
             check_output(output, data)
+        check_report(report, [data], [output])
         settings = {"horizon": horizon, "level": level, "season": season, "n_jobs": jobs}
         found = forecast_table(data, target, time, kinds, options, note, **settings)
         times = time_texts(found.times)
@@ -68,6 +71,7 @@ def forecast(
             show_json({"times": times, **figures} | {key: getattr(found, key) for key in keys})
         else:
             show("\n".join(_describe(found, times)))
+        save_report(found, report, data)
 
 
 def _describe(found: "Forecast", times: list[Any]) -> list[str]:

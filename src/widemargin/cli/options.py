@@ -14,6 +14,10 @@ Jobs = Annotated[
     int | None, Option("--jobs", metavar="N", help="Threads to use. [default: every core]")
 ]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+Report = Annotated[
+    Path | None,
+    Option("--report", metavar="OUT.html", help="Also write a report, as one web page."),
+]
 CsvOutput = Annotated[
     Path | None, Option("--output", "-o", metavar="OUT.csv", help="Also write every row as CSV.")
 ]

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from widemargin.cli.console import check_output, note, plain_messages, show, show_json
-from widemargin.cli.options import CsvOutput, Data, Jobs, Json
+from widemargin.cli.options import CsvOutput, Data, Jobs, Json, Report
 from widemargin.cli.reading import with_reading_flags
+from widemargin.cli.reporting import check_report, save_report
 from widemargin.tables.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ def outliers(
     using: Annotated[
         Path | None, Option(metavar="MODEL", help="Score with a saved model, and fit none.")
     ] = None,
+    report: Report = None,
     jobs: Jobs = None,
     as_json: Json = False,
     *,
@@ -49,6 +51,7 @@ def outliers(
             check_output(path, data, *filter(None, [using]))
         if output and save and output.resolve() == save.resolve():
             raise ValueError("-o and --save name the same file.")
+        check_report(report, [data, using], [output, save])
         if using is None:
             share = _USUAL_RATE if rate is None else rate
             found = find_outliers(data, time, share, kinds, options, jobs, note)
@@ -68,6 +71,7 @@ def outliers(
             show_json(_figures(found))
         else:
             show("\n".join(_describe(found)))
+        save_report(found, report, data)
 
 
 def _with_saved(path: Path, data: Path, options: ReadOptions, jobs: int | None) -> "Outliers":

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from widemargin.cli.tables import aligned, number, percent, score_lines
+from widemargin.estimators.display import settings_text
 from widemargin.solvers.certificate import Reason
 from widemargin.tables.cells import counted, listed
+from widemargin.workflow.metrics import METRICS
 from widemargin.workflow.model import Model
 
 _VERDICTS: dict[Reason, str] = {
@@ -18,7 +20,6 @@ _VERDICTS: dict[Reason, str] = {
     "separated": "Stopped because the classes are separated, so that no finite optimum exists,",
     "diverged": "Stopped short of the optimum because gradient descent diverged",
 }
-_METRICS = {"accuracy": "Accuracy", "weighted_accuracy": "Weighted accuracy", "r2": "R squared"}
 
 
 def describe_fit(model: Model) -> list[str]:
@@ -27,24 +28,13 @@ def describe_fit(model: Model) -> list[str]:
     return [line for part in parts if part for line in (*part, "")][:-1]
 
 
-def _settings(parameters: Mapping[str, Any]) -> str:
-    return ", ".join(
-        f"{value} kernel" if name == "kernel" else f"{name} = {_plain(value)}"
-        for name, value in parameters.items()
-    )
-
-
-def _plain(value: str | float) -> str:
-    return value if isinstance(value, str) else f"{value:g}"
-
-
 def _comparison(figures: Mapping[str, Any]) -> list[str]:
     if not figures.get("comparison"):
         return []
     size, is_regression = figures["comparison"][0]["rows"], figures["metric"] == "r2"
-    rows = [["Model", _METRICS[figures["metric"]], "", ""]]
+    rows = [["Model", METRICS[figures["metric"]], "", ""]]
     for entry in figures["comparison"]:
-        score, remark = entry["score"], _settings(entry["parameters"])
+        score, remark = entry["score"], settings_text(entry["parameters"])
         shown = "-" if score is None else f"{score:.4f}" if is_regression else f"{score:.2%}"
         if entry["model"] == "baseline":
             remark = "always the mean" if is_regression else "always the commonest class"
@@ -72,7 +62,7 @@ def _last_fit(model: Model) -> list[str]:
     which = f"all {rows:,}" if rows == figures["rows"] else f"{rows:,} of the {figures['rows']:,}"
     shape = f"{which} rows, as {counted(figures['features'], 'feature')}"
     lines = [
-        f"Fitted {figures['estimator']} to {shape}{': ' * bool(settings)}{_settings(settings)}."
+        f"Fitted {figures['estimator']} to {shape}{': ' * bool(settings)}{settings_text(settings)}."
     ]
     if figures["task"] == "classification":
         lines.append(f"{len(model.classes_)} classes: {listed(model.classes_.tolist())}")

@@ -3,12 +3,12 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, is_sparse
 from widemargin.compute.threads import Team, thread_count
+from widemargin.estimators.display import Displayed
 from widemargin.estimators.kernel_choice import count_rows
 from widemargin.estimators.progress import ProgressBar, progress_bar
 from widemargin.estimators.validation import (
@@ -30,7 +30,7 @@ def _is_copy(X: Any, given: Any) -> bool:
     return not (isinstance(values, np.ndarray) and np.may_share_memory(X.data, values))
 
 
-class Estimator(BaseEstimator):  # type: ignore[misc]
+class Estimator(Displayed):
     _rules: ClassVar[dict[str, Rule]] = RULES
     _several_targets: ClassVar[bool] = False
 

@@ -14,6 +14,7 @@ from widemargin.tables.features import Features
 from widemargin.tables.plain_data import from_data, to_data
 from widemargin.tables.schema import Schema
 from widemargin.workflow.detectors import RowDetector, SeriesDetector, WindowModel
+from widemargin.workflow.evidence import Evidence
 from widemargin.workflow.model import Model
 from widemargin.workflow.predictor import Predictor
 from widemargin.workflow.windows import Windows
@@ -76,6 +77,7 @@ def _model_fields(model: Model) -> Fields:
         "features": model._features.to_data(),
         "summary": model.summary_,
         "background": model._background,
+        "evidence": to_data(model._evidence),
     }
 
 
@@ -87,9 +89,19 @@ def _model(fields: Fields) -> Model:
         _floats(errors, (2, -1), "errors")
     predictor = Predictor(estimator, sigmoids, errors, bool(fields["by_vote"]))
     schema, features = _columns(fields, estimator)
-    return Model(
-        predictor, schema, features, dict(fields["summary"]), _background(fields, features)
-    )
+    kept = _background(fields, features), _evidence(fields, predictor)
+    return Model(predictor, schema, features, dict(fields["summary"]), *kept)
+
+
+def _evidence(fields: Fields, predictor: Predictor) -> Evidence | None:
+    """Older files have none."""
+    if fields.get("evidence") is None:
+        return None
+    evidence = from_data(Evidence, fields["evidence"])
+    if predictor.task != "regression":
+        are_known = np.isin([evidence.truth, evidence.predicted], range(len(predictor.classes)))
+        _require(are_known.all(), "its held-out rows have classes that it lacks")
+    return evidence
 
 
 def _machine(value: Any) -> OneClassSVM:

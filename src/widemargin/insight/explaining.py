@@ -82,26 +82,29 @@ def explain_rows(
         return _explained(subject, sheet, Z, name, n_jobs, meter)
 
 
-def overview(model: Any) -> Explanation:
+def overview(model: Any, rows: Matrix | None = None) -> Explanation:
     """Of the rows that a model keeps, for its `importance` and `telling_words`, within seconds.
 
     A costly model is given fewer background rows, and then fewer rows. Their number follows from
-    sizes and not from a clock, so one model always gives one overview.
+    sizes and not from a clock, so one model always gives one overview. `rows` are features to
+    explain in place of those that it keeps.
     """
     subject = subject_of(model)
-    if subject.background is None and not isinstance(subject.estimator, KernelMachine):
+    keeps = subject.background is not None or isinstance(subject.estimator, KernelMachine)
+    if rows is None and not keeps:
         raise ValueError("This model keeps no rows, so its explanation needs some to be given.")
-    X, name = _default_background(subject, None)
-    count = X.shape[0]
+    X, name = _default_background(subject, rows)
+    rows = X if rows is None else as_floats(rows, sparse=is_sparse(rows))
+    count = rows.shape[0]
     subject.check_size(count)
     is_many = len(subject.predictor.classes) > 2
     blend = between(subject.estimator, 0, 1) if is_many else subject.blend
     game = Game(X, X, subject.players(X.shape[1], by_word=True))
     pairs = _OVERVIEW_COST / max(cost(blend.function(subject.estimator), game), 1)
     others = int(np.clip(pairs / count, _FEWEST_IN_OVERVIEW, BACKGROUND_ROWS))
-    rows = X[evenly(count, max(int(pairs / others), _FEWEST_IN_OVERVIEW))]
+    rows = rows[evenly(count, max(int(pairs / others), _FEWEST_IN_OVERVIEW))]
     sheet = Sheet(rows, subject.cells(rows))
-    return _explained(subject, sheet, X[evenly(count, others)], name, None, Meter(None))
+    return _explained(subject, sheet, X[evenly(X.shape[0], others)], name, None, Meter(None))
 
 
 def _default_background(subject: Subject, X: Matrix | None) -> tuple[Matrix, str]:

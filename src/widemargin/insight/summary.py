@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
 from widemargin.compute.threads import Team, single_threaded_blas, thread_count
+from widemargin.estimators.display import html_table
 from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.regression import LinearRegression, Ridge
 from widemargin.estimators.validation import (
@@ -66,7 +67,8 @@ class Summary:
     deviance: float | None = None
     null_deviance: float | None = None
 
-    def __repr__(self) -> str:
+    def _parts(self) -> tuple[str, list[list[str]], list[str]]:
+        """The title, the cells under their headings, and the notes."""
         logistic, level = self.deviance is not None, f"{100 * self.level:g}%"
         cells = [
             [
@@ -86,10 +88,6 @@ class Summary:
                 for value, digits in zip(values, (6, 4, 4, 3, 5, 5), strict=True)
             )
             cells.append([_printable(name), *("-" if text == "nan" else text for text in shown)])
-        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        lines = [
-            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells
-        ]
         if logistic:
             fit = f"Deviance {self.deviance:.6g}, against {self.null_deviance:.6g} with no columns."
         else:
@@ -100,7 +98,19 @@ class Summary:
             f"{kind} on {self.rows:,.10g} rows ({self.degrees_of_freedom:,.10g} degrees of freedom)"
         )
         notes = [_collinear_note(self.collinear)] if self.collinear else []
-        return "\n".join([title, *lines, fit, *notes])
+        return title, cells, [fit, *notes]
+
+    def __repr__(self) -> str:
+        title, cells, notes = self._parts()
+        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+        lines = [
+            "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells
+        ]
+        return "\n".join([title, *lines, *notes])
+
+    def _repr_html_(self) -> str:
+        title, (heads, *rows), notes = self._parts()
+        return html_table(title, rows, heads, notes)
 
 
 def _printable(name: str) -> str:

@@ -147,14 +147,15 @@ class Features:
         return X
 
     def notes(self) -> list[str]:
-        """A line for each column; in a wide table, for each set of columns treated alike."""
+        return [f"{names}: {kind}, {detail}" for names, kind, detail in self.treatments()]
+
+    def treatments(self) -> list[tuple[str, str, str]]:
+        """The name, kind and handling of each column; in a wide table, of each set that is alike."""
         groups = defaultdict(list)
         for decision in self.decisions:
             alone = decision.column if len(self.decisions) <= _LISTED_SINGLY else None
             groups[decision.kind or "left out", decision.detail, alone].append(decision.column)
-        return [
-            f"{_several(names)}: {kind}, {detail}" for (kind, detail, _), names in groups.items()
-        ]
+        return [(_several(names), kind, detail) for (kind, detail, _), names in groups.items()]
 
     def to_data(self) -> dict[str, Any]:
         """Dicts, tuples, strings, numbers, None and arrays."""

@@ -33,7 +33,7 @@ class Forecaster:
         if not len(pairs.steps):
             raise ValueError("The series has too many missing values to learn from.")
         truth = lags.truth(pairs)
-        self._season = min(
+        self.season = min(
             (1, *lags.seasons), key=lambda each: np.abs(truth - lags.naive(pairs, each)).mean()
         )
         X, base = self._inputs(pairs)
@@ -41,14 +41,14 @@ class Forecaster:
         with warnings.catch_warnings(action="ignore"):  # a perfect base leaves nothing to fit
             self.parameters = parameters or self._tuned(first, end, n_jobs)
             svr = SVR(epsilon=_EPSILON, n_jobs=n_jobs).set_params(**self.parameters)
-            self._svr = svr.fit(*self._problem(pairs))
+            self.svr = svr.fit(*self._problem(pairs))
 
     def predict(self, pairs: Pairs) -> Array:
         X, base = self._inputs(pairs)
-        return np.asarray(base + self._unit * self._svr.predict(self._scaled(X)))
+        return np.asarray(base + self._unit * self.svr.predict(self._scaled(X)))
 
     def _inputs(self, pairs: Pairs) -> tuple[Array, Array]:
-        base = self._lags.naive(pairs, self._season)
+        base = self._lags.naive(pairs, self.season)
         return self._lags.features(pairs, base), base
 
     def _scaled(self, X: Array) -> Array:
@@ -103,6 +103,11 @@ class Backtest:
         means = [block.mean() for block in np.array_split(gains, blocks)]
         doubt = 2 * np.std(means, ddof=1) / math.sqrt(blocks)
         return bool(gains.mean() > max(doubt, _LEAST_GAIN * theirs.mean()))
+
+    def by_step(self) -> tuple[Array, dict[str, Array]]:
+        """The steps ahead that were tested, and each forecast's mean error at them."""
+        steps, places, counts = np.unique(self.pairs.steps, return_inverse=True, return_counts=True)
+        return steps, {k: np.bincount(places, each) / counts for k, each in self.errors.items()}
 
     def reaches(self, horizon: int, level: float) -> Array:
         """Half the width of each step's interval. A later step's is never narrower."""

@@ -1,9 +1,9 @@
 """Fitted one-class SVMs that score rows, or windows of a series. Higher is stranger."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.estimators.one_class import OneClassSVM
 from widemargin.estimators.tuning.space import moments
+from widemargin.tables.dataset import Dataset
 from widemargin.tables.features import Features
 from widemargin.tables.schema import Schema
 from widemargin.tables.sources import Data
@@ -25,6 +26,18 @@ _APART = 0.5  # share of the way from the median score to the highest, with no s
 _KNOTS = 200  # of the map from a window's score to its rarity
 _WINDOWS_AT_ONCE = 1 << 14
 _JOINED_WITHIN = 16  # rows between flags of one interval
+_SUSPECTS = 10  # rows that a result keeps whole, for its report
+
+
+class Suspect(NamedTuple):
+    score: float
+    row: Dataset
+
+
+def strangest(rows: Dataset, scores: Array, so_far: Sequence[Suspect] = ()) -> list[Suspect]:
+    places = np.argsort(-scores, kind="stable")[:_SUSPECTS]
+    found = [Suspect(float(scores[k]), rows.take(slice(k, k + 1))) for k in places]
+    return sorted([*so_far, *found], key=lambda each: -each.score)[:_SUSPECTS]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +64,8 @@ class Outliers:
     _lines: Array  # of each row in its file
     _times: Array | None = None
     _peaks: list[float] = field(default_factory=list)  # the highest score in each interval
+    _series: Series | None = None
+    _suspects: list[Suspect] = field(default_factory=list)  # of a table, the strangest first
 
     def __repr__(self) -> str:
         return f"<Outliers: {self.flags.sum():,} of {len(self.flags):,} rows flagged>"
@@ -96,8 +111,7 @@ class Detector:
         return np.where(self.outliers(table, read=read).flags, -1, 1)
 
     def _outliers(self, table: Data, read: Read, announce: Announce) -> Outliers:
-        scores, lines = map(np.concatenate, zip(*self._scores(table, read, announce), strict=True))
-        return self._result(scores, lines)
+        raise NotImplementedError
 
     def _scores(self, table: Data, read: Read, announce: Announce) -> Iterator[tuple[Array, Array]]:
         """Blocks of scores, with the line of each."""
@@ -124,7 +138,7 @@ class RowDetector(Detector):
 
     def own_places(self, X: Matrix) -> Array:
         """Of each row among the support vectors, or -1."""
-        return np.array([self._places.get(key, -1) for key in _keys(X)])
+        return np.array([self._places.get(key, -1) for key in row_keys(X)])
 
     def own_weights(self, X: Matrix) -> Array:
         """Of each row as a support vector, or 0."""
@@ -132,14 +146,24 @@ class RowDetector(Detector):
 
     @cached_property
     def _places(self) -> dict[bytes, int]:
-        return {key: place for place, key in enumerate(_keys(self.machine.support_vectors_))}
+        return {key: place for place, key in enumerate(row_keys(self.machine.support_vectors_))}
 
     def _scores(self, table: Data, read: Read, announce: Announce) -> Iterator[tuple[Array, Array]]:
         for X, block in blocks_of(table, self.schema, self.features, read, announce=announce):
             yield self.score(X), block.places.numbers
 
+    def _outliers(self, table: Data, read: Read, announce: Announce) -> Outliers:
+        scores, lines = [], []
+        suspects: list[Suspect] = []
+        for X, block in blocks_of(table, self.schema, self.features, read, announce=announce):
+            scores.append(self.score(X))
+            lines.append(block.places.numbers)
+            suspects = strangest(block, scores[-1], suspects)
+        found = self._result(np.concatenate(scores), np.concatenate(lines))
+        return replace(found, _suspects=suspects)
 
-def _keys(X: Matrix) -> Iterator[bytes]:
+
+def row_keys(X: Matrix) -> Iterator[bytes]:
     if not is_sparse(X):
         return (row.tobytes() for row in X)
     indices, spans = X.indices.astype(np.int64), map(slice, X.indptr[:-1], X.indptr[1:])
@@ -205,6 +229,7 @@ class SeriesDetector(Detector):
             self._result(scores, series.lines),
             intervals=[(series.times[run[0]], series.times[run[-1]]) for run in runs],
             _times=series.times,
+            _series=series,
             _peaks=[float(scores[run].max()) for run in runs],
         )
 

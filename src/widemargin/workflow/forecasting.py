@@ -38,6 +38,19 @@ _TIME_NAME = re.compile(
 )
 
 
+@dataclass(frozen=True, eq=False)
+class Workings:
+    """How a forecast came about, for its picture and its report."""
+
+    target: str
+    time: str | None  # None for the order of the rows
+    step: str  # in words
+    seasons: tuple[int, ...]
+    base: int  # the steps back to the value that the SVR corrects
+    svr: Any
+    test: Backtest
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast:
     """What `forecast` returns. Each array has an entry for each step ahead.
@@ -70,6 +83,7 @@ class Forecast:
     level: float
     _tested: int  # steps at the end of the series
     _past: tuple[Array, Array]  # times and values
+    _workings: Workings
 
     @property
     def _verdict(self) -> str:
@@ -166,7 +180,9 @@ def forecast_table(
     by = "the order of the rows" if clock is None else quoted(clock.name)
     announce(f"Forecasting {quoted(column.name)} by {by}, in steps of {line.step}.")
     past = (line.rows + 1 if clock is None else clock.values[line.rows]), column.values[line.rows]
-    return _forecast(line, past, table.places.source, **settings)
+    return _forecast(
+        line, past, table.places.source, (column.name, clock and clock.name), **settings
+    )
 
 
 def _check(horizon: Any, level: Any, season: Any, n_jobs: Any) -> None:
@@ -241,6 +257,7 @@ def _forecast(
     line: Timeline,
     past: tuple[Array, Array],
     source: str,
+    names: tuple[str, str | None],
     *,
     horizon: int | None,
     level: float,
@@ -262,7 +279,8 @@ def _forecast(
 
     test = Backtest.run(lags, start, n_jobs)
     ahead = Pairs(np.full(horizon, count - 1), np.arange(1, horizon + 1))
-    found = Forecaster(lags, count, n_jobs, test.parameters).predict(ahead)
+    model = Forecaster(lags, count, n_jobs, test.parameters)
+    found = model.predict(ahead)
     reach = test.reaches(horizon, level)
     return Forecast(
         line.after(ahead.steps),
@@ -277,4 +295,5 @@ def _forecast(
         level,
         count - start,
         past,
+        Workings(*names, line.step, lags.seasons, model.season, model.svr, test),
     )

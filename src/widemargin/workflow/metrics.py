@@ -8,6 +8,7 @@ from scipy.special import logit
 
 from widemargin.compute.memory import Array
 
+METRICS = {"accuracy": "Accuracy", "weighted_accuracy": "Weighted accuracy", "r2": "R squared"}
 _LEAST_PROBABILITY = 1e-15
 _LARGEST_LOGIT, _BINS = 40.0, 1 << 18  # rows closer than one bin count as tied in the AUC
 

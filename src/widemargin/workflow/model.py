@@ -8,13 +8,15 @@ import numpy as np
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
+from widemargin.estimators.display import certificate_facts, fitted_facts, html_table, settings_text
 from widemargin.tables.cells import quoted
 from widemargin.tables.dataset import Dataset
 from widemargin.tables.features import Features
 from widemargin.tables.schema import Schema
 from widemargin.tables.sources import Data
 from widemargin.workflow.answers import Answers
-from widemargin.workflow.metrics import ClassTally, ErrorTally
+from widemargin.workflow.evidence import Evidence
+from widemargin.workflow.metrics import METRICS, ClassTally, ErrorTally
 from widemargin.workflow.predictor import USUAL_LEVEL, Predictor
 from widemargin.workflow.reading import Announce, Read, blocks_of, silence
 
@@ -39,6 +41,7 @@ class Model:
     _features: Features | None  # None around a bare estimator, which takes numbers as they are
     summary_: dict[str, Any] = field(default_factory=dict)
     _background: Matrix | None = None  # the features of a few training rows, for `explain`
+    _evidence: Evidence | None = None  # on the held-out rows, for `report`
 
     @property
     def estimator_(self) -> Any:
@@ -116,6 +119,19 @@ class Model:
     def __repr__(self) -> str:
         target = f" of {self._schema.target.name!r}" if self._schema.target else ""
         return f"<Model: {self._predictor.task}{target} by {type(self.estimator_).__name__}>"
+
+    def _repr_html_(self) -> str:
+        figures, facts = self.summary_, []
+        if settings := settings_text(figures.get("parameters", {})):
+            facts.append(("Settings", settings))
+        if "rows_fitted" in figures:
+            facts.append(("Rows fitted", f"{figures['rows_fitted']:,}"))
+        if scores := figures.get("held_out"):
+            key, style = ("r2", ".4f") if "r2" in scores else ("accuracy", ".1%")
+            both = f"{scores[key]:{style}}; the baseline has {scores['baseline']:{style}}"
+            facts.append((f"{METRICS[key]}, held out", both))
+        facts += fitted_facts(self.estimator_) + certificate_facts(self.estimator_)
+        return html_table(repr(self)[1:-1], facts)
 
 
 def _errors(predictor: Predictor, blocks: Iterable[tuple[Matrix, Dataset]]) -> dict[str, Any]:

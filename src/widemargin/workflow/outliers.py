@@ -22,6 +22,7 @@ from widemargin.workflow.detectors import (
     SeriesDetector,
     WindowModel,
     one_class_svm,
+    strangest,
     threshold_for,
 )
 from widemargin.workflow.plan import Effort, Plan
@@ -135,7 +136,8 @@ def _among_rows(dataset: Dataset, rate: float, n_jobs: int | None, announce: Ann
     machine.n_jobs = None  # it belongs to this run
     background = background_of(dataset, features, scores)
     detector = replace(detector, threshold=threshold_for(scores, rate), background=background)
-    return detector._result(scores, dataset.places.numbers)
+    found = detector._result(scores, dataset.places.numbers)
+    return replace(found, _suspects=strangest(dataset, scores))
 
 
 def _in_series(

@@ -14,6 +14,7 @@ from widemargin.estimators.progress import Meter
 from widemargin.estimators.tuning.intervals import ranked_errors
 from widemargin.estimators.warning import warn
 from widemargin.tables.cells import quoted
+from widemargin.tables.columns import Table
 from widemargin.tables.dataset import Dataset
 from widemargin.tables.features import Features
 from widemargin.tables.unseen import Unseen
@@ -21,6 +22,7 @@ from widemargin.workflow import cautions, samples, summary
 from widemargin.workflow.background import background_of
 from widemargin.workflow.choosing import Contest
 from widemargin.workflow.contenders import Contender
+from widemargin.workflow.evidence import Evidence
 from widemargin.workflow.metrics import ClassTally, ErrorTally
 from widemargin.workflow.model import Model
 from widemargin.workflow.plan import EASIEST, Plan
@@ -94,7 +96,7 @@ class Training:
             meter.advance(0.15)
             fewer = self._searched[: plan.checking_rows(winner.model, winner.effort)]
             checked = self._fit_for_checking(winner, contest, blind, fewer)
-        held_out = None if checked is None else self._score(checked, blind)
+        held_out, evidence = (None, None) if checked is None else self._score(checked, blind)
         meter.advance(1.0)
 
         self._warn_of_shortfalls(contest, predictor, len(rows), unscored=checked is None)
@@ -113,7 +115,7 @@ class Training:
             "warnings": self._warnings,
         }
         background = background_of(self._dataset, features, self._y)
-        return Model(predictor, self._dataset.schema, features, figures, background)
+        return Model(predictor, self._dataset.schema, features, figures, background, evidence)
 
     def _warn(self, message: str | None) -> None:
         if message is not None:
@@ -198,18 +200,24 @@ class Training:
         contest.timed_out |= _was_cut_short(predictor)
         return None if _was_cut_short(predictor) else predictor
 
-    def _score(self, predictor: Predictor, features: Features) -> dict[str, Any]:
+    def _score(self, predictor: Predictor, features: Features) -> tuple[dict[str, Any], Evidence]:
         truth, known = self._y[self._held], self._y[self._searched]
-        predictions, probabilities = predictor.outputs(self._X(features, self._held))
+        held = self._dataset.take(self._held)
+        predictions, probabilities = predictor.outputs(features.transform(held.inputs, Unseen()))
+        if len(self._classes):
+            predictions = self._classes.searchsorted(predictions)
+        table = held.inputs
+        columns = [table[name] for name in features.columns] if isinstance(table, Table) else []
+        evidence = Evidence.of(truth, predictions, probabilities, held.places, columns)
         if len(self._classes):
             hits = ClassTally(self._classes)
-            hits.add(truth, self._classes.searchsorted(predictions), probabilities)
+            hits.add(truth, predictions, probabilities)
             trivial = float(np.mean(truth == np.bincount(known).argmax()))
-            return hits.figures() | {"baseline": trivial}
+            return hits.figures() | {"baseline": trivial}, evidence
         errors, guess = ErrorTally(predictor.usual_reach()), ErrorTally()
         errors.add(truth, predictions)
         guess.add(truth, np.full(len(truth), known.mean()))
-        return errors.figures() | {"baseline": guess.figures()["r2"]}
+        return errors.figures() | {"baseline": guess.figures()["r2"]}, evidence
 
     def _warn_of_shortfalls(
         self, contest: Contest, predictor: Predictor, rows: int, *, unscored: bool

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.jit import clock
 from widemargin.compute.memory import Array
+from widemargin.estimators.display import Displayed, Facts, settings_text
 from widemargin.estimators.progress import progress_bar
 from widemargin.estimators.tuning.candidates import configured
 from widemargin.estimators.tuning.search import Outcome, grid_points, refit, search
@@ -43,7 +43,7 @@ def open_rules(rules: dict[str, Rule]) -> dict[str, Rule]:
     return rules | {name: or_none(rules[name]) for name in CHOSEN}
 
 
-class TunedMachine(BaseEstimator):  # type: ignore[misc]
+class TunedMachine(Displayed):
     _model_type: ClassVar[type]
     _rules: ClassVar[dict[str, Rule]]
 
@@ -119,6 +119,10 @@ class TunedMachine(BaseEstimator):  # type: ignore[misc]
         self.best_score_, self.best_index_ = outcome.score, outcome.index
         self.cv_results_, self.screening_results_ = outcome.results, outcome.screening
         self.n_splits_, self.timed_out_ = len(outcome.folds), outcome.timed_out
+
+    def _own_facts(self) -> Facts:
+        chosen = "Chosen", settings_text(self.best_params_)
+        return [chosen, ("Cross-validated score", f"{self.best_score_:.4g}")]
 
     def _best(self) -> Any:
         check_is_fitted(self)

@@ -1,0 +1,1 @@
+"""The pictures of `widemargin.plot`, which reports draw too."""

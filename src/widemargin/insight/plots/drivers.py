@@ -1,0 +1,125 @@
+"""What moves a model: each column on average, and each column in one row."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from widemargin.compute.memory import Array
+from widemargin.estimators.display import rounded
+from widemargin.estimators.validation import is_whole
+from widemargin.insight.explaining import overview
+from widemargin.insight.explanation import Explanation
+from widemargin.insight.plots import canvas
+from widemargin.tables.cells import counted
+
+_LONGEST_NAME = 26
+
+
+def importance(explanation: Any, ax: Axes | None = None, *, top: int = 12) -> Axes:
+    """Each feature's mean absolute Shapley value, for the `top` few.
+
+    It takes a result of `explain`, or a model, which is then explained on the rows that it keeps.
+    """
+    _check_top(top)
+    found = explanation if isinstance(explanation, Explanation) else overview(explanation)
+    sizes = _of_one_target(found.importance, 1)
+    order = np.argsort(-sizes, kind="stable")[:top]
+    names = [found.feature_names[k] for k in order]
+    ax = draw_bars(canvas.axes(ax), names, sizes[order])
+    part = f"The top {top} of {len(sizes):,}" * (len(sizes) > top)
+    remarks = filter(None, [part, "Sampled estimates" * (not found.exact)])
+    canvas.label(ax, "Mean size of the effect", title=". ".join(remarks))
+    return ax
+
+
+def draw_bars(ax: Axes, names: list[str], values: Array) -> Axes:
+    colours = [canvas.ORANGE if value < 0 else canvas.BLUE for value in values]
+    bars = ax.barh(range(len(names)), values, height=0.7, color=colours)
+    ax.bar_label(bars, list(map(rounded, values)), padding=3, fontsize="small")
+    ax.margins(x=0.25)
+    _name_rows(ax, [canvas.short(name, _LONGEST_NAME) for name in names])
+    return ax
+
+
+def waterfall(
+    explanation: Explanation, ax: Axes | None = None, *, row: int = 0, top: int = 10
+) -> Axes:
+    """The steps from the base value to one row's output, the largest first.
+
+    It takes a result of `explain`. Features beyond the `top` few are added up as one step.
+    """
+    if not isinstance(explanation, Explanation):
+        raise TypeError(
+            f"plot.waterfall takes a result of explain, not a {type(explanation).__name__}."
+        )
+    _check_top(top)
+    found, count = explanation, len(explanation.values)
+    if not (is_whole(row) and -count <= row < count):
+        raise ValueError(f"row must be a whole number from 0 to {count - 1}, not {row!r}.")
+    values, base = _of_one_target(found.values, 2)[row], float(found.base_values[row])
+    order = np.argsort(-np.abs(values), kind="stable")
+    shown, rest = np.split(order, [top + (len(order) == top + 1)])
+    names = [_step_name(found.feature_names[k], found.data[row, k]) for k in shown]
+    names += [counted(len(rest), "other")] * bool(len(rest))
+    steps = np.append(values[shown], [values[rest].sum()] * bool(len(rest)))
+    ends = base + np.cumsum(steps)
+
+    ax, places = canvas.axes(ax), np.arange(1, len(steps) + 1)
+    colours = [canvas.ORANGE if step < 0 else canvas.BLUE for step in steps]
+    ax.barh(places, steps, left=ends - steps, height=0.7, color=colours)
+    joints = np.arange(len(steps) + 1)
+    ax.vlines([base, *ends], joints, joints + 1, color=canvas.GREY, linewidth=0.7, zorder=0)
+    ax.plot([base, ends[-1]], [0, len(steps) + 1], "D", color=canvas.INK, markersize=5)
+    texts = ["+" * int(step > 0) + rounded(step) for step in steps]
+    for place, k in enumerate(shown if found.errors is not None else ()):
+        texts[place] += f" \N{PLUS-MINUS SIGN}{np.asarray(found.errors)[row, k]:.1g}"
+    rights = [base, *np.maximum(ends, ends - steps), ends[-1]]
+    style: dict[str, Any] = {"textcoords": "offset points", "va": "center", "size": "small"}
+    for place, text in enumerate([rounded(base), *texts, rounded(ends[-1])]):
+        ax.annotate(text, (rights[place], place), (6, 0), **style)
+    low, high = min(base, ends.min()), max(rights)
+    width = high - low or 1.0
+    ax.set_xlim(low - 0.06 * width, high + 0.35 * width)
+    _name_rows(ax, ["Average", *names, "This row"])
+    canvas.label(ax, _output(found, row), title="Sampled estimates" * (not found.exact))
+    return ax
+
+
+def cell_text(cell: Any) -> str:
+    """One entry of an explanation's `data`."""
+    if cell is None or cell != cell:  # NaN and NaT
+        return "missing"
+    return f"{cell:,.6g}" if isinstance(cell, float | np.floating) else str(cell)
+
+
+def _step_name(name: str, cell: Any) -> str:
+    value = canvas.short(cell_text(cell), 18)
+    name = canvas.short(name, 22)
+    return f"{name} = {value}" if len(name + value) <= _LONGEST_NAME - 3 else f"{name}\n= {value}"
+
+
+def _output(found: Explanation, row: int) -> str:
+    if found.pairs is not None:
+        winner, rival = (canvas.short(name, 14) for name in found.pairs[row])
+        return f"Score of {winner} against {rival}"
+    name = found.output_name.removeprefix("the ").partition(", which")[0]
+    return canvas.short(name[0].upper() + name[1:], 36)
+
+
+def _name_rows(ax: Axes, names: list[str]) -> None:
+    canvas.name_ticks(ax.yaxis, names, fontsize="small", linespacing=1)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    canvas.brief_ticks(ax.xaxis)
+
+
+def _check_top(top: Any) -> None:
+    if not (is_whole(top) and top > 0):
+        raise ValueError(f"top must be a whole number above zero, not {top!r}.")
+
+
+def _of_one_target(values: Array, dimensions: int) -> Array:
+    if values.ndim > dimensions:
+        raise ValueError(f"This explains {values.shape[-1]} targets, and only one can be shown.")
+    return values

@@ -1,0 +1,94 @@
+"""A series, with its strange stretches or its forecast."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+
+from widemargin.compute.memory import Array
+from widemargin.insight.plots import canvas
+from widemargin.tables.cells import listed, quoted
+from widemargin.workflow.detectors import Outliers, SeriesDetector
+from widemargin.workflow.forecasting import Forecast
+
+_MOST_DRAWN = 3000  # points of a line
+_MOST_SHADED = 200
+_HORIZONS_SHOWN, _FEWEST_SHOWN = 4, 48  # of the past, before a forecast
+
+
+def series(result: Any, ax: Axes | None = None, *, column: str | None = None) -> Axes:
+    """The series of an `outliers` result with its flags, or a `forecast` after its recent past.
+
+    `column` chooses among the readings that `outliers` judged. By default it is the first.
+    """
+    if isinstance(result, Forecast):
+        if column not in (None, result._workings.target):
+            raise ValueError(f"This forecast is of {quoted(result._workings.target)} alone.")
+        return _forecast(canvas.axes(ax), result)
+    if not isinstance(result, Outliers):
+        raise TypeError(
+            f"plot.series takes a result of outliers or forecast, not a {type(result).__name__}."
+        )
+    if not isinstance(result.model, SeriesDetector) or result._series is None:
+        raise ValueError("These outliers are rows of a table. Pass time= to outliers for a series.")
+    names, found = result.model.columns, result._series
+    if column is not None and column not in names:
+        raise ValueError(f"There is no reading {quoted(column)}. There are {listed(names)}.")
+    values = found.values[:, 0 if column is None else names.index(column)]
+    times, flags = found.times[found.rows], result.flags[found.rows]
+    ax = canvas.axes(ax)
+    draw_flagged(ax, times, values, flags)
+    for start, end in result.intervals if len(result.intervals) <= _MOST_SHADED else ():
+        ax.axvspan(start, end, color=canvas.ORANGE, alpha=0.15, zorder=0)
+    canvas.label(ax, canvas.short(result.model.time), canvas.short(column or names[0]))
+    return ax
+
+
+def draw_flagged(ax: Axes, times: Array, values: Array, flags: Array) -> None:
+    kept = _outline(values)
+    ax.plot(times[kept], values[kept], color=canvas.BLUE, linewidth=0.5 if len(kept) > 500 else 1.2)
+    if flags.any():
+        rows = np.flatnonzero(flags)[_outline(values[flags])]
+        size = 7 if len(times) > 500 else 14
+        marks = ax.scatter(times[rows], values[rows], size, color=canvas.ORANGE, zorder=3, lw=0)
+        _legend_above(ax, [(marks, "flagged")])
+    _time_axis(ax, times)
+
+
+def _forecast(ax: Axes, result: Forecast) -> Axes:
+    shown = max(_HORIZONS_SHOWN * len(result.values), _FEWEST_SHOWN)
+    times, values = (each[-shown:] for each in result._past)
+    ahead, mark = result.times, "o" if len(result.values) <= 12 else ""
+    [past] = ax.plot(times, values, color=canvas.BLUE, linewidth=1.2)
+    band = ax.fill_between(ahead, result.low, result.high, color=canvas.ORANGE, alpha=0.2, lw=0)
+    if len(ahead) == 1:
+        ax.vlines(ahead, result.low, result.high, color=canvas.ORANGE, alpha=0.2, linewidth=8)
+    [naive] = ax.plot(ahead, result.seasonal_naive, color=canvas.GREY, ls="dashed", linewidth=1)
+    [ours] = ax.plot(ahead, result.values, color=canvas.ORANGE, linewidth=2, marker=mark, ms=4)
+    entries = [(past, "past"), (ours, "forecast"), (band, f"{100 * result.level:g}% interval")]
+    _legend_above(ax, [*entries, (naive, "seasonal naive" if result.season else "naive")])
+    canvas.label(ax, *map(canvas.short, (result._workings.time or "Row", result._workings.target)))
+    _time_axis(ax, times)
+    return ax
+
+
+def _legend_above(ax: Axes, entries: list[tuple[Any, str]]) -> None:
+    tight = {"frameon": False, "borderaxespad": 0, "columnspacing": 0.8, "handlelength": 1.2}
+    canvas.legend(ax, entries, loc="lower right", bbox_to_anchor=(1, 1), ncols=4, **tight)
+
+
+def _time_axis(ax: Axes, times: Array) -> None:
+    canvas.brief_ticks(ax.yaxis)
+    if times.dtype.kind == "M":
+        locator: Any = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
+def _outline(values: Array) -> Array:
+    """The places of the lowest and highest value in each stretch, so that no spike is lost."""
+    if len(values) <= _MOST_DRAWN:
+        return np.arange(len(values))
+    stretches = np.array_split(np.arange(len(values)), _MOST_DRAWN // 2)
+    return np.unique([each[[values[each].argmin(), values[each].argmax()]] for each in stretches])

@@ -1,0 +1,117 @@
+"""How good a classifier is, and where it errs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from widemargin.compute.memory import Array
+from widemargin.insight.plots import scores
+from widemargin.insight.reports.page import Block, Card, Picture, Table, named, percent
+from widemargin.insight.reports.record import Record, weak_spots
+from widemargin.tables.cells import counted
+
+_MOST_LISTED, _MOST_DRAWN = 12, 40  # classes
+
+
+def headline(record: Record) -> tuple[str, list[Card]]:
+    figures = record.figures
+    accuracy, trivial = figures["accuracy"], figures["baseline"]
+    commonest = named(figures["classes"][int(np.sum(figures["confusion"], axis=1).argmax())])
+    verdict = (
+        f"On {record.rows}, the model was right {percent(accuracy)} of the time. Always answering "
+        f"{commonest} would be right {percent(trivial)} of the time"
+    )
+    if accuracy > trivial:
+        verdict += f", so the model avoids {percent((accuracy - trivial) / (1 - trivial))} of"
+        verdict += " the mistakes that this makes."
+    else:
+        verdict += ", so by this measure the model is no better."
+    return verdict, [
+        Card(percent(accuracy), "Accuracy", "rows that it got right"),
+        Card(percent(trivial), "Baseline", "always the commonest class"),
+        Card(percent(figures["balanced_accuracy"]), "Balanced accuracy", "each class counts alike"),
+    ]
+
+
+def merits(record: Record) -> Iterator[Block]:
+    figures, evidence = record.figures, record.evidence
+    names, sizes = list(map(str, figures["classes"])), np.sum(figures["confusion"], axis=1)
+    order = np.arange(len(names))
+    caption = "Class by class"
+    if len(names) > _MOST_LISTED:
+        order = np.argsort(figures["recall"], kind="stable")[:_MOST_LISTED]
+        caption = f"The {_MOST_LISTED} hardest of the {len(names):,} classes"
+    shares = figures["recall"], figures["precision"]
+    rows = [(names[k], f"{sizes[k]:,}", *(percent(each[k]) for each in shares)) for k in order]
+    heads = "Class", "Rows", "Found (recall)", "Right when named (precision)"
+    yield Table(rows, heads, (1, 2, 3), caption)
+    if evidence is None or not len(evidence.chances) or len(names) != 2 or not sizes.all():
+        return
+    hits, chances, name = _of_the_rarer(record)
+    curves = [(name, hits, chances)]
+    yield Picture.of(
+        "Finds against false alarms (ROC)",
+        f"A lower bar for answering {named(name)} finds more such rows, and raises more false "
+        "alarms. The nearer the curve is to the top left, the better.",
+        lambda ax: scores.draw_roc(ax, curves),
+    )
+    yield Picture.of(
+        "How far to trust an alarm",
+        f"How often an answer of {named(name)} is right, as the bar is lowered to find more of "
+        "them. The nearer the curve is to the top right, the better.",
+        lambda ax: scores.draw_precision_recall(ax, curves),
+    )
+
+
+def _of_the_rarer(record: Record) -> tuple[Array, Array, str]:
+    assert record.evidence is not None
+    truth, chances = record.evidence.truth, record.evidence.chances
+    rarer = int(truth.mean() <= 0.5)
+    return truth == rarer, chances if rarer else 1 - chances, str(record.figures["classes"][rarer])
+
+
+def faults(record: Record) -> Iterator[Block]:
+    figures, evidence = record.figures, record.evidence
+    names, counts = figures["classes"], np.array(figures["confusion"])
+    wrong = counts - np.diag(counts.diagonal())
+    if wrong.any():
+        actual, said = np.unravel_index(wrong.argmax(), wrong.shape)
+        yield (
+            f"It got {wrong.sum():,} of the {counted(figures['rows'], 'row')} wrong. Its commonest "
+            f"mistake, in {counted(int(wrong.max()), 'row')}, was to answer {named(names[said])} "
+            f"when the truth was {named(names[actual])}."
+        )
+    else:
+        yield f"It got all {counted(figures['rows'], 'row')} right. New rows may still trip it."
+    if len(names) <= _MOST_DRAWN:
+        yield Picture.of(
+            "What it takes for what",
+            "Right answers lie on the diagonal from the top left. All other cells are mistakes.",
+            lambda ax: scores.draw_confusion(ax, counts, names),
+            height=3.4 if len(names) <= 4 else 4.2,
+        )
+    if evidence is None:
+        return
+    has_chances = record.are_chances and len(evidence.chances) > 0
+    if has_chances:
+        each = evidence.truth == evidence.predicted, evidence.chances, None
+        shown = _of_the_rarer(record) if len(names) == 2 else each
+        yield Picture.of(
+            "Whether its probabilities are honest",
+            "What it calls 70% likely should happen 70% of the time, as on the dashed line. The "
+            "bars show the room for chance.",
+            lambda ax: scores.draw_calibration(ax, *shown),
+        )
+    yield from weak_spots(evidence, "Wrong", percent, 1 - figures["accuracy"])
+    rows = []
+    for miss in evidence.worst:
+        truth, answer = int(evidence.truth[miss.place]), int(evidence.predicted[miss.place])
+        rows.append([miss.where.capitalize(), str(names[truth]), str(names[answer])])
+        if has_chances:
+            chance = evidence.chances[miss.place]
+            rows[-1].append(percent(1 - chance if len(names) == 2 and not answer else chance))
+    if rows:
+        heads = ["In the data", "Actual", "Predicted", *["How sure"] * has_chances]
+        caption = "Its surest mistakes" if len(evidence.chances) else "Some of its mistakes"
+        yield Table(rows, heads, (3,), caption)
+        yield "These rows are worth a look: sometimes it is the data that is wrong."

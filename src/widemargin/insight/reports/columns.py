@@ -1,0 +1,29 @@
+"""How each column was treated, with the terms of art explained."""
+
+from widemargin.insight.reports.page import Block, Section, Table
+from widemargin.tables.features import Features
+
+TITLE = "How each column was treated"
+MOST_LISTED = 100
+_TERMS = {
+    "standardised": "“Standardised” means shifted and rescaled, so that its unit does not matter.",
+    "heavy tail": "“Heavy tail tamed” means that extreme values were drawn in, to not drown others.",
+    "category": "A category becomes one yes-or-no feature for each of its values.",
+    "pooled": "“Pooled” values were too rare to learn from singly, and count as one.",
+    "marked": "A gap that is “marked” is also told to the model, as a gap can mean something.",
+    "TF-IDF": "“TF-IDF” counts the words of a text, giving more weight to those that are rare.",
+}
+
+
+def columns_section(features: Features | None) -> Section:
+    if features is None:
+        given = "The model took its numbers as they were given, with nothing scaled or filled in."
+        return Section(TITLE, [given])
+    rows = features.treatments()
+    blocks: list[Block] = [Table(rows[:MOST_LISTED], ("Column", "Read as", "Treatment"))]
+    if len(rows) > MOST_LISTED:
+        blocks.append(f"There are {len(rows) - MOST_LISTED:,} more, in the model's summary.")
+    said = " ".join(kind + detail for _, kind, detail in rows)
+    if meanings := [meaning for term, meaning in _TERMS.items() if term in said]:
+        blocks.append(" ".join(meanings))
+    return Section(TITLE, blocks)

@@ -1,0 +1,159 @@
+"""What drives a model, from its Shapley values."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy.stats import rankdata
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import dense
+from widemargin.estimators.base import KernelMachine
+from widemargin.insight.explaining import overview
+from widemargin.insight.explanation import Explanation
+from widemargin.insight.plots import canvas
+from widemargin.insight.plots.drivers import cell_text, draw_bars, importance, waterfall
+from widemargin.insight.plots.exhibit import Exhibit
+from widemargin.insight.reports.page import Block, Picture, Table, joined, named
+from widemargin.tables.cells import counted
+from widemargin.workflow.background import BACKGROUND_ROWS
+from widemargin.workflow.model import Model
+from widemargin.workflow.predictor import Predictor
+
+_BARS, _STEPS, _DESCRIBED, _WORDS = 12, 7, 6, 16
+_STEADY = 0.6  # correlation of a column with its effect, from which that has one direction
+_FEWEST_OF_A_VALUE = 3  # rows
+
+
+def of_model(model: Any, predictor: Predictor, exhibit: Exhibit | None) -> Iterator[Block]:
+    estimator, is_table = predictor.estimator, isinstance(model, Model)
+    keeps_rows = is_table and model._background is not None
+    if exhibit is None and not keeps_rows and not isinstance(estimator, KernelMachine):
+        yield from _weights(model, estimator)
+        return
+    try:
+        rows = None if exhibit is None else _some(exhibit.X)
+        found = overview(model, rows)
+    except ValueError as error:  # such as a precomputed kernel
+        yield f"This model cannot be taken apart by columns. {error}"
+        return
+    if found.values.ndim > 2:
+        yield from _weights(model, estimator)
+        return
+    yield from _effects(found, predictor, getattr(model, "classes_", predictor.classes))
+
+
+def _some(X: Any) -> Any:
+    if np.ndim(X) != 2:
+        raise ValueError("Its rows are not numbers.")
+    X = X if hasattr(X, "tocsr") else np.asarray(X)
+    return X[canvas.some_rows(X.shape[0], BACKGROUND_ROWS)]
+
+
+def _effects(found: Explanation, predictor: Predictor, classes: Array) -> Iterator[Block]:
+    sizes, names = found.importance, found.feature_names
+    order = [k for k in np.argsort(-sizes, kind="stable").tolist() if sizes[k] > 0]
+    if not order:
+        yield "No column moves its answer: it gives every row the same one."
+        return
+    if predictor.task == "regression":
+        up, down, unit = "raise the prediction", "lower the prediction", "in the target's units"
+    elif found.pairs is not None:
+        up, down, unit = "favour the winner", "favour the runner-up", "in points of score"
+    else:
+        low, high = ("unusual", "usual") if predictor.task == "one-class" else classes
+        up, down, unit = f"point to {named(high)}", f"point to {named(low)}", "in points of score"
+    exactly = "worked out exactly" if found.exact else "estimated by sampling"
+    leaders = joined([named(names[k]) for k in order[:3]])
+    yield (
+        (f"It leans most on {leaders}. " if len(names) > 1 else "")
+        + f"Each answer can be split into a share for each column: its Shapley value, {exactly} "
+        f"here for {counted(len(found.values), 'row')}, against {found.background_name}. This "
+        "shows what the model uses, which need not be what causes the outcome."
+    )
+    if len(names) > 1:
+        bars = min(len(names), _BARS)
+        yield Picture.of(
+            "Which columns matter",
+            f"How far each column moves an answer, up or down, on average and {unit}.",
+            functools.partial(importance, found, top=_BARS),
+            height=max(2.2, 1 + 0.25 * bars),
+        )
+        row = int(np.argsort(found.outputs)[len(found.outputs) * 9 // 10])
+        yield one_row(found, row, "One row, step by step", f"Blue steps {up}; orange ones {down}.")
+    for column, words in found.telling_words(_WORDS).items():
+        if words and found.pairs is None:
+            yield _words(column, words, f"Blue words {up}; orange ones {down}.")
+        elif words:
+            most = joined([named(word) for word, _ in words[:8]])
+            yield f"The most telling words in {named(column)} are {most}."
+    ways = [(names[k], _direction(found, k, up, down)) for k in order[:_DESCRIBED]]
+    if found.pairs is None and (ways := [w for w in ways if w[1] and w[0] not in found.words]):
+        yield Table(ways, ("Column", "Which way it pushes"), caption="How the main columns act")
+
+
+def one_row(found: Explanation, row: int, title: str, colours: str) -> Picture:
+    return Picture.of(
+        title,
+        f"From the average answer at the top to this row's at the bottom. {colours}",
+        functools.partial(waterfall, found, row=row, top=_STEPS),
+        height=1.6 + 0.33 * min(len(found.feature_names), _STEPS + 1),
+    )
+
+
+def _words(column: str, words: list[tuple[str, float]], colours: str) -> Picture:
+    terms, values = zip(*sorted(words, key=lambda each: -each[1]), strict=True)
+
+    def draw(ax: Axes) -> None:
+        canvas.label(draw_bars(ax, list(terms), np.array(values)), "Mean effect on a row")
+
+    caption = f"{colours} A word counts for more the more often it comes."
+    title = f"The most telling words in {named(column)}"
+    return Picture.of(title, caption, draw, height=1 + 0.22 * len(terms))
+
+
+def _direction(found: Explanation, column: int, up: str, down: str) -> str:
+    pairs = zip(found.data[:, column].tolist(), found.values[:, column].tolist(), strict=True)
+    known = [(cell, value) for cell, value in pairs if cell_text(cell) != "missing"]
+    if known and all(isinstance(cell, str) for cell, _ in known):
+        effects = defaultdict(list)
+        for cell, value in known:
+            effects[cell].append(value)
+        means = {k: np.mean(each) for k, each in effects.items() if len(each) >= _FEWEST_OF_A_VALUE}
+        if len(means) < 2:
+            return ""
+        highest, lowest = (named(pick(means, key=means.__getitem__)) for pick in (max, min))
+        return f"Values such as {highest} {up}; values such as {lowest} {down}."
+    if not all(isinstance(cell, int | float) for cell, _ in known):
+        return ""
+    cells, values = np.reshape(known, (-1, 2)).T
+    if len(set(cells)) < 2 or not np.ptp(values):
+        return ""
+    steadiness = np.corrcoef(rankdata(cells), rankdata(values))[0, 1]
+    if abs(steadiness) < _STEADY:
+        return "No one way: it depends on the value, or on other columns."
+    return f"Higher values {up if steadiness > 0 else down}."
+
+
+def _weights(model: Any, estimator: Any) -> Iterator[Block]:
+    """All that a linear model can say without rows."""
+    weights = dense(estimator.coef_).reshape(-1, estimator.n_features_in_)
+    weights = weights[0] if len(weights) == 1 else np.abs(weights).max(axis=0)
+    order = np.argsort(-np.abs(weights), kind="stable")[:_BARS]
+    given = getattr(estimator, "feature_names_in_", None)
+    if isinstance(model, Model) and model._features and model._features.transforms:
+        given = model._features.feature_names()
+    names = [f"x{k}" if given is None else str(given[k]) for k in order]
+    yield (
+        "These are the model's largest weights. A weight is the effect of one unit of its feature, "
+        "so weights compare only where the features are on one scale."
+    )
+    yield Picture.of(
+        "The largest weights",
+        "With several classes or targets, each feature's largest is shown, without its sign.",
+        lambda ax: canvas.label(draw_bars(ax, names, weights[order]), "Weight"),
+        height=max(2.2, 1 + 0.25 * len(order)),
+    )

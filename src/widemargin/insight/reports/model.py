@@ -1,0 +1,203 @@
+"""The report of a table model or a bare estimator."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.display import fitted_facts, rounded, settings_text
+from widemargin.estimators.linear.base import LinearModel
+from widemargin.estimators.linear.logistic import LogisticRegression
+from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
+from widemargin.insight.plots.exhibit import Exhibit
+from widemargin.insight.plots.training import loss_curve, search
+from widemargin.insight.reports import classes, drivers, quantities
+from widemargin.insight.reports.columns import columns_section
+from widemargin.insight.reports.page import (
+    Block,
+    Card,
+    Page,
+    Picture,
+    Section,
+    Table,
+    named,
+    percent,
+)
+from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
+from widemargin.insight.reports.record import Record, record_on
+from widemargin.tables.cells import counted
+from widemargin.workflow.metrics import METRICS
+from widemargin.workflow.model import Model
+from widemargin.workflow.predictor import Predictor
+from widemargin.workflow.summary import settings_of
+
+_NAMES = {
+    "svm": "Support vector machine",
+    "linear-svm": "Linear support vector machine",
+    "logistic": "Logistic regression",
+    "linear": "Least squares",
+}
+_SUM = "It multiplies each feature of a row by a weight and adds them up."
+_WAYS = {
+    "svm": "It compares a new row with some stored examples, its support vectors, and each of "
+    "those pulls the answer its own way according to how alike they are. So it can follow curves, "
+    "and columns that act together.",
+    "linear-svm": f"{_SUM} The weights are set by the rows that are hardest to get right.",
+    "logistic": f"{_SUM} The sum is then turned into a probability.",
+    "linear": f"{_SUM} The weights are those that make the squared errors smallest.",
+}
+_TASKS = "classification", "regression", "one-class"
+_MOST_SETTINGS = 200  # characters
+
+
+def model_page(model: Any, X: Any, y: Any) -> Page:
+    is_table = isinstance(model, Model)
+    estimator = model.estimator_ if is_table else _estimator(model)
+    predictor = model._predictor if is_table else Predictor(estimator)
+    summary: Mapping[str, Any] = model.summary_ if is_table else {}
+    exhibit = None if X is None else Exhibit.of(model, X, y, "report", _TASKS)
+    record = None
+    if exhibit is not None and exhibit.truth is not None:
+        record = record_on(exhibit)
+    elif summary.get("held_out"):
+        record = Record(summary["held_out"], model._evidence, True)
+    target = summary.get("target") or getattr(y, "name", None)
+    kind = _kind(estimator)
+
+    errs: list[Block] = []
+    if record is None:
+        verdict, cards, good = _unjudged(model, predictor, exhibit)
+    elif predictor.task == "regression":
+        verdict, cards = quantities.headline(record)
+        good = [_provenance(record), *quantities.merits(record, predictor.usual_reach())]
+        errs = list(quantities.faults(record, str(target or "value")))
+    else:
+        verdict, cards = classes.headline(record)
+        good, errs = [_provenance(record), *classes.merits(record)], list(classes.faults(record))
+    sections = [
+        Section("What was fitted", list(_fitted(model, estimator, summary))),
+        Section("How good it is", [*good, *_comparison(summary), *_search(model)]),
+        Section("What drives it", list(drivers.of_model(model, predictor, exhibit))),
+        Section("Where it errs", errs),
+        columns_section(model._features if is_table else None),
+        proof_section([estimator]),
+    ]
+    title = f"Predicting {named(target)}" if target else f"A fitted {type(model).__name__}"
+    if is_table and not target:
+        title = f"A {_NAMES[kind].lower()}"
+    cautions = [*summary.get("warnings", ()), *proof_cautions([estimator])]
+    sections = [section for section in sections if section.blocks]
+    return Page(title, verdict, [*cards, *proof_card([estimator])], sections, cautions)
+
+
+def _estimator(model: Any) -> Any:
+    estimator = model._best() if hasattr(model, "_best") else model
+    if not isinstance(estimator, KernelMachine | LinearModel):
+        raise TypeError(
+            "report takes one of widemargin's fitted models, or a result of outliers or forecast, "
+            f"not a {type(model).__name__}."
+        )
+    check_is_fitted(estimator)
+    return estimator
+
+
+def _kind(estimator: Any) -> str:
+    if isinstance(estimator, KernelMachine):
+        return "linear-svm" if estimator._kernel.name == "linear" else "svm"
+    if isinstance(estimator, LinearSVC | LinearSVR):
+        return "linear-svm"
+    return "logistic" if isinstance(estimator, LogisticRegression) else "linear"
+
+
+def _fitted(model: Any, estimator: Any, summary: Mapping[str, Any]) -> Iterator[Block]:
+    kind, task = _kind(estimator), Predictor(estimator).task
+    job = {
+        "classification": f"puts each row in one of {len(getattr(estimator, 'classes_', ()))} classes",
+        "regression": "estimates a number for each row",
+        "one-class": "tells usual rows from unusual ones",
+    }[task]
+    name = _NAMES[kind].lower() + " fit" * (kind == "linear")
+    yield f"The model is a {name}, which {job}. {_WAYS[kind]}"
+    facts = [("Estimator", type(estimator).__name__)]
+    if "rows_fitted" in summary:
+        rows, total = summary["rows_fitted"], summary["rows"]
+        facts.append(("Rows learnt from", f"{rows:,}" + f" of {total:,}" * (rows < total)))
+    elif hasattr(estimator, "shape_fit_"):
+        facts.append(("Rows learnt from", f"{estimator.shape_fit_[0]:,}"))
+    if isinstance(model, Model) and model._features and model._features.transforms:
+        used, total = len(model._features.columns), len(model._features.decisions)
+        facts.append(("Columns used", f"{used:,}" + f" of {total:,}" * (used < total)))
+    facts += fitted_facts(estimator)
+    if settings := settings_text(summary.get("parameters") or settings_of(estimator)):
+        facts.append(("Settings", settings[:_MOST_SETTINGS]))
+    yield Table(facts)
+    if hasattr(estimator, "loss_curve_"):
+        caption = "The loss measures the errors on the training rows. It should fall and level off."
+        yield Picture.of("How it learnt", caption, functools.partial(loss_curve, estimator))
+
+
+def _provenance(record: Record) -> str:
+    if not record.is_held_out:
+        return (
+            f"These figures are for {record.rows} to this report. If the model learnt from those "
+            "rows, they flatter it."
+        )
+    return (
+        f"Before anything was tried, {counted(record.figures['rows'], 'row')} were set aside. The "
+        "model was chosen and fitted without them, and then tested on them once. So these figures "
+        "are what to expect on new rows that are like these."
+    )
+
+
+def _unjudged(
+    model: Any, predictor: Predictor, exhibit: Exhibit | None
+) -> tuple[str, list[Card], list[Block]]:
+    facts = dict(fitted_facts(predictor.estimator))
+    cards = [Card(facts["Features"], "Features", "numbers that describe a row")]
+    if predictor.task == "one-class":
+        why = "It learnt from rows without answers, so it has no score."
+        if exhibit is not None:
+            share = percent(float((exhibit.outputs(exhibit.X)[0] == 0).mean()))
+            cards.insert(0, Card(share, "Unusual", "of the rows given"))
+        return "This model has learnt what a usual row looks like.", cards, [why]
+    if isinstance(model, Model):
+        why = "No rows could be set aside to test it: that takes more rows, or more time."
+    else:
+        why = "An estimator keeps no test rows. To judge it, give the report some, as X and y."
+    return "This model is fitted, but has not been tested on rows of its own.", cards, [why]
+
+
+def _comparison(summary: Mapping[str, Any]) -> Iterator[Block]:
+    if not (entries := summary.get("comparison")):
+        return
+    is_regression, size = summary["metric"] == "r2", entries[0]["rows"]
+    trivial = "Baseline: always the " + ("average" if is_regression else "commonest class")
+    rows, kinds = [], [entry["model"] for entry in entries]
+    for entry in entries:
+        score, name = entry["score"], _NAMES.get(entry["model"], trivial)
+        name += " (chosen)" * (entry["model"] == summary["model"])
+        name += f", on {entry['rows']:,} rows" * (score is not None and entry["rows"] != size)
+        shown = "no score" if score is None else f"{score:.3f}" if is_regression else f"{score:.2%}"
+        rows.append((name, shown))
+    chosen = kinds.index(summary["model"]) if summary["model"] in kinds else None
+    yield Table(rows, ("Model", METRICS[summary["metric"]]), (1,), "What else was tried", chosen)
+    yield (
+        f"Each was scored on {counted(size, 'training row')} by cross-validation: it learnt from "
+        "some of them and was tested on the rest, in turn. Higher is better. Where scores are "
+        "close, a simpler model that can learn from more rows may be chosen."
+    )
+
+
+def _search(model: Any) -> Iterator[Block]:
+    if hasattr(model, "best_score_") and np.isfinite(model.best_score_):
+        yield (
+            "Its settings were chosen by cross-validation, in which they scored "
+            f"{rounded(model.best_score_)}."
+        )
+        caption = (
+            "Each cell is one choice of settings. Yellow is better; the chosen one is outlined."
+        )
+        yield Picture.of("The search", caption, functools.partial(search, model))

@@ -1,0 +1,204 @@
+"""The report of a search for outliers, among rows or in a series."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from matplotlib.axes import Axes
+
+from widemargin.estimators.display import fitted_facts, rounded
+from widemargin.formats.predictions import time_texts
+from widemargin.insight.explaining import overview
+from widemargin.insight.plots import canvas
+from widemargin.insight.plots.drivers import cell_text, importance
+from widemargin.insight.plots.series import draw_flagged, series
+from widemargin.insight.reports import columns, drivers
+from widemargin.insight.reports.page import (
+    Block,
+    Card,
+    Page,
+    Picture,
+    Section,
+    Table,
+    joined,
+    named,
+    percent,
+)
+from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
+from widemargin.tables.cells import counted
+from widemargin.tables.columns import Table as Cells
+from widemargin.tables.unseen import Unseen
+from widemargin.workflow.detectors import Detector, Outliers, RowDetector, SeriesDetector
+
+_MOST_LISTED, _MOST_READINGS, _CLOSE_UPS, _REASONS = 12, 3, 4, 3
+_CONTEXT = 150  # rows on each side of a stretch
+_LIMITS = (
+    "Nobody told the model which rows are faults, so there is no accuracy to report. It ranks the "
+    "rows, and the share that gets flagged was chosen in advance: even flawless data has a "
+    "strangest few. A flag is a reason to look, and no more.",
+    "It can also miss things. A fault that is common in the data looks usual to it.",
+)
+
+
+def outliers_page(detector: Detector, found: Outliers | None) -> Page:
+    if isinstance(detector, SeriesDetector):
+        machines = [each.machine for each in detector.models]
+        title = f"Unusual stretches in {_readings(detector)}"
+        findings = [] if found is None else list(_stretches(detector, found))
+        method, treatment = list(_series_method(detector)), _series_columns(detector)
+    else:
+        assert isinstance(detector, RowDetector)
+        machines, title = [detector.machine], "Unusual rows"
+        findings = [] if found is None else list(_rows(detector, found))
+        method, treatment = list(_row_method(detector)), columns.columns_section(detector.features)
+    sections = [
+        Section("What stands out, and why", findings),
+        Section("What was fitted", method),
+        Section("How far to trust it", [*_LIMITS, *([] if found is None else [_scores(found)])]),
+        treatment,
+        proof_section(machines),
+    ]
+    verdict, cards = _headline(detector, found)
+    sections = [section for section in sections if section.blocks]
+    return Page(title, verdict, cards + proof_card(machines), sections, proof_cautions(machines))
+
+
+def _readings(detector: SeriesDetector) -> str:
+    names = detector.columns
+    return joined(list(map(named, names))) if len(names) <= 3 else f"{len(names):,} readings"
+
+
+def _headline(detector: Detector, found: Outliers | None) -> tuple[str, list[Card]]:
+    bar = Card(rounded(detector.threshold), "Threshold", "a higher score is flagged")
+    if found is None:
+        return "This saved model scores new rows by how unlike its training rows they are.", [bar]
+    count, rows = int(found.flags.sum()), len(found.flags)
+    verdict = f"Of {counted(rows, 'row')}, {count:,} stood out as unusual."
+    cards = [Card(f"{count:,}", "Rows flagged", f"{percent(count / rows)} of all"), bar]
+    if found.intervals:
+        start, end = time_texts(np.array(found.intervals[int(np.argmax(found._peaks))]))
+        stretches = f"{len(found.intervals):,} stretch" + "es" * (len(found.intervals) > 1)
+        when = f"is at {start}" if start == end else f"runs from {start} to {end}"
+        verdict += f" They fall in {stretches}, and the strangest {when}."
+        cards.insert(1, Card(f"{len(found.intervals):,}", "Stretches", "flags close together"))
+    elif count and found._suspects:
+        verdict += f" The strangest is at {found._suspects[0].row.places.at(0)}."
+    return verdict, cards
+
+
+def _stretches(detector: SeriesDetector, found: Outliers) -> Iterator[Block]:
+    for name in detector.columns[:_MOST_READINGS]:
+        caption = "Flagged rows are orange. A stretch can be odd in its level, or in its shape."
+        draw = functools.partial(series, found, column=name)
+        yield Picture.of(f"All of {named(name)}", caption, draw, height=3, is_wide=True)
+    if len(detector.columns) > _MOST_READINGS:
+        yield f"The first {_MOST_READINGS} of the {len(detector.columns):,} readings are drawn."
+    assert found._series is not None
+    order, rows, values = np.argsort(found._peaks)[::-1], found._series.rows, found._series.values
+    times, flags = found._series.times[rows], found.flags[rows]
+    centre, spread = np.median(values, axis=0), values.std(axis=0)
+    listed, pictures = [], []
+    for rank, k in enumerate(order[:_MOST_LISTED], 1):
+        start, end = time_texts(np.array(found.intervals[k]))
+        first = int(times.searchsorted(found.intervals[k][0]))
+        last = int(times.searchsorted(found.intervals[k][1], "right"))
+        listed.append((str(start), str(end), f"{last - first:,}", f"{found._peaks[k]:.2f}"))
+        if rank <= _CLOSE_UPS:
+            away = np.abs(values[first:last] - centre).max(axis=0) / np.where(spread, spread, 1)
+            near, column = slice(max(first - _CONTEXT, 0), last + _CONTEXT), int(away.argmax())
+            shown = times[near], values[near, column], flags[near]
+            draw = functools.partial(_close_up, shown, detector.columns[column])
+            caption = "Compare the orange rows with those around them."
+            pictures.append(Picture.of(f"Close-up {rank}: {start}", caption, draw, height=2.6))
+    if listed:
+        caption = (
+            f"The {len(listed)} strangest stretches"
+            if len(order) > len(listed)
+            else "The stretches, from the strangest"
+        )
+        yield Table(listed, ("From", "To", "Rows", "Score"), (2, 3), caption)
+    yield from pictures
+
+
+def _close_up(shown: tuple[Any, Any, Any], name: str, ax: Axes) -> None:
+    draw_flagged(ax, *shown)
+    canvas.label(ax, y=canvas.short(name, 24))
+
+
+def _rows(detector: RowDetector, found: Outliers) -> Iterator[Block]:
+    suspects = [each for each in found._suspects if each.score > found.threshold]
+    if not suspects:
+        yield "No row scored above the threshold."
+        return
+    parts: list[Any] = [detector.features.transform(s.row.inputs, Unseen()) for s in suspects]
+    parts = [part[:, : detector.features.width] for part in parts]
+    X = sp.vstack(parts, format="csr") if detector.features.is_sparse else np.vstack(parts)
+    why, listed = overview(detector, X), []
+    for place, (score, row) in enumerate(suspects):
+        reasons, values = [], why.values[place]
+        for k in np.argsort(-values, kind="stable")[:_REASONS]:
+            name, table = why.feature_names[k], row.inputs
+            cell = (
+                table[name].cells().tolist()[0] if isinstance(table, Cells) else why.data[place, k]
+            )
+            if values[k] > max(0.2 * values.max(), 0):
+                reasons.append(f"{name} = {canvas.short(cell_text(cell), 60)}")
+        listed.append((row.places.at(0).capitalize(), f"{score:.3f}", "; ".join(reasons)))
+    yield "The cells named are those that raise each row's score most, by their Shapley values."
+    yield Table(listed, ("In the data", "Score", "What sets it apart"), (1,), "The strangest rows")
+    if len(why.feature_names) > 1:
+        caption = "How far each column moves the scores of the rows above, on average."
+        yield Picture.of("Which columns make them odd", caption, functools.partial(importance, why))
+        colours = "Blue steps make it stranger; orange ones make it more usual."
+        yield drivers.one_row(why, 0, "The strangest row, step by step", colours)
+
+
+def _row_method(detector: RowDetector) -> Iterator[Block]:
+    yield (
+        "A one-class support vector machine learnt where the rows crowd together. A row's score "
+        "says how far it is from any crowd: about 0 or less is usual, and 1 is like no other row."
+    )
+    machine = detector.machine
+    yield Table([("Rows learnt from", f"{machine.shape_fit_[0]:,}"), *fitted_facts(machine)])
+
+
+def _series_method(detector: SeriesDetector) -> Iterator[Block]:
+    lengths = joined([str(each.windows.length) for each in detector.models])
+    yield (
+        f"The series was cut into overlapping windows of {lengths} rows. For each length, a "
+        "one-class support vector machine learnt the usual levels and shapes. So both a single "
+        "spike and a long, odd stretch can stand out."
+    )
+    yield (
+        "A row's score is the rarity of the strangest window around it: 2 is about one window in "
+        "a hundred, and 3 is one in a thousand."
+    )
+
+
+def _series_columns(detector: SeriesDetector) -> Section:
+    roles = dict.fromkeys(detector.columns, "Judged, by its level and its shape in each window")
+    roles[detector.time] = "The time, which puts the rows in order"
+    unused = "Left out: a series uses only numbers that vary"
+    rows = [(each.name, roles.get(each.name, unused)) for each in detector.schema.columns]
+    return Section(columns.TITLE, [Table(rows[: columns.MOST_LISTED], ("Column", "Treatment"))])
+
+
+def _scores(found: Outliers) -> Picture:
+    def draw(ax: Axes) -> None:
+        scores = found.scores[np.isfinite(found.scores)]
+        edges = np.histogram_bin_edges(scores, 40).tolist()
+        parts = [scores[scores <= found.threshold], scores[scores > found.threshold]]
+        ax.hist(parts, edges, stacked=True, color=[canvas.BLUE, canvas.ORANGE], log=True)
+        line = ax.axvline(found.threshold, color=canvas.INK, linestyle="dashed", linewidth=1)
+        ax.yaxis.set_major_formatter("{x:,g}")
+        ax.minorticks_off()
+        ax.set_ylim(bottom=0.5)
+        canvas.legend(ax, [(line, "threshold")], loc="best")
+        canvas.label(ax, "Score", "Rows")
+
+    caption = (
+        "Rows well apart from the rest are the ones to believe. Near the line it is a toss-up."
+    )
+    return Picture.of("All the scores", caption, draw, height=2.8)

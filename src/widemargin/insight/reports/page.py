@@ -1,0 +1,110 @@
+"""What a page is made of. All its strings are plain text, which `page.html` escapes."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, TypeAlias
+
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# In inches. At this width a picture's text is as legible on a phone as in half of a wide page.
+_NARROW, _WIDE = 4.3, 9.2
+_STYLE = {
+    "font.size": 10.5,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "svg.fonttype": "none",  # the browser draws the text, so every script has its letters
+    "svg.hashsalt": "widemargin",  # so that one model always gives one page
+    "axes.edgecolor": "#777777",
+    "legend.framealpha": 0.9,
+}
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+
+
+class Card(NamedTuple):
+    figure: str
+    name: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """Without `heads`, each row is a name and a fact."""
+
+    TAG: ClassVar[str] = "table"
+    rows: Sequence[Sequence[str]]
+    heads: Sequence[str] = ()
+    figures: tuple[int, ...] = ()  # the columns that are set to the right
+    caption: str = ""
+    chosen: int | None = None  # a row that stands out
+
+
+@dataclass(frozen=True)
+class Picture:
+    TAG: ClassVar[str] = "picture"
+    title: str
+    caption: str
+    narrow: str  # a data URL
+    wide: str | None  # if it spans the page, where there is room
+
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        caption: str,
+        draw: Callable[[Axes], object],
+        *,
+        height: float = 3.4,
+        is_wide: bool = False,
+    ) -> "Picture":
+        wide = _image(draw, _WIDE, height) if is_wide else None
+        return cls(title, caption, _image(draw, _NARROW, height), wide)
+
+
+Block: TypeAlias = str | Table | Picture  # a string is a paragraph
+
+
+class Section(NamedTuple):
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    verdict: str
+    cards: Sequence[Card]
+    sections: Sequence[Section]
+    cautions: Sequence[str] = field(default_factory=list)
+
+
+def _image(draw: Callable[[Axes], object], width: float, height: float) -> str:
+    content = io.BytesIO()
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = Figure((width, height), layout="constrained")
+        ax = figure.add_subplot()
+        ax.spines[["top", "right"]].set_visible(False)
+        draw(ax)
+        figure.savefig(content, format="svg", metadata=_NO_METADATA)
+    return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
+
+
+def percent(share: float) -> str:
+    """Never 100% or 0% for a share that is only near them."""
+    if share != share:
+        return "none"
+    return f"{share:.2%}" if 0 < min(share, 1 - share) < 0.001 else f"{share:.1%}"
+
+
+def named(text: object, longest: int = 60) -> str:
+    """A user's name or label, set off within a sentence."""
+    text = str(text)
+    return f"“{text if len(text) <= longest else text[: longest - 1] + '…'}”"
+
+
+def joined(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

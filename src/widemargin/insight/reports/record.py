@@ -1,0 +1,54 @@
+"""The rows on which a report judges a model: those held out of its fit, or the caller's."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from widemargin.insight.plots.exhibit import Exhibit
+from widemargin.insight.reports.page import Block, Table
+from widemargin.tables.cells import counted
+from widemargin.tables.grid import Places
+from widemargin.workflow.evidence import Evidence
+from widemargin.workflow.metrics import ClassTally, ErrorTally
+
+
+class Record(NamedTuple):
+    figures: dict[str, Any]  # as in a summary's "held_out"
+    evidence: Evidence | None
+    is_held_out: bool
+    are_chances: bool = True  # whether the evidence has probabilities, and not only a ranking
+
+    @property
+    def rows(self) -> str:
+        count = counted(self.figures["rows"], "row")
+        return f"{count} that it had never seen" if self.is_held_out else f"the {count} given"
+
+
+def record_on(exhibit: Exhibit) -> Record:
+    truth, (predicted, probabilities) = exhibit.answers(), exhibit.outputs(exhibit.X)
+    places, classes = Places("", "row", np.arange(1, len(truth) + 1)), exhibit.predictor.classes
+    ranking = probabilities
+    if exhibit.predictor.task == "regression":
+        errors = ErrorTally(exhibit.predictor.usual_reach())
+        errors.add(truth, predicted)
+        figures = errors.figures() | {"baseline": 0.0}
+    else:
+        hits = ClassTally(classes)
+        hits.add(truth, predicted, probabilities)
+        figures = hits.figures() | {"baseline": float(np.bincount(truth).max() / len(truth))}
+        if probabilities is None and len(classes) == 2:
+            ranking = expit(np.outer(exhibit.scores(exhibit.X), [-1, 1]))
+    evidence = Evidence.of(truth, predicted, ranking, places, exhibit.columns)
+    return Record(figures, evidence, False, probabilities is not None)
+
+
+def weak_spots(
+    evidence: Evidence, measure: str, shown: Callable[[float], str], usual: float
+) -> Iterator[Block]:
+    if spots := evidence.weak_spots:
+        rows = [(f"{s.column}: {s.group}", f"{s.rows:,}", shown(s.loss)) for s in spots]
+        rows.append(("All rows", f"{len(evidence.truth):,}", shown(usual)))
+        caption = "The kinds of row that it finds hardest"
+        yield Table(rows, ("Rows with", "Rows", measure), (1, 2), caption, len(spots))

@@ -1,0 +1,119 @@
+"""A model's record on rows that it never saw, kept so that a report can show where it errs."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from widemargin.compute.memory import Array
+from widemargin.tables.columns import Column
+from widemargin.tables.grid import Places
+
+_WORST_ROWS, _WEAK_SPOTS = 5, 5
+_MOST_COLUMNS = 200  # that are searched for weak spots
+_BANDS, _FEWEST_IN_A_GROUP = 5, 20
+_BEYOND_CHANCE = 3.5  # standard errors, which allows for the many groups that are tried
+_NOTABLE = 1.2  # times the usual loss
+
+
+@dataclass(frozen=True)
+class WeakSpot:
+    """Rows that share a value or a band of one column, and in which the model does worse."""
+
+    column: str
+    group: str  # in words
+    rows: int
+    loss: float  # the share that are wrong, or the mean size of the error
+
+
+@dataclass(frozen=True)
+class Miss:
+    place: int  # in the arrays of the evidence
+    where: str  # such as "line 12"
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """For a classifier, `truth` and `predicted` are places among the classes.
+
+    `chances` are then the probabilities of the second of two classes, or else of each row's
+    prediction. Where there are none, the array is empty.
+    """
+
+    truth: NDArray[np.float64]
+    predicted: NDArray[np.float64]
+    chances: NDArray[np.float64]
+    worst: tuple[Miss, ...]
+    weak_spots: tuple[WeakSpot, ...]
+
+    def __post_init__(self) -> None:
+        count = len(self.truth)
+        is_whole = count == len(self.predicted) > 0 and len(self.chances) in (0, count)
+        are_chances = ((self.chances >= 0) & (self.chances <= 1)).all()
+        if not (is_whole and are_chances and all(0 <= m.place < count for m in self.worst)):
+            raise ValueError("its record of held-out rows is not valid")
+
+    @classmethod
+    def of(
+        cls,
+        truth: Array,
+        predicted: Array,
+        probabilities: Array | None,
+        places: Places,
+        columns: Sequence[Column],
+    ) -> Self:
+        """Classes come as integers, and a regressor's values as floats."""
+        are_classes = truth.dtype.kind != "f"
+        losses = sizes = (truth != predicted) * 1.0 if are_classes else np.abs(truth - predicted)
+        chances = np.empty(0)
+        if probabilities is not None:
+            own = probabilities[np.arange(len(truth)), predicted]
+            chances = np.clip(probabilities[:, 1] if probabilities.shape[1] == 2 else own, 0, 1)
+            sizes = losses * own  # the surer a wrong answer, the worse
+        worst = [k for k in np.argsort(-sizes, kind="stable")[:_WORST_ROWS].tolist() if losses[k]]
+        return cls(
+            truth.astype(np.float64),
+            predicted.astype(np.float64),
+            chances.astype(np.float64),
+            tuple(Miss(k, places.at(k)) for k in worst),
+            _weak_spots(losses, columns[:_MOST_COLUMNS]),
+        )
+
+
+def _weak_spots(losses: Array, columns: Sequence[Column]) -> tuple[WeakSpot, ...]:
+    """The group of each column that stands out most, if it does so beyond chance."""
+    usual, spread = float(losses.mean()), float(losses.std())
+    found = []
+    for column in columns if spread else ():
+        groups = [
+            ((loss - usual) * math.sqrt(rows) / spread, WeakSpot(column.name, name, rows, loss))
+            for name, rows, loss in _groups(column, losses)
+            if loss > _NOTABLE * usual
+        ]
+        found += sorted(groups, key=lambda each: (-each[0], each[1].group))[:1]
+    found.sort(key=lambda each: -each[0])
+    return tuple(spot for lead, spot in found[:_WEAK_SPOTS] if lead > _BEYOND_CHANCE)
+
+
+def _groups(column: Column, losses: Array) -> Iterator[tuple[str, int, float]]:
+    gaps, values = column.gaps, column.values
+    if column.kind == "category":
+        codes = values + 1
+    elif column.kind == "number" and not gaps.all():
+        edges = np.quantile(values[~gaps], np.arange(1, _BANDS) / _BANDS, method="lower")
+        codes = np.where(gaps, 0, 1 + np.unique(edges).searchsorted(values))
+    else:
+        return
+    counts, sums = np.bincount(codes), np.bincount(codes, losses)
+    for code in np.flatnonzero(counts >= _FEWEST_IN_A_GROUP).tolist():
+        if not code:
+            name = "missing"
+        elif column.kind == "category":
+            name = column.levels[code - 1]
+        else:
+            band = values[codes == code]
+            name = " to ".join(dict.fromkeys(f"{end:,.7g}" for end in (band.min(), band.max())))
+        yield name, int(counts[code]), float(sums[code] / counts[code])
