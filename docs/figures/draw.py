@@ -68,6 +68,7 @@ def penguins(left, right):
     parameters = {"C": 4, "gamma": "scale"}
     model = wm.fit(PENGUINS, target="species", kinds=ignored, parameters=parameters)
     wm.plot.boundary(model, PENGUINS, ax=left).set_title("Three species, by their bills")
+    left.get_legend().set_loc("lower right")
     whole = wm.fit(PENGUINS, target="species", parameters=parameters)
     wm.plot.waterfall(wm.explain(whole, PENGUINS), right, row=300)
     right.set_title("Why this penguin is a Chinstrap")
@@ -77,8 +78,8 @@ def save(draw):
     figure, content = Figure((10, 4), dpi=90, layout="constrained"), io.BytesIO()
     draw(*figure.subplots(1, 2))
     figure.savefig(content)
-    # A palette makes the file a third of the size.
-    image = Image.open(content).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
+    # A palette makes the file much smaller.
+    image = Image.open(content).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
     image.save(HERE / f"{draw.__name__.replace('_', '-')}.png", optimize=True)
 
 

@@ -150,7 +150,7 @@ class Features:
         return [f"{names}: {kind}, {detail}" for names, kind, detail in self.treatments()]
 
     def treatments(self) -> list[tuple[str, str, str]]:
-        """The name, kind and handling of each column; in a wide table, of each set that is alike."""
+        """Each column's name, kind and handling. A wide table groups those that are alike."""
         groups = defaultdict(list)
         for decision in self.decisions:
             alone = decision.column if len(self.decisions) <= _LISTED_SINGLY else None

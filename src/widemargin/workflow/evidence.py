@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.compute.memory import Array
+from widemargin.tables.cells import cell_text
 from widemargin.tables.columns import Column
 from widemargin.tables.grid import Places
 
@@ -115,5 +116,5 @@ def _groups(column: Column, losses: Array) -> Iterator[tuple[str, int, float]]:
             name = column.levels[code - 1]
         else:
             band = values[codes == code]
-            name = " to ".join(dict.fromkeys(f"{end:,.7g}" for end in (band.min(), band.max())))
+            name = " to ".join(dict.fromkeys(cell_text(end, 6) for end in (band.min(), band.max())))
         yield name, int(counts[code]), float(sums[code] / counts[code])

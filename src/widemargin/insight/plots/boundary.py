@@ -63,7 +63,14 @@ def boundary(
         entries += [(points, canvas.short(name, 24))] * (len(classes) <= canvas.MOST_IN_A_LEGEND)
     if len(vectors):
         entries.append(canvas.ring(ax, vectors, len(rows)))
-    canvas.legend(ax, entries + lines, ncols=1 + len(entries) // 8, loc="best")
+    canvas.legend(
+        ax,
+        entries + lines,
+        ncols=1 + len(entries) // 8,
+        loc="best",
+        labelspacing=0.25,
+        handlelength=1.4,
+    )
     canvas.label(ax, view.names[0], view.names[1], view.remark)
     ax.set(xlim=limits[0], ylim=limits[1])
     canvas.brief_ticks(ax.xaxis, ax.yaxis)

@@ -11,7 +11,7 @@ from widemargin.estimators.validation import is_whole
 from widemargin.insight.explaining import overview
 from widemargin.insight.explanation import Explanation
 from widemargin.insight.plots import canvas
-from widemargin.tables.cells import counted
+from widemargin.tables.cells import cell_text, counted
 
 _LONGEST_NAME = 26
 
@@ -83,18 +83,12 @@ def waterfall(
     ax.set_xlim(low - 0.06 * width, high + 0.35 * width)
     _name_rows(ax, ["Average", *names, "This row"])
     canvas.label(ax, _output(found, row), title="Sampled estimates" * (not found.exact))
+    ax.xaxis.label.set(x=1, horizontalalignment="right")  # a long one has room under the names
     return ax
 
 
-def cell_text(cell: Any) -> str:
-    """One entry of an explanation's `data`."""
-    if cell is None or cell != cell:  # NaN and NaT
-        return "missing"
-    return f"{cell:,.6g}" if isinstance(cell, float | np.floating) else str(cell)
-
-
 def _step_name(name: str, cell: Any) -> str:
-    value = canvas.short(cell_text(cell), 18)
+    value = canvas.short(cell_text(cell, 5), 18)
     name = canvas.short(name, 22)
     return f"{name} = {value}" if len(name + value) <= _LONGEST_NAME - 3 else f"{name}\n= {value}"
 

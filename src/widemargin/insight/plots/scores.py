@@ -127,8 +127,8 @@ def draw_precision_recall(ax: Axes, curves: Sequence[Curve]) -> Axes:
         mean = metrics.average_precision_score(hits, scores)
         entries.append((line, f"{canvas.short(name, 20)} (average {mean:.3f})"))
     share = float(curves[0][1].mean())
-    _finish(ax, entries, ((share, share), "guessing") if len(curves) == 1 else None, "best")
-    canvas.label(ax, "Share found (recall)", "Share of alarms that are right (precision)")
+    _finish(ax, entries, ((share, share), "guessing") if len(curves) == 1 else None, "center left")
+    canvas.label(ax, "Share found (recall)", "Alarms that are right (precision)")
     return ax
 
 

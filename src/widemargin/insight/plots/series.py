@@ -13,13 +13,14 @@ from widemargin.workflow.detectors import Outliers, SeriesDetector
 from widemargin.workflow.forecasting import Forecast
 
 _MOST_DRAWN = 3000  # points of a line
-_MOST_SHADED = 200
+_MOST_SHADED, _NUMBERED = 12, 4  # of the strangest stretches
 _HORIZONS_SHOWN, _FEWEST_SHOWN = 4, 48  # of the past, before a forecast
 
 
 def series(result: Any, ax: Axes | None = None, *, column: str | None = None) -> Axes:
     """The series of an `outliers` result with its flags, or a `forecast` after its recent past.
 
+    The strangest stretches are shaded, and numbered from the strangest of all.
     `column` chooses among the readings that `outliers` judged. By default it is the first.
     """
     if isinstance(result, Forecast):
@@ -39,8 +40,13 @@ def series(result: Any, ax: Axes | None = None, *, column: str | None = None) ->
     times, flags = found.times[found.rows], result.flags[found.rows]
     ax = canvas.axes(ax)
     draw_flagged(ax, times, values, flags)
-    for start, end in result.intervals if len(result.intervals) <= _MOST_SHADED else ():
-        ax.axvspan(start, end, color=canvas.ORANGE, alpha=0.15, zorder=0)
+    for rank, k in enumerate(np.argsort(result._peaks)[::-1][:_MOST_SHADED], 1):
+        start, end = result.intervals[k]
+        ax.axvspan(start, end, color=canvas.ORANGE, alpha=0.2, zorder=0)
+        if rank <= _NUMBERED:
+            place = {"xycoords": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
+            ax.annotate(str(rank), (start, 1), color=canvas.ORANGE, weight="bold", **place)
+    ax.margins(y=0.1)
     canvas.label(ax, canvas.short(result.model.time), canvas.short(column or names[0]))
     return ax
 
@@ -79,6 +85,7 @@ def _legend_above(ax: Axes, entries: list[tuple[Any, str]]) -> None:
 
 
 def _time_axis(ax: Axes, times: Array) -> None:
+    ax.autoscale_view()
     canvas.brief_ticks(ax.yaxis)
     if times.dtype.kind == "M":
         locator: Any = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]

@@ -21,9 +21,11 @@ def headline(record: Record) -> tuple[str, list[Card]]:
         f"On {record.rows}, the model was right {percent(accuracy)} of the time. Always answering "
         f"{commonest} would be right {percent(trivial)} of the time"
     )
-    if accuracy > trivial:
-        verdict += f", so the model avoids {percent((accuracy - trivial) / (1 - trivial))} of"
-        verdict += " the mistakes that this makes."
+    if accuracy == 1 or accuracy > trivial:
+        fewer = f"{(accuracy - trivial) / (1 - trivial or 1):.0%}"
+        verdict += (
+            "." if fewer in ("0%", "100%") else f", so the model makes {fewer} fewer mistakes."
+        )
     else:
         verdict += ", so by this measure the model is no better."
     return verdict, [

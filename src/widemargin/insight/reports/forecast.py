@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from widemargin.estimators.display import fitted_facts, rounded, settings_text
-from widemargin.formats.predictions import time_texts
 from widemargin.insight.plots import canvas
 from widemargin.insight.plots.series import draw_flagged, series
 from widemargin.insight.reports import columns
@@ -19,7 +18,9 @@ from widemargin.insight.reports.page import (
     Picture,
     Section,
     Table,
+    beside,
     joined,
+    moments,
     named,
 )
 from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
@@ -40,14 +41,12 @@ def forecast_page(found: Forecast) -> Page:
         f"was off by {theirs}."
     )
     cards = [
-        Card(rounded(found.values[0]), "Next value", f"at {time_texts(found.times)[0]}"),
+        Card(beside(found.errors["svr"])(found.values[0]), "Next value", moments(found.times)[0]),
         Card(ours, "Average error", "in the series' own units"),
         Card(theirs, "Baseline's error", "the best simple rule"),
         *proof_card([work.svr]),
     ]
-    doubt = (
-        f"The model is not clearly better than the simple rule, so prefer to {rules[best].lower()}."
-    )
+    doubt = f"The model does not clearly beat the simple rule, so prefer to {rules[best].lower()}."
     treatment = [(work.target, "Forecast from its own past; a gap takes the value before it")]
     if work.time is not None:
         treatment.insert(0, (work.time, f"The time, in steps of {work.step}"))
@@ -79,13 +78,13 @@ def _ahead(found: Forecast, best: str) -> Iterator[Block]:
         height=3.2,
         is_wide=True,
     )
-    figures = (
-        map(rounded, each) for each in (found.values, found.low, found.high, getattr(found, best))
-    )
-    rows = list(zip(map(str, time_texts(found.times)), *figures, strict=True))
+    shown = {"Forecast": found.values, "Low": found.low, "High": found.high}
+    if not found.beats_naive:
+        shown["Simple rule"] = getattr(found, best)
+    figures = (map(beside(found.errors["svr"]), each) for each in shown.values())
+    rows = list(zip(moments(found.times), *figures, strict=True))
     caption = "Step by step" if count <= _MOST_LISTED else f"The first {_MOST_LISTED} steps"
-    heads = "Time", "Forecast", "Low", "High", "Simple rule"
-    yield Table(rows[:_MOST_LISTED], heads, (1, 2, 3, 4), caption)
+    yield Table(rows[:_MOST_LISTED], ("Time", *shown), (1, 2, 3, 4), caption)
 
 
 def _record(found: Forecast, rules: dict[str, str]) -> Iterator[Block]:
@@ -114,9 +113,7 @@ def _record(found: Forecast, rules: dict[str, str]) -> Iterator[Block]:
         draw_flagged(ax, times, values, np.zeros(len(times), bool))
         canvas.label(ax, y=canvas.short(found._workings.target, 30))
 
-    yield Picture.of(
-        "Error by how far ahead", "Lower is better. The far future is harder.", by_step
-    )
+    yield Picture.of("Error by how far ahead", "The lower, the better.", by_step)
     yield Picture.of("The whole series", "The forecast assumes that it goes on like this.", whole)
 
 

@@ -49,6 +49,7 @@ _WAYS = {
     "logistic": f"{_SUM} The sum is then turned into a probability.",
     "linear": f"{_SUM} The weights are those that make the squared errors smallest.",
 }
+_GLOSSES = {"Features": " (the numbers that stand for a row)"}
 _TASKS = "classification", "regression", "one-class"
 _MOST_SETTINGS = 200  # characters
 
@@ -65,7 +66,6 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
     elif summary.get("held_out"):
         record = Record(summary["held_out"], model._evidence, True)
     target = summary.get("target") or getattr(y, "name", None)
-    kind = _kind(estimator)
 
     errs: list[Block] = []
     if record is None:
@@ -85,12 +85,21 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
         columns_section(model._features if is_table else None),
         proof_section([estimator]),
     ]
-    title = f"Predicting {named(target)}" if target else f"A fitted {type(model).__name__}"
-    if is_table and not target:
-        title = f"A {_NAMES[kind].lower()}"
     cautions = [*summary.get("warnings", ()), *proof_cautions([estimator])]
     sections = [section for section in sections if section.blocks]
-    return Page(title, verdict, [*cards, *proof_card([estimator])], sections, cautions)
+    return Page(
+        _title(model, target), verdict, [*cards, *proof_card([estimator])], sections, cautions
+    )
+
+
+def _title(model: Any, target: str | None) -> str:
+    if not target:
+        return f"A fitted {type(getattr(model, 'estimator_', model)).__name__}"
+    if not isinstance(model, Model) or model._schema.has_header:
+        return f"Predicting {named(target)}"
+    if len(labels := getattr(model, "classes_", ())) == 2:
+        return f"Telling {named(labels[0])} from {named(labels[1])}"
+    return f"Predicting column {target}"
 
 
 def _estimator(model: Any) -> Any:
@@ -114,11 +123,9 @@ def _kind(estimator: Any) -> str:
 
 def _fitted(model: Any, estimator: Any, summary: Mapping[str, Any]) -> Iterator[Block]:
     kind, task = _kind(estimator), Predictor(estimator).task
-    job = {
-        "classification": f"puts each row in one of {len(getattr(estimator, 'classes_', ()))} classes",
-        "regression": "estimates a number for each row",
-        "one-class": "tells usual rows from unusual ones",
-    }[task]
+    job = {"regression": "estimates a number for each row", "one-class": "spots unusual rows"}.get(
+        task, "puts each row in a class"
+    )
     name = _NAMES[kind].lower() + " fit" * (kind == "linear")
     yield f"The model is a {name}, which {job}. {_WAYS[kind]}"
     facts = [("Estimator", type(estimator).__name__)]
@@ -130,7 +137,7 @@ def _fitted(model: Any, estimator: Any, summary: Mapping[str, Any]) -> Iterator[
     if isinstance(model, Model) and model._features and model._features.transforms:
         used, total = len(model._features.columns), len(model._features.decisions)
         facts.append(("Columns used", f"{used:,}" + f" of {total:,}" * (used < total)))
-    facts += fitted_facts(estimator)
+    facts += [(name, fact + _GLOSSES.get(name, "")) for name, fact in fitted_facts(estimator)]
     if settings := settings_text(summary.get("parameters") or settings_of(estimator)):
         facts.append(("Settings", settings[:_MOST_SETTINGS]))
     yield Table(facts)
@@ -148,7 +155,7 @@ def _provenance(record: Record) -> str:
     return (
         f"Before anything was tried, {counted(record.figures['rows'], 'row')} were set aside. The "
         "model was chosen and fitted without them, and then tested on them once. So these figures "
-        "are what to expect on new rows that are like these."
+        "are what to expect on new rows like these. The final model may have learnt from them too."
     )
 
 
@@ -180,7 +187,9 @@ def _comparison(summary: Mapping[str, Any]) -> Iterator[Block]:
         score, name = entry["score"], _NAMES.get(entry["model"], trivial)
         name += " (chosen)" * (entry["model"] == summary["model"])
         name += f", on {entry['rows']:,} rows" * (score is not None and entry["rows"] != size)
-        shown = "no score" if score is None else f"{score:.3f}" if is_regression else f"{score:.2%}"
+        shown = (
+            "no score" if score is None else f"{score:z.3f}" if is_regression else f"{score:.2%}"
+        )
         rows.append((name, shown))
     chosen = kinds.index(summary["model"]) if summary["model"] in kinds else None
     yield Table(rows, ("Model", METRICS[summary["metric"]]), (1,), "What else was tried", chosen)

@@ -9,10 +9,9 @@ import scipy.sparse as sp
 from matplotlib.axes import Axes
 
 from widemargin.estimators.display import fitted_facts, rounded
-from widemargin.formats.predictions import time_texts
 from widemargin.insight.explaining import overview
 from widemargin.insight.plots import canvas
-from widemargin.insight.plots.drivers import cell_text, importance
+from widemargin.insight.plots.drivers import importance
 from widemargin.insight.plots.series import draw_flagged, series
 from widemargin.insight.reports import columns, drivers
 from widemargin.insight.reports.page import (
@@ -23,11 +22,12 @@ from widemargin.insight.reports.page import (
     Section,
     Table,
     joined,
+    moments,
     named,
     percent,
 )
 from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
-from widemargin.tables.cells import counted
+from widemargin.tables.cells import cell_text, counted
 from widemargin.tables.columns import Table as Cells
 from widemargin.tables.unseen import Unseen
 from widemargin.workflow.detectors import Detector, Outliers, RowDetector, SeriesDetector
@@ -37,8 +37,8 @@ _CONTEXT = 150  # rows on each side of a stretch
 _LIMITS = (
     "Nobody told the model which rows are faults, so there is no accuracy to report. It ranks the "
     "rows, and the share that gets flagged was chosen in advance: even flawless data has a "
-    "strangest few. A flag is a reason to look, and no more.",
-    "It can also miss things. A fault that is common in the data looks usual to it.",
+    "strangest few. A flag is a reason to look, and no more. It can also miss things, since a "
+    "fault that is common in the data looks usual to it."
 )
 
 
@@ -56,7 +56,7 @@ def outliers_page(detector: Detector, found: Outliers | None) -> Page:
     sections = [
         Section("What stands out, and why", findings),
         Section("What was fitted", method),
-        Section("How far to trust it", [*_LIMITS, *([] if found is None else [_scores(found)])]),
+        Section("How far to trust it", [_LIMITS, *([] if found is None else [_scores(found)])]),
         treatment,
         proof_section(machines),
     ]
@@ -78,7 +78,7 @@ def _headline(detector: Detector, found: Outliers | None) -> tuple[str, list[Car
     verdict = f"Of {counted(rows, 'row')}, {count:,} stood out as unusual."
     cards = [Card(f"{count:,}", "Rows flagged", f"{percent(count / rows)} of all"), bar]
     if found.intervals:
-        start, end = time_texts(np.array(found.intervals[int(np.argmax(found._peaks))]))
+        start, end = moments(np.array(found.intervals[int(np.argmax(found._peaks))]))
         stretches = f"{len(found.intervals):,} stretch" + "es" * (len(found.intervals) > 1)
         when = f"is at {start}" if start == end else f"runs from {start} to {end}"
         verdict += f" They fall in {stretches}, and the strangest {when}."
@@ -90,7 +90,7 @@ def _headline(detector: Detector, found: Outliers | None) -> tuple[str, list[Car
 
 def _stretches(detector: SeriesDetector, found: Outliers) -> Iterator[Block]:
     for name in detector.columns[:_MOST_READINGS]:
-        caption = "Flagged rows are orange. A stretch can be odd in its level, or in its shape."
+        caption = "Flagged rows are orange, and the strangest stretches are numbered."
         draw = functools.partial(series, found, column=name)
         yield Picture.of(f"All of {named(name)}", caption, draw, height=3, is_wide=True)
     if len(detector.columns) > _MOST_READINGS:
@@ -101,10 +101,10 @@ def _stretches(detector: SeriesDetector, found: Outliers) -> Iterator[Block]:
     centre, spread = np.median(values, axis=0), values.std(axis=0)
     listed, pictures = [], []
     for rank, k in enumerate(order[:_MOST_LISTED], 1):
-        start, end = time_texts(np.array(found.intervals[k]))
+        start, end = moments(np.array(found.intervals[k]))
         first = int(times.searchsorted(found.intervals[k][0]))
         last = int(times.searchsorted(found.intervals[k][1], "right"))
-        listed.append((str(start), str(end), f"{last - first:,}", f"{found._peaks[k]:.2f}"))
+        listed.append((start, end, f"{last - first:,}", f"{found._peaks[k]:.2f}"))
         if rank <= _CLOSE_UPS:
             away = np.abs(values[first:last] - centre).max(axis=0) / np.where(spread, spread, 1)
             near, column = slice(max(first - _CONTEXT, 0), last + _CONTEXT), int(away.argmax())
@@ -144,7 +144,7 @@ def _rows(detector: RowDetector, found: Outliers) -> Iterator[Block]:
                 table[name].cells().tolist()[0] if isinstance(table, Cells) else why.data[place, k]
             )
             if values[k] > max(0.2 * values.max(), 0):
-                reasons.append(f"{name} = {canvas.short(cell_text(cell), 60)}")
+                reasons.append(f"{name} = {canvas.short(cell_text(cell, 6), 60)}")
         listed.append((row.places.at(0).capitalize(), f"{score:.3f}", "; ".join(reasons)))
     yield "The cells named are those that raise each row's score most, by their Shapley values."
     yield Table(listed, ("In the data", "Score", "What sets it apart"), (1,), "The strangest rows")

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,9 @@ from typing import ClassVar, NamedTuple, TypeAlias
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from widemargin.compute.memory import Array
+from widemargin.formats.predictions import time_texts
 
 # In inches. At this width a picture's text is as legible on a phone as in half of a wide page.
 _NARROW, _WIDE = 4.3, 9.2
@@ -95,9 +99,26 @@ def _image(draw: Callable[[Axes], object], width: float, height: float) -> str:
 
 def percent(share: float) -> str:
     """Never 100% or 0% for a share that is only near them."""
-    if share != share:
+    if math.isnan(share):
         return "none"
-    return f"{share:.2%}" if 0 < min(share, 1 - share) < 0.001 else f"{share:.1%}"
+    if 0 < min(share, 1 - share) < 0.0005:
+        return "over 99.9%" if share > 0.5 else "under 0.1%"
+    return f"{share:.1%}"
+
+
+def beside(error: float) -> Callable[[float], str]:
+    """Writes values to the digits that mean something, given the usual size of their error."""
+    if not 1e-9 < error < 1e12:
+        return lambda value: f"{value:.7g}"
+    decimals = max(2 - math.floor(math.log10(error)), 0)
+    return lambda value: f"{value:z,.{decimals}f}"
+
+
+def moments(times: Array) -> list[str]:
+    """Without seconds, if there are none."""
+    texts = list(map(str, time_texts(times)))
+    is_round = all(text.count(":") == 2 and text.endswith(":00") for text in texts)
+    return [text.removesuffix(":00") for text in texts] if is_round else texts
 
 
 def named(text: object, longest: int = 60) -> str:

@@ -15,7 +15,6 @@ _SHORTFALLS: dict[Reason, str] = {
     "separated": "the classes can be split perfectly, so its weights could grow for ever",
     "diverged": "its steps were too long, and overshot",
 }
-_CLOSEST = 1e-12  # a gap below this is rounding
 
 
 def _whole(estimators: Sequence[Any]) -> Certificate | None:
@@ -24,9 +23,8 @@ def _whole(estimators: Sequence[Any]) -> Certificate | None:
 
 
 def _gap(proof: Certificate) -> str:
-    if proof.gap < 1e-5:
-        parts = "million" if proof.gap > 1e-9 else "billion" if proof.gap > _CLOSEST else "trillion"
-        return "0.001%" if proof.gap > 1e-6 else f"one part in a {parts}"
+    if proof.gap <= 1e-6:
+        return f"one part in a {'million' if proof.gap > 1e-9 else 'billion'}"
     return f"{100 * proof.gap:.2g}%" if proof.gap < 0.1 else f"{proof.gap:.0%}"
 
 
@@ -34,10 +32,10 @@ def proof_card(estimators: Sequence[Any]) -> list[Card]:
     if (proof := _whole(estimators)) is None:
         return []
     if proof.reason == "optimal":
-        return [Card("Proven", "Training finished", "it reached its optimum")]
+        return [Card("Complete", "Training", "its certificate proves that")]
     if proof.converged:
-        return [Card("Settled", "Training finished", "a better fit may exist")]
-    return [Card("Stopped", "Training unfinished", "it is short of its optimum")]
+        return [Card("Settled", "Training", "a better fit may exist")]
+    return [Card("Cut short", "Training", "a better fit exists")]
 
 
 def proof_cautions(estimators: Sequence[Any]) -> list[str]:
@@ -59,7 +57,7 @@ def proof_section(estimators: Sequence[Any]) -> Section:
         f"model's cost is within {_gap(proof)} of that floor."
     )
     if proof.reason == "optimal":
-        claim = f"{bound} So training is finished, and running it for longer would gain next to nothing."
+        claim = f"{bound} So training for longer would gain next to nothing."
     elif proof.converged:
         claim = "No small change improves this model, but with this kernel a better one may exist."
     else:

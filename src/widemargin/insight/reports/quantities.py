@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin.estimators.display import rounded
 from widemargin.insight.plots.regression import draw_agreement, draw_residuals
-from widemargin.insight.reports.page import Block, Card, Picture, Table, percent
+from widemargin.insight.reports.page import Block, Card, Picture, Table, beside, percent
 from widemargin.insight.reports.record import Record, weak_spots
 
 
@@ -28,7 +28,7 @@ def headline(record: Record) -> tuple[str, list[Card]]:
 
 def _r2(value: float) -> str:
     return (
-        f"{value:.5f}" if 0.999 < value < 1 else f"{value:.3f}" if value > -10 else rounded(value)
+        f"{value:.5f}" if 0.999 < value < 1 else f"{value:z.3f}" if value > -10 else rounded(value)
     )
 
 
@@ -66,8 +66,9 @@ def faults(record: Record, target: str) -> Iterator[Block]:
         lambda ax: draw_residuals(ax, truth, predicted, target),
     )
     yield from weak_spots(evidence, "Average error", rounded, record.figures["mae"])
+    shown = beside(record.figures["mae"])
     rows = [
-        (miss.where.capitalize(), rounded(truth[miss.place]), rounded(predicted[miss.place]))
+        (miss.where.capitalize(), shown(truth[miss.place]), shown(predicted[miss.place]))
         for miss in evidence.worst
     ]
     if rows:
