@@ -180,9 +180,8 @@ def forecast_table(
     by = "the order of the rows" if clock is None else quoted(clock.name)
     announce(f"Forecasting {quoted(column.name)} by {by}, in steps of {line.step}.")
     past = (line.rows + 1 if clock is None else clock.values[line.rows]), column.values[line.rows]
-    return _forecast(
-        line, past, table.places.source, (column.name, clock and clock.name), **settings
-    )
+    names = column.name, None if clock is None else clock.name
+    return _forecast(line, past, table.places.source, names, **settings)
 
 
 def _check(horizon: Any, level: Any, season: Any, n_jobs: Any) -> None:

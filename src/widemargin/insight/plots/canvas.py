@@ -56,7 +56,7 @@ def name_ticks(axis: Axis, names: Sequence[str], **style: Any) -> None:
 def legend(ax: Axes, entries: Iterable[tuple[Any, str]], **style: Any) -> None:
     """The names are set afterwards, since a legend drops one that starts with an underscore."""
     handles, names = zip(*entries, strict=True)
-    box = ax.legend(handles, ["."] * len(names), **({"fontsize": "small"} | style))
+    box = ax.legend(handles, ["."] * len(names), fontsize="small", **style)
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set(text=name, **PLAIN)
 
@@ -88,5 +88,7 @@ def dots(count: int) -> dict[str, Any]:
 def ring(ax: Axes, points: Array, count: int) -> tuple[Any, str]:
     """Rings the support vectors among `count` points, and gives their entry in a legend."""
     size, width = 3.5 * dots(count)["s"], 0.9 if len(points) < 300 else 0.3
-    rings = ax.scatter(*points.T, s=size, facecolors="none", edgecolors=INK, linewidths=width)
+    rings = ax.scatter(
+        points[:, 0], points[:, 1], size, facecolors="none", edgecolors=INK, linewidths=width
+    )
     return rings, "support vectors"

@@ -44,7 +44,11 @@ def series(result: Any, ax: Axes | None = None, *, column: str | None = None) ->
         start, end = result.intervals[k]
         ax.axvspan(start, end, color=canvas.ORANGE, alpha=0.2, zorder=0)
         if rank <= _NUMBERED:
-            place = {"xycoords": ax.get_xaxis_transform(), "ha": "center", "va": "top"}
+            place: dict[str, Any] = {
+                "xycoords": ax.get_xaxis_transform(),
+                "ha": "center",
+                "va": "top",
+            }
             ax.annotate(str(rank), (start, 1), color=canvas.ORANGE, weight="bold", **place)
     ax.margins(y=0.1)
     canvas.label(ax, canvas.short(result.model.time), canvas.short(column or names[0]))

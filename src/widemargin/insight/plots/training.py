@@ -62,7 +62,7 @@ def search(model: Any, ax: Axes | None = None, *, parameters: Sequence[str] | No
     norm = PowerNorm(3)  # the differences that matter are among the best
     image = ax.imshow(grid, origin="lower", aspect="auto", norm=norm, interpolation="none")
     bar = ax.figure.colorbar(image, ax=ax, label="Cross-validated score")
-    bar.set_ticks(np.unique(norm.inverse(np.linspace(0, 1, 5))))
+    bar.set_ticks(np.unique(norm.inverse(np.linspace(0, 1, 5))).tolist())
     bar.ax.yaxis.set_major_formatter("{x:.3g}")
     for (row, column), score in np.ndenumerate(grid if len(xs) <= _MOST_WRITTEN else []):
         if np.isfinite(score):

@@ -36,9 +36,8 @@ def forecast_page(found: Forecast) -> Page:
     best = min(rules.keys() - {"svr"}, key=found.errors.__getitem__)
     ours, theirs = (rounded(found.errors[name]) for name in ("svr", best))
     verdict = (
-        f"Tried on the last {counted(found._tested, 'step')} of the series, this way of "
-        f"forecasting was off by {ours} on average. The best simple rule, to {rules[best].lower()}, "
-        f"was off by {theirs}."
+        f"Tried on the last {counted(found._tested, 'step')} of the series, the model was off by "
+        f"{ours} on average. The best simple rule, to {rules[best].lower()}, was off by {theirs}."
     )
     cards = [
         Card(beside(found.errors["svr"])(found.values[0]), "Next value", moments(found.times)[0]),

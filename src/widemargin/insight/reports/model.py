@@ -97,7 +97,7 @@ def _title(model: Any, target: str | None) -> str:
         return f"A fitted {type(getattr(model, 'estimator_', model)).__name__}"
     if not isinstance(model, Model) or model._schema.has_header:
         return f"Predicting {named(target)}"
-    if len(labels := getattr(model, "classes_", ())) == 2:
+    if len(labels := list(getattr(model, "classes_", []))) == 2:
         return f"Telling {named(labels[0])} from {named(labels[1])}"
     return f"Predicting column {target}"
 

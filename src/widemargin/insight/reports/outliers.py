@@ -109,9 +109,9 @@ def _stretches(detector: SeriesDetector, found: Outliers) -> Iterator[Block]:
             away = np.abs(values[first:last] - centre).max(axis=0) / np.where(spread, spread, 1)
             near, column = slice(max(first - _CONTEXT, 0), last + _CONTEXT), int(away.argmax())
             shown = times[near], values[near, column], flags[near]
-            draw = functools.partial(_close_up, shown, detector.columns[column])
+            zoom = functools.partial(_close_up, shown, detector.columns[column])
             caption = "Compare the orange rows with those around them."
-            pictures.append(Picture.of(f"Close-up {rank}: {start}", caption, draw, height=2.6))
+            pictures.append(Picture.of(f"Close-up {rank}: {start}", caption, zoom, height=2.6))
     if listed:
         caption = (
             f"The {len(listed)} strangest stretches"
