@@ -79,7 +79,7 @@ def save(draw):
     draw(*figure.subplots(1, 2))
     figure.savefig(content)
     # A palette makes the file much smaller.
-    image = Image.open(content).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
+    image = Image.open(content).convert("RGB").quantize(256, Image.Quantize.MEDIANCUT, kmeans=1)
     image.save(HERE / f"{draw.__name__.replace('_', '-')}.png", optimize=True)
 
 

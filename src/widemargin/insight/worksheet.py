@@ -21,7 +21,7 @@ from widemargin.tables.inference import Override
 from widemargin.tables.sources import Data
 from widemargin.workflow.reading import Announce, Read, as_table, check_sizes, read_options
 
-MOST_ROWS = 100_000  # a spreadsheet recalculates nine formulas for each, at every edit
+MOST_ROWS = 100_000  # a spreadsheet recalculates eight formulas for each, at every edit
 _SHEET = "Fit"
 _FIRST = 5  # the sheet's row of the first step, and of the first data
 _LONGEST_NAME = 255
@@ -43,6 +43,10 @@ _STEPS = {
     "intercept": ("Intercept", "{mean_y}-{slope}*{mean_x}", "E[y] - slope · E[x]"),
     "loss": ("Loss", "AVERAGE({squared})", "mean of residual²; no line has less"),
     "r2": ("R²", "IFERROR(1-SUM({squared})/SUMSQ({dy}),1)", "share of y's variance explained"),
+    "left": ("Smallest x", "MIN({x})", "the chart's line runs from here"),
+    "right": ("Largest x", "MAX({x})", "to here"),
+    "left_fit": ("Fit at smallest x", "{intercept}+{slope}*{left}", "and from this height"),
+    "right_fit": ("Fit at largest x", "{intercept}+{slope}*{right}", "to this one"),
 }
 _COLUMNS = {
     "x": ("x", ""),
@@ -107,6 +111,7 @@ def _derive(names: tuple[str, str], x: Array, y: Array) -> Line:
         *((x * y).mean() - x.mean() * y.mean(), (x * x).mean() - x.mean() ** 2),
         *((dx * dy).mean(), (dx * dx).mean(), slope, intercept, (residual**2).mean()),
         1 - (residual @ residual) / (dy @ dy) if dy @ dy else 1.0,
+        *(x.min(), x.max(), intercept + slope * x.min(), intercept + slope * x.max()),
     )
     return Line(
         names,
@@ -197,7 +202,8 @@ def _chart(book: Any, last: int) -> Any:
     chart.add_series(
         {"name": "Data", "categories": cells("x"), "values": cells("y"), "marker": dots}
     )
-    chart.add_series({"name": "Fit", "categories": cells("x"), "values": cells("fitted"), **stroke})
+    xs, ys = (f"={_SHEET}!{_CELLS[f'left{k}']}:{_CELLS[f'right{k}']}" for k in ("", "_fit"))
+    chart.add_series({"name": "Fit", "categories": xs, "values": ys, **stroke})
     chart.set_x_axis(axis("x"))
     chart.set_y_axis(axis("y"))
     chart.set_legend({"position": "top"})

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import dense
+from widemargin.estimators.display import rounded
 from widemargin.estimators.linear.svm import LinearSVR
 from widemargin.estimators.regressors import NuSVR
 from widemargin.insight.plots import canvas
@@ -61,7 +62,7 @@ def regression(
     if epsilon:
         edges = fitted - epsilon, fitted + epsilon
         tube = ax.fill_between(along, *edges, color=canvas.ORANGE, alpha=0.18, linewidth=0)
-        entries.append((tube, f"tube, \N{PLUS-MINUS SIGN}{epsilon:.3g}"))
+        entries.append((tube, f"tube, \N{PLUS-MINUS SIGN}{rounded(epsilon)}"))
     if ringed.any():
         entries.append(canvas.ring(ax, np.column_stack([x, heights])[ringed], len(x)))
     canvas.legend(ax, entries, loc="best")

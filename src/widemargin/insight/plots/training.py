@@ -75,6 +75,11 @@ def search(model: Any, ax: Axes | None = None, *, parameters: Sequence[str] | No
         corners = np.array([[-1, 1, 1, -1, -1], [-1, -1, 1, 1, -1]]) / 2
         outline = corners + np.array([[xs.index(x)], [ys.index(y)]])
         ax.plot(*outline, color=canvas.ORANGE, linewidth=2.5, clip_on=False)
+    # A candidate may lack a parameter, as the linear kernel lacks gamma.
+    ys, xs = (
+        [text or "none" * bool(name) for text in each]
+        for name, each in zip(names, (ys, xs), strict=True)
+    )
     canvas.name_ticks(ax.yaxis, ys)
     canvas.name_ticks(ax.xaxis, xs, rotation=45, ha="right", rotation_mode="anchor")
     canvas.label(ax, names[1], names[0], remark)

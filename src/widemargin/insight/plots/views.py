@@ -123,7 +123,7 @@ def _projection(exhibit: Exhibit, rows: Array, axes: int) -> View:
         for k, share in enumerate(pca.explained_variance_ratio_, 1)
     ]
     place = pca.transform if exhibit.features is None else None
-    remark = f"A projection of {counted(X.shape[1], 'feature')}: the model is exact on this plane"
+    remark = f"A projection of {counted(X.shape[1], 'feature')} on a plane"
     return View(names, pca.transform(X), pca.inverse_transform, place, remark, X.shape[1])
 
 

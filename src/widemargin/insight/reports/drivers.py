@@ -61,7 +61,7 @@ def _effects(found: Explanation, predictor: Predictor, classes: Array) -> Iterat
     if predictor.task == "regression":
         up, down, unit = "raise the prediction", "lower the prediction", "in the target's units"
     elif found.pairs is not None:
-        up, down, unit = "favour the winner", "favour the runner-up", "in points of score"
+        up, down, unit = "favour its answer", "favour the next best class", "in points of score"
     else:
         low, high = ("unusual", "usual") if predictor.task == "one-class" else classes
         up, down, unit = f"point to {named(high)}", f"point to {named(low)}", "in points of score"

@@ -132,7 +132,7 @@ def _fitted(model: Any, estimator: Any, summary: Mapping[str, Any]) -> Iterator[
     if "rows_fitted" in summary:
         rows, total = summary["rows_fitted"], summary["rows"]
         facts.append(("Rows learnt from", f"{rows:,}" + f" of {total:,}" * (rows < total)))
-    elif hasattr(estimator, "shape_fit_"):
+    elif hasattr(estimator, "support_"):
         facts.append(("Rows learnt from", f"{estimator.shape_fit_[0]:,}"))
     if isinstance(model, Model) and model._features and model._features.transforms:
         used, total = len(model._features.columns), len(model._features.decisions)
@@ -170,7 +170,10 @@ def _unjudged(
             share = percent(float((exhibit.outputs(exhibit.X)[0] == 0).mean()))
             cards.insert(0, Card(share, "Unusual", "of the rows given"))
         return "This model has learnt what a usual row looks like.", cards, [why]
-    if isinstance(model, Model):
+    if isinstance(model, Model) and "held_out" not in model.summary_:
+        why = "This model was made from another, whose test does not speak for it. "
+        why += "To judge it, give the report a table, as X."
+    elif isinstance(model, Model):
         why = "No rows could be set aside to test it: that takes more rows, or more time."
     else:
         why = "An estimator keeps no test rows. To judge it, give the report some, as X and y."

@@ -160,8 +160,7 @@ def _row_method(detector: RowDetector) -> Iterator[Block]:
         "A one-class support vector machine learnt where the rows crowd together. A row's score "
         "says how far it is from any crowd: about 0 or less is usual, and 1 is like no other row."
     )
-    machine = detector.machine
-    yield Table([("Rows learnt from", f"{machine.shape_fit_[0]:,}"), *fitted_facts(machine)])
+    yield Table(fitted_facts(detector.machine))
 
 
 def _series_method(detector: SeriesDetector) -> Iterator[Block]:

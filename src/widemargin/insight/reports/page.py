@@ -102,7 +102,7 @@ def percent(share: float) -> str:
     if math.isnan(share):
         return "none"
     if 0 < min(share, 1 - share) < 0.0005:
-        return "over 99.9%" if share > 0.5 else "under 0.1%"
+        return ">99.9%" if share > 0.5 else "<0.1%"
     return f"{share:.1%}"
 
 

@@ -32,7 +32,7 @@ def proof_card(estimators: Sequence[Any]) -> list[Card]:
     if (proof := _whole(estimators)) is None:
         return []
     if proof.reason == "optimal":
-        return [Card("Complete", "Training", "its certificate proves that")]
+        return [Card("Finished", "Training", "as its certificate proves")]
     if proof.converged:
         return [Card("Settled", "Training", "a better fit may exist")]
     return [Card("Cut short", "Training", "a better fit exists")]
