@@ -1,13 +1,16 @@
 """What `explain` returns."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix, dense
 from widemargin.estimators.validation import is_whole
 
 Words: TypeAlias = list[tuple[str, float]]  # each with its value, from the most telling
@@ -68,12 +71,16 @@ class Explanation:
     outputs: Array
     output_name: str
     feature_names: list[str]
-    data: Array
     pairs: list[tuple[Any, Any]] | None
     errors: Array | None
     words: dict[str, list[Words]]
     background_name: str
+    _cells: Matrix
     _vectors: Callable[[int, int], list[SupportVector]]
+
+    @cached_property
+    def data(self) -> Array:
+        return dense(self._cells)  # only when asked for, as sparse rows can be very wide
 
     @property
     def exact(self) -> bool:
@@ -88,16 +95,18 @@ class Explanation:
     def telling_words(self, count: int = 10) -> dict[str, Words]:
         """For each column of text, the words that move these rows most.
 
-        A word's figure is its mean value over all the rows, with zero where it is absent.
+        A word's figure is its mean value in the rows that have it. That is shrunk towards zero as
+        if another twentieth of the rows had the word to no effect, so that flukes do not lead.
         """
         _check_count(count)
         telling = {}
         for column, rows in self.words.items():
-            means: dict[str, float] = defaultdict(float)
-            for words in rows:
-                for word, value in words:
-                    means[word] += value / len(rows)
-            telling[column] = by_size(list(means.items()))[:count]
+            values = defaultdict(list)
+            for word, value in itertools.chain.from_iterable(rows):
+                values[word].append(value)
+            doubt = len(rows) // 20
+            means = [(word, sum(own) / (len(own) + doubt)) for word, own in values.items()]
+            telling[column] = by_size(means)[:count]
         return telling
 
     def support_vectors(self, row: int, count: int = 5) -> list[SupportVector]:
