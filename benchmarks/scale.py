@@ -67,7 +67,9 @@ def _fit_parquet(folder, workers):
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     local |= {"worker_dashboard_address": "127.0.0.1:0", "silence_logs": logging.ERROR}
     with (
-        LocalCluster(n_workers=workers, threads_per_worker=1, memory_limit="1GB", **local) as cluster,
+        LocalCluster(
+            n_workers=workers, threads_per_worker=1, memory_limit="1GB", **local
+        ) as cluster,
         cluster.get_client() as client,
     ):
         table, born = dd.read_parquet(folder), set(client.nthreads())

@@ -22,6 +22,7 @@ PUBLIC = {
 PUBLIC |= {"LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"}
 PUBLIC |= {"NotSeparableError", "summarize"}
 PUBLIC |= {"Model", "fit", "outliers", "forecast"}
+PUBLIC |= {"plot", "report"}
 PUBLIC |= {"explain"}
 PUBLIC |= {"export"}
 PUBLIC |= {"compress"}
@@ -30,7 +31,7 @@ PUBLIC |= {"compress"}
 def test_the_public_names():
     assert set(wm.__all__) == PUBLIC
     assert set(dir(wm)) == PUBLIC | {"__version__"}
-    assert {getattr(wm, name).__name__ for name in PUBLIC} == PUBLIC
+    assert {getattr(wm, name).__name__.removeprefix("widemargin.") for name in PUBLIC} == PUBLIC
 
 
 def test_an_unknown_name_is_an_attribute_error():

@@ -28,6 +28,8 @@ __all__ = [
     "forecast",
     "load",
     "outliers",
+    "plot",
+    "report",
     "save",
     "summarize",
 ]
@@ -47,6 +49,7 @@ _HOMES = {
     "LinearSVC": "estimators.linear.svm",
     "LinearSVR": "estimators.linear.svm",
     "explain": "insight.explaining",
+    "report": "insight.reports.writing",
     "summarize": "insight.summary",
     "NotSeparableError": "estimators.hard_margin",
     "TunedSVC": "estimators.tuning.tuned",
@@ -62,6 +65,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from widemargin import plot
     from widemargin.estimators.classifiers import SVC, NuSVC
     from widemargin.estimators.hard_margin import NotSeparableError
     from widemargin.estimators.linear.logistic import LogisticRegression
@@ -74,6 +78,7 @@ if TYPE_CHECKING:
     from widemargin.formats.export import export
     from widemargin.formats.model_file import load, save
     from widemargin.insight.explaining import explain
+    from widemargin.insight.reports.writing import report
     from widemargin.insight.summary import summarize
     from widemargin.workflow.compressing import compress
     from widemargin.workflow.fitting import fit
@@ -83,6 +88,8 @@ if TYPE_CHECKING:
 else:  # hidden from type checkers, which would otherwise accept any misspelt name
 
     def __getattr__(name: str) -> object:
+        if name == "plot":
+            return importlib.import_module(f"{__name__}.plot")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -19,6 +19,7 @@ from widemargin.cli.forecast import forecast
 from widemargin.cli.libsvm.app import libsvm
 from widemargin.cli.outliers import outliers
 from widemargin.cli.predict import predict
+from widemargin.cli.worksheet import worksheet
 
 app = typer.Typer(
     add_completion=False,
@@ -29,6 +30,7 @@ app = typer.Typer(
 )
 for command in (fit, predict, evaluate, explain, outliers, forecast, compress, export):
     app.command()(command)
+app.command()(worksheet)
 app.add_typer(libsvm, name="libsvm")
 
 

@@ -1,7 +1,5 @@
 """An explanation as lines of text, as JSON's figures and as the columns of a CSV file."""
 
-import datetime as dt
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,7 +9,7 @@ import numpy as np
 from widemargin.cli.tables import aligned, number
 from widemargin.insight.explanation import Explanation, Words
 from widemargin.insight.shapley.game import pieces
-from widemargin.tables.cells import counted, quoted
+from widemargin.tables.cells import cell_text, counted, quoted
 
 _ROWS_SHOWN = 3  # unasked
 _LONGEST_CELL, _WORDS_IN_CSV, _CELLS_AT_ONCE = 40, 10, 1 << 20
@@ -120,10 +118,5 @@ def _signed(value: float) -> str:
 
 
 def _cell(cell: Any) -> str:
-    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
-        return "(missing)"
-    if isinstance(cell, dt.datetime):
-        return str(cell).removesuffix(" 00:00:00")
-    if not isinstance(cell, str):
-        return f"{cell:.10g}"
-    return cell if len(cell) <= _LONGEST_CELL else cell[: _LONGEST_CELL - 3] + "..."
+    text = cell_text(cell)
+    return text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 3] + "..."

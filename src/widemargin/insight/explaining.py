@@ -90,24 +90,26 @@ def explain_rows(
         return _explained(subject, sheet, Z, name, n_jobs, meter)
 
 
-def overview(model: Any) -> Explanation:
+def overview(model: Any, rows: Matrix | None = None) -> Explanation:
     """Of the rows that a model keeps, for its `importance` and `telling_words`, within seconds.
 
     A costly model is given fewer background rows, and then fewer rows. Their number follows from
-    sizes and not from a clock, so one model always gives one overview.
+    sizes and not from a clock, so one model always gives one overview. `rows` are features to
+    explain in place of those that it keeps.
     """
     subject = subject_of(model)
-    if subject.background is None and not isinstance(subject.estimator, KernelMachine):
+    keeps = subject.background is not None or isinstance(subject.estimator, KernelMachine)
+    if rows is None and not keeps:
         raise ValueError("This model keeps no rows, so its explanation needs some to be given.")
     subject.check_size(1)
-    X, name = _default_background(subject, None)
+    Z, name = _default_background(subject, rows)
+    X = Z if rows is None else as_floats(rows, sparse=is_sparse(rows))
     is_many = len(subject.predictor.classes) > 2
     blend = between(subject.estimator, 0, 1) if is_many else subject.blend
     function, players = blend.function(subject.estimator), subject.players(X.shape[1], by_word=True)
     most = max(_OVERVIEW_VALUES // (len(subject.columns) or X.shape[1]), 1)
-    for rows, others in _OVERVIEW_SIZES:
-        count = X.shape[0]
-        game = Game(X[evenly(count, min(rows, most))], X[evenly(count, others)], players)
+    for count, others in _OVERVIEW_SIZES:
+        game = Game(X[evenly(X.shape[0], min(count, most))], Z[evenly(Z.shape[0], others)], players)
         if cost(function, game) <= _OVERVIEW_COST:
             break
     sheet = Sheet(game.rows, subject.cells(game.rows))

@@ -1,11 +1,13 @@
 """What the text of one cell means."""
 
+import datetime as dt
 import math
 import re
 import reprlib
 import unicodedata
 from collections.abc import Iterable
 from itertools import islice
+from numbers import Real
 
 # In lower case. Each set adds to the one before: "NA" can be a class, and "none" a category.
 LABEL_GAPS = frozenset(
@@ -84,6 +86,17 @@ def name_key(name: str) -> str:
 def quoted(text: str) -> str:
     """Text from a file, made short and harmless for a message."""
     return _BRIEF.repr(str(text))
+
+
+def cell_text(cell: object, digits: int = 10) -> str:
+    """A cell that has been read, as text again."""
+    if cell is None or cell != cell:  # NaN
+        return "(missing)"
+    if isinstance(cell, dt.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    if isinstance(cell, Real):
+        return f"{cell:.0f}" if 10**digits <= abs(float(cell)) < 1e15 else f"{cell:.{digits}g}"
+    return str(cell)
 
 
 def listed(texts: Iterable[str]) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, cast
 
-import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from widemargin.compute.memory import Array
