@@ -178,10 +178,19 @@ def model_document(content, path):
     if hasattr(model, "n_features_in_"):  # compiled code trusts whatever was loaded
         with contextlib.suppress(ValueError, TypeError):  # the command line reports both
             model.predict(sp.eye_array(2, model.n_features_in_, format="csr"))
+    elif isinstance(model, wm.Model):
+        with contextlib.suppress(ValueError, TypeError):
+            model.predict({column.name: ["1", "?"] for column in model._schema.columns})
 
 
 def table_cells(content, _):
-    texts = content.decode(errors="replace").split("\n")
+    """A column costs little more than a cell, so many more changes of it are read as well."""
+    chance = random.Random(content)
+    for text in content, b"\n".join(mutated(content, chance) for _ in range(50)):
+        _read_cells(text.decode(errors="replace").split("\n"))
+
+
+def _read_cells(texts):
     array = pa.array(texts, pa.string())
     for readings in read_numbers(array)[0], read_dates(array), read_dates(array, bare_numbers=True):
         assert len(readings.usual) == len(readings.other) == len(texts)

@@ -3,7 +3,7 @@ import random
 import pytest
 from fuzzing import SEEDS, TARGETS, attempt, mutated
 
-RUNS = {"table": 30, "table_cells": 30, "model_document": 150}
+RUNS = {"table": 30, "table_cells": 10, "model_document": 150}
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -21,6 +21,7 @@ def changed(name, old, new):
 FOUND = {
     "an array's header with an open bracket": changed("array_member", b"(2, 2)", b"(2, ))"),
     "a gamma that overflows": changed("libsvm_model", b"0.33333333333333331", b"1e308"),
+    "a number beside a control character": ("table_cells", b"\x1d.5"),
 }
 
 

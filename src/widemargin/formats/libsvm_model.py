@@ -7,7 +7,6 @@ two of them its function is positive for the second.
 
 import copy
 import dataclasses
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -145,9 +144,8 @@ def _vectors(machine: KernelMachine) -> sp.csr_matrix:
 
 def _whole_labels(classes: Array) -> Array:
     for label in classes.tolist():
-        if not (
-            isinstance(label, Real) and label % 1 == 0 and abs(label + 0.5) <= LARGEST_LABEL + 1
-        ):
+        is_whole = isinstance(label, int | float | np.number) and label % 1 == 0
+        if not (is_whole and -LARGEST_LABEL - 1 <= label <= LARGEST_LABEL):
             raise ValueError(
                 f"A LIBSVM model's labels are 32-bit whole numbers, and this model has {label!r}. "
                 "Fit it to numbered classes, as scikit-learn's LabelEncoder gives."

@@ -70,7 +70,7 @@ def decimal(word: str) -> float:
 
 def identity(cell: str, *, keep_case: bool = False) -> str | float:
     """What makes two labels or categories the same: 1, 1.0 and +1 are one, as are Yes and yes."""
-    value = float(plain(cell).replace(",", ".")) if is_number(cell) else math.inf
+    value = float(plain(cell).strip().replace(",", ".")) if is_number(cell) else math.inf
     if abs(value) < _EXACT_WHOLE:
         return value
     return cell if keep_case else plain(cell).casefold()

@@ -1,6 +1,5 @@
 """svm-scale."""
 
-import dataclasses
 import sys
 from pathlib import Path
 
@@ -53,8 +52,8 @@ def _restored(own: Ranges, path: Path, data: Path) -> Ranges:
             f"WARNING: feature index {index} appeared in file {data} was not seen in the scaling "
             f"factor file {path}. The feature is scaled to 0."
         )
-    joined = {
-        name: np.concatenate([getattr(own, name)[zero], getattr(saved, name)])
+    indices, least, greatest = (
+        np.concatenate([getattr(own, name)[zero], getattr(saved, name)])
         for name in ("indices", "least", "greatest")
-    }
-    return dataclasses.replace(saved, labels=saved.labels or own.labels, **joined)
+    )
+    return Ranges(saved.wanted, indices, least, greatest, saved.labels or own.labels)
