@@ -26,7 +26,9 @@ def _timed(command, folder):
     seconds, result = best_time(
         lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True), repeats=3
     )
-    found = re.search(rb"obj = [-\d.]+|Accuracy = \S+", result.stdout)
+    if total := re.search(rb"Total nSV = (\d+)", result.stdout):
+        return seconds, f"{int(total[1]):,} vectors"
+    found = re.search(rb"Accuracy = \S+", result.stdout)
     return seconds, found[0].decode() if found else f"{len(result.stdout):,} bytes"
 
 
