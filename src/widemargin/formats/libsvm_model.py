@@ -144,7 +144,7 @@ def _vectors(machine: KernelMachine) -> sp.csr_matrix:
 
 def _whole_labels(classes: Array) -> Array:
     for label in classes.tolist():
-        is_whole = isinstance(label, int | float | np.number) and label % 1 == 0
+        is_whole = isinstance(label, int | float | np.integer) and label % 1 == 0
         if not (is_whole and -LARGEST_LABEL - 1 <= label <= LARGEST_LABEL):
             raise ValueError(
                 f"A LIBSVM model's labels are 32-bit whole numbers, and this model has {label!r}. "
