@@ -71,8 +71,8 @@ def _effects(found: Explanation, predictor: Predictor, classes: Array) -> Iterat
         (f"It leans most on {leaders}. " if len(names) > 1 else "")
         + f"Each answer can be split into a share for each column: its Shapley value, {exactly} "
         f"here for {counted(len(found.values), 'row')}, against {found.background_name}. This "
-        "shows what the model uses, which need not be what causes the outcome. Columns that say "
-        "much the same thing share their effect, and may even offset each other."
+        "shows what the model uses, which need not be what causes the outcome. With so few rows, the "
+        "sizes are a rough guide."
     )
     if len(names) > 1:
         bars = min(len(names), _BARS)
@@ -93,6 +93,10 @@ def _effects(found: Explanation, predictor: Predictor, classes: Array) -> Iterat
     ways = [(names[k], _direction(found, k, up, down)) for k in order[:_DESCRIBED]]
     if found.pairs is None and (ways := [w for w in ways if w[1] and w[0] not in found.words]):
         yield Table(ways, ("Column", "Which way it pushes"), caption="How the main columns act")
+        yield (
+            "Columns that say much the same thing share one effect, and may offset each other. So "
+            "one of them can seem to push the wrong way: read them together."
+        )
 
 
 def one_row(found: Explanation, row: int, title: str, colours: str) -> Picture:

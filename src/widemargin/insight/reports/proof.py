@@ -35,7 +35,7 @@ def proof_card(estimators: Sequence[Any]) -> list[Card]:
         return [Card("Finished", "Training", "as its certificate proves")]
     if proof.converged:
         return [Card("Settled", "Training", "a better fit may exist")]
-    return [Card("Cut short", "Training", "a better fit exists")]
+    return [Card("Cut short", "Training", "it is short of its optimum")]
 
 
 def proof_cautions(estimators: Sequence[Any]) -> list[str]:

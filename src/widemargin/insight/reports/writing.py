@@ -7,7 +7,6 @@ from typing import Any
 
 import jinja2
 
-from widemargin import __version__
 from widemargin.formats.atomic import check_writable, replacing
 from widemargin.insight.reports.forecast import forecast_page
 from widemargin.insight.reports.model import model_page
@@ -59,7 +58,7 @@ def write_page(page: Page, path: Path, *, source: str = "") -> None:
         autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined, finalize=_visible
     )
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    text = environment.from_string(template).render(page=page, source=source, version=__version__)
+    text = environment.from_string(template).render(page=page, source=source)
     with replacing(path) as stream:
         stream.write(text.encode())
 
