@@ -71,8 +71,8 @@ def _effects(found: Explanation, predictor: Predictor, classes: Array) -> Iterat
         (f"It leans most on {leaders}. " if len(names) > 1 else "")
         + f"Each answer can be split into a share for each column: its Shapley value, {exactly} "
         f"here for {counted(len(found.values), 'row')}, against {found.background_name}. This "
-        "shows what the model uses, which need not be what causes the outcome. With so few rows, the "
-        "sizes are a rough guide."
+        "shows what the model uses, which need not be what causes the outcome. With so few "
+        "rows, the sizes are a rough guide."
     )
     if len(names) > 1:
         bars = min(len(names), _BARS)
