@@ -8,6 +8,7 @@ import joblib
 import kernel
 import linear
 import search
+import small_models
 import workloads
 
 
@@ -33,6 +34,7 @@ SECTIONS = {
     "probabilities": lambda: search.probabilities(_available(workloads.PROBABILITIES)),
     "intervals": lambda: search.intervals(_available(workloads.INTERVALS)),
     "linear": lambda: linear.race(_available(workloads.LINEAR)),
+    "compression": lambda: small_models.table(name for name, _ in _available(workloads.COMPRESSED)),
     "memory": _memory,
     "small": kernel.small,
     "start-up": footprint.start_up,

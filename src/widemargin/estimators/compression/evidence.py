@@ -14,7 +14,7 @@ from widemargin.compute.duplicates import merge
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, Rows, dense, is_sparse, without_empty_columns
 from widemargin.compute.threads import Team
-from widemargin.estimators.compression.points import Points, stacked
+from widemargin.estimators.compression.points import Points, mixed, stacked
 from widemargin.estimators.validation import canonical
 
 Judges = Literal["given rows", "blends of training rows", "blends of support vectors"]
@@ -52,9 +52,9 @@ def blends(rows: Matrix, count: int, rng: np.random.Generator) -> Matrix:
         distances = points.norms[pool] - 2 * dense(points.values[own] @ points.values[pool].T)
         distances[own[:, None] == pool] = np.inf
         seconds[start : start + _BLOCK] = pool[distances.argmin(axis=1)]
-    shares = sp.diags_array(rng.uniform(0, 0.5, count))
-    mixed = rows[firsts] + shares @ (rows[seconds] - rows[firsts])
-    return canonical(sp.csr_array(mixed) if is_sparse(rows) else mixed)
+    shares, places = rng.uniform(0, 0.5, count), np.tile(np.arange(count), 2)
+    entries = np.append(1 - shares, shares), (places, np.append(firsts, seconds))
+    return mixed(sp.csr_array(entries, (count, size)), rows)
 
 
 def gather(model: Any, X: Matrix | None, choosers: int, team: Team) -> Evidence:

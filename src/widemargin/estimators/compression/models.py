@@ -52,6 +52,7 @@ class Compressed(SharedVectors):
 
     _rules: ClassVar[dict[str, Rule]] = RULES | SIZE_RULES
     _usual_disagreement: ClassVar[float] = 0.01
+    _errors: Array | None = None  # a regressor's, from `ranked_errors`
 
     def __init__(
         self,

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, dense, is_sparse
+from widemargin.compute.rows import Matrix, dense, is_sparse, without_empty_columns
 from widemargin.kernels.functions import POLY, RBF, Kernel
 
 _LOWEST_EXPONENT = -200.0  # products of smaller values would be denormal, and so slow
@@ -20,7 +20,7 @@ class Points(NamedTuple):
 
     @classmethod
     def of(cls, X: Matrix) -> Self:
-        norms = X.multiply(X).sum(axis=1) if is_sparse(X) else np.einsum("ij,ij->i", X, X)
+        norms = X.power(2).sum(axis=1) if is_sparse(X) else np.einsum("ij,ij->i", X, X)
         return cls(X, np.asarray(norms).ravel())
 
     def take(self, rows: Array | slice) -> "Points":
@@ -35,6 +35,17 @@ def stacked(*matrices: Matrix) -> Matrix:
     if any(map(is_sparse, matrices)):
         return sp.vstack([sp.csr_array(each) for each in matrices], format="csr")
     return np.vstack(matrices)
+
+
+def mixed(weights: Matrix, rows: Matrix) -> Matrix:
+    """weights @ rows, stored as the rows are. SciPy alone would take memory for every column."""
+    if not is_sparse(rows):
+        return weights @ rows
+    used, narrow = without_empty_columns(rows)
+    product = sp.csr_array(weights) @ narrow
+    product.sort_indices()
+    columns = product.indices if used is None else used[product.indices]
+    return type(rows)((product.data, columns, product.indptr), (product.shape[0], rows.shape[1]))
 
 
 def _arguments(kernel: Kernel, rows: Points, vectors: Points) -> Array:

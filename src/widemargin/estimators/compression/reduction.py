@@ -5,7 +5,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse
@@ -15,12 +14,12 @@ from widemargin.estimators.compression.evidence import Evidence
 from widemargin.estimators.compression.greedy import pick
 from widemargin.estimators.compression.moving import move
 from widemargin.estimators.compression.objective import Objective, System
-from widemargin.estimators.compression.points import Points, kernel_values, stacked
+from widemargin.estimators.compression.points import Points, kernel_values, mixed, stacked
 from widemargin.estimators.progress import Meter
 from widemargin.kernels.functions import POLY, RBF
 
 MOST_VECTORS = 4000  # the normal equations grow as its square
-_FEWEST_CANDIDATES = 1500
+_USUAL_CANDIDATES = 1200
 _PRICE = 0.25  # in rows: the kernel norm weighs as much as a prior would, and fades as rows grow
 _MOST_MOVED = 1 << 21  # coordinates, of which L-BFGS keeps some thirty copies
 _MOST_STEPS, _FEWEST_STEPS = 100, 4
@@ -64,9 +63,7 @@ class LinearReduction:
         scores = scores_of(model, rows) - model.intercept_
         mean, weights = scores.mean(axis=0), model.coef_
         axes = np.linalg.svd(scores - mean, full_matrices=False)[2][:count]
-        vectors = (
-            type(weights)(sp.csr_array(axes) @ weights) if is_sparse(weights) else axes @ weights
-        )
+        vectors = mixed(axes, weights)
         meter.advance(1.0)
         return Terms(vectors, axes.T.copy(), model.intercept_ + mean - axes.T @ (axes @ mean))
 
@@ -91,7 +88,8 @@ class Reduction:
         order = np.random.default_rng(0).permutation(np.flatnonzero(shares))
         self._sample = self._rows.take(order[:500])
         self._order = order[np.argsort(order >= self.exact_count, kind="stable")]
-        price = self._price(int(evidence.counted.sum()) + evidence.given.shape[0])
+        real_rows = int(evidence.counted.sum()) + evidence.given.shape[0]
+        self._usual_pool, price = min(real_rows, _USUAL_CANDIDATES), self._price(real_rows)
         self._objective = Objective(
             self._kernel, self._rows, targets, loads, shares / shares.sum(), price, shifts, team
         )
@@ -109,8 +107,8 @@ class Reduction:
 
     def reduce(self, count: int, effort: float, meter: Meter) -> Terms:
         """At most `count` vectors. `effort` is the share of the usual work to spend on moving."""
-        pool = max(_FEWEST_CANDIDATES, 3 * count // 2)
-        candidates, system = self._usual if pool == _FEWEST_CANDIDATES else self._candidates(pool)
+        pool = 3 * count // 2
+        candidates, system = self._usual if pool <= self._usual_pool else self._candidates(pool)
         movable = self._movable(count)
         steps = self._steps(movable, effort)
         vectors = candidates.take(pick(system, count if steps < _FEWEST_STEPS else movable))
@@ -130,7 +128,7 @@ class Reduction:
 
     @functools.cached_property
     def _usual(self) -> tuple[Points, System]:
-        return self._candidates(_FEWEST_CANDIDATES)
+        return self._candidates(self._usual_pool)
 
     def _movable(self, count: int) -> int:
         """How many vectors to move. The others stay rows, and so stay sparse.
