@@ -22,7 +22,7 @@ def test_a_table_model_is_compressed_and_used(run, model):
     small = wm.load("iris-small.wm")
     assert isinstance(small, wm.Model)
     assert small.support_vectors_.shape == (8, 4)
-    assert np.abs(small.predict_proba("iris.csv") - model.predict_proba("iris.csv")).max() < 0.1
+    assert np.abs(small.predict_proba("iris.csv") - model.predict_proba("iris.csv")).mean() < 0.02
     assert json.loads(run("evaluate iris-small.wm iris.csv --json").stdout)["accuracy"] > 0.95
     assert (small.summary_["support_vectors"], "held_out" in small.summary_) == (8, False)
     assert small.summary_["original"]["held_out"] == model.summary_["held_out"]
