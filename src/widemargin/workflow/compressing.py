@@ -111,7 +111,7 @@ def _table_model(model: Model, X: Matrix | None, parameters: dict[str, Any]) -> 
         small.compression_.vectors,
     )
     summary["compression"] = small.compression_._lasting()
-    predictor = replace(predictor, estimator=small, errors=vars(small).pop("_errors", None))
+    predictor = replace(predictor, estimator=small, errors=small.__dict__.pop("_errors", None))
     return replace(model, _predictor=predictor, summary_=summary)
 
 

@@ -34,7 +34,7 @@ def checked_machine(model: Any) -> Any:
             f"models, and the results of its fit and outliers.{hint}"
         )
     check_is_fitted(model)
-    machine = getattr(model, "best_estimator_", model)
+    machine: Any = getattr(model, "best_estimator_", model)
     if not machine._kernel.is_built_in:
         kind = "callable" if callable(machine._kernel.name) else "precomputed"
         raise ValueError(

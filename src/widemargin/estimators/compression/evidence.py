@@ -64,7 +64,8 @@ def gather(model: Any, X: Matrix | None, choosers: int, team: Team) -> Evidence:
     count, outputs = vectors.shape[0], len(model.intercept_)
     X = vectors[:0] if X is None else _sample(X, vectors, outputs, rng)
     both = canonical(stacked(vectors, X))
-    distinct = merge(Rows.of(both), *np.ones((2, both.shape[0])), team).distinct
+    ones = np.ones(both.shape[0])
+    distinct = merge(Rows.of(both), ones, ones, team).distinct
     of_vectors, of_X = distinct[:count], distinct[count:]
 
     judges: Judges = "blends of support vectors"

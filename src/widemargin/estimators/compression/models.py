@@ -78,9 +78,8 @@ class Compressed(SharedVectors):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit a copy of `estimator` to the rows, and compress it."""
         check_parameters(self, self._rules)
-        if not isinstance(self.estimator, KernelMachine) or _type_for(self.estimator) is not type(
-            self
-        ):
+        is_machine = isinstance(self.estimator, KernelMachine)
+        if not (is_machine and isinstance(self, _type_for(self.estimator))):
             raise TypeError(f"{type(self).__name__} cannot be fitted from {self.estimator!r}.")
         original = clone(self.estimator)
         original.set_params(**_shared_parameters(self, original))
@@ -93,7 +92,7 @@ class Compressed(SharedVectors):
         raise NotImplementedError
 
     def _with(self, original: Any, terms: Terms) -> Self:
-        vars(self).update(
+        self.__dict__.update(
             {k: v for k in _INHERITED if (v := getattr(original, k, None)) is not None}
         )
         self.shape_fit_ = getattr(original, "shape_fit_", original.support_vectors_.shape)
@@ -196,6 +195,7 @@ class CompressedSVR(RegressorMixin, Compressed):  # type: ignore[misc]
     @available_if(lambda model: model._errors is not None)  # type: ignore[untyped-decorator]
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """As for the `TunedSVR` that this was, but wider by what compression changed."""
+        assert self._errors is not None
         return intervals_around(self.predict(X), self._errors, level)
 
     def _labeller(self, original: Any) -> Labeller:
@@ -235,4 +235,5 @@ def compress_estimator(
     small.set_params(**_shared_parameters(original, small) | parameters)
     check_parameters(small, small._rules)
     small._compress(original, X, vars(model).get("_errors", errors), labeller)
-    return small.set_params(verbose=False)
+    small.verbose = False  # it belongs to this call
+    return small

@@ -19,7 +19,7 @@ from widemargin.estimators.progress import Meter
 from widemargin.kernels.functions import POLY, RBF
 
 MOST_VECTORS = 4000  # the normal equations grow as its square
-_USUAL_CANDIDATES = 1200
+_USUAL_CANDIDATES, _FEWEST_REUSED = 1200, 40
 _PRICE = 0.25  # in rows: the kernel norm weighs as much as a prior would, and fades as rows grow
 _MOST_MOVED = 1 << 21  # coordinates, of which L-BFGS keeps some thirty copies
 _MOST_STEPS, _FEWEST_STEPS = 100, 4
@@ -75,6 +75,7 @@ class Reduction:
         self._model, self._kernel = model, model._kernel.built_in()
         vectors = model.support_vectors_
         self.exact_count: int = vectors.shape[0]
+        self._moved: dict[int, Points] = {}  # by their number
         self._coordinates = Coordinates(vectors, centred=self._kernel.kind == RBF)
         rows = stacked(vectors, evidence.given, evidence.filling)
         self._rows, targets = (
@@ -107,28 +108,37 @@ class Reduction:
 
     def reduce(self, count: int, effort: float, meter: Meter) -> Terms:
         """At most `count` vectors. `effort` is the share of the usual work to spend on moving."""
-        pool = 3 * count // 2
-        candidates, system = self._usual if pool <= self._usual_pool else self._candidates(pool)
         movable = self._movable(count)
         steps = self._steps(movable, effort)
-        vectors = candidates.take(pick(system, count if steps < _FEWEST_STEPS else movable))
+        # In a search each size builds on the last below it, so that more vectors do better.
+        below = max((size for size in self._moved if _FEWEST_REUSED <= size <= movable), default=0)
+        vectors = self._picked(movable if steps >= _FEWEST_STEPS else count, self._moved.get(below))
         if steps >= _FEWEST_STEPS:
             start = dense(vectors.values)
             vectors = Points.of(move(self._objective, start, self._stride, steps, meter.advance))
+            self._moved[len(start)] = vectors
             if len(start) == movable < count:
-                candidates = vectors.joined(candidates)
-                vectors = candidates.take(pick(self._objective.system(candidates), count, movable))
+                vectors = self._picked(count, vectors)
         B, shift, _ = self._objective.solve(self._objective.system(vectors))
         found = self._coordinates.leave(vectors.values)
         return Terms(found, np.ascontiguousarray(B.T), self._model.intercept_ + shift)
 
-    def _candidates(self, count: int) -> tuple[Points, System]:
+    def _picked(self, count: int, given: Points | None) -> Points:
+        """The given vectors, and the best rows to add to them."""
+        kept = 0 if given is None else len(given.norms)
+        pool = max(3 * (count - kept) // 2, self._usual_pool)
+        is_usual = given is None and pool == self._usual_pool
+        candidates, system = self._usual if is_usual else self._candidates(pool, given)
+        return candidates.take(pick(system, count, kept))
+
+    def _candidates(self, count: int, given: Points | None) -> tuple[Points, System]:
         candidates = Points.of(self._rows.values[self._order[:count]])
+        candidates = candidates if given is None else given.joined(candidates)
         return candidates, self._objective.system(candidates)
 
     @functools.cached_property
     def _usual(self) -> tuple[Points, System]:
-        return self._candidates(self._usual_pool)
+        return self._candidates(self._usual_pool, None)
 
     def _movable(self, count: int) -> int:
         """How many vectors to move. The others stay rows, and so stay sparse.

@@ -80,10 +80,11 @@ def combined(reports: list[Compression]) -> Compression:
 
     summed = "vectors", "original_vectors", "bytes", "original_bytes"
     worst = "rms_difference", "largest_difference", "bound"
+    fields: dict[str, Any] = {name: sum(each(name)) for name in summed}
+    fields |= {name: max(each(name)) for name in worst}
     return dataclasses.replace(
         reports[0],
-        **{name: sum(each(name)) for name in summed},
-        **{name: max(each(name)) for name in worst},
+        **fields,
         disagreement=min(sum(each("disagreement")), 1.0),
         rows=min(each("rows")),
         speedup=None if None in each("speedup") else min(each("speedup")),

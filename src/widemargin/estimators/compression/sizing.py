@@ -14,7 +14,7 @@ from widemargin.estimators.compression.report import Comparison
 from widemargin.estimators.progress import Meter
 
 _CAUTION = 1.5  # standard errors by which the choosing rows must clear the limit
-_TRIAL_EFFORT = 0.3
+_TRIAL_EFFORT = 0.4
 _GROWTH, _CLOSE_ENOUGH = 3, 1.15  # ratios of sizes
 _ROWS_PER_DISAGREEMENT, _MOST_CHOOSERS = 5, 10_000
 
