@@ -12,6 +12,7 @@ import libsvm_tools
 import linear
 import scale
 import search
+import small_models
 import workloads
 
 
@@ -48,6 +49,7 @@ SECTIONS = {
     "dask": scale.on_dask,
     "onnx": lambda: exported.compare(_available(exported.WORKLOADS)),
     "libsvm": libsvm_tools.race,
+    "compression": lambda: small_models.table(name for name, _ in _available(workloads.COMPRESSED)),
     "memory": _memory,
     "small": kernel.small,
     "start-up": footprint.start_up,
