@@ -1,16 +1,20 @@
 """Kernel SVMs beside scikit-learn and scikit-learn-intelex."""
 
+import itertools
+import math
 import sys
 import timeit
 from functools import partial
 from pathlib import Path
 
+import joblib
 import numpy as np
 import sklearn.svm
 import sklearnex.svm
 from measure import best_time, geometric_mean, header, row
 from sklearn import datasets
 from sklearn.metrics.pairwise import pairwise_kernels
+from threadpoolctl import threadpool_limits
 
 import widemargin as wm
 
@@ -49,10 +53,41 @@ def _fit_and_predict(module, work, X):
     return fit, np.inf if single else best_time(lambda: model.predict(work.held_out))[0], model
 
 
+def _needed_entries(model, work):
+    """Of K between a support vector and a row of its problem, each once, among distinct rows."""
+    probe = np.random.default_rng(0).normal(size=work.X.shape[1])
+    by_class = hasattr(model, "classes_")
+    codes = model.classes_.searchsorted(work.y) if by_class else np.zeros(len(work.y), int)
+    keys = np.c_[np.round(work.X @ probe, 9), codes if by_class else work.y * hasattr(model, "C")]
+    _, first, distinct = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    sizes = np.bincount(codes[first])
+
+    def counts(rows):
+        return np.bincount(codes[first[np.unique(distinct[rows])]], minlength=len(sizes))
+
+    support = counts(model.support_)
+    entries = float(support @ (sizes - support / 2))
+    pairs = itertools.combinations(range(len(sizes)), 2)
+    for (a, b), machine in zip(pairs, oracles.machines(model, work.y, len(work.y)), strict=False):
+        idle = sizes - counts(machine.rows[machine.beta != 0])
+        entries += sizes[a] * sizes[b] - idle[a] * idle[b]
+    return entries
+
+
+def _floor(model, work):
+    """Seconds for those entries' dot products alone, by BLAS in float32 on every core."""
+    depth = math.ceil((work.X != 0).sum() / len(work.y))  # zeros need no arithmetic
+    left, right = np.ones((512, depth), np.float32), np.ones((depth, 256), np.float32)
+    out = left @ right
+    with threadpool_limits(1):
+        seconds = min(timeit.repeat(lambda: np.matmul(left, right, out=out), number=1, repeat=200))
+    return _needed_entries(model, work) * seconds / out.size / joblib.cpu_count()
+
+
 def race(workloads):
     """Returns whether every fit was at the optimum."""
     names = "Workload", "Shape", "Fit, s", "Fastest peer", "Its fit, s", "Fit", "Predict"
-    header(*names, "Violation")
+    header(*names, "Violation", "Over the floor")
     ratios, right = [], True
     for name, work in workloads:
         _fit_and_predict(wm, work._replace(y=work.y[:5000]), work.X[:5000])  # compiles
@@ -63,10 +98,11 @@ def race(workloads):
         violation = _violation(model, work)
         right &= model.certificate_.converged and violation <= model.tol
         shape, gains = "{:,} x {:,}".format(*work.X.shape), (f"{x:.1f}x" for x in ratios[-1])
-        row(name, shape, fit, best, peers[best][0], *gains, f"{violation:.1e}")
+        over = f"{fit / _floor(model, work):.0f}x"
+        row(name, shape, fit, best, peers[best][0], *gains, f"{violation:.1e}", over)
     if len(ratios) > 1:
         means = (f"{geometric_mean(column):.1f}x" for column in zip(*ratios, strict=True))
-        row("Geometric mean", "", "", "", "", *means, "")
+        row("Geometric mean", "", "", "", "", *means, "", "")
     return right
 
 

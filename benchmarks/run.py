@@ -12,6 +12,7 @@ import libsvm_tools
 import linear
 import scale
 import search
+import shapes
 import small_models
 import workloads
 
@@ -38,6 +39,7 @@ def _explain():
 SECTIONS = {
     "kernel": lambda: kernel.race(_available(workloads.PUBLIC)),
     "generated": lambda: kernel.race(_available(workloads.GENERATED)),
+    "shapes": shapes.race,
     "fashion": lambda: kernel.race(_available([workloads.fashion])),
     "search": lambda: search.race(_available(workloads.SEARCH)),
     "automatic": lambda: search.automatic(_available(workloads.AUTOMATIC)),

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
-from widemargin.compute.jit import compiled, helper
+from widemargin.compute.jit import compiled, inlined
 from widemargin.compute.memory import Array
 from widemargin.compute.simd import at, fma, load, register_lanes, total, widen, zeros
 from widemargin.compute.threads import Team
@@ -65,7 +65,7 @@ class Survey(NamedTuple):
     sums: Array
 
 
-@helper
+@inlined
 def span(rows: Rows, row: int) -> tuple[int, int]:
     """Where a row's entries start and stop in `values`."""
     if len(rows.starts):
@@ -73,7 +73,7 @@ def span(rows: Rows, row: int) -> tuple[int, int]:
     return row * rows.width, (row + 1) * rows.width
 
 
-@helper
+@inlined
 def column_at(rows: Rows, entry: int, start: int) -> int:
     """The column of an entry of the row that begins at `start`."""
     return at(rows.columns, entry) if len(rows.starts) else entry - start

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from widemargin.compute.devices import open_device
 from widemargin.compute.duplicates import Merged
 from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, dense, is_sparse
+from widemargin.compute.rows import Matrix, Rows, dense, dense_copy, is_sparse
 from widemargin.compute.threads import Team, thread_count
 from widemargin.estimators.advice import warn_if_unconverged
 from widemargin.estimators.estimator import Estimator
@@ -139,9 +139,12 @@ class KernelMachine(Estimator):
         if callable(kernel.name):
             self._support_rows = take_rows(X, fitted.support)
         elif kernel.is_built_in:
-            self.support_vectors_ = X[fitted.support].astype(np.float64, copy=False)
             if is_sparse(X):
+                self.support_vectors_ = X[fitted.support].astype(np.float64, copy=False)
                 self.dual_coef_ = type(X)(fitted.dual_coef)
+            else:
+                picked = Rows.of(X), fitted.support
+                self.support_vectors_ = dense_copy(*picked, np.float64, None, training.team)
         self.__dict__.pop("_linear_weights", None)
         self._prepare()
         if fitted.linear_weights:

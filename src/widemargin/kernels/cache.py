@@ -13,6 +13,7 @@ from widemargin.kernels.gram import Gram, combine_rows
 
 _DEAR_ENTRY, _DEAR_ROW = 2.5, 4000  # nanoseconds; cheaper ones are as quickly computed again
 _FEWEST_KEPT = 1500  # rows that a pair should be able to keep before another runs beside it
+_BAND = 128  # rows; whole panels
 _LARGEST_BATCH = 1 << 18  # entries computed at a time
 
 
@@ -148,13 +149,20 @@ class CachedGram(Gram):
     def block(self, rows: Array) -> Array:
         slots, everything = self._slot[rows], np.arange(len(rows))
         known, new = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
-        if len(known) == 0:
-            return self._source.block(rows)
         out = self._buffer("block", len(rows), len(rows))
         out[:, len(rows) :] = 0
         self._copy(slots[known], rows, out, known, everything)
         copy_transposed(out, known, new, out, new, known)
-        self._compute(rows[new], rows[new], out, new, new)
+
+        def work(first: int) -> None:  # a band of one triangle, and its mirror image
+            band, onward = new[first : first + _BAND], new[first:]
+            tile = self._buffer("tile", len(onward), len(band))
+            self._source.tile(rows[onward], rows[band], tile)
+            down, across = np.arange(len(onward)), np.arange(len(band))
+            copy_tile(tile, down, across, out, onward, band)
+            copy_transposed(tile, down[len(band) :], across, out, band, onward[len(band) :])
+
+        self.team.each(work, range(0, len(new), _BAND), 0 if len(new) > 2 * _BAND else 1)
         return out
 
     def times(self, rows: Array, columns: Array, weights: Array) -> Array:

@@ -21,9 +21,11 @@ from widemargin.compute.simd import (
 )
 from widemargin.compute.threads import Team
 from widemargin.kernels.embedding import Embedding
+from widemargin.kernels.on_demand import OnDemand, lay_out
 from widemargin.kernels.tiles import Points, Terms, expand, fill
 
 _PACKING = 50  # packing a target row costs about as much as this many kernel values
+_CHEAP_ENTRY, _FEATURE_BYTES = 4.0, 1 << 20  # a single row reads all the features, from L2
 
 
 class Gram(ABC):
@@ -53,6 +55,10 @@ class Gram(ABC):
         self.tile(rows, rows, out)
         return out
 
+    def on_demand(self) -> OnDemand | None:
+        """The whole matrix, if single rows of it are cheap; valid until the next block."""
+        return None
+
     def restrict(self, rows: Array) -> Self:
         """K[rows, rows] as a matrix of its own."""
         subset = copy.copy(self)
@@ -78,6 +84,21 @@ class ComputedGram(Gram):
         self.index, self.rounding, self.team = np.arange(len(rounding)), rounding, team
         self.dtype, self.entry_cost = embedding.dtype, embedding.entry_cost
         self.repeatable = not (embedding.sparse and embedding.by_differences)
+
+    def on_demand(self) -> OnDemand | None:
+        size = len(self.index)
+        if self.entry_cost > _CHEAP_ENTRY or not self.repeatable:
+            return None
+        points, places = self._locate(self.index)
+        if size * points.rows.width * self.dtype.itemsize > _FEATURE_BYTES:
+            return None
+        K, across = (
+            self._buffer("block", size, size),
+            self._buffer("across", points.rows.width + 1, size),
+        )
+        matrix = OnDemand(K, np.zeros(size, bool), self.kernel, points, places, across)
+        lay_out(matrix)
+        return matrix
 
     def _over_targets(self, work: Callable[[slice], None], targets: int, sources: int) -> None:
         cost = targets * (sources + _PACKING) * self.entry_cost

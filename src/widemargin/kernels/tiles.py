@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.jit import compiled, helper
+from widemargin.compute.jit import compiled, helper, inlined
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, span
 from widemargin.compute.simd import (
     ALIGNMENT,
+    Lanes,
     at,
     fma,
     full,
@@ -25,6 +26,7 @@ from widemargin.compute.simd import (
     load_like,
     load_panel,
     panel_lanes,
+    prefetch,
     register_lanes,
     store,
     widen,
@@ -40,7 +42,7 @@ from widemargin.kernels.functions import (
     sigmoid,
 )
 
-STRIP = 48  # source rows whose products stay in L1 together; a multiple of 4
+STRIP = 48  # source rows whose products stay in L1 together; a multiple of 6
 _DEPTH = 1024  # features of a dense panel that stay in L2 together
 
 
@@ -121,38 +123,53 @@ def _pack(points: Points, picked: Array, panel: _Panel) -> None:
     panel.features[0] = used
 
 
+@inlined
+def _start(rows: Rows, picked: Array, i: int) -> int:
+    """Of a dense source's entries. Past the last source, the last again."""
+    return int(at(picked, min(i, len(picked) - 1)) * rows.width)
+
+
+@inlined
+def _apart(z: Lanes, x: float, total: Lanes) -> Lanes:
+    return fma(z - x, z - x, total)
+
+
+@inlined
+def _put(strip: Array, place: int, sums: Lanes, earlier: int) -> None:
+    """Store sums, on top of those for any `earlier` features."""
+    store(strip, place, sums + load_panel(strip, place) if earlier else sums)
+
+
 @helper
 def _dense_sums(rows: Rows, picked: Array, panel: _Panel, by_differences: bool) -> None:
     x, values, strip = rows.values, panel.values, panel.strip
-    lanes, last = panel_lanes(values), len(picked) - 1
+    lanes = panel_lanes(values)
     for first in range(0, rows.width, _DEPTH):
         stop = min(first + _DEPTH, rows.width)
-        for i in range(0, len(picked), 4):  # four sources share each load of the panel
-            a, b = at(picked, i) * rows.width, at(picked, min(i + 1, last)) * rows.width
-            c = at(picked, min(i + 2, last)) * rows.width
-            d = at(picked, min(i + 3, last)) * rows.width
-            sa = sb = sc = sd = full(load_panel(values, 0), 0)
+        for i in range(0, len(picked), 6):  # six sources share each load of the panel
+            a, b = _start(rows, picked, i), _start(rows, picked, i + 1)
+            c, d = _start(rows, picked, i + 2), _start(rows, picked, i + 3)
+            e, f = _start(rows, picked, i + 4), _start(rows, picked, i + 5)
+            sa = sb = sc = sd = se = sf = full(load_panel(values, 0), 0)
             if by_differences:
                 for k in range(first, stop):
                     z = load_panel(values, k * lanes)
-                    da, db = z - at(x, a + k), z - at(x, b + k)
-                    dc, dd = z - at(x, c + k), z - at(x, d + k)
-                    sa, sb = fma(da, da, sa), fma(db, db, sb)
-                    sc, sd = fma(dc, dc, sc), fma(dd, dd, sd)
+                    sa, sb = _apart(z, at(x, a + k), sa), _apart(z, at(x, b + k), sb)
+                    sc, sd = _apart(z, at(x, c + k), sc), _apart(z, at(x, d + k), sd)
+                    se, sf = _apart(z, at(x, e + k), se), _apart(z, at(x, f + k), sf)
             else:
                 for k in range(first, stop):
                     z = load_panel(values, k * lanes)
                     sa, sb = fma(z, at(x, a + k), sa), fma(z, at(x, b + k), sb)
                     sc, sd = fma(z, at(x, c + k), sc), fma(z, at(x, d + k), sd)
+                    se, sf = fma(z, at(x, e + k), se), fma(z, at(x, f + k), sf)
             out = i * lanes
-            if first:
-                sa, sb = sa + load_panel(strip, out), sb + load_panel(strip, out + lanes)
-                sc = sc + load_panel(strip, out + 2 * lanes)
-                sd = sd + load_panel(strip, out + 3 * lanes)
-            store(strip, out, sa)
-            store(strip, out + lanes, sb)
-            store(strip, out + 2 * lanes, sc)
-            store(strip, out + 3 * lanes, sd)
+            _put(strip, out, sa, first)
+            _put(strip, out + lanes, sb, first)
+            _put(strip, out + 2 * lanes, sc, first)
+            _put(strip, out + 3 * lanes, sd, first)
+            _put(strip, out + 4 * lanes, se, first)
+            _put(strip, out + 5 * lanes, sf, first)
 
 
 @helper
@@ -226,8 +243,10 @@ def fill(
             picked = source_rows[first : first + STRIP]
             _fill_strip(kernel, sources, picked, panel)
             for i in range(len(picked)):
-                values = load_panel(panel.strip, i * lanes)
-                store(out, (first + i) * out.shape[1] + offset + j, values)
+                place = (first + i) * out.shape[1] + offset + j
+                store(out, place, load_panel(panel.strip, i * lanes))
+                for line in range(0, lanes, 64 // out.itemsize):  # for the next strip
+                    prefetch(out, place + STRIP * out.shape[1] + line)
 
 
 @compiled

@@ -109,7 +109,7 @@ def stride(K: Array, state: Array, course: Course, place: int, limit: int) -> tu
         box = open_box(state, everything, course.epsilon, (level, level))
         # With epsilon, a variable that must change sign needs another round anyway.
         aim = max(0.9 * course.goal, 0.1 * found.violation if course.epsilon else 0.0)
-        taken, done = smo(K, box, runtime_int(1), found.violation, aim, limit - steps)
+        taken, done = smo(K, box, runtime_int(1), found.violation, aim, limit - steps, None)
         moved, change = adopt(state, everything, box)
         for k in range(len(change)):
             change[k] = -change[k]

@@ -32,7 +32,7 @@ from widemargin.solvers.state import (
 
 _ONE_BLOCK = 512  # a problem this small is solved whole
 _FEWEST_NEW, _MOST_NEW = 128, 512  # violators that join a round; more as the support grows
-_BLOCK_BYTES = 48 << 20
+_BLOCK_BYTES = 56 << 20
 _SHRINKS_ABOVE = 1500
 # A round cuts the violation to this share. Solving it exactly would overfit the block.
 _ROUND_GOAL = 0.1
@@ -40,6 +40,7 @@ _LONGEST_BURST = 100_000_000  # variables visited by SMO between looks at the cl
 _LARGEST_FACE = 2000  # beyond this a factorisation would keep Ctrl-C waiting
 _BURSTS_PER_BLOCK = 30
 _ROUNDS_NEAR_NOISE = 200  # beyond these, rounding is taken to be undoing each step
+_LAZY_ROWS, _LAZY_STEPS_PER_ROW = range(200, 2500), 4
 
 
 @dataclass
@@ -56,9 +57,33 @@ class Descent:
     def stopped(self) -> bool:
         return self.stuck or self.limits.reached(self.steps) is not None
 
+    def solve_if_easy(self, gram: Gram, state: Array, aim: Callable[[Scan], float]) -> None:
+        """A few SMO steps for each row of a small problem, which usually solve it.
+
+        They compute only the rows of K that they need, and never return to Python meanwhile.
+        """
+        size = state.shape[1]
+        if size not in _LAZY_ROWS or (matrix := gram.on_demand()) is None:
+            return
+        everything, end = np.arange(size), self.steps + _LAZY_STEPS_PER_ROW * size
+        while self.steps < end and not self.stopped():
+            found = scan(state, self.epsilon)
+            if not found.violation > (goal := max(aim(found), found.noise)):
+                return
+            target = max(0.9 * goal, _ROUND_GOAL * found.violation if self.epsilon else 0)
+            box = open_box(state, everything, self.epsilon, levels(found))
+            limit = min(end - self.steps, self.limits.steps_left(self.steps))
+            steps, _ = smo(matrix.K, box, self.groups, found.violation, target, limit, matrix)
+            self.steps += steps
+            moved, change = adopt(state, everything, box)
+            combine_rows(matrix.K, moved, -change, state[GRADIENT], gram.team)
+            if len(moved) == 0:
+                return
+
     def run(self, gram: Gram, state: Array, aim: Callable[[Scan], float]) -> None:
         """Improve `state` until its violation is at most `aim`, or is lost in rounding."""
         size, first, wary = state.shape[1], True, 0
+        whole = None  # the last block, if that was all of K
         while True:
             found = scan(state, self.epsilon)
             goal = max(aim(found), found.noise)
@@ -69,17 +94,17 @@ class Descent:
                 return
             share = _ROUND_GOAL**2 if self.few_rounds else _ROUND_GOAL
             target = max(0.9 * goal, share * found.violation)
-            if size <= _ONE_BLOCK:
-                # With epsilon, a variable that must change sign needs another round anyway.
-                target = target if self.epsilon else 0.9 * goal
-                self._block_round(gram, state, np.arange(size), found, target)
-                continue
             shrinks = size > _SHRINKS_ABOVE and not (first or self.few_rounds)
             if shrinks and 2 * len(live := in_play(state, self.epsilon, found)) < size:
                 self._subset_round(gram, state, live, target)
-            else:
-                self._block_round(gram, state, self._working_set(gram, state, found), found, target)
-            first = False
+                whole = None
+                continue
+            members = np.arange(size) if whole is not None else self._members(gram, state, found)
+            K = gram.block(members) if whole is None else whole
+            whole, first = K if len(members) == size else None, False
+            # With epsilon, a variable that must change sign needs another round anyway.
+            at_once = size <= _ONE_BLOCK and not self.epsilon
+            self._block_round(gram, K, state, members, found, 0.9 * goal if at_once else target)
 
     def _subset_round(self, gram: Gram, state: Array, live: Array, target: float) -> None:
         idle = np.ones(state.shape[1], bool)
@@ -92,9 +117,9 @@ class Descent:
         self.stuck |= len(moved) == 0
 
     def _block_round(
-        self, gram: Gram, state: Array, members: Array, found: Scan, target: float
+        self, gram: Gram, K: Array, state: Array, members: Array, found: Scan, target: float
     ) -> None:
-        K, box = gram.block(members), open_box(state, members, self.epsilon, levels(found))
+        box = open_box(state, members, self.epsilon, levels(found))
         self._solve(gram, K, box, found.violation, target)
         moved, change = adopt(state, members, box)
         if len(members) == state.shape[1]:
@@ -103,9 +128,14 @@ class Descent:
             state[GRADIENT] -= gram.times(np.arange(state.shape[1]), moved, change)
         self.stuck |= len(moved) == 0
 
-    def _working_set(self, gram: Gram, state: Array, found: Scan) -> Array:
-        largest = math.isqrt(_BLOCK_BYTES // gram.dtype.itemsize)
-        new = min(max(_FEWEST_NEW, min(found.support, state.shape[1] // 8)), _MOST_NEW)
+    def _members(self, gram: Gram, state: Array, found: Scan) -> Array:
+        """A round's working set."""
+        size, largest = state.shape[1], math.isqrt(_BLOCK_BYTES // gram.dtype.itemsize)
+        new = min(max(_FEWEST_NEW, min(found.support, size // 8)), _MOST_NEW)
+        # A round costs as much as its free variables do, so more join when they are many.
+        new = max(new, min(found.free, largest - found.free))
+        if size <= _ONE_BLOCK or size <= min(largest, 3 * found.free):
+            return np.arange(size)
         keep_free = found.free + new <= largest
         new = new if keep_free else largest // 2
         return working_set(state, self.epsilon, found, new // self.groups, keep_free, self.steps)
@@ -116,7 +146,7 @@ class Descent:
         for _ in range(_BURSTS_PER_BLOCK):
             before = box[BETA].copy()
             limit = min(10 * size + 100, _LONGEST_BURST // size, self.limits.steps_left(self.steps))
-            steps, done = smo(K, box, self.groups, violation, target, limit)
+            steps, done = smo(K, box, self.groups, violation, target, limit, None)
             self.steps += steps
             gram.team.checkpoint()
             if done or self.stopped():

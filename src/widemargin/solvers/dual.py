@@ -88,6 +88,7 @@ class _Run:
         gram = with_cache(self.grams.fast, settings.cache_bytes, settings.blocks)
         if self.state[BETA].any() and (rows := self._start_gradient(gram)) is not None:
             return self._unproved(rows)
+        self.descent.solve_if_easy(self.grams.fast, self.state, self._aim)
         self.descent.run(gram, self.state, self._aim)
         if in_single:
             self._spot_check()
