@@ -85,10 +85,13 @@ class SVC(PairwiseClassifier):
         self.warm_start = warm_start
         self.device = device
 
+    @property
+    def _plain_C(self) -> float | None:
+        return None if np.inf == self.C else float(self.C)
+
     def _solve_pair(self, task: Task) -> Machine:
-        if np.inf == self.C:
-            return hard_classification(task)
-        return c_classification(task, float(self.C))
+        C = self._plain_C
+        return hard_classification(task) if C is None else c_classification(task, C)
 
 
 @documented

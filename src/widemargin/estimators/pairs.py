@@ -22,6 +22,7 @@ from widemargin.estimators.training import Training
 from widemargin.kernels.cache import share_budget
 from widemargin.kernels.precision import Grams
 from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.easy_pairs import solve_easy_pairs
 
 _WORTH_THREADS = 400  # rows in a typical pair; smaller ones would only contend for the GIL
 
@@ -57,8 +58,12 @@ def fit_pairs(
     labels: Labels,
     guess: Array | None,
     solve_pair: Callable[[Task], Machine],
+    C: float | None = None,
 ) -> Fitted:
-    """Solve every pair. `merged` holds the distinct rows in order of class."""
+    """Solve every pair. `merged` holds the distinct rows in order of class.
+
+    If `solve_pair` is plain C-classification, its C lets easy pairs take a shorter way.
+    """
     codes, class_weights = labels.codes, labels.totals * labels.multipliers
     pairing = Pairs(np.bincount(codes[merged.first]))
     sizes, edges, pairs = pairing.sizes, pairing.edges, pairing.all
@@ -67,6 +72,15 @@ def fit_pairs(
     at_once, cache_bytes, blocks = share_budget(grams.fast, sizes, at_once, training.cache_bytes)
     beta, caps = np.zeros((2, len(sizes) - 1, edges[-1]))
     results: dict[tuple[int, int], Machine] = {}
+    if C is not None and guess is None:
+
+        def done(rows: int) -> None:
+            if (report := training.bar.part(rows / visits)) is not None:
+                report(1.0)
+
+        caps[:], settings = C * merged.weights, training.settings(None)
+        easy = solve_easy_pairs(grams, np.array(edges), caps[0], settings, beta, done)
+        results = {pair: Machine(beta, caps, *found) for pair, found in easy.items()}
 
     def work(pair: tuple[int, int]) -> None:
         rows, signs, places = pairing.layout(pair)
@@ -85,7 +99,8 @@ def fit_pairs(
         results[pair] = fit._replace(beta=beta, caps=caps)  # frees its own
 
     # The largest go first, so that no long one is left to run alone at the end.
-    team.each(work, sorted(pairs, key=lambda pair: -sizes[pair[0]] - sizes[pair[1]]), at_once)
+    left = [pair for pair in pairs if pair not in results]
+    team.each(work, sorted(left, key=lambda pair: -sizes[pair[0]] - sizes[pair[1]]), at_once)
     support, dual_coef = merged.share_out(beta, caps)
     order = np.argsort(codes[support], kind="stable")
     machines = [results[pair] for pair in pairs]

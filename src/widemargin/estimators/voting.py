@@ -138,6 +138,11 @@ class PairwiseClassifier(Voting):
     def _solve_pair(self, task: Task) -> Machine:
         raise NotImplementedError
 
+    @property
+    def _plain_C(self) -> float | None:
+        """If `_solve_pair` is C-classification, its C."""
+        return None
+
     def _check_totals(self, totals: Array) -> None:
         """Refuse a fit that these total sample weights of the classes make impossible."""
 
@@ -159,7 +164,7 @@ class PairwiseClassifier(Voting):
             fitted = fit(calibrator.solve_pair)
             self._sigmoids = calibrator.finish(self.classes_)
         else:
-            fitted = fit(self._solve_pair)
+            fitted = fit(self._solve_pair, self._plain_C)
         assert fitted.margins is not None
         self.margin_ = float(fitted.margins[0]) if count == 2 else fitted.margins
         return fitted._replace(

@@ -25,7 +25,8 @@ from widemargin.kernels.on_demand import OnDemand, lay_out
 from widemargin.kernels.tiles import Points, Terms, expand, fill
 
 _PACKING = 50  # packing a target row costs about as much as this many kernel values
-_CHEAP_ENTRY, _FEATURE_BYTES = 4.0, 1 << 20  # a single row reads all the features, from L2
+_CHEAP_ENTRY, _TRIFLE = 4.0, 200_000  # nanoseconds
+_MOST_FEATURES = 200_000  # a single row reads them all, so they should stay in the L2 cache
 
 
 class Gram(ABC):
@@ -78,25 +79,29 @@ class ComputedGram(Gram):
         embedding: Embedding,
         locate: Callable[[Array], tuple[Points, Array]],
         rounding: Array,
+        width: int,
         team: Team,
     ) -> None:
+        self.width = width
         self.kernel, self.layout, self._locate = embedding.kernel, embedding.layout, locate
         self.index, self.rounding, self.team = np.arange(len(rounding)), rounding, team
         self.dtype, self.entry_cost = embedding.dtype, embedding.entry_cost
         self.repeatable = not (embedding.sparse and embedding.by_differences)
 
+    def located(self) -> tuple[Points, Array]:
+        """Points that hold the rows of X, and where each is."""
+        return self._locate(self.index)
+
+    def suits_single_rows(self, size: int) -> bool:
+        """Whether, for so many rows, to compute one row of K at a time costs little more."""
+        cheap = self.entry_cost <= _CHEAP_ENTRY or size * size * self.entry_cost <= _TRIFLE
+        return cheap and self.repeatable and size * self.width <= _MOST_FEATURES
+
     def on_demand(self) -> OnDemand | None:
-        size = len(self.index)
-        if self.entry_cost > _CHEAP_ENTRY or not self.repeatable:
+        if not self.suits_single_rows(size := len(self.index)):
             return None
-        points, places = self._locate(self.index)
-        if size * points.rows.width * self.dtype.itemsize > _FEATURE_BYTES:
-            return None
-        K, across = (
-            self._buffer("block", size, size),
-            self._buffer("across", points.rows.width + 1, size),
-        )
-        matrix = OnDemand(K, np.zeros(size, bool), self.kernel, points, places, across)
+        K, across = self._buffer("block", size, size), self._buffer("across", self.width + 1, size)
+        matrix = OnDemand(K, np.zeros(size, bool), self.kernel, *self.located(), across)
         lay_out(matrix)
         return matrix
 

@@ -70,7 +70,7 @@ def _computed(
     else:
         norms = everything()[0].squared_norms.astype(np.float64)
     nonzeros = facts.nonzeros[picked] if embedding.sparse else np.full(len(picked), rows.width)
-    return ComputedGram(embedding, locate, embedding.rounding(norms, nonzeros), team)
+    return ComputedGram(embedding, locate, embedding.rounding(norms, nonzeros), rows.width, team)
 
 
 def check_range(kernel: Kernel, squared_norm: float) -> float:

@@ -40,7 +40,7 @@ _LONGEST_BURST = 100_000_000  # variables visited by SMO between looks at the cl
 _LARGEST_FACE = 2000  # beyond this a factorisation would keep Ctrl-C waiting
 _BURSTS_PER_BLOCK = 30
 _ROUNDS_NEAR_NOISE = 200  # beyond these, rounding is taken to be undoing each step
-_LAZY_ROWS, _LAZY_STEPS_PER_ROW = range(200, 2500), 4
+LAZY_ROWS, _LAZY_STEPS_PER_ROW = range(200, 2500), 4
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Descent:
         They compute only the rows of K that they need, and never return to Python meanwhile.
         """
         size = state.shape[1]
-        if size not in _LAZY_ROWS or (matrix := gram.on_demand()) is None:
+        if size not in LAZY_ROWS or (matrix := gram.on_demand()) is None:
             return
         everything, end = np.arange(size), self.steps + _LAZY_STEPS_PER_ROW * size
         while self.steps < end and not self.stopped():

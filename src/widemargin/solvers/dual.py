@@ -36,7 +36,7 @@ from widemargin.solvers.state import (
     scan,
 )
 
-_SPOT_CHECKS = 32  # rows on which the allowance is always compared with the true error
+SPOT_CHECKS = 32  # rows on which the allowance is always compared with the true error
 _EXACT_FINISH = 200  # problems this small are solved almost to rounding, which costs little
 _FINISH_FACTOR = 1e-7
 _LONGEST_START = 2e8  # nanoseconds of the first gradient between looks at the clock
@@ -180,7 +180,7 @@ class _Run:
     def _spot_check(self) -> None:
         support = np.flatnonzero(self.state[BETA])
         if len(support):
-            self._trust(support[:: 1 + len(support) // _SPOT_CHECKS])
+            self._trust(support[:: 1 + len(support) // SPOT_CHECKS])
 
     def _prove(self) -> Reason:
         state, epsilon, fresh = self.state, self.problem.epsilon, False
