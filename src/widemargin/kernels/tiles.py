@@ -22,6 +22,7 @@ from widemargin.compute.simd import (
     at,
     fma,
     full,
+    is_single,
     load,
     load_like,
     load_panel,
@@ -143,7 +144,7 @@ def _put(strip: Array, place: int, sums: Lanes, earlier: int) -> None:
 @helper
 def _dense_sums(rows: Rows, picked: Array, panel: _Panel, by_differences: bool) -> None:
     x, values, strip = rows.values, panel.values, panel.strip
-    lanes = panel_lanes(values)
+    lanes, line, is_wide = panel_lanes(values), 16 if is_single(x) else 8, rows.width >= 64
     for first in range(0, rows.width, _DEPTH):
         stop = min(first + _DEPTH, rows.width)
         for i in range(0, len(picked), 6):  # six sources share each load of the panel
@@ -159,6 +160,9 @@ def _dense_sums(rows: Rows, picked: Array, panel: _Panel, by_differences: bool) 
                     se, sf = _apart(z, at(x, e + k), se), _apart(z, at(x, f + k), sf)
             else:
                 for k in range(first, stop):
+                    if k % line == 0 and is_wide:  # wide rows come from memory, so ask early
+                        for ahead in range(i + 6, i + 12):
+                            prefetch(x, _start(rows, picked, ahead) + k)
                     z = load_panel(values, k * lanes)
                     sa, sb = fma(z, at(x, a + k), sa), fma(z, at(x, b + k), sb)
                     sc, sd = fma(z, at(x, c + k), sc), fma(z, at(x, d + k), sd)
