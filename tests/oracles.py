@@ -14,7 +14,10 @@ def dense(X):
 
 
 def kernel_matrix(A, B, kernel="rbf", gamma=1.0, coef0=0.0, degree=3):
-    A, B = dense(A), dense(B)
+    """In float64, or in long double if A is."""
+    A, B = A if getattr(A, "dtype", None) == np.longdouble else dense(A), dense(B)
+    if kernel == "rbf" and A.dtype != float:
+        return np.exp(-gamma * np.array([((B - a) ** 2).sum(axis=1) for a in A]))
     if kernel == "rbf":
         return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
     if kernel == "linear":
@@ -116,21 +119,51 @@ def violation(model, K, y=None, weights=None):
 
 def violation_of(model, product, y, weights):
     """The same for a matrix too large to hold: `product(rows, beta)` is K[rows, rows] @ beta."""
-    worst = 0.0
-    for machine in machines(model, y, len(weights)):
-        rows, beta, intercept, target = machine
-        low, high, total = _bounds(model, machine, weights[rows])
-        slack = 1e-9 * np.minimum(high - low, np.abs(beta).max())
-        assert ((low - slack <= beta) & (beta <= high + slack)).all(), "outside the box"
-        assert abs(beta.sum() - total) <= 1e-9 * np.abs(beta).sum(), "the sum is wrong"
-        slope = target - product(rows, beta) - intercept
-        rises, falls = beta < high - slack, beta > low + slack
-        epsilon = getattr(model, "epsilon", 0.0)
-        if type(model).__name__ == "NuSVR":  # the tube's width is whichever fits best
-            outside = np.r_[slope[beta > slack], -slope[beta < -slack]]
-            inside = np.r_[slope[rises & (beta >= 0)], -slope[falls & (beta <= 0)], 0]
-            epsilon = max(0, (outside.min(initial=inside.max()) + inside.max()) / 2)
-        up = np.where(beta >= 0, slope - epsilon, slope + epsilon)[rises]
-        down = np.where(beta <= 0, slope + epsilon, slope - epsilon)[falls]
-        worst = max(worst, up.max(initial=0) - down.min(initial=0))
-    return worst
+    return max(
+        machine_violation(model, each, product(each.rows, each.beta), weights[each.rows])
+        for each in machines(model, y, len(weights))
+    )
+
+
+def machine_violation(model, machine, product, weights):
+    """The same for one machine, given K @ beta and the weights on its own rows."""
+    _, beta, intercept, target = machine
+    low, high, total = _bounds(model, machine, weights)
+    slack = 1e-9 * np.minimum(high - low, np.abs(beta).max())
+    assert ((low - slack <= beta) & (beta <= high + slack)).all(), "outside the box"
+    assert abs(beta.sum() - total) <= 1e-9 * np.abs(beta).sum(), "the sum is wrong"
+    slope = target - product - intercept
+    rises, falls = beta < high - slack, beta > low + slack
+    epsilon = getattr(model, "epsilon", 0.0)
+    if type(model).__name__ == "NuSVR":  # the tube's width is whichever fits best
+        outside = np.r_[slope[beta > slack], -slope[beta < -slack]]
+        inside = np.r_[slope[rises & (beta >= 0)], -slope[falls & (beta <= 0)], 0]
+        epsilon = max(0, (outside.min(initial=inside.max()) + inside.max()) / 2)
+    up = np.where(beta >= 0, slope - epsilon, slope + epsilon)[rises]
+    down = np.where(beta <= 0, slope + epsilon, slope - epsilon)[falls]
+    return up.max(initial=0) - down.min(initial=0)
+
+
+def objectives(model, machine, product, weights):
+    """The primal and the dual objective of one machine of an SVC or an SVR."""
+    _, beta, intercept, target = machine
+    errors, epsilon = target - product - intercept, getattr(model, "epsilon", 0.0)
+    losses = np.maximum(errors * target if hasattr(model, "classes_") else abs(errors) - epsilon, 0)
+    half = beta @ (product - product.mean()) / 2
+    linear = beta @ (target - target.mean()) - epsilon * np.abs(beta).sum()
+    return half + model.C * weights @ losses, linear - half
+
+
+def low_rank_objective(model, X, y, weights):
+    """The SVM's own objective for a Nystroem model, from its public attributes."""
+    Z, coefficients = model.support_vectors_, model.dual_coef_
+    f = kernel_of(model, X, Z) @ coefficients.T + model.intercept_
+    K = kernel_of(model, dense(Z).astype(f.dtype), Z)
+    value = np.einsum("oi,ij,oj", coefficients, K, coefficients) / 2
+    if not hasattr(model, "classes_"):
+        return value + model.C * weights @ np.maximum(np.abs(y - f[:, 0]) - model.epsilon, 0)
+    pairs = list(itertools.combinations(model.classes_, 2))
+    for column, (a, b) in zip(f.T if len(pairs) > 1 else -f.T, pairs, strict=True):
+        hinges = (y == a) * np.maximum(1 - column, 0) + (y == b) * np.maximum(1 + column, 0)
+        value += model.C * weights @ hinges
+    return value

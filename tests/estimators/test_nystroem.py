@@ -1,4 +1,3 @@
-import itertools
 import tracemalloc
 
 import numpy as np
@@ -6,6 +5,7 @@ import oracles
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from oracles import low_rank_objective as objective
 from samples import make, rows_and_targets, scores
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
@@ -14,20 +14,6 @@ import widemargin as wm
 
 LOW_RANK = ["NystroemSVC", "NystroemSVR"]
 STREAMED = 1e-6  # megabytes in which no features fit
-
-
-def objective(model, X, y, weights):
-    """The SVM's own objective, from the public attributes."""
-    Z, coefficients = model.support_vectors_, model.dual_coef_
-    f = oracles.kernel_of(model, X, Z) @ coefficients.T + model.intercept_
-    value = np.einsum("oi,ij,oj", coefficients, oracles.kernel_of(model, Z, Z), coefficients) / 2
-    if not hasattr(model, "classes_"):
-        return value + model.C * weights @ np.maximum(np.abs(y - f[:, 0]) - model.epsilon, 0)
-    pairs = list(itertools.combinations(model.classes_, 2))
-    for column, (a, b) in zip(f.T if len(pairs) > 1 else -f.T, pairs, strict=True):
-        hinges = (y == a) * np.maximum(1 - column, 0) + (y == b) * np.maximum(1 + column, 0)
-        value += model.C * weights @ hinges
-    return value
 
 
 @pytest.mark.parametrize("cache_size", [200, STREAMED])

@@ -20,7 +20,14 @@ from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.descent import Descent
 from widemargin.solvers.limits import Limits
 from widemargin.solvers.problem import DualProblem, feasible_start
-from widemargin.solvers.proof import allowances, best_levels, doubtful, objectives, worst_case
+from widemargin.solvers.proof import (
+    allowances,
+    best_levels,
+    doubtful,
+    objectives,
+    safe_levels,
+    worst_case,
+)
 from widemargin.solvers.state import (
     BETA,
     FIELDS,
@@ -95,14 +102,11 @@ class _Run:
         reason = self._prove()
         if settings.report is not None:
             settings.report(1.0)
-        found = scan(self.state, self.problem.epsilon)
+        state, epsilon, errors = self.state, self.problem.epsilon, self._errors()
         cut_short = reason in ("max_iter", "time_limit")
-        middles = best_levels(self.state, self.problem.epsilon) if cut_short else levels(found)
-        violation, ceiling = worst_case(self.state, self.problem.epsilon, self._errors())
-        rounding = np.where(self.trusted, self.grams.exact.rounding, self.grams.fast.rounding)
-        primal, dual = objectives(
-            self.state, self.problem.target, self.problem.epsilon, middles, rounding
-        )
+        middles = best_levels(state, epsilon) if cut_short else safe_levels(state, epsilon, errors)
+        violation, ceiling = worst_case(state, epsilon, errors)
+        primal, dual = objectives(state, self.problem.target, epsilon, middles, errors)
         certificate = Certificate._of_one(primal, dual, violation, self.descent.steps, reason)
         beta = self.state[BETA].copy()
         squared_norm = np.einsum("i,i", beta, self.problem.target - self.state[GRADIENT])

@@ -97,7 +97,7 @@ def _solve(job: _Job, matrix: OnDemand, rows: Array, cut: int, state: Array, out
     violation, found = worst_case(state, 0.0, errors)[0], scan(state, 0.0)
     if violation <= tol:
         level = out[_LEVEL] = between(found.tops[0], found.bottoms[0])
-        out[_PRIMAL], out[_DUAL] = objectives(state, signs, 0.0, (level, level), fast)
+        out[_PRIMAL], out[_DUAL] = objectives(state, signs, 0.0, (level, level), errors)
         out[_VIOLATION], out[_STEPS], out[_SQUARED_NORM] = violation, steps, 0.0
         for i in support:
             out[_SQUARED_NORM] += state[BETA, i] * (signs[i] - state[GRADIENT, i])

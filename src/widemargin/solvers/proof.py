@@ -1,10 +1,23 @@
 """The arithmetic of a certificate: what rounding may hide, and the two objectives."""
 
+import math
+
 import numpy as np
 
 from widemargin.compute.jit import brief, helper
 from widemargin.compute.memory import Array
-from widemargin.solvers.state import BETA, GRADIENT, GROUP, HIGH, LOW, TRAVEL, Levels, slopes
+from widemargin.solvers.state import (
+    BETA,
+    GRADIENT,
+    GROUP,
+    HIGH,
+    LOW,
+    TRAVEL,
+    Levels,
+    between,
+    scan,
+    slopes,
+)
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -68,16 +81,16 @@ def doubtful(state: Array, epsilon: float, errors: Array, levels: Levels, goal: 
 
 @brief
 def objectives(
-    state: Array, target: Array, epsilon: float, levels: Levels, rounding: Array
+    state: Array, target: Array, epsilon: float, levels: Levels, errors: Array
 ) -> tuple[float, float]:
-    """The primal and the dual objective, each moved outwards by the rounding of b'Kb / 2.
+    """The primal and the dual objective, each moved outwards by what the gradient's errors may add.
 
     With r = g - level, their difference is the sum over rows of
     max(x r - epsilon |x| for low <= x <= high) - (b r - epsilon |b|), and no term is negative.
     """
-    dual = gap = largest = blur = 0.0
+    dual = gap = largest = squares = 0.0
     for i in range(len(target)):
-        blur += (rounding[i] * state[BETA, i]) ** 2 / 2
+        squares += (errors[i] * state[BETA, i]) ** 2
         largest = max(largest, abs(state[BETA, i]))
     for i in range(len(target)):
         beta, gradient = state[BETA, i], state[GRADIENT, i]
@@ -87,7 +100,20 @@ def objectives(
         # An infinite bound binds no more than the largest coefficient does.
         best = (bound if bound < np.inf else largest) * max(abs(residual) - epsilon, 0.0)
         gap += max(best - (beta * residual - epsilon * abs(beta)), 0.0)
+    blur = np.sqrt(squares)  # different rows err independently
     return dual + gap + blur, dual - blur
+
+
+def safe_levels(state: Array, epsilon: float, errors: Array) -> Levels:
+    """The groups' multipliers. One that is bounded on one side only keeps clear of the errors."""
+    found = scan(state, epsilon)
+    first, second = (
+        between(top + errors.max(), bottom - errors.max())
+        if math.isinf(top) != math.isinf(bottom)
+        else between(top, bottom)
+        for top, bottom in zip(found.tops, found.bottoms, strict=True)
+    )
+    return first, second
 
 
 def best_levels(state: Array, epsilon: float) -> Levels:

@@ -72,7 +72,8 @@ def _partner(
         gain = gap * gap * rough_reciprocal(maximum(curvature, flat))
         place, best = where(gain > best, position, place), maximum(gain, best)
         position, widest = position + register_lanes(K), maximum(gap, widest)
-    return int(largest(where(largest(best) > best, -1, place))), largest(widest)
+    most = largest(best)  # if every gain has underflowed, `place` may be a lane of padding
+    return int(largest(where(most > best, -1, place))), largest(widest) if most > 0 else 0.0
 
 
 @helper
@@ -118,7 +119,7 @@ def smo(
         group = (group + 1) % groups
         i, top = _update(K, work, i, j, step / unit, group)
         step, settled = 0.0, settled + 1
-        if top < -_BARRED / 2:
+        if not (top >= -_BARRED / 2 and 0 <= i < size):  # the second only after an overflow
             i = 0
             continue
         _need(rows, i)
