@@ -38,7 +38,7 @@ import widemargin as wm
 from widemargin.cli.libsvm import flags
 from widemargin.cli.libsvm.files import data_file
 from widemargin.formats.container import read_container
-from widemargin.formats.libsvm_model import estimator_of, write_libsvm_model
+from widemargin.formats.libsvm_model import contents_of, estimator_of
 from widemargin.formats.libsvm_parser import parse_model
 from widemargin.formats.libsvm_predictor import LibsvmPredictor
 from widemargin.formats.libsvm_ranges import Ranges
@@ -109,7 +109,7 @@ def libsvm_model(content, path):
         if contents.probability and len(contents.labels):
             predictor.with_probabilities(ROWS)
     if len(contents.labels) != 1:
-        write_libsvm_model(estimator_of(contents), path)
+        contents_of(estimator_of(contents)).write(path)
         again = parse_model(path)
         assert again.labels.tolist() == contents.labels.tolist()
         assert again.rho.tolist() == contents.rho.tolist()

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from real_libsvm import needs_tools, problem, their_predictions, tool
 from samples import rows_and_targets
 
 import widemargin as wm
@@ -26,6 +27,27 @@ def test_a_table_model_is_compressed_and_used(run, model):
     assert json.loads(run("evaluate iris-small.wm iris.csv --json").stdout)["accuracy"] > 0.95
     assert (small.summary_["support_vectors"], "held_out" in small.summary_) == (8, False)
     assert small.summary_["original"]["held_out"] == model.summary_["held_out"]
+
+
+def test_a_table_model_keeps_its_background_but_not_its_held_out_rows(run, model):
+    run("compress iris.wm -n 8")
+    small = wm.load("iris-small.wm")
+    assert (model._evidence is not None, small._evidence) == (True, None)
+    before, after = (wm.explain(each, "iris.csv").values for each in (model, small))
+    assert np.abs(before - after).mean() < 0.1 * np.abs(before).mean()
+    assert wm.export(small, "small.onnx").relative_difference < 1e-9
+
+
+@needs_tools
+def test_a_libsvm_model_stays_one(run):
+    rows = problem()[2]
+    tool("train -q -c 100 train big.model")
+    assert len(wm.load("big.model").support_) < 100
+    text = run("compress big.model -n 30 --data train -o s.model").stdout
+    assert "blends of training rows" in text
+    assert np.mean(their_predictions("s.model") != their_predictions("big.model")) < 0.1
+    run("compress big.model -n 30 --data train")
+    assert their_predictions("s.model").tolist() == wm.load("big-small.wm").predict(rows).tolist()
 
 
 def test_json_has_the_figures_of_the_library(run, model):
@@ -76,6 +98,7 @@ def test_an_outlier_model_flags_the_same_rows(run, series):
     [
         ("iris.wm -n 0", "--n-vectors must be"),
         ("iris.wm --max-disagreement 2", "--max-disagreement must be a share"),
+        ("iris.wm -o small.onnx", "widemargin export"),
         ("iris.wm -o iris.wm", "is an input"),
         ("iris.wm --data iris.csv -o iris.csv", "is an input"),
         ("iris.wm --data absent.csv", "absent.csv"),

@@ -258,7 +258,33 @@ def test_what_cannot_be_compressed_is_told_why():
             wm.compress(model, 3)
 
 
+def test_an_estimator_is_not_given_a_path():
+    with pytest.raises(TypeError, match="X cannot be a path"):
+        wm.compress(fitted("SVC", 30)[0], 3, X="rows.csv")
+
+
 def test_too_many_vectors_are_refused():
     X, y = rows_and_targets("SVR", 4100, 1)
     with pytest.raises(ValueError, match="at most 4,000 vectors"):
         wm.compress(wm.SVR(C=1e-3, epsilon=0).fit(X, y), 4001)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_landmarks_do_not_flatter_the_estimate(seed):
+    X, y = rows_and_targets("SVR", 3000, 10, seed=seed)
+    model = wm.NystroemSVR(n_components=100, C=10).fit(X[:1000], y[:1000])
+    small = wm.compress(model, 8)
+    assert small.compression_.disagreement > 0.75 * disagreement(model, small, X[1000:])
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR", "OneClassSVM"])
+def test_dask_rows_are_fitted_and_predicted(name):
+    da = pytest.importorskip("dask.array")
+    X, y = rows_and_targets(name, 150, 3)
+    rows, targets = da.from_array(X, (60, 3)), da.from_array(y, 60)
+    model = make(name).fit(X, y)
+    small = wm.compress(model, 15)
+    assert_allclose(small.predict(rows).compute(), small.predict(X))
+    if name != "OneClassSVM":
+        assert small.score(rows, targets) == pytest.approx(small.score(X, y))
+    assert disagreement(model, clone(small).fit(rows, targets), X) < 0.15

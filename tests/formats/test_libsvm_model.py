@@ -11,7 +11,6 @@ from widemargin.estimators.base import SharedVectors
 from widemargin.estimators.kernel_choice import KernelChoice
 from widemargin.estimators.voting import Voting
 from widemargin.formats.container import read_container, write_container
-from widemargin.formats.libsvm_model import write_libsvm_model
 
 HERE = Path(__file__).parent
 TYPES = [wm.SVC, wm.NuSVC, wm.OneClassSVM, wm.SVR, wm.NuSVR]
@@ -36,7 +35,7 @@ def _folder(tmp_path, monkeypatch):
 
 
 def exported(model):
-    write_libsvm_model(model, Path("ours"))
+    wm.export(model, "ours", format="libsvm")
     return "ours"
 
 

@@ -50,18 +50,19 @@ def compress(
         from sklearn.base import is_regressor
 
         from widemargin.estimators.compression.checks import SIZE_RULES
-        from widemargin.formats.model_file import save
         from widemargin.workflow.reading import check_flag
 
         output = output or Path(f"{model.stem}-small.wm")
         check_output(output, model, *filter(None, [data]))
+        if output.suffix.lower() == ".onnx":
+            raise ValueError("Compress to a .wm file, and then give that to `widemargin export`.")
         parameters = {"n_vectors": n_vectors, "max_disagreement": max_disagreement, "n_jobs": jobs}
         for name, value in parameters.items():
             check_flag(name, value, SIZE_RULES)
         small, machines = _compressed(model, data, options, parameters)
         for machine in machines:
             machine.set_params(n_jobs=None)  # it belongs to this run
-        save(small, output)
+        _write(small, model, output)
         if as_json:
             show_json(small.compression_._figures() | {"output": str(output)})
         else:
@@ -92,6 +93,19 @@ def _compressed(
     }
     vars(bare).update({name: value for name, value in taken.items() if value is not None})
     return bare, [bare]
+
+
+def _write(small: Any, source: Path, output: Path) -> None:
+    """A LIBSVM model stays one, if the new file is named like one."""
+    from widemargin.formats.export import SUFFIXES, export
+    from widemargin.formats.libsvm_parser import is_libsvm_model
+    from widemargin.formats.model_file import save
+
+    stays = output.suffix.lower() in SUFFIXES["libsvm"] and is_libsvm_model(source)
+    if stays:
+        export(small, output)
+    else:
+        save(small, output)
 
 
 def _describe(report: "Compression", *, is_regression: bool) -> list[str]:

@@ -1,5 +1,6 @@
 """`export`: a fitted model in a format that other programs run."""
 
+import copy
 import importlib.util
 import os
 from pathlib import Path
@@ -7,11 +8,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+from sklearn.utils.validation import check_is_fitted
 
+from widemargin.estimators.estimator import Estimator
+from widemargin.estimators.tuning.base import TunedMachine
 from widemargin.formats.atomic import check_writable
 from widemargin.formats.exported import Exported
-from widemargin.formats.libsvm_model import write_libsvm_model
-from widemargin.workflow.detectors import Outliers
+from widemargin.formats.libsvm_model import contents_of
+from widemargin.workflow.detectors import Detector, Outliers
+from widemargin.workflow.model import Model
 from widemargin.workflow.reading import check_choice
 
 SUFFIXES = {"onnx": (".onnx",), "libsvm": (".model", ".libsvm", ".svm")}  # the usual one first
@@ -58,8 +63,10 @@ def export(
         check_choice("dtype", dtype, ("float32", "float64"))
     check_writable(path)
     model = model.model if isinstance(model, Outliers) else model
+    if not isinstance(model, Model | Detector):
+        model = _fitted_estimator(model)
     if chosen == "libsvm":
-        write_libsvm_model(model, path)
+        contents_of(_without_table(model)).write(path)
         return Exported(path, chosen, path.stat().st_size)
     _require_onnx()
     from widemargin.formats.onnx.writing import write_onnx
@@ -75,6 +82,32 @@ def _format_of(path: Path) -> str:
         f"The name {path} does not tell the format. End it in .onnx or .model, or give the "
         "format: onnx or libsvm."
     )
+
+
+def _fitted_estimator(model: Any) -> Any:
+    """The estimator that `model` is, or has chosen."""
+    if not isinstance(model, Estimator | TunedMachine):
+        raise TypeError(
+            f"Cannot export a {type(model).__module__}.{type(model).__qualname__}: it takes one of "
+            "widemargin's estimators, or a result of fit or outliers."
+        )
+    check_is_fitted(model, None if hasattr(model, "__sklearn_is_fitted__") else "coef_")
+    return getattr(model, "best_estimator_", model)
+
+
+def _without_table(model: Any) -> Any:
+    """The estimator of a table model, if it takes the numbers of LIBSVM text as they are."""
+    if isinstance(model, Estimator):
+        return model
+    scale = model._features.sparse_scale if isinstance(model, Model) and model._features else None
+    if scale is None or len(scale.indices):
+        raise ValueError(
+            "A LIBSVM model file has no place for a table model's scaling and column handling. "
+            "Export it as ONNX, or fit LIBSVM text with --scale none."
+        )
+    estimator = copy.copy(model.estimator_)
+    estimator._first_index = model._schema.first_index
+    return estimator
 
 
 def _require_onnx() -> None:

@@ -188,7 +188,7 @@ def _low_rank(estimator: type, fields: Mapping[str, str], **optional: str) -> Ki
 
 def _compressed(estimator: type, fields: Mapping[str, str], **optional: str) -> Kind:
     own = {"training_shape": "shape_fit_", "compression": "compression_", **fields}
-    kind = _shared_vectors(estimator, own, **optional)
+    kind = _shared_vectors(estimator, own, first_index="_first_index", **optional)
     return replace(kind, store=_store_compressed, restore=_restore_compressed)
 
 
@@ -236,7 +236,9 @@ KINDS = {
     "linear-svr": _linear(LinearSVR, _STEPS),
     "tuned-svc": _search(TunedSVC),
     "tuned-svr": _search(TunedSVR, errors="_errors"),
-    "compressed-svc": _compressed(CompressedSVC, {"classes": "classes_"}, sigmoids="_sigmoids"),
+    "compressed-svc": _compressed(
+        CompressedSVC, {"classes": "classes_"}, sigmoids="_sigmoids", precedence="_precedence"
+    ),
     "compressed-svr": _compressed(CompressedSVR, {}, errors="_errors"),
     "compressed-one-class-svm": _compressed(CompressedOneClassSVM, {}),
 }

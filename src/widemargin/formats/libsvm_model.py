@@ -5,9 +5,7 @@ and a function is positive for the earlier label. An estimator sorts its classes
 two of them its function is positive for the second.
 """
 
-import copy
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,22 +35,21 @@ ESTIMATORS: dict[str, Any] = dict(
 KERNELS = {name: name for name in KERNEL_PARAMETERS} | {"polynomial": "poly"}
 
 
-def write_libsvm_model(model: Any, path: Path) -> None:
-    """Write a file with which `svm-predict` gives the model's predictions. Column 0 is index 1.
+def contents_of(machine: Any) -> LibsvmModel:
+    """A file with which `svm-predict` gives a fitted estimator's predictions. Column 0 is index 1.
 
     Raises
     ------
     ValueError
-        If the format cannot hold the model.
+        If the format cannot hold the estimator.
     """
-    from widemargin.workflow.detectors import Detector  # slow, and svm-train needs neither
-    from widemargin.workflow.model import Model
-
-    contents_of(_without_table(model) if isinstance(model, Model | Detector) else model).write(path)
-
-
-def contents_of(model: Any) -> LibsvmModel:
-    machine = _checked_machine(model)
+    if not isinstance(machine, KernelMachine):
+        name = type(machine).__name__
+        raise ValueError(f"A LIBSVM model file holds a kernel SVM, which a {name} is not.")
+    if callable(machine._kernel.name):
+        raise ValueError(
+            'A LIBSVM model file cannot hold a callable kernel. Use kernel="precomputed".'
+        )
     kernel, svm_type = machine._kernel, _svm_type(machine)
     kernel_type = next(theirs for theirs, ours in KERNELS.items() if ours == kernel.name)
     parameters = {key: getattr(kernel, key) for key in KERNEL_PARAMETERS[kernel_type]}
@@ -96,32 +93,6 @@ def estimator_of(contents: LibsvmModel) -> Any:
     model.n_features_in_ = model.shape_fit_[1]
     model._prepare()
     return model
-
-
-def _without_table(model: Any) -> Any:
-    """The estimator of a table model, if it takes the numbers of LIBSVM text as they are."""
-    scale = getattr(getattr(model, "_features", None), "sparse_scale", None)
-    if scale is not None and not len(scale.indices):
-        estimator = copy.copy(model.estimator_)
-        estimator._first_index = model._schema.first_index
-        return estimator
-    raise ValueError(
-        "A LIBSVM model file has no place for a table model's scaling and column handling. "
-        "Export it as ONNX, or fit LIBSVM text with --scale none."
-    )
-
-
-def _checked_machine(model: Any) -> Any:
-    machine, name = getattr(model, "best_estimator_", model), type(model).__name__
-    if not (isinstance(machine, KernelMachine) or hasattr(model, "_model_type")):
-        raise ValueError(f"A LIBSVM model file holds a kernel SVM, which a {name} is not.")
-    if not hasattr(machine, "_scorer"):
-        raise ValueError(f"Cannot export this {name}: it is not fitted yet.")
-    if callable(machine._kernel.name):
-        raise ValueError(
-            'A LIBSVM model file cannot hold a callable kernel. Use kernel="precomputed".'
-        )
-    return machine
 
 
 def _svm_type(machine: KernelMachine) -> str:

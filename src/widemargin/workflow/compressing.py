@@ -1,6 +1,7 @@
 """`compress`: a model with far fewer vectors that gives nearly the same answers."""
 
 import copy
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -62,14 +63,17 @@ def compress_any(
     if isinstance(model, Model):
         return _table_model(model, feature_sample(model, X, read, announce), parameters)
     if isinstance(model, RowDetector):
-        rows, flags = (
-            feature_sample(model, X, read, announce),
-            _flags(model.machine, model.threshold),
-        )
+        rows = feature_sample(model, X, read, announce)
+        flags = _flags(model.machine, model.threshold)
         machine: Any = compress_estimator(model.machine, rows, parameters, labeller=flags)
         return replace(model, machine=machine)
     if isinstance(model, SeriesDetector):
         return _series_detector(model, X, read, parameters, announce)
+    if isinstance(X, str | os.PathLike):
+        raise TypeError(
+            f"A {type(model).__name__} takes arrays, so X cannot be a path. Read the file first, "
+            "or use `widemargin compress`."
+        )
     return compress_estimator(model, X, parameters)
 
 
@@ -101,18 +105,15 @@ def _table_model(model: Model, X: Matrix | None, parameters: dict[str, Any]) -> 
         predictor.estimator, X, parameters, errors=predictor.errors, labeller=votes
     )
     summary = copy.deepcopy(model.summary_)
-    # The held-out score was the original's, and is not to be taken for this model's.
+    # The held-out score and evidence are the original's, and must not pass for this model's.
     before = {
         k: summary.pop(k) for k in ("estimator", "support_vectors", "held_out") if k in summary
     }
     summary.setdefault("original", before)
-    summary["estimator"], summary["support_vectors"] = (
-        type(small).__name__,
-        small.compression_.vectors,
-    )
+    summary |= {"estimator": type(small).__name__, "support_vectors": small.compression_.vectors}
     summary["compression"] = small.compression_._lasting()
     predictor = replace(predictor, estimator=small, errors=small.__dict__.pop("_errors", None))
-    return replace(model, _predictor=predictor, summary_=summary)
+    return replace(model, _predictor=predictor, summary_=summary, _evidence=None)
 
 
 def _flags(machine: Any, strangeness: float) -> Labeller:
@@ -128,11 +129,8 @@ def _series_detector(
     announce: Announce,
 ) -> SeriesDetector:
     """The machines for the lengths of window share the vectors, and the disagreement, equally."""
-    count, limit, parts = (
-        parameters["n_vectors"],
-        parameters["max_disagreement"],
-        len(detector.models),
-    )
+    count, limit = parameters["n_vectors"], parameters["max_disagreement"]
+    parts = len(detector.models)
     if count is not None and count < parts:
         raise ValueError(f"This model has {parts} lengths of window, and needs a vector for each.")
     if count is None and limit is None:

@@ -29,7 +29,7 @@ def training_log(
         yield f"*\noptimization finished, #iter = {proof.iterations}"
         if extra:
             yield extra
-        yield f"obj = {-proof.dual:f}, rho = {rho:f}"
+        yield f"obj = {-proof.dual:zf}, rho = {rho:zf}"
         yield f"nSV = {np.count_nonzero(alphas)}, nBSV = {(alphas >= bounds * _AT_BOUND).sum()}"
     if classifies:
         yield f"Total nSV = {contents.counts.sum()}"

@@ -9,6 +9,7 @@ from widemargin.compute.threads import Team
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.compression.reduction import MOST_VECTORS
 from widemargin.estimators.estimator import Estimator
+from widemargin.estimators.lazy import is_lazy
 from widemargin.estimators.tuning.base import TunedMachine
 from widemargin.estimators.validation import Rule, checked_survey, is_number, is_whole
 
@@ -51,8 +52,13 @@ def check_count(count: int | None, machine: Any) -> None:
         raise ValueError(f"Compression finds at most {MOST_VECTORS:,} vectors, not {count:,}.")
 
 
-def checked_rows(machine: Any, X: Any) -> Matrix | None:
-    if X is not None:
-        X = machine._checked_rows(X, reset=False)
-        checked_survey(X, Team(1), "X", getattr(machine, "feature_names_in_", None))
-    return X
+def with_checked_rows(machine: Any, X: Any) -> tuple[Any, Matrix | None]:
+    """A machine from a LIBSVM file takes rows of any width, and so is widened to suit them."""
+    if X is None:
+        return machine, None
+    if machine._first_index is not None and not is_lazy(X):
+        X = machine._padded(X)
+        machine = machine._widened(X.shape[1])
+    X = machine._checked_rows(X, reset=False)
+    checked_survey(X, Team(1), "X", getattr(machine, "feature_names_in_", None))
+    return machine, X

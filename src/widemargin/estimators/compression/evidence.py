@@ -5,6 +5,7 @@ models can agree on all of them and still differ on new rows. Without new rows, 
 blends of neighbouring rows, which fall near the boundary more often than new rows do.
 """
 
+import functools
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from widemargin.compute.duplicates import merge
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, Rows, dense, is_sparse, without_empty_columns
 from widemargin.compute.threads import Team
+from widemargin.estimators.base import SharedVectors
 from widemargin.estimators.compression.points import Points, mixed, stacked
 from widemargin.estimators.validation import canonical
 
@@ -23,6 +25,7 @@ MOST_ROWS, MOST_ENTRIES = 30_000, 1 << 24  # of the caller's rows that are used
 _FEWEST_GIVEN = 20  # distinct rows, to judge by
 _FEWEST_TO_SPARE = 200  # rows, for some to be kept from the fit only to be blended
 _FEWEST_FITTED, _BLENDS = 2000, 4000
+_MOSTLY = 0.75
 _BLOCK, _LARGEST_POOL = 32, 100
 
 
@@ -41,8 +44,11 @@ def affordable_rows(X: Matrix, outputs: int) -> int:
     return int(np.clip(MOST_ENTRIES // (stored + outputs), 100, MOST_ROWS))
 
 
-def blends(rows: Matrix, count: int, rng: np.random.Generator) -> Matrix:
-    """Random rows, each moved up to half way to the nearest other in a random pool."""
+def blends(rows: Matrix, count: int, rng: np.random.Generator, *, outwards: bool) -> Matrix:
+    """Random rows, each moved up to half way to the nearest other in a random pool.
+
+    With `outwards`, half of them move away from it instead.
+    """
     size = rows.shape[0]
     points = Points.of(without_empty_columns(rows)[1] if is_sparse(rows) else rows - rows[0])
     firsts, seconds = rng.integers(size, size=count), np.empty(count, np.intp)
@@ -52,7 +58,7 @@ def blends(rows: Matrix, count: int, rng: np.random.Generator) -> Matrix:
         distances = points.norms[pool] - 2 * dense(points.values[own] @ points.values[pool].T)
         distances[own[:, None] == pool] = np.inf
         seconds[start : start + _BLOCK] = pool[distances.argmin(axis=1)]
-    shares, places = rng.uniform(0, 0.5, count), np.tile(np.arange(count), 2)
+    shares, places = rng.uniform(-0.5 * outwards, 0.5, count), np.tile(np.arange(count), 2)
     entries = np.append(1 - shares, shares), (places, np.append(firsts, seconds))
     return mixed(sp.csr_array(entries, (count, size)), rows)
 
@@ -64,15 +70,13 @@ def gather(model: Any, X: Matrix | None, choosers: int, team: Team) -> Evidence:
     count, outputs = vectors.shape[0], len(model.intercept_)
     X = vectors[:0] if X is None else _sample(X, vectors, outputs, rng)
     both = canonical(stacked(vectors, X))
+    if model._first_index is not None:  # or the rows would not equal the vectors that they became
+        both.data = _as_libsvm_writes(both.data)
     ones = np.ones(both.shape[0])
     distinct = merge(Rows.of(both), ones, ones, team).distinct
     of_vectors, of_X = distinct[:count], distinct[count:]
 
-    judges: Judges = "blends of support vectors"
-    if len(np.unique(of_X)) >= _FEWEST_GIVEN:
-        trained_on = getattr(model, "shape_fit_", (count,))[0]
-        is_training = np.isin(of_X, of_vectors).mean() > 0.75 * count / trained_on
-        judges = "blends of training rows" if is_training else "given rows"
+    judges = _judges(of_vectors, of_X, getattr(model, "shape_fit_", (count,))[0])
     eligible = rng.permutation(np.unique(of_vectors if "vectors" in judges else of_X))
     if judges == "given rows":
         held = eligible[: len(eligible) // 2]
@@ -82,19 +86,38 @@ def gather(model: Any, X: Matrix | None, choosers: int, team: Team) -> Evidence:
     counted |= not counted.any()
     given = X[~is_held & ~np.isin(of_X, of_vectors)]
 
+    # Vectors that are no rows are averages of rows, and so less spread out than the data.
+    outwards = isinstance(model, SharedVectors) and "vectors" in judges
+    blend = functools.partial(blends, rng=rng, outwards=outwards)
     most = affordable_rows(vectors, outputs) // 2
     fitted = stacked(vectors[counted], given)
-    filling = blends(fitted, max(min(_FEWEST_FITTED, most) - fitted.shape[0], 0), rng)
+    filling = blend(fitted, max(min(_FEWEST_FITTED, most) - fitted.shape[0], 0))
     if judges == "given rows":
         spare = X[is_held]
         cut = spare.shape[0] // 2 if choosers else 0
-        lacking = blends(vectors, max(min(choosers, most) - cut, 0), rng)
+        lacking = blend(vectors, max(min(choosers, most) - cut, 0))
         return Evidence(counted, given, filling, stacked(spare[:cut], lacking), spare[cut:], judges)
     parents, spared = (vectors, ~counted) if "vectors" in judges else (X, is_held)
     parents = parents[spared] if spared.any() else parents
-    choosing = blends(parents, min(choosers and max(choosers, _BLENDS), most), rng)
-    judging = blends(parents, min(_BLENDS, most), rng)
+    choosing = blend(parents, min(choosers and max(choosers, _BLENDS), most))
+    judging = blend(parents, min(_BLENDS, most))
     return Evidence(counted, given, filling, choosing, judging, judges)
+
+
+def _as_libsvm_writes(values: Array) -> Array:
+    """To 8 significant digits."""
+    units = 10 ** (np.floor(np.log10(np.abs(values).clip(1e-300))) - 7)
+    return np.asarray(np.round(values / units) * units)
+
+
+def _judges(of_vectors: Array, of_X: Array, trained_on: int) -> Judges:
+    """Given a number for each vector and row, which equal ones share."""
+    if len(np.unique(of_X)) < _FEWEST_GIVEN:
+        return "blends of support vectors"
+    as_in_training = np.isin(of_X, of_vectors).mean() > _MOSTLY * len(of_vectors) / trained_on
+    # A LIBSVM file does not count its training rows, so there only the second sign shows.
+    is_training = as_in_training or np.isin(of_vectors, of_X).mean() > _MOSTLY
+    return "blends of training rows" if is_training else "given rows"
 
 
 def _sample(X: Matrix, vectors: Matrix, outputs: int, rng: np.random.Generator) -> Matrix:

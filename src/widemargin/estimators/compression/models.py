@@ -5,7 +5,7 @@ import functools
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin, clone, is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils.metaestimators import available_if
 
 from widemargin.compute.memory import Array
@@ -15,28 +15,21 @@ from widemargin.estimators.compression.checks import (
     SIZE_RULES,
     check_count,
     checked_machine,
-    checked_rows,
+    with_checked_rows,
 )
 from widemargin.estimators.compression.evidence import gather
-from widemargin.estimators.compression.reduction import (
-    LinearReduction,
-    Reduction,
-    Terms,
-)
+from widemargin.estimators.compression.reduction import LinearReduction, Reduction, Terms
 from widemargin.estimators.compression.report import Comparison, Labeller, measure
 from widemargin.estimators.compression.sizing import choosers_for, fewest, of_size
+from widemargin.estimators.lazy import Regressor, by_blocks, is_lazy
 from widemargin.estimators.one_class import Region
 from widemargin.estimators.progress import Meter, progress_bar
 from widemargin.estimators.tuning.intervals import intervals_around, widened
-from widemargin.estimators.validation import (
-    RULES,
-    Rule,
-    check_parameters,
-)
+from widemargin.estimators.validation import RULES, Rule, check_parameters
 from widemargin.estimators.voting import Voting
 from widemargin.estimators.warning import warn
 
-_INHERITED = "_kernel", "n_features_in_", "classes_", "_sigmoids"
+_INHERITED = "_kernel", "n_features_in_", "_first_index", "classes_", "_sigmoids", "_precedence"
 
 
 class Compressed(SharedVectors):
@@ -83,8 +76,8 @@ class Compressed(SharedVectors):
             raise TypeError(f"{type(self).__name__} cannot be fitted from {self.estimator!r}.")
         original = clone(self.estimator)
         original.set_params(**_shared_parameters(self, original))
-        fitted = clone(self)
-        fitted._compress(checked_machine(original.fit(X, y, sample_weight)), X, None, None)
+        original, fitted = checked_machine(original.fit(X, y, sample_weight)), clone(self)
+        fitted._compress(original, None if is_lazy(X) else X, None, None)
         self.__dict__ = vars(fitted) | {"estimator": self.estimator}
         return self
 
@@ -106,7 +99,8 @@ class Compressed(SharedVectors):
         if count is None and limit is None:
             limit = self._usual_disagreement
         check_count(count, original)
-        X, names = checked_rows(original, X), getattr(original, "feature_names_in_", None)
+        original, X = with_checked_rows(original, X)
+        names = getattr(original, "feature_names_in_", None)
         original = copy.copy(original).set_params(n_jobs=self.n_jobs)
         vars(original).pop("feature_names_in_", None)  # from here on, rows are bare matrices
         labeller = labeller or self._labeller(original)
@@ -183,11 +177,12 @@ class CompressedSVC(Voting, Compressed):
         return winners
 
 
-class CompressedSVR(RegressorMixin, Compressed):  # type: ignore[misc]
+class CompressedSVR(Regressor, Compressed):
     """A compressed regressor. See `compress`."""
 
     _usual_disagreement: ClassVar[float] = 0.1
 
+    @by_blocks
     def predict(self, X: Any) -> Array:
         """The estimated target of each row."""
         return self._scores(X, np.ravel)

@@ -78,10 +78,8 @@ class Reduction:
         self._moved: dict[int, Points] = {}  # by their number
         self._coordinates = Coordinates(vectors, centred=self._kernel.kind == RBF)
         rows = stacked(vectors, evidence.given, evidence.filling)
-        self._rows, targets = (
-            self._coordinates.enter(rows),
-            scores_of(model, rows) - model.intercept_,
-        )
+        self._rows = self._coordinates.enter(rows)
+        targets = scores_of(model, rows) - model.intercept_
         loads, shares = np.zeros_like(targets), np.ones(len(targets))
         loads[: self.exact_count] = dense(model._scorer.weights).T
         shares[: self.exact_count] = evidence.counted

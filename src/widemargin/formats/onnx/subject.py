@@ -1,16 +1,13 @@
-"""Any kind of model in one form, or the reason why ONNX cannot hold it."""
+"""Any kind of fitted model in one form, or the reason why ONNX cannot hold it."""
 
 import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.memory import Array
 from widemargin.estimators.base import KernelMachine
-from widemargin.estimators.linear.base import LinearModel
-from widemargin.estimators.tuning.base import TunedMachine
 from widemargin.tables.cells import quoted
 from widemargin.tables.features import Features
 from widemargin.tables.transforms import TextTransform, Transform
@@ -58,7 +55,8 @@ class Subject:
                 f"{', '.join(texts)}. Fit again with --ignore or --category for "
                 f"{'that column' if len(texts) == 1 else 'those columns'}."
             )
-        estimator = copy.copy(_checked(predictor.estimator))
+        _check_exportable(predictor.estimator)
+        estimator = copy.copy(predictor.estimator)
         names = tuple(map(str, vars(estimator).pop("feature_names_in_", ())))
         predictor = replace(predictor, estimator=estimator)
         classes = predictor.classes
@@ -84,15 +82,7 @@ class Subject:
         return (-1.0, None) if len(self.order) == 2 else (1.0, self.order)
 
 
-def _checked(estimator: Any) -> Any:
-    if not isinstance(estimator, KernelMachine | LinearModel | TunedMachine):
-        given = f"{type(estimator).__module__}.{type(estimator).__qualname__}"
-        raise TypeError(
-            f"Cannot export a {given}: it takes one of widemargin's estimators, or a result of "
-            "fit or outliers."
-        )
-    check_is_fitted(estimator, "coef_" if isinstance(estimator, LinearModel) else None)
-    estimator = getattr(estimator, "best_estimator_", estimator)
+def _check_exportable(estimator: Any) -> None:
     if isinstance(estimator, KernelMachine) and not estimator._kernel.is_built_in:
         kind = "a function" if callable(estimator._kernel.name) else "precomputed"
         raise ValueError(
@@ -104,4 +94,3 @@ def _checked(estimator: Any) -> Any:
             f"The model has {estimator.n_features_in_:,} features. ONNX takes dense rows, and the "
             f"limit is {_WIDEST:,}. Remove the empty columns, or export to LIBSVM's format."
         )
-    return estimator
