@@ -271,7 +271,7 @@ def test_too_many_vectors_are_refused():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_landmarks_do_not_flatter_the_estimate(seed):
-    X, y = rows_and_targets("SVR", 3000, 10, seed=seed)
+    X, y = rows_and_targets("SVR", 3000, 20, seed=seed)
     model = wm.NystroemSVR(n_components=100, C=10).fit(X[:1000], y[:1000])
     small = wm.compress(model, 8)
     assert small.compression_.disagreement > 0.75 * disagreement(model, small, X[1000:])
@@ -288,3 +288,15 @@ def test_dask_rows_are_fitted_and_predicted(name):
     if name != "OneClassSVM":
         assert small.score(rows, targets) == pytest.approx(small.score(X, y))
     assert disagreement(model, clone(small).fit(rows, targets), X) < 0.15
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.float32, sp.csr_array])
+def test_wide_rows_that_are_mostly_zeros_are_scored_and_checked(container):
+    X, y = rows_and_targets("SVR", 400, 139, density=0.1)
+    small, rows = wm.compress(wm.SVR(gamma=0.1).fit(X[:60], y[:60]), 9), container(X)
+    K = pairwise_kernels(rows.astype(float), small.support_vectors_, "rbf", gamma=0.1)
+    assert_allclose(small.predict(rows), K @ small.dual_coef_[0] + small.intercept_, atol=1e-9)
+    for value, word in (np.nan, "NaN"), (-np.inf, "infinity"):
+        X[333, 138] = value
+        with pytest.raises(ValueError, match=f"{word} at row 333, column 138"):
+            small.predict(container(X))
