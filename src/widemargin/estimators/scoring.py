@@ -68,19 +68,22 @@ class Scorer:
     ) -> None:
         """Call `deliver(rows, f)` for blocks of the rows of X, whose `columns` may have names."""
         called, size = callable(self._kernel.name), count_rows(X)
-        facts = None if called else checked_survey(X, team, "X", columns)
-        outputs, centres = self.weights.shape
+        (outputs, centres), is_linear = self.weights.shape, self._kernel.name == "linear"
+        is_product = is_linear and is_sparse(X) and outputs * X.shape[1] <= _MOST_DENSE
+        if centres and self._kernel.is_built_in and not is_product:
+            surveyed = functools.partial(checked_survey, X, columns=columns)
+            self._expansion.evaluate(X, surveyed, team, deliver)
+            return
+        if not called:
+            checked_survey(X, team, "X", columns)
         if centres == 0:
             deliver(slice(0, size), np.zeros((size, outputs)))
             return
-        if self._kernel.name == "linear" and is_sparse(X) and outputs * X.shape[1] <= _MOST_DENSE:
+        if is_product:
             step = max(1, _BLOCK_ENTRIES // outputs)
             for first in range(0, size, step):
                 block = X[first : first + step] if size > step else X
                 deliver(slice(first, first + block.shape[0]), block @ self._dense_weights)
-            return
-        if facts is not None and self._kernel.is_built_in:
-            self._expansion.evaluate(X, facts, team, deliver)
             return
         step = max(1, _BLOCK_ENTRIES // max(centres, outputs))
         for first in range(0, size, step):

@@ -16,6 +16,7 @@ from widemargin.kernels.thin_rows import FullCentres, suits
 from widemargin.kernels.tiles import STRIP, Points, Terms, expand
 
 _BLOCK_ENTRIES = 1 << 18  # of a block's rows or of its outputs, so that both stay in cache
+_SURELY_ALLOWED = 1e200  # a squared norm
 _LANES = PANEL_BYTES // 8
 
 
@@ -61,16 +62,29 @@ class Expansion:
         return FullCentres.of(self._centres, self._weights)
 
     def evaluate(
-        self, X: Matrix, facts: Survey, team: Team, deliver: Callable[[slice, Array], None]
+        self,
+        X: Matrix,
+        surveyed: Callable[[Team], Survey],
+        team: Team,
+        deliver: Callable[[slice, Array], None],
     ) -> None:
-        """Call `deliver(rows, f)` for blocks of the rows of X, from any of the team's threads."""
+        """Call `deliver(rows, f)` for blocks of the rows of X, from any of the team's threads.
+
+        `surveyed` gives X's survey, or raises if X has a value that is not allowed.
+        """
+
+        def check(squared_norms: Array) -> None:
+            if not squared_norms.max() < _SURELY_ALLOWED:
+                surveyed(Team(1))
+
+        if self._used is None and suits(self._sources[0], self._weights, X):
+            self._full_centres.evaluate(self._kernel, X, check, team, deliver)
+            return
+        facts = surveyed(team)
         if self._used is not None:
             X = self._narrowed(X, self._used)
             facts = survey(Rows.of(X), team)
         (embedding, points, places), terms, rows = self._sources, self._terms, Rows.of(X)
-        if suits(embedding, self._weights, rows, facts):
-            self._full_centres.evaluate(self._kernel, rows, facts, team, deliver)
-            return
         outputs, centres = self._weights.shape
         stored = len(rows.values) // rows.height if embedding.sparse else rows.width
         step = _LANES * max(1, _BLOCK_ENTRIES // (_LANES * max(outputs, stored)))

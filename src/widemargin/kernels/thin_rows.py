@@ -8,10 +8,11 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from widemargin.compute.jit import compiled, helper, inlined
 from widemargin.compute.memory import Array, aligned_zeros, padded
-from widemargin.compute.rows import Matrix, Rows, Survey, dense, span
+from widemargin.compute.rows import Matrix, Rows, dense, is_sparse, span
 from widemargin.compute.simd import (
     ALIGNMENT,
     PANEL_BYTES,
@@ -23,6 +24,7 @@ from widemargin.compute.simd import (
     load,
     load_like,
     load_panel,
+    prefetch,
     store,
     total,
     zeros,
@@ -34,19 +36,28 @@ from widemargin.kernels.tiles import apply_profile
 
 _PANEL, _REGISTER = PANEL_BYTES // 8, REGISTER_BYTES // 8
 _STRIP = 32  # rows that use a panel of the centres while it is in L1
+_AHEAD = 512  # entries of dense rows that are fetched early
 _BLOCK_ENTRIES = 1 << 18  # of the outputs
 _MOST_CENTRES, _FEWEST_ROWS, _MOST_DENSITY = 4096, 64, 0.25
 
 
-def suits(embedding: Embedding, weights: Matrix, rows: Rows, facts: Survey) -> bool:
+def suits(embedding: Embedding, weights: Matrix, X: Matrix) -> bool:
     """`embedding` is the centres' own."""
     outputs, centres = weights.shape
     if embedding.sparse or embedding.by_differences or embedding.kernel.kind == LINEAR:
         return False
     if weights.nnz < outputs * centres:  # as in an exact fit's pairs of classes
         return False
-    is_worthwhile = centres <= _MOST_CENTRES and rows.height >= _FEWEST_ROWS
-    return is_worthwhile and facts.nonzeros.mean() < _MOST_DENSITY * rows.width
+    is_worthwhile = centres <= _MOST_CENTRES and X.shape[0] >= _FEWEST_ROWS
+    return bool(is_worthwhile and _mean_nonzeros(X) < _MOST_DENSITY * X.shape[1])
+
+
+def _mean_nonzeros(X: Matrix) -> float:
+    """Of dense rows, from a sample."""
+    if is_sparse(X):
+        return float(X.nnz / X.shape[0])
+    sample = X[:: len(X) // _FEWEST_ROWS]
+    return int(np.count_nonzero(sample)) / len(sample)
 
 
 class FullCentres(NamedTuple):
@@ -70,22 +81,25 @@ class FullCentres(NamedTuple):
     def evaluate(
         self,
         kernel: Kernel,
-        rows: Rows,
-        facts: Survey,
+        X: Matrix,
+        check: Callable[[Array], None],
         team: Team,
         deliver: Callable[[slice, Array], None],
     ) -> None:
-        outputs = len(self.weights) // len(self.squared_norms)
-        step, longest = max(_STRIP, _BLOCK_ENTRIES // outputs), int(facts.nonzeros.max())
+        """X is read only once, so it is unchecked: `check` gets each block's squared norms."""
+        rows, outputs = Rows.of(X), len(self.weights) // len(self.squared_norms)
+        step = max(_STRIP, _BLOCK_ENTRIES // outputs)
+        longest = int(np.diff(rows.starts).max()) if rows.is_sparse else rows.width
 
         def work(part: slice) -> None:
             for first in range(part.start, part.stop, step):
-                block = slice(first, min(first + step, part.stop))
-                out = np.empty((block.stop - first, outputs))
-                _expand(kernel, self, rows, facts.squared_norms, longest, first, out)
-                deliver(block, out)
+                count = min(step, part.stop - first)
+                out, squared_norms = np.empty((count, outputs)), np.empty(count)
+                _expand(kernel, self, rows, squared_norms, longest, first, out)
+                check(squared_norms)
+                deliver(slice(first, first + count), out)
 
-        per_value = 0.7 + 0.07 * (facts.nonzeros.mean() + outputs)
+        per_value = 0.7 + 0.07 * (_mean_nonzeros(X) + outputs)
         team.split(
             work, rows.height, rows.height * self.size * per_value + len(rows.values), _STRIP
         )
@@ -106,19 +120,25 @@ def _gather(rows: Rows, first: int, strip: _Strip) -> None:
     cursor, offsets, values, x = np.uint64(0), strip.offsets, strip.values, rows.values
     for i in range(len(strip.squared_norms)):
         start, stop = span(rows, first + i)
-        # Written always and kept only if non-zero, which avoids a branch.
-        if len(rows.starts):
+        if len(rows.starts):  # written always and kept only if non-zero, which avoids a branch
             for entry in range(start, stop):
                 offsets[cursor], values[cursor] = at(rows.columns, entry) * _PANEL, at(x, entry)
                 cursor += np.uint64(at(x, entry) != 0)
         else:
-            kept = cursor
-            for column in range(rows.width):
-                offsets[cursor] = column
-                cursor += np.uint64(at(x, start + column) != 0)
-            for k in range(kept, cursor):
-                values[k], offsets[k] = at(x, start + at(offsets, k)), at(offsets, k) * _PANEL
-        strip.starts[i + 1] = cursor
+            for left in range(0, rows.width, 64):
+                mask = np.uint64(0)  # of the non-zeros, which whole registers are searched for
+                for k in range(min(64, rows.width - left)):
+                    mask |= np.uint64(at(x, start + left + k) != 0) << np.uint64(k)
+                for k in range(0, 64, 8):
+                    prefetch(x, start + left + k + _AHEAD)
+                while mask:
+                    column = left + np.int64(trailing_zeros(mask))
+                    offsets[cursor], values[cursor] = column * _PANEL, at(x, start + column)
+                    cursor, mask = cursor + np.uint64(1), mask & (mask - np.uint64(1))
+        square = 0.0
+        for k in range(at(strip.starts, i), np.int64(cursor)):
+            square += at(values, k) * at(values, k)
+        strip.starts[i + 1], strip.squared_norms[i] = cursor, square
 
 
 @inlined
@@ -159,7 +179,7 @@ def _expand(
     whole = size - size % _PANEL
     for row in range(0, len(out), _STRIP):
         count = min(_STRIP, len(out) - row)
-        norms = squared_norms[first + row : first + row + count]
+        norms = squared_norms[row : row + count]
         strip = _Strip(starts, offsets, values, norms, tile)
         _gather(rows, first + row, strip)
         for j in range(0, whole, _PANEL):
