@@ -154,9 +154,10 @@ def test_the_practical_guides_results(ours):
     Path("scaled.t").write_text(ours("scale -r range raw.t").stdout)
     assert accuracy("", "raw", "raw.t") == "Accuracy = 66.925% (2677/4000) (classification)\n"
     assert "= 96.875% (3875/4000)" in accuracy("-c 2 -g 2", "scaled", "scaled.t")
-    # One test row is 0.0002 from the optimum's boundary, which is within the default -e.
+    # The guide has 3846, from LIBSVM's own early stop. That one row is 0.0002 on the wrong side of
+    # the optimum's boundary, so within the default -e it falls to either side.
     assert "= 96.125% (3845/4000)" in accuracy("-e 1e-6", "scaled", "scaled.t")
-    assert "= 96.15% (3846/4000)" in accuracy("", "scaled", "scaled.t")
+    assert re.search(r"\(384[56]/4000\)", accuracy("", "scaled", "scaled.t"))
 
 
 @pytest.mark.parametrize(
