@@ -64,7 +64,7 @@ def _fit_parquet(folder, workers):
 
     import widemargin as wm
 
-    local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     local |= {"worker_dashboard_address": "127.0.0.1:0", "silence_logs": logging.ERROR}
     with (
         LocalCluster(

@@ -37,7 +37,9 @@ def test_they_are_proved_like_any_other_pair(options, layout, all_easy, shortcut
     X, weights = layout(X), np.random.default_rng(0).integers(0, 4, len(y))
     model = wm.SVC(**options).fit(X, y, weights)
     assert shortcuts[0] == 120 if all_easy else 0 < shortcuts[0] < 120
-    found = oracles.violation(model, oracles.kernel_of(model, X, X), y, weights * model.class_weight_[y])
+    found = oracles.violation(
+        model, oracles.kernel_of(model, X, X), y, weights * model.class_weight_[y]
+    )
     assert found <= model.certificate_.violation <= model.tol
     slow = wm.SVC(**options, max_iter=10**9, tol=1e-7).fit(X, y, weights)
     assert shortcuts[1] == 0
