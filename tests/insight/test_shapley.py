@@ -47,7 +47,7 @@ def as_sparse(function, game):
 
 def run(method, function, game, threads=1):
     with Team(threads) as team:
-        return method(function, game, team, Meter(None))
+        return method(function, game, team, Meter(None)).values
 
 
 def assert_close(found, expected):
@@ -63,6 +63,18 @@ def test_the_rbf_kernel(seed):
     assert_close(run(pairwise.pairwise_values, *as_sparse(function, game)), expected)
 
 
+@pytest.mark.parametrize("players", [1, 3, 5, 6])
+def test_coalitions_over_several_blocks_of_rows_also_give_the_base_and_the_outputs(players):
+    X, Z, V = np.random.default_rng(players).normal(size=(3, 23, players))
+    function = Function(KernelChoice("rbf", 0.4, 0, 1), V, np.linspace(-1, 2, 23), 0.5)
+    game = Game(X, Z[:21], np.arange(players))
+    values, _, (base, outputs) = coalitions.coalition_values(function, game, Team(1), Meter(None))
+    assert_close(values, by_definition(function, game))
+    expected = pairwise_kernels(np.vstack(game[:2]), V, "rbf", gamma=0.4) @ function.weights + 0.5
+    assert_close(outputs, expected[:23])
+    assert_close(base, expected[23:].mean())
+
+
 @pytest.mark.parametrize("seed", range(2 * HIGHEST_DEGREE))
 def test_the_polynomial_kernel(seed):
     function, game = case(seed, "poly", degree=1 + seed // 2, most_players=7)
@@ -75,8 +87,8 @@ def test_the_polynomial_kernel(seed):
 def test_the_linear_kernel(seed):
     function, game = case(seed, "linear", most_players=6)
     expected = by_definition(function, game)
-    assert_close(run(shapley_values, function, game)[0], expected)
-    assert_close(run(shapley_values, *as_sparse(function, game))[0], expected)
+    assert_close(run(shapley_values, function, game), expected)
+    assert_close(run(shapley_values, *as_sparse(function, game)), expected)
 
 
 @pytest.mark.parametrize("gamma", [0.01, 0.3, 3, 30])
@@ -132,9 +144,8 @@ def test_sampled_values_miss_by_about_their_standard_errors():
     for seed in range(12):
         function, game = case(seed, "sigmoid", most_players=8)
         expected = by_definition(function, game)
-        values, errors = run(
-            shapley_values, *(as_sparse(function, game) if seed % 4 > 1 else (function, game))
-        )
+        given = as_sparse(function, game) if seed % 4 > 1 else (function, game)
+        values, errors, _ = shapley_values(*given, Team(1), Meter(None))
         assert_close(values.sum(axis=1), expected.sum(axis=1))
         assert_close(np.where(errors > 1e-12, expected, values), expected)
         misses += ((values - expected)[errors > 1e-12] / errors[errors > 1e-12]).tolist()

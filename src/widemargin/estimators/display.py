@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sklearn import get_config
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 
 Facts = list[tuple[str, str]]
 
@@ -67,6 +67,11 @@ def fitted_facts(estimator: Any) -> Facts:
         facts.append(("Classes", names + more * (len(classes) > _MOST_CLASSES_NAMED)))
     if hasattr(estimator, "dual_coef_"):
         facts.append(("Support vectors", f"{estimator.dual_coef_.shape[1]:,}"))
+    if (loss := getattr(estimator, "compression_", None)) is not None:
+        change = f"changed {loss.disagreement:.1%} of the answers"
+        if is_regressor(estimator):
+            change = f"moved a prediction by about {rounded(loss.rms_difference)}"
+        facts.append(("Compressed from", f"{loss.original_vectors:,} vectors, which {change}"))
     return facts
 
 

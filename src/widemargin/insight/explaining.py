@@ -17,14 +17,16 @@ from widemargin.insight.functions import Blend, between, leading_classes
 from widemargin.insight.ledger import Ledger
 from widemargin.insight.shapley.game import Game, framed_like
 from widemargin.insight.shapley.values import as_floats, cost
-from widemargin.insight.subjects import Sheet, Subject, subject_of, widened
+from widemargin.insight.subjects import Sheet, Subject, is_from_libsvm, subject_of, widened
 from widemargin.workflow.background import BACKGROUND_ROWS, evenly
 from widemargin.workflow.reading import Announce, Read, check_flag, matched, silence
 
+OVERVIEW_ROWS = 1000
 _OVERVIEW_COST = 3e9  # rough nanoseconds on one core
 _OVERVIEW_VALUES = 1 << 23
 # Rows and background rows, from the best to the cheapest.
-_OVERVIEW_SIZES = (100, 100), (100, 50), (100, 25), (100, 12), (50, 12), (25, 10), (10, 5)
+_OVERVIEW_SIZES = [(OVERVIEW_ROWS, 100), (400, 100), (400, 50), (200, 50), (200, 25), (100, 25)]
+_OVERVIEW_SIZES += [(100, 12), (50, 12), (25, 10), (10, 5)]
 
 
 def explain(
@@ -74,7 +76,7 @@ def explain_rows(
 ) -> Explanation:
     """`numbers` picks some of the rows, counted from 1."""
     check_flag("n_jobs", n_jobs)
-    subject = subject_of(model)
+    subject = subject_of(model, rows, background)
     if read is not None and subject.schema is None:
         raise ValueError("read applies only to a model of a table, and this one takes arrays.")
     subject.check_size(1)
@@ -97,7 +99,7 @@ def overview(model: Any, rows: Matrix | None = None) -> Explanation:
     sizes and not from a clock, so one model always gives one overview. `rows` are features to
     explain in place of those that it keeps.
     """
-    subject = subject_of(model)
+    subject = subject_of(model, rows)
     keeps = subject.background is not None or isinstance(subject.estimator, KernelMachine)
     if rows is None and not keeps:
         raise ValueError("This model keeps no rows, so its explanation needs some to be given.")
@@ -201,6 +203,7 @@ def _support_vectors(
     places = used[heaviest]
     vectors = take_rows(getattr(machine, "_support_rows", machine.support_vectors_), places)
     is_known = subject.features is None and hasattr(machine, "support_")
+    is_known = is_known and not is_from_libsvm(machine)
     training_rows = machine.support_[places].tolist() if is_known else [None] * len(places)
     parts = places.tolist(), terms[heaviest].tolist(), training_rows, subject.cells(vectors)
     return list(map(SupportVector, *parts))

@@ -39,11 +39,13 @@ class Blend(NamedTuple):
         if callable(machine._kernel.name):
             vectors = take_rows(machine._support_rows, used)
         else:
-            vectors = canonical(machine.support_vectors_[used])
+            vectors = machine.support_vectors_
+            vectors = canonical(vectors if len(used) == len(weights) else vectors[used])
         return Function(machine._kernel, vectors, weights[used], self._intercept(machine)), used
 
     def _of(self, matrix: Matrix) -> Array:
-        return np.asarray(np.array(self.factors) @ dense(matrix[list(self.places)]))
+        rows = matrix if matrix.shape[0] == 1 else matrix[list(self.places)]  # slow if sparse
+        return np.asarray(np.array(self.factors) @ dense(rows))
 
     def _intercept(self, estimator: Any) -> float:
         # A model without an intercept has one zero for all its functions.

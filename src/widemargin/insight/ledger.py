@@ -1,5 +1,6 @@
 """Gathers the Shapley values of a model's functions, each for the rows that it explains."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -44,13 +45,15 @@ class Ledger:
 
     def _add(self, function: Function, rows: Array, target: int, meter: Meter) -> None:
         whole, team = self._game, self._team
-        self.base_values[rows, target] += function(whole.background, team).mean()
+        find_base = functools.cache(lambda: function(whole.background, team).mean())
         share = 0.2 if self._subject.texts else 1.0
         for part in pieces(len(rows), _VALUES_AT_ONCE / len(whole.players)):
             block, portion = rows[part], meter.part((part.stop - part.start) / len(rows))
             game = whole._replace(rows=whole.rows[block])
-            self.outputs[block, target] += function(game.rows, team)
-            values, errors = shapley_values(function, game, team, portion.part(share))
+            values, errors, ends = shapley_values(function, game, team, portion.part(share))
+            base, outputs = ends or (find_base(), function(game.rows, team))
+            self.base_values[block, target] += base
+            self.outputs[block, target] += outputs
             self.values[block, :, target] += values
             if self.errors is not None:
                 self.errors[block, :, target] = errors
@@ -60,7 +63,7 @@ class Ledger:
     def _add_words(self, function: Function, game: Game, rows: Array, meter: Meter) -> None:
         """From a second game, in which each word is a player of its own."""
         X, players = self._game.rows, self._word_players
-        values, _ = shapley_values(function, game._replace(players=players), self._team, meter)
+        values = shapley_values(function, game._replace(players=players), self._team, meter).values
         for row, found in zip(rows, values, strict=True):
             stored = slice(X.indptr[row], X.indptr[row + 1])
             self._word_values[stored] += found[players[X.indices[stored]]]

@@ -160,7 +160,21 @@ def _stacked(blocks: list[Matrix]) -> Matrix:
     return sp.vstack([widened(block, width) for block in blocks], format="csr")
 
 
-def subject_of(model: Any) -> Subject:
+def is_from_libsvm(estimator: Any) -> bool:
+    """Such a file does not record the training rows, their width, or C, nu and epsilon."""
+    return getattr(estimator, "_first_index", None) is not None
+
+
+def wide_enough(estimator: Any, *given: Any) -> Any:
+    """A model from a LIBSVM file takes rows of any width, so it grows to the widest of these."""
+    if not is_from_libsvm(estimator) or estimator.kernel == "precomputed":
+        return estimator
+    width = max((np.shape(rows)[1] for rows in given if np.ndim(rows) == 2), default=0)
+    return estimator._widened(width) if width > estimator.n_features_in_ else estimator
+
+
+def subject_of(model: Any, *given: Any) -> Subject:
+    """`given` are the sets of rows that it will have to read."""
     model = model.model if isinstance(model, Outliers) else model
     if isinstance(model, SeriesDetector):
         raise ValueError(
@@ -185,7 +199,7 @@ def subject_of(model: Any) -> Subject:
     if hasattr(model, "_best"):
         model = model._best()
     _check_estimator(model)
-    predictor = Predictor(model)
+    predictor = Predictor(wide_enough(model, *given))
     name = _output_name(predictor.task, predictor.classes, "")
     return Subject(predictor, Blend((0,), (1.0,)), name, predictor.classes)
 

@@ -62,7 +62,7 @@ def boundary(
         points = ax.scatter(*view.points[codes == k].T, color=colours[k], **canvas.dots(len(rows)))
         entries += [(points, canvas.short(name, 24))] * (len(classes) <= canvas.MOST_IN_A_LEGEND)
     if len(vectors):
-        entries.append(canvas.ring(ax, vectors, len(rows)))
+        entries.append((canvas.ring(ax, vectors, len(rows)), exhibit.vectors_name))
     canvas.legend(
         ax,
         entries + lines,

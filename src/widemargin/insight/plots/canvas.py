@@ -85,10 +85,9 @@ def dots(count: int) -> dict[str, Any]:
     return {"s": size, "alpha": 0.9 if count < 500 else 0.5, "linewidths": 0}
 
 
-def ring(ax: Axes, points: Array, count: int) -> tuple[Any, str]:
-    """Rings the support vectors among `count` points, and gives their entry in a legend."""
+def ring(ax: Axes, points: Array, count: int) -> Any:
+    """Rings some points among `count`."""
     size, width = 3.5 * dots(count)["s"], 0.9 if len(points) < 300 else 0.3
-    rings = ax.scatter(
+    return ax.scatter(
         points[:, 0], points[:, 1], size, facecolors="none", edgecolors=INK, linewidths=width
     )
-    return rings, "support vectors"

@@ -14,28 +14,39 @@ from widemargin.insight.plots import canvas
 from widemargin.tables.cells import cell_text, counted
 
 _LONGEST_NAME = 26
+_WHISKERS = {"ecolor": canvas.INK, "elinewidth": 1}
 
 
 def importance(explanation: Any, ax: Axes | None = None, *, top: int = 12) -> Axes:
     """Each feature's mean absolute Shapley value, for the `top` few.
 
     It takes a result of `explain`, or a model, which is then explained on the rows that it keeps.
+    Those are only a sample, so whiskers then show two standard errors.
     """
     _check_top(top)
     found = explanation if isinstance(explanation, Explanation) else overview(explanation)
+    return draw_importance(canvas.axes(ax), found, top, is_sample=found is not explanation)
+
+
+def draw_importance(ax: Axes, found: Explanation, top: int, *, is_sample: bool) -> Axes:
+    """If the rows are a sample that stands for many, each bar shows two standard errors."""
     sizes = _of_one_target(found.importance, 1)
     order = np.argsort(-sizes, kind="stable")[:top]
     names = [found.feature_names[k] for k in order]
-    ax = draw_bars(canvas.axes(ax), names, sizes[order])
+    doubt = 2 * np.abs(found.values[:, order]).std(axis=0) / np.sqrt(len(found.values))
+    draw_bars(ax, names, sizes[order], doubt if is_sample else None)
+    ax.set_xlim(left=0)
     part = f"The top {top} of {len(sizes):,}" * (len(sizes) > top)
     remarks = filter(None, [part, "Sampled estimates" * (not found.exact)])
     canvas.label(ax, "Mean size of the effect", title=". ".join(remarks))
     return ax
 
 
-def draw_bars(ax: Axes, names: list[str], values: Array) -> Axes:
+def draw_bars(ax: Axes, names: list[str], values: Array, doubt: Array | None = None) -> Axes:
     colours = [canvas.ORANGE if value < 0 else canvas.BLUE for value in values]
-    bars = ax.barh(range(len(names)), values, height=0.7, color=colours)
+    bars = ax.barh(
+        range(len(names)), values, height=0.7, color=colours, xerr=doubt, error_kw=_WHISKERS
+    )
     ax.bar_label(bars, list(map(rounded, values)), padding=3, fontsize="small")
     ax.margins(x=0.25)
     _name_rows(ax, [canvas.short(name, _LONGEST_NAME) for name in names])

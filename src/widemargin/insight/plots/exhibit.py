@@ -12,8 +12,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse
+from widemargin.estimators.base import SharedVectors
 from widemargin.estimators.estimator import Estimator
 from widemargin.estimators.voting import Voting
+from widemargin.insight.subjects import wide_enough
 from widemargin.tables.cells import listed
 from widemargin.tables.columns import Column, Table
 from widemargin.tables.features import Features
@@ -41,7 +43,7 @@ class Exhibit:
             raise TypeError(f"{use} takes a fitted model, not a {type(model).__name__}.")
         if not is_table:
             check_is_fitted(model)
-        predictor = model._predictor if is_table else Predictor(_chosen(model))
+        predictor = model._predictor if is_table else Predictor(wide_enough(_chosen(model), X))
         if predictor.task not in tasks:
             raise ValueError(
                 f"{use} is for {' or '.join(tasks)}, but this model's task is {predictor.task}."
@@ -95,6 +97,11 @@ class Exhibit:
         """The estimator itself, without any pipeline round it."""
         estimator = self.predictor.estimator
         return _chosen(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+
+    @property
+    def vectors_name(self) -> str:
+        """Those of a compressed or Nystroem model do not mark its margin."""
+        return "its vectors" if isinstance(self.machine, SharedVectors) else "support vectors"
 
     def answers(self) -> Array:
         if self.truth is None:

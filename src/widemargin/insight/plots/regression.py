@@ -13,6 +13,7 @@ from widemargin.estimators.regressors import NuSVR
 from widemargin.insight.plots import canvas
 from widemargin.insight.plots.exhibit import Exhibit
 from widemargin.insight.plots.views import column_names, span, view_of
+from widemargin.insight.subjects import is_from_libsvm
 
 _POINTS = 300  # along the curve
 _BANDS, _FEWEST_IN_A_BAND = 12, 20
@@ -49,7 +50,8 @@ def regression(
     along = np.linspace(*span(x, 0.02), _POINTS)
     fitted, ringed = curve(along), exhibit.are_vectors(rows)[known]
     epsilon = float(getattr(exhibit.machine, "epsilon", 0.0))
-    if isinstance(exhibit.machine, NuSVR):  # it finds its own, and no support vector is inside
+    # Where the tube is not on record, the rows show it: no support vector is inside.
+    if isinstance(exhibit.machine, NuSVR) or is_from_libsvm(exhibit.machine):
         epsilon = float(np.abs(errors[ringed]).min()) if ringed.any() else 0.0
     elif isinstance(exhibit.machine, LinearSVR) and epsilon:
         ringed = np.abs(errors) >= epsilon * (1 - 1e-3)
@@ -64,7 +66,8 @@ def regression(
         tube = ax.fill_between(along, *edges, color=canvas.ORANGE, alpha=0.18, linewidth=0)
         entries.append((tube, f"tube, \N{PLUS-MINUS SIGN}{rounded(epsilon)}"))
     if ringed.any():
-        entries.append(canvas.ring(ax, np.column_stack([x, heights])[ringed], len(x)))
+        rings = canvas.ring(ax, np.column_stack([x, heights])[ringed], len(x))
+        entries.append((rings, exhibit.vectors_name))
     canvas.legend(ax, entries, loc="best")
     adjusted = ", adjusted for the other columns" * bool(view.remark)
     canvas.label(ax, view.names[0], canvas.short(exhibit.target) + adjusted, view.remark)

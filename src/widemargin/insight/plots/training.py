@@ -17,10 +17,13 @@ _PREFERRED = "C", "gamma"
 
 def loss_curve(model: Any, ax: Axes | None = None) -> Axes:
     """The loss after each step of `LogisticRegression(solver="gd")`, and its proven floor."""
+    if hasattr(model, "fit"):
+        check_is_fitted(model)
     if not hasattr(model, "loss_curve_"):
+        solver = f" with solver={model.solver!r}" if hasattr(model, "solver") else ""
         raise ValueError(
-            "plot.loss_curve needs a fitted LogisticRegression(solver='gd'). Other solvers keep "
-            "no curve: see their certificate_."
+            f"This {type(model).__name__}{solver} keeps no loss curve. Only gradient descent does: "
+            "fit LogisticRegression(solver='gd'). Other fits say in certificate_ how they ended."
         )
     losses, proof = np.array(model.loss_curve_, np.float64), getattr(model, "certificate_", None)
     losses[~np.isfinite(losses)] = np.nan

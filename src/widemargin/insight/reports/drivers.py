@@ -12,14 +12,13 @@ from scipy.stats import rankdata
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import dense
 from widemargin.estimators.base import KernelMachine
-from widemargin.insight.explaining import overview
+from widemargin.insight.explaining import OVERVIEW_ROWS, overview
 from widemargin.insight.explanation import Explanation, Words, by_size
 from widemargin.insight.plots import canvas
-from widemargin.insight.plots.drivers import draw_bars, importance, waterfall
+from widemargin.insight.plots.drivers import draw_bars, draw_importance, waterfall
 from widemargin.insight.plots.exhibit import Exhibit
 from widemargin.insight.reports.page import Block, Picture, Table, joined, named
 from widemargin.tables.cells import counted
-from widemargin.workflow.background import BACKGROUND_ROWS
 from widemargin.workflow.model import Model
 from widemargin.workflow.predictor import Predictor
 
@@ -49,7 +48,7 @@ def _some(X: Any) -> Any:
     if np.ndim(X) != 2:
         raise ValueError("Its rows are not numbers.")
     X = X if hasattr(X, "tocsr") else np.asarray(X)
-    return X[canvas.some_rows(X.shape[0], BACKGROUND_ROWS)]
+    return X[canvas.some_rows(X.shape[0], OVERVIEW_ROWS)]
 
 
 def _effects(found: Explanation, predictor: Predictor, classes: Array) -> Iterator[Block]:
@@ -71,15 +70,15 @@ def _effects(found: Explanation, predictor: Predictor, classes: Array) -> Iterat
         (f"It leans most on {leaders}. " if len(names) > 1 else "")
         + f"Each answer can be split into a share for each column: its Shapley value, {exactly} "
         f"here for {counted(len(found.values), 'row')}, against {found.background_name}. This "
-        "shows what the model uses, which need not be what causes the outcome. With so few "
-        "rows, the sizes are a rough guide."
+        "shows what the model uses, which need not be what causes the outcome."
     )
     if len(names) > 1:
         bars = min(len(names), _BARS)
         yield Picture.of(
             "Which columns matter",
-            f"How far each column moves an answer, up or down, on average and {unit}.",
-            functools.partial(importance, found, top=_BARS),
+            f"How far each column moves an answer, up or down, on average and {unit}. The "
+            "thin lines show the room for chance: where they overlap, the order is not sure.",
+            lambda ax: draw_importance(ax, found, _BARS, is_sample=True),
             height=max(2.2, 1 + 0.25 * bars),
         )
         row = int(np.argsort(found.outputs)[len(found.outputs) * 9 // 10])

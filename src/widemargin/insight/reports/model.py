@@ -28,10 +28,12 @@ from widemargin.insight.reports.page import (
 )
 from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
 from widemargin.insight.reports.record import Record, record_on
+from widemargin.insight.subjects import is_from_libsvm
 from widemargin.tables.cells import counted
 from widemargin.workflow.metrics import METRICS
 from widemargin.workflow.model import Model
 from widemargin.workflow.predictor import Predictor
+from widemargin.workflow.request import KERNEL_PARAMETERS
 from widemargin.workflow.summary import settings_of
 
 _NAMES = {
@@ -132,18 +134,27 @@ def _fitted(model: Any, estimator: Any, summary: Mapping[str, Any]) -> Iterator[
     if "rows_fitted" in summary:
         rows, total = summary["rows_fitted"], summary["rows"]
         facts.append(("Rows learnt from", f"{rows:,}" + f" of {total:,}" * (rows < total)))
-    elif hasattr(estimator, "support_"):
+    elif hasattr(estimator, "support_") and not is_from_libsvm(estimator):
         facts.append(("Rows learnt from", f"{estimator.shape_fit_[0]:,}"))
     if isinstance(model, Model) and model._features and model._features.transforms:
         used, total = len(model._features.columns), len(model._features.decisions)
         facts.append(("Columns used", f"{used:,}" + f" of {total:,}" * (used < total)))
     facts += [(name, fact + _GLOSSES.get(name, "")) for name, fact in fitted_facts(estimator)]
-    if settings := settings_text(summary.get("parameters") or settings_of(estimator)):
+    if settings := settings_text(summary.get("parameters") or _settings(estimator)):
         facts.append(("Settings", settings[:_MOST_SETTINGS]))
     yield Table(facts)
     if hasattr(estimator, "loss_curve_"):
         caption = "The loss measures the errors on the training rows. It should fall and level off."
         yield Picture.of("How it learnt", caption, functools.partial(loss_curve, estimator))
+
+
+def _settings(estimator: Any) -> dict[str, Any]:
+    """Of a model that was not fitted here, only the kernel is known for sure."""
+    if not (is_from_libsvm(estimator) or hasattr(estimator, "compression_")):
+        return settings_of(estimator)
+    kernel = estimator._kernel
+    names = KERNEL_PARAMETERS.get(kernel.name, ())
+    return {"kernel": kernel.name} | {name: getattr(kernel, name) for name in names}
 
 
 def _provenance(record: Record) -> str:
@@ -164,20 +175,27 @@ def _unjudged(
 ) -> tuple[str, list[Card], list[Block]]:
     facts = dict(fitted_facts(predictor.estimator))
     cards = [Card(facts["Features"], "Features", "numbers that describe a row")]
+    if "Support vectors" in facts:
+        cards.append(Card(facts["Support vectors"], "Support vectors", "examples that it stores"))
     if predictor.task == "one-class":
         why = "It learnt from rows without answers, so it has no score."
         if exhibit is not None:
             share = percent(float((exhibit.outputs(exhibit.X)[0] == 0).mean()))
             cards.insert(0, Card(share, "Unusual", "of the rows given"))
         return "This model has learnt what a usual row looks like.", cards, [why]
+    verdict = "This model is fitted, but has not been tested on rows of its own."
     if isinstance(model, Model) and "held_out" not in model.summary_:
-        why = "This model was made from another, whose test does not speak for it. "
+        why = "This model was compressed from another, whose test does not speak for it. "
         why += "To judge it, give the report a table, as X."
+        if figures := model.summary_.get("original", {}).get("held_out"):
+            record = Record(figures, model._evidence, True)
+            told = (quantities if predictor.task == "regression" else classes).headline(record)[0]
+            verdict = "This is a smaller copy of a model, and only the original was tested. " + told
     elif isinstance(model, Model):
         why = "No rows could be set aside to test it: that takes more rows, or more time."
     else:
         why = "An estimator keeps no test rows. To judge it, give the report some, as X and y."
-    return "This model is fitted, but has not been tested on rows of its own.", cards, [why]
+    return verdict, cards, [why]
 
 
 def _comparison(summary: Mapping[str, Any]) -> Iterator[Block]:

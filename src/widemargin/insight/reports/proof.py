@@ -47,7 +47,9 @@ def proof_cautions(estimators: Sequence[Any]) -> list[str]:
 def proof_section(estimators: Sequence[Any]) -> Section:
     title = "What the certificate proves"
     if (proof := _whole(estimators)) is None:
-        return Section(title, ["This model has no certificate of its own."])
+        is_copy = any(hasattr(each, "compression_") for each in estimators)
+        why = "it was compressed after its training" if is_copy else "its file holds none"
+        return Section(title, [f"This model has no certificate, since {why}."])
     aim = (
         "Training looks for the model with the lowest cost, which weighs its errors on the "
         "training rows and, for most models, its complexity. "

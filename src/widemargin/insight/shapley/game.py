@@ -22,7 +22,7 @@ from widemargin.estimators.scoring import Scorer
 Task = TypeVar("Task")
 
 # Costs are rough nanoseconds on one core. Ctrl-C is noticed between tasks.
-_SHORTEST_TASK, _LONGEST_TASK, _TASKS_WANTED = 1_000_000, 20_000_000, 16
+_SHORTEST_TASK, _LONGEST_TASK, _TASKS_WANTED = 500_000, 20_000_000, 16
 _TASKS_A_THREAD = 8  # whose results are held at once
 
 
@@ -50,6 +50,12 @@ class Game(NamedTuple):
         if self.size == len(self.players):
             return columns
         return np.add.reduceat(columns, self.players.searchsorted(np.arange(self.size)), axis=-1)
+
+
+class Shares(NamedTuple):
+    values: Array  # for each row and player
+    errors: Array | None = None  # standard errors, if the values are estimates
+    ends: tuple[float, Array] | None = None  # the base value and outputs, if found along the way
 
 
 @dataclass(frozen=True, eq=False)

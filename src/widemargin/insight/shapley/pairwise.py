@@ -8,7 +8,7 @@ from widemargin.compute.rows import Matrix, Rows, is_sparse
 from widemargin.compute.threads import Team
 from widemargin.estimators.progress import Meter
 from widemargin.insight.shapley.contrasts import LANES, Contrasts, contrast
-from widemargin.insight.shapley.game import Function, Game, add_up, pieces, task_cost
+from widemargin.insight.shapley.game import Function, Game, Shares, add_up, pieces, task_cost
 from widemargin.insight.shapley.gaussian import add_gaussian, quadratures
 from widemargin.insight.shapley.polynomial import add_polynomial, series
 
@@ -23,18 +23,18 @@ def pair_cost(game: Game) -> float:
     return 3 + 0.2 * game.entries + (1.0 if players <= 8 else 1.6) * players
 
 
-def pairwise_values(function: Function, game: Game, team: Team, meter: Meter) -> Array:
+def pairwise_values(function: Function, game: Game, team: Team, meter: Meter) -> Shares:
     values = np.zeros((game.rows.shape[0], game.size))
     if not is_sparse(game.rows):
         _Job(function, function.vectors, game, team).add_to(values, meter)
-        return values
+        return Shares(values)
     used = np.unique(np.concatenate([[0], game.rows.indices, game.background.indices]))
     playing, players = np.unique(game.players[used], return_inverse=True)
     rows, background, vectors = (X[:, used] for X in (*game[:2], function.vectors))
     narrow = np.zeros((len(values), len(playing)))
     _Job(function, vectors, Game(rows, background, players), team).add_to(narrow, meter)
     values[:, playing] = narrow
-    return values
+    return Shares(values)
 
 
 class _Job:

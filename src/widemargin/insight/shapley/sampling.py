@@ -14,7 +14,7 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import dense, is_sparse
 from widemargin.compute.threads import Team, single_threaded_blas
 from widemargin.estimators.progress import Meter
-from widemargin.insight.shapley.game import Function, Game, pieces
+from widemargin.insight.shapley.game import Function, Game, Shares, pieces
 
 _WALKS, _FEWEST_ROUNDS = 2048, 10  # for each row
 _BLOCK_ENTRIES = 1 << 18
@@ -24,8 +24,8 @@ def round_count(game: Game) -> int:
     return max(_FEWEST_ROUNDS, math.ceil(_WALKS / (2 * game.background.shape[0])))
 
 
-def sampled_values(function: Function, game: Game, team: Team, meter: Meter) -> tuple[Array, Array]:
-    """The values and their standard errors. Every row's walks start from the same seed."""
+def sampled_values(function: Function, game: Game, team: Team, meter: Meter) -> Shares:
+    """Every row's walks start from the same seed."""
     height, others, rounds = game.rows.shape[0], game.background.shape[0], round_count(game)
     values, errors = np.zeros((2, height, game.size))
 
@@ -44,7 +44,7 @@ def sampled_values(function: Function, game: Game, team: Team, meter: Meter) -> 
     with single_threaded_blas():
         # A user's function may not be safe to call from several threads.
         team.each(work, range(height), limit=int(callable(function.kernel.name)))
-    return values, errors
+    return Shares(values, errors)
 
 
 def _rounds(

@@ -13,12 +13,13 @@ from widemargin.estimators.kernel_choice import KernelChoice
 from widemargin.estimators.progress import Meter
 from widemargin.estimators.validation import canonical
 from widemargin.insight.shapley.coalitions import coalition_cost, coalition_values
-from widemargin.insight.shapley.game import Function, Game
+from widemargin.insight.shapley.game import Function, Game, Shares
 from widemargin.insight.shapley.pairwise import pair_cost, pairwise_values
 from widemargin.insight.shapley.polynomial import HIGHEST_DEGREE
 from widemargin.insight.shapley.sampling import round_count, sampled_values
 
 _NARROW = 16  # columns, which are quicker dense however they came
+_SCORING = 20  # for each vector and column: to find the base value and outputs, which pairs do not
 
 
 def has_formula(kernel: KernelChoice) -> bool:
@@ -32,16 +33,13 @@ def as_floats(X: Matrix, *, sparse: bool) -> Matrix:
     return np.ascontiguousarray(dense(X), np.float64)
 
 
-def shapley_values(
-    function: Function, game: Game, team: Team, meter: Meter
-) -> tuple[Array, Array | None]:
-    """A value for each row and player, with standard errors if they are estimates."""
+def shapley_values(function: Function, game: Game, team: Team, meter: Meter) -> Shares:
     kernel, shape = function.kernel, (game.rows.shape[0], game.size)
     if not len(function.weights):
-        return np.zeros(shape), None if has_formula(kernel) else np.zeros(shape)
+        return Shares(np.zeros(shape), None if has_formula(kernel) else np.zeros(shape))
     if kernel.name == "linear":
         meter.advance(1.0)
-        return _linear_values(function, game), None
+        return Shares(_linear_values(function, game))
     sparse = is_sparse(function.vectors)
     if kernel.is_built_in:
         sparse = sparse and len(game.players) > _NARROW
@@ -51,8 +49,12 @@ def shapley_values(
     if not has_formula(kernel):
         return sampled_values(function, game, team, meter)
     by_pairs, by_coalitions = _costs(function, game)
-    method = pairwise_values if by_pairs <= by_coalitions else coalition_values
-    return method(function, game, team, meter), None
+    method = (
+        pairwise_values
+        if by_pairs + _SCORING * len(game.players) < by_coalitions
+        else coalition_values
+    )
+    return method(function, game, team, meter)
 
 
 def cost(function: Function, game: Game) -> float:
@@ -67,7 +69,7 @@ def _costs(function: Function, game: Game) -> tuple[float, float]:
     """For one vector, by pairs of rows and by coalitions."""
     rows, others = game.rows.shape[0], game.background.shape[0]
     each = coalition_cost(game) if function.kernel.name == "rbf" else math.inf
-    return rows * others * pair_cost(game), (rows + others) * each
+    return rows * others * pair_cost(game), (2 * rows + others) * each
 
 
 def _linear_values(function: Function, game: Game) -> Array:
