@@ -12,6 +12,7 @@ from measure import best_time, header, row
 import widemargin as wm
 
 _BACKGROUND = 100  # the most that KernelExplainer takes without a warning
+_SIZES = (1, 100), (3, 100), (10, 100), (3, 10), (10, 10)  # rows and background rows
 _LEAST_SPEED, _MOST_MEGABYTES, _LARGEST_DIFFERENCE = 20, 500, 1e-8
 
 
@@ -27,16 +28,19 @@ def race(work):
     """
     import shap
 
-    model, background = _fitted(work)
-    explainer, good = shap.KernelExplainer(model.predict, background), True
-    header("Rows", "Explain, s", "KernelExplainer, s", "Speed", "Largest difference")
-    for count in 1, 10, 100:
-        rows = work.held_out[:count]
+    model, good = _fitted(work)[0], True
+    header("Rows", "Background", "Explain, s", "KernelExplainer, s", "Speed", "Largest difference")
+    for count, others in _SIZES:
+        rows, background = work.held_out[:count], work.X[:others]
+        explainer = shap.KernelExplainer(model.predict, background)
         mine, found = best_time(partial(wm.explain, model, rows, background, verbose=False))
         other, values = best_time(partial(explainer.shap_values, rows, silent=True))
         difference = float(np.abs(found.values - values).max())
-        good &= difference <= _LARGEST_DIFFERENCE and (count == 1 or other >= _LEAST_SPEED * mine)
-        row(count, mine, other, f"{other / mine:.0f}x", difference)
+        is_judged = count >= 10 or (count > 1 and others == _BACKGROUND)
+        good &= difference <= _LARGEST_DIFFERENCE and (
+            not is_judged or other >= _LEAST_SPEED * mine
+        )
+        row(count, others, mine, other, f"{other / mine:.0f}x", difference)
     return good
 
 
@@ -51,7 +55,8 @@ def _cost(name):
     (model, background), rows = _fitted(work), work.held_out[: 1000 if name == "california" else 20]
     wm.explain(model, rows[:2], background[:2])  # compiles
     seconds, found = best_time(partial(wm.explain, model, rows, background, verbose=False), 2)
-    error = float(np.abs(found.base_values + found.values.sum(axis=1) - found.outputs).max())
+    outputs = model.predict(rows) if name == "california" else found.outputs
+    error = float(np.abs(found.base_values + found.values.sum(axis=1) - outputs).max())
     counts = (f"{count:,}" for count in (rows.shape[1], len(model.support_), rows.shape[0]))
     row(name, *counts, seconds, round(peak := megabytes("VmHWM")), error)
     return error <= _LARGEST_DIFFERENCE and (name != "california" or peak < _MOST_MEGABYTES)

@@ -4,21 +4,19 @@ import _thread
 import itertools
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 from shapley_oracle import of_arrays
-from sklearn.base import RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.pipeline import make_pipeline
 
 import widemargin as wm
 from widemargin.estimators import progress
-from widemargin.estimators.base import SharedVectors
-from widemargin.estimators.kernel_choice import KernelChoice
 from widemargin.insight import subjects
 
 RANDOM = np.random.default_rng(0)
@@ -132,17 +130,27 @@ def test_wide_sparse_rows_equal_their_few_columns():
     np.testing.assert_allclose(found.values, expected @ spread, atol=1e-6)
 
 
-def test_a_machine_whose_vectors_are_not_training_rows():
-    class Shared(RegressorMixin, SharedVectors):
-        kernel, n_jobs, n_features_in_, fit = "rbf", None, 5, wm.SVR.fit
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_machines_whose_vectors_are_not_support_vectors(kernel):
+    low_rank = wm.NystroemSVR(n_components=9, **kernel).fit(X, VALUE)
+    small = wm.compress(wm.SVC(**kernel).fit(X, TWO), 4)
+    for model, f in (low_rank, low_rank.predict), (small, small.decision_function):
+        assert_explains(found := wm.explain(model, ROWS, BACKGROUND), f)
+        assert found.support_vectors(0)[0].training_row is None
 
-    model = Shared()
-    model._kernel, model.support_vectors_ = KernelChoice("rbf", 0.2, 0.0, 3), X[:9] + 0.1
-    model.dual_coef_, model.intercept_ = VALUE[None, :9], np.ones(1)
-    model._prepare()
-    found = wm.explain(model, ROWS, BACKGROUND)
-    assert_explains(found, lambda rows: rbf_kernel(rows, X[:9] + 0.1, gamma=0.2) @ VALUE[:9] + 1)
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("widths", [(3, 5), (7, 7), (7, 4), (5, 6)])
+def test_a_model_from_a_libsvm_file_takes_rows_of_any_width(kernel, widths, tmp_path):
+    wm.export(wm.SVR(**kernel).fit(X, VALUE), tmp_path / "svr.model", format="libsvm")
+    model, more = wm.load(tmp_path / "svr.model"), np.hstack([X, X[::-1, :2]])
+    rows, background = more[:8, : widths[0]], more[20:26, : widths[1]]
+    found = wm.explain(model, rows, background)
+    padded = (np.pad(M, ((0, 0), (0, max(widths) - M.shape[1]))) for M in (rows, background))
+    assert_explains(found, model.predict, *padded)
+    assert len(found.feature_names) == max(widths)
     assert found.support_vectors(0)[0].training_row is None
+    assert model.n_features_in_ == 5
 
 
 def test_the_default_backgrounds():
@@ -189,7 +197,8 @@ def test_it_converts_to_shap_and_agrees_with_it():
     [
         (wm.SVC(), ROWS, None, NotFittedError, "not fitted"),
         (wm.TunedSVC(), ROWS, None, NotFittedError, "not fitted"),
-        (make_pipeline(wm.SVC()), ROWS, None, TypeError, "not Pipeline"),
+        (make_pipeline(wm.SVC()), ROWS, None, TypeError, "not a Pipeline. Give its last"),
+        (Path("model.wm"), ROWS, None, TypeError, "Load a saved model first"),
         ("precomputed", ROWS, None, ValueError, "precomputed kernel has no features"),
         ("rbf", ROWS[:, :4], None, ValueError, "rows must be.*4 features"),
         ("rbf", ROWS[0], None, ValueError, "Reshape"),

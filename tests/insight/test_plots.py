@@ -100,6 +100,35 @@ def test_the_rows_outside_the_tube_are_the_support_vectors(ax, model):
     assert np.delete(away, model.support_).max() < epsilon + 0.005
 
 
+def test_the_tube_of_a_libsvm_model_is_found_from_its_rows(ax, tmp_path):
+    rows = LINE.round(3)
+    wm.export(wm.SVR(epsilon=0.3, tol=1e-6).fit(rows, WAVE), tmp_path / "m", format="libsvm")
+    wm.plot.regression(wm.load(tmp_path / "m"), rows, WAVE, ax)
+    assert "tube, ±0.3" in legend(ax)
+
+
+def test_landmarks_are_not_called_support_vectors(ax):
+    model = wm.NystroemSVC(n_components=7).fit(X, Y)
+    wm.plot.boundary(model, X, Y, ax)
+    np.testing.assert_allclose(in_order(scatters(ax)[-1]), in_order(model.support_vectors_))
+    assert "support vectors" not in legend(ax)
+
+
+def test_the_importance_of_a_model_shows_its_room_for_chance(ax):
+    model = wm.SVR().fit(LINE, WAVE)
+    sizes = abs(wm.explain(model, model.support_vectors_).values)
+    [[(low, _), (high, _)]] = wm.plot.importance(model, ax).collections[0].get_segments()
+    doubt = 2 * sizes.std() / np.sqrt(len(sizes))
+    assert (low, high) == pytest.approx((sizes.mean() - doubt, sizes.mean() + doubt))
+
+
+def test_tiny_values_put_no_factor_over_the_label(ax):
+    model = wm.LinearRegression().fit(LINE, WAVE * 1e-7)
+    wm.plot.waterfall(wm.explain(model, LINE), ax).figure.draw_without_rendering()
+    assert ax.xaxis.get_offset_text().get_text() == ""
+    assert "e\N{MINUS SIGN}0" in "".join(each.get_text() for each in ax.get_xticklabels())
+
+
 def test_residuals(ax):
     model = wm.LinearRegression().fit(LINE, WAVE)
     [points] = scatters(wm.plot.residuals(model, LINE, WAVE, ax))

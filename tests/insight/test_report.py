@@ -109,6 +109,41 @@ def test_a_fit_that_stopped_short_says_so_first(table, page):
     assert "would gain next to nothing" not in words
 
 
+def test_a_wide_gap_is_not_called_a_proof(table, page):
+    model = wm.SVR(C=100, tol=5.0).fit(table[[SCRIPT, "age"]], table.price / 10)
+    assert model.certificate_.reason == "optimal"
+    words = page(model)
+    assert f"no more than {model.certificate_.gap:.0%} of this model's cost" in words
+    assert "next to nothing" not in words
+    assert "as its certificate proves" not in words
+
+
+def test_a_compressed_model_says_what_it_lost_and_whose_score_it_shows(classifier, page):
+    small = wm.compress(classifier, 3)
+    loss, top = small.compression_, page(small).partition("What was fitted")[0]
+    lost = f"{loss.original_vectors} vectors, which changed {loss.disagreement:.1%} of the answers"
+    assert f"{lost}. Only the original was tested." in top
+    assert f"{classifier.summary_['held_out']['accuracy']:.1%}" in top
+    assert lost in small._repr_html_()
+
+
+def test_a_libsvm_model_claims_nothing_that_its_file_lacks(table, page, tmp_path):
+    X, y = table[[SCRIPT, "age"]].to_numpy(), table.price
+    wm.export(wm.SVR(C=9, epsilon=2, gamma=0.5).fit(X, y), tmp_path / "m", format="libsvm")
+    words = page(wm.load(tmp_path / "m"), X=np.hstack([X, X[:, 1:]]), y=y)
+    assert "Settings rbf kernel, gamma = 0.5 " in words
+    assert "Rows learnt from" not in words
+    assert "no certificate, since its file holds none" in words
+    assert "exactly here for 500 rows" in words
+
+
+def test_a_report_never_replaces_a_data_file(classifier, tmp_path):
+    (path := tmp_path / "rows.csv").write_text("a,b")
+    with pytest.raises(ValueError, match="go in X"):
+        wm.report(classifier, path)
+    assert path.read_text() == "a,b"
+
+
 def test_an_outlier_report_names_the_row_and_the_cell(table, page):
     odd = table.copy()
     odd.loc[41, "age"] = 25.0

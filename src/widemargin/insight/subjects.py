@@ -1,10 +1,12 @@
 """Any model as it is explained: how it reads rows, who its players are, and what it outputs."""
 
+import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from widemargin.compute.memory import Array
@@ -128,7 +130,7 @@ class Subject:
         return Sheet(_stacked(blocks), _stacked(cells) if cells else None)
 
     def _array(self, rows: Any, name: str) -> Matrix:
-        if isinstance(rows, str) or hasattr(rows, "__fspath__"):
+        if isinstance(rows, str | os.PathLike):
             raise TypeError(
                 f"{type(self.estimator).__name__} takes arrays, so {name} cannot be a path. "
                 "Read the file first, or use `widemargin explain`."
@@ -188,7 +190,7 @@ def subject_of(model: Any, *given: Any) -> Subject:
         return Subject(Predictor(model.machine), blend, "the outlier score", None, *tables, model)
     if isinstance(model, Model):
         predictor, target = model._predictor, model._schema.target
-        _check_estimator(predictor.estimator)
+        _check_kernel(predictor.estimator)
         labels = model._as_given(predictor.classes)
         is_flipped = predictor.task == "classification" and model._order[0] == 1
         blend = Blend((0,), (-1.0 if is_flipped else 1.0,))
@@ -196,21 +198,28 @@ def subject_of(model: Any, *given: Any) -> Subject:
         name = _output_name(predictor.task, ordered, target.name if target else "")
         kept = model._schema, model._features, model._background
         return Subject(predictor, blend, name, labels, *kept)
-    if hasattr(model, "_best"):
-        model = model._best()
-    _check_estimator(model)
+    model = estimator_of(model, "explain", "outliers")
+    _check_kernel(model)
     predictor = Predictor(wide_enough(model, *given))
     name = _output_name(predictor.task, predictor.classes, "")
     return Subject(predictor, Blend((0,), (1.0,)), name, predictor.classes)
 
 
-def _check_estimator(estimator: Any) -> None:
+def estimator_of(model: Any, use: str, results: str) -> Any:
+    """A bare estimator, or the best of a search. `use` names the caller in errors."""
+    estimator = model._best() if hasattr(model, "_best") else model
     if not isinstance(estimator, KernelMachine | LinearModel):
+        hint = " Load a saved model first, with `load`." * isinstance(model, str | os.PathLike)
+        hint += " Give its last step, and that step's own rows." * isinstance(model, Pipeline)
         raise TypeError(
-            f"explain takes one of widemargin's fitted models or a result of outliers, not "
-            f"{type(estimator).__name__}. Of a pipeline, give the last step and its own rows."
+            f"{use} takes one of widemargin's fitted models or a result of {results}, not a "
+            f"{type(model).__name__}.{hint}"
         )
     check_is_fitted(estimator)
+    return estimator
+
+
+def _check_kernel(estimator: Any) -> None:
     if isinstance(estimator, KernelMachine) and estimator._kernel.name == "precomputed":
         raise ValueError(
             "A precomputed kernel has no features to explain. Fit with a named kernel or a "

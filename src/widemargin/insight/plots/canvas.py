@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, ScalarFormatter
 
 from widemargin.compute.memory import Array
 
@@ -62,15 +62,17 @@ def legend(ax: Axes, entries: Iterable[tuple[Any, str]], **style: Any) -> None:
 
 
 def brief_ticks(*axes_: Axis) -> None:
-    """Few ticks, with 250k for 250000."""
+    """Few ticks, with 250k for 250000, and no factor in a corner where it would cover a label."""
     for axis in axes_:
-        axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
-        if 1e4 <= np.abs(axis.get_view_interval()).max() < 1e15:
-            axis.set_major_formatter(FuncFormatter(lambda value, _: _with_suffix(value)))
+        size = np.abs(axis.get_view_interval()).max()
+        is_long = not 1e-2 <= size < 1e15
+        axis.set_major_locator(MaxNLocator(3 if is_long else "auto", steps=[1, 2, 5, 10]))
+        whole = FuncFormatter(lambda value, _: _with_suffix(value))
+        axis.set_major_formatter(whole if is_long or size >= 1e4 else ScalarFormatter(False))
 
 
 def _with_suffix(value: float) -> str:
-    size, suffix = next((each for each in _SUFFIXES if abs(value) >= each[0]), (1, ""))
+    size, suffix = next((each for each in _SUFFIXES if each[0] <= abs(value) < 1e15), (1, ""))
     return f"{value / size:.12g}{suffix}".replace("-", "\N{MINUS SIGN}")
 
 

@@ -48,7 +48,7 @@ def draw_bars(ax: Axes, names: list[str], values: Array, doubt: Array | None = N
         range(len(names)), values, height=0.7, color=colours, xerr=doubt, error_kw=_WHISKERS
     )
     ax.bar_label(bars, list(map(rounded, values)), padding=3, fontsize="small")
-    ax.margins(x=0.25)
+    ax.margins(x=0.35)
     _name_rows(ax, [canvas.short(name, _LONGEST_NAME) for name in names])
     return ax
 
@@ -71,7 +71,7 @@ def waterfall(
     values, base = _of_one_target(found.values, 2)[row], float(found.base_values[row])
     order = np.argsort(-np.abs(values), kind="stable")
     shown, rest = np.split(order, [top + (len(order) == top + 1)])
-    names = [_step_name(found.feature_names[k], found.data[row, k]) for k in shown]
+    names = [_step_name(found, row, k) for k in shown]
     names += [counted(len(rest), "other")] * bool(len(rest))
     steps = np.append(values[shown], [values[rest].sum()] * bool(len(rest)))
     ends = base + np.cumsum(steps)
@@ -98,10 +98,15 @@ def waterfall(
     return ax
 
 
-def _step_name(name: str, cell: Any) -> str:
-    value = canvas.short(cell_text(cell, 5), 18)
+def _step_name(found: Explanation, row: int, column: int) -> str:
+    """A text is too long to show, so its most telling word stands for it."""
+    name = found.feature_names[column]
+    if name in found.words and (words := found.words[name][row]):
+        value = f"with “{canvas.short(words[0][0], 16)}”"
+    else:
+        value = f"= {canvas.short(cell_text(found.data[row, column], 5), 18)}"
     name = canvas.short(name, 22)
-    return f"{name} = {value}" if len(name + value) <= _LONGEST_NAME - 3 else f"{name}\n= {value}"
+    return name + (" " if len(name + value) < _LONGEST_NAME else "\n") + value
 
 
 def _output(found: Explanation, row: int) -> str:

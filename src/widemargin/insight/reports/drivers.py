@@ -1,8 +1,8 @@
 """What drives a model, from its Shapley values."""
 
 import functools
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import dense
 from widemargin.estimators.base import KernelMachine
 from widemargin.insight.explaining import OVERVIEW_ROWS, overview
-from widemargin.insight.explanation import Explanation, Words, by_size
+from widemargin.insight.explanation import Explanation, Words
 from widemargin.insight.plots import canvas
 from widemargin.insight.plots.drivers import draw_bars, draw_importance, waterfall
 from widemargin.insight.plots.exhibit import Exhibit
@@ -83,11 +83,11 @@ def _effects(found: Explanation, predictor: Predictor, classes: Array) -> Iterat
         )
         row = int(np.argsort(found.outputs)[len(found.outputs) * 9 // 10])
         yield one_row(found, row, "One row, step by step", f"Blue steps {up}; orange ones {down}.")
-    for column, words in found.telling_words(_WORDS).items():
+    for column, words in found.telling_words(sys.maxsize).items():
         if words and found.pairs is None:
-            yield _words(column, found.words[column], f"Blue words {up}; orange ones {down}.")
+            yield _words(column, words, f"Blue words {up}; orange ones {down}.")
         elif words:
-            most = joined([named(word) for word, _ in words])
+            most = joined([named(word) for word, _ in words[:_WORDS]])
             yield f"The most telling words in column {named(column)} are {most}."
     ways = [(names[k], _direction(found, k, up, down)) for k in order[:_DESCRIBED]]
     if found.pairs is None and (ways := [w for w in ways if w[1] and w[0] not in found.words]):
@@ -107,16 +107,14 @@ def one_row(found: Explanation, row: int, title: str, colours: str) -> Picture:
     )
 
 
-def _words(column: str, rows: list[Words], colours: str) -> Picture:
-    """By a word's effect where it comes, so that the commonest do not crowd out the telling."""
-    effects = _grouped(pair for words in rows for pair in words)
-    repeated = {word: each for word, each in effects.items() if len(each) > 1} or effects
-    ranked = by_size([(word, float(np.mean(each))) for word, each in repeated.items()])
+def _words(column: str, ranked: Words, colours: str) -> Picture:
     ups, downs = ([w for w in ranked if (w[1] > 0) == side][:_WORDS] for side in (True, False))
     terms, values = zip(*ups, *reversed(downs), strict=True)
 
     def draw(ax: Axes) -> None:
-        canvas.label(draw_bars(ax, list(terms), np.array(values)), "Effect on a row that has it")
+        canvas.label(
+            draw_bars(ax, list(terms), np.array(values)), "Typical effect on a row with it"
+        )
 
     has_zeros = any("000" in term for term in terms)
     caption = colours + " Zeros stand for any number of that length." * has_zeros
@@ -124,18 +122,11 @@ def _words(column: str, rows: list[Words], colours: str) -> Picture:
     return Picture.of(title, caption, draw, height=1 + 0.22 * len(terms))
 
 
-def _grouped(pairs: Iterable[tuple[str, float]]) -> dict[str, list[float]]:
-    groups = defaultdict(list)
-    for key, value in pairs:
-        groups[key].append(value)
-    return groups
-
-
 def _direction(found: Explanation, column: int, up: str, down: str) -> str:
     pairs = zip(found.data[:, column].tolist(), found.values[:, column].tolist(), strict=True)
     known = [(cell, value) for cell, value in pairs if cell is not None and cell == cell]  # not NaN
     if known and all(isinstance(cell, str) for cell, _ in known):
-        totals = {cell: sum(each) for cell, each in _grouped(known).items()}
+        totals = {cell: sum(v for each, v in known if each == cell) for cell in dict(known)}
         highest, lowest = (pick(totals, key=totals.__getitem__) for pick in (max, min))
         ways = [f"{named(highest)} {up}"] * (totals[highest] > 0)
         ways += [f"{named(lowest)} {down}"] * (totals[lowest] < 0)

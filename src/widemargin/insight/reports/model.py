@@ -5,11 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.display import fitted_facts, rounded, settings_text
-from widemargin.estimators.linear.base import LinearModel
 from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
 from widemargin.insight.plots.exhibit import Exhibit
@@ -28,7 +26,7 @@ from widemargin.insight.reports.page import (
 )
 from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
 from widemargin.insight.reports.record import Record, record_on
-from widemargin.insight.subjects import is_from_libsvm
+from widemargin.insight.subjects import estimator_of, is_from_libsvm
 from widemargin.tables.cells import counted
 from widemargin.workflow.metrics import METRICS
 from widemargin.workflow.model import Model
@@ -58,7 +56,9 @@ _MOST_SETTINGS = 200  # characters
 
 def model_page(model: Any, X: Any, y: Any) -> Page:
     is_table = isinstance(model, Model)
-    estimator = model.estimator_ if is_table else _estimator(model)
+    estimator = (
+        model.estimator_ if is_table else estimator_of(model, "report", "outliers or forecast")
+    )
     predictor = model._predictor if is_table else Predictor(estimator)
     summary: Mapping[str, Any] = model.summary_ if is_table else {}
     exhibit = None if X is None else Exhibit.of(model, X, y, "report", _TASKS)
@@ -102,17 +102,6 @@ def _title(model: Any, target: str | None) -> str:
     if len(labels := list(getattr(model, "classes_", []))) == 2:
         return f"Telling {named(labels[0])} from {named(labels[1])}"
     return f"Predicting column {target}"
-
-
-def _estimator(model: Any) -> Any:
-    estimator = model._best() if hasattr(model, "_best") else model
-    if not isinstance(estimator, KernelMachine | LinearModel):
-        raise TypeError(
-            "report takes one of widemargin's fitted models, or a result of outliers or forecast, "
-            f"not a {type(model).__name__}."
-        )
-    check_is_fitted(estimator)
-    return estimator
 
 
 def _kind(estimator: Any) -> str:
@@ -175,8 +164,8 @@ def _unjudged(
 ) -> tuple[str, list[Card], list[Block]]:
     facts = dict(fitted_facts(predictor.estimator))
     cards = [Card(facts["Features"], "Features", "numbers that describe a row")]
-    if "Support vectors" in facts:
-        cards.append(Card(facts["Support vectors"], "Support vectors", "examples that it stores"))
+    if count := facts.get("Support vectors"):
+        cards.append(Card(count, "Support vectors", "examples that it stores"))
     if predictor.task == "one-class":
         why = "It learnt from rows without answers, so it has no score."
         if exhibit is not None:
@@ -190,7 +179,8 @@ def _unjudged(
         if figures := model.summary_.get("original", {}).get("held_out"):
             record = Record(figures, model._evidence, True)
             told = (quantities if predictor.task == "regression" else classes).headline(record)[0]
-            verdict = "This is a smaller copy of a model, and only the original was tested. " + told
+            verdict = f"This model was compressed from {facts['Compressed from']}. "
+            verdict += f"Only the original was tested. {told}"
     elif isinstance(model, Model):
         why = "No rows could be set aside to test it: that takes more rows, or more time."
     else:

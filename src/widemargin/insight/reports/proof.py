@@ -17,6 +17,14 @@ _SHORTFALLS: dict[Reason, str] = {
 }
 
 
+_SMALL_GAP = 0.01
+
+
+def _is_proven(proof: Certificate) -> bool:
+    """A kernel fit can meet `tol` with a wide gap, if C is huge or the target is tiny."""
+    return proof.reason == "optimal" and proof.gap <= _SMALL_GAP
+
+
 def _whole(estimators: Sequence[Any]) -> Certificate | None:
     proofs = [proof for each in estimators if (proof := getattr(each, "certificate_", None))]
     return Certificate._of_all(proofs) if proofs else None
@@ -31,7 +39,7 @@ def _gap(proof: Certificate) -> str:
 def proof_card(estimators: Sequence[Any]) -> list[Card]:
     if (proof := _whole(estimators)) is None:
         return []
-    if proof.reason == "optimal":
+    if _is_proven(proof):
         return [Card("Finished", "Training", "as its certificate proves")]
     if proof.converged:
         return [Card("Settled", "Training", "a better fit may exist")]
@@ -55,11 +63,13 @@ def proof_section(estimators: Sequence[Any]) -> Section:
         "training rows and, for most models, its complexity. "
     )
     bound = (
-        "The certificate is a floor that no model with these settings can get under, and this "
-        f"model's cost is within {_gap(proof)} of that floor."
+        "The certificate is a floor that no model with these settings can get under. It shows "
+        f"that no more than {_gap(proof)} of this model's cost could still be saved."
     )
-    if proof.reason == "optimal":
+    if _is_proven(proof):
         claim = f"{bound} So training for longer would gain next to nothing."
+    elif proof.reason == "optimal":
+        claim = f"It was as precise as it was asked to be. {bound} A smaller tol would narrow that."
     elif proof.converged:
         claim = "No small change improves this model, but with this kernel a better one may exist."
     else:

@@ -27,7 +27,8 @@ def report(model: Any, path: str | os.PathLike[str], *, X: Any = None, y: Any = 
     model
         A table model, a fitted estimator, or a result of `outliers` or `forecast`.
     path
-        If anything fails, a file that is already there stays as it was.
+        If anything fails, a file that is already there stays as it was. One whose name does not
+        end in .html or .htm is never replaced.
     X, y : optional
         Rows on which to judge the model, as the plots take them. A table model otherwise uses its
         record on the rows that its fit held out. A bare estimator has no such record.
@@ -36,6 +37,12 @@ def report(model: Any, path: str | os.PathLike[str], *, X: Any = None, y: Any = 
     is_file = isinstance(X, str | os.PathLike)
     if is_file and path.is_file() and Path(X).exists() and path.samefile(X):
         raise ValueError(f"{path} holds the rows of this report. Choose another path.")
+    # `explain` takes its rows in this place, so a data file is an easy slip.
+    if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(
+            f"{path} is not a web page, and the report would replace it. Give a path that ends "
+            "in .html. Rows to judge the model on go in X."
+        )
     write_page(page_of(model, X, y), path)
 
 

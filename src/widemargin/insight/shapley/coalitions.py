@@ -71,7 +71,7 @@ class _Space(NamedTuple):
 
 
 def coalition_cost(game: Game) -> float:
-    """Rough nanoseconds for one vector and one background row. An explained row takes twice that."""
+    """Rough nanoseconds for one vector and one background row. An explained row takes double."""
     if game.size > _MOST_PLAYERS or is_sparse(game.rows):
         return math.inf
     count = max(game.size, _FEWEST_PLAYERS)
