@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import FuncFormatter, MaxNLocator, ScalarFormatter
 
 from widemargin.compute.memory import Array
@@ -66,7 +66,8 @@ def brief_ticks(*axes_: Axis) -> None:
     for axis in axes_:
         size = np.abs(axis.get_view_interval()).max()
         is_long = not 1e-2 <= size < 1e15
-        axis.set_major_locator(MaxNLocator(3 if is_long else "auto", steps=[1, 2, 5, 10]))
+        is_crowded = is_long and isinstance(axis, XAxis)
+        axis.set_major_locator(MaxNLocator(4 if is_crowded else "auto", steps=[1, 2, 5, 10]))
         whole = FuncFormatter(lambda value, _: _with_suffix(value))
         axis.set_major_formatter(whole if is_long or size >= 1e4 else ScalarFormatter(False))
 
