@@ -73,6 +73,14 @@ def check_output(output: Path, *inputs: Path, flag: str = "-o") -> None:
         raise ValueError("This output cannot go to standard output (-). Name a file.")
     if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
         raise ValueError(f"{output} is an input of this command. Choose another file with {flag}.")
+    is_inside = any(path.resolve() in output.resolve().parents for path in inputs)
+    if is_inside and output.is_file():
+        from widemargin.tables.frames import is_parquet_file
+
+        if is_parquet_file(output):
+            raise ValueError(
+                f"{output} is an input of this command. Choose another file with {flag}."
+            )
     check_writable(output)
 
 

@@ -72,13 +72,17 @@ def fit(
     cache_size: Annotated[
         float | None, Option(metavar="MB", help="Memory for kernel values.")
     ] = None,
+    scheduler: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Fit Parquet files on this Dask cluster, not here."),
+    ] = None,
     jobs: Jobs = None,
     as_json: Json = False,
     *,
     kinds: dict[str, Any],
     options: ReadOptions,
 ) -> None:
-    """Choose, tune and fit a model of a file, and save it."""
+    """Choose, tune and fit a model of a file or a folder, and save it."""
     with plain_messages():
         from widemargin.cli.summary import describe_fit
         from widemargin.formats.model_file import save
@@ -109,7 +113,14 @@ def fit(
             n_jobs=jobs,
         )
         fitted = fit_table(
-            data, target, kinds, options, request, note, progress=sys.stderr.isatty()
+            data,
+            target,
+            kinds,
+            options,
+            request,
+            note,
+            progress=sys.stderr.isatty(),
+            scheduler=scheduler,
         )
         save(fitted, output)
         if as_json:
@@ -125,6 +136,8 @@ def _default_output(data: Path) -> Path:
 
     if str(data) == STANDARD_INPUT:
         return Path("model.wm")
+    if data.is_dir():
+        return Path(f"{data.resolve().name or 'model'}.wm")
     plain = Path(data.stem) if data.suffix.lower() in DECOMPRESSORS else data
     return Path(f"{plain.stem}.wm")
 

@@ -7,7 +7,10 @@ from typer import Argument, Option
 
 Data = Annotated[
     Path,
-    Argument(metavar="DATA", help="A CSV, Excel, Parquet or LIBSVM file; - for standard input."),
+    Argument(
+        metavar="DATA",
+        help="A CSV, Excel, Parquet or LIBSVM file, a folder of Parquet, or - for standard input.",
+    ),
 ]
 ModelFile = Annotated[
     Path, Argument(metavar="MODEL", help="A model file written by fit or LIBSVM.")

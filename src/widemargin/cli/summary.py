@@ -66,7 +66,12 @@ def _last_fit(model: Model) -> list[str]:
     ]
     if figures["task"] == "classification":
         lines.append(f"{len(model.classes_)} classes: {listed(model.classes_.tolist())}")
-    if figures["support_vectors"] is not None:
+    if (figures.get("low_rank") or {}).get("chosen"):
+        lines.append(
+            f"It has low rank: {figures['support_vectors']:,} landmarks stand in for the support "
+            "vectors, as an exact fit would take too long."
+        )
+    elif figures["support_vectors"] is not None:
         lines.append(f"{figures['support_vectors']:,} rows are support vectors.")
     return [
         *lines,

@@ -13,10 +13,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import dask
+import dask.array
 import dask.threaded
 from dask.base import get_scheduler
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Alias, DataNode, Task, TaskRef
 
+from widemargin.compute.memory import Array
 from widemargin.compute.spread import Combine, Spread, same
 from widemargin.compute.threads import single_threaded_blas
 
@@ -111,7 +113,7 @@ class Cluster:
 
     def __init__(self) -> None:
         self._get: Any = get_scheduler() or dask.threaded.get
-        self._client = getattr(self._get, "__self__", None)
+        self.client = getattr(self._get, "__self__", None)
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
 
     @contextlib.contextmanager
@@ -127,9 +129,9 @@ class Cluster:
 
     def room(self) -> float:
         """The bytes of rows that may be kept, and not read again at each pass."""
-        if self._client is None:
+        if self.client is None:
             return _SMALL_BYTES
-        workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         limits = [worker["memory_limit"] for worker in workers]
         return _SHARE_OF_WORKERS * sum(limits) if all(limits) and limits else _SMALL_BYTES
 
@@ -164,9 +166,19 @@ class Cluster:
         graph, keys = self._tasks(parts)
         return self._get(graph, [keys[number]])[0]
 
+    def array(self, parts: Spread, heights: Array, like: Any) -> Any:
+        """A Dask array of these blocks, which are `like` one with no rows."""
+        graph, keys = self._tasks(parts)
+        name, across = _new_keys("array", 1)[0][0], like.shape[1:]
+        for number, key in enumerate(keys):
+            alias = name, number, *(0 for _ in across)
+            graph[alias] = Alias(alias, key)
+        chunks = tuple(heights.tolist()), *((width,) for width in across)
+        return dask.array.Array(graph, name, chunks, meta=like)
+
     def keep(self, parts: Spread) -> Spread:
         graph, keys = self._tasks(parts)
-        if self._client is None:
+        if self.client is None:
             return self.spread(Source.of_values(self._get(graph, keys)))
         futures = self._get(graph, keys, sync=False)
         self._futures.update(futures)

@@ -24,7 +24,7 @@ from widemargin.solvers.linear.problem import LinearProblem, Penalty
 from widemargin.solvers.linear.spread_loss import loss_of
 
 # With so many rows of each class for each feature, a row has next to no pull on its own score.
-_ROWS_A_FEATURE = 50
+ROWS_A_FEATURE = 50
 _FOLD_GAP = 1e-2
 
 
@@ -114,7 +114,7 @@ class NystroemSVC(Voting, Nystroem):
             found = solutions[place] = _solve_hinge(design, signs, costs, settings, start)
             if self.probability:
                 fewest = sizes[list(pair)].min()
-                holds_out = FOLDS <= fewest < _ROWS_A_FEATURE * design.width
+                holds_out = FOLDS <= fewest < ROWS_A_FEATURE * design.width
                 if holds_out and settings.limits.reached(1) == "time_limit":
                     holds_out = False
                     hurried.append(pair)

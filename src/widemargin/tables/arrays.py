@@ -50,6 +50,30 @@ def as_text(array: pa.Array, *, trim: bool = True) -> pa.Array:
     return pc.utf8_trim_whitespace(array) if trim else array
 
 
+def common_type(kinds: set[pa.DataType]) -> pa.DataType:
+    """The type that holds a column whose parts have these. Failing any other, it is text."""
+    if len(kinds) == 1 and not any(map(_is_coded_text, kinds)):
+        return next(iter(kinds))
+    plain = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds}
+    if any(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in plain):
+        plain.discard(pa.bool_())
+    try:
+        schemas = [pa.schema([("", kind)]) for kind in sorted(plain, key=str)]
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except pa.ArrowException:
+        return pa.string()
+
+
+def _is_coded_text(kind: pa.DataType) -> bool:
+    """Each part has its own dictionary, and together those may be too many for its codes."""
+    return bool(pa.types.is_dictionary(kind) and "string" in str(kind.value_type))
+
+
+def converted(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """The cells in a type that `common_type` gave."""
+    return as_text(array, trim=False) if kind == pa.string() else array.cast(kind, safe=False)
+
+
 def without_gaps(texts: pa.Array, gaps: frozenset[str]) -> pa.Array:
     """The texts with a null for each that is one of `gaps`, in any letter case."""
     return pc.if_else(pc.is_in(pc.utf8_lower(texts), _value_set(gaps)), _NO_TEXT, texts)

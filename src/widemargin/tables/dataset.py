@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from widemargin.tables.arrays import as_text
+from widemargin.tables.arrays import Mask, as_text
 from widemargin.tables.cells import LABEL_GAPS, counted, listed, quoted, tidy
 from widemargin.tables.columns import Column, ColumnType, Rows, Table
 from widemargin.tables.grid import Chunk, Grid, Places
@@ -91,10 +91,11 @@ def read_for_training(
         dataset.notes.append(f"Percentages in {listed(signed)} are read as fractions: 12% is 0.12.")
     if not needs_target or found.target is None or found.target_cells is None:
         return dataset
-    unanswered = _Unanswered()
+    unanswered = Unanswered()
     answers = _target(file, parser, found.target, found.target_cells, chunk.places)
     dataset = unanswered.leave_out(replace(dataset, target=answers))
-    unanswered.report(found.target.name, chunk.places.source)
+    if not (chunk.places.is_sample and len(dataset)):  # a sample's count would mislead
+        unanswered.report(found.target.name, chunk.places.source)
     return dataset
 
 
@@ -135,7 +136,7 @@ def read_chunks(
         raise ValueError(
             f"{file.source}: cannot tell which column has the answers. Name it with --target."
         )
-    parser, unanswered = Parser(file, options, training=False), _Unanswered()
+    parser, unanswered = Parser(file, options, training=False), Unanswered()
     for chunk in chain([first], file.chunks):
         notes = file.notes.copy()
         file.notes.clear()  # the end of the file may bring more
@@ -143,7 +144,7 @@ def read_chunks(
         table = Table(tuple(parser.parse(pairs, chunk.places)), chunk.places)
         dataset = Dataset(table, None, schema, chunk.places, notes)
         if needs_target and answer is not None:
-            answers = _later_target(file, parser, chunk, answer, schema.target)
+            answers = later_target(file, parser, chunk, answer, schema.target)
             dataset = unanswered.leave_out(replace(dataset, target=answers))
         if len(dataset):
             yield dataset
@@ -201,7 +202,7 @@ def _spellings(cells: pa.Array) -> dict[str, list[str]]:
     return dict(spellings)
 
 
-def _later_target(
+def later_target(
     grid: Grid, parser: Parser, chunk: Chunk, position: int, trained: ColumnType | None
 ) -> Target:
     cells, name = chunk.arrays[position], grid.names[position]
@@ -215,22 +216,28 @@ def _later_target(
 
 
 @dataclass
-class _Unanswered:
+class Unanswered:
     """Counts the rows that have no target, so as to report them once."""
 
     rows: int = 0
     left_out: int = 0
     first: str = ""
 
+    def __add__(self, later: "Unanswered") -> "Unanswered":
+        sums = self.rows + later.rows, self.left_out + later.left_out
+        return Unanswered(*sums, self.first or later.first)
+
+    def kept(self, gaps: Mask, places: Places) -> Mask:
+        self.rows += len(gaps)
+        self.left_out += int(gaps.sum())
+        if gaps.any():
+            self.first = self.first or places.at(int(np.argmax(gaps)))
+        return ~gaps
+
     def leave_out(self, dataset: Dataset) -> Dataset:
         assert dataset.target is not None
-        gaps = dataset.target.words.gaps
-        self.rows += len(gaps)
-        if not gaps.any():
-            return dataset
-        self.left_out += int(gaps.sum())
-        self.first = self.first or dataset.places.at(int(np.argmax(gaps)))
-        return dataset.take(~gaps)
+        kept = self.kept(dataset.target.words.gaps, dataset.places)
+        return dataset if kept.all() else dataset.take(kept)
 
     def report(self, column: str, source: str) -> None:
         if self.left_out == self.rows:

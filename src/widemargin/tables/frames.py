@@ -1,8 +1,11 @@
 """Parquet files, and pandas, Polars and Arrow frames, as a grid."""
 
+import contextlib
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,46 +17,89 @@ from widemargin.tables import limits
 from widemargin.tables.cells import tidy
 from widemargin.tables.grid import Chunk, Grid, Places
 
-PARQUET_MARK = b"PAR1"
-_FRAME = "The table"
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+FRAME = "The table"
+
+_PARQUET_MARK = b"PAR1"
+_ROW_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _PANDAS_UNNAMED = re.compile(r"Unnamed: \d+")
 
 
-def grid_of_parquet(name: str, file: Path | bytes, *, whole: bool) -> Grid:
+def is_parquet(start: bytes) -> bool:
+    # A column's name could start with the same letters, but not go on with a control character.
+    return start.startswith(_PARQUET_MARK) and start[4:5] < b"\x20" and start[4:5] not in b"\t\r\n"
+
+
+def is_parquet_file(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return is_parquet(stream.read(8))
+
+
+def is_row_index(name: str) -> bool:
+    """Whether pandas or Dask wrote this column for its own use."""
+    return _ROW_INDEX.fullmatch(name) is not None
+
+
+@contextlib.contextmanager
+def open_parquet(name: str, file: Path | bytes) -> Iterator[pq.ParquetFile]:
     try:
         # Given a path, Arrow would take one that looks like a URL as a place on the network.
-        stream = pa.BufferReader(file) if isinstance(file, bytes) else pa.OSFile(str(file))
-        parquet = pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+        with pa.BufferReader(file) if isinstance(file, bytes) else pa.OSFile(str(file)) as stream:
+            yield pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
     except (pa.ArrowException, OSError) as error:
         raise _damaged(name, error) from error
-    facts = parquet.metadata
+
+
+def batches_of(parquet: pq.ParquetFile, groups: range | None = None) -> Iterator[pa.RecordBatch]:
+    for batch in parquet.iter_batches(_chunk_rows(parquet.metadata.num_columns), groups):
+        batch.validate(full=True)  # reading alone does not check that text is UTF-8
+        yield batch
+
+
+def grid_of_parquet(name: str, file: Path | bytes, *, whole: bool) -> Grid:
+    with open_parquet(name, file) as parquet:
+        facts, names = parquet.metadata, parquet.schema_arrow.names
     limits.check_width(name, facts.num_columns)
     if whole:
         groups = map(facts.row_group, range(facts.num_row_groups))
         limits.check_size(name, sum(group.total_byte_size for group in groups))
-        if facts.num_rows * facts.num_columns > limits.LIMITS.whole_cells:
-            raise ValueError(
-                f"{name} holds more than the limit of {limits.LIMITS.whole_cells:,} cells."
-            )
+        limits.check_cells(name, facts.num_rows * facts.num_columns)
 
     def batches() -> Iterator[pa.RecordBatch]:
-        try:
-            with stream:
-                for batch in parquet.iter_batches(_chunk_rows(facts.num_columns)):
-                    batch.validate(full=True)  # reading alone does not check that text is UTF-8
-                    yield batch
-        except (pa.ArrowException, OSError) as error:
-            raise _damaged(name, error) from error
+        with open_parquet(name, file) as parquet:
+            yield from batches_of(parquet)
 
-    return _grid(name, parquet.schema_arrow.names, batches(), facts.num_rows)
+    return grid_of_batches(name, names, batches(), facts.num_rows)
 
 
-def grid_of_frame(frame: Any) -> Grid:
+def grid_of_frame(frame: Any, before: int = 0) -> Grid:
+    """`before` counts the earlier rows of a table that this frame is part of."""
     table, has_header = _as_arrow(frame)
-    limits.check_width(_FRAME, table.num_columns)
+    limits.check_width(FRAME, table.num_columns)
     batches = table.combine_chunks().to_batches(_chunk_rows(table.num_columns))
-    return _grid(_FRAME, table.column_names, batches, table.num_rows, has_header=has_header)
+    names, rows = table.column_names, table.num_rows
+    return grid_of_batches(FRAME, names, batches, rows, has_header=has_header, before=before)
+
+
+def is_dask_frame(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
+
+
+def grid_of_dask_frame(frame: Any) -> Grid:
+    """Its partitions are computed and fetched one at a time."""
+
+    def grids() -> Iterator[Grid]:
+        before = 0
+        for partition in frame.to_delayed():
+            if len(rows := partition.compute()):
+                yield grid_of_frame(rows, before)
+                before += len(rows)
+
+    rest = grids()
+    if (first := next(rest, None)) is None:
+        raise ValueError(f"{FRAME} has no rows.")
+    return replace(first, chunks=(chunk for grid in chain([first], rest) for chunk in grid.chunks))
 
 
 def _as_arrow(frame: Any) -> tuple[pa.Table, bool]:
@@ -87,7 +133,7 @@ def _as_arrow(frame: Any) -> tuple[pa.Table, bool]:
         )
     names, arrays = [str(name) for name, _ in columns], [_array(cells) for _, cells in columns]
     if len(set(map(len, arrays))) > 1:
-        raise ValueError(f"{_FRAME} has columns of different lengths.")
+        raise ValueError(f"{FRAME} has columns of different lengths.")
     return pa.table(arrays, names=names), True
 
 
@@ -105,24 +151,26 @@ def _array(cells: Any) -> pa.Array:
         return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
 
 
-def _grid(
+def grid_of_batches(
     name: str,
     names: list[str],
     batches: Iterable[pa.RecordBatch],
     rows: int,
     *,
     has_header: bool = True,
+    before: int = 0,
+    files: tuple[tuple[int, str], ...] = (),
 ) -> Grid:
-    kept = [i for i, column in enumerate(names) if not _PANDAS_INDEX.fullmatch(column)]
+    kept = [i for i, column in enumerate(names) if not is_row_index(column)]
     names = [names[i] for i in kept]
     if not (rows and names):
         raise ValueError(f"{name} has no {'rows' if names else 'columns'}.")
 
     def chunks() -> Iterator[Chunk]:
-        first = 1
+        first = before + 1
         for batch in filter(len, batches):
             numbers = np.arange(first, first := first + len(batch))
-            yield Chunk(batch.select(kept).columns, Places(name, "row", numbers))
+            yield Chunk(batch.select(kept).columns, Places(name, "row", numbers, files))
 
     header = ["" if _PANDAS_UNNAMED.fullmatch(column) else tidy(column) for column in names]
     return Grid(name, header if has_header else None, len(names), chunks(), is_typed=True)

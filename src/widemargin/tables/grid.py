@@ -1,9 +1,10 @@
 """Cells in named columns, before they have types: what every format of table is read into."""
 
+import bisect
 import difflib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,15 +21,21 @@ class Places:
     source: str
     unit: str  # "line" or "row"
     numbers: NDArray[np.int64]  # from 1
+    files: tuple[tuple[int, str], ...] = ()  # of a folder: the rows before each, and its name
+    is_sample: bool = False
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def take(self, rows: NDArray[np.intp]) -> "Places":
-        return Places(self.source, self.unit, self.numbers[rows])
+        return replace(self, numbers=self.numbers[rows])
 
     def at(self, row: int) -> str:
-        return f"{self.unit} {self.numbers[row]}"
+        number = int(self.numbers[row])
+        if not self.files:
+            return f"{self.unit} {number}"
+        before, name = self.files[bisect.bisect_left(self.files, (number, "")) - 1]
+        return f"{self.unit} {number - before} of {name}"
 
     def error(self, row: int, column: str, cell: object, fault: str) -> ValueError:
         where = f"{self.source}, {self.at(row)}, column {quoted(column)}"
@@ -98,7 +105,7 @@ class Grid:
         if len(chunks) == 1:
             return chunks[0]
         numbers = np.concatenate([chunk.places.numbers for chunk in chunks])
-        places = Places(self.source, chunks[0].places.unit, numbers)
+        places = replace(chunks[0].places, numbers=numbers)
         # Last column first, so that each one's pieces are freed as it is joined.
         arrays = [pa.concat_arrays([c.arrays.pop() for c in chunks]) for _ in range(self.width)]
         return Chunk(arrays[::-1], places)

@@ -84,8 +84,8 @@ def infer_columns(
     columns = parser.parse(wanted, chunk.places)
     _warn_of_gap_codes(grid.source, columns)
     if answer is None:
-        return Found(_without_identifiers(grid, columns), None, None, None, notes)
-    kept = _without_identifiers(grid, columns[:-1])
+        return Found(_without_identifiers(grid, chunk, columns), None, None, None, notes)
+    kept = _without_identifiers(grid, chunk, columns[:-1])
     return Found(kept, columns[-1], chunk.arrays[answer], used.index(answer), notes)
 
 
@@ -97,13 +97,15 @@ def _declared(grid: Grid, kinds: Mapping[str, Override]) -> dict[int, Override]:
     return {grid.require(str(name)): kind for name, kind in kinds.items()}
 
 
-def _without_identifiers(grid: Grid, columns: list[Column]) -> list[Column]:
+def _without_identifiers(grid: Grid, chunk: Chunk, columns: list[Column]) -> list[Column]:
     """Marks them, but for the only column there is, such as the x of 1, 2, 3..."""
 
     def judged(place: int, column: Column) -> Column:
         if column.type.declared or column.type.left_out:
             return column
-        reason = why_left_out(column, is_first=place == 0, is_named=grid.header is not None)
+        reason = why_left_out(
+            column, chunk.places, is_first=place == 0, is_named=grid.header is not None
+        )
         return replace(column, type=replace(column.type, left_out=reason)) if reason else column
 
     if len(columns) == 1 and columns[0].kind == "number":

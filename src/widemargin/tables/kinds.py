@@ -10,6 +10,7 @@ from widemargin.tables.arrays import Mask, as_text, floats, matches, without_gap
 from widemargin.tables.cells import NUMBER_GAPS, WORD_GAPS
 from widemargin.tables.columns import Column, Kind
 from widemargin.tables.dates import is_temporal, read_dates
+from widemargin.tables.grid import Places
 from widemargin.tables.numbers import read_numbers
 from widemargin.tables.terms import UNSPACED
 
@@ -143,7 +144,7 @@ def _is_prose(texts: pa.Array, sample: pa.Array) -> bool:
     return bool(words >= 2.5 and (different > filled / 2 or (words >= 4 and different > 50)))
 
 
-def why_left_out(column: Column, *, is_first: bool, is_named: bool) -> str:
+def why_left_out(column: Column, places: Places, *, is_first: bool, is_named: bool) -> str:
     """Why a column says nothing of new rows, or "" if it may."""
     values = column.values[~column.gaps]
     if not len(values):
@@ -165,4 +166,5 @@ def why_left_out(column: Column, *, is_first: bool, is_named: bool) -> str:
         return ""
     if not is_named and different > 0.9 and values.min() >= 10_000:
         return IDENTIFIER
-    return "the row number" if values[0] in (0, 1) and (np.diff(values) == 1).all() else ""
+    rows = places.numbers[~column.gaps] - 1 if places.is_sample else np.arange(len(values))
+    return "the row number" if any((values == rows + first).all() for first in (0, 1)) else ""

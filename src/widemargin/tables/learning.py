@@ -18,6 +18,8 @@ from widemargin.tables.transforms import (
     Transform,
 )
 
+COMMON_LEVEL = 5  # rows that earn a level its own feature, in a large table
+
 _MOST_LEVELS = 1000
 _MOST_TERMS = 200_000
 _FEW_ROWS = 20  # too few for anything to count as rare
@@ -89,7 +91,7 @@ def _learn_category(column: Column) -> Learnt:
     # The commonest first, each under its commonest spelling, whatever the order of the rows.
     ranked = sorted((sum(n for n, _ in group), min(group)[1]) for group in spellings.values())
     rows, has_gaps = len(column.values), bool(column.gaps.any())
-    fewest = 1 if rows < _FEW_ROWS else 2 if rows < 1000 else 5
+    fewest = 1 if rows < _FEW_ROWS else 2 if rows < 1000 else COMMON_LEVEL
     common = min(sum(-count >= fewest for count, _ in ranked), _MOST_LEVELS)
     if len(ranked) == 1 and not has_gaps:
         return None, "constant"

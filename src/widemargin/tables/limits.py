@@ -26,6 +26,11 @@ def check_width(name: str, columns: int) -> None:
         raise ValueError(f"{name} has more than the limit of {LIMITS.columns:,} columns.")
 
 
+def check_cells(name: str, cells: int) -> None:
+    if cells > LIMITS.whole_cells:
+        raise ValueError(f"{name} holds more than the limit of {LIMITS.whole_cells:,} cells.")
+
+
 def check_size(name: str, size: int) -> None:
     if size > LIMITS.whole_bytes:
         raise ValueError(f"{name} holds more than the limit of {LIMITS.whole_bytes:,} bytes.")

@@ -45,7 +45,7 @@ class Target:
         return replace(self, words=words, values=values, places=self.places.take(picked))
 
     @cached_property
-    def _counts(self) -> dict[str, int]:
+    def counts(self) -> dict[str, int]:
         """How many rows have each spelling."""
         counts = np.bincount(self.words.values, minlength=len(self.words.levels)).tolist()
         return {level: n for level, n in zip(self.words.levels, counts, strict=True) if n}
@@ -56,8 +56,8 @@ class Target:
             numbers = np.unique(self.values)
             few = len(numbers) <= _USUAL_CLASSES and len(numbers) < len(self)
             return len(numbers) <= 2 or bool(few and (numbers == np.floor(numbers)).all())
-        words = [cell for cell in self._counts if isinstance(identity(cell), str)]
-        numeric = len(self._counts) - len(words)
+        words = [cell for cell in self.counts if isinstance(identity(cell), str)]
+        numeric = len(self.counts) - len(words)
         # Numbers with a few words among them must not pass for classes, but 1, 2, 3+ may.
         if words and numeric > len(words) and numeric > min(_FEW_CLASSES, len(self) / 2):
             doubt = "unlike other rows"
@@ -73,17 +73,17 @@ class Target:
     def numbers(self) -> NDArray[np.float64]:
         if self.values is not None:
             return self.values
-        words = [cell for cell in self._counts if isinstance(identity(cell), str)]
+        words = [cell for cell in self.counts if isinstance(identity(cell), str)]
         if words:
             raise self._error(
                 min(words, key=is_missing), "is not a finite number, which regression needs"
             )
-        return self._for_each_row({cell: identity(cell) for cell in self._counts}, np.float64)
+        return self._for_each_row({cell: identity(cell) for cell in self.counts}, np.float64)
 
     def labels(self) -> NDArray[Any]:
         """Integers if every label is one; otherwise each class's commonest spelling."""
         spellings = defaultdict(list)
-        for cell in sorted(self._counts, key=self._counts.__getitem__, reverse=True):
+        for cell in sorted(self.counts, key=self.counts.__getitem__, reverse=True):
             spellings[identity(cell, keep_case=self.words.type.keep_case)].append(cell)
             if len(spellings) > limits.LIMITS.classes:
                 raise ValueError(
@@ -91,11 +91,11 @@ class Target:
                     f"{limits.LIMITS.classes:,} classes. Is it the right --target and --task?"
                 )
         if self.label_type is bool:
-            return self._for_each_row({cell: cell == "true" for cell in self._counts}, bool)
-        if self.label_type is None and all(map(_is_integer, self._counts)):
+            return self._for_each_row({cell: cell == "true" for cell in self.counts}, bool)
+        if self.label_type is None and all(map(_is_integer, self.counts)):
             if self.values is not None and (self.values == np.floor(self.values)).all():
                 return self.values.astype(np.int64)
-            return self._for_each_row({cell: identity(cell) for cell in self._counts}, np.int64)
+            return self._for_each_row({cell: identity(cell) for cell in self.counts}, np.int64)
         self._warn_of_doubtful([group for key, group in spellings.items() if isinstance(key, str)])
         usual: dict[str, str] = {}
         for key, group in spellings.items():

@@ -19,8 +19,7 @@ _MANY_TWINS = 0.2  # share of the held-out rows, beyond what chance gives
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def imbalance(classes: Array, codes: Array) -> str | None:
-    sizes = np.bincount(codes)
+def imbalance(classes: Array, sizes: Array) -> str | None:
     if sizes.max() < _UNEVEN * sizes.min():
         return None
     rare, common = (quoted(classes[place]) for place in (sizes.argmin(), sizes.argmax()))

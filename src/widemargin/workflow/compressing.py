@@ -103,7 +103,9 @@ def _table_model(model: Model, X: Matrix | None, parameters: dict[str, Any]) -> 
     summary = copy.deepcopy(model.summary_)
     # The held-out score was the original's, and is not to be taken for this model's.
     before = {
-        k: summary.pop(k) for k in ("estimator", "support_vectors", "held_out") if k in summary
+        k: summary.pop(k)
+        for k in ("estimator", "support_vectors", "held_out", "low_rank")
+        if k in summary
     }
     summary.setdefault("original", before)
     summary["estimator"], summary["support_vectors"] = (

@@ -27,7 +27,7 @@ from widemargin.workflow.samples import Sample
 from widemargin.workflow.trials import OutOfTimeError, Trial, in_time, outputs_of, time_left
 
 _TOL = 1e-3  # of a kernel SVM whose target has a spread of 1, and of linear models in the folds
-_SEARCH_CACHE = 400  # MB
+_SEARCH_CACHE, _FRUGAL_CACHE = 400, 100  # MB
 _POWERS_OF_C = range(-2, 8)  # of 4, in units of one over the features' total variance
 _LEAST_GAIN = 0.005  # of the loss, for which a larger C is worth trying
 _FEW_FEATURES, _MANY_FEATURES, _ROWS_PER_FEATURE = 10, 1500, 10
@@ -46,6 +46,8 @@ class Contender:
 def enter(model: str, sample: Sample, request: Request) -> Contender:
     """A model with the caller's parameters, and for the others what suits data of this scale."""
     given = {name: value for name, value in request.parameters.items() if name != "class_weight"}
+    if request.is_frugal:
+        given.setdefault("cache_size", _FRUGAL_CACHE)
     spread = _spread(sample)
     estimator: Any
     if model == "svm":
@@ -80,7 +82,9 @@ def tune_kernel(
     entry: Contender, sample: Sample, request: Request, deadline: float, meter: Meter
 ) -> None:
     time_left(deadline)
-    cache = request.parameters.get("cache_size", _SEARCH_CACHE)
+    cache = request.parameters.get(
+        "cache_size", _FRUGAL_CACHE if request.is_frugal else _SEARCH_CACHE
+    )
     model = clone(entry.estimator).set_params(cache_size=cache, tol=_TOL)
     # The search sees a target of spread 1. Dividing by a power of two is exact, so the target's
     # units cannot change the choice.

@@ -1,28 +1,23 @@
 """`fit`: from a raw table to a tuned model."""
 
-import dataclasses
+import importlib.util
+import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from widemargin.compute.jit import clock
-from widemargin.estimators.one_class import OneClassSVM
-from widemargin.estimators.progress import Meter, progress_bar
-from widemargin.estimators.warning import warn
-from widemargin.tables.cells import counted, quoted
-from widemargin.tables.dataset import Dataset, read_for_training
-from widemargin.tables.features import Features
+from widemargin.tables.dataset import read_for_training
+from widemargin.tables.frames import is_dask_frame, is_parquet_file
 from widemargin.tables.inference import Override
 from widemargin.tables.scaling import Scaling
-from widemargin.tables.sources import Data
-from widemargin.workflow.background import background_of
+from widemargin.tables.sources import Data, is_folder
+from widemargin.tables.streams import STANDARD_INPUT
+from widemargin.workflow.in_memory import fit_dataset
 from widemargin.workflow.model import Model
-from widemargin.workflow.predictor import Predictor
 from widemargin.workflow.reading import Announce, Read, read_options, silence
 from widemargin.workflow.request import Request
-from widemargin.workflow.summary import fit_summary
-from widemargin.workflow.training import Training
-from widemargin.workflow.wording import in_users_words
 
 
 def fit(
@@ -38,18 +33,21 @@ def fit(
     read: Read = None,
     n_jobs: int | None = None,
     verbose: bool = False,
+    scheduler: str | None = None,
 ) -> Model:
     """Choose, tune and fit a model of a table, as `widemargin fit` does.
 
     Parameters
     ----------
-    table : path, or pandas, Polars or Arrow frame
+    table : path, or pandas, Polars, Arrow or Dask frame
+        A folder of Parquet files, or a Dask frame, is never gathered and may exceed memory.
     target : str, optional
         The column to predict. By default the last that is not free text.
     model : {"auto", "svm", "linear-svm", "logistic", "linear"}, default="auto"
         "auto" compares those that suit the task.
     time_limit : float or None, default=60
-        Seconds. The work is planned to fit, so the same table gives the same model.
+        Seconds. The work is planned to fit, so the same table gives the same model. A kernel SVM
+        that could not take every row in that time gives way to one of low rank, with a warning.
     task : {"classification", "regression", "one-class"}, optional
         By default it follows from the target's values.
     parameters : dict, optional
@@ -66,6 +64,9 @@ def fit(
         Threads. By default every core.
     verbose : bool, default=False
         Print what is decided for each column, and a progress bar, on standard error.
+    scheduler : str, optional
+        The address of a Dask cluster, for Parquet or a Dask frame. By default those use the
+        current Dask client, or else this machine.
     """
     request = Request(
         model=model,
@@ -76,7 +77,9 @@ def fit(
         n_jobs=n_jobs,
     )
     announce = _print_note if verbose else silence
-    return fit_table(table, target, kinds, read, request, announce, progress=verbose)
+    return fit_table(
+        table, target, kinds, read, request, announce, progress=verbose, scheduler=scheduler
+    )
 
 
 def fit_table(
@@ -88,64 +91,39 @@ def fit_table(
     announce: Announce,
     *,
     progress: bool,
+    scheduler: str | None = None,
 ) -> Model:
-    started, supervised = clock(), request.task != "one-class"
+    started, options = clock(), read_options(read)
+    if scheduler is not None or is_folder(table) or is_dask_frame(table):
+        _check_dask(table)
+        from widemargin.workflow.large import Job, fit_large
+
+        job = Job(target, kinds, options, request)
+        return fit_large(table, job, scheduler, announce, progress=progress)
     dataset = read_for_training(
-        table, target=target, needs_target=supervised, options=read_options(read), kinds=kinds
+        table, target=target, needs_target=request.task != "one-class", options=options, kinds=kinds
     )
-    for note in _describe(dataset, named=target is not None), *dataset.notes:
-        announce(note)
-    task = request.task or _task_of(dataset, request, announce)
-    training = Training(dataset, task, request, started) if supervised else None
-    features = Features.learn(dataset.inputs, request.scaling_for(task))
-    for note in features.notes():
-        announce(f"  {note}")
-    if request.fixes_units and request.scale is None:
-        announce("Numbers are not scaled, as --gamma is in their units; --scale auto scales them.")
-    if training is None:
-        model = _one_class(dataset, features, request, progress=progress)
-    else:
-        with progress_bar("Choosing and fitting", visible=progress) as bar:
-            model = training.run(features, Meter(bar.part(1.0)), announce)
-    assert model._features is not None
-    model.summary_["columns"] = [dataclasses.asdict(each) for each in model._features.decisions]
-    return model
+    named = target is not None
+    return fit_dataset(dataset, request, started, announce, named=named, progress=progress).model
+
+
+def _check_dask(table: Data) -> None:
+    is_file = isinstance(table, str | os.PathLike) and not is_folder(table)
+    if is_file and str(table) != STANDARD_INPUT:
+        Path(table).stat()  # a mistyped path is reported as that
+    if not (is_parquet_file(Path(table)) if is_file else is_folder(table) or is_dask_frame(table)):
+        raise ValueError(
+            "--scheduler needs data that the workers can read: a Parquet file, a folder of them, "
+            "or a Dask frame."
+        )
+    for name in "dask", "distributed":
+        if importlib.util.find_spec(name) is None:
+            raise ModuleNotFoundError(
+                f"To fit a folder, or on a cluster, needs the package {name}. In widemargin's "
+                'source folder, run: pip install ".[dask]"',
+                name=name,
+            )
 
 
 def _print_note(note: str) -> None:
     print("".join(c if c.isprintable() else repr(c)[1:-1] for c in note), file=sys.stderr)
-
-
-def _describe(dataset: Dataset, *, named: bool) -> str:
-    noun = "column" if dataset.schema.columns else "feature"
-    text = f"Read {counted(len(dataset), 'row')} with {counted(dataset.schema.width, noun)}"
-    if dataset.target is None or dataset.schema.target_position is None:
-        return f"{text}."
-    default = "" if named else " (--target changes that)"
-    return f"{text} and the target {quoted(dataset.target.name)}{default}."
-
-
-def _task_of(dataset: Dataset, request: Request, announce: Announce) -> str:
-    assert dataset.target is not None
-    # Whole numbers may be either, and then a model or a flag that suits only one says which.
-    is_quantity = request.model == "linear" or "epsilon" in request.parameters
-    if is_quantity and dataset.target.values is not None:
-        return "regression"
-    task = "classification" if dataset.target.looks_like_classes() else "regression"
-    announce(f"Taking this as {task}, from the target's values; --task changes that.")
-    return task
-
-
-def _one_class(dataset: Dataset, features: Features, request: Request, *, progress: bool) -> Model:
-    request.models_for("one-class")
-    settings = {"time_limit": request.time_limit, "n_jobs": request.n_jobs, "verbose": progress}
-    estimator = OneClassSVM().set_params(**request.parameters, **settings)
-    X = features.transform(dataset.inputs)
-    with in_users_words(dataset.places):
-        estimator.fit(X).set_params(time_limit=None, n_jobs=None, verbose=False)
-    if timed_out := estimator.certificate_.reason == "time_limit":
-        warn(f"--time-limit {request.time_limit:g} stopped the fit short of the optimum.")
-    figures = {"task": "one-class", "model": "svm", "timed_out": timed_out}
-    figures |= {"rows": len(dataset), "rows_fitted": len(dataset), **fit_summary(estimator)}
-    background = background_of(dataset, features)
-    return Model(Predictor(estimator), dataset.schema, features, figures, background)

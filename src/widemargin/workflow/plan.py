@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from widemargin.compute.rows import Matrix, is_sparse
+from widemargin.estimators.nystroem import ROWS_A_FEATURE
 
 # Shares of the time limit. Few problems use any of them in full.
 _TUNING, _RUN_OFF, _LAST_FIT, _CHECKING_FIT = 0.15, 0.15, 0.4, 0.15
@@ -16,8 +17,19 @@ _NEARLY_ALL = 0.9  # of the rows, at which the plan stretches to take them all
 _FITS_IN_FOLDS, _FITS_ALONG_C = 4, 7
 _FEWEST_ROWS, _FEWEST_PER_CLASS = 300, 10
 _MOST_COMPARED = 50_000  # more rows would not change a choice
-_MOST_ENTRIES = 50_000_000  # of the features: 400 MB
+_MOST_ENTRIES, _FRUGAL_ENTRIES = 50_000_000, 10_000_000  # of the features: 400 and 80 MB
 _MOST_COEFFICIENTS, _MOST_PAIRED_CLASSES = 10_000_000, 100
+_LOW_RANK_FITS = 0.4  # share of the time limit, for its trial and its last fit together
+_LANDMARKS = 2000, 1400, 1000, 700, 500, 350, 250
+_ROWS_A_LANDMARK = 4  # with fewer, the exact fit is as cheap
+_WORTH_LOW_RANK = 1.5  # times the rows of the exact fit
+_TRIAL_ONE_IN = 4  # of the rows
+
+
+class LowRank(NamedTuple):
+    landmarks: int
+    rows: int
+    trial_rows: int  # for the fit that meets the exact one on the held-out rows
 
 
 class Effort(NamedTuple):
@@ -44,12 +56,20 @@ class Plan:
     width: int
     entries: float  # stored for each row
     sparse: bool
+    room: int = _MOST_ENTRIES
 
     @classmethod
-    def of(cls, sample: Matrix, classes: int, seconds: float) -> Self:
+    def of(cls, sample: Matrix, classes: int, seconds: float, *, frugal: bool = False) -> Self:
         (rows, width), sparse = sample.shape, is_sparse(sample)
         entries = max(sample.nnz / rows, 1) if sparse else width
-        return cls(min(seconds, 1e9), classes, width, entries, sparse)
+        return cls(
+            min(seconds, 1e9),
+            classes,
+            width,
+            entries,
+            sparse,
+            _FRUGAL_ENTRIES if frugal else _MOST_ENTRIES,
+        )
 
     def obstacle(self, model: str) -> str | None:
         """Why a model is not worth trying unasked."""
@@ -78,6 +98,41 @@ class Plan:
         """For the fit that is scored on the held-out rows."""
         return self._fit_rows(model, effort, _CHECKING_FIT)
 
+    def low_rank(self, rows: int, exact_rows: int, rarest: float, *, held: bool) -> LowRank | None:
+        """The most landmarks with which every row is affordable; or else the fewest, on fewer rows.
+
+        `rarest` is the smallest class's share of the rows. Unless the rows are `held` in memory,
+        the last fit takes them all, whatever that costs.
+        """
+
+        def size(landmarks: int, taken: int) -> LowRank:
+            return LowRank(landmarks, taken, self._rows(max(exact_rows, taken / _TRIAL_ONE_IN)))
+
+        def cost(fit: LowRank) -> float:
+            return sum(self._low_rank_fit(fit.landmarks, taken, rarest) for taken in fit[1:])
+
+        most, budget = self._rows(rows) if held else rows, _LOW_RANK_FITS * self._budget
+        sizes = [size(count, most) for count in _LANDMARKS]
+        while held and sizes[-1].rows > exact_rows:
+            sizes.append(size(_LANDMARKS[-1], int(_NEARLY_ALL * sizes[-1].rows)))
+        for fit in sizes:
+            is_worth = fit.rows >= min(rows, _WORTH_LOW_RANK * exact_rows)
+            if is_worth and _ROWS_A_LANDMARK * fit.landmarks <= fit.rows and cost(fit) <= budget:
+                return fit
+        trial = LowRank(_LANDMARKS[-1], rows, exact_rows)
+        return None if held or self._low_rank_fit(*trial[::2], rarest) > budget else trial
+
+    def _low_rank_fit(self, landmarks: int, rows: int, rarest: float) -> float:
+        """A row is in a pair with each other class. Each pair has its own Newton steps."""
+        pairs, meetings = (
+            max(math.comb(self.classes, 2), 1),
+            self.classes - 1 if self.classes else 1.3,
+        )
+        each_row = landmarks * (35 + 12 * self._kernel_entry + landmarks / 4)
+        cost = meetings * rows * each_row + pairs * (1e7 + 2 * landmarks**3)
+        has_folds = self.classes and rarest * rows < ROWS_A_FEATURE * landmarks  # for probabilities
+        return cost * (2.5 if has_folds else 1)
+
     def _fit_rows(self, model: str, effort: Effort, share: float) -> int:
         budget = share * self._budget
         if model != "svm":
@@ -88,7 +143,7 @@ class Plan:
         return self._rows((math.sqrt(b * b + 4 * a * budget) - b) / (2 * a))
 
     def _rows(self, affordable: float, copies: int = 1) -> int:
-        held = _MOST_ENTRIES / (copies * self.entries * (1.5 if self.sparse else 1))
+        held = self.room / (copies * self.entries * (1.5 if self.sparse else 1))
         return int(max(min(affordable, held), _FEWEST_ROWS, _FEWEST_PER_CLASS * self.classes))
 
     @property

@@ -11,7 +11,7 @@ from widemargin.compute.rows import Matrix
 from widemargin.estimators.validation import RULES, Rule, is_number
 from widemargin.tables.cells import listed, quoted
 from widemargin.tables.columns import Table
-from widemargin.tables.dataset import Dataset, read_chunks
+from widemargin.tables.dataset import Dataset, Inputs, read_chunks
 from widemargin.tables.features import Features, numbers_of
 from widemargin.tables.grid import Places
 from widemargin.tables.options import ReadOptions
@@ -92,15 +92,14 @@ def blocks_of(
             block = chunk if step >= len(chunk) else chunk.take(slice(first, first + step))
             inputs = block.inputs
             if features is not None:
-                yield _transformed(features, block, unseen), block
+                yield features_of(features, inputs, block.places, unseen), block
             else:
                 yield numbers_of(inputs) if isinstance(inputs, Table) else inputs, block
     unseen.warn()
 
 
-def _transformed(features: Features, block: Dataset, unseen: Unseen) -> Matrix:
+def features_of(features: Features, inputs: Inputs, places: Places, unseen: Unseen) -> Matrix:
     """Names a cell that is so far from the training rows that its feature would overflow."""
-    inputs = block.inputs
     with np.errstate(over="ignore"):
         X = features.transform(inputs, unseen)
     entries = X if isinstance(X, np.ndarray) else X.data
@@ -109,7 +108,7 @@ def _transformed(features: Features, block: Dataset, unseen: Unseen) -> Matrix:
         numbers = [c for c in inputs.columns if c.kind == "number" and not c.gaps[row]]
         for column in sorted(numbers, key=lambda c: -abs(c.values[row]))[:1]:
             fault = "is too far from the training rows to compute with"
-            raise block.places.error(row, column.name, column.values[row], fault)
+            raise places.error(row, column.name, column.values[row], fault)
     return X
 
 

@@ -48,6 +48,7 @@ class Request:
     scale: Scaling | None = None
     parameters: Mapping[str, Any] = field(default_factory=dict)
     n_jobs: int | None = None
+    is_frugal: bool = False  # whether the search must fit on a worker of 1 GB
 
     def __post_init__(self) -> None:
         check_choice("--model", self.model, ("auto", "svm", "linear-svm", "logistic", "linear"))

@@ -1,5 +1,6 @@
 """Which rows are held out, which are searched, and their folds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,11 +9,25 @@ import numpy as np
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
 from widemargin.estimators.tuning.study import Fold
+from widemargin.tables.targets import places_among
 
 _FOLDS = 5
 _HELD_OUT_ONE_IN, _MOST_HELD_OUT = 5, 10_000
 _FEWEST_TO_HOLD_OUT = 25
 _FIRST_OF_A_CLASS = 10  # rows that even the smallest sample has, where a class has them
+
+
+@dataclass(frozen=True)
+class Whole:
+    """A table of which only a sample is at hand."""
+
+    rows: int
+    sought: Array  # the numbers of the sample's rows that were not drawn at random
+    labels: Mapping[str, int]  # the rows of each, as it was typed
+
+    def sizes(self, classes: Array) -> Array:
+        places, counts = np.array(places_among(classes, self.labels)), [*self.labels.values()]
+        return np.bincount(places + 1, counts, len(classes) + 1)[1:].astype(np.int64)
 
 
 def _ranks(codes: Array) -> tuple[Array, Array]:

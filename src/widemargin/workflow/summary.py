@@ -11,7 +11,7 @@ from widemargin.workflow.trials import Trial, baseline
 def settings_of(estimator: Any) -> dict[str, Any]:
     """The parameters that shape a fit, with gamma as it was worked out once there is a fit."""
     parameters = estimator.get_params()
-    names = ("kernel", "C", "nu", "epsilon", "alpha")
+    names = ("kernel", "C", "nu", "epsilon", "alpha", "n_components")
     chosen = {name: parameters[name] for name in names if name in parameters}
     kernel = getattr(estimator, "_kernel", estimator)
     used = KERNEL_PARAMETERS.get(chosen.get("kernel", "linear"), ())
@@ -21,12 +21,12 @@ def settings_of(estimator: Any) -> dict[str, Any]:
 def fit_summary(estimator: Any) -> dict[str, Any]:
     certificate = dataclasses.asdict(dataclasses.replace(estimator.certificate_, parts=()))
     del certificate["parts"]
-    vectors = getattr(estimator, "support_", None)
+    vectors = getattr(estimator, "support_vectors_", None)
     return {
         "estimator": type(estimator).__name__,
         "parameters": settings_of(estimator),
         "features": int(estimator.n_features_in_),
-        "support_vectors": None if vectors is None else len(vectors),
+        "support_vectors": None if vectors is None else vectors.shape[0],
         "certificate": certificate,
     }
 

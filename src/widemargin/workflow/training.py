@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -23,12 +23,14 @@ from widemargin.workflow.background import background_of
 from widemargin.workflow.choosing import Contest
 from widemargin.workflow.contenders import Contender
 from widemargin.workflow.evidence import Evidence
+from widemargin.workflow.low_rank import Duel, losses, low_rank_of, verdict
 from widemargin.workflow.metrics import ClassTally, ErrorTally
 from widemargin.workflow.model import Model
 from widemargin.workflow.plan import EASIEST, Plan
 from widemargin.workflow.predictor import Predictor, sigmoids_against_the_rest
 from widemargin.workflow.reading import Announce, check_sizes
 from widemargin.workflow.request import Request
+from widemargin.workflow.samples import Whole
 from widemargin.workflow.trials import baseline, outputs_of
 from widemargin.workflow.wording import in_users_words, reworded
 
@@ -38,14 +40,36 @@ _ROWS_TO_PLAN_BY = 500
 _MOST_ERRORS = 5000  # kept for intervals
 
 
-class Training:
-    """Searches without the held-out rows, scores on them, and fits everything."""
+class _Fits(NamedTuple):
+    predictor: Predictor
+    features: Features
+    rows: int
+    checked: Predictor | None  # its like, which never saw the held-out rows
 
-    def __init__(self, dataset: Dataset, task: str, request: Request, started: float) -> None:
+
+class _Trial(NamedTuple):
+    entry: Contender
+    rows: int  # that its last fit can take
+    fits: _Fits
+
+
+class Training:
+    """Searches without the held-out rows, scores on them, and fits everything.
+
+    If the dataset is a sample of a `whole` table, the model may be a draft: its summary is final,
+    but the caller must fit its estimator again, to the features of every row.
+    """
+
+    def __init__(
+        self, dataset: Dataset, task: str, request: Request, started: float, whole: Whole | None
+    ) -> None:
         assert dataset.target is not None
         self._dataset, self._request, self._started = dataset, request, started
+        self._whole, self._count = whole, len(dataset) if whole is None else whole.rows
+        self.is_draft = False
         self._task, self._models = task, request.models_for(task)
         self._classes, self._weights = np.empty(0), np.ones(len(dataset))
+        self._sizes = np.array([self._count])  # of the classes
         self._class_weight: Any = None
         self._y: Array  # numbers, or places among the classes
         if task == "regression":
@@ -57,7 +81,9 @@ class Training:
             self._classes = np.array(sorted(set(self._answers.tolist())), self._answers.dtype)
             self._strata = self._y = self._classes.searchsorted(self._answers)
             self._class_weight = request.class_weight(self._classes)
-            sizes = np.bincount(self._y)
+            self._sizes = sizes = np.bincount(self._y)
+            if whole is not None and whole.labels:
+                self._sizes = np.maximum(whole.sizes(self._classes), sizes)
             self._weights = class_multipliers(self._class_weight, self._classes, sizes)[self._y]
         if (self._y == self._y[0]).all():
             raise ValueError(
@@ -66,13 +92,17 @@ class Training:
                 "Learning needs at least two classes or values."
             )
         self._searched, self._held = samples.split(self._strata)
+        if whole is not None:  # only rows that were drawn at random can give a fair score
+            sought = np.isin(dataset.places.numbers[self._held], whole.sought)
+            self._searched = np.append(self._searched, self._held[sought])
+            self._held = self._held[~sought]
         self._warnings: list[str] = []
 
     def run(self, features: Features, meter: Meter, announce: Announce) -> Model:
         """`features` were learnt from all the rows, and serve only the last fit."""
-        request, count = self._request, len(self._dataset)
+        request, count = self._request, self._count
         if len(self._classes) and self._class_weight is None:
-            self._warn(cautions.imbalance(self._classes, self._y))
+            self._warn(cautions.imbalance(self._classes, self._sizes))
         inputs, are_classes = self._dataset.inputs, bool(len(self._classes))
         self._warn(cautions.leaks(inputs, features.columns, self._y, are_classes=are_classes))
 
@@ -84,38 +114,102 @@ class Training:
             self._warn(
                 cautions.nothing_learnt(winner.trial.score, baseline(contest.compared).score)
             )
-        most = count if request.is_one_svm else plan.last_rows(winner.model, winner.effort, count)
-
-        checked = None
-        if most <= len(self._searched) < count:  # one fit then serves for both
-            rows, features = self._searched[:most], blind
-            predictor = checked = self._fit(winner, contest, features, rows)
-        else:
-            rows = np.concatenate([self._searched, self._held])[:most]
-            predictor = self._fit(winner, contest, features, rows)
-            meter.advance(0.15)
-            fewer = self._searched[: plan.checking_rows(winner.model, winner.effort)]
-            checked = self._fit_for_checking(winner, contest, blind, fewer)
+        self._low_rank: dict[str, Any] | None = None
+        predictor, features, rows, checked = self._last_fits(winner, contest, plan, features, blind)
         held_out, evidence = (None, None) if checked is None else self._score(checked, blind)
         meter.advance(1.0)
 
-        self._warn_of_shortfalls(contest, predictor, len(rows), unscored=checked is None)
+        if self._low_rank is not None:
+            say = self._warn if self._low_rank["chosen"] else announce
+            say(verdict(self._low_rank, request.time_limit))
+        is_cut_short = _was_cut_short(predictor) and not self.is_draft
+        self._warn_of_shortfalls(contest, rows, is_cut_short=is_cut_short, unscored=checked is None)
         metric = "accuracy" if are_classes else "r2"
         figures = {
             "task": self._task,
             "target": self._dataset.target and self._dataset.target.name,
             "model": winner.model,
             "rows": count,
-            "rows_fitted": len(rows),
+            "rows_fitted": rows,
             **summary.fit_summary(predictor.estimator),
             "metric": metric if self._class_weight is None else "weighted_accuracy",
             "comparison": summary.comparison(contest),
             "held_out": held_out,
-            "timed_out": contest.timed_out or _was_cut_short(predictor),
+            "low_rank": self._low_rank,
+            "timed_out": contest.timed_out or is_cut_short,
             "warnings": self._warnings,
         }
         background = background_of(self._dataset, features, self._y)
         return Model(predictor, self._dataset.schema, features, figures, background, evidence)
+
+    def _last_fits(
+        self, winner: Contender, contest: Contest, plan: Plan, features: Features, blind: Features
+    ) -> _Fits:
+        count, at_hand, is_svm = self._count, len(self._dataset), winner.model == "svm"
+        most = plan.last_rows(winner.model, winner.effort, count)
+        most = count if self._request.is_one_svm else most
+        fewer = self._searched[: plan.checking_rows(winner.model, winner.effort)]
+        is_local = self._whole is None or most == count == at_hand
+        if not is_local and (most == count or not is_svm):
+            draft, self.is_draft = self._fit(winner, contest, blind, fewer), True
+            contest.timed_out |= _was_cut_short(draft)
+            is_fair = len(self._held) and not _was_cut_short(draft)
+            return _Fits(draft, features, count, draft if is_fair else None)
+        if len(self._held) and (most <= len(self._searched) or not is_local):
+            rows = self._searched[:most]
+            trial = (
+                self._low_rank_trial(winner, contest, plan, blind, len(rows)) if is_svm else None
+            )
+            predictor = self._fit(winner, contest, blind, rows)  # one fit serves for both
+            fits = _Fits(predictor, blind, len(rows), predictor)
+            return fits if trial is None else self._better(trial, fits, contest, features)
+        rows = np.concatenate([self._searched, self._held])[:most]
+        predictor = self._fit(winner, contest, features, rows)
+        checked = self._fit_for_checking(winner, contest, blind, fewer)
+        return _Fits(predictor, features, len(rows), checked)
+
+    def _low_rank_trial(
+        self, winner: Contender, contest: Contest, plan: Plan, blind: Features, exact_rows: int
+    ) -> _Trial | None:
+        rarest = self._sizes.min() / self._count
+        size = plan.low_rank(self._count, exact_rows, rarest, held=self._whole is None)
+        if size is None:
+            return None
+        # A regressor's intervals come from its own errors, on rows that it leaves aside.
+        aside = 0 if len(self._classes) else min(_MOST_ERRORS, len(self._searched) // 10)
+        rows, rest = np.split(self._searched, [min(size.trial_rows, len(self._searched) - aside)])
+        entry = low_rank_of(winner, size.landmarks, self._request)
+        if (predictor := self._fit_for_checking(entry, contest, blind, rows)) is None:
+            return None
+        if aside:
+            rest = rest[:_MOST_ERRORS]
+            residuals = self._y[rest] - predictor.outputs(self._X(blind, rest))[0]
+            predictor = replace(predictor, errors=ranked_errors(residuals, np.ones(len(rest))))
+        return _Trial(entry, size.rows, _Fits(predictor, blind, len(rows), predictor))
+
+    def _better(self, trial: _Trial, exact: _Fits, contest: Contest, features: Features) -> _Fits:
+        """The low-rank SVM of all the rows that it can take, unless its trial is clearly worse."""
+        held, tried = self._held, trial.fits.predictor
+        X, truth, weights = self._X(exact.features, held), self._answers[held], self._weights[held]
+        ours, theirs = (
+            losses(truth, each.outputs(X)[0], weights, are_classes=bool(len(self._classes)))
+            for each in (tried, exact.predictor)
+        )
+        duel = Duel.of(ours, theirs)
+        self._low_rank = {"chosen": not duel.is_lost, "score": duel.low_rank}
+        self._low_rank |= {"exact_score": duel.exact, "exact_rows": exact.rows}
+        self._low_rank["landmarks"] = tried.estimator.n_components
+        if duel.is_lost:
+            return exact
+        contest.timed_out |= _was_cut_short(exact.predictor)
+        last, self.is_draft = tried, self._whole is not None
+        if not self.is_draft:
+            rows = np.concatenate([self._searched, held])[: trial.rows]
+            last = replace(self._fit(trial.entry, contest, features, rows), errors=tried.errors)
+        if _was_cut_short(last):  # only the trial is then known to be good
+            contest.timed_out = True
+            return trial.fits
+        return _Fits(last, features, trial.rows, tried)
 
     def _warn(self, message: str | None) -> None:
         if message is not None:
@@ -140,7 +234,7 @@ class Training:
     def _contest(self, features: Features, announce: Announce) -> tuple[Contest, Plan]:
         classes, models = len(self._classes), self._models
         glimpse = self._X(features, self._searched[:_ROWS_TO_PLAN_BY])
-        plan = Plan.of(glimpse, classes, self._request.time_limit)
+        plan = Plan.of(glimpse, classes, self._request.time_limit, frugal=self._request.is_frugal)
         if len(models) > 1:
             for model in filter(plan.obstacle, models):
                 announce(f"Not trying --model {model}: {plan.obstacle(model)}.")
@@ -149,7 +243,7 @@ class Training:
         rows = self._searched[:largest]
         X = self._X(features, rows)
         sample = samples.Sample(X, self._y[rows], self._weights[rows], classes)
-        return Contest(models, sample, len(self._dataset), plan, self._request), plan
+        return Contest(models, sample, self._count, plan, self._request), plan
 
     def _fit(
         self, winner: Contender, contest: Contest, features: Features, rows: Array
@@ -220,13 +314,13 @@ class Training:
         return errors.figures() | {"baseline": guess.figures()["r2"]}, evidence
 
     def _warn_of_shortfalls(
-        self, contest: Contest, predictor: Predictor, rows: int, *, unscored: bool
+        self, contest: Contest, rows: int, *, is_cut_short: bool, unscored: bool
     ) -> None:
         limit = f"--time-limit {self._request.time_limit:g}"
-        if rows < len(self._dataset):
+        if rows < self._count:
             self._warn(
                 f"To fit within {limit} and in memory, the model learnt from {rows:,} of the "
-                f"{len(self._dataset):,} rows, drawn at random. A higher limit may let it use more."
+                f"{self._count:,} rows, drawn at random. A higher limit may let it use more."
             )
         for entry in contest.entries:
             if entry.trial is None and entry.fault:
@@ -238,7 +332,7 @@ class Training:
                 f"{limit} cut the search short{', and left no held-out score' * unscored}. "
                 "Another run may choose differently. Raise it to finish."
             )
-        if _was_cut_short(predictor):
+        if is_cut_short:
             self._warn(f"{limit} stopped the last fit short of the optimum. Raise it to finish.")
 
 

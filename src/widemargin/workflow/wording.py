@@ -53,13 +53,15 @@ class _NotSeparableRowsError(NotSeparableError):
 
 
 @contextlib.contextmanager
-def in_users_words(places: Places) -> Iterator[None]:
+def in_users_words(places: Places | None) -> Iterator[None]:
     """For a fit to the rows at `places`. To report that time ran out is left to the caller."""
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             yield
     except NotSeparableError as error:
+        if places is None:
+            raise
         located = _NotSeparableRowsError(error.rows, error.weights, error.classes, error.distance)
         located.places = places
         raise located from None

@@ -12,6 +12,7 @@ from widemargin.estimators.display import fitted_facts, rounded, settings_text
 from widemargin.estimators.linear.base import LinearModel
 from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
+from widemargin.estimators.nystroem_base import Nystroem
 from widemargin.insight.plots.exhibit import Exhibit
 from widemargin.insight.plots.training import loss_curve, search
 from widemargin.insight.reports import classes, drivers, quantities
@@ -128,6 +129,12 @@ def _fitted(model: Any, estimator: Any, summary: Mapping[str, Any]) -> Iterator[
     )
     name = _NAMES[kind].lower() + " fit" * (kind == "linear")
     yield f"The model is a {name}, which {job}. {_WAYS[kind]}"
+    if isinstance(estimator, Nystroem):
+        yield (
+            f"It has low rank: its stored examples are {estimator.dual_coef_.shape[1]:,} "
+            "landmarks, chosen before training. That lets it learn from far more rows than an "
+            "exact fit could in the same time."
+        )
     facts = [("Estimator", type(estimator).__name__)]
     if "rows_fitted" in summary:
         rows, total = summary["rows_fitted"], summary["rows"]

@@ -1,0 +1,217 @@
+"""A folder of Parquet files as one table, which can be cut into blocks that are read anywhere."""
+
+import itertools
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from widemargin.tables import frames, limits
+from widemargin.tables.arrays import common_type, converted
+from widemargin.tables.cells import counted, listed, quoted
+from widemargin.tables.grid import Grid
+
+_SUFFIXES = ".parquet", ".parq", ".pq"
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+_MOST_NAMED = 3  # columns that some files lack
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows of one file from `start` up to `stop`."""
+
+    path: Path
+    name: str  # within the folder
+    before: int  # rows in the earlier files
+    start: int
+    stop: int
+    keys: dict[str, str | None]  # from folders named key=value
+    ends: tuple[int, ...] = ()  # of its row groups
+
+    def cut(self, most: int) -> Iterator[Self]:
+        """Between row groups where it can, since a read must start at the top of one."""
+        start = 0
+        for end, following in itertools.zip_longest(self.ends, self.ends[1:]):
+            if end > start and (following is None or following - start > most):
+                edges = np.linspace(start, end, 1 - (start - end) // most).round().astype(int)
+                for first, last in itertools.pairwise(edges.tolist()):
+                    yield replace(self, start=first, stop=last, ends=())
+                start = end
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Consecutive rows of a folder, or all of them."""
+
+    name: str
+    types: dict[str, pa.DataType]  # of every column that any file has
+    parts: tuple[Part, ...]
+    text_bytes: float = 0.0  # in a typical row
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return sum(part.stop - part.start for part in self.parts)
+
+    @property
+    def files(self) -> tuple[tuple[int, str], ...]:
+        return tuple((part.before, part.name) for part in self.parts)
+
+    def cut(self, most: int) -> list[Self]:
+        """Blocks of at most so many rows. Small files share one."""
+        blocks: list[list[Part]] = []
+        room = 0
+        for part in (piece for file in self.parts for piece in file.cut(most)):
+            if part.stop - part.start > room:
+                blocks.append([])
+                room = most
+            blocks[-1].append(part)
+            room -= part.stop - part.start
+        return [replace(self, parts=tuple(parts), notes=()) for parts in blocks]
+
+    def grid(self) -> Grid:
+        batches = (batch for part in self.parts for batch in self._batches(part))
+        before = self.parts[0].before + self.parts[0].start
+        grid = frames.grid_of_batches(
+            self.name, list(self.types), batches, len(self), before=before, files=self.files
+        )
+        return replace(grid, notes=list(self.notes))
+
+    def _batches(self, part: Part) -> Iterator[pa.RecordBatch]:
+        name, wanted = str(Path(self.name, part.name)), part.stop - part.start
+        if not part.path.is_file():
+            raise ValueError(
+                f"{part.path} is not there. Every worker must see the folder at that same path."
+            )
+        with frames.open_parquet(name, part.path) as parquet:
+            ends = np.array((0, *_ends(parquet.metadata)))
+            first, last = ends.searchsorted(part.start, "right") - 1, ends.searchsorted(part.stop)
+            skip = part.start - int(ends[first])
+            for batch in frames.batches_of(parquet, range(first, min(last, len(ends) - 1))):
+                rows, skip = batch.slice(min(skip, len(batch)), wanted), max(skip - len(batch), 0)
+                if len(rows):
+                    yield self._conformed(rows, part)
+                if not (wanted := wanted - len(rows)):
+                    return
+        raise ValueError(f"{name} changed while it was being read.")
+
+    def _conformed(self, batch: pa.RecordBatch, part: Part) -> pa.RecordBatch:
+        own = dict(zip(batch.schema.names, batch.columns, strict=True))
+
+        def cells(name: str) -> pa.Array:
+            if name in own:
+                return own[name]
+            value = part.keys.get(name)
+            return pa.nulls(len(batch)) if value is None else pa.repeat(value, len(batch))
+
+        arrays = [converted(cells(name), kind) for name, kind in self.types.items()]
+        return pa.record_batch(arrays, names=list(self.types))
+
+
+def open_folder(path: Path) -> Folder:
+    """Reads only the files' footers. `path` may also be a single Parquet file."""
+    if (path / "_delta_log").is_dir():
+        warnings.warn(
+            f"{path} is a Delta Lake table. Its log is not read, so deleted rows may be included.",
+            stacklevel=2,
+        )
+    root, found = (path, _walk(path, set())) if path.is_dir() else (path.parent, [path])
+    parts, kinds, others, rows, text = [], [], [], 0, 0
+    for file in found:
+        within = file.relative_to(root)
+        is_named = file.suffix.lower() in _SUFFIXES and file.stat().st_size > 0
+        if not (is_named or frames.is_parquet_file(file)):
+            others.append(within.as_posix())
+            continue
+        with frames.open_parquet(str(file), file) as parquet:
+            facts, schema = parquet.metadata, parquet.schema_arrow
+        if facts.num_rows:
+            keys, count = _keys(within), facts.num_rows
+            parts.append(
+                Part(file.absolute(), within.as_posix(), rows, 0, count, keys, _ends(facts))
+            )
+            kinds.append(_kinds(str(file), schema, keys))
+            rows, text = rows + count, text + _text_bytes(facts)
+    if not parts:
+        only = f" It has {listed(others)}; name one file to read that." if others else ""
+        raise ValueError(f"{path} is a folder without any rows in Parquet files.{only}")
+    names = list(dict.fromkeys(name for own in kinds for name in own))
+    limits.check_width(str(path), len(names))
+    _warn_of_absent(str(path), names, parts, kinds)
+    types = {name: common_type({own[name] for own in kinds if name in own}) for name in names}
+    notes = [f"Found {counted(len(parts), 'Parquet file')} with rows."]
+    if others:
+        notes.append(
+            f"Left out {counted(len(others), 'file')}, empty or not Parquet: {listed(others)}."
+        )
+    return Folder(str(path), types, tuple(parts), text / rows, tuple(notes))
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterable[Path]:
+    """Part 2 comes before part 10. By Hadoop's custom, names that start with _ or . are no data."""
+
+    def order(path: Path) -> list[Any]:
+        pieces = re.split(r"([0-9]+)", path.name)
+        return [[int(piece) if k % 2 else piece for k, piece in enumerate(pieces)], path.name]
+
+    seen.add(folder.resolve())  # a link may lead back here
+    for path in sorted(folder.iterdir(), key=order):
+        is_key = path.is_dir() and "=" in path.name
+        if path.name.startswith(".") or (path.name.startswith("_") and not is_key):
+            continue
+        if not path.is_dir():
+            yield path
+        elif path.resolve() not in seen:
+            yield from _walk(path, seen)
+
+
+def _keys(file: Path) -> dict[str, str | None]:
+    pairs = (name.split("=", 1) for name in file.parent.parts if "=" in name)
+    return {unquote(key): None if value == _NO_VALUE else unquote(value) for key, value in pairs}
+
+
+def _kinds(name: str, schema: pa.Schema, keys: dict[str, str | None]) -> dict[str, pa.DataType]:
+    """The type of each column that a file has, in itself or in its path."""
+    kinds: dict[str, pa.DataType] = {}
+    for field in schema:
+        if field.name in kinds:
+            raise ValueError(f"{name} has two columns named {quoted(field.name)}. Rename one.")
+        if not frames.is_row_index(field.name):
+            kinds[field.name] = field.type
+    for key, value in keys.items():
+        kind = pa.int64() if _WHOLE_NUMBER.fullmatch(value or "") else pa.string()
+        kinds.setdefault(key, pa.null() if value is None else kind)
+    return kinds
+
+
+def _ends(facts: Any) -> tuple[int, ...]:
+    groups = map(facts.row_group, range(facts.num_row_groups))
+    return tuple(itertools.accumulate(group.num_rows for group in groups))
+
+
+def _text_bytes(facts: Any) -> int:
+    columns = range(facts.num_columns)
+    texts = [k for k in columns if facts.schema.column(k).physical_type == "BYTE_ARRAY"]
+    groups = map(facts.row_group, range(facts.num_row_groups))
+    return sum(group.column(k).total_uncompressed_size for group in groups for k in texts)
+
+
+def _warn_of_absent(
+    folder: str, names: list[str], parts: list[Part], kinds: list[dict[str, pa.DataType]]
+) -> None:
+    absent = [name for name in names if any(name not in own for own in kinds)]
+    for name in absent[:_MOST_NAMED]:
+        files = [part.name for part, own in zip(parts, kinds, strict=True) if name not in own]
+        warnings.warn(
+            f"{folder}: column {quoted(name)} is not in {len(files):,} of the {len(parts):,} files, "
+            f"such as {quoted(files[0])}, so it has gaps there.",
+            stacklevel=3,
+        )
+    if rest := absent[_MOST_NAMED:]:
+        warnings.warn(f"{folder}: some files also lack {listed(rest)}.", stacklevel=3)
