@@ -37,11 +37,12 @@ def drawn(block: Block, numbers: Array) -> Drawn:
     """The block's rows with these numbers."""
     if not len(numbers):
         return []
-    grid, pieces = block.grid(), []
+    grid, pieces = block.grid(), Drawn()
     for chunk in grid.chunks:
         if len(rows := np.flatnonzero(np.isin(chunk.places.numbers, numbers))):
-            pieces.append(Chunk([a.take(rows) for a in chunk.arrays], chunk.places.take(rows)))
-    return [(grid.header, piece) for piece in pieces]
+            arrays = [array.take(rows) for array in chunk.arrays]
+            pieces.append((grid.header, Chunk(arrays, chunk.places.take(rows))))
+    return pieces
 
 
 def joined(pieces: Drawn) -> Grid:

@@ -209,8 +209,8 @@ def _warn_of_absent(
     for name in absent[:_MOST_NAMED]:
         files = [part.name for part, own in zip(parts, kinds, strict=True) if name not in own]
         warnings.warn(
-            f"{folder}: column {quoted(name)} is not in {len(files):,} of the {len(parts):,} files, "
-            f"such as {quoted(files[0])}, so it has gaps there.",
+            f"{folder}: column {quoted(name)} is not in {len(files):,} of the {len(parts):,} "
+            f"files, such as {quoted(files[0])}, so it has gaps there.",
             stacklevel=3,
         )
     if rest := absent[_MOST_NAMED:]:

@@ -57,6 +57,7 @@ def verdict(figures: dict[str, Any], limit: float) -> str:
     """In words, a summary's "low_rank"."""
     ours, theirs = (f"{figures[key]:.4f}" for key in ("score", "exact_score"))
     rows, count = f"{figures['exact_rows']:,}", f"{figures['landmarks']:,}"
+    theirs += " when the clock stopped it" * figures["exact_timed_out"]
     if not figures["chosen"]:
         return (
             f"A low-rank SVM on {count} landmarks could take more rows, but it scored {ours} on "

@@ -1,5 +1,6 @@
 """The connection to a Dask cluster, and one long task on it."""
 
+import asyncio
 import concurrent.futures
 import contextlib
 import ctypes
@@ -44,17 +45,32 @@ def running_on(address: str | None) -> Iterator[Cluster]:
 
 def _connected(address: str) -> Any:
     usage = f"--scheduler takes an address such as tcp://10.0.0.1:8786, not {quoted(address)}."
-    if not (isinstance(address, str) and address.rpartition(":")[2].rstrip("/").isdecimal()):
+    if not (isinstance(address, str) and address):
         raise ValueError(usage)
     try:
-        return distributed.Client(address.rstrip("/"), timeout=_SECONDS_TO_ANSWER)
+        # On a thread of its own, as a notebook's already has an event loop.
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            kind = pool.submit(asyncio.run, _kind_of_server(address)).result()
     except (ValueError, OverflowError) as error:
         raise ValueError(usage) from error
-    except OSError as error:
+    except (OSError, MemoryError):  # Dask takes another protocol's first bytes for a length
+        kind = None
+    if kind != "Scheduler":
         raise ConnectionError(
             f"No Dask scheduler answered at {quoted(address)} within {_SECONDS_TO_ANSWER} s. "
             "Check the address, and that `dask scheduler` is running there."
-        ) from error
+        )
+    return distributed.Client(address, timeout=_SECONDS_TO_ANSWER)
+
+
+async def _kind_of_server(address: str) -> Any:
+    """A `Client` would wait for ever on a port that accepts it and then says nothing."""
+    security = distributed.Security().get_connection_args("client")
+    async with (
+        asyncio.timeout(_SECONDS_TO_ANSWER),
+        distributed.rpc(address, connection_args=security) as server,
+    ):
+        return (await server.identity()).get("type")
 
 
 def _check_workers(client: Any) -> None:
@@ -65,7 +81,7 @@ def _check_workers(client: Any) -> None:
         client.wait_for_workers(1, timeout=_SECONDS_FOR_WORKERS)
     except TimeoutError:
         raise ConnectionError(
-            f"The Dask scheduler at {address} has no workers. Start some with: dask worker {address}"
+            f"The Dask scheduler at {address} has no workers. Start one: dask worker {address}"
         ) from None
     versions = client.run(pkgutil.resolve_name, "widemargin:__version__", on_error="return")
     for worker, version in versions.items():

@@ -199,6 +199,7 @@ class Training:
         self._low_rank = {"chosen": not duel.is_lost, "score": duel.low_rank}
         self._low_rank |= {"exact_score": duel.exact, "exact_rows": exact.rows}
         self._low_rank["landmarks"] = tried.estimator.n_components
+        self._low_rank["exact_timed_out"] = _was_cut_short(exact.predictor)
         if duel.is_lost:
             return exact
         contest.timed_out |= _was_cut_short(exact.predictor)

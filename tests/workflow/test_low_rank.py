@@ -1,0 +1,128 @@
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from sklearn.datasets import dump_svmlight_file
+from typer.testing import CliRunner
+
+import widemargin as wm
+from widemargin.cli.app import app
+from widemargin.cli.summary import describe_fit
+from widemargin.workflow import plan
+from widemargin.workflow.plan import LowRank, Plan
+
+
+def disc(rows, seed):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.normal(size=(rows, 2)), columns=["a", "b"])
+    return table.assign(y=np.hypot(table.a, table.b) + random.normal(0, 0.3, rows))
+
+
+def sides(table):
+    return table.assign(y=np.where(table.y > 1.2, "out", "in"))
+
+
+def fitted(table, landmarks):
+    """As if the exact SVM could afford only 400 rows."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Plan, "_budget", 1e6)
+        patch.setattr(Plan, "last_rows", lambda *_: 400)
+        patch.setattr(Plan, "low_rank", lambda _, rows, *a, **k: LowRank(landmarks, rows, 1000))
+        return wm.fit(table, model="svm")
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    with pytest.warns(UserWarning, match=r"low-rank \(Nystroem\) SVM on 40 landmarks"):
+        return fitted(sides(disc(3000, 0)), 40)
+
+
+def test_low_rank_takes_every_row_and_says_so_everywhere(classifier, tmp_path):
+    summary = classifier.summary_
+    assert isinstance(classifier.estimator_, wm.NystroemSVC)
+    assert (summary["rows_fitted"], summary["low_rank"]["exact_rows"]) == (3000, 400)
+    tuned = summary["comparison"][1]["parameters"]
+    assert summary["parameters"] == tuned | {"n_components": 40}
+    assert "It has low rank" in "".join(describe_fit(classifier))
+    wm.report(classifier, tmp_path / "a.html")
+    page = (tmp_path / "a.html").read_text("utf-8")
+    assert "It has low rank" in page
+    assert "would overrun" in page
+
+
+def test_its_score_and_probabilities_hold_on_new_rows(classifier):
+    new = sides(disc(8000, 1))
+    accuracy = classifier.evaluate(new)["accuracy"]
+    assert classifier.summary_["held_out"]["accuracy"] == pytest.approx(accuracy, abs=0.04)
+    assert classifier.predict_proba(new).max(axis=1).mean() == pytest.approx(accuracy, abs=0.025)
+
+
+def test_its_intervals_hold_on_new_rows():
+    with pytest.warns(UserWarning, match="low-rank"):
+        model = fitted(disc(3000, 0), 40)
+    assert isinstance(model.estimator_, wm.NystroemSVR)
+    assert model.evaluate(disc(8000, 1))["coverage"] == pytest.approx(0.9, abs=0.025)
+
+
+def test_a_clearly_better_exact_model_of_fewer_rows_is_kept():
+    with pytest.warns(UserWarning, match="learnt from 400 of the 3,000 rows"):
+        model = fitted(disc(3000, 0).eval("y = y + 3 * a * b"), 2)
+    figures = model.summary_["low_rank"]
+    assert isinstance(model.estimator_, wm.SVR)
+    assert not figures["chosen"]
+    assert figures["score"] < figures["exact_score"]
+    assert figures["exact_score"] == pytest.approx(model.summary_["held_out"]["r2"])
+
+
+def test_the_plan_spends_more_time_on_landmarks_and_less_on_many_classes():
+    def size(seconds, classes=2, rows=500_000, held=True):
+        return Plan(seconds, classes, 2, 2, False).low_rank(rows, 20_000, 1 / classes, held=held)
+
+    assert size(60).rows == size(600).rows == 500_000
+    assert size(60).landmarks < size(600).landmarks > size(600, classes=10).landmarks
+    assert size(10).landmarks == plan._LANDMARKS[-1]
+    assert 30_000 < size(10).rows < 500_000
+    assert size(1) is size(60, classes=100) is None
+    assert size(10, rows=10**9, held=False).rows == 10**9
+
+
+def test_it_is_saved_explained_compressed_and_exported(classifier, tmp_path):
+    new = sides(disc(200, 2))
+    wm.save(classifier, tmp_path / "a.wm")
+    model, expected = wm.load(tmp_path / "a.wm"), classifier.predict(new)
+    np.testing.assert_array_equal(model.predict_proba(new), classifier.predict_proba(new))
+    assert model.summary_ == classifier.summary_
+    assert wm.explain(model, new[:3]).values.shape == (3, 2)
+    small = wm.compress(model, 12, X=new)
+    assert "low_rank" not in small.summary_
+    assert np.mean(small.predict(new) == expected) > 0.95
+    wm.export(model, tmp_path / "a.onnx")
+    inputs = {name: new[[name]].to_numpy() for name in "ab"}
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    inputs = {i.name: inputs[i.name].reshape([-1, 1][: len(i.shape)]) for i in session.get_inputs()}
+    assert session.run(None, inputs)[0].ravel().tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_matrix])
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_a_bare_estimator_serves_every_command(tmp_path, monkeypatch, classes, layout):
+    monkeypatch.chdir(tmp_path)
+    table = disc(300, 0)
+    X, y = table[["a", "b"]].to_numpy(), table.y.to_numpy()
+    y = np.digitize(y, [1, 1.5][: classes - 1]) if classes else y
+    make = wm.NystroemSVC if classes else wm.NystroemSVR
+    model = make(n_components=20, gamma=0.5).fit(layout(X), y)
+    wm.save(model, "a.wm")
+    wm.export(model, "a.model", format="libsvm")
+    wm.export(model, "a.onnx")
+    dump_svmlight_file(np.column_stack([X, np.ones(300)]), y, "wider", zero_based=False)
+    # A feature of 1 that no landmark has multiplies each kernel value by exp(-gamma).
+    model.dual_coef_ = model.dual_coef_ * np.exp(-0.5)
+    model._prepare()
+    for name in "a.wm", "a.model":
+        result = CliRunner().invoke(app, ["predict", name, "wider", "-o", "out.csv"])
+        assert result.exit_code == 0, result.output
+        np.testing.assert_allclose(pd.read_csv("out.csv").prediction, model.predict(X), atol=1e-6)
+    assert wm.explain(model, layout(X[:2]), layout(X[:20])).values.shape[:2] == (2, 2)
+    assert wm.compress(model, 8).support_vectors_.shape[0] <= 8
