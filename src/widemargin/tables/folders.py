@@ -93,7 +93,7 @@ class Folder:
             ends = np.array((0, *_ends(parquet.metadata)))
             first, last = ends.searchsorted(part.start, "right") - 1, ends.searchsorted(part.stop)
             skip = part.start - int(ends[first])
-            for batch in frames.batches_of(parquet, range(first, min(last, len(ends) - 1))):
+            for batch in frames.batches_of(parquet, range(first, min(int(last), len(ends) - 1))):
                 rows, skip = batch.slice(min(skip, len(batch)), wanted), max(skip - len(batch), 0)
                 if len(rows):
                     yield self._conformed(rows, part)

@@ -74,7 +74,7 @@ class Job:
 
     def search_on_worker(
         self, rows: Drawn, whole: Whole
-    ) -> tuple[Outcome, list[str], list[tuple[str, type[Warning]]]]:
+    ) -> tuple[Outcome, list[str], list[tuple[str, type[UserWarning]]]]:
         """With the notes and warnings, for the client to give."""
         notes: list[str] = []
         with cancellable() as threads, warnings.catch_warnings(record=True) as caught:
@@ -171,7 +171,7 @@ def _finished(
     is_exact = isinstance(last, KernelMachine) and not isinstance(last, Nystroem)
     # An exact SVM of every row was either planned for, or asked for and may never end.
     limit = request.time_limit if request.is_one_svm else None
-    settings = {"warm_start": True, "verbose": progress, "n_jobs": request.n_jobs}
+    settings: dict[str, Any] = {"warm_start": True, "verbose": progress, "n_jobs": request.n_jobs}
     settings |= {"time_limit": limit} | ({"probability": False} if is_exact else {})
     if classes is not None and isinstance(last.class_weight, dict):  # y has places, not labels
         settings["class_weight"] = dict(enumerate(last.class_weight_.tolist()))
