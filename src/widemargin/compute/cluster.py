@@ -160,11 +160,21 @@ class Cluster:
             for key, group in zip(keys, groups, strict=True):
                 graph[key] = Task(key, merge, *map(TaskRef, group))
             if len(keys) == 1:
-                return self._get(graph, keys)[0]
+                return self._value(graph, keys[0])
 
     def on_block(self, parts: Spread, number: int) -> Any:
         graph, keys = self._tasks(parts)
-        return self._get(graph, [keys[number]])[0]
+        return self._value(graph, keys[number])
+
+    def _value(self, graph: dict[Any, Any], key: Any) -> Any:
+        if self.client is None:
+            return self._get(graph, [key])[0]
+        # A blocking `get` would leave a traceback on the screen after Ctrl-C.
+        [future] = self._get(graph, [key], sync=False)
+        try:
+            return future.result()
+        finally:
+            future.release()
 
     def array(self, parts: Spread, heights: Array, like: Any) -> Any:
         """A Dask array of these blocks, which are `like` one with no rows."""
