@@ -12,10 +12,10 @@ from typing import Any
 import distributed
 from distributed.comm import CommClosedError
 
-from widemargin import __version__
 from widemargin.compute.cluster import Cluster
 from widemargin.tables.cells import quoted, tidy
 
+_VERSION = "widemargin:__version__"
 _SECONDS_TO_ANSWER = 10
 _SECONDS_FOR_WORKERS = 15  # they may have been started a moment ago
 _SECONDS_BETWEEN_LOOKS = 0.2
@@ -83,11 +83,12 @@ def _check_workers(client: Any) -> None:
         raise ConnectionError(
             f"The Dask scheduler at {address} has no workers. Start one: dask worker {address}"
         ) from None
-    versions = client.run(pkgutil.resolve_name, "widemargin:__version__", on_error="return")
+    own = pkgutil.resolve_name(_VERSION)
+    versions = client.run(pkgutil.resolve_name, _VERSION, on_error="return")
     for worker, version in versions.items():
-        if isinstance(version, str | ImportError) and version != __version__:
+        if isinstance(version, str | ImportError) and version != own:
             has = f"widemargin {version}" if isinstance(version, str) else "no widemargin"
-            raise ValueError(f"The worker at {worker} has {has}. Install {__version__} there.")
+            raise ValueError(f"The worker at {worker} has {has}. Install {own} there.")
 
 
 class _CancelledError(Exception):
