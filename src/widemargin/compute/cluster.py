@@ -54,6 +54,16 @@ class Source(NamedTuple):
     def take(self, numbers: Sequence[int]) -> "Source":
         return self._replace(keys=[self.keys[number] for number in numbers])
 
+    def argument(self, number: int) -> Any:
+        """What stands for a block in a task.
+
+        A block that needs only reading is read inside that task. So it never waits in a worker's
+        memory, and never travels.
+        """
+        node = self.graph[self.keys[number]]
+        is_read = isinstance(node, Task) and not node.dependencies
+        return node if is_read else TaskRef(self.keys[number])
+
     def regrouped(
         self, join: Callable[..., Any], pieces: list[list[tuple[int, slice]]]
     ) -> "Source":
@@ -144,11 +154,11 @@ class Cluster:
         program.add(parts, sources, {})
         keys = _new_keys("block", len(sources[0].keys))
         shared = Source.of_values([program])
+        for number, key in enumerate(keys):
+            inputs = shared.argument(0), *(source.argument(number) for source in sources)
+            graph[key] = Task(key, _Program.run, *inputs)
         for source in *sources, shared:
             graph.update(source.graph)
-        for number, key in enumerate(keys):
-            inputs = shared.keys[0], *(source.keys[number] for source in sources)
-            graph[key] = Task(key, _Program.run, *map(TaskRef, inputs))
         return graph, keys
 
     def total(self, parts: Spread, combine: Combine, then: Callable[[Any], Any]) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
+from widemargin.compute.spread import total
 from widemargin.solvers.linear.losses import Loss
 
 # An entry of A'beta is known only to this share of the sizes of its terms.
@@ -61,6 +62,14 @@ class LinearProblem:
     def primal(self, W: Array, f: Array) -> float:
         return self.loss.value(f) + self.penalty.value(W)
 
+    def _sums(self, beta: Array) -> tuple[Array, Array | None]:
+        """A' beta; and where a pass over the rows is dear, all else that `dual` may need of one."""
+        if not self.design.latency:
+            return self.design.transposed_times(beta), None
+        pull, squares, sizes = total(_all_sums, self.design, beta, self.loss.weights)
+        vars(self)["column_sizes"] = np.sqrt(sizes)
+        return pull, squares
+
     def dual(self, W: Array, beta: Array) -> tuple[float, float]:
         """A lower bound on the optimum from any beta, and how far it is from explaining W.
 
@@ -70,13 +79,14 @@ class LinearProblem:
         loss, penalty = self.loss, self.penalty
         beta = loss.clipped(beta)
         beta = loss.balanced(beta) if self.design.intercept else beta
-        pull = self.design.transposed_times(beta)
+        pull, squares = self._sums(beta)
         sizes = self.column_sizes * math.sqrt(loss.squared_size(beta))
         unexplained = penalty.steepest(W, penalty.l2 * W - pull)[:-1]
         violation = float((np.abs(unexplained) / (sizes[:-1] + 1e-300)).max(initial=0))
         if not penalty.l2 or np.vdot(sizes, sizes) * _ROUNDING**2 > 1e-15 * penalty.l2:
             # Those sizes are generous: a huge entry counts only as far as its own beta does.
-            squares = self.design.transposed_times(beta * beta, squared=True)
+            if squares is None:
+                squares = self.design.transposed_times(beta * beta, squared=True)
             slack = _ROUNDING * np.sqrt(self.design.height * squares)
             pull += np.clip(penalty.l2 * W - pull, -slack, slack)
         pull = pull[:-1]
@@ -87,3 +97,8 @@ class LinearProblem:
             worst = np.abs(excess).max(initial=0)
             bound = loss.dual_value(beta * (penalty.l1 / (penalty.l1 + worst) if worst else 1))
         return max(float(bound), 0.0), min(violation, 1.0)
+
+
+def _all_sums(design: Design, beta: Array, weights: Array) -> tuple[Array, Array, Array]:
+    squares, sizes = (design.transposed_times(v, squared=True) for v in (beta * beta, weights))
+    return design.transposed_times(beta), squares, sizes
