@@ -13,10 +13,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import dask
+import dask.array
 import dask.threaded
 from dask.base import get_scheduler
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Alias, DataNode, Task, TaskRef
 
+from widemargin.compute.memory import Array
 from widemargin.compute.spread import Combine, Spread, same
 from widemargin.compute.threads import single_threaded_blas
 
@@ -51,6 +53,16 @@ class Source(NamedTuple):
 
     def take(self, numbers: Sequence[int]) -> "Source":
         return self._replace(keys=[self.keys[number] for number in numbers])
+
+    def argument(self, number: int) -> Any:
+        """What stands for a block in a task.
+
+        A block that needs only reading is read inside that task. So it never waits in a worker's
+        memory, and never travels.
+        """
+        node = self.graph[self.keys[number]]
+        is_read = isinstance(node, Task) and not node.dependencies
+        return node if is_read else TaskRef(self.keys[number])
 
     def regrouped(
         self, join: Callable[..., Any], pieces: list[list[tuple[int, slice]]]
@@ -111,7 +123,7 @@ class Cluster:
 
     def __init__(self) -> None:
         self._get: Any = get_scheduler() or dask.threaded.get
-        self._client = getattr(self._get, "__self__", None)
+        self.client = getattr(self._get, "__self__", None)
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
 
     @contextlib.contextmanager
@@ -127,9 +139,9 @@ class Cluster:
 
     def room(self) -> float:
         """The bytes of rows that may be kept, and not read again at each pass."""
-        if self._client is None:
+        if self.client is None:
             return _SMALL_BYTES
-        workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         limits = [worker["memory_limit"] for worker in workers]
         return _SHARE_OF_WORKERS * sum(limits) if all(limits) and limits else _SMALL_BYTES
 
@@ -142,11 +154,11 @@ class Cluster:
         program.add(parts, sources, {})
         keys = _new_keys("block", len(sources[0].keys))
         shared = Source.of_values([program])
+        for number, key in enumerate(keys):
+            inputs = shared.argument(0), *(source.argument(number) for source in sources)
+            graph[key] = Task(key, _Program.run, *inputs)
         for source in *sources, shared:
             graph.update(source.graph)
-        for number, key in enumerate(keys):
-            inputs = shared.keys[0], *(source.keys[number] for source in sources)
-            graph[key] = Task(key, _Program.run, *map(TaskRef, inputs))
         return graph, keys
 
     def total(self, parts: Spread, combine: Combine, then: Callable[[Any], Any]) -> Any:
@@ -158,15 +170,35 @@ class Cluster:
             for key, group in zip(keys, groups, strict=True):
                 graph[key] = Task(key, merge, *map(TaskRef, group))
             if len(keys) == 1:
-                return self._get(graph, keys)[0]
+                return self._value(graph, keys[0])
 
     def on_block(self, parts: Spread, number: int) -> Any:
         graph, keys = self._tasks(parts)
-        return self._get(graph, [keys[number]])[0]
+        return self._value(graph, keys[number])
+
+    def _value(self, graph: dict[Any, Any], key: Any) -> Any:
+        if self.client is None:
+            return self._get(graph, [key])[0]
+        # A blocking `get` would leave a traceback on the screen after Ctrl-C.
+        [future] = self._get(graph, [key], sync=False)
+        try:
+            return future.result()
+        finally:
+            future.release()
+
+    def array(self, parts: Spread, heights: Array, like: Any) -> Any:
+        """A Dask array of these blocks, which are `like` one with no rows."""
+        graph, keys = self._tasks(parts)
+        name, across = _new_keys("array", 1)[0][0], like.shape[1:]
+        for number, key in enumerate(keys):
+            alias = name, number, *(0 for _ in across)
+            graph[alias] = Alias(alias, key)
+        chunks = tuple(heights.tolist()), *((width,) for width in across)
+        return dask.array.Array(graph, name, chunks, meta=like)
 
     def keep(self, parts: Spread) -> Spread:
         graph, keys = self._tasks(parts)
-        if self._client is None:
+        if self.client is None:
             return self.spread(Source.of_values(self._get(graph, keys)))
         futures = self._get(graph, keys, sync=False)
         self._futures.update(futures)

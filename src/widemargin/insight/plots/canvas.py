@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.axis import Axis, XAxis
+from matplotlib.ticker import FuncFormatter, MaxNLocator, ScalarFormatter
 
 from widemargin.compute.memory import Array
 
@@ -62,15 +62,18 @@ def legend(ax: Axes, entries: Iterable[tuple[Any, str]], **style: Any) -> None:
 
 
 def brief_ticks(*axes_: Axis) -> None:
-    """Few ticks, with 250k for 250000."""
+    """Few ticks, with 250k for 250000, and no factor in a corner where it would cover a label."""
     for axis in axes_:
-        axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
-        if 1e4 <= np.abs(axis.get_view_interval()).max() < 1e15:
-            axis.set_major_formatter(FuncFormatter(lambda value, _: _with_suffix(value)))
+        size = np.abs(axis.get_view_interval()).max()
+        is_long = not 1e-2 <= size < 1e15
+        is_crowded = is_long and isinstance(axis, XAxis)
+        axis.set_major_locator(MaxNLocator(4 if is_crowded else "auto", steps=[1, 2, 5, 10]))
+        whole = FuncFormatter(lambda value, _: _with_suffix(value))
+        axis.set_major_formatter(whole if is_long or size >= 1e4 else ScalarFormatter(False))
 
 
 def _with_suffix(value: float) -> str:
-    size, suffix = next((each for each in _SUFFIXES if abs(value) >= each[0]), (1, ""))
+    size, suffix = next((each for each in _SUFFIXES if each[0] <= abs(value) < 1e15), (1, ""))
     return f"{value / size:.12g}{suffix}".replace("-", "\N{MINUS SIGN}")
 
 
@@ -85,10 +88,9 @@ def dots(count: int) -> dict[str, Any]:
     return {"s": size, "alpha": 0.9 if count < 500 else 0.5, "linewidths": 0}
 
 
-def ring(ax: Axes, points: Array, count: int) -> tuple[Any, str]:
-    """Rings the support vectors among `count` points, and gives their entry in a legend."""
+def ring(ax: Axes, points: Array, count: int) -> Any:
+    """Rings some points among `count`."""
     size, width = 3.5 * dots(count)["s"], 0.9 if len(points) < 300 else 0.3
-    rings = ax.scatter(
+    return ax.scatter(
         points[:, 0], points[:, 1], size, facecolors="none", edgecolors=INK, linewidths=width
     )
-    return rings, "support vectors"
