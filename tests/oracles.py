@@ -131,7 +131,9 @@ def machine_violation(model, machine, product, weights):
     low, high, total = _bounds(model, machine, weights)
     slack = 1e-9 * np.minimum(high - low, np.abs(beta).max())
     assert ((low - slack <= beta) & (beta <= high + slack)).all(), "outside the box"
-    assert abs(beta.sum() - total) <= 1e-9 * np.abs(beta).sum(), "the sum is wrong"
+    # A nu-SVR's coefficient is the difference of two, each of which may be at its bound.
+    cancelled = 1e-12 * high.sum() * (type(model).__name__ == "NuSVR")
+    assert abs(beta.sum() - total) <= 1e-9 * np.abs(beta).sum() + cancelled, "the sum is wrong"
     slope = target - product - intercept
     rises, falls = beta < high - slack, beta > low + slack
     epsilon = getattr(model, "epsilon", 0.0)

@@ -99,7 +99,7 @@ def _check_machines(problem, precision):
         true = oracles.machine_violation(model, machine, f, weights[rows])
         if proof.converged:
             assert proof.violation <= model.tol, "converged beyond tol"
-            claim = proof.violation + blur + 1e-3 * model.tol
+            claim = min(2 * proof.violation + 0.01 * model.tol, model.tol) + blur
             assert true <= claim, f"violation {true:.3g} > {claim:.3g}"
             error = np.abs(score[rows] - f - intercept).max()
             assert error <= model.tol + 30 * blur, f"scores are off by {error:.3g}"

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from widemargin.compute.memory import Array
+from widemargin.compute.once import cached_property
 from widemargin.compute.spread import Spread, each, kept, method, same, total
 from widemargin.compute.threads import Team
 
@@ -119,7 +120,7 @@ class SpreadDesign(Spread, Design):
     def gram_cost(self) -> float:
         return self.like.gram_cost() * self.height / self.like.height
 
-    @functools.cached_property
+    @cached_property
     def _empty(self) -> Design:
         return self.like.take_rows(np.arange(0))
 

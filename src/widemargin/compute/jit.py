@@ -7,6 +7,7 @@ use. Callers bound the work of each call, because Ctrl-C waits for compiled code
 import contextlib
 import functools
 import hashlib
+import os
 import pickle
 import re
 import threading
@@ -18,6 +19,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numba import njit
 from numba.core import caching, event
+from numba.core.compiler_lock import global_compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -97,7 +99,11 @@ class _Stopwatch(event.Listener):  # type: ignore[misc]
     """Adds up the time during which any thread holds or awaits Numba's compiler."""
 
     def __init__(self) -> None:
-        self.seconds, self._since, self._depth, self._lock = 0.0, 0.0, 0, threading.Lock()
+        self.seconds = 0.0
+        self.forget_threads()
+
+    def forget_threads(self) -> None:
+        self._since, self._depth, self._lock = time.monotonic(), 0, threading.Lock()
 
     def on_start(self, _: Any) -> None:
         with self._lock:
@@ -118,6 +124,15 @@ class _Stopwatch(event.Listener):  # type: ignore[misc]
 _stopwatch = _Stopwatch()
 event.register("numba:compiler_lock", _stopwatch)
 clock = _stopwatch.clock
+
+# A child that was forked while another thread compiled would wait for that thread for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_stopwatch.forget_threads)
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 @contextlib.contextmanager

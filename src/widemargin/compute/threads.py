@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from typing import Self, TypeVar
 
 import joblib
@@ -109,10 +110,11 @@ class Team:
         self.each(work, [slice(k, min(k + step, count)) for k in range(0, count, step)])
 
 
-class _BlasHold:
-    """BLAS's thread limit is process-wide, so overlapping holders share one setting."""
+class SharedHold:
+    """A process-wide setting that the first of overlapping holders makes and the last undoes."""
 
-    def __init__(self) -> None:
+    def __init__(self, setting: Callable[[], AbstractContextManager[object]]) -> None:
+        self._setting = setting
         self._reset()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
@@ -120,24 +122,21 @@ class _BlasHold:
     def _reset(self) -> None:
         self._lock, self._holders, self._release = threading.Lock(), 0, contextlib.ExitStack()
 
-    @functools.cached_property
-    def _controller(self) -> ThreadpoolController:
-        return ThreadpoolController()
-
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if self._holders == 0:
-                self._release.enter_context(self._controller.limit(limits=1, user_api="blas"))
+                self._release.enter_context(self._setting())
             self._holders += 1
         try:
             yield
         finally:
             with self._lock:
-                self._holders -= 1
+                self._holders = max(self._holders - 1, 0)  # a fork may have come between
                 if self._holders == 0:
                     self._release.close()
 
 
+_controller = functools.cache(ThreadpoolController)
 # One BLAS thread gives the same bits on every run, and does not spin against our own threads.
-single_threaded_blas = _BlasHold()
+single_threaded_blas = SharedHold(lambda: _controller().limit(limits=1, user_api="blas"))

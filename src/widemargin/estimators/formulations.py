@@ -44,7 +44,8 @@ def c_classification(task: Task, C: float) -> Machine:
     caps = C * task.weights
     problem = DualProblem(task.targets, *signed_box(task.targets, caps))
     found = solve_by_fastest(problem, task.grams, task.settings, task.guess)
-    return Machine(found.beta, caps, found.levels[0], found.certificate, found.squared_norm)
+    proof = found.certificate
+    return Machine(found.beta, caps, found.levels[0], proof, found.squared_norm, found.w)
 
 
 def nu_classification(task: Task, nu: float) -> Machine:
@@ -97,7 +98,7 @@ def epsilon_regression(task: Task, C: float, epsilon: float) -> Machine:
     problem = DualProblem(task.targets, -caps, caps, epsilon=epsilon, unit=lambda _: unit)
     found = solve_by_fastest(problem, task.grams, task.settings, task.guess)
     proof = found.certificate
-    return Machine(found.beta, caps, found.levels[0], proof, found.squared_norm, tube=epsilon)
+    return Machine(found.beta, caps, found.levels[0], proof, found.squared_norm, found.w, epsilon)
 
 
 def nu_regression(task: Task, C: float, nu: float) -> Machine:

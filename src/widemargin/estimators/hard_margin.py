@@ -127,11 +127,21 @@ def _by_coordinates(task: Task, design: StoredDesign) -> Machine:
     margins = signs * (scores - middle) / half
     violation = 2 * max(1 - margins.min(), margins[rows].max() - 1, 0)
     reason = "optimal" if violation <= task.settings.tol else limits.reached(steps) or "precision"
+    # The direction is more exact than the mixtures are, but only they give a lower bound.
     certificate = _certificate(beta, squared_norm, margins.min(), violation, steps, reason)
+    dual = min(certificate.dual, 2 / _farthest(design.take_rows(rows), signs[rows] * shares) ** 2)
+    certificate = Certificate._of_one(certificate.primal, dual, violation, steps, reason)
     if task.settings.report is not None:
         task.settings.report(1.0)
     # Where the gutter is narrow, summing the support vectors would cancel: w is kept as it is.
     return Machine(beta, np.full(len(beta), np.inf), -middle / half, certificate, squared_norm, w)
+
+
+def _farthest(design: StoredDesign, mixture: Array) -> float:
+    """How far apart the two classes' mixtures of these rows may be, given the sum's rounding."""
+    difference = design.transposed_times(mixture[:, None])[:-1]
+    sizes = np.sqrt(design.transposed_times(np.abs(mixture)[:, None], squared=True)[:-1])
+    return float(np.linalg.norm(np.abs(difference) + 2 * np.finfo(np.float64).eps * sizes))
 
 
 def _refuse_twins(task: Task) -> None:

@@ -59,4 +59,5 @@ class Fitted(NamedTuple):
         support, dual_coef = merged.share_out(machine.beta[None], machine.caps[None])
         intercept, count = np.array([machine.intercept]), np.array([len(support)])
         certificate = Certificate._of_all([machine.certificate])
-        return cls(support, dual_coef, intercept, count, certificate, centre, tube=machine.tube)
+        w = {} if machine.w is None else {0: machine.w}
+        return cls(support, dual_coef, intercept, count, certificate, centre, None, w, machine.tube)

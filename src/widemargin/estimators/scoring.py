@@ -8,7 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.compute.memory import Array
+from widemargin.compute.once import cached_property
 from widemargin.compute.rows import Matrix, dense, frozen, is_sparse, without_empty_columns
+from widemargin.compute.spread import same
 from widemargin.compute.threads import Team
 from widemargin.estimators.kernel_choice import KernelChoice, count_rows, take_rows
 from widemargin.estimators.validation import canonical, checked_survey
@@ -29,25 +31,25 @@ class Scorer:
     ) -> None:
         self._kernel, self._centres, self._weigh, self._balanced = kernel, centres, weigh, balanced
 
-    @functools.cached_property
+    @cached_property
     def weights(self) -> Matrix:
         """Sparse, with a row for each function and a column for each centre."""
         return self._weigh()
 
-    @functools.cached_property
+    @cached_property
     def linear_weights(self) -> Matrix:
         centres = self._centres
+        # Coefficients that sum to zero ignore a shift, and without it the sum would cancel.
+        shift = _near_origin if self._balanced and centres.shape[0] else same
         if not is_sparse(centres):
-            # Coefficients that sum to zero ignore a shift, and without it the sum would cancel.
-            shifted = centres - centres[0] if self._balanced and len(centres) else centres
-            return frozen(np.ascontiguousarray(self.weights @ shifted))
+            return frozen(np.ascontiguousarray(self.weights @ shift(centres)))
         used, narrowed = without_empty_columns(centres)
-        product = canonical(self.weights @ narrowed)
+        product = canonical(self.weights @ shift(narrowed))
         columns = product.indices if used is None else used[product.indices]
         shape = product.shape[0], centres.shape[1]
         return type(centres)((product.data, columns, product.indptr), shape)
 
-    @functools.cached_property
+    @cached_property
     def _dense_weights(self) -> Array:
         return np.ascontiguousarray(dense(self.linear_weights).T)
 
@@ -56,7 +58,7 @@ class Scorer:
         weights = self.linear_weights
         return np.asarray(weights @ row if is_sparse(weights) else (weights * row).sum(axis=1))
 
-    @functools.cached_property
+    @cached_property
     def _expansion(self) -> Expansion:
         if self._kernel.name == "linear":  # one centre for each function will do
             identity = sp.eye_array(self.weights.shape[0], format="csr")
@@ -93,6 +95,17 @@ class Scorer:
             else:
                 values = dense(X[rows, self._centres])
             deliver(rows, np.ascontiguousarray((self.weights @ values.T).T))
+
+
+def _near_origin(X: Matrix) -> Matrix:
+    """X less its first row. A sparse column with any gap is near the origin, and stays as it is."""
+    if not is_sparse(X):
+        return X - X[0]
+    full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    if not full.any():
+        return X
+    first = dense(X[[0]])[0] * full
+    return sp.csr_array((X.data - first[X.indices], X.indices, X.indptr), X.shape)
 
 
 def with_rows(weights: Matrix, rows: Mapping[int, Array], columns: Array | None) -> Matrix:

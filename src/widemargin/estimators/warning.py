@@ -1,7 +1,21 @@
 """Warnings that point at the user's line, however deep in the package they arise."""
 
+import contextlib
 import inspect
 import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from widemargin.compute.threads import SharedHold
+
+_callers_settings = SharedHold(warnings.catch_warnings)
+
+
+@contextlib.contextmanager
+def catch_warnings(**options: Any) -> Iterator[Any]:
+    """`warnings.catch_warnings`, which in overlapping threads could silence warnings for good."""
+    with _callers_settings(), warnings.catch_warnings(**options) as caught:
+        yield caught
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -1,12 +1,12 @@
 """Evaluates fitted models: weighted sums of kernel values, in float64 and in blocks."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse as sp
 
 from widemargin.compute.memory import Array
+from widemargin.compute.once import cached_property
 from widemargin.compute.rows import Matrix, Rows, Survey, survey, without_empty_columns
 from widemargin.compute.simd import PANEL_BYTES
 from widemargin.compute.threads import Team
@@ -42,14 +42,14 @@ class Expansion:
         np.sqrt(narrow.data, out=narrow.data, where=narrow.indices == len(used))
         return narrow
 
-    @functools.cached_property
+    @cached_property
     def _terms(self) -> Terms:
         entries = sp.coo_array(self._weights)
         outputs, sources = (np.asarray(each, np.int64) for each in entries.coords)
         order = np.lexsort((sources, outputs, sources // STRIP))
         return Terms(sources[order], outputs[order], entries.data[order])
 
-    @functools.cached_property
+    @cached_property
     def _sources(self) -> tuple[Embedding, Points, Array]:
         rows, everything = Rows.of(self._centres), np.arange(self._centres.shape[0])
         with Team(1) as team:
@@ -57,7 +57,7 @@ class Expansion:
             embedding = Embedding.choose(self._kernel, rows, facts, everything, np.float64)
             return embedding, *embedding.locate(rows, facts, everything, team)
 
-    @functools.cached_property
+    @cached_property
     def _full_centres(self) -> FullCentres:
         return FullCentres.of(self._centres, self._weights)
 

@@ -65,6 +65,7 @@ class Solution(NamedTuple):
     ceiling: float  # no variable of the first group that can rise has a larger gradient
     certificate: Certificate
     squared_norm: float  # b'Kb
+    w: Array | None = None  # a linear kernel's weights, where rounding spoils the sum over rows
 
 
 def solve(
@@ -153,7 +154,23 @@ class _Run:
     def _goal(self, found: Scan) -> float:
         return self.settings.tol * self.problem.unit(levels(found))
 
+    def _lacks_margin(self, state: Array, found: Scan) -> bool:
+        """Whether two classes' hulls meet, as far as float64 can tell.
+
+        With no target, the objective is |w|**2 / 2. Once rounding covers that, and the margin
+        between the groups is still in doubt, further steps would only wander.
+        """
+        problem = self.problem
+        if len(problem.sums) == 1 or not problem.unit(levels(found)) <= found.violation:
+            return False
+        if problem.target.any() or not (self.grams.definite and self.trusted.all()):
+            return False
+        blur = np.einsum("i,i", self.grams.exact.rounding, np.abs(state[BETA])) ** 2
+        return bool(-np.einsum("i,i", state[BETA], state[GRADIENT]) <= blur)
+
     def _aim(self, found: Scan) -> float:
+        if self._lacks_margin(self.state, found):
+            return math.inf
         goal = self._goal(found)
         if self.settings.report is not None and found.violation > goal > 0:
             self.first_violation = max(self.first_violation, found.violation)
@@ -197,6 +214,8 @@ class _Run:
                 return "optimal" if self.grams.definite else "stationary"
             if reason := self.descent.limits.reached(self.descent.steps):
                 return reason
+            if self._lacks_margin(state, found):
+                return "precision"
             if not self.trusted.all():
                 self._extend_trust(found, errors, goal, everything=attempt >= _ATTEMPTS // 2)
             elif not fresh:  # the errors of many updates may be all that is in the way
@@ -225,7 +244,11 @@ class _Run:
         part = self.state.take(rows, axis=1)
         part[ROUNDING], self.descent.stuck = self.grams.exact.rounding[rows], False
         gram = with_cache(self.grams.exact.restrict(rows), self.settings.cache_bytes)
-        self.descent.run(gram, part, lambda found: share * self._goal(found))
+
+        def aim(found: Scan) -> float:
+            return math.inf if self._lacks_margin(part, found) else share * self._goal(found)
+
+        self.descent.run(gram, part, aim)
         change = part[BETA] - self.state[BETA, rows]
         self.state[:, rows], moved = part, np.flatnonzero(change)
         if len(rest):

@@ -9,6 +9,7 @@ from widemargin.compute.memory import Array
 from widemargin.compute.threads import single_threaded_blas
 from widemargin.kernels.factored import FactoredGram
 from widemargin.kernels.precision import Grams
+from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.dual import Settings, Solution, solve
 from widemargin.solvers.linear.losses import Tube
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
@@ -27,6 +28,16 @@ def solve_by_fastest(
     The dual solver's cost grows with rows times support vectors, and the linear engine's with
     rows times columns.
     """
+    solution = _by_cost(problem, grams, settings, guess)
+    if solution.certificate.reason not in ("precision", "stalled"):
+        return solution
+    design = grams.design()
+    return solution if design is None else _with_weights(problem, grams, settings, design, solution)
+
+
+def _by_cost(
+    problem: DualProblem, grams: Grams, settings: Settings, guess: Array | None
+) -> Solution:
     size = len(problem.target)
     design = grams.design() if size > _ONE_BLOCK and np.isfinite(problem.high).all() else None
     if design is None or size < min(10 * design.width, 5000):
@@ -48,6 +59,33 @@ def solve_by_fastest(
     return solution._replace(certificate=replace(proof, iterations=proof.iterations + steps))
 
 
+def _with_weights(
+    problem: DualProblem, grams: Grams, settings: Settings, design: Design, failed: Solution
+) -> Solution:
+    """The linear engine's model, if it is the better.
+
+    In K, a huge column drowns the others. The model is then still found and bounded in terms of
+    w, but no coefficients of rows reproduce it, so their violation stays above tol.
+    """
+    proof = failed.certificate
+    found = _in_the_primal(problem, design, _after(settings, proof.iterations), None)
+    bounds, w = found.certificate, found.W[:-1, 0].copy()
+    if not bounds.primal < proof.primal:
+        return failed
+    unmoved = replace(settings, limits=replace(settings.limits, max_iter=0), report=None)
+    rows = solve(problem, grams._replace(fast=grams.exact), unmoved, found.beta[:, 0])
+    level, steps = float(found.W[-1, 0]) + _middle(problem), proof.iterations + bounds.iterations
+    proof = Certificate._of_one(
+        bounds.primal, bounds.dual, rows.certificate.violation, steps, proof.reason
+    )
+    return Solution(rows.beta, (level, 0.0), rows.ceiling, proof, float(w @ w), w)
+
+
+def _middle(problem: DualProblem) -> float:
+    """Of a regression's targets, which the linear engine sees without it."""
+    return float(np.median(problem.target)) if (problem.low < 0).all() else 0.0
+
+
 def _after(settings: Settings, steps: int) -> Settings:
     left = max(settings.limits.max_iter - steps, 0)
     return replace(settings, limits=replace(settings.limits, max_iter=left))
@@ -56,7 +94,7 @@ def _after(settings: Settings, steps: int) -> Settings:
 def _in_the_primal(
     problem: DualProblem, design: Design, settings: Settings, guess: Array | None
 ) -> LinearSolution:
-    target = problem.target - np.median(problem.target) * (problem.low < 0).all()
+    target = problem.target - _middle(problem)
     sides = target, problem.low, problem.high, np.maximum(problem.high, -problem.low)
     target, low, high, caps = (np.array(side[:, None]) for side in sides)
     loss, start = Tube(target, low, high, caps, None, problem.epsilon), None

@@ -1,7 +1,6 @@
 """An SVR that corrects a naive forecast, and its errors on the latest part of a series."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from widemargin.compute.memory import Array
 from widemargin.estimators.regressors import SVR
 from widemargin.estimators.tuning.tuned import TunedSVR
+from widemargin.estimators.warning import catch_warnings
 from widemargin.workflow.lags import Lags, Pairs
 
 _MOST_FITTED, _MOST_JUDGED, _MOST_TESTED = 4000, 2000, 20_000  # forecasts
@@ -38,7 +38,7 @@ class Forecaster:
         )
         X, base = self._inputs(pairs)
         self._scaler, self._unit = StandardScaler().fit(X), float(np.abs(truth - base).mean())
-        with warnings.catch_warnings(action="ignore"):  # a perfect base leaves nothing to fit
+        with catch_warnings(action="ignore"):  # a perfect base leaves nothing to fit
             self.parameters = parameters or self._tuned(first, end, n_jobs)
             svr = SVR(epsilon=_EPSILON, n_jobs=n_jobs).set_params(**self.parameters)
             self.svr = svr.fit(*self._problem(pairs))

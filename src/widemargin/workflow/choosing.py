@@ -1,13 +1,13 @@
 """Tunes the models and compares them on the same folds."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 
 from widemargin.estimators.linear.regression import LinearRegression
 from widemargin.estimators.progress import Meter
+from widemargin.estimators.warning import catch_warnings
 from widemargin.workflow.contenders import Contender, enter, tune_kernel, tune_linear
 from widemargin.workflow.plan import HARDEST, Effort, Plan
 from widemargin.workflow.request import Request
@@ -56,7 +56,7 @@ class Contest:
     def _step(self, entry: Contender | None) -> Iterator[None]:
         """A step may run out of time, or fail on a fold. The last fit speaks for itself."""
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with catch_warnings(action="ignore"):
                 yield
         except OutOfTimeError:
             self.timed_out = True

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from widemargin.compute.memory import Array
+from widemargin.compute.once import cached_property
 from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.estimators.compression.report import Compression, combined
 from widemargin.estimators.one_class import OneClassSVM, Region

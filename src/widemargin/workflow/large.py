@@ -21,7 +21,7 @@ from widemargin.compute.spread import each, kept, same, total
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.calibration import FOLDS, warn_of_rough_sigmoids
 from widemargin.estimators.nystroem_base import Nystroem
-from widemargin.estimators.warning import warn
+from widemargin.estimators.warning import catch_warnings, warn
 from widemargin.tables.census import Block, Census, Drawn, Known, Reader, joined
 from widemargin.tables.dataset import Dataset, Unanswered, read_for_training
 from widemargin.tables.folders import Folder
@@ -60,7 +60,7 @@ class Job:
         )
 
     def look(self, rows: Drawn) -> Known:
-        with warnings.catch_warnings(action="ignore"):  # the search reads these rows again
+        with catch_warnings(action="ignore"):  # the search reads these rows again
             sample = self._read(rows)
         request = self.request
         has_labels = (request.task or task_of(sample, request, silence)) == "classification"
@@ -77,7 +77,7 @@ class Job:
     ) -> tuple[Outcome, list[str], list[tuple[str, type[UserWarning]]]]:
         """With the notes and warnings, for the client to give."""
         notes: list[str] = []
-        with cancellable() as threads, warnings.catch_warnings(record=True) as caught:
+        with cancellable() as threads, catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             job = replace(
                 self, request=replace(self.request, n_jobs=self.request.n_jobs or threads)

@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.special import log_expit, softmax
 from sklearn.base import is_classifier, is_regressor
 
 from widemargin.compute.memory import Array
+from widemargin.compute.once import cached_property
 from widemargin.compute.rows import Matrix
 from widemargin.estimators.probabilities import fit_sigmoid
 from widemargin.estimators.tuning.intervals import half_width

@@ -1,6 +1,5 @@
 """The steps from a table that has been read to a model of it."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from widemargin.compute.memory import Array
 from widemargin.estimators.labels import class_multipliers
 from widemargin.estimators.progress import Meter
 from widemargin.estimators.tuning.intervals import ranked_errors
-from widemargin.estimators.warning import warn
+from widemargin.estimators.warning import catch_warnings, warn
 from widemargin.tables.cells import quoted
 from widemargin.tables.columns import Table
 from widemargin.tables.dataset import Dataset
@@ -288,7 +287,7 @@ class Training:
         if not len(self._held):
             return None
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with catch_warnings(action="ignore"):
                 predictor = self._fit(winner, contest, features, rows)
         except ValueError:  # such as a nu that only just suits all the rows
             return None

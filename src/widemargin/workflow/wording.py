@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 
 from widemargin.estimators.hard_margin import NotSeparableError
-from widemargin.estimators.warning import warn
+from widemargin.estimators.warning import catch_warnings, warn
 from widemargin.tables.cells import quoted
 from widemargin.tables.grid import Places
 from widemargin.workflow.reading import flag_of
@@ -56,7 +56,7 @@ class _NotSeparableRowsError(NotSeparableError):
 def in_users_words(places: Places | None) -> Iterator[None]:
     """For a fit to the rows at `places`. To report that time ran out is left to the caller."""
     try:
-        with warnings.catch_warnings(record=True) as caught:
+        with catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             yield
     except NotSeparableError as error:

@@ -3,7 +3,6 @@
 import copy
 import functools
 import inspect
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +14,7 @@ from widemargin.compute.memory import Array
 from widemargin.estimators.calibration import sigmoids_from
 from widemargin.estimators.kernel_choice import take_rows
 from widemargin.estimators.tuning.study import Fold, Study
-from widemargin.estimators.warning import warn
+from widemargin.estimators.warning import catch_warnings, warn
 
 
 class _StandIn:
@@ -94,7 +93,7 @@ class Judge:
             pairs = len(study.classes) * (len(study.classes) - 1) // 2
             response, sigmoids = rng.normal(size=(len(rows), pairs)), np.tile([1.0, 0], (pairs, 1))
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with catch_warnings(action="ignore"):
                 self._call(shell, Fold(rows, rows), response, lambda: sigmoids)
         except (AttributeError, TypeError, ValueError) as error:
             hint = " Set probability=True." * (

@@ -14,7 +14,7 @@ from widemargin.compute.rows import Survey
 from widemargin.compute.threads import Team
 from widemargin.estimators.labels import Labels, class_multipliers, encode
 from widemargin.estimators.validation import check_finite, checked_survey, checked_weights
-from widemargin.estimators.warning import warn
+from widemargin.estimators.warning import catch_warnings, warn
 
 _FEWEST_OF_A_CLASS = 25  # rows that a subsample keeps, where a class has them
 
@@ -67,7 +67,7 @@ class Study:
         if isinstance(cv, Integral) and seed is not None:
             cv = (StratifiedKFold if classifier else KFold)(cv, shuffle=True, random_state=seed)
         splitter = check_cv(cv, self.targets, classifier=classifier)
-        with warnings.catch_warnings():
+        with catch_warnings():
             if classifier and isinstance(splitter, StratifiedKFold):
                 self._check_class_sizes(splitter.n_splits)
                 warnings.filterwarnings("ignore", "The least populated class")  # just said better

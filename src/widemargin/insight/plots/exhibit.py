@@ -15,6 +15,7 @@ from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.estimators.base import SharedVectors
 from widemargin.estimators.estimator import Estimator
 from widemargin.estimators.voting import Voting
+from widemargin.estimators.warning import catch_warnings
 from widemargin.insight.subjects import wide_enough
 from widemargin.tables.cells import listed
 from widemargin.tables.columns import Column, Table
@@ -165,7 +166,7 @@ def _chosen(model: Any) -> Any:
 @contextlib.contextmanager
 def _without_names() -> Any:
     """The caller's rows have been checked by name, and a grid of points has no names."""
-    with warnings.catch_warnings():
+    with catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         yield
 

@@ -13,6 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from widemargin.compute.memory import Array
+from widemargin.compute.threads import SharedHold
+from widemargin.estimators.warning import catch_warnings
 from widemargin.formats.predictions import time_texts
 
 # In inches. At this width a picture's text is as legible on a phone as in half of a wide page.
@@ -85,9 +87,13 @@ class Page:
     cautions: Sequence[str] = field(default_factory=list)
 
 
+# Matplotlib's settings are process-wide, and two threads could leave ours in place.
+_styled = SharedHold(lambda: style.context(["default", _STYLE]))
+
+
 def _image(draw: Callable[[Axes], object], width: float, height: float) -> str:
     content = io.BytesIO()
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
+    with _styled(), catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure((width, height), layout="constrained")
         ax = figure.add_subplot()

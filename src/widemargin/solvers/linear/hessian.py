@@ -1,6 +1,5 @@
 """The Hessian A' D A + l2 I, and two ways to solve with it."""
 
-import functools
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 
 from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
+from widemargin.compute.once import cached_property
 from widemargin.compute.spread import Spread, each, total
 from widemargin.solvers.linear.losses import Curvature, Loss
 
@@ -103,7 +103,7 @@ class Hessian:
         ridge[-1] = 0 if curved else self._loss.total_weight / self._design.height
         return ridge
 
-    @functools.cached_property
+    @cached_property
     def _added(self) -> Array:
         return self._ridge(curved=total(_is_curved, self.curvature))
 
@@ -116,7 +116,7 @@ class Hessian:
     def times(self, V: Array) -> Array:
         return np.asarray(total(_Bends.times, self._bends, V) + self._added * V)
 
-    @functools.cached_property
+    @cached_property
     def matrix(self) -> Array:
         return self._completed(total(_Bends.matrix, self._bends))
 

@@ -5,7 +5,6 @@ pass gives a QR factor. Either only proposes corrections: residuals in twice flo
 decide, so the answer is the exact one for the data as given, rounded.
 """
 
-import functools
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
+from widemargin.compute.once import cached_property
 from widemargin.compute.stored_design import StoredDesign
 from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.linear.factors import Cholesky, Spectrum, stacked, triangle
@@ -86,7 +86,7 @@ class LeastSquares:
         # Like the columns, the targets lose their offset before anything is squared.
         self._offsets = Y[np.argmax(weights > 0)] * design.intercept
 
-    @functools.cached_property
+    @cached_property
     def _moments(self) -> _Moments:
         design, weights, Y = self.design, self._weights, self._Y - self._offsets
         with np.errstate(over="ignore", invalid="ignore"):
@@ -104,7 +104,7 @@ class LeastSquares:
         xx, cross = gram[:-1, :-1] - np.outer(sums, x_means), xy[:-1] - np.outer(sums, y_means)
         return _Moments(xx, cross, yy - xy[-1] * y_means, x_means, y_means, gram.diagonal()[:-1])
 
-    @functools.cached_property
+    @cached_property
     def _root(self) -> Array:
         """A matrix R with R'R = B'B, for the centred and weighted B."""
         design, weights = self.design, self._weights

@@ -4,7 +4,6 @@ Each is known by its value and by its dual variable beta = -d loss / d f, which 
 the familiar y alpha. A row's weight and C are part of its loss.
 """
 
-import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,6 +12,7 @@ import numpy as np
 
 from widemargin.compute.jit import brief
 from widemargin.compute.memory import Array
+from widemargin.compute.once import cached_property
 
 
 class Curvature(NamedTuple):
@@ -37,7 +37,7 @@ class Loss(ABC):
     def has_kinks(self) -> bool:
         return False
 
-    @functools.cached_property
+    @cached_property
     def total_weight(self) -> float:
         return float(self.weights.sum())
 

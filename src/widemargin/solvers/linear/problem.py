@@ -1,6 +1,5 @@
 """The one linear problem, and the lower bound that certifies a solution."""
 
-import functools
 import math
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
+from widemargin.compute.once import cached_property
 from widemargin.compute.spread import total
 from widemargin.solvers.linear.losses import Loss
 
@@ -55,7 +55,7 @@ class LinearProblem:
     loss: Loss
     penalty: Penalty
 
-    @functools.cached_property
+    @cached_property
     def column_sizes(self) -> Array:
         return np.sqrt(self.design.transposed_times(self.loss.weights, squared=True))
 

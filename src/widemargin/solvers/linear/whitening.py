@@ -21,8 +21,8 @@ _MOST_WORK = 1e9  # rows times columns squared
 class _Whitened(Design):
     """A @ basis, computed block by block."""
 
-    def __init__(self, source: StoredDesign, basis: Array, shortest: Array) -> None:
-        self._source, self._basis, self._shortest = source, basis, shortest
+    def __init__(self, source: StoredDesign, basis: Array) -> None:
+        self._source, self._basis = source, basis
         self.width, self.intercept, self.team = basis.shape[1], source.intercept, source.team
         self.centre = np.zeros(self.width - 1)
 
@@ -31,7 +31,7 @@ class _Whitened(Design):
         return self._source.height
 
     def take_rows(self, rows: Array) -> "_Whitened":
-        return _Whitened(self._source.take_rows(rows), self._basis, self._shortest)
+        return _Whitened(self._source.take_rows(rows), self._basis)
 
     def _whitened_blocks(self) -> Iterator[tuple[slice, Array]]:
         for span, block in self._source.blocks(slice(0, self.height)):
@@ -56,7 +56,7 @@ class _Whitened(Design):
         return self._source.gram_cost()
 
     def to_given(self, W: Array) -> Array:
-        return self._source.to_given(self._shortest @ W)
+        return self._source.to_given(self._basis @ W)
 
     def from_given(self, W: Array) -> Array:
         # The columns are orthogonal under the weights only, but a start need not be exact.
@@ -75,14 +75,12 @@ def well_conditioned(design: Design, weights: Array) -> Design:
     if found is None:
         return design
     spectrum, means = found
-
-    def with_intercept(W: Array) -> Array:
-        return np.block([[W, np.zeros((len(W), 1))], [-means @ W, 1.0]])
-
-    bases = with_intercept(spectrum.root), with_intercept(spectrum.inverse)
+    # The shortest coefficients are the ones returned, so they must be the ones that are proved.
+    W = spectrum.inverse
+    basis = np.block([[W, np.zeros((len(W), 1))], [-means @ W, 1.0]])
     if isinstance(design, SpreadDesign):
-        return design.mapped(_Whitened, *bases)
-    return _Whitened(cast(StoredDesign, design), *bases)
+        return design.mapped(_Whitened, basis)
+    return _Whitened(cast(StoredDesign, design), basis)
 
 
 def _no_targets(weights: Array) -> Array:
