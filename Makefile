@@ -2,8 +2,10 @@ PYTHON ?= python3
 DEMO := .venv-demo
 DEV := .venv
 BENCH := .venv-bench
+OLDEST := .venv-oldest
+SEEDS ?= 0 2000
 
-.PHONY: demo test bench
+.PHONY: demo test bench stress bounds oldest
 
 demo: $(DEMO)/installed
 	mkdir -p build
@@ -21,9 +23,29 @@ test: $(DEV)/installed
 bench: $(BENCH)/installed
 	$(BENCH)/bin/python benchmarks/run.py $(ONLY)
 
-$(DEV)/installed: EXTRAS := [dev]
+stress: $(DEV)/installed
+	$(DEV)/bin/python tests/stress.py $(SEEDS)
+
+bounds: export NUMBA_BOUNDSCHECK := 1
+bounds: export NUMBA_CACHE_DIR := $(CURDIR)/build/bounds
+bounds: $(DEV)/installed
+	$(DEV)/bin/python tests/stress.py $(SEEDS)
+	$(DEV)/bin/pytest tests/kernels tests/insight/test_shapley.py tests/estimators/tuning
+
+# Old releases use things that their own, newer dependencies have since deprecated.
+oldest: $(OLDEST)/installed
+	NUMBA_CACHE_DIR=$(CURDIR)/build/oldest $(OLDEST)/bin/pytest -W ignore::DeprecationWarning $(ONLY)
+
+# Each lower bound in pyproject.toml, as a pin.
+build/oldest.txt: pyproject.toml
+	mkdir -p build
+	grep -oE '"[a-z][][a-z0-9,-]*>=[0-9.]+' $< | sed -E 's/"//; s/\[.*\]//; s/>=/==/' > $@
+
+$(OLDEST)/installed: build/oldest.txt
+$(OLDEST)/installed: PINS := --constraint build/oldest.txt
+$(DEV)/installed $(OLDEST)/installed: EXTRAS := [dev]
 $(BENCH)/installed: EXTRAS := [benchmarks]
 %/installed: pyproject.toml
 	$(PYTHON) -m venv $*
-	$*/bin/pip install --quiet --disable-pip-version-check --editable ".$(EXTRAS)"
+	$*/bin/pip install --quiet --disable-pip-version-check $(PINS) --editable ".$(EXTRAS)"
 	touch $@

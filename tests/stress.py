@@ -18,6 +18,7 @@ import linear_oracles
 import numpy as np
 import oracles
 from random_problems import TIME_LIMIT, draw
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin as wm
@@ -25,6 +26,7 @@ from widemargin.solvers.linear import newton
 
 _EPSILON, _LONG = np.finfo(float).eps, np.longdouble
 _REFUSALS = "nu is infeasible", "margin is zero", "has no hard margin"
+_USED_ONE_IN = 8
 _HUNG = 180  # seconds, which leave time to compile
 
 
@@ -53,6 +55,21 @@ def check(problem):
     else:
         _check_linear_model(problem)
     return model.certificate_.reason
+
+
+def check_uses(problem):
+    """What users go on to do with a fitted model gives finite answers."""
+    model, _, X, y, weights, _ = problem
+    with warnings.catch_warnings(action="error"):
+        warnings.simplefilter("ignore", UserWarning)
+        found = wm.explain(model, X[:2], background=X[-5:])
+        assert np.isfinite(found.values).all(), "Shapley values are not finite"
+        if getattr(model, "kernel", "linear") != "linear":
+            small = wm.compress(model, 5, X=X)
+            assert np.isfinite(small.predict(X)).all(), "a compressed model is not finite"
+        if hasattr(model, "probability") and getattr(model, "C", 0) < np.inf:
+            shares = clone(model).set_params(probability=True).fit(X, y, weights).predict_proba(X)
+            assert np.allclose(shares.sum(axis=1), 1), "probabilities do not add up"
 
 
 def _product(model, X, beta, precision):
@@ -85,7 +102,7 @@ def _check_machines(problem, precision):
     model, X, _, y, weights, _ = problem
     scores = _scores(problem)
     machines = oracles.machines(model, y, len(y))
-    for machine, proof, score in zip(machines, model.certificate_.parts, scores.T, strict=True):
+    for k, (machine, proof) in enumerate(zip(machines, model.certificate_.parts, strict=True)):
         rows, beta, intercept, target = machine
         f, sizes = _product(model, X[rows], beta, precision)
         # Each coefficient is rounded when it is stored, and so is the intercept.
@@ -94,14 +111,14 @@ def _check_machines(problem, precision):
             assert proof.reason != "optimal", "only an indefinite kernel has a negative margin"
             continue
         if getattr(model, "C", 0) == np.inf:
-            _check_gutter(problem, machine, proof, score[rows], blur)
+            _check_gutter(problem, machine, proof, scores[rows, k], np.atleast_1d(model.margin_)[k])
             continue
         true = oracles.machine_violation(model, machine, f, weights[rows])
         if proof.converged:
             assert proof.violation <= model.tol, "converged beyond tol"
             claim = min(2 * proof.violation + 0.01 * model.tol, model.tol) + blur
             assert true <= claim, f"violation {true:.3g} > {claim:.3g}"
-            error = np.abs(score[rows] - f - intercept).max()
+            error = np.abs(scores[rows, k] - f - intercept).max()
             assert error <= model.tol + 30 * blur, f"scores are off by {error:.3g}"
         if type(model).__name__ in ("SVC", "SVR") and _is_definite(model):
             primal, dual = oracles.objectives(model, machine, f, weights[rows])
@@ -122,14 +139,13 @@ def _scores(problem):
     return scores.reshape(len(problem.y), -1)
 
 
-def _check_gutter(problem, machine, proof, scores, blur):
+def _check_gutter(problem, machine, proof, scores, width):
     model, kept = problem.model, problem.weights[machine.rows] > 0
     least = (scores * machine.target)[kept].min()
     if proof.converged:
         assert least >= 1 - model.tol, f"a row has margin {least:.6g}"
     if least > 0 and _is_definite(model):
-        place = model.certificate_.parts.index(proof)
-        primal = 2 / (np.atleast_1d(model.margin_)[place] * least) ** 2
+        primal = 2 / (width * least) ** 2
         assert proof.dual <= primal * (1 + 1e-6), f"dual {proof.dual:.9g} > primal {primal:.9g}"
 
 
@@ -176,10 +192,10 @@ def _one_against_rest(model, k):
 
 def _objective_and_rounding(model, X, y, weights):
     """The second is what the objective may gain when the last digits of the scores change."""
-    value, nudged = linear_oracles.objective(model, X.astype(_LONG), y, weights), copy.copy(model)
+    value = linear_oracles.objective(model, X.astype(_LONG), y, weights)
     terms = np.abs(X) @ np.abs(np.atleast_2d(model.coef_)).T + np.abs(model.intercept_)
     blur = 30 * _EPSILON * (terms.max() + np.abs(y).max())
-    scale = linear_oracles.penalties(nudged)[0] * weights.sum()
+    scale = linear_oracles.penalties(model)[0] * weights.sum()
     return value, scale * blur * (1 + blur) + 2 * blur * np.sqrt(scale * value)
 
 
@@ -194,6 +210,8 @@ def main(first, stop=None):
         problem, start = draw(seed), time.process_time()
         try:
             outcome = remark = check(problem)
+            if seed % _USED_ONE_IN == 0 and hasattr(problem.model, "certificate_"):
+                check_uses(problem)
         except Exception as error:
             if stop is None:
                 raise

@@ -26,8 +26,12 @@ forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.* may lead to deadlocks")
 
 
+def data(name):
+    return rows_and_targets(name, 900, 30, classes=3)
+
+
 def fitted(name):
-    X, y = rows_and_targets(name, 900, 30, classes=3)
+    X, y = data(name)
     small = {"n_components": 30} if name.startswith("Nystroem") else {}
     model = make(name, **small)
     return model.set_params(**dict.fromkeys({"n_jobs"} & set(model.get_params()), 2)).fit(X, y), X
@@ -72,10 +76,7 @@ def test_threads_share_a_model_from_its_first_prediction(expected):
 @pytest.mark.parametrize("backend", ["loky", "threading"])
 def test_fits_inside_joblib(expected, backend):
     models = [fitted(name)[0] for name in MODELS]
-    X, targets = (
-        fitted("SVR")[1],
-        [rows_and_targets(name, 900, 30, classes=3)[1] for name in MODELS],
-    )
+    X, targets = data("SVR")[0], [data(name)[1] for name in MODELS]
     # With so low a limit, workers get their arrays as read-only memory maps.
     with joblib.Parallel(2, backend=backend, max_nbytes=1000) as parallel:
         models = parallel(joblib.delayed(m.fit)(X, y) for m, y in zip(models, targets, strict=True))
@@ -134,7 +135,7 @@ def test_tables_and_reports_in_threads_leave_the_process_as_it_was(tmp_path):
     table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": np.where(y, "yes", "no")})
 
     def work(number):
-        model = wm.fit(table, target="y", model="svm", C=1, gamma=0.5)
+        model = wm.fit(table, target="y", model="svm", parameters={"C": 1, "gamma": 0.5})
         wm.report(model, tmp_path / f"{number}.html")
         return model.predict(table)
 

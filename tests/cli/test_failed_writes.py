@@ -20,7 +20,7 @@ COMMANDS = [
     "explain iris.wm iris.csv -o out",
     "compress iris.wm -n 8 -o out",
     "export iris.wm --format onnx -o out",
-    "export iris.wm --format libsvm -o out",
+    "export rows.model --format libsvm -o out",
     "worksheet iris.csv --x c --y d -o out.xlsx",
     "outliers iris.csv -o out",
     "libsvm train rows out",

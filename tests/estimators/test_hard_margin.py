@@ -115,3 +115,15 @@ def test_an_indefinite_kernel_gives_no_false_proof():
     X, y = separable(0, 100, 2)
     with pytest.raises(ValueError, match="indefinite on these rows"):
         wm.SVC(C=np.inf, kernel="sigmoid", gamma=0.5).fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(20))
+def test_the_dual_is_a_lower_bound_on_columns_far_apart_in_size(seed):
+    X, y = separable(seed, 60, 4)
+    # The gutter can only widen with a column, so the optimum can only fall.
+    mild, wild = (
+        wm.SVC(C=np.inf, kernel="linear").fit(X * [size, 1, 1, size], y).certificate_
+        for size in (1e6, 1e12)
+    )
+    assert 0 < wild.dual <= mild.primal * (1 + 1e-9)

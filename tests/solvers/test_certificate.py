@@ -3,8 +3,9 @@
 import numpy as np
 import oracles
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from samples import NAMES, make, rows_and_targets
+from samples import NAMES, make, rows_and_targets, scores
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin as wm
@@ -147,3 +148,26 @@ def test_raw_columns_reach_the_linear_engine_from_any_start(rows):
     for C in 1, 10:
         assert_proved(model.set_params(C=C).fit(X, y), X, y)
         assert model.certificate_.iterations < 40 * rows
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR"])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("rows", [100, 1000])
+def test_a_column_that_drowns_the_others_still_gives_the_best_model(name, form, rows):
+    X, y = rows_and_targets(name, rows)
+    X, y = X * [1, 1e8, 1e-2, 1e3], y + 7 * (name == "SVR")
+    with pytest.warns(ConvergenceWarning, match="look unscaled"):
+        model = make(name, kernel="linear").fit(form(X), y)
+    options = {"loss": "hinge"} if name == "SVC" else {"epsilon": 0.1}
+    linear = make(f"Linear{name}", tol=1e-9, **options).fit(X, y)
+    assert_allclose(scores(model, X), scores(linear, X), atol=1e-3)
+    proof = model.certificate_
+    assert_allclose([proof.primal, proof.dual], linear.certificate_.primal, 1e-5)
+
+
+@pytest.mark.parametrize(("kernel", "columns"), [("rbf", 2), ("linear", 20)])
+def test_a_zero_margin_is_refused_in_few_steps(kernel, columns):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1500, columns)), rng.integers(2, size=1500)
+    with pytest.raises(ValueError, match="margin is zero"):
+        wm.NuSVC(kernel=kernel, nu=0.1, max_iter=200_000).fit(X, y)

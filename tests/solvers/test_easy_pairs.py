@@ -43,6 +43,9 @@ def test_they_are_proved_like_any_other_pair(options, layout, all_easy, shortcut
     assert found <= model.certificate_.violation <= model.tol
     slow = wm.SVC(**options, max_iter=10**9, tol=1e-7).fit(X, y, weights)
     assert shortcuts[1] == 0
-    for part, exact in zip(model.certificate_.parts, slow.certificate_.parts, strict=True):
-        assert part.dual - 1e-9 <= exact.dual <= part.primal + 1e-9
+    K, costs = oracles.kernel_of(model, X, X), weights * model.class_weight_[y]
+    for part, best in zip(model.certificate_.parts, oracles.machines(slow, y, len(y)), strict=True):
+        product = K[np.ix_(best.rows, best.rows)] @ best.beta
+        optimum = oracles.objectives(slow, best, product, costs[best.rows])[1]
+        assert part.dual - 1e-9 <= optimum <= part.primal + 1e-9
     assert_allclose(model.margin_, slow.margin_, 0.01)

@@ -47,6 +47,7 @@ SPOT_CHECKS = 32  # rows on which the allowance is always compared with the true
 _EXACT_FINISH = 200  # problems this small are solved almost to rounding, which costs little
 _FINISH_FACTOR = 1e-7
 _LONGEST_START = 2e8  # nanoseconds of the first gradient between looks at the clock
+_EPSILON = float(np.finfo(np.float64).eps)
 _ATTEMPTS = 12  # of the proof, before the fit is called stalled
 
 
@@ -136,12 +137,19 @@ class _Run:
         return Solution(beta, middles, math.inf, certificate, float(terms.mean() * self.size))
 
     def _restore_sums(self) -> None:
-        """Steps among huge coefficients let a group's sum drift. A free variable takes it back."""
-        state = self.state
+        """Many steps let a group's sum drift, and a free variable takes that back.
+
+        It matters where the coefficients are huge, or the kernel values that multiply it.
+        """
+        state, tol = self.state, self.settings.tol
+        largest = self.grams.exact.rounding.max() ** 2 / _EPSILON  # about K's largest entry
+        harmless = tol * 1e-8 / max(1.0, 1e-5 * largest)
+        if state[TRAVEL].max() <= 1e12 * harmless:
+            return
         for group, wanted in enumerate(self.problem.sums):
             rows = np.flatnonzero((state[BETA] != 0) & (state[GROUP] == group))
             drift = math.fsum([*state[BETA, rows].tolist(), -wanted])
-            if abs(drift) <= 1e-8 * self.settings.tol:
+            if abs(drift) <= harmless:
                 continue
             beta, low, high = (state[field, rows] for field in (BETA, LOW, HIGH))
             free = rows[np.minimum(np.minimum(beta - low, high - beta), np.abs(beta)) > abs(drift)]
@@ -206,8 +214,7 @@ class _Run:
     def _prove(self) -> Reason:
         state, epsilon, fresh = self.state, self.problem.epsilon, False
         for attempt in range(_ATTEMPTS):
-            if state[TRAVEL].max() > 1e4 * self.settings.tol:
-                self._restore_sums()
+            self._restore_sums()
             found, errors = scan(state, epsilon), self._errors()
             goal = self._goal(found)
             if worst_case(state, epsilon, errors)[0] <= goal:

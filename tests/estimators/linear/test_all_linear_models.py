@@ -37,10 +37,12 @@ def test_parameters_and_defaults(name):
     theirs = inspect.signature(getattr(svm, name, None) or getattr(linear_model, name)).parameters
     ours = make(name).get_params()
     for parameter in theirs.values():
-        if (name, parameter.name) != (
-            "LogisticRegression",
-            "penalty",
-        ) and parameter.default != "deprecated":
+        # scikit-learn 1.8 moved the choice of penalty to l1_ratio, whose default had been None.
+        moved = parameter.name == "penalty" or (parameter.name, parameter.default) == (
+            "l1_ratio",
+            None,
+        )
+        if not (name == "LogisticRegression" and moved) and parameter.default != "deprecated":
             assert ours[parameter.name] == parameter.default
 
 
