@@ -62,6 +62,11 @@ def add(a: Any, b: Any) -> Any:
     return tuple(map(add, a, b)) if isinstance(a, tuple) else a + b
 
 
+def widest(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
+    """The range that covers two ranges."""
+    return min(a[0], b[0]), max(a[1], b[1])
+
+
 def each(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """`function(*arguments, **options)`, block by block if any argument is spread."""
     for argument in arguments:

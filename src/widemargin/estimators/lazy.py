@@ -2,7 +2,8 @@
 
 import copy
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -12,18 +13,51 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
+# The tasks with which Dask's shuffles and joins begin. A persisted result has none of them.
+_SHUFFLING = re.compile(r"shuffle-partition|(shuffle|hash-join)-transfer|inter-broadcastjoin")
+
 
 def is_lazy(X: Any) -> bool:
     return hasattr(X, "__dask_graph__")
 
 
+def _is_frame(X: Any) -> bool:
+    return hasattr(type(X), "columns") and X.ndim == 2
+
+
+def _is_array(X: Any) -> bool:
+    return hasattr(type(X), "chunks")  # a frame may have a column of that name
+
+
+def blocks_of(collection: Any) -> list[Any]:
+    """An array or a frame as delayed blocks of whole rows."""
+    if not _is_array(collection):
+        return list(collection.to_delayed())
+    whole = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+    return list(whole.to_delayed().ravel())
+
+
+def check_order(tasks: Iterable[Any], name: str) -> None:
+    """Refuse a collection whose rows may come in another order each time that they are read."""
+    if any(map(_SHUFFLING.search, {str(k[0] if isinstance(k, tuple) else k) for k in tasks})):
+        raise ValueError(
+            f"{name} comes from a shuffle, sort, set_index or merge, after which Dask does not "
+            "keep the rows of X and y in one order. Write the frame to Parquet and read that, or "
+            "use frame = frame.persist(), before you take X and y from it."
+        )
+
+
 def outline(X: Any) -> Any:
     """Something small with the columns of a Dask array or frame."""
-    if X.ndim != 2 or not X.shape[1] > 0:
+    if _is_frame(X):
+        return X._meta
+    if not (_is_array(X) and X.ndim == 2 and X.shape[1] > 0):
+        found = f"has the shape {X.shape}" if _is_array(X) else "is neither"
         raise ValueError(
-            f"X must have two dimensions and a known number of columns, but its shape is {X.shape}."
+            "X must be a frame, or an array of two dimensions with a known number of columns, but "
+            f"this {type(X).__name__} {found}."
         )
-    return X._meta if hasattr(X, "columns") else np.zeros((0, X.shape[1]))
+    return np.zeros((0, X.shape[1]))
 
 
 def for_workers(model: Any) -> Any:
@@ -62,10 +96,8 @@ def _lazily(model: Any, name: str, X: Any) -> Any:
 
     check_is_fitted(model)
     validate_data(model, outline(X), reset=False, skip_check_array=True)
-    if hasattr(X, "chunks"):
-        blocks, heights = X.rechunk({1: -1}).to_delayed().ravel().tolist(), X.chunks[0]
-    else:
-        blocks, heights = X.to_delayed(), [np.nan] * X.npartitions
+    blocks = blocks_of(X)
+    heights = X.chunks[0] if _is_array(X) else [np.nan] * len(blocks)
     apply = _OnBlock(model, name)
     shared, like = dask.delayed(apply, traverse=False), apply.nothing
     parts = [
@@ -76,6 +108,8 @@ def _lazily(model: Any, name: str, X: Any) -> Any:
 
 
 def _scored(metric: Callable[..., float], *columns: Any) -> float:
+    if is_lazy(columns[1]):
+        check_order(columns[1].dask, "X")
     truth, predicted, weights = (each.compute() if is_lazy(each) else each for each in columns)
     return metric(truth, predicted, sample_weight=weights)
 

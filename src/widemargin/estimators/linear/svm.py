@@ -1,13 +1,13 @@
 """Linear support vector machines, solved in the primal."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import dense
-from widemargin.compute.spread import each, total
+from widemargin.compute.spread import Spread, each, total, widest
 from widemargin.estimators.labels import signs_of
 from widemargin.estimators.lazy import Regressor, by_blocks
 from widemargin.estimators.linear.base import LINEAR_RULES, Job, LinearClassifier, LinearModel
@@ -194,25 +194,27 @@ class LinearSVR(Regressor, LinearModel):
         self.coef_, self.intercept_ = coef[0], intercept if self.fit_intercept else 0.0
 
 
-class _Extent(NamedTuple):
+def _extent(y: Array, weights: Array) -> tuple[float, float]:
     """Of the targets that have any weight."""
+    check_finite(y, "y")
+    counted = y[weights > 0]
+    return counted.min(initial=np.inf), counted.max(initial=-np.inf)
 
-    low: float
-    high: float
-    middle: float  # the median of the heaviest block
-    weight: float
 
-    @classmethod
-    def of(cls, y: Array, weights: Array) -> "_Extent":
-        check_finite(y, "y")
-        if not len(counted := y[weights > 0]):
-            return cls(np.inf, -np.inf, 0.0, 0.0)
-        middle = np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
-        return cls(counted.min(), counted.max(), float(middle), weights.sum())
+def _weights_up_to(cuts: Array, y: Array, weights: Array) -> Array:
+    return np.bincount(cuts.searchsorted(y), weights, len(cuts) + 1).cumsum()
 
-    def joined(self, other: "_Extent") -> "_Extent":
-        heavier = self if self.weight >= other.weight else other
-        return heavier._replace(low=min(self.low, other.low), high=max(self.high, other.high))
+
+def _median(y: Any, weights: Array, low: float, high: float) -> float:
+    """Of spread targets, to 1e-12 of their range: a fit starts alike however they are divided."""
+    if not isinstance(y, Spread):
+        return float(np.quantile(y, 0.5, weights=weights, method="inverted_cdf"))
+    for _ in range(4):
+        cuts = np.linspace(low, high, 1001)
+        sums = total(_weights_up_to, cuts, y, weights)
+        place = sums[:-2].searchsorted(sums[-1] / 2)
+        low, high = cuts[max(place - 1, 0)], cuts[place]
+    return high
 
 
 def solve_tube(
@@ -227,10 +229,10 @@ def solve_tube(
 ) -> LinearSolution:
     """Support vector regression on a design. The start and the solution are for X as given."""
     y, offset = each(np.asarray, y, np.float64), np.zeros((design.width, 1))
-    low, high, middle, _ = total(_Extent.of, y, costs, combine=_Extent.joined)
+    low, high = total(_extent, y, costs, combine=widest)
     if design.intercept:  # starting amid the targets keeps their offset from cancelling
         covered = warn_if_tube_covers(np.array([low, high]), epsilon)
-        offset[-1] = (low + high) / 2 if covered else middle
+        offset[-1] = (low + high) / 2 if covered else _median(y, costs, low, high)
     loss = loss_of(Tube.insensitive, y - offset[-1], costs, epsilon, squared=squared)
     guess = None if start is None else design.from_given(start - offset)
     found = minimise(LinearProblem(design, loss, Penalty(l2=1.0)), settings, guess)

@@ -104,6 +104,7 @@ def _heavier_l1(problem: LinearProblem) -> Array:
 class _Step(NamedTuple):
     length: float
     decrease: float  # that the quadratic model promised
+    slack: float  # that smoothing leaves of the gap
     change: Array  # in f, of the whole step
     predicted: Callable[[], Array]  # beta after the whole step, by the model
 
@@ -203,8 +204,7 @@ class _Run:
             travelling = near and self.problem.loss.margin_range(step.change)[1] > _FAR
             if self.unpenalised and self._is_separated(step, travelling):
                 return "separated"
-            value = self.primal - self.problem.penalty.value(self.W)
-            slack = self.smoothing.slack(value, self.f, self.beta)
+            slack = step.slack
             left = max(step.decrease + slack, 1e-300) / max(self.primal, 1e-300)
             if left <= 30 * tol and not (travelling and self.unpenalised):
                 self._bound(step.predicted())
@@ -231,12 +231,13 @@ class _Run:
         length, self.beta = line.backtrack() if penalty.has_kinks else line.minimum(self.primal)
         self.W, self.f = W + length * step, kept(self.f + length * change)
         self.steps += 1
-        self.primal = self.problem.primal(self.W, self.f)
+        value, slack = self.smoothing.measure(self.f, self.beta)
+        self.primal = value + penalty.value(self.W)
         # Near the optimum, the later point is the better even if rounding hides the gain.
         if self.primal <= self.best[0] * (1 + 1e-14):
             self.best = self.primal, self.W
         return _Step(
-            length, decrease, change, lambda: beta - each(Curvature.times, curvature, change)
+            length, decrease, slack, change, lambda: beta - each(Curvature.times, curvature, change)
         )
 
     def _bound(self, beta: Array) -> None:

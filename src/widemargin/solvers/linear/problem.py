@@ -8,6 +8,7 @@ import numpy as np
 
 from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
+from widemargin.compute.spread import total
 from widemargin.solvers.linear.losses import Loss
 
 # An entry of A'beta is known only to this share of the sizes of its terms.
@@ -46,6 +47,10 @@ class Penalty:
         return out
 
 
+def _dual_sums(design: Design, loss: Loss, beta: Array) -> tuple[Array, float, float]:
+    return design.transposed_times(beta), loss.squared_size(beta), loss.dual_value(beta)
+
+
 @dataclass(frozen=True)
 class LinearProblem:
     """minimise loss(A W) + penalty(W)."""
@@ -70,8 +75,8 @@ class LinearProblem:
         loss, penalty = self.loss, self.penalty
         beta = loss.clipped(beta)
         beta = loss.balanced(beta) if self.design.intercept else beta
-        pull = self.design.transposed_times(beta)
-        sizes = self.column_sizes * math.sqrt(loss.squared_size(beta))
+        pull, squared_size, value = total(_dual_sums, self.design, loss, beta)
+        sizes = self.column_sizes * math.sqrt(squared_size)
         unexplained = penalty.steepest(W, penalty.l2 * W - pull)[:-1]
         violation = float((np.abs(unexplained) / (sizes[:-1] + 1e-300)).max(initial=0))
         if not penalty.l2 or np.vdot(sizes, sizes) * _ROUNDING**2 > 1e-15 * penalty.l2:
@@ -82,8 +87,7 @@ class LinearProblem:
         pull = pull[:-1]
         excess = penalty.shrunk(pull, 1.0) if penalty.has_kinks else pull
         if penalty.l2 > 0:
-            bound = loss.dual_value(beta) - float(np.vdot(excess, excess)) / (2 * penalty.l2)
-        else:
-            worst = np.abs(excess).max(initial=0)
-            bound = loss.dual_value(beta * (penalty.l1 / (penalty.l1 + worst) if worst else 1))
-        return max(float(bound), 0.0), min(violation, 1.0)
+            value -= float(np.vdot(excess, excess)) / (2 * penalty.l2)
+        elif worst := np.abs(excess).max(initial=0):
+            value = loss.dual_value(beta * (penalty.l1 / (penalty.l1 + worst)))
+        return max(float(value), 0.0), min(violation, 1.0)

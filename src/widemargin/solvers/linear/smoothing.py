@@ -4,13 +4,20 @@ Each is the augmented Lagrangian at the last one's beta, which rounds the kinks 
 A narrow kink brings beta to the optimum in few rounds, but makes Newton's steps short.
 """
 
+import numpy as np
+
 from widemargin.compute.memory import Array
-from widemargin.compute.spread import inner, kept
+from widemargin.compute.spread import kept, total
 from widemargin.solvers.linear.losses import Loss
 
 _NARROWING, _WIDENING = 4.0, 16.0
 _SHORT_STEP, _SHORT_STEPS = 0.25, 4  # so many such steps in a round are a crawl
 _MOST_WIDENINGS = 12
+
+
+def _value_and_slack(loss: Loss, f: Array, beta: Array) -> tuple[float, float]:
+    value = loss.value(f)
+    return value, value + float(np.vdot(beta, f)) - loss.dual_value(beta)
 
 
 class Smoothing:
@@ -26,11 +33,12 @@ class Smoothing:
             self._width, self._finest = 2 * typical, 1e-9 * typical
             self.loss = loss.smoothed(self._anchor, self._width)
 
-    def slack(self, value: float, f: Array, beta: Array) -> float:
-        """The part of the gap that would be left at the minimum, given the true loss's value."""
+    def measure(self, f: Array, beta: Array) -> tuple[float, float]:
+        """The true loss's value, and the part of the gap that would be left at the minimum."""
         if self.loss is self._true:
-            return 0.0
-        return max(value + inner(beta, f) - self._true.dual_value(beta), 0.0)
+            return self._true.value(f), 0.0
+        value, slack = total(_value_and_slack, self._true, f, beta)
+        return value, max(slack, 0.0)
 
     def advance(self, beta: Array, length: float, decrease: float, slack: float) -> bool:
         """Hear of a Newton step, and move on to the next loss if that is due. Says if it did."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from widemargin.compute.memory import Array
-from widemargin.compute.spread import Spread, each, method, same, total
+from widemargin.compute.spread import Spread, each, method, same, total, widest
 from widemargin.solvers.linear.losses import Loss
 
 
@@ -20,10 +20,6 @@ class _Traits(NamedTuple):
 
     def joined(self, other: "_Traits") -> "_Traits":
         return self._replace(total_weight=self.total_weight + other.total_weight)
-
-
-def _widest(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
-    return min(a[0], b[0]), max(a[1], b[1])
 
 
 class SpreadLoss(Spread, Loss):
@@ -51,7 +47,7 @@ class SpreadLoss(Spread, Loss):
     def margin_range(self, f: Array) -> Any:
         if self.is_tube:
             return 0.0, 0.0
-        return total(method("margin_range"), self, f, combine=_widest)
+        return total(method("margin_range"), self, f, combine=widest)
 
     def zeros(self) -> Any:
         return each(method("zeros"), self)
