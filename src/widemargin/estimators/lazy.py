@@ -2,8 +2,7 @@
 
 import copy
 import functools
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -13,49 +12,22 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-# The tasks with which Dask's shuffles and joins begin. A persisted result has none of them.
-_SHUFFLING = re.compile(r"shuffle-partition|(shuffle|hash-join)-transfer|inter-broadcastjoin")
-
 
 def is_lazy(X: Any) -> bool:
     return hasattr(X, "__dask_graph__")
 
 
-def _is_frame(X: Any) -> bool:
-    return hasattr(type(X), "columns") and X.ndim == 2
-
-
-def _is_array(X: Any) -> bool:
-    return hasattr(type(X), "chunks")  # a frame may have a column of that name
-
-
-def blocks_of(collection: Any) -> list[Any]:
-    """An array or a frame as delayed blocks of whole rows."""
-    if not _is_array(collection):
-        return list(collection.to_delayed())
-    whole = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-    return list(whole.to_delayed().ravel())
-
-
-def check_order(tasks: Iterable[Any], name: str) -> None:
-    """Refuse a collection whose rows may come in another order each time that they are read."""
-    if any(map(_SHUFFLING.search, {str(k[0] if isinstance(k, tuple) else k) for k in tasks})):
-        raise ValueError(
-            f"{name} comes from a shuffle, sort, set_index or merge, after which Dask does not "
-            "keep the rows of X and y in one order. Write the frame to Parquet and read that, or "
-            "use frame = frame.persist(), before you take X and y from it."
-        )
-
-
 def outline(X: Any) -> Any:
     """Something small with the columns of a Dask array or frame."""
-    if _is_frame(X):
+    from widemargin.compute.cluster import is_array
+
+    if hasattr(type(X), "columns") and X.ndim == 2:
         return X._meta
-    if not (_is_array(X) and X.ndim == 2 and X.shape[1] > 0):
-        found = f"has the shape {X.shape}" if _is_array(X) else "is neither"
+    if not (is_array(X) and X.ndim == 2 and X.shape[1] > 0):
+        found = f"has the shape {X.shape}" if is_array(X) else f"is a {type(X).__name__}"
         raise ValueError(
             "X must be a frame, or an array of two dimensions with a known number of columns, but "
-            f"this {type(X).__name__} {found}."
+            f"it {found}."
         )
     return np.zeros((0, X.shape[1]))
 
@@ -94,10 +66,12 @@ def _lazily(model: Any, name: str, X: Any) -> Any:
     import dask
     import dask.array
 
+    from widemargin.compute.cluster import delayed_blocks, is_array
+
     check_is_fitted(model)
     validate_data(model, outline(X), reset=False, skip_check_array=True)
-    blocks = blocks_of(X)
-    heights = X.chunks[0] if _is_array(X) else [np.nan] * len(blocks)
+    blocks = delayed_blocks(X)
+    heights = X.chunks[0] if is_array(X) else [np.nan] * len(blocks)
     apply = _OnBlock(model, name)
     shared, like = dask.delayed(apply, traverse=False), apply.nothing
     parts = [
@@ -108,8 +82,10 @@ def _lazily(model: Any, name: str, X: Any) -> Any:
 
 
 def _scored(metric: Callable[..., float], *columns: Any) -> float:
-    if is_lazy(columns[1]):
-        check_order(columns[1].dask, "X")
+    for column in filter(is_lazy, columns):
+        from widemargin.compute.cluster import check_order
+
+        check_order(column.dask)
     truth, predicted, weights = (each.compute() if is_lazy(each) else each for each in columns)
     return metric(truth, predicted, sample_weight=weights)
 

@@ -107,7 +107,9 @@ def _table_model(model: Model, X: Matrix | None, parameters: dict[str, Any]) -> 
     summary = copy.deepcopy(model.summary_)
     # The held-out score and evidence are the original's, and must not pass for this model's.
     before = {
-        k: summary.pop(k) for k in ("estimator", "support_vectors", "held_out") if k in summary
+        k: summary.pop(k)
+        for k in ("estimator", "support_vectors", "held_out", "low_rank")
+        if k in summary
     }
     summary.setdefault("original", before)
     summary |= {"estimator": type(small).__name__, "support_vectors": small.compression_.vectors}

@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -47,10 +48,6 @@ class Penalty:
         return out
 
 
-def _dual_sums(design: Design, loss: Loss, beta: Array) -> tuple[Array, float, float]:
-    return design.transposed_times(beta), loss.squared_size(beta), loss.dual_value(beta)
-
-
 @dataclass(frozen=True)
 class LinearProblem:
     """minimise loss(A W) + penalty(W)."""
@@ -66,6 +63,14 @@ class LinearProblem:
     def primal(self, W: Array, f: Array) -> float:
         return self.loss.value(f) + self.penalty.value(W)
 
+    def _sums(self, beta: Array) -> tuple[tuple[Array, float, float], Array | None]:
+        """`_dual_sums`; and where a pass is dear, all else that `dual` may need of one."""
+        if not self.design.latency:
+            return _dual_sums(self.design, self.loss, beta), None
+        sums, squares, sizes = total(_all_sums, self.design, self.loss, beta)
+        vars(self)["column_sizes"] = np.sqrt(sizes)
+        return sums, squares
+
     def dual(self, W: Array, beta: Array) -> tuple[float, float]:
         """A lower bound on the optimum from any beta, and how far it is from explaining W.
 
@@ -75,13 +80,14 @@ class LinearProblem:
         loss, penalty = self.loss, self.penalty
         beta = loss.clipped(beta)
         beta = loss.balanced(beta) if self.design.intercept else beta
-        pull, squared_size, value = total(_dual_sums, self.design, loss, beta)
+        (pull, squared_size, value), squares = self._sums(beta)
         sizes = self.column_sizes * math.sqrt(squared_size)
         unexplained = penalty.steepest(W, penalty.l2 * W - pull)[:-1]
         violation = float((np.abs(unexplained) / (sizes[:-1] + 1e-300)).max(initial=0))
         if not penalty.l2 or np.vdot(sizes, sizes) * _ROUNDING**2 > 1e-15 * penalty.l2:
             # Those sizes are generous: a huge entry counts only as far as its own beta does.
-            squares = self.design.transposed_times(beta * beta, squared=True)
+            if squares is None:
+                squares = self.design.transposed_times(beta * beta, squared=True)
             slack = _ROUNDING * np.sqrt(self.design.height * squares)
             pull += np.clip(penalty.l2 * W - pull, -slack, slack)
         pull = pull[:-1]
@@ -91,3 +97,12 @@ class LinearProblem:
         elif worst := np.abs(excess).max(initial=0):
             value = loss.dual_value(beta * (penalty.l1 / (penalty.l1 + worst)))
         return max(float(value), 0.0), min(violation, 1.0)
+
+
+def _dual_sums(design: Design, loss: Loss, beta: Array) -> tuple[Array, float, float]:
+    return design.transposed_times(beta), loss.squared_size(beta), loss.dual_value(beta)
+
+
+def _all_sums(design: Design, loss: Loss, beta: Array) -> tuple[Any, Array, Array]:
+    squares, sizes = (design.transposed_times(v, squared=True) for v in (beta * beta, loss.weights))
+    return _dual_sums(design, loss, beta), squares, sizes
