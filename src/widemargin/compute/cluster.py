@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import dask
 import dask.array
 import dask.threaded
-from dask.base import get_scheduler
+from dask.base import get_scheduler, normalize_token
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 
 from widemargin.compute.memory import Array
@@ -100,6 +100,13 @@ def _new_keys(name: str, count: int) -> list[Any]:
     return [(name, number) for number in range(count)]
 
 
+class _Graph(dict[Any, Any]):
+    """Its keys are new, so a client need not hash all its data to give it a name."""
+
+
+normalize_token.register(_Graph, lambda _: uuid.uuid4().hex)
+
+
 class _Result(NamedTuple):
     step: int
 
@@ -169,7 +176,7 @@ class Cluster:
         return Spread(self, same, source)
 
     def _tasks(self, parts: Spread) -> tuple[dict[Any, Any], list[Any]]:
-        program, graph = _Program([]), dict[Any, Any]()
+        program, graph = _Program([]), _Graph()
         sources: list[Source] = []
         program.add(parts, sources, {})
         keys = _new_keys("block", len(sources[0].keys))

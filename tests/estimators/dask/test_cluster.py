@@ -41,7 +41,7 @@ def test_the_rows_do_not_travel_to_the_client(model, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("model", "turn"), [(wm.LinearSVC(loss="hinge", tol=1e-3), 40), (wm.SVC(), 8)], ids=repr
+    ("model", "turn"), [(wm.LinearSVC(loss="hinge", tol=1e-3), 25), (wm.SVC(), 8)], ids=repr
 )
 def test_the_loss_of_a_worker_changes_nothing(client, model, turn, monkeypatch):
     (X, y), heard = generated(8000), []
@@ -59,6 +59,13 @@ def test_the_loss_of_a_worker_changes_nothing(client, model, turn, monkeypatch):
     assert len(heard) > turn
     assert_allclose(model.certificate_.primal, expected.certificate_.primal, 1e-12)
     assert_allclose(model.decision_function(X).compute(), expected.decision_function(X).compute())
+
+
+def test_a_newton_step_takes_few_round_trips(monkeypatch):
+    heard = []
+    after_each_total(monkeypatch, heard.append)
+    model = wm.LinearSVC(loss="hinge").fit(*generated(20_000))
+    assert len(heard) <= 7 * model.n_iter_
 
 
 def test_ctrl_c_cancels_the_clusters_work(client, tmp_path):

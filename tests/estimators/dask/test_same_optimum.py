@@ -97,6 +97,14 @@ def test_options_on_the_local_scheduler(model):
     assert_same_optimum(*both(model, X, y, weights), X)
 
 
+@pytest.mark.parametrize("model", [wm.LinearSVR(), wm.NystroemSVR(n_components=40)], ids=repr)
+def test_a_tube_fit_takes_the_same_steps_at_the_default_tol(model):
+    local, spread = both(model, *data_for(model, 6000, columns=12))
+    assert local.certificate_.gap > 1e-6
+    assert spread.n_iter_ == local.n_iter_
+    assert_allclose(spread.certificate_.primal, local.certificate_.primal, 1e-8)
+
+
 def test_gradient_descent_takes_the_same_steps():
     model = wm.LogisticRegression(solver="gd", tol=0.05)
     local, spread = both(model, *data_for(model, 200))
@@ -199,6 +207,8 @@ def test_the_proof_that_no_hard_margin_exists_names_rows_of_the_whole():
     [
         (wm.Ridge(), lambda X, y: (da.where(X > 2.5, np.nan, X), y), r"block \d.*NaN at row"),
         (wm.SVR(), lambda X, y: (X, np.where(y, np.inf, 0)), r"block \d.*y contains infinity"),
+        (wm.SVC(), lambda X, y: (X, np.where(y, "a", None)), r"block \d.*y has a missing value"),
+        (wm.SVC(), lambda X, y: (dask.delayed(X), y), "it is a Delayed"),
         (wm.SVC(), lambda X, y: (X, y[1:]), "300 rows in X and 299 in y"),
         (wm.SVC(), lambda X, y: (X, None), "requires y"),
         (wm.SVC(), lambda X, y: (X, 0 * y), "at least 2 classes"),
