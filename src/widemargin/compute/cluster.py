@@ -80,7 +80,7 @@ class Source(NamedTuple):
         A block that needs only reading is read inside that task. So it never waits in a worker's
         memory, and never travels.
         """
-        node = self.graph[self.keys[number]]
+        node = self.graph.get(self.keys[number])  # a persisted block is not in the graph
         is_read = isinstance(node, Task) and not node.dependencies
         return node if is_read else TaskRef(self.keys[number])
 

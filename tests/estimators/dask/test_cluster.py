@@ -1,5 +1,6 @@
 """What travels, and what happens when a worker dies or the user gives up."""
 
+import gc
 import os
 import pickle
 import signal
@@ -66,6 +67,18 @@ def test_a_newton_step_takes_few_round_trips(monkeypatch):
     after_each_total(monkeypatch, heard.append)
     model = wm.LinearSVC(loss="hinge").fit(*generated(20_000))
     assert len(heard) <= 7 * model.n_iter_
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_persisted_rows(client, as_frame):
+    X, y = generated(400)
+    X = X.to_dask_dataframe(columns=list("abcdef")) if as_frame else X
+    model = wm.Ridge().fit(X.persist(), y.persist())
+    assert_allclose(model.coef_, wm.Ridge().fit(X.compute(), y.compute()).coef_)
+    lazy = model.predict((2 * X).persist())  # which nothing else refers to
+    gc.collect()
+    time.sleep(0.1)
+    assert_allclose(lazy.compute(), model.predict(2 * X.compute()))
 
 
 def test_ctrl_c_cancels_the_clusters_work(client, tmp_path):
