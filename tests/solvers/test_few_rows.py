@@ -15,12 +15,14 @@ def fitted(**options):
     return wm.NystroemSVC(n_components=60, **options).fit(X, y, weights), X
 
 
-@pytest.mark.parametrize("options", [{"probability": True}, {"C": 100.0, "kernel": "poly"}])
-def test_many_small_pairs_reach_newtons_optimum(options, monkeypatch):
+@pytest.mark.parametrize(
+    ("options", "is_easy"), [({"probability": True}, True), ({"C": 100.0, "kernel": "poly"}, False)]
+)
+def test_many_small_pairs_reach_newtons_optimum(options, is_easy, monkeypatch):
     quick, X = fitted(**options)
     monkeypatch.setattr(nystroem, "solve_if_few", lambda *_: None)
     slow, _ = fitted(tol=1e-9, **options)
-    assert quick.certificate_.iterations < slow.certificate_.iterations
+    assert (quick.n_iter_ == 1) == is_easy  # or else Newton's method took over
     for ours, exact in zip(quick.certificate_.parts, slow.certificate_.parts, strict=True):
         assert ours.converged
         assert ours.dual * (1 - 1e-9) <= exact.primal <= ours.primal * (1 + 1e-9)

@@ -34,12 +34,13 @@ def is_array(collection: Any) -> bool:
     return isinstance(collection, dask.array.Array)
 
 
-def delayed_blocks(collection: Any) -> list[Any]:
-    """An array or a frame, in blocks of whole rows."""
+def delayed_blocks(collection: Any, *, to_outlive: bool = False) -> list[Any]:
+    """An array or a frame, in blocks of whole rows, which may have `to_outlive` it."""
     if not is_array(collection):
         return list(collection.to_delayed())
     whole = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-    return list(whole.to_delayed().ravel())
+    # An optimised graph lets go of a persisted array's blocks.
+    return list(whole.to_delayed(optimize_graph=not to_outlive).ravel())
 
 
 def check_order(graph: Mapping[Any, Any]) -> None:

@@ -70,7 +70,7 @@ def _lazily(model: Any, name: str, X: Any) -> Any:
 
     check_is_fitted(model)
     validate_data(model, outline(X), reset=False, skip_check_array=True)
-    blocks = delayed_blocks(X)
+    blocks = delayed_blocks(X, to_outlive=True)
     heights = X.chunks[0] if is_array(X) else [np.nan] * len(blocks)
     apply = _OnBlock(model, name)
     shared, like = dask.delayed(apply, traverse=False), apply.nothing
