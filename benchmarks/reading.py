@@ -1,4 +1,4 @@
-"""Prints the table of docs/tables.md: time and memory to read a CSV. Needs Linux."""
+"""Prints a table of docs/performance.md: time and memory to read a CSV. Needs Linux."""
 
 import multiprocessing
 import re

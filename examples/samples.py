@@ -1,4 +1,4 @@
-"""Writes the tables of docs/how-to.md into a folder: python examples/samples.py FOLDER
+"""Writes the tables of the manual into a folder: python examples/samples.py FOLDER
 
 The tumours are real. The others are made up, in the shape of such data, so that nothing has to be
 downloaded. Scores on them say nothing about real data.
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import dump_svmlight_file, load_breast_cancer
 
 
 def tumours(_):
@@ -60,6 +60,13 @@ def write(path, header, rows):
         csv.writer(stream).writerows([header, *rows])
 
 
+def write_libsvm(folder):
+    X, y = load_breast_cancer(return_X_y=True)
+    later = np.arange(len(y)) % 5 == 0
+    for name, rows in ("tumours", ~later), ("new_tumours", later):
+        dump_svmlight_file(X[rows], y[rows], str(folder / f"{name}.libsvm"), zero_based=False)
+
+
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     for make in tumours, messages, houses, demand, payments:
@@ -69,6 +76,7 @@ def main(folder):
             write(folder / f"new_{name}.csv", columns, rows[::5])
             del rows[::5]
         write(folder / f"{name}.csv", columns, rows)
+    write_libsvm(folder)
 
 
 if __name__ == "__main__":
