@@ -16,7 +16,7 @@ test: $(DEV)/installed
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy
 	$(DEV)/bin/lint-imports
-	$(DEV)/bin/pytest
+	$(DEV)/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 bench: $(BENCH)/installed
 	$(BENCH)/bin/python benchmarks/run.py $(ONLY)
