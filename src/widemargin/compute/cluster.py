@@ -6,6 +6,7 @@ the scheduler can always compute again what a lost worker held.
 
 import contextlib
 import functools
+import re
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 import dask
 import dask.array
 import dask.threaded
-from dask.base import get_scheduler
+from dask.base import get_scheduler, normalize_token
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 
 from widemargin.compute.memory import Array
@@ -25,6 +26,31 @@ from widemargin.compute.threads import single_threaded_blas
 _BRANCHES = 8  # of the tree in which results are combined
 _SMALL_BYTES = 256 << 20
 _SHARE_OF_WORKERS = 0.3  # of their memory; Dask starts to spill at 0.6
+# The tasks with which Dask's shuffles and joins begin. A persisted result has none of them.
+_SHUFFLING = re.compile(r"shuffle-partition|(shuffle|hash-join)-transfer|inter-broadcastjoin")
+
+
+def is_array(collection: Any) -> bool:
+    return isinstance(collection, dask.array.Array)
+
+
+def delayed_blocks(collection: Any, *, to_outlive: bool = False) -> list[Any]:
+    """An array or a frame, in blocks of whole rows, which may have `to_outlive` it."""
+    if not is_array(collection):
+        return list(collection.to_delayed())
+    whole = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+    # An optimised graph lets go of a persisted array's blocks.
+    return list(whole.to_delayed(optimize_graph=not to_outlive).ravel())
+
+
+def check_order(graph: Mapping[Any, Any]) -> None:
+    """Refuse rows that may come in another order each time that they, or y, are read."""
+    if any(map(_SHUFFLING.search, {str(k[0] if isinstance(k, tuple) else k) for k in graph})):
+        raise ValueError(
+            "These rows come from a shuffle, sort, set_index or merge, after which Dask does not "
+            "keep them in one order, so they could meet the wrong targets. First write the whole "
+            "frame to Parquet and read that, or use frame = frame.persist()."
+        )
 
 
 class Source(NamedTuple):
@@ -35,15 +61,10 @@ class Source(NamedTuple):
 
     @classmethod
     def of_collection(cls, collection: Any) -> "Source":
-        """An array or a frame, in blocks of whole rows."""
-        if hasattr(collection, "chunks"):
-            whole = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-            blocks = whole.to_delayed().ravel().tolist()
-        else:
-            blocks = collection.to_delayed()
-        graph: dict[Any, Any] = {}
+        blocks, graph = delayed_blocks(collection), dict[Any, Any]()
         for shared in {id(block.dask): block.dask for block in blocks}.values():
             graph.update(shared)
+        check_order(graph)
         return cls(graph, [block.key for block in blocks])
 
     @classmethod
@@ -60,7 +81,7 @@ class Source(NamedTuple):
         A block that needs only reading is read inside that task. So it never waits in a worker's
         memory, and never travels.
         """
-        node = self.graph[self.keys[number]]
+        node = self.graph.get(self.keys[number])  # a persisted block is not in the graph
         is_read = isinstance(node, Task) and not node.dependencies
         return node if is_read else TaskRef(self.keys[number])
 
@@ -78,6 +99,13 @@ class Source(NamedTuple):
 def _new_keys(name: str, count: int) -> list[Any]:
     name = f"widemargin-{name}-{uuid.uuid4().hex}"
     return [(name, number) for number in range(count)]
+
+
+class _Graph(dict[Any, Any]):
+    """Its keys are new, so a client need not hash all its data to give it a name."""
+
+
+normalize_token.register(_Graph, lambda _: uuid.uuid4().hex)
 
 
 class _Result(NamedTuple):
@@ -149,7 +177,7 @@ class Cluster:
         return Spread(self, same, source)
 
     def _tasks(self, parts: Spread) -> tuple[dict[Any, Any], list[Any]]:
-        program, graph = _Program([]), dict[Any, Any]()
+        program, graph = _Program([]), _Graph()
         sources: list[Source] = []
         program.add(parts, sources, {})
         keys = _new_keys("block", len(sources[0].keys))

@@ -4,9 +4,11 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
@@ -115,6 +117,11 @@ def _rows(cluster: Cluster, X: Any, names: Any) -> SpreadRows:
 
 def _checked_targets(y: Array, *, several: bool) -> Array:
     y = y if several or y.ndim == 1 else column_or_1d(y)
+    if y.dtype.kind == "O":  # as text is, and a nullable column that has become an array
+        if (missing := pd.isna(y)).any():
+            raise ValueError(f"Input y has a missing value at row {missing.nonzero()[0][0]}.")
+        if all(isinstance(value, Real | np.bool_) for value in y.flat):
+            y = np.array(y.tolist())
     if y.dtype.kind == "f":
         check_finite(y.reshape(len(y), -1).sum(axis=1), "y")
     return y

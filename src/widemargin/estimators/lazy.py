@@ -19,11 +19,17 @@ def is_lazy(X: Any) -> bool:
 
 def outline(X: Any) -> Any:
     """Something small with the columns of a Dask array or frame."""
-    if X.ndim != 2 or not X.shape[1] > 0:
+    from widemargin.compute.cluster import is_array
+
+    if hasattr(type(X), "columns") and X.ndim == 2:
+        return X._meta
+    if not (is_array(X) and X.ndim == 2 and X.shape[1] > 0):
+        found = f"has the shape {X.shape}" if is_array(X) else f"is a {type(X).__name__}"
         raise ValueError(
-            f"X must have two dimensions and a known number of columns, but its shape is {X.shape}."
+            "X must be a frame, or an array of two dimensions with a known number of columns, but "
+            f"it {found}."
         )
-    return X._meta if hasattr(X, "columns") else np.zeros((0, X.shape[1]))
+    return np.zeros((0, X.shape[1]))
 
 
 def for_workers(model: Any) -> Any:
@@ -60,12 +66,12 @@ def _lazily(model: Any, name: str, X: Any) -> Any:
     import dask
     import dask.array
 
+    from widemargin.compute.cluster import delayed_blocks, is_array
+
     check_is_fitted(model)
     validate_data(model, outline(X), reset=False, skip_check_array=True)
-    if hasattr(X, "chunks"):
-        blocks, heights = X.rechunk({1: -1}).to_delayed().ravel().tolist(), X.chunks[0]
-    else:
-        blocks, heights = X.to_delayed(), [np.nan] * X.npartitions
+    blocks = delayed_blocks(X, to_outlive=True)
+    heights = X.chunks[0] if is_array(X) else [np.nan] * len(blocks)
     apply = _OnBlock(model, name)
     shared, like = dask.delayed(apply, traverse=False), apply.nothing
     parts = [
@@ -76,6 +82,10 @@ def _lazily(model: Any, name: str, X: Any) -> Any:
 
 
 def _scored(metric: Callable[..., float], *columns: Any) -> float:
+    for column in filter(is_lazy, columns):
+        from widemargin.compute.cluster import check_order
+
+        check_order(column.dask)
     truth, predicted, weights = (each.compute() if is_lazy(each) else each for each in columns)
     return metric(truth, predicted, sample_weight=weights)
 

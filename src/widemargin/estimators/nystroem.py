@@ -1,6 +1,8 @@
 """Kernel SVMs of low rank, whose cost grows only in proportion to the rows."""
 
+import functools
 import itertools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +20,7 @@ from widemargin.estimators.nystroem_base import Job, Nystroem
 from widemargin.estimators.parameters import documented
 from widemargin.estimators.voting import Voting
 from widemargin.kernels.low_rank import within_budget
+from widemargin.solvers.few_rows import solve_if_few
 from widemargin.solvers.linear.losses import Tube
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
@@ -26,6 +29,8 @@ from widemargin.solvers.linear.spread_loss import loss_of
 # With so many rows of each class for each feature, a row has next to no pull on its own score.
 ROWS_A_FEATURE = 50
 _FOLD_GAP = 1e-2
+# Fewer pairs are soon solved by Newton's method, whose steps are the same with and without Dask.
+_MANY_PAIRS = 10
 
 
 @documented
@@ -111,7 +116,8 @@ class NystroemSVC(Voting, Nystroem):
             signs = each(signs_of, codes, pair[len(pairs) == 1])
             start = None if job.starts is None else job.starts[:, [place]]
             settings = job.settings(1 / len(pairs))
-            found = solutions[place] = _solve_hinge(design, signs, costs, settings, start)
+            solve = functools.partial(_solve_hinge, design, signs, many=len(pairs) >= _MANY_PAIRS)
+            found = solutions[place] = solve(costs, settings, start)
             if self.probability:
                 fewest = sizes[list(pair)].min()
                 holds_out = FOLDS <= fewest < ROWS_A_FEATURE * design.width
@@ -119,7 +125,7 @@ class NystroemSVC(Voting, Nystroem):
                     holds_out = False
                     hurried.append(pair)
                 folds = FOLDS if holds_out else 0
-                sigmoids[place] = _sigmoid(design, signs, costs, settings, found.W, folds)
+                sigmoids[place] = _sigmoid(solve, design, signs, costs, settings, found.W, folds)
 
         team.each(work, range(len(pairs)))
         self.__dict__.pop("_sigmoids", None)
@@ -143,10 +149,17 @@ def _rows_of(codes: Array, pair: tuple[int, int]) -> Array:
 
 
 def _solve_hinge(
-    design: Design, signs: Array, costs: Array, settings: LinearSettings, start: Array | None
+    design: Design,
+    signs: Array,
+    costs: Array,
+    settings: LinearSettings,
+    start: Array | None,
+    *,
+    many: bool,
 ) -> LinearSolution:
     loss = loss_of(Tube.hinge, signs, costs, squared=False)
-    found = minimise(LinearProblem(design, loss, Penalty(l2=1.0)), settings, start)
+    found = solve_if_few(design, loss, settings) if many else None
+    found = found or minimise(LinearProblem(design, loss, Penalty(l2=1.0)), settings, start)
     return found._replace(beta=np.empty(0))  # or every pair would keep a number for each row
 
 
@@ -161,13 +174,19 @@ def _by_side(scores: Array, signs: Array, weights: Array) -> tuple[Digest, ...]:
 
 
 def _sigmoid(
-    design: Design, signs: Array, costs: Array, settings: LinearSettings, W: Array, folds: int
+    solve: Callable[..., LinearSolution],
+    design: Design,
+    signs: Array,
+    costs: Array,
+    settings: LinearSettings,
+    W: Array,
+    folds: int,
 ) -> tuple[float, float]:
     """For the positive side: from held-out scores or, with no folds, from W's own."""
     rough, sides = replace(settings, tol=max(settings.tol, _FOLD_GAP), report=None), []
     for fold in range(folds):
         held = costs * each(_in_fold, signs, fold)
-        found = _solve_hinge(design, signs, costs - held, rough, W)
+        found = solve(costs - held, rough, W)
         sides.append(total(_by_side, design.times(found.W), signs, held))
     sides = sides or [total(_by_side, design.times(W), signs, costs)]
     return sigmoid_of(*zip(*sides, strict=True))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -62,13 +63,13 @@ class LinearProblem:
     def primal(self, W: Array, f: Array) -> float:
         return self.loss.value(f) + self.penalty.value(W)
 
-    def _sums(self, beta: Array) -> tuple[Array, Array | None]:
-        """A' beta; and where a pass over the rows is dear, all else that `dual` may need of one."""
+    def _sums(self, beta: Array) -> tuple[tuple[Array, float, float], Array | None]:
+        """`_dual_sums`; and where a pass is dear, all else that `dual` may need of one."""
         if not self.design.latency:
-            return self.design.transposed_times(beta), None
-        pull, squares, sizes = total(_all_sums, self.design, beta, self.loss.weights)
+            return _dual_sums(self.design, self.loss, beta), None
+        sums, squares, sizes = total(_all_sums, self.design, self.loss, beta)
         vars(self)["column_sizes"] = np.sqrt(sizes)
-        return pull, squares
+        return sums, squares
 
     def dual(self, W: Array, beta: Array) -> tuple[float, float]:
         """A lower bound on the optimum from any beta, and how far it is from explaining W.
@@ -79,8 +80,8 @@ class LinearProblem:
         loss, penalty = self.loss, self.penalty
         beta = loss.clipped(beta)
         beta = loss.balanced(beta) if self.design.intercept else beta
-        pull, squares = self._sums(beta)
-        sizes = self.column_sizes * math.sqrt(loss.squared_size(beta))
+        (pull, squared_size, value), squares = self._sums(beta)
+        sizes = self.column_sizes * math.sqrt(squared_size)
         unexplained = penalty.steepest(W, penalty.l2 * W - pull)[:-1]
         violation = float((np.abs(unexplained) / (sizes[:-1] + 1e-300)).max(initial=0))
         if not penalty.l2 or np.vdot(sizes, sizes) * _ROUNDING**2 > 1e-15 * penalty.l2:
@@ -92,13 +93,16 @@ class LinearProblem:
         pull = pull[:-1]
         excess = penalty.shrunk(pull, 1.0) if penalty.has_kinks else pull
         if penalty.l2 > 0:
-            bound = loss.dual_value(beta) - float(np.vdot(excess, excess)) / (2 * penalty.l2)
-        else:
-            worst = np.abs(excess).max(initial=0)
-            bound = loss.dual_value(beta * (penalty.l1 / (penalty.l1 + worst) if worst else 1))
-        return max(float(bound), 0.0), min(violation, 1.0)
+            value -= float(np.vdot(excess, excess)) / (2 * penalty.l2)
+        elif worst := np.abs(excess).max(initial=0):
+            value = loss.dual_value(beta * (penalty.l1 / (penalty.l1 + worst)))
+        return max(float(value), 0.0), min(violation, 1.0)
 
 
-def _all_sums(design: Design, beta: Array, weights: Array) -> tuple[Array, Array, Array]:
-    squares, sizes = (design.transposed_times(v, squared=True) for v in (beta * beta, weights))
-    return design.transposed_times(beta), squares, sizes
+def _dual_sums(design: Design, loss: Loss, beta: Array) -> tuple[Array, float, float]:
+    return design.transposed_times(beta), loss.squared_size(beta), loss.dual_value(beta)
+
+
+def _all_sums(design: Design, loss: Loss, beta: Array) -> tuple[Any, Array, Array]:
+    squares, sizes = (design.transposed_times(v, squared=True) for v in (beta * beta, loss.weights))
+    return _dual_sums(design, loss, beta), squares, sizes
