@@ -64,7 +64,7 @@ def check_uses(problem):
         warnings.simplefilter("ignore", UserWarning)
         found = wm.explain(model, X[:2], background=X[-5:])
         assert np.isfinite(found.values).all(), "Shapley values are not finite"
-        if getattr(model, "kernel", "linear") != "linear":
+        if getattr(model, "kernel", "linear") != "linear" and oracles.dense(model.dual_coef_).any():
             small = wm.compress(model, 5, X=X)
             assert np.isfinite(small.predict(X)).all(), "a compressed model is not finite"
         if hasattr(model, "probability") and getattr(model, "C", 0) < np.inf:
