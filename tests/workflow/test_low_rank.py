@@ -28,6 +28,7 @@ def fitted(table, landmarks):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Plan, "_budget", 1e6)
         patch.setattr(Plan, "last_rows", lambda *_: 400)
+        patch.setattr(Plan, "checking_rows", lambda *_: 400)
         patch.setattr(Plan, "low_rank", lambda _, rows, *a, **k: LowRank(landmarks, rows, 1000))
         return wm.fit(table, model="svm")
 

@@ -1,7 +1,6 @@
 """From rows that have been read to a model: the task, the features, and the training."""
 
 import dataclasses
-from typing import NamedTuple
 
 from widemargin.estimators.one_class import OneClassSVM
 from widemargin.estimators.progress import Meter, progress_bar
@@ -16,13 +15,8 @@ from widemargin.workflow.reading import Announce
 from widemargin.workflow.request import Request
 from widemargin.workflow.samples import Whole
 from widemargin.workflow.summary import fit_summary
-from widemargin.workflow.training import Training
+from widemargin.workflow.training import Outcome, Training
 from widemargin.workflow.wording import in_users_words
-
-
-class Outcome(NamedTuple):
-    model: Model
-    is_draft: bool  # whether its estimator has still to be fitted to the whole table
 
 
 def fit_dataset(
@@ -49,13 +43,13 @@ def fit_dataset(
     if request.fixes_units and request.scale is None:
         announce("Numbers are not scaled, as --gamma is in their units; --scale auto scales them.")
     if training is None:
-        model = _one_class(dataset, rows, features, request, progress=progress)
+        model, is_draft = _one_class(dataset, rows, features, request, progress=progress), False
     else:
         with progress_bar("Choosing and fitting", visible=progress) as bar:
-            model = training.run(features, Meter(bar.part(1.0)), announce)
+            model, is_draft = training.run(features, Meter(bar.part(1.0)), announce)
     assert model._features is not None
     model.summary_["columns"] = [dataclasses.asdict(each) for each in model._features.decisions]
-    return Outcome(model, training is not None and training.is_draft)
+    return Outcome(model, is_draft)
 
 
 def _describe(dataset: Dataset, rows: int, *, named: bool) -> str:

@@ -29,13 +29,14 @@ from widemargin.tables.inference import Override
 from widemargin.tables.options import ReadOptions
 from widemargin.tables.sources import Data
 from widemargin.workflow.blocks import Blocks, located
-from widemargin.workflow.in_memory import Outcome, fit_dataset, task_of
+from widemargin.workflow.in_memory import fit_dataset, task_of
 from widemargin.workflow.model import Model
 from widemargin.workflow.reading import Announce, silence
 from widemargin.workflow.request import Request
 from widemargin.workflow.samples import Whole
 from widemargin.workflow.scheduler import cancellable, running_on
 from widemargin.workflow.summary import fit_summary
+from widemargin.workflow.training import Outcome
 from widemargin.workflow.wording import in_users_words
 
 Result = TypeVar("Result")

@@ -1,21 +1,29 @@
 """A kernel SVM of low rank, in the place of an exact one that could not take every row."""
 
-import math
+import warnings
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import clone
 
-from widemargin.compute.memory import Array
 from widemargin.estimators.nystroem import NystroemSVC, NystroemSVR
+from widemargin.estimators.tuning.study import Fold
 from widemargin.workflow.contenders import Contender
+from widemargin.workflow.plan import WIDTHS
 from widemargin.workflow.request import Request
+from widemargin.workflow.samples import Sample
+from widemargin.workflow.trials import Trial, fitted_to
 
+TESTED_ROWS = 20_000  # on which the widths are compared
 _CARRIED = "kernel", "C", "gamma", "degree", "coef0", "epsilon", "cache_size", "n_jobs"
+_GAMMA_STEP = 4
 _CLEAR_LEAD = 2  # standard errors
+# Of the exact SVM's loss. The trial has only a part of its rows, and the rest make up about this.
+_SMALL_LEAD = 0.05
 
 
-def low_rank_of(exact: Contender, landmarks: int, request: Request) -> Contender:
+def entry_like(exact: Contender, landmarks: int, request: Request) -> Contender:
     """The same objective on fewer functions, so the tuned parameters keep their meaning.
 
     C is not shrunk for the further rows: that would forbid the finer boundary that they can show.
@@ -31,40 +39,48 @@ def low_rank_of(exact: Contender, landmarks: int, request: Request) -> Contender
     )
 
 
-class Duel(NamedTuple):
-    """Scores on the held-out rows, by the measure of the comparison."""
+def tune_width(entry: Contender, sample: Sample, rows: int, deadline: float) -> None:
+    """Widen an RBF kernel until that clearly hurts, fitting the sample's first `rows`.
 
-    low_rank: float
-    exact: float
-    is_lost: bool  # whether the exact model is clearly the better
+    The exact SVM's gamma suits a bump at each support vector. The landmarks lie much further
+    apart, and bumps that narrow leave holes between them, which no further rows can fill.
+    """
+    fold = Fold(*np.split(np.arange(len(sample)), [min(rows, 2 * len(sample) // 3)]))
+    candidate, tested, trials = clone(entry.estimator), sample.X[fold.test], list[Trial]()
+    for _ in range(WIDTHS):
+        with warnings.catch_warnings(action="ignore"):  # the last fit speaks for itself
+            fitted = fitted_to(candidate, sample, fold.train, deadline)
+        trial = Trial.of(sample, [fold], fitted.predict(tested))
+        if any(earlier.clearly_beats(trial, _CLEAR_LEAD) for earlier in trials):
+            return
+        trials.append(trial)
+        entry.estimator.gamma, candidate.gamma = candidate.gamma, fitted._kernel.gamma / _GAMMA_STEP
+
+
+class Duel(NamedTuple):
+    """How trials of the two SVMs did on the held-out rows. This is a summary's "low_rank"."""
+
+    chosen: bool
+    score: float
+    exact_score: float
+    exact_rows: int
+    landmarks: int
+    exact_timed_out: bool
 
     @classmethod
-    def of(cls, low_rank: Array, exact: Array) -> "Duel":
-        """From each row's loss under each."""
-        excess = low_rank - exact
-        is_lost = excess.mean() > _CLEAR_LEAD * excess.std() / math.sqrt(len(excess))
-        return cls(1 - float(low_rank.mean()), 1 - float(exact.mean()), bool(is_lost))
+    def of(cls, low_rank: Trial, exact: Trial, **facts: Any) -> Self:
+        is_small = exact.score - low_rank.score <= _SMALL_LEAD * (1 - exact.score)
+        chosen = is_small or not exact.clearly_beats(low_rank, _CLEAR_LEAD)
+        return cls(chosen, low_rank.score, exact.score, **facts)
 
-
-def losses(truth: Array, predicted: Array, weights: Array, *, are_classes: bool) -> Array:
-    """Each row's, with a mean of one less the accuracy or R squared."""
-    if are_classes:
-        return np.asarray((predicted != truth) * weights / weights.mean())
-    return np.asarray(np.square((truth - predicted) / (truth.std() or 1.0)))
-
-
-def verdict(figures: dict[str, Any], limit: float) -> str:
-    """In words, a summary's "low_rank"."""
-    ours, theirs = (f"{figures[key]:.4f}" for key in ("score", "exact_score"))
-    rows, count = f"{figures['exact_rows']:,}", f"{figures['landmarks']:,}"
-    theirs += " when the clock stopped it" * figures["exact_timed_out"]
-    if not figures["chosen"]:
-        return (
-            f"A low-rank SVM on {count} landmarks could take more rows, but it scored {ours} on "
-            f"the held-out rows, and the exact SVM of {rows} rows scored {theirs}."
+    def verdict(self, limit: float) -> str:
+        why = f"An exact SVM of every row would overrun --time-limit {limit:g} or memory"
+        ours = f"low-rank (Nystroem) SVM on {self.landmarks:,} landmarks"
+        scores = (
+            f"On the held-out rows its trial scored {self.score:.4f}, and an exact SVM of "
+            f"{self.exact_rows:,} rows scored {self.exact_score:.4f}"
+            f"{' when the clock stopped it' * self.exact_timed_out}."
         )
-    return (
-        f"An exact SVM of every row would overrun --time-limit {limit:g} or memory, so this is a "
-        f"low-rank (Nystroem) SVM on {count} landmarks. On the held-out rows its trial scored "
-        f"{ours}, and an exact SVM of {rows} rows scored {theirs}."
-    )
+        if self.chosen:
+            return f"{why}, so this is a {ours}. {scores}"
+        return f"{why}. A {ours} could take more rows, but it was clearly worse. {scores}"

@@ -19,17 +19,26 @@ _FEWEST_ROWS, _FEWEST_PER_CLASS = 300, 10
 _MOST_COMPARED = 50_000  # more rows would not change a choice
 _MOST_ENTRIES, _FRUGAL_ENTRIES = 50_000_000, 10_000_000  # of the features: 400 and 80 MB
 _MOST_COEFFICIENTS, _MOST_PAIRED_CLASSES = 10_000_000, 100
-_LOW_RANK_FITS = 0.4  # share of the time limit, for its trial and its last fit together
+_LOW_RANK_FITS = 0.6  # share of the time limit, for all its fits together
 _LANDMARKS = 2000, 1400, 1000, 700, 500, 350, 250
+_SCANT_LANDMARKS = 175, 125, 90, 64  # only where nothing else takes every row in time
 _ROWS_A_LANDMARK = 4  # with fewer, the exact fit is as cheap
 _WORTH_LOW_RANK = 1.5  # times the rows of the exact fit
-_TRIAL_ONE_IN = 4  # of the rows
+_TRIAL_ONE_IN, _TUNING_ONE_IN = 6, 3  # of the rows, and of the trial's rows
+_TUNING_ROWS_A_LANDMARK = 100
+WIDTHS = 4  # the most kernels that a low-rank SVM tries
 
 
 class LowRank(NamedTuple):
     landmarks: int
     rows: int
     trial_rows: int  # for the fit that meets the exact one on the held-out rows
+
+    @property
+    def tuning_rows(self) -> int:
+        """For each of the fits that choose the kernel's width."""
+        most = min(self.trial_rows // _TUNING_ONE_IN, _TUNING_ROWS_A_LANDMARK * self.landmarks)
+        return min(max(most, _FEWEST_ROWS), self.trial_rows)
 
 
 class Effort(NamedTuple):
@@ -99,39 +108,47 @@ class Plan:
         return self._fit_rows(model, effort, _CHECKING_FIT)
 
     def low_rank(self, rows: int, exact_rows: int, rarest: float, *, held: bool) -> LowRank | None:
-        """The most landmarks with which every row is affordable; or else the fewest, on fewer rows.
+        """The most landmarks with which every row is affordable; or else a few, on fewer rows.
 
         `rarest` is the smallest class's share of the rows. Unless the rows are `held` in memory,
         the last fit takes them all, whatever that costs.
         """
+        # The exact SVM's trial has about so many rows, since its cost grows with their square.
+        rival = exact_rows * math.sqrt(_CHECKING_FIT / _LAST_FIT)
 
         def size(landmarks: int, taken: int) -> LowRank:
-            return LowRank(landmarks, taken, self._rows(max(exact_rows, taken / _TRIAL_ONE_IN)))
+            return LowRank(landmarks, taken, self._rows(max(rival, taken / _TRIAL_ONE_IN)))
 
-        def cost(fit: LowRank) -> float:
-            return sum(self._low_rank_fit(fit.landmarks, taken, rarest) for taken in fit[1:])
+        def trials(fit: LowRank) -> float:
+            widths = (WIDTHS - 1) * self._low_rank_fit(fit.landmarks, fit.tuning_rows)  # usually
+            return widths + self._calibrated_fit(fit.landmarks, fit.trial_rows, rarest)
 
         most, budget = self._rows(rows) if held else rows, _LOW_RANK_FITS * self._budget
-        sizes = [size(count, most) for count in _LANDMARKS]
+        sizes = [size(count, most) for count in (*_LANDMARKS, *_SCANT_LANDMARKS * held)]
         while held and sizes[-1].rows > exact_rows:
             sizes.append(size(_LANDMARKS[-1], int(_NEARLY_ALL * sizes[-1].rows)))
         for fit in sizes:
             is_worth = fit.rows >= min(rows, _WORTH_LOW_RANK * exact_rows)
-            if is_worth and _ROWS_A_LANDMARK * fit.landmarks <= fit.rows and cost(fit) <= budget:
+            cost = trials(fit) + self._calibrated_fit(fit.landmarks, fit.rows, rarest)
+            if is_worth and _ROWS_A_LANDMARK * fit.landmarks <= fit.rows and cost <= budget:
                 return fit
-        trial = LowRank(_LANDMARKS[-1], rows, exact_rows)
-        return None if held or self._low_rank_fit(*trial[::2], rarest) > budget else trial
+        least = LowRank(_LANDMARKS[-1], rows, self._rows(rival))
+        return None if held or trials(least) > budget else least
 
-    def _low_rank_fit(self, landmarks: int, rows: int, rarest: float) -> float:
-        """A row is in a pair with each other class. Each pair has its own Newton steps."""
-        pairs, meetings = (
-            max(math.comb(self.classes, 2), 1),
-            self.classes - 1 if self.classes else 1.3,
-        )
-        each_row = landmarks * (35 + 12 * self._kernel_entry + landmarks / 4)
-        cost = meetings * rows * each_row + pairs * (1e7 + 2 * landmarks**3)
+    def _low_rank_fit(self, landmarks: int, rows: int) -> float:
+        """A row is in a pair with each other class. Each pair has its own Newton steps.
+
+        Among many rows those start close to the optimum, and few rows enter their Hessians.
+        """
+        pairs = max(math.comb(self.classes, 2), 1)
+        meetings = self.classes - 1 if self.classes else 1.3
+        passes = rows * (2000 + landmarks * (40 + 12 * self._kernel_entry))
+        hessians = min(rows, 50_000 + rows / 6) * landmarks**2 / 4
+        return meetings * (passes + hessians) + pairs * (1e7 + 2 * landmarks**3)
+
+    def _calibrated_fit(self, landmarks: int, rows: int, rarest: float) -> float:
         has_folds = self.classes and rarest * rows < ROWS_A_FEATURE * landmarks  # for probabilities
-        return cost * (2.5 if has_folds else 1)
+        return self._low_rank_fit(landmarks, rows) * (2.5 if has_folds else 1)
 
     def _fit_rows(self, model: str, effort: Effort, share: float) -> int:
         budget = share * self._budget

@@ -41,6 +41,10 @@ class Predictor:
     def has_probabilities(self) -> bool:
         return self.sigmoids is not None or hasattr(self.estimator, "predict_proba")
 
+    @property
+    def was_cut_short(self) -> bool:
+        return bool(self.estimator.certificate_.reason == "time_limit")
+
     def reach(self, level: float) -> float:
         """Half the width of an interval."""
         if self.errors is None:

@@ -39,11 +39,12 @@ class Trial:
             losses = (_winners(outputs) != truth) * weights / weights.mean()
         return cls(len(sample), tested, outputs, losses, 1 - float(losses.mean()))
 
-    def clearly_beats(self, other: "Trial") -> bool:
+    def clearly_beats(self, other: "Trial", errors: float = _CLEAR_LEAD) -> bool:
+        """Whether it leads by more than so many standard errors."""
         if self.size != other.size:
             return False
         lead = other.losses - self.losses
-        return bool(lead.mean() > _CLEAR_LEAD * lead.std() / math.sqrt(len(lead)))
+        return bool(lead.mean() > errors * lead.std() / math.sqrt(len(lead)))
 
 
 def _winners(outputs: Array) -> Array:
