@@ -113,7 +113,7 @@ class LastFits(NamedTuple):
             rows = self.examples.searched[: size.tuning_rows + low_rank.TESTED_ROWS]
             sample = self.examples.sample(self.blind, rows)
             try:
-                low_rank.tune_width(entry, sample, size.tuning_rows, self.deadline)
+                low_rank.tune_width(entry, sample, size.tuning_rows, self.request, self.deadline)
             except OutOfTimeError:
                 self.contest.timed_out = True
         return entry

@@ -17,7 +17,7 @@ from widemargin.workflow.trials import Trial, fitted_to
 
 TESTED_ROWS = 20_000  # on which the widths are compared
 _CARRIED = "kernel", "C", "gamma", "degree", "coef0", "epsilon", "cache_size", "n_jobs"
-_GAMMA_STEP = 4
+_STEP = 4  # of gamma and C
 _CLEAR_LEAD = 2  # standard errors
 # Of the exact SVM's loss. The trial has only a part of its rows, and the rest make up about this.
 _SMALL_LEAD = 0.05
@@ -39,11 +39,12 @@ def entry_like(exact: Contender, landmarks: int, request: Request) -> Contender:
     )
 
 
-def tune_width(entry: Contender, sample: Sample, rows: int, deadline: float) -> None:
+def tune_width(entry: Contender, sample: Sample, rows: int, request: Request, deadline: float) -> None:
     """Widen an RBF kernel until that clearly hurts, fitting the sample's first `rows`.
 
     The exact SVM's gamma suits a bump at each support vector. The landmarks lie much further
-    apart, and bumps that narrow leave holes between them, which no further rows can fill.
+    apart, and bumps that narrow leave holes between them, which no further rows can fill. A wider
+    kernel needs larger coefficients for the same boundary, so C rises as gamma falls.
     """
     fold = Fold(*np.split(np.arange(len(sample)), [min(rows, 2 * len(sample) // 3)]))
     candidate, tested, trials = clone(entry.estimator), sample.X[fold.test], list[Trial]()
@@ -54,7 +55,10 @@ def tune_width(entry: Contender, sample: Sample, rows: int, deadline: float) -> 
         if any(earlier.clearly_beats(trial, _CLEAR_LEAD) for earlier in trials):
             return
         trials.append(trial)
-        entry.estimator.gamma, candidate.gamma = candidate.gamma, fitted._kernel.gamma / _GAMMA_STEP
+        entry.estimator = clone(candidate)
+        candidate.gamma = fitted._kernel.gamma / _STEP
+        if "C" not in request.parameters:
+            candidate.C *= _STEP
 
 
 class Duel(NamedTuple):

@@ -19,13 +19,13 @@ _FEWEST_ROWS, _FEWEST_PER_CLASS = 300, 10
 _MOST_COMPARED = 50_000  # more rows would not change a choice
 _MOST_ENTRIES, _FRUGAL_ENTRIES = 50_000_000, 10_000_000  # of the features: 400 and 80 MB
 _MOST_COEFFICIENTS, _MOST_PAIRED_CLASSES = 10_000_000, 100
-_LOW_RANK_FITS = 0.6  # share of the time limit, for all its fits together
+_LOW_RANK_FITS = 0.7  # share of the time limit, for all its fits together
 _LANDMARKS = 2000, 1400, 1000, 700, 500, 350, 250
 _SCANT_LANDMARKS = 175, 125, 90, 64  # only where nothing else takes every row in time
 _ROWS_A_LANDMARK = 4  # with fewer, the exact fit is as cheap
 _WORTH_LOW_RANK = 1.5  # times the rows of the exact fit
 _TRIAL_ONE_IN, _TUNING_ONE_IN = 6, 3  # of the rows, and of the trial's rows
-_TUNING_ROWS_A_LANDMARK = 100
+_TRIAL_ROWS_A_LANDMARK, _TUNING_ROWS_A_LANDMARK = 600, 100
 WIDTHS = 4  # the most kernels that a low-rank SVM tries
 
 
@@ -117,7 +117,8 @@ class Plan:
         rival = exact_rows * math.sqrt(_CHECKING_FIT / _LAST_FIT)
 
         def size(landmarks: int, taken: int) -> LowRank:
-            return LowRank(landmarks, taken, self._rows(max(rival, taken / _TRIAL_ONE_IN)))
+            enough = min(taken / _TRIAL_ONE_IN, _TRIAL_ROWS_A_LANDMARK * landmarks)
+            return LowRank(landmarks, taken, self._rows(max(rival, enough)))
 
         def trials(fit: LowRank) -> float:
             widths = (WIDTHS - 1) * self._low_rank_fit(fit.landmarks, fit.tuning_rows)  # usually
