@@ -19,7 +19,8 @@ TESTED_ROWS = 20_000  # on which the widths are compared
 _CARRIED = "kernel", "C", "gamma", "degree", "coef0", "epsilon", "cache_size", "n_jobs"
 _STEP = 4  # of gamma and C
 _CLEAR_LEAD = 2  # standard errors
-# Of the exact SVM's loss. The trial has only a part of its rows, and the rest make up about this.
+# Of the exact SVM's loss. So much is given up for a model that learns from far more rows than its
+# trial did, and that is many times smaller and quicker.
 _SMALL_LEAD = 0.05
 
 
@@ -39,26 +40,31 @@ def entry_like(exact: Contender, landmarks: int, request: Request) -> Contender:
     )
 
 
-def tune_width(entry: Contender, sample: Sample, rows: int, request: Request, deadline: float) -> None:
-    """Widen an RBF kernel until that clearly hurts, fitting the sample's first `rows`.
+def tune_width(
+    entry: Contender, sample: Sample, rows: int, request: Request, deadline: float
+) -> None:
+    """Try wider RBF kernels on the sample's first `rows`, and take the middle of the good ones.
 
     The exact SVM's gamma suits a bump at each support vector. The landmarks lie much further
-    apart, and bumps that narrow leave holes between them, which no further rows can fill. A wider
+    apart, and bumps that narrow leave holes between them, while very wide ones are too stiff.
+    Both faults show only with more rows than these, so the middle is safer than the best. A wider
     kernel needs larger coefficients for the same boundary, so C rises as gamma falls.
     """
     fold = Fold(*np.split(np.arange(len(sample)), [min(rows, 2 * len(sample) // 3)]))
-    candidate, tested, trials = clone(entry.estimator), sample.X[fold.test], list[Trial]()
+    candidate, tested = entry.estimator, sample.X[fold.test]
+    good: list[tuple[Trial, Any]] = []
     for _ in range(WIDTHS):
         with warnings.catch_warnings(action="ignore"):  # the last fit speaks for itself
             fitted = fitted_to(candidate, sample, fold.train, deadline)
         trial = Trial.of(sample, [fold], fitted.predict(tested))
-        if any(earlier.clearly_beats(trial, _CLEAR_LEAD) for earlier in trials):
+        if any(other.clearly_beats(trial, _CLEAR_LEAD) for other, _ in good):
             return
-        trials.append(trial)
-        entry.estimator = clone(candidate)
-        candidate.gamma = fitted._kernel.gamma / _STEP
-        if "C" not in request.parameters:
-            candidate.C *= _STEP
+        good = [each for each in good if not trial.clearly_beats(each[0], _CLEAR_LEAD)]
+        good.append((trial, candidate))
+        middle = good[(len(good) - 1) // 2 : len(good) // 2 + 1]
+        entry.estimator = max(middle, key=lambda each: each[0].score)[1]
+        C = candidate.C if "C" in request.parameters else _STEP * candidate.C
+        candidate = clone(candidate).set_params(gamma=fitted._kernel.gamma / _STEP, C=C)
 
 
 class Duel(NamedTuple):
