@@ -73,3 +73,14 @@ def test_a_dash_is_never_a_file_name(run, series):
     run("outliers iris.csv --save m.wm")
     assert run("predict m.wm iris.csv -o -").stdout == run("predict m.wm iris.csv").stdout
     assert not Path("-").exists()
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo", "America/Lima"])
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_times_with_a_zone_are_said_to_be_in_utc(run, series, zone, kind):
+    table = pd.read_csv("series.csv", parse_dates=["at"])[:60]
+    getattr(table.assign(at=table["at"].dt.tz_localize(zone)), f"to_{kind}")(
+        f"zoned.{kind}", index=False
+    )
+    said = run(f"outliers zoned.{kind} --time at").stderr
+    assert ("Times in 'at' have a zone" in said) == bool(zone)

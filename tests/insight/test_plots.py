@@ -233,3 +233,9 @@ def test_without_axes_it_makes_a_figure():
 def test_a_request_that_makes_no_sense_is_refused(ax, draw, message):
     with pytest.raises((ValueError, TypeError), match=message):
         draw(wm.SVC().fit(X, Y), ax)
+
+
+def test_a_table_model_has_no_search_to_plot_and_says_what_it_has(ax):
+    model = wm.fit(pd.DataFrame(X).assign(y=Y), model="logistic")
+    with pytest.raises(ValueError, match=r"summary_\['comparison'\]"):
+        wm.plot.search(model, ax)

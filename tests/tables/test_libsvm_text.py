@@ -90,3 +90,10 @@ def test_chunks_add_up_to_the_whole(write):
     whole = read(write(CLEAN)).inputs.toarray().tolist()
     assert whole == [[0.5, 0, -2], [0, 10, 0], [0, 0, 0]]
     assert [X.toarray().tolist() for X in later(write, CLEAN, CLEAN)] == [[row] for row in whole]
+
+
+def test_empty_lines_are_counted_in_a_note(write):
+    path = write("+1 1:1\n\n# a comment\n-1 1:2\n  \n")
+    found, notes = read(path), ["Skipped 2 empty lines; the first is line 2."]
+    assert found.notes == next(read_chunks(path, found.schema)).notes == notes
+    assert read(write(CLEAN)).notes == []

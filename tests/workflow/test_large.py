@@ -132,6 +132,15 @@ def test_the_command_line_on_a_cluster_matches_this_machine(table, tmp_path, clu
     np.testing.assert_allclose(model.predict_proba(table), local.predict_proba(table), atol=1e-6)
 
 
+def test_a_kernel_svm_on_a_cluster_is_optimal_on_every_row(table, tmp_path, cluster):
+    table = labelled(table[::4]).drop(columns="key")
+    path, address = written(table, tmp_path), cluster.scheduler_address
+    model = wm.fit(path, model="svm", parameters={"C": 1}, time_limit=600, scheduler=address)
+    assert model.summary_["estimator"] == "SVC"
+    assert_optimal_on_every_row(model, table, probability=False)
+    assert model.evaluate(path)["log_loss"] < 0.35
+
+
 def test_a_dask_frame_on_the_current_client(table, client):
     table = table.assign(leak=table.y * 2 + table.a / 100)[["a", "town", "leak", "y"]]
     frame = dd.from_pandas(table, npartitions=4)

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -9,8 +11,12 @@ from typer.testing import CliRunner
 import widemargin as wm
 from widemargin.cli.app import app
 from widemargin.cli.summary import describe_fit
-from widemargin.workflow import plan
+from widemargin.workflow import low_rank, plan
+from widemargin.workflow.contenders import Contender
 from widemargin.workflow.plan import LowRank, Plan
+from widemargin.workflow.request import Request
+from widemargin.workflow.samples import Sample
+from widemargin.workflow.trials import Trial
 
 
 def disc(rows, seed):
@@ -23,14 +29,14 @@ def sides(table):
     return table.assign(y=np.where(table.y > 1.2, "out", "in"))
 
 
-def fitted(table, landmarks):
+def fitted(table, landmarks, exact_rows=400, **parameters):
     """As if the exact SVM could afford only 400 rows."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Plan, "_budget", 1e6)
-        patch.setattr(Plan, "last_rows", lambda *_: 400)
+        patch.setattr(Plan, "last_rows", lambda *_: exact_rows)
         patch.setattr(Plan, "checking_rows", lambda *_: 400)
         patch.setattr(Plan, "low_rank", lambda _, rows, *a, **k: LowRank(landmarks, rows, 1000))
-        return wm.fit(table, model="svm")
+        return wm.fit(table, model="svm", parameters=parameters)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +50,10 @@ def test_low_rank_takes_every_row_and_says_so_everywhere(classifier, tmp_path):
     assert isinstance(classifier.estimator_, wm.NystroemSVC)
     assert (summary["rows_fitted"], summary["low_rank"]["exact_rows"]) == (3000, 400)
     tuned = summary["comparison"][1]["parameters"]
-    assert summary["parameters"] == tuned | {"n_components": 40}
+    widening = tuned["gamma"] / summary["parameters"]["gamma"]
+    assert widening in (1, 4, 16, 64)
+    moved = {"C": tuned["C"] * widening, "gamma": tuned["gamma"] / widening, "n_components": 40}
+    assert summary["parameters"] == tuned | moved
     assert "It has low rank" in "".join(describe_fit(classifier))
     wm.report(classifier, tmp_path / "a.html")
     page = (tmp_path / "a.html").read_text("utf-8")
@@ -67,7 +76,7 @@ def test_its_intervals_hold_on_new_rows():
 
 
 def test_a_clearly_better_exact_model_of_fewer_rows_is_kept():
-    with pytest.warns(UserWarning, match="learnt from 400 of the 3,000 rows"):
+    with pytest.warns(UserWarning, match="overrun.* clearly worse.* from 400 of the 3,000 rows"):
         model = fitted(disc(3000, 0).eval("y = y + 3 * a * b"), 2)
     figures = model.summary_["low_rank"]
     assert isinstance(model.estimator_, wm.SVR)
@@ -76,14 +85,53 @@ def test_a_clearly_better_exact_model_of_fewer_rows_is_kept():
     assert figures["exact_score"] == pytest.approx(model.summary_["held_out"]["r2"])
 
 
+def test_the_exact_model_that_wins_goes_on_to_more_rows_than_its_trial():
+    with pytest.warns(UserWarning, match="SVM of 400 rows scored.* learnt from 700 of the"):
+        model = fitted(disc(3000, 0).eval("y = y + 3 * a * b"), 2, exact_rows=700)
+    assert model.estimator_.shape_fit_[0] == 700
+
+
+@pytest.mark.parametrize("pinned", [{}, {"C": 1.0}])
+def test_a_kernel_too_narrow_for_its_landmarks_is_widened(pinned):
+    table = disc(3000, 0)
+    sample = Sample(table[["a", "b"]].to_numpy(), table.y.to_numpy(), np.ones(3000), 0)
+    narrow = wm.NystroemSVR(n_components=20, gamma=16.0, C=1.0)
+    entry = Contender("svm", narrow)
+    low_rank.tune_width(entry, sample, 1000, Request(parameters=pinned), math.inf)
+    before, after = (
+        each.fit(sample.X[:2000], sample.y[:2000]).score(sample.X[2000:], sample.y[2000:])
+        for each in (narrow, entry.estimator)
+    )
+    assert after > before + 0.2
+    assert pinned.get("C", 16 / entry.estimator.gamma) == entry.estimator.C
+
+
+def test_a_gamma_that_was_given_is_kept():
+    with pytest.warns(UserWarning, match="low-rank"):
+        model = fitted(sides(disc(3000, 0)), 40, gamma=2.0)
+    assert (model.summary_["estimator"], model.estimator_.gamma) == ("NystroemSVC", 2.0)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "chosen"), [(1040, 1000, True), (1100, 1000, False), (3, 1, True)]
+)
+def test_the_exact_model_needs_a_lead_that_is_both_sure_and_large(ours, theirs, chosen):
+    rows = np.arange(10_000)
+    trials = (Trial(len(rows), rows, rows, 1.0 * (rows < k), 1 - k / 1e4) for k in (ours, theirs))
+    duel = low_rank.Duel.of(*trials, exact_rows=1, landmarks=1, exact_timed_out=False)
+    assert duel.chosen is chosen
+
+
 def test_the_plan_spends_more_time_on_landmarks_and_less_on_many_classes():
     def size(seconds, classes=2, rows=500_000, held=True):
         return Plan(seconds, classes, 2, 2, False).low_rank(rows, 20_000, 1 / classes, held=held)
 
     assert size(60).rows == size(600).rows == 500_000
     assert size(60).landmarks < size(600).landmarks > size(600, classes=10).landmarks
-    assert size(10).landmarks == plan._LANDMARKS[-1]
-    assert 30_000 < size(10).rows < 500_000
+    assert size(10).rows == 500_000
+    assert size(10).landmarks in plan._SCANT_LANDMARKS
+    assert size(10, rows=5_000_000).landmarks == plan._LANDMARKS[-1]
+    assert 30_000 < size(10, rows=5_000_000).rows < 500_000
     assert size(1) is size(60, classes=100) is None
     assert size(10, rows=10**9, held=False).rows == 10**9
 

@@ -5,13 +5,14 @@ from typing import Any
 
 from sklearn.base import is_regressor
 
+from widemargin.estimators.tuning.base import chosen_estimator
 from widemargin.formats.model_file import Source, load_with_source
 from widemargin.tables.columns import ColumnType
 from widemargin.tables.schema import Schema
 from widemargin.workflow.detectors import Detector
+from widemargin.workflow.flags import check_flag
 from widemargin.workflow.model import Model
 from widemargin.workflow.predictor import Predictor
-from widemargin.workflow.reading import check_flag
 
 
 def load_model(model_file: Path, jobs: int | None) -> Model | Detector:
@@ -25,7 +26,7 @@ def load_model(model_file: Path, jobs: int | None) -> Model | Detector:
 
 def _around(saved: Any, source: Source) -> Model:
     """A bare estimator, which takes a file's numbers as they are."""
-    estimator, errors = getattr(saved, "best_estimator_", saved), vars(saved).get("_errors")
+    estimator, errors = chosen_estimator(saved), vars(saved).get("_errors")
     # The reader matches the names, and hands the estimator a bare matrix.
     names = list(vars(estimator).pop("feature_names_in_", []))
     predictor = Predictor(estimator, errors=errors if errors is not None and errors.size else None)

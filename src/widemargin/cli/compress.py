@@ -50,10 +50,10 @@ def compress(
         from sklearn.base import is_regressor
 
         from widemargin.estimators.compression.checks import SIZE_RULES
-        from widemargin.workflow.reading import check_flag
+        from widemargin.workflow.flags import check_flag
 
         output = output or Path(f"{model.stem}-small.wm")
-        check_output(output, model, *filter(None, [data]))
+        check_output(output, model, data)
         if output.suffix.lower() == ".onnx":
             raise ValueError("Compress to a .wm file, and then give that to `widemargin export`.")
         parameters = {"n_vectors": n_vectors, "max_disagreement": max_disagreement, "n_jobs": jobs}

@@ -65,22 +65,14 @@ def plain_messages(*, capitals: bool = False, compiles: bool = True) -> Iterator
         _fail(str(error))
 
 
-def check_output(output: Path, *inputs: Path, flag: str = "-o") -> None:
+def check_output(output: Path, *inputs: Path | None, flag: str = "-o") -> None:
     """Refuse a bad destination before the work starts."""
-    from widemargin.formats.atomic import check_writable
+    from widemargin.formats.atomic import check_writable, is_among
 
     if str(output) == "-":
         raise ValueError("This output cannot go to standard output (-). Name a file.")
-    if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
+    if is_among(output, filter(None, inputs)):
         raise ValueError(f"{output} is an input of this command. Choose another file with {flag}.")
-    is_inside = any(path.resolve() in output.resolve().parents for path in inputs)
-    if is_inside and output.is_file():
-        from widemargin.tables.frames import is_parquet_file
-
-        if is_parquet_file(output):
-            raise ValueError(
-                f"{output} is an input of this command. Choose another file with {flag}."
-            )
     check_writable(output)
 
 

@@ -40,7 +40,7 @@ def explain(
         if str(data) == str(background) == "-":
             raise ValueError("DATA and --background cannot both be standard input (-).")
         if output is not None:
-            check_output(output, model, data, *filter(None, [background]))
+            check_output(output, model, data, background)
         fitted = load_model(model, jobs)
         found = explain_rows(fitted, data, background, options, jobs, announce=note, numbers=row)
         numbers = row or list(range(1, len(found.values) + 1))

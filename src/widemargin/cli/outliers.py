@@ -48,7 +48,7 @@ def outliers(
         from widemargin.workflow.outliers import find_outliers
 
         for path in filter(None, (output, save)):
-            check_output(path, data, *filter(None, [using]))
+            check_output(path, data, using)
         if output and save and output.resolve() == save.resolve():
             raise ValueError("-o and --save name the same file.")
         check_report(report, [data, using], [output, save])

@@ -36,8 +36,8 @@ def predict(
     with plain_messages():
         from widemargin.cli.applying import load_model
         from widemargin.cli.tables import write_csv
+        from widemargin.workflow.flags import check_share
         from widemargin.workflow.model import Model
-        from widemargin.workflow.reading import check_share
 
         output = None if str(output) == "-" else output
         if output is not None:

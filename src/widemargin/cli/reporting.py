@@ -9,7 +9,7 @@ from widemargin.cli.console import check_output, note
 def check_report(path: Path | None, inputs: list[Path | None], outputs: list[Path | None]) -> None:
     if path is None:
         return
-    check_output(path, *filter(None, inputs), flag="--report")
+    check_output(path, *inputs, flag="--report")
     if path.resolve() in (other.resolve() for other in filter(None, outputs)):
         raise ValueError(f"{path} is another output of this command. Give --report its own file.")
 

@@ -5,7 +5,7 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,6 +23,19 @@ def check_writable(path: Path) -> None:
         raise FileNotFoundError(errno.ENOENT, "The folder does not exist", str(path))
     if not os.access(folder, os.W_OK):
         raise PermissionError(errno.EACCES, "The folder is read-only", str(path))
+
+
+def is_among(path: Path, inputs: Iterable[Path]) -> bool:
+    """Whether writing to `path` would replace one of these files, or Parquet in such a folder."""
+    if not path.is_file():
+        return False
+    inputs = [each for each in inputs if each.exists()]
+    if any(each.resolve() in path.resolve().parents for each in inputs):
+        from widemargin.tables.frames import is_parquet_file  # Arrow is slow to import
+
+        if is_parquet_file(path):
+            return True
+    return any(map(path.samefile, inputs))
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """`export`: a fitted model in a format that other programs run."""
 
 import copy
-import importlib.util
 import os
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,13 @@ from numpy.typing import DTypeLike
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.estimators.estimator import Estimator
-from widemargin.estimators.tuning.base import TunedMachine
+from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator
 from widemargin.formats.atomic import check_writable
 from widemargin.formats.exported import Exported
 from widemargin.formats.libsvm_model import contents_of
 from widemargin.workflow.detectors import Detector, Outliers
+from widemargin.workflow.flags import check_choice, check_extra
 from widemargin.workflow.model import Model
-from widemargin.workflow.reading import check_choice
 
 SUFFIXES = {"onnx": (".onnx",), "libsvm": (".model", ".libsvm", ".svm")}  # the usual one first
 
@@ -68,7 +67,7 @@ def export(
     if chosen == "libsvm":
         contents_of(_without_table(model)).write(path)
         return Exported(path, chosen, path.stat().st_size)
-    _require_onnx()
+    check_extra("Export to ONNX", "onnx", "onnx", "onnxruntime")
     from widemargin.formats.onnx.writing import write_onnx
 
     return write_onnx(model, path, dtype)
@@ -92,7 +91,7 @@ def _fitted_estimator(model: Any) -> Any:
             "widemargin's estimators, or a result of fit or outliers."
         )
     check_is_fitted(model, None if hasattr(model, "__sklearn_is_fitted__") else "coef_")
-    return getattr(model, "best_estimator_", model)
+    return chosen_estimator(model)
 
 
 def _without_table(model: Any) -> Any:
@@ -108,13 +107,3 @@ def _without_table(model: Any) -> Any:
     estimator = copy.copy(model.estimator_)
     estimator._first_index = model._schema.first_index
     return estimator
-
-
-def _require_onnx() -> None:
-    for name in "onnx", "onnxruntime":
-        if importlib.util.find_spec(name) is None:
-            raise ModuleNotFoundError(
-                f"Export to ONNX needs the package {name}. In widemargin's source folder, run: "
-                'pip install ".[onnx]"',
-                name=name,
-            )

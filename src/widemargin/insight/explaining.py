@@ -17,9 +17,11 @@ from widemargin.insight.functions import Blend, between, leading_classes
 from widemargin.insight.ledger import Ledger
 from widemargin.insight.shapley.game import Game, framed_like
 from widemargin.insight.shapley.values import as_floats, cost
-from widemargin.insight.subjects import Sheet, Subject, is_from_libsvm, subject_of, widened
+from widemargin.insight.subjects import Sheet, Subject, subject_of
 from widemargin.workflow.background import BACKGROUND_ROWS, evenly
-from widemargin.workflow.reading import Announce, Read, check_flag, matched, silence
+from widemargin.workflow.flags import check_flag
+from widemargin.workflow.reading import Announce, Read, silence
+from widemargin.workflow.widths import is_from_libsvm, matched, widened
 
 OVERVIEW_ROWS = 1000
 _OVERVIEW_COST = 3e9  # rough nanoseconds on one core

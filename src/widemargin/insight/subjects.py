@@ -14,6 +14,7 @@ from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.compute.threads import Team
 from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.linear.base import LinearModel
+from widemargin.estimators.tuning.base import TunedMachine
 from widemargin.estimators.validation import checked_survey
 from widemargin.insight.functions import Blend
 from widemargin.insight.shapley.values import as_floats
@@ -27,6 +28,7 @@ from widemargin.workflow.detectors import Outliers, RowDetector, SeriesDetector
 from widemargin.workflow.model import Model
 from widemargin.workflow.predictor import Predictor
 from widemargin.workflow.reading import Announce, Read, blocks_of
+from widemargin.workflow.widths import wide_enough, widened
 
 _MOST_VALUES = 1 << 28  # 2 GB
 _MOST_FEATURES = 1 << 24
@@ -146,33 +148,11 @@ class Subject:
         return X
 
 
-def widened(X: Matrix, width: int) -> Matrix:
-    """LIBSVM rows may have one more column, for the features that training never saw."""
-    if X.shape[1] == width:
-        return X
-    X = sp.csr_matrix(X, copy=True)
-    X.resize(X.shape[0], width)
-    return X
-
-
 def _stacked(blocks: list[Matrix]) -> Matrix:
     if not is_sparse(blocks[0]):
         return np.concatenate(blocks)
     width = max(block.shape[1] for block in blocks)
     return sp.vstack([widened(block, width) for block in blocks], format="csr")
-
-
-def is_from_libsvm(estimator: Any) -> bool:
-    """Such a file does not record the training rows, their width, or C, nu and epsilon."""
-    return getattr(estimator, "_first_index", None) is not None
-
-
-def wide_enough(estimator: Any, *given: Any) -> Any:
-    """A model from a LIBSVM file takes rows of any width, so it grows to the widest of these."""
-    if not is_from_libsvm(estimator) or estimator.kernel == "precomputed":
-        return estimator
-    width = max((np.shape(rows)[1] for rows in given if np.ndim(rows) == 2), default=0)
-    return estimator._widened(width) if width > estimator.n_features_in_ else estimator
 
 
 def subject_of(model: Any, *given: Any) -> Subject:
@@ -207,7 +187,7 @@ def subject_of(model: Any, *given: Any) -> Subject:
 
 def estimator_of(model: Any, use: str, results: str) -> Any:
     """A bare estimator, or the best of a search. `use` names the caller in errors."""
-    estimator = model._best() if hasattr(model, "_best") else model
+    estimator = model._best() if isinstance(model, TunedMachine) else model
     if not isinstance(estimator, KernelMachine | LinearModel):
         hint = " Load a saved model first, with `load`." * isinstance(model, str | os.PathLike)
         hint += " Give its last step, and that step's own rows." * isinstance(model, Pipeline)

@@ -88,6 +88,12 @@ def quoted(text: str) -> str:
     return _BRIEF.repr(str(text))
 
 
+def visible(value: object) -> str:
+    """With spaces for control characters, some of which would reverse the text around them."""
+    text = str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
 def cell_text(cell: object, digits: int = 10) -> str:
     """A cell that has been read, as text again."""
     if cell is None or cell != cell:  # NaN

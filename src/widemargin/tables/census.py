@@ -15,12 +15,13 @@ from widemargin.compute.memory import Array
 from widemargin.tables import limits
 from widemargin.tables.arrays import common_type, converted
 from widemargin.tables.columns import Column, Table
-from widemargin.tables.dataset import Dataset, Unanswered, later_target
+from widemargin.tables.dataset import Dataset, Unanswered
 from widemargin.tables.grid import Chunk, Grid
 from widemargin.tables.learning import COMMON_LEVEL
 from widemargin.tables.options import ReadOptions
 from widemargin.tables.parsing import Parser
 from widemargin.tables.schema import Schema
+from widemargin.tables.target_cells import later_target
 from widemargin.tables.targets import Target
 
 _ROWS_OF_A_CLASS = 20  # that the sample must have, where the table does

@@ -1,6 +1,5 @@
 """Typed columns, and a table of them."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -94,7 +93,3 @@ class Table:
         picked = np.arange(len(self))[rows]
         columns = (replace(column, values=column.values[picked]) for column in self.columns)
         return Table(tuple(columns), self.places.take(picked))
-
-    def without(self, names: Collection[str]) -> "Table":
-        unwanted = {self[name].name for name in names}
-        return Table(tuple(c for c in self.columns if c.name not in unwanted), self.places)

@@ -1,28 +1,26 @@
 """The way in: a file or a frame as typed columns and a target, whole or in chunks."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from widemargin.tables.arrays import Mask, as_text
-from widemargin.tables.cells import LABEL_GAPS, counted, listed, quoted, tidy
+from widemargin.tables.arrays import Mask
+from widemargin.tables.cells import counted, listed, quoted
 from widemargin.tables.columns import Column, ColumnType, Rows, Table
-from widemargin.tables.grid import Chunk, Grid, Places
+from widemargin.tables.grid import Grid, Places
 from widemargin.tables.inference import Override, infer_columns
 from widemargin.tables.layout import Expectation
 from widemargin.tables.libsvm_text import LibsvmFile, LibsvmRows
 from widemargin.tables.options import ReadOptions
 from widemargin.tables.parsing import Parser
-from widemargin.tables.schema import LABEL_DTYPES, Schema, line_up
+from widemargin.tables.schema import Schema, line_up
 from widemargin.tables.sources import Data, open_source
+from widemargin.tables.target_cells import label_dtype, later_target, target_of
 from widemargin.tables.targets import Target
 from widemargin.tables.terms import Texts
 
@@ -83,7 +81,7 @@ def read_for_training(
         found.target.type if found.target else None,
         found.position,
         missing=tuple(options.missing),
-        label_dtype=None if found.target_cells is None else _label_dtype(found.target_cells),
+        label_dtype=None if found.target_cells is None else label_dtype(found.target_cells),
     )
     table = Table(tuple(found.columns), chunk.places)
     dataset = Dataset(table, None, schema, chunk.places, file.notes + found.notes)
@@ -92,7 +90,7 @@ def read_for_training(
     if not needs_target or found.target is None or found.target_cells is None:
         return dataset
     unanswered = Unanswered()
-    answers = _target(file, parser, found.target, found.target_cells, chunk.places)
+    answers = target_of(file, parser, found.target, found.target_cells, chunk.places)
     dataset = unanswered.leave_out(replace(dataset, target=answers))
     if not (chunk.places.is_sample and len(dataset)):  # a sample's count would mislead
         unanswered.report(found.target.name, chunk.places.source)
@@ -165,56 +163,6 @@ def _wanted(schema: Schema, columns: Collection[str] | None) -> list[ColumnType]
     return [column for column in schema.columns if column.name in names]
 
 
-def _target(grid: Grid, parser: Parser, column: Column, cells: pa.Array, places: Places) -> Target:
-    """`column` is the `cells` as they were parsed."""
-    words = parser.words(replace(column.type, kind="category"), cells, LABEL_GAPS)
-    if column.kind == "number":
-        words.values[column.gaps] = -1
-    target = Target(words, column.values if column.kind == "number" else None, places)
-    if pa.types.is_boolean(_value_type(cells)):
-        return replace(target, label_type=bool)
-    if grid.is_typed and "string" in str(cells.type):
-        return replace(target, label_type=str, given=_spellings(cells))
-    return target
-
-
-def _value_type(cells: pa.Array) -> pa.DataType:
-    return cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
-
-
-def _label_dtype(cells: pa.Array) -> str | None:
-    """NumPy's name for the type of numbers or times that a typed source gave its target."""
-    kind = _value_type(cells)
-    if pa.types.is_timestamp(kind) and kind.tz is None:
-        return f"datetime64[{kind.unit}]"
-    name = {"halffloat": "float16", "float": "float32", "double": "float64"}.get(
-        str(kind), str(kind)
-    )
-    return name if name in LABEL_DTYPES else None
-
-
-def _spellings(cells: pa.Array) -> dict[str, list[str]]:
-    """For each tidied text, the ways in which it was given, from the commonest."""
-    texts = as_text(cells, trim=False).drop_null()
-    spellings = defaultdict(list)
-    for entry in sorted(pc.value_counts(texts).to_pylist(), key=lambda entry: -entry["counts"]):
-        spellings[tidy(entry["values"])].append(entry["values"])
-    return dict(spellings)
-
-
-def later_target(
-    grid: Grid, parser: Parser, chunk: Chunk, position: int, trained: ColumnType | None
-) -> Target:
-    cells, name = chunk.arrays[position], grid.names[position]
-    # A word among whole numbers may be a label that the model never saw, which is no error.
-    kind = replace(trained or ColumnType(name, "category"), name=name)
-    if kind.kind == "number" and not parser.has_words(cells):
-        [column] = parser.parse([(kind, cells)], chunk.places)
-    else:
-        column = Column(replace(kind, kind="category"), np.empty(0))
-    return _target(grid, parser, column, cells, chunk.places)
-
-
 @dataclass
 class Unanswered:
     """Counts the rows that have no target, so as to report them once."""
@@ -263,7 +211,7 @@ def _from_libsvm(rows: LibsvmRows, schema: Schema, first: int) -> Dataset:
     values, codes = np.unique(rows.labels, return_inverse=True)
     texts = Texts([repr(label).removesuffix(".0") for label in values.tolist()])
     target = Target(Column(ColumnType("label", "category"), codes, texts), rows.labels, rows.places)
-    return Dataset(rows.aligned(first, schema.width), target, schema, rows.places)
+    return Dataset(rows.aligned(first, schema.width), target, schema, rows.places, [*rows.notes])
 
 
 def _libsvm_chunks(file: LibsvmFile, schema: Schema, target: str | None) -> Iterator[Dataset]:

@@ -9,7 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from widemargin.tables.arrays import Floats, Readings, distinct, floats, mask, matches, where
+from widemargin.tables.arrays import (
+    Floats,
+    Readings,
+    as_text,
+    distinct,
+    floats,
+    mask,
+    matches,
+    where,
+)
 
 DAY = 86_400
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -18,6 +27,8 @@ _TIME = (
     r"(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]\.?m\.?)?"
     r" ?(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?$"
 )
+_ZONE = r"(?i)\d:\d\d.*(Z|UTC|GMT|[-+]\d\d:?(\d\d)?)$"
+_CELLS_SEEN = 1000
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
 _LONG_MONTH = re.compile(
     r"(?<![a-z])(january|february|march|april|june|july|august|sept(ember)?|(octo|novem|decem)ber)"
@@ -75,6 +86,13 @@ def read_dates(texts: pa.Array, *, bare_numbers: bool = False) -> Readings:
 
 def is_temporal(array: pa.Array) -> bool:
     return bool(pa.types.is_timestamp(array.type) or pa.types.is_date(array.type))
+
+
+def has_zones(cells: pa.Array) -> bool:
+    """Whether a column of times has a zone, or an offset in any of its first cells."""
+    if is_temporal(cells):
+        return getattr(cells.type, "tz", None) is not None
+    return bool(matches(as_text(cells[:_CELLS_SEEN]), _ZONE).any())
 
 
 def seconds_of(array: pa.Array) -> Floats:

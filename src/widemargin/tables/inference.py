@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from widemargin.tables.cells import listed, quoted
 from widemargin.tables.columns import Column, ColumnType, Kind
+from widemargin.tables.dates import has_zones
 from widemargin.tables.grid import Chunk, Grid
 from widemargin.tables.kinds import guess_kind, why_left_out
 from widemargin.tables.options import ReadOptions
@@ -83,6 +84,8 @@ def infer_columns(
         wanted.append((ColumnType(grid.names[answer], kind, keep_case=options.keep_case), cells))
     columns = parser.parse(wanted, chunk.places)
     _warn_of_gap_codes(grid.source, columns)
+    if zoned := [each.name for each, cells in wanted if each.kind == "date" and has_zones(cells)]:
+        notes.append(f"Times in {listed(zoned)} have a zone, so they are taken and given in UTC.")
     if answer is None:
         return Found(_without_identifiers(grid, chunk, columns), None, None, None, notes)
     kept = _without_identifiers(grid, chunk, columns[:-1])

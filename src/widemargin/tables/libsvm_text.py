@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from widemargin.tables import limits
-from widemargin.tables.cells import DECIMAL, decimal, quoted
+from widemargin.tables.cells import DECIMAL, counted, decimal, quoted
 from widemargin.tables.grid import Places
 from widemargin.tables.options import ReadOptions
 
@@ -40,6 +40,7 @@ class LibsvmRows:
     X: sp.csr_matrix
     labels: NDArray[np.float64]
     places: Places
+    notes: tuple[str, ...] = ()  # on the whole file, with its last rows
 
     @property
     def first_index(self) -> int:
@@ -81,8 +82,10 @@ class LibsvmFile:
     def chunks(self) -> Iterator[LibsvmRows]:
         """Parse the lines, or raise a ValueError that names the first bad one."""
         rows: dict[int, str] = {}
-        size = 0
+        size, blanks, first_blank = 0, 0, 0
         for number, line in enumerate(self.lines, 1):
+            if not line.strip():
+                blanks, first_blank = blanks + 1, first_blank or number
             line = line.partition("#")[0].strip()  # noqa: PLW2901
             if line and not (self.options.skip_lines and self.options.skips(number)):
                 if size > limits.CHUNK_CHARACTERS // 2:
@@ -92,7 +95,8 @@ class LibsvmFile:
                 size += len(line) + _COST_OF_A_ROW
         if not rows:
             raise ValueError(f"{self.source} has no rows.")
-        yield parse_rows(self.source, rows)
+        note = f"Skipped {counted(blanks, 'empty line')}; the first is line {first_blank}."
+        yield replace(parse_rows(self.source, rows), notes=(note,) if blanks else ())
 
     def whole(self) -> LibsvmRows:
         chunks = list(self.chunks())
@@ -101,6 +105,7 @@ class LibsvmFile:
             sp.csr_matrix(sp.vstack([chunk.aligned(0, width) for chunk in chunks], format="csr")),
             np.concatenate([chunk.labels for chunk in chunks]),
             Places(self.source, "line", np.concatenate([chunk.places.numbers for chunk in chunks])),
+            chunks[-1].notes,
         )
 
 

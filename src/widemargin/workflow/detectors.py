@@ -16,7 +16,8 @@ from widemargin.tables.dataset import Dataset
 from widemargin.tables.features import Features
 from widemargin.tables.schema import Schema
 from widemargin.tables.sources import Data
-from widemargin.workflow.reading import Announce, Read, blocks_of, matched, read_whole, silence
+from widemargin.workflow.reading import Announce, Read, blocks_of, read_whole, silence
+from widemargin.workflow.widths import matched
 from widemargin.workflow.windows import Series, Windows
 
 # With half of the rows as support vectors the score ranks all rows by density, and the rate then

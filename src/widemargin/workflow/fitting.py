@@ -1,6 +1,5 @@
 """`fit`: from a raw table to a tuned model."""
 
-import importlib.util
 import os
 import sys
 from collections.abc import Mapping
@@ -14,6 +13,7 @@ from widemargin.tables.inference import Override
 from widemargin.tables.scaling import Scaling
 from widemargin.tables.sources import Data, is_folder
 from widemargin.tables.streams import STANDARD_INPUT
+from widemargin.workflow.flags import check_extra
 from widemargin.workflow.in_memory import fit_dataset
 from widemargin.workflow.model import Model
 from widemargin.workflow.reading import Announce, Read, read_options, silence
@@ -116,13 +116,7 @@ def _check_dask(table: Data) -> None:
             "--scheduler needs data that the workers can read: a Parquet file, a folder of them, "
             "or a Dask frame."
         )
-    for name in "dask", "distributed":
-        if importlib.util.find_spec(name) is None:
-            raise ModuleNotFoundError(
-                f"To fit a folder, or on a cluster, needs the package {name}. In widemargin's "
-                'source folder, run: pip install ".[dask]"',
-                name=name,
-            )
+    check_extra("To fit a folder, or on a cluster,", "dask", "dask", "distributed")
 
 
 def _print_note(note: str) -> None:

@@ -1,6 +1,5 @@
 """`forecast`: the next values of a series, beside the naive forecasts."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,32 +9,20 @@ import numpy as np
 from widemargin.compute.memory import Array
 from widemargin.estimators.validation import is_whole
 from widemargin.estimators.warning import warn
-from widemargin.tables.cells import counted, listed, quoted
-from widemargin.tables.columns import Column, Table
+from widemargin.tables.cells import counted, quoted
 from widemargin.tables.dataset import read_for_training
 from widemargin.tables.inference import Override
 from widemargin.tables.sources import Data
 from widemargin.workflow.backtest import Backtest, Forecaster
+from widemargin.workflow.flags import check_flag, check_share
 from widemargin.workflow.lags import Lags, Pairs, season_in
-from widemargin.workflow.reading import (
-    Announce,
-    Read,
-    as_table,
-    check_flag,
-    check_share,
-    check_sizes,
-    read_options,
-    silence,
-)
-from widemargin.workflow.timeline import Timeline, packed_dates, time_column, timeline_of
+from widemargin.workflow.reading import Announce, Read, as_table, check_sizes, read_options, silence
+from widemargin.workflow.series_columns import likely_time, target_column, warn_of_unused_times
+from widemargin.workflow.timeline import Timeline, time_column, timeline_of
 
 _FEWEST_STEPS, _USUAL_HORIZON = 12, 24
 _FEWEST_CYCLES = 3  # of a season, or of the horizon, that the series must span
 _TESTED_ONE_IN = 5
-_FEW_STEPS = 5  # sizes of step, in a column of numbers that passes for the time
-_TIME_NAME = re.compile(
-    r"(?i)(?<![a-z])(year|yr|quarter|month|week|day|date|hour|time|timestamp|period)(?![a-z])"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,10 +146,10 @@ def forecast_table(
     table = as_table(dataset, "A forecast")
     for note in dataset.notes:
         announce(note)
-    clock = _likely_time(table, target) if time is None else time_column(table, time)
-    column = _target_column(table, target, clock)
+    clock = likely_time(table, target) if time is None else time_column(table, time)
+    column = target_column(table, target, clock)
     if clock is None:
-        _warn_of_unused_times(table, column)
+        warn_of_unused_times(table, column)
     check_sizes(column.name, column.values, table.places)
     if column.gaps.any():
         first = table.places.at(int(column.gaps.argmax()))
@@ -191,56 +178,6 @@ def _check(horizon: Any, level: Any, season: Any, n_jobs: Any) -> None:
     if not (season is None or (is_whole(season) and season > 1)):
         raise ValueError(f"--season must be a whole number of steps above 1, not {season!r}.")
     check_flag("n_jobs", n_jobs)
-
-
-def _likely_time(table: Table, target: str | None) -> Column | None:
-    dates = [column for column in table.columns if column.kind == "date"]
-    if len(dates) > 1:
-        names = listed(column.name for column in dates)
-        raise ValueError(f"{table.places.source} has dates in {names}. Choose one with --time.")
-    if dates:
-        return dates[0]
-    first, *others = table.columns  # such as years, or a spreadsheet's count of days
-    if first.kind != "number" or not others or (target is not None and table[str(target)] is first):
-        return None
-    has_more = any(column.kind == "number" for column in others)
-    return first if has_more and _runs_like_time(first) else None
-
-
-def _runs_like_time(column: Column) -> bool:
-    """Whether it only rises or only falls, in even steps or by the calendar."""
-    if column.kind != "number":
-        return False
-    steps = np.diff(column.values)
-    if not ((steps > 0).all() or (steps < 0).all()):
-        return False
-    return len(np.unique(steps)) <= _FEW_STEPS or packed_dates(column.values) is not None
-
-
-def _warn_of_unused_times(table: Table, target: Column) -> None:
-    names = [
-        column.name
-        for column in table.columns
-        if column is not target
-        and not column.gaps.all()
-        and (_TIME_NAME.search(column.name) or _runs_like_time(column))
-    ]
-    if names:
-        warn(
-            f"{table.places.source}: the rows are taken in their order, oldest first, though the "
-            f"time may be in {listed(names)}. If so, name it with --time, or sort the rows."
-        )
-
-
-def _target_column(table: Table, target: str | None, clock: Column | None) -> Column:
-    if target is not None:
-        if table[str(target)] is clock:
-            raise ValueError("--target and --time name the same column.")
-        return table[str(target)]
-    for column in reversed(table.columns):
-        if column.kind == "number" and column is not clock:
-            return column
-    raise ValueError(f"{table.places.source} has no column of numbers to forecast.")
 
 
 def _on_steps(positions: Array, values: Array) -> tuple[Array, Array]:

@@ -126,7 +126,7 @@ class LastFits(NamedTuple):
         if (predictor := self._fit_for_checking(entry, rows)) is None:
             return None
         if aside:
-            sample = examples.sample(self.blind, rest[-_MOST_ERRORS:])
+            sample = examples.sample(self.blind, rest[:_MOST_ERRORS])
             predictor = _with_errors(predictor, sample.y - predictor.outputs(sample.X)[0])
         return Fits(predictor, self.blind, len(rows), predictor)
 

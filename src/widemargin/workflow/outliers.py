@@ -25,16 +25,9 @@ from widemargin.workflow.detectors import (
     strangest,
     threshold_for,
 )
+from widemargin.workflow.flags import check_flag, check_share
 from widemargin.workflow.plan import Effort, Plan
-from widemargin.workflow.reading import (
-    Announce,
-    Read,
-    as_table,
-    check_flag,
-    check_share,
-    read_options,
-    silence,
-)
+from widemargin.workflow.reading import Announce, Read, as_table, read_options, silence
 from widemargin.workflow.timeline import time_column
 from widemargin.workflow.windows import Series
 

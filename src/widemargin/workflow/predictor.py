@@ -13,7 +13,7 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
 from widemargin.estimators.probabilities import fit_sigmoid
 from widemargin.estimators.tuning.intervals import half_width
-from widemargin.workflow.reading import matched
+from widemargin.workflow.widths import matched
 
 USUAL_LEVEL = 0.9
 _OUTLIER_AND_INLIER = np.array([-1, 1])

@@ -8,8 +8,7 @@ import numpy as np
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
-from widemargin.estimators.validation import RULES, Rule, is_number
-from widemargin.tables.cells import listed, quoted
+from widemargin.tables.cells import quoted
 from widemargin.tables.columns import Table
 from widemargin.tables.dataset import Dataset, Inputs, read_chunks
 from widemargin.tables.features import Features, numbers_of
@@ -40,31 +39,10 @@ def read_options(read: Read) -> ReadOptions:
     return ReadOptions(**(read or {}))
 
 
-def check_choice(flag: str, value: object, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f"{flag} can be one of {listed(choices)}, not {quoted(str(value))}.")
-
-
-def check_flag(name: str, value: object, more: Mapping[str, Rule] | None = None) -> None:
-    """Refuse a value that the estimators' parameter of this name cannot have."""
-    if not (rule := {**RULES, **(more or {})}[name]).holds(value):
-        wanted = rule.wanted.removeprefix("None or ")
-        raise ValueError(f"{flag_of(name)} must be {wanted}, not {value!r}.")
-
-
-def check_share(flag: str, value: Any, example: float) -> None:
-    if not (is_number(value) and 0 < value < 1):
-        raise ValueError(f"{flag} must be between 0 and 1, such as {example}, not {value!r}.")
-
-
 def check_sizes(name: str, values: Array, places: Places) -> None:
     """Refuse numbers whose squares, and the sums of those, would overflow."""
     for row in np.flatnonzero(np.abs(values) > _LARGEST)[:1].tolist():
         raise places.error(row, name, values[row], f"is past the limit of {_LARGEST:g}")
-
-
-def flag_of(parameter: str) -> str:
-    return {"C": "-C", "n_jobs": "--jobs"}.get(parameter, "--" + parameter.replace("_", "-"))
 
 
 def blocks_of(
@@ -133,15 +111,3 @@ def as_table(dataset: Dataset, use: str) -> Table:
     if not isinstance(dataset.inputs, Table):
         raise ValueError(f"{use} needs a table, but {dataset.places.source} is LIBSVM text.")
     return dataset.inputs
-
-
-def matched(estimator: Any, X: Matrix) -> tuple[Any, Matrix]:
-    """The two at one width: LIBSVM rows may have a feature that was zero throughout training."""
-    width = estimator.n_features_in_
-    if X.shape[1] <= width:
-        return estimator, X
-    if not hasattr(estimator, "support_vectors_"):
-        return estimator, X[:, :width]
-    if estimator.kernel == "precomputed" and estimator._first_index is None:
-        raise ValueError(f"A precomputed kernel needs exactly {width} columns.")
-    return estimator._widened(width + 1), X

@@ -11,7 +11,7 @@ from widemargin.estimators.warning import warn
 from widemargin.tables.cells import listed, quoted, tidy
 from widemargin.tables.scaling import Scaling
 from widemargin.tables.targets import places_among
-from widemargin.workflow.reading import check_choice, check_flag, flag_of
+from widemargin.workflow.flags import check_choice, check_flag, flag_of
 
 KERNEL_PARAMETERS = {
     "linear": (),

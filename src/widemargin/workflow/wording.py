@@ -9,7 +9,7 @@ from widemargin.estimators.hard_margin import NotSeparableError
 from widemargin.estimators.warning import warn
 from widemargin.tables.cells import quoted
 from widemargin.tables.grid import Places
-from widemargin.workflow.reading import flag_of
+from widemargin.workflow.flags import flag_of
 
 _SETTING = re.compile(r"\b(class_weight|epsilon|nu|tol|C)='?([\w.+-]*\w)'?")
 _ADVICE = re.compile(r"\b(?<=[Rr]aise |[Ll]ower )(epsilon|nu|tol)\b")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from widemargin.cli.libsvm.flags import stop
-from widemargin.formats.atomic import check_writable
+from widemargin.formats.atomic import check_writable, is_among
 from widemargin.formats.libsvm_lines import text_lines
 from widemargin.tables.libsvm_text import LibsvmFile, LineError
 from widemargin.tables.options import ReadOptions
@@ -29,7 +29,7 @@ def reading(path: Path, failure: str, *, malformed: str = "") -> Iterator[None]:
 
 
 def check_output(path: Path, failure: str, *inputs: Path) -> None:
-    if path.is_file() and any(each.exists() and path.samefile(each) for each in inputs):
+    if is_among(path, inputs):
         stop(f"{failure} {path}", "It is an input of this command.")
     try:
         check_writable(path)

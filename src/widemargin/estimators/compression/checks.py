@@ -10,7 +10,7 @@ from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.compression.reduction import MOST_VECTORS
 from widemargin.estimators.estimator import Estimator
 from widemargin.estimators.lazy import is_lazy
-from widemargin.estimators.tuning.base import TunedMachine
+from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator
 from widemargin.estimators.validation import Rule, checked_survey, is_number, is_whole
 
 SIZE_RULES = {
@@ -35,7 +35,7 @@ def checked_machine(model: Any) -> Any:
             f"models, and the results of its fit and outliers.{hint}"
         )
     check_is_fitted(model)
-    machine: Any = getattr(model, "best_estimator_", model)
+    machine: Any = chosen_estimator(model)
     if not machine._kernel.is_built_in:
         kind = "callable" if callable(machine._kernel.name) else "precomputed"
         raise ValueError(

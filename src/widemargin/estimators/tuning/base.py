@@ -25,6 +25,11 @@ _SEARCH_SHARE = 0.75  # of time_limit; the rest is kept for the last fit
 _OF_THE_SEARCH = ("param_grid", "cv", "scoring", "time_limit", "verbose")
 
 
+def chosen_estimator(model: Any) -> Any:
+    """What a fitted search chose. Any other model is itself."""
+    return getattr(model, "best_estimator_", model)
+
+
 def _is_cv(value: Any) -> bool:
     if isinstance(value, Integral | str):
         return isinstance(value, Integral) and int(value) >= 2

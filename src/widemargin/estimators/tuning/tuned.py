@@ -10,7 +10,7 @@ from widemargin.estimators.classifiers import SVC
 from widemargin.estimators.lazy import Classifier, Regressor
 from widemargin.estimators.parameters import documented
 from widemargin.estimators.regressors import SVR
-from widemargin.estimators.tuning.base import TunedMachine, open_rules
+from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator, open_rules
 from widemargin.estimators.tuning.intervals import intervals_around, ranked_errors
 from widemargin.estimators.tuning.search import Outcome
 from widemargin.estimators.tuning.study import Study
@@ -20,7 +20,7 @@ from widemargin.estimators.voting import gives_probabilities
 
 def _has_probabilities(model: Any) -> bool:
     """A grid may turn them on too."""
-    return bool(model.probability) or gives_probabilities(getattr(model, "best_estimator_", model))
+    return bool(model.probability) or gives_probabilities(chosen_estimator(model))
 
 
 @documented

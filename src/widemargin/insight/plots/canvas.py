@@ -9,6 +9,7 @@ from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import FuncFormatter, MaxNLocator, ScalarFormatter
 
 from widemargin.compute.memory import Array
+from widemargin.tables.cells import visible
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, then four more.
 BLUE, ORANGE, GREEN, PINK = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
@@ -37,7 +38,7 @@ def colour(place: int) -> str:
 
 def short(name: object, longest: int = 40) -> str:
     """A user's text on one line. A long one loses its middle, as names often differ at the end."""
-    text = "".join(c if c.isprintable() else " " for c in str(name))
+    text = visible(name)
     tail = longest // 3
     return text if len(text) <= longest else f"{text[: longest - tail - 1]}…{text[-tail:]}"
 

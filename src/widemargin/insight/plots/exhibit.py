@@ -14,8 +14,8 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.estimators.base import SharedVectors
 from widemargin.estimators.estimator import Estimator
+from widemargin.estimators.tuning.base import chosen_estimator
 from widemargin.estimators.voting import Voting
-from widemargin.insight.subjects import wide_enough
 from widemargin.tables.cells import listed
 from widemargin.tables.columns import Column, Table
 from widemargin.tables.features import Features
@@ -23,7 +23,7 @@ from widemargin.workflow.answers import Answers
 from widemargin.workflow.detectors import row_keys
 from widemargin.workflow.model import Model
 from widemargin.workflow.predictor import Predictor
-from widemargin.workflow.reading import matched
+from widemargin.workflow.widths import matched, wide_enough
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,9 @@ class Exhibit:
             raise TypeError(f"{use} takes a fitted model, not a {type(model).__name__}.")
         if not is_table:
             check_is_fitted(model)
-        predictor = model._predictor if is_table else Predictor(wide_enough(_chosen(model), X))
+        predictor = (
+            model._predictor if is_table else Predictor(wide_enough(chosen_estimator(model), X))
+        )
         if predictor.task not in tasks:
             raise ValueError(
                 f"{use} is for {' or '.join(tasks)}, but this model's task is {predictor.task}."
@@ -96,7 +98,7 @@ class Exhibit:
     def machine(self) -> Any:
         """The estimator itself, without any pipeline round it."""
         estimator = self.predictor.estimator
-        return _chosen(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+        return chosen_estimator(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
     @property
     def vectors_name(self) -> str:
@@ -156,10 +158,6 @@ class Exhibit:
                 span = self.features.slices[each.column]
                 row[span] = np.arange(each.width) == means[span].argmax()
         return row
-
-
-def _chosen(model: Any) -> Any:
-    return getattr(model, "best_estimator_", model)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from widemargin.estimators.regressors import NuSVR
 from widemargin.insight.plots import canvas
 from widemargin.insight.plots.exhibit import Exhibit
 from widemargin.insight.plots.views import column_names, span, view_of
-from widemargin.insight.subjects import is_from_libsvm
+from widemargin.workflow.widths import is_from_libsvm
 
 _POINTS = 300  # along the curve
 _BANDS, _FEWEST_IN_A_BAND = 12, 20

@@ -51,7 +51,11 @@ def search(model: Any, ax: Axes | None = None, *, parameters: Sequence[str] | No
     if hasattr(model, "fit"):
         check_is_fitted(model)
     if not hasattr(model, "cv_results_"):
-        raise ValueError(f"plot.search needs a TunedSVC or TunedSVR, not a {type(model).__name__}.")
+        hint = " A table model keeps only each kind's best score, in summary_['comparison']."
+        raise ValueError(
+            f"plot.search needs a TunedSVC or TunedSVR, not a {type(model).__name__}."
+            f"{hint * hasattr(model, 'summary_')}"
+        )
     candidates, scores, remark = _widest_round(model)
     names = _axes(candidates, [parameters] if isinstance(parameters, str) else parameters)
     down, across = ([_text(each.get(name)) for each in candidates] for name in names)

@@ -27,13 +27,14 @@ from widemargin.insight.reports.page import (
 )
 from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
 from widemargin.insight.reports.record import Record, record_on
-from widemargin.insight.subjects import estimator_of, is_from_libsvm
+from widemargin.insight.subjects import estimator_of
 from widemargin.tables.cells import counted
 from widemargin.workflow.metrics import METRICS
 from widemargin.workflow.model import Model
 from widemargin.workflow.predictor import Predictor
 from widemargin.workflow.request import KERNEL_PARAMETERS
 from widemargin.workflow.summary import settings_of
+from widemargin.workflow.widths import is_from_libsvm
 
 _NAMES = {
     "svm": "Support vector machine",

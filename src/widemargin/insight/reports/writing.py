@@ -7,11 +7,12 @@ from typing import Any
 
 import jinja2
 
-from widemargin.formats.atomic import check_writable, replacing
+from widemargin.formats.atomic import check_writable, is_among, replacing
 from widemargin.insight.reports.forecast import forecast_page
 from widemargin.insight.reports.model import model_page
 from widemargin.insight.reports.outliers import outliers_page
 from widemargin.insight.reports.page import Page
+from widemargin.tables.cells import visible
 from widemargin.workflow.detectors import Detector, Outliers
 from widemargin.workflow.forecasting import Forecast
 
@@ -34,8 +35,7 @@ def report(model: Any, path: str | os.PathLike[str], *, X: Any = None, y: Any = 
         record on the rows that its fit held out. A bare estimator has no such record.
     """
     check_writable(path := Path(path))
-    is_file = isinstance(X, str | os.PathLike)
-    if is_file and path.is_file() and Path(X).exists() and path.samefile(X):
+    if isinstance(X, str | os.PathLike) and is_among(path, [Path(X)]):
         raise ValueError(f"{path} holds the rows of this report. Choose another path.")
     # `explain` takes its rows in this place, so a data file is an easy slip.
     if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
@@ -62,15 +62,9 @@ def page_of(model: Any, X: Any = None, y: Any = None) -> Page:
 
 def write_page(page: Page, path: Path, *, source: str = "") -> None:
     environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined, finalize=_visible
+        autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined, finalize=visible
     )
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     text = environment.from_string(template).render(page=page, source=source)
     with replacing(path) as stream:
         stream.write(text.encode())
-
-
-def _visible(value: object) -> str:
-    """Without control characters, some of which would reverse the text around them."""
-    text = str(value)
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
