@@ -196,6 +196,10 @@ def test_requests_that_cannot_be_met(table, tmp_path, monkeypatch):
         wm.fit(tmp_path, scheduler="")
     words = ["fit", str(tmp_path), "-o", str(tmp_path / "part.1.parquet")]
     assert "is an input of this command" in CliRunner().invoke(app, words).stderr
+    words[-1] = str(tmp_path / "new.parquet")
+    assert "is not Parquet" in CliRunner().invoke(app, words).stderr
+    with pytest.raises(ValueError, match="holds the rows of this report"):
+        wm.report(None, tmp_path / "part.1.parquet", X=tmp_path)
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     with pytest.raises(ModuleNotFoundError, match=r'pip install "\.\[dask\]"'):
         wm.fit(tmp_path)

@@ -13,6 +13,7 @@ from widemargin.cli.app import app
 from widemargin.cli.summary import describe_fit
 from widemargin.workflow import low_rank, plan
 from widemargin.workflow.contenders import Contender
+from widemargin.workflow.last_fits import LastFits
 from widemargin.workflow.plan import LowRank, Plan
 from widemargin.workflow.request import Request
 from widemargin.workflow.samples import Sample
@@ -106,6 +107,23 @@ def test_a_kernel_too_narrow_for_its_landmarks_is_widened(pinned):
     assert pinned.get("C", 16 / entry.estimator.gamma) == entry.estimator.C
 
 
+@pytest.mark.parametrize(("landmarks", "rows"), [(40, 1000), (2, 400)])
+def test_a_last_fit_that_the_clock_spoils_gives_way_to_its_trial(monkeypatch, landmarks, rows):
+    real = LastFits._fit
+
+    def hurried(self, entry, features, taken):
+        if len(taken) > 1000:
+            self = self._replace(deadline=-math.inf, request=Request(time_limit=1e-9))
+        return real(self, entry, features, taken)
+
+    monkeypatch.setattr(LastFits, "_fit", hurried)
+    table = disc(3000, 0).eval("y = y + 3 * a * b")
+    with pytest.warns(UserWarning, match=f"learnt from {rows:,} of the|cut the search short"):
+        model = fitted(table, landmarks, exact_rows=2000)
+    assert (model.summary_["rows_fitted"], model.summary_["timed_out"]) == (rows, True)
+    assert model.evaluate(table)["r2"] > 0.8
+
+
 def test_a_gamma_that_was_given_is_kept():
     with pytest.warns(UserWarning, match="low-rank"):
         model = fitted(sides(disc(3000, 0)), 40, gamma=2.0)
@@ -134,6 +152,13 @@ def test_the_plan_spends_more_time_on_landmarks_and_less_on_many_classes():
     assert 30_000 < size(10, rows=5_000_000).rows < 500_000
     assert size(1) is size(60, classes=100) is None
     assert size(10, rows=10**9, held=False).rows == 10**9
+
+
+def test_an_exact_fit_in_blocks_affords_fewer_rows_than_one_in_memory():
+    minute, effort = Plan(60, 2, 2, 2, False), plan.Effort(0.25, 1.0)
+    rows = minute.last_rows("svm", effort, 10**7)
+    assert minute.affords_in_blocks(effort, rows // 3)
+    assert not minute.affords_in_blocks(effort, rows)
 
 
 def test_it_is_saved_explained_compressed_and_exported(classifier, tmp_path):

@@ -73,6 +73,8 @@ def check_output(output: Path, *inputs: Path | None, flag: str = "-o") -> None:
         raise ValueError("This output cannot go to standard output (-). Name a file.")
     if is_among(output, filter(None, inputs)):
         raise ValueError(f"{output} is an input of this command. Choose another file with {flag}.")
+    if output.suffix.lower() == ".parquet":  # it would also spoil a folder of such files
+        raise ValueError(f"This output is not Parquet, so give {flag} another name than {output}.")
     check_writable(output)
 
 

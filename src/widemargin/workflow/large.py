@@ -22,6 +22,7 @@ from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.calibration import FOLDS, warn_of_rough_sigmoids
 from widemargin.estimators.nystroem_base import Nystroem
 from widemargin.estimators.warning import warn
+from widemargin.tables.cells import counted
 from widemargin.tables.census import Block, Census, Drawn, Known, Reader, joined
 from widemargin.tables.dataset import Dataset, Unanswered, read_for_training
 from widemargin.tables.folders import Folder
@@ -102,7 +103,7 @@ def fit_large(
         sample, census, reader = kept(blocks.rows(lots)), Census(Unanswered()), None
         if job.request.task != "one-class":
             known = _with_sample(blocks, sample, job.look)
-            (census, answered), reader = total(_counted, blocks.parts, known), known.reader
+            (census, answered), reader = total(_census, blocks.parts, known), known.reader
             assert reader.schema.target is not None
             census.unanswered.report(reader.schema.target.name, blocks.name)
         if len(sought := np.setdiff1d(census.sought(len(lots) // 4), lots)):
@@ -120,11 +121,13 @@ def fit_large(
                 blocks, answered = narrower, narrower.heights.tolist()
                 if census.unanswered.left_out:
                     answered = total(_answered, blocks.parts, reader)
-        announce(f"Fitting all {whole.rows:,} rows where they lie, in {len(answered):,} blocks.")
+        announce(
+            f"Fitting all {whole.rows:,} rows where they lie, in {counted(len(answered), 'block')}."
+        )
         return _finished(model, blocks, reader, np.array(answered), whole, job.request, progress)
 
 
-def _counted(block: Block, known: Known) -> tuple[Census, list[int]]:
+def _census(block: Block, known: Known) -> tuple[Census, list[int]]:
     census = Census.of(block, known)
     return census, [census.unanswered.rows - census.unanswered.left_out]
 

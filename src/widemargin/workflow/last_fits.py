@@ -51,6 +51,9 @@ class LastFits(NamedTuple):
         examples, is_svm = self.examples, winner.model == "svm"
         count, searched = examples.count, examples.searched
         most = self.plan.last_rows(winner.model, winner.effort, count)
+        is_beyond = count > len(examples.dataset) and len(examples.held) > 0
+        if is_svm and is_beyond and not self.plan.affords_in_blocks(winner.effort, count):
+            most = min(most, len(searched))
         most = count if self.request.is_one_svm else most
         fewer = searched[: self.plan.checking_rows(winner.model, winner.effort)]
         is_local = not examples.is_sample or most == count == len(examples.dataset)
@@ -83,29 +86,34 @@ class LastFits(NamedTuple):
         """
         entry = self._low_rank_entry(exact, size)
         if (tried := self._low_rank_trial(entry, size)) is None:
-            return self._partial(exact, most)
+            return self._partial(exact, most if clock() < self.deadline else fewer)
         rival = self._partial(exact, fewer)
         self.contest.timed_out |= rival.predictor.was_cut_short
         duel = Duel.of(
-            *map(self._on_held_out, (tried.predictor, rival.predictor)),
+            *(self._on_held_out(each.predictor, self.blind) for each in (tried, rival)),
             landmarks=size.landmarks,
             exact_rows=rival.rows,
             exact_timed_out=rival.predictor.was_cut_short,
         )
         if not duel.chosen:
             kept = rival if len(fewer) == len(most) else self._partial(exact, most)
+            if self._fell_behind(kept.predictor, self.blind, duel.exact_score):
+                kept = rival
             return kept._replace(duel=duel)
         last, is_draft = tried.predictor, self.examples.is_sample
         if not is_draft:
             fitted = self._fit(entry, self.features, self.examples.first(size.rows))
             last = replace(fitted, errors=last.errors)
-        if last.was_cut_short:
-            # Close to its optimum it still beats the trial. It has seen the held-out rows, but
-            # among so many rows they have next to no pull.
-            self.contest.timed_out = True
-            if self._on_held_out(last, self.features).score < duel.score:
-                return tried._replace(duel=duel)
+        # It has seen the held-out rows, but among so many rows they have next to no pull.
+        if self._fell_behind(last, self.features, duel.score):
+            return tried._replace(duel=duel)
         return Fits(last, self.features, size.rows, tried.predictor, is_draft, duel)
+
+    def _fell_behind(self, last: Predictor, features: Features, score: float) -> bool:
+        """Whether the clock stopped a last fit before it was as good as its trial's `score`."""
+        is_behind = last.was_cut_short and self._on_held_out(last, features).score < score
+        self.contest.timed_out |= is_behind
+        return is_behind
 
     def _low_rank_entry(self, exact: Contender, size: LowRank) -> Contender:
         entry = low_rank.entry_like(exact, size.landmarks, self.request)
@@ -130,8 +138,8 @@ class LastFits(NamedTuple):
             predictor = _with_errors(predictor, sample.y - predictor.outputs(sample.X)[0])
         return Fits(predictor, self.blind, len(rows), predictor)
 
-    def _on_held_out(self, predictor: Predictor, features: Features | None = None) -> Trial:
-        sample = self.examples.sample(features or self.blind, self.examples.held)
+    def _on_held_out(self, predictor: Predictor, features: Features) -> Trial:
+        sample = self.examples.sample(features, self.examples.held)
         outputs, everything = predictor.outputs(sample.X)[0], np.arange(len(sample))
         return Trial.of(sample, [Fold(everything[:0], everything)], self.examples.coded(outputs))
 

@@ -14,7 +14,7 @@ from widemargin.estimators.nystroem import ROWS_A_FEATURE
 # Shares of the time limit. Few problems use any of them in full.
 _TUNING, _RUN_OFF, _LAST_FIT, _CHECKING_FIT = 0.15, 0.15, 0.4, 0.15
 _NEARLY_ALL = 0.9  # of the rows, at which the plan stretches to take them all
-_FITS_IN_FOLDS, _FITS_ALONG_C = 4, 7
+_FITS_IN_FOLDS, _FITS_ALONG_C, _SOLVES_IN_BLOCKS = 4, 7, 5
 _FEWEST_ROWS, _FEWEST_PER_CLASS = 300, 10
 _MOST_COMPARED = 50_000  # more rows would not change a choice
 _MOST_ENTRIES, _FRUGAL_ENTRIES = 50_000_000, 10_000_000  # of the features: 400 and 80 MB
@@ -102,6 +102,10 @@ class Plan:
     def last_rows(self, model: str, effort: Effort, rows: int) -> int:
         affordable = self._fit_rows(model, effort, _LAST_FIT)
         return rows if affordable >= _NEARLY_ALL * rows else affordable
+
+    def affords_in_blocks(self, effort: Effort, rows: int) -> bool:
+        """An exact SVM of rows that are never gathered is solved again as its working set grows."""
+        return rows <= self._fit_rows("svm", effort, _LAST_FIT / _SOLVES_IN_BLOCKS)
 
     def checking_rows(self, model: str, effort: Effort) -> int:
         """For the fit that is scored on the held-out rows."""
