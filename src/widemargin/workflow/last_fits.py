@@ -110,8 +110,10 @@ class LastFits(NamedTuple):
         return Fits(last, self.features, size.rows, tried.predictor, is_draft, duel)
 
     def _fell_behind(self, last: Predictor, features: Features, score: float) -> bool:
-        """Whether the clock stopped a last fit before it was as good as its trial's `score`."""
-        is_behind = last.was_cut_short and self._on_held_out(last, features).score < score
+        """Whether the clock stopped a last fit while it was well short of its trial's `score`."""
+        is_behind = last.was_cut_short and not low_rank.is_close(
+            self._on_held_out(last, features).score, score
+        )
         self.contest.timed_out |= is_behind
         return is_behind
 

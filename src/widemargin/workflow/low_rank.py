@@ -67,6 +67,10 @@ def tune_width(
         candidate = clone(candidate).set_params(gamma=fitted._kernel.gamma / _STEP, C=C)
 
 
+def is_close(score: float, leader: float) -> bool:
+    return leader - score <= _SMALL_LEAD * (1 - leader)
+
+
 class Duel(NamedTuple):
     """How trials of the two SVMs did on the held-out rows. This is a summary's "low_rank"."""
 
@@ -79,7 +83,7 @@ class Duel(NamedTuple):
 
     @classmethod
     def of(cls, low_rank: Trial, exact: Trial, **facts: Any) -> Self:
-        is_small = exact.score - low_rank.score <= _SMALL_LEAD * (1 - exact.score)
+        is_small = is_close(low_rank.score, exact.score)
         chosen = is_small or not exact.clearly_beats(low_rank, _CLEAR_LEAD)
         return cls(chosen, low_rank.score, exact.score, **facts)
 
