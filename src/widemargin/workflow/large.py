@@ -22,6 +22,7 @@ from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.calibration import FOLDS, warn_of_rough_sigmoids
 from widemargin.estimators.nystroem_base import Nystroem
 from widemargin.estimators.warning import catch_warnings, warn
+from widemargin.tables.cells import counted
 from widemargin.tables.census import Block, Census, Drawn, Known, Reader, joined
 from widemargin.tables.dataset import Dataset, Unanswered, read_for_training
 from widemargin.tables.folders import Folder
@@ -29,13 +30,14 @@ from widemargin.tables.inference import Override
 from widemargin.tables.options import ReadOptions
 from widemargin.tables.sources import Data
 from widemargin.workflow.blocks import Blocks, located
-from widemargin.workflow.in_memory import Outcome, fit_dataset, task_of
+from widemargin.workflow.in_memory import fit_dataset, task_of
 from widemargin.workflow.model import Model
 from widemargin.workflow.reading import Announce, silence
 from widemargin.workflow.request import Request
 from widemargin.workflow.samples import Whole
 from widemargin.workflow.scheduler import cancellable, running_on
 from widemargin.workflow.summary import fit_summary
+from widemargin.workflow.training import Outcome
 from widemargin.workflow.wording import in_users_words
 
 Result = TypeVar("Result")
@@ -101,7 +103,7 @@ def fit_large(
         sample, census, reader = kept(blocks.rows(lots)), Census(Unanswered()), None
         if job.request.task != "one-class":
             known = _with_sample(blocks, sample, job.look)
-            (census, answered), reader = total(_counted, blocks.parts, known), known.reader
+            (census, answered), reader = total(_census, blocks.parts, known), known.reader
             assert reader.schema.target is not None
             census.unanswered.report(reader.schema.target.name, blocks.name)
         if len(sought := np.setdiff1d(census.sought(len(lots) // 4), lots)):
@@ -119,11 +121,13 @@ def fit_large(
                 blocks, answered = narrower, narrower.heights.tolist()
                 if census.unanswered.left_out:
                     answered = total(_answered, blocks.parts, reader)
-        announce(f"Fitting all {whole.rows:,} rows where they lie, in {len(answered):,} blocks.")
+        announce(
+            f"Fitting all {whole.rows:,} rows where they lie, in {counted(len(answered), 'block')}."
+        )
         return _finished(model, blocks, reader, np.array(answered), whole, job.request, progress)
 
 
-def _counted(block: Block, known: Known) -> tuple[Census, list[int]]:
+def _census(block: Block, known: Known) -> tuple[Census, list[int]]:
     census = Census.of(block, known)
     return census, [census.unanswered.rows - census.unanswered.left_out]
 

@@ -13,7 +13,7 @@ from widemargin.compute.once import cached_property
 from widemargin.compute.rows import Matrix
 from widemargin.estimators.probabilities import fit_sigmoid
 from widemargin.estimators.tuning.intervals import half_width
-from widemargin.workflow.reading import matched
+from widemargin.workflow.widths import matched
 
 USUAL_LEVEL = 0.9
 _OUTLIER_AND_INLIER = np.array([-1, 1])
@@ -40,6 +40,10 @@ class Predictor:
     @property
     def has_probabilities(self) -> bool:
         return self.sigmoids is not None or hasattr(self.estimator, "predict_proba")
+
+    @property
+    def was_cut_short(self) -> bool:
+        return bool(self.estimator.certificate_.reason == "time_limit")
 
     def reach(self, level: float) -> float:
         """Half the width of an interval."""
