@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import subprocess
 import sys
 import tempfile
@@ -95,6 +96,7 @@ def on_dask():
     cloudpickle.register_pickle_by_value(sys.modules[__name__])
     with tempfile.TemporaryDirectory() as name:
         truth = _write_parquet(folder := Path(name))
+        os.sync()  # or the first fit would share the machine with the writing
         size = sum(file.stat().st_size for file in folder.iterdir()) / 1e9
         header("Workers", "Parquet, GB", "Fit, s", "Gap", "Largest error", "A worker's peak, MB")
         for workers in 2, 1:
