@@ -8,10 +8,11 @@ import numpy as np
 
 from widemargin.compute.jit import compiled
 from widemargin.compute.memory import Array, aligned_bytes, padded
-from widemargin.compute.simd import at
+from widemargin.compute.simd import at, prefetch
 from widemargin.kernels.gram import Gram, combine_rows
 
 _DEAR_ENTRY, _DEAR_ROW = 2.5, 4000  # nanoseconds; cheaper ones are as quickly computed again
+_CACHE_MISS = 16  # nanoseconds, when several overlap
 _FEWEST_KEPT = 1500  # rows that a pair should be able to keep before another runs beside it
 _BAND = 128  # rows; whole panels
 _LARGEST_BATCH = 1 << 18  # entries computed at a time
@@ -33,12 +34,18 @@ def copy_transposed(
     source: Array, rows: Array, columns: Array, out: Array, out_rows: Array, out_columns: Array
 ) -> None:
     """out[out_rows[j], out_columns[i]] = source[rows[i], columns[j]]."""
-    for first in range(0, len(rows), 16):  # few enough source rows to stay in L1
-        for j in range(len(columns)):
-            column, row = columns[j], out[out_rows[j]]
-            for i in range(first, min(first + 16, len(rows))):
-                value = at(source, at(rows, i) * source.shape[1] + column)
-                row[np.uint64(at(out_columns, i))] = value
+    last = len(columns) - 1
+    for first in range(0, len(rows), 64):  # few enough source rows to stay in L1
+        ahead = out_columns[min(first + 64, len(rows) - 1)]
+        for j in range(0, len(columns), 2):  # two columns share the work on indices
+            left, right = columns[j], columns[min(j + 1, last)]
+            upper, lower = out[out_rows[j]], out[out_rows[min(j + 1, last)]]
+            for k in range(0, 64, 64 // out.itemsize):  # the hardware follows too few rows
+                prefetch(upper, ahead + k)
+                prefetch(lower, ahead + k)
+            for i in range(first, min(first + 64, len(rows))):
+                start, to = at(rows, i) * source.shape[1], np.uint64(at(out_columns, i))
+                upper[to], lower[to] = at(source, start + left), at(source, start + right)
 
 
 def _carve(memory: Array, width: int, dtype: np.dtype[np.floating]) -> Array:
@@ -125,7 +132,7 @@ class CachedGram(Gram):
         self._slot = np.full(size, -1)  # row of K -> row of `_rows`
         self._owner = np.full(len(self._rows), -1)
         self._last_used = np.zeros(len(self._rows), np.int64)
-        self._clock = 0
+        self._clock, self.rows_kept = 0, len(self._rows)
 
     def restrict(self, rows: Array) -> Self:
         """The subset borrows the end of this memory, and is valid until this is used again."""
@@ -189,8 +196,10 @@ class CachedGram(Gram):
 
     def _fetch(self, rows: Array, slots: Array) -> None:
         self._evict(slots)
-        # By symmetry, the rows already held give a column each.
-        known, unknown = np.flatnonzero(self._slot >= 0), np.flatnonzero(self._slot < 0)
+        # By symmetry, the rows already held give a column each. Far apart, those are slow to read.
+        reading = min(_CACHE_MISS, 1.5 + 0.3 * len(self.index) / max(len(rows), 1))
+        mirrored = (self._slot >= 0) & (reading < self.entry_cost)
+        known, unknown = np.flatnonzero(mirrored), np.flatnonzero(~mirrored)
         copy_transposed(self._rows, self._slot[known], rows, self._rows, slots, known)
         if not self._blocks:
             self._compute(rows, unknown, self._rows, slots, unknown)

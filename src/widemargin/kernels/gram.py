@@ -39,6 +39,7 @@ class Gram(ABC):
     dtype: np.dtype[np.floating]
     team: Team
     entry_cost: float  # rough nanoseconds for one entry
+    rows_kept = 0  # how many whole rows can be used again without computing them
     repeatable = True  # an entry has the same bits in whichever tile it is computed
     rounding: Array  # entry (i, j) is within about rounding[i] * rounding[j] of the truth
 

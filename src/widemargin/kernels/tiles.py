@@ -22,6 +22,7 @@ from widemargin.compute.simd import (
     at,
     fma,
     full,
+    half_panel_zeros,
     is_single,
     load,
     load_like,
@@ -138,12 +139,12 @@ def _apart(z: Lanes, x: float, total: Lanes) -> Lanes:
 @inlined
 def _put(strip: Array, place: int, sums: Lanes, earlier: int) -> None:
     """Store sums, on top of those for any `earlier` features."""
-    store(strip, place, sums + load_panel(strip, place) if earlier else sums)
+    store(strip, place, sums + load_like(strip, place, sums) if earlier else sums)
 
 
 @helper
-def _dense_sums(rows: Rows, picked: Array, panel: _Panel, by_differences: bool) -> None:
-    x, values, strip = rows.values, panel.values, panel.strip
+def _dense_sums(sources: Points, picked: Array, panel: _Panel, zero: Lanes) -> None:
+    rows, x, values, strip = sources.rows, sources.rows.values, panel.values, panel.strip
     lanes, line, is_wide = panel_lanes(values), 16 if is_single(x) else 8, rows.width >= 64
     for first in range(0, rows.width, _DEPTH):
         stop = min(first + _DEPTH, rows.width)
@@ -151,10 +152,10 @@ def _dense_sums(rows: Rows, picked: Array, panel: _Panel, by_differences: bool) 
             a, b = _start(rows, picked, i), _start(rows, picked, i + 1)
             c, d = _start(rows, picked, i + 2), _start(rows, picked, i + 3)
             e, f = _start(rows, picked, i + 4), _start(rows, picked, i + 5)
-            sa = sb = sc = sd = se = sf = full(load_panel(values, 0), 0)
-            if by_differences:
+            sa = sb = sc = sd = se = sf = zero
+            if sources.by_differences:
                 for k in range(first, stop):
-                    z = load_panel(values, k * lanes)
+                    z = load_like(values, k * lanes, zero)
                     sa, sb = _apart(z, at(x, a + k), sa), _apart(z, at(x, b + k), sb)
                     sc, sd = _apart(z, at(x, c + k), sc), _apart(z, at(x, d + k), sd)
                     se, sf = _apart(z, at(x, e + k), se), _apart(z, at(x, f + k), sf)
@@ -163,7 +164,7 @@ def _dense_sums(rows: Rows, picked: Array, panel: _Panel, by_differences: bool) 
                     if k % line == 0 and is_wide:  # wide rows come from memory, so ask early
                         for ahead in range(i + 6, i + 12):
                             prefetch(x, _start(rows, picked, ahead) + k)
-                    z = load_panel(values, k * lanes)
+                    z = load_like(values, k * lanes, zero)
                     sa, sb = fma(z, at(x, a + k), sa), fma(z, at(x, b + k), sb)
                     sc, sd = fma(z, at(x, c + k), sc), fma(z, at(x, d + k), sd)
                     se, sf = fma(z, at(x, e + k), se), fma(z, at(x, f + k), sf)
@@ -177,23 +178,27 @@ def _dense_sums(rows: Rows, picked: Array, panel: _Panel, by_differences: bool) 
 
 
 @helper
-def _sparse_sums(rows: Rows, picked: Array, panel: _Panel, by_differences: bool) -> None:
-    x, values, lanes = rows.values, panel.values, panel_lanes(panel.values)
+def _sparse_sums(sources: Points, picked: Array, panel: _Panel, zero: Lanes) -> None:
+    rows, x, values = sources.rows, sources.rows.values, panel.values
+    lanes = panel_lanes(values)
     for i in range(len(picked)):
-        start, stop = span(rows, at(picked, i))
-        total = full(load_panel(values, 0), 0)
-        if by_differences:
+        start, stop = span(rows, at(picked, min(i + 2, len(picked) - 1)))
+        for entry in range(start, min(stop, start + 64), 16):
+            prefetch(x, entry)
+            prefetch(rows.columns, entry)
+        (start, stop), total = span(rows, at(picked, i)), zero
+        if sources.by_differences:
             for entry in range(start, stop):
                 place = at(panel.place, at(rows.columns, entry))
                 panel.spread[place] = at(x, entry)
                 if place == 0:
                     total = fma(full(total, at(x, entry)), at(x, entry), total)
             for place in range(1, panel.features[0]):
-                difference = load_panel(values, place * lanes) - at(panel.spread, place)
+                difference = load_like(values, place * lanes, zero) - at(panel.spread, place)
                 total, panel.spread[place] = fma(difference, difference, total), 0
         else:
             for entry in range(start, stop):
-                z = load_panel(values, at(panel.place, at(rows.columns, entry)) * lanes)
+                z = load_like(values, at(panel.place, at(rows.columns, entry)) * lanes, zero)
                 total = fma(z, at(x, entry), total)
         store(panel.strip, i * lanes, total)
 
@@ -215,13 +220,25 @@ def apply_profile(kernel: Kernel, values: Array, count: int) -> None:
 
 
 @helper
-def _fill_strip(kernel: Kernel, sources: Points, picked: Array, panel: _Panel) -> None:
-    """Row i of the strip becomes k(sources[picked[i]], each packed target)."""
-    if len(sources.rows.starts):
-        _sparse_sums(sources.rows, picked, panel, sources.by_differences)
-    else:
-        _dense_sums(sources.rows, picked, panel, sources.by_differences)
+def _fill_strip(kernel: Kernel, sources: Points, picked: Array, panel: _Panel, count: int) -> None:
+    """Row i of the strip becomes k(sources[picked[i]], each of the `count` packed targets)."""
     strip, lanes = panel.strip, panel_lanes(panel.strip)
+    whole, half, sparse = (
+        full(load_panel(strip, 0), 0),
+        half_panel_zeros(strip),
+        len(sources.rows.starts),
+    )
+    if 2 * count <= lanes:  # half the work will do
+        for i in range(len(picked)):
+            store(strip, i * lanes + lanes // 2, half)
+        if sparse:
+            _sparse_sums(sources, picked, panel, half)
+        else:
+            _dense_sums(sources, picked, panel, half)
+    elif sparse:
+        _sparse_sums(sources, picked, panel, whole)
+    else:
+        _dense_sums(sources, picked, panel, whole)
     if kernel.kind in (RBF, DISTANCE) and not sources.by_differences:
         for i in range(len(picked)):
             norms = load_panel(panel.squared_norms, 0) + at(sources.squared_norms, at(picked, i))
@@ -242,10 +259,11 @@ def fill(
     """out[i, offset + j] = k(source i, target j). Rows of `out` are padded to whole panels."""
     panel, lanes = _new_panel(targets), panel_lanes(out)
     for j in range(0, len(target_rows), lanes):
-        _pack(targets, target_rows[j : j + lanes], panel)
+        packed = target_rows[j : j + lanes]
+        _pack(targets, packed, panel)
         for first in range(0, len(source_rows), STRIP):
             picked = source_rows[first : first + STRIP]
-            _fill_strip(kernel, sources, picked, panel)
+            _fill_strip(kernel, sources, picked, panel, len(packed))
             for i in range(len(picked)):
                 place = (first + i) * out.shape[1] + offset + j
                 store(out, place, load_panel(panel.strip, i * lanes))
@@ -272,7 +290,7 @@ def expand(
         _pack(targets, packed, panel)
         term = 0
         for first in range(0, len(source_rows), STRIP):
-            _fill_strip(kernel, sources, source_rows[first : first + STRIP], panel)
+            _fill_strip(kernel, sources, source_rows[first : first + STRIP], panel, len(packed))
             while term < count and at(terms.source, term) < first + STRIP:
                 output = at(terms.output, term)
                 total = load_like(sums, output * lanes, like)

@@ -95,6 +95,8 @@ class Descent:
             share = _ROUND_GOAL**2 if self.few_rounds else _ROUND_GOAL
             target = max(0.9 * goal, share * found.violation)
             shrinks = size > _SHRINKS_ABOVE and not (first or self.few_rounds)
+            # A subset's rows would be computed twice, and would push out others that are kept.
+            shrinks &= found.free >= 3 * gram.rows_kept
             if shrinks and 2 * len(live := in_play(state, self.epsilon, found)) < size:
                 self._subset_round(gram, state, live, target)
                 whole = None
