@@ -37,6 +37,8 @@ def _words(rows, columns):
 
 def cases():
     plain, curve, words = _classes(4000), tuple(_curve(3000)), _words(3000, 20_000)
+    tiny, wide = _classes(2000, classes=100), _classes(400, 20_000)
+    apart = datasets.make_blobs(20_000, 5, centers=2, random_state=0)
     for C in 0.01, 1, 100, 10_000:
         yield f"C={C:g}", "SVC", {"C": C}, plain
     for gamma in 1e-6, 1e-3, 1, 100:
@@ -45,12 +47,17 @@ def cases():
     yield "Polynomial", "SVC", {"kernel": "poly", "coef0": 1}, plain
     yield "Sigmoid", "SVC", {"kernel": "sigmoid"}, plain
     yield "Linear kernel", "SVC", {"kernel": "linear"}, plain
-    yield "100 classes of 20 rows", "SVC", {}, _classes(2000, classes=100)
+    yield "100 classes of 20 rows", "SVC", {}, tiny
+    yield "The same, with probabilities", "SVC", {"probability": True}, tiny
+    yield "30 classes of 10 rows", "SVC", {}, _classes(300, classes=30)
+    yield "40 classes of 10 rows, 4,096 columns", "SVC", {}, _classes(400, 4096, classes=40)
     yield "100 classes of 100 rows", "SVC", {}, _classes(10_000, classes=100)
     yield "1 in 1,000 positive", "SVC", {}, _classes(50_000, weights=[0.999], flip_y=0)
-    yield "20,000 dense columns", "SVC", {}, _classes(400, 20_000)
+    yield "20,000 dense columns", "SVC", {}, wide
     yield "20,000 sparse columns", "SVC", {}, words
-    yield "Well apart", "SVC", {}, datasets.make_blobs(20_000, 5, centers=2, random_state=0)
+    yield "Well apart", "SVC", {}, apart
+    yield "Well apart, linear kernel", "SVC", {"kernel": "linear"}, apart
+    yield "100 classes of 20 rows", "NuSVC", {}, tiny
     for nu in 0.1, 0.5, 0.9:
         yield f"nu={nu:g}", "NuSVC", {"nu": nu}, plain
     for nu in 0.1, 0.9:
@@ -65,6 +72,9 @@ def cases():
     for C in 1, 100:
         yield f"C={C:g}, 20,000 sparse columns", "LinearSVC", {"C": C, "loss": "hinge"}, words
         yield f"C={C:g}, 20,000 sparse columns", "LogisticRegression", {"C": C}, words
+    yield "C=0.01, hinge", "LinearSVC", {"C": 0.01, "loss": "hinge"}, plain
+    for name in "LinearSVC", "LogisticRegression", "Ridge":
+        yield "20,000 dense columns", name, {}, wide
     yield "100 classes", "LinearSVC", {}, _classes(5000, classes=100)
     yield "100 classes", "LogisticRegression", {}, _classes(5000, classes=100)
     yield "L1, 20,000 sparse columns", "LinearSVC", {"penalty": "l1"}, words
@@ -82,7 +92,7 @@ def race(chosen=""):
         theirs = peer(**{key: value for key, value in parameters.items() if key != "n_jobs"})
         with warnings.catch_warnings(action="ignore"):
             times = [
-                best_time(lambda m=m, X=X, y=y: m.fit(X, y), 2, 0.1)[0] for m in (ours, theirs)
+                best_time(lambda m=m, X=X, y=y: m.fit(X, y), 5, 0.1)[0] for m in (ours, theirs)
             ]
         right &= ours.certificate_.converged
         row(name, label, *times, f"{times[1] / times[0]:.1f}x")

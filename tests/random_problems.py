@@ -41,6 +41,11 @@ def draw(seed, most_rows=3000):
     classes = _pick(rng, 2, 2, 2, 3, 5, *([16, 30] if name == "SVC" else [2, 9]))
     rows = min(max(rows, 420 * (classes > 15)), most_rows)
     columns = _pick(rng, 1, 2, 3, 5, 13, 20, 70, 200, *([1100] if rows < 500 else []))
+    if seed % 5 == 1 and name in ("SVC", "NuSVC"):  # many tiny pairs, which are solved together
+        classes = _pick(rng, 5, 6, 12, 30)
+        rows = min(classes * _pick(rng, 1, 2, 7, 20, 62), most_rows)
+    elif seed % 5 == 1 and name in _LINEAR_MODELS:  # so wide that X X' stands in for X
+        rows, columns = _pick(rng, (20, 40_000), (100, 8000), (250, 3100))
     X, signal = _rows(rng, rows, columns, shape)
     y = signal + rng.normal(size=rows) * _pick(rng, 0, 0.1, 1)
     if name.endswith("SVC") or name == "LogisticRegression":

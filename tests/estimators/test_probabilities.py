@@ -100,7 +100,7 @@ def test_tiny_classes_get_a_warning():
 
 def test_a_tuned_model_reuses_the_values_of_its_search(monkeypatch):
     X, y = rows_and_targets("SVC", 200)
-    monkeypatch.delattr(calibration, "follow")
+    monkeypatch.delattr(calibration, "fold_values")
     model = wm.TunedSVC(param_grid={"C": [1]}, probability=True, tol=1e-7).fit(X, y)
     values = cross_val_predict(svm.SVC(C=1, tol=1e-7), X, y, method="decision_function")
     slope, offset = platt(values, y == 1, None)

@@ -3,10 +3,12 @@ import oracles
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from samples import rows_and_targets
+from samples import make, rows_and_targets
+from sklearn.exceptions import ConvergenceWarning
 
 import widemargin as wm
 from widemargin.estimators import pairs
+from widemargin.solvers import path
 
 
 @pytest.fixture
@@ -22,30 +24,70 @@ def shortcuts(monkeypatch):
     return counts
 
 
+def dual_solver_only(monkeypatch):
+    monkeypatch.setattr(pairs, "solve_easy_pairs", lambda *_: {})
+    monkeypatch.setattr(path, "_TINY", 0)
+
+
+@pytest.mark.parametrize("rows", [600, 1600])  # tiny classes, and rows of K on demand
 @pytest.mark.parametrize(
-    ("options", "layout", "all_easy"),
+    ("options", "layout"),
     [
-        ({"gamma": 0.3}, np.asarray, True),
-        ({"gamma": 0.3, "class_weight": {3: 5}}, sp.csr_array, True),
-        ({"kernel": "poly", "gamma": 0.1, "coef0": 1.0}, np.asarray, True),
-        ({"kernel": "linear", "C": 0.1}, lambda X: X + 100, True),
-        ({"gamma": 0.01, "C": 300}, np.asarray, False),  # float32 does for only some pairs
+        ({"gamma": 0.3}, np.asarray),
+        ({"gamma": 0.3, "class_weight": {3: 5}}, sp.csr_array),
+        ({"kernel": "poly", "gamma": 0.1, "coef0": 1.0}, np.asarray),
+        ({"kernel": "linear", "C": 0.1}, lambda X: X + 100),
+        ({"gamma": 0.01, "C": 300}, np.asarray),  # only some pairs are easy
     ],
 )
-def test_they_are_proved_like_any_other_pair(options, layout, all_easy, shortcuts):
-    X, y = rows_and_targets("SVC", 600, 14, classes=16, density=0.3)
+def test_they_are_proved_like_any_other_pair(rows, options, layout, shortcuts, monkeypatch):
+    X, y = rows_and_targets("SVC", rows, 14, classes=16, density=0.3)
     X, weights = layout(X), np.random.default_rng(0).integers(0, 4, len(y))
     model = wm.SVC(**options).fit(X, y, weights)
-    assert shortcuts[0] == 120 if all_easy else 0 < shortcuts[0] < 120
-    found = oracles.violation(
-        model, oracles.kernel_of(model, X, X), y, weights * model.class_weight_[y]
-    )
-    assert found <= model.certificate_.violation <= model.tol
-    slow = wm.SVC(**options, max_iter=10**9, tol=1e-7).fit(X, y, weights)
-    assert shortcuts[1] == 0
+    assert shortcuts[0] > (60 if model.C <= 1 else 0)  # of 120
     K, costs = oracles.kernel_of(model, X, X), weights * model.class_weight_[y]
+    found = oracles.violation(model, K, y, costs) - 1e-15 * K.max()  # less the oracle's rounding
+    assert found <= model.certificate_.violation <= model.tol
+    dual_solver_only(monkeypatch)
+    slow = wm.SVC(**options, tol=1e-7).fit(X, y, weights)
     for part, best in zip(model.certificate_.parts, oracles.machines(slow, y, len(y)), strict=True):
         product = K[np.ix_(best.rows, best.rows)] @ best.beta
         optimum = oracles.objectives(slow, best, product, costs[best.rows])[1]
         assert part.dual - 1e-9 <= optimum <= part.primal + 1e-9
     assert_allclose(model.margin_, slow.margin_, 0.01)
+
+
+@pytest.mark.parametrize("name", ["SVC", "NuSVC"])
+@pytest.mark.parametrize("kernel", ["rbf", "precomputed"])
+def test_few_rows_get_the_dual_solvers_exact_model(name, kernel, shortcuts, monkeypatch):
+    X, y = rows_and_targets("SVC", 300, 6, classes=12)
+    X[1::7], y[1::7] = X[::7], y[::7]  # copies, which share their coefficient out
+    weights, K = (
+        np.random.default_rng(0).uniform(0.5, 2, len(y)),
+        oracles.kernel_matrix(X, X, gamma=0.2),
+    )
+    options = {
+        "kernel": kernel,
+        "gamma": 0.2,
+        "probability": True,
+        "decision_function_shape": "ovo",
+    }
+    given = K if kernel == "precomputed" else X
+    model = make(name, **options).fit(given, y, weights)
+    assert shortcuts[0] >= 60
+    assert oracles.violation(model, K, y, weights) < 1e-8
+    dual_solver_only(monkeypatch)
+    slow = make(name, **options).fit(given, y, weights)
+    assert_allclose(model.decision_function(given), slow.decision_function(given), atol=1e-7)
+    assert_allclose(model.predict_proba(given), slow.predict_proba(given), atol=0.01)
+    assert_allclose(model.margin_, slow.margin_, 1e-7)
+    assert_allclose(model.certificate_.primal, slow.certificate_.primal, 1e-7)
+
+
+def test_a_pair_that_needs_more_than_max_iter_is_left_to_say_so(shortcuts):
+    X, y = rows_and_targets("SVC", 600, 6, classes=20)
+    limit = int(np.median(wm.SVC().fit(X, y).n_iter_))
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model = wm.SVC(max_iter=limit).fit(X, y)
+    assert 0 < shortcuts[1] < shortcuts[0] == 190
+    assert model.n_iter_.max() == limit

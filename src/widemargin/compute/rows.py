@@ -8,7 +8,17 @@ from numpy.typing import DTypeLike
 
 from widemargin.compute.jit import compiled, inlined
 from widemargin.compute.memory import Array
-from widemargin.compute.simd import at, fma, load, register_lanes, total, widen, zeros
+from widemargin.compute.simd import (
+    at,
+    fma,
+    load,
+    maximum,
+    register_lanes,
+    total,
+    where,
+    widen,
+    zeros,
+)
 from widemargin.compute.threads import Team
 
 Matrix: TypeAlias = Any  # a C-ordered array or a canonical CSR matrix, of float32 or float64
@@ -85,16 +95,17 @@ def _survey(rows: Rows, first: int, last: int, out: Survey) -> None:
     for row in range(first, last):
         start, stop = span(rows, row)
         whole = stop - (stop - start) % step
-        squares = sums = widen(zeros(values))
+        squares = sums = counts = widen(zeros(values))
         for entry in range(start, whole, step):
             lanes = widen(load(values, entry))
             squares, sums = fma(lanes, lanes, squares), sums + lanes
-        square, plain, nonzeros = total(squares), total(sums), 0
+            counts = where(maximum(lanes, 0 - lanes) > 0, counts + 1, counts)
+        square, plain, nonzeros = 0.0, 0.0, 0
+        if whole > start:
+            square, plain, nonzeros = total(squares), total(sums), int(total(counts))
         for entry in range(whole, stop):
             value = np.float64(at(values, entry))
-            square, plain = square + value * value, plain + value
-        for entry in range(start, stop):
-            nonzeros += at(values, entry) != 0
+            square, plain, nonzeros = square + value * value, plain + value, nonzeros + (value != 0)
         out.nonzeros[row], out.squared_norms[row], out.sums[row] = nonzeros, square, plain
 
 

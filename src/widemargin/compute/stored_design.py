@@ -11,11 +11,12 @@ from widemargin.compute import products
 from widemargin.compute.design import Design
 from widemargin.compute.extended import exact_residuals
 from widemargin.compute.memory import Array, aligned_zeros
-from widemargin.compute.rows import Matrix, Rows, frozen, is_sparse, sparse_copy, survey
+from widemargin.compute.once import cached_property
+from widemargin.compute.rows import Matrix, Rows, dense, frozen, is_sparse, sparse_copy, survey
 from widemargin.compute.simd import REGISTER_BYTES
 from widemargin.compute.threads import Team
 
-_SAMPLE = 256  # rows that tell the density and the centre
+_SAMPLE, _SAMPLE_ENTRIES = 256, 1 << 18  # the most that tell the density and the centre
 _SPARSE_BELOW = 0.25  # the density at which skipping zeros beats vector arithmetic
 _OUTER_PRODUCTS_BELOW = 0.15  # the same for the Gram matrix
 _BLOCK_ENTRIES = 1 << 16  # a dense block stays in the L2 cache
@@ -42,7 +43,8 @@ class StoredDesign(Design):
         """
         rows, centre = Rows.of(X), np.zeros(X.shape[1])
         counted = np.arange(rows.height) if weights.all() else np.flatnonzero(weights)
-        sample = counted[:: 1 + len(counted) // _SAMPLE]
+        wanted = _SAMPLE if is_sparse(X) else min(_SAMPLE, max(16, _SAMPLE_ENTRIES // rows.width))
+        sample = counted[:: 1 + len(counted) // wanted]
         if not is_sparse(X):
             values = X[sample]
             few = np.count_nonzero(values) < _SPARSE_BELOW * values.size and X.shape[1] >= 16
@@ -67,8 +69,8 @@ class StoredDesign(Design):
         return self.height * (5 + self._row_entries * each) + 2 * self.width * outputs
 
     def gram_cost(self) -> float:
-        dense = self.width + 0.025 * self.width**2
-        return self.height * (0.6 * self._row_entries**2 if self._by_outer_products else dense)
+        full = self.width + 0.025 * self.width**2
+        return self.height * (0.6 * self._row_entries**2 if self._by_outer_products else full)
 
     @property
     def _by_outer_products(self) -> bool:
@@ -88,6 +90,7 @@ class StoredDesign(Design):
     def take_rows(self, rows: Array) -> "StoredDesign":
         subset = copy.copy(self)
         subset._picked = self._picked[rows]
+        vars(subset).pop("row_products", None)
         return subset
 
     def narrowed(self, columns: Array) -> "StoredDesign | None":
@@ -195,6 +198,25 @@ class StoredDesign(Design):
         if not self.intercept:
             out[self.width - 1] = out[:, self.width - 1] = 0
         return out
+
+    @cached_property
+    def row_products(self) -> Array:
+        """(X - centre) (X - centre)', for X that has few rows."""
+        rows, step = self._rows, max(256, 4 * _BLOCK_ENTRIES // self.height)
+        X = _as_csr(rows) if rows.is_sparse else rows.values.reshape(rows.height, rows.width)
+        shares = min(self.team.size, -(-rows.width // step))
+        out = np.zeros((shares, self.height, self.height))
+
+        def work(share: int) -> None:
+            for first in range(share * step, rows.width, shares * step):
+                self.team.checkpoint()
+                block = dense(X[self._picked, first : first + step]).astype(np.float64, copy=False)
+                if not rows.is_sparse:  # sparse rows were centred when they were stored
+                    block -= self.centre[first : first + step]
+                out[share] += block @ block.T
+
+        self.team.each(work, range(shares))
+        return frozen(out.sum(axis=0))
 
     def exact_gradient(self, w: Array, y: Array, weights: Array) -> tuple[Array, float]:
         """A' (weights * r) and the sum of weights * r**2, in twice float64's precision.

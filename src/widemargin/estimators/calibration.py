@@ -1,7 +1,7 @@
 """Fits each pair's sigmoid to decision values of rows that the machine was not trained on."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from widemargin.estimators.formulations import signed_box
 from widemargin.estimators.probabilities import fit_sigmoid
 from widemargin.estimators.results import Machine, Task
 from widemargin.estimators.warning import warn
-from widemargin.solvers.path import OUT_OF_TIME, follow
+from widemargin.solvers.path import fold_values
 from widemargin.solvers.problem import DualProblem
 
 FOLDS = 5  # a class with fewer rows than this is too small to hold any out
@@ -54,20 +54,19 @@ class Calibrator:
         merged: Merged,
         labels: Array,
         weights: Array,
-        solve_pair: Callable[[Task], Machine],
         others: Sequence[Digest] = (),
     ) -> None:
         """`others` has two digests for each pair, of rows that have no part in the fit."""
         copies = _copies(merged, labels, weights)
         self._counts, self._held = np.bincount(labels[merged.first], copies), _deal(copies)
-        self._distinct, self._labels, self._solve_pair = merged.distinct, labels, solve_pair
+        self._distinct, self._labels = merged.distinct, labels
         self._sigmoids: dict[tuple[int, int], tuple[float, float]] = {}
         self._out_of_time = False
         pairs = itertools.combinations(range(len(self._counts)), 2)
         self._others = {pair: others[2 * k : 2 * k + 2] for k, pair in enumerate(pairs) if others}
 
-    def solve_pair(self, task: Task) -> Machine:
-        machine, (a, b) = self._solve_pair(task), self._labels[task.rows[[0, -1]]].tolist()
+    def calibrate(self, task: Task, machine: Machine) -> None:
+        a, b = self._labels[task.rows[[0, -1]]].tolist()
         counts = self._counts[a], self._counts[b]
         found = None
         if min(counts) >= FOLDS:
@@ -80,7 +79,6 @@ class Calibrator:
             [Digest(values[first], weights[first], counts[0]), *others[:1]],
             [Digest(values[~first], weights[~first], counts[1]), *others[1:]],
         )
-        return machine
 
     def _held_out(
         self, task: Task, machine: Machine, held: Array
@@ -88,12 +86,12 @@ class Calibrator:
         # A nu-SVC is the C-SVC with the same bounds, so this one problem serves both.
         problem = DualProblem(task.targets, *signed_box(task.targets, machine.caps))
         settings = replace(task.settings, tol=_LOOSER * task.settings.tol)
-        paths = follow(problem, 1 - held, np.ones(1), task.grams, settings, machine.beta)
-        if paths.endings.max() == OUT_OF_TIME:
+        values = fold_values(problem, 1 - held, task.grams, settings, machine.beta)
+        if values is None:
             self._out_of_time = True
             return None
         folds, rows = np.nonzero(held)
-        return rows, paths.values[folds, 0, rows], task.weights[rows] * held[folds, rows]
+        return rows, values[folds, rows], task.weights[rows] * held[folds, rows]
 
     def finish(self, classes: Array) -> Array:
         """Each pair's slope and offset. Warns of those that had to do without held-out rows."""

@@ -13,6 +13,7 @@ from widemargin.estimators.results import Machine, Task
 from widemargin.estimators.validation import POSITIVE_OR_INFINITE, RULES, Rule
 from widemargin.estimators.voting import PairwiseClassifier
 from widemargin.estimators.warning import warn
+from widemargin.solvers.easy_pairs import Soft
 
 
 @documented
@@ -86,12 +87,12 @@ class SVC(PairwiseClassifier):
         self.device = device
 
     @property
-    def _plain_C(self) -> float | None:
-        return None if np.inf == self.C else float(self.C)
+    def _soft(self) -> Soft | None:
+        return None if np.inf == self.C else Soft(C=float(self.C))
 
     def _solve_pair(self, task: Task) -> Machine:
-        C = self._plain_C
-        return hard_classification(task) if C is None else c_classification(task, C)
+        soft = self._soft
+        return hard_classification(task) if soft is None else c_classification(task, soft.C)
 
 
 @documented
@@ -190,6 +191,10 @@ class NuSVC(PairwiseClassifier):
         scale = 10.0 ** (3 - np.floor(np.log10(limit)))  # rounded down, so that it can be copied
         first, second = self.classes_[sorted([light, heavy])]
         return f"{np.floor(limit * scale * (1 + 1e-13)) / scale:g} for classes {first} and {second}"
+
+    @property
+    def _soft(self) -> Soft:
+        return Soft(nu=float(self.nu))
 
     def _solve_pair(self, task: Task) -> Machine:
         try:

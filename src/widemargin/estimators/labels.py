@@ -88,6 +88,10 @@ def encode(y: Array) -> tuple[Array, Array]:
                 )
     if y.dtype.kind not in "biuU":
         check_classification_targets(y)
+    classes = np.unique(y[:: 1 + len(y) // 1000])  # a sample usually has them all
+    places = classes.searchsorted(y)
+    if (classes.take(places, mode="clip") == y).all():
+        return classes, places
     classes = np.unique(y)
     return classes, classes.searchsorted(y)
 

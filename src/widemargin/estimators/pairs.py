@@ -22,7 +22,7 @@ from widemargin.estimators.training import Training
 from widemargin.kernels.cache import share_budget
 from widemargin.kernels.precision import Grams
 from widemargin.solvers.certificate import Certificate
-from widemargin.solvers.easy_pairs import solve_easy_pairs
+from widemargin.solvers.easy_pairs import Soft, solve_easy_pairs
 
 _WORTH_THREADS = 400  # rows in a typical pair; smaller ones would only contend for the GIL
 
@@ -57,12 +57,13 @@ def fit_pairs(
     grams: Grams,
     labels: Labels,
     guess: Array | None,
+    soft: Soft | None,
     solve_pair: Callable[[Task], Machine],
-    C: float | None = None,
+    then: Callable[[Task, Machine], None] | None = None,
 ) -> Fitted:
-    """Solve every pair. `merged` holds the distinct rows in order of class.
+    """Solve every pair, and `then` hears of each. `merged` has the distinct rows in order of class.
 
-    If `solve_pair` is plain C-classification, its C lets easy pairs take a shorter way.
+    If `solve_pair` fits the margin that `soft` describes, easy pairs can take a shorter way.
     """
     codes, class_weights = labels.codes, labels.totals * labels.multipliers
     pairing = Pairs(np.bincount(codes[merged.first]))
@@ -72,34 +73,45 @@ def fit_pairs(
     at_once, cache_bytes, blocks = share_budget(grams.fast, sizes, at_once, training.cache_bytes)
     beta, caps = np.zeros((2, len(sizes) - 1, edges[-1]))
     results: dict[tuple[int, int], Machine] = {}
-    if C is not None and guess is None:
 
-        def done(rows: int) -> None:
-            if (report := training.bar.part(rows / visits)) is not None:
-                report(1.0)
+    def done(rows: int) -> None:
+        if then is None and (report := training.bar.part(rows / visits)) is not None:
+            report(1.0)
 
-        caps[:], settings = C * merged.weights, training.settings(None)
-        easy = solve_easy_pairs(grams, np.array(edges), caps[0], settings, beta, done)
+    # On a working set, nu is a share of more rows than these.
+    if soft is not None and guess is None and not (soft.nu and training.whole):
+        data = grams, np.array(edges), merged.weights
+        easy = solve_easy_pairs(*data, soft, training.settings(None), (beta, caps), done)
         results = {pair: Machine(beta, caps, *found) for pair, found in easy.items()}
 
     def work(pair: tuple[int, int]) -> None:
         rows, signs, places = pairing.layout(pair)
+
+        def own(laid_out: Array) -> Array:
+            return np.concatenate([laid_out[place] for place, _ in places])
+
         shared = tuple(blocks[k] for k in pair) if blocks else ()
-        settings = training.settings(training.bar.part(len(rows) / visits))
+        settings = training.settings(report := training.bar.part(len(rows) / visits))
         settings = replace(settings, cache_bytes=cache_bytes, blocks=shared)
-        start = None if guess is None else np.concatenate([guess[place] for place, _ in places])
-        names, data = (
-            tuple(labels.classes[list(pair)].tolist()),
-            (merged.weights[rows], grams.restrict(rows)),
-        )
+        start = None if guess is None else own(guess)
+        names, data = tuple(labels.classes[list(pair)].tolist()), grams.restrict(rows)
         whole = training.whole and float(class_weights[list(pair)].sum())
-        fit = solve_pair(Task(signs, *data, settings, start, merged.first[rows], names, whole))
-        for place, part in places:
-            beta[place], caps[place] = fit.beta[part], fit.caps[part]
-        results[pair] = fit._replace(beta=beta, caps=caps)  # frees its own
+        weights, first = merged.weights[rows], merged.first[rows]
+        task = Task(signs, weights, data, settings, start, first, names, whole)
+        if pair in results:
+            fit = results[pair]._replace(beta=own(beta), caps=own(caps))
+            if report is not None:
+                report(1.0)
+        else:
+            fit = solve_pair(task)
+            for place, part in places:
+                beta[place], caps[place] = fit.beta[part], fit.caps[part]
+            results[pair] = fit._replace(beta=beta, caps=caps)  # frees its own
+        if then is not None:
+            then(task, fit)
 
     # The largest go first, so that no long one is left to run alone at the end.
-    left = [pair for pair in pairs if pair not in results]
+    left = [pair for pair in pairs if then is not None or pair not in results]
     team.each(work, sorted(left, key=lambda pair: -sizes[pair[0]] - sizes[pair[1]]), at_once)
     support, dual_coef = merged.share_out(beta, caps)
     order = np.argsort(codes[support], kind="stable")

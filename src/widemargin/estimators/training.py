@@ -83,7 +83,8 @@ class Training:
         else:
             merged = Merged.as_given(weights)
         if by_class:
-            merged = merged.reordered(np.argsort(targets[merged.first], kind="stable"))
+            codes = targets[merged.first].astype(np.int16)  # which NumPy sorts in linear time
+            merged = merged.reordered(np.argsort(codes, kind="stable"))
         if not self.kernel.is_built_in:
             gram = supplied_gram(self.kernel, self.X, self.cache_bytes, self.team)
             gram = gram.restrict(merged.first)

@@ -20,6 +20,7 @@ from widemargin.estimators.probabilities import probabilities
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.training import Training
 from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.easy_pairs import Soft
 
 
 def gives_probabilities(model: Any) -> bool:
@@ -139,9 +140,9 @@ class PairwiseClassifier(Voting):
         raise NotImplementedError
 
     @property
-    def _plain_C(self) -> float | None:
-        """If `_solve_pair` is C-classification, its C."""
-        return None
+    def _soft(self) -> Soft | None:
+        """The margin that `_solve_pair` fits, unless it is hard."""
+        raise NotImplementedError
 
     def _check_totals(self, totals: Array) -> None:
         """Refuse a fit that these total sample weights of the classes make impossible."""
@@ -155,16 +156,16 @@ class PairwiseClassifier(Voting):
         # With two classes, scikit-learn's positive side is the second class and not the first.
         sign, guess = -1.0 if count == 2 else 1.0, self._guess(merged, count - 1)
         start = None if guess is None else sign * guess
-        fit = functools.partial(fit_pairs, training, merged, grams, labels, start)
+        fit = functools.partial(fit_pairs, training, merged, grams, labels, start, self._soft)
         self.__dict__.pop("_sigmoids", None)
         self.__dict__.pop("_precedence", None)
         if self.probability:
             others = training.whole.digests if training.whole else ()
-            calibrator = Calibrator(merged, labels.codes, weights, self._solve_pair, others)
-            fitted = fit(calibrator.solve_pair)
+            calibrator = Calibrator(merged, labels.codes, weights, others)
+            fitted = fit(self._solve_pair, calibrator.calibrate)
             self._sigmoids = calibrator.finish(self.classes_)
         else:
-            fitted = fit(self._solve_pair, self._plain_C)
+            fitted = fit(self._solve_pair)
         assert fitted.margins is not None
         self.margin_ = float(fitted.margins[0]) if count == 2 else fitted.margins
         return fitted._replace(

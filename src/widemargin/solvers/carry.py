@@ -8,7 +8,17 @@ from widemargin.compute.jit import brief, compiled, runtime_int
 from widemargin.compute.memory import Array
 from widemargin.kernels.gram import add_rows
 from widemargin.solvers.smo import smo
-from widemargin.solvers.state import BETA, GRADIENT, HIGH, LOW, adopt, between, open_box, scan
+from widemargin.solvers.state import (
+    BETA,
+    FIELDS,
+    GRADIENT,
+    HIGH,
+    LOW,
+    adopt,
+    between,
+    open_box,
+    scan,
+)
 
 
 class Course(NamedTuple):
@@ -118,3 +128,29 @@ def stride(K: Array, state: Array, course: Course, place: int, limit: int) -> tu
         if not done or len(moved) == 0:
             break
     return place, steps
+
+
+@compiled
+def refit_folds(
+    K: Array, whole: Array, target: Array, shares: Array, goal: float, out: Array
+) -> bool:
+    """Write each fold's decision values into `out`. False if one is not easy.
+
+    `whole` is the state of the solution on all rows, with the target for its gradient.
+    """
+    size, everything = len(K), np.arange(len(K))
+    state, beta, levels = np.empty_like(whole), np.empty((1, size)), np.empty(1)
+    low, high, scales = np.empty(size), np.empty(size), np.ones(1)
+    add_rows(K, everything, -whole[BETA], runtime_int(0), whole[GRADIENT])
+    for fold, share in enumerate(shares):
+        for i in range(size):
+            low[i], high[i] = whole[LOW, i] * share[i], whole[HIGH, i] * share[i]
+            for field in range(FIELDS):
+                state[field, i] = whole[field, i]
+        course = Course(target, low, high, scales, 0.0, goal, beta, out[fold : fold + 1], levels)
+        enter(state, course, runtime_int(0))
+        moved, change = withdraw(state)
+        add_rows(K, moved, -change, runtime_int(0), state[GRADIENT])
+        if stride(K, state, course, runtime_int(0), 20 * size + 100)[0] == 0:
+            return False
+    return True

@@ -24,6 +24,7 @@ from widemargin.solvers.proof import (
     allowances,
     best_levels,
     doubtful,
+    harmless_drift,
     objectives,
     safe_levels,
     worst_case,
@@ -45,9 +46,8 @@ from widemargin.solvers.state import (
 
 SPOT_CHECKS = 32  # rows on which the allowance is always compared with the true error
 _EXACT_FINISH = 200  # problems this small are solved almost to rounding, which costs little
-_FINISH_FACTOR = 1e-7
+FINISH_FACTOR = 1e-7
 _LONGEST_START = 2e8  # nanoseconds of the first gradient between looks at the clock
-_EPSILON = float(np.finfo(np.float64).eps)
 _ATTEMPTS = 12  # of the proof, before the fit is called stalled
 
 
@@ -137,14 +137,10 @@ class _Run:
         return Solution(beta, middles, math.inf, certificate, float(terms.mean() * self.size))
 
     def _restore_sums(self) -> None:
-        """Many steps let a group's sum drift, and a free variable takes that back.
-
-        It matters where the coefficients are huge, or the kernel values that multiply it.
-        """
-        state, tol = self.state, self.settings.tol
-        largest = self.grams.exact.rounding.max() ** 2 / _EPSILON  # about K's largest entry
-        harmless = tol * 1e-8 / max(1.0, 1e-5 * largest)
-        if state[TRAVEL].max() <= 1e12 * harmless:
+        """Many steps let a group's sum drift, and a free variable takes that back."""
+        state = self.state
+        harmless = harmless_drift(state, self.grams.exact.rounding, self.settings.tol)
+        if harmless == math.inf:
             return
         for group, wanted in enumerate(self.problem.sums):
             rows = np.flatnonzero((state[BETA] != 0) & (state[GROUP] == group))
@@ -185,7 +181,7 @@ class _Run:
             left = math.log(found.violation / goal) / math.log(self.first_violation / goal)
             self.settings.report(1 - left)
         if self.size <= _EXACT_FINISH and self.trusted[0]:
-            return goal * _FINISH_FACTOR
+            return goal * FINISH_FACTOR
         # Going a little further than the goal is cheaper than recomputing in float64.
         return max(goal - 10 * found.noise, 0.6 * goal) * 0.98
 

@@ -1,45 +1,58 @@
-"""Solves many small pairs of classes without returning to Python, which would cost more.
+"""Solves many small pairs of classes at a time, since Python's share of each would cost more.
 
-This is the dual solver's shortest path: SMO on rows computed on demand, a spot check of their
-rounding, and the proof. A pair that needs anything else is left to the dual solver.
+Tiny pairs are cut from a float64 block of K. Larger ones, of narrow rows, compute rows of K on
+demand in float32, and have their rounding spot-checked. Any that is not easy is left out.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.jit import compiled, runtime_int
+from widemargin.compute.jit import compiled
 from widemargin.compute.memory import Array, padded
 from widemargin.compute.simd import panel_lanes
 from widemargin.kernels.functions import Kernel
-from widemargin.kernels.gram import ComputedGram, add_rows
+from widemargin.kernels.gram import ComputedGram, Gram
 from widemargin.kernels.on_demand import OnDemand, lay_out
 from widemargin.kernels.precision import Grams
 from widemargin.kernels.tiles import Points, Terms, expand
 from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.descent import LAZY_ROWS
-from widemargin.solvers.dual import SPOT_CHECKS, Settings
-from widemargin.solvers.proof import allowances, objectives, worst_case
-from widemargin.solvers.smo import smo
-from widemargin.solvers.state import (
-    BETA,
-    FIELDS,
-    GRADIENT,
-    HIGH,
-    LOW,
-    ROUNDING,
-    adopt,
-    between,
-    open_box,
-    scan,
+from widemargin.solvers.dual import FINISH_FACTOR, SPOT_CHECKS, Settings
+from widemargin.solvers.pair_steps import (
+    FIGURES,
+    Family,
+    Pair,
+    conclude,
+    descend,
+    meet_sums,
+    open_pair,
 )
+from widemargin.solvers.proof import allowances
+from widemargin.solvers.state import BETA, GRADIENT, ROUNDING
 
-_FEWEST_PAIRS = 100  # fewer would not repay compiling this
-_MOST_ENTRIES = 1 << 23  # of X, which is copied whole
-_STEPS_PER_ROW, _LEAST_STEPS = 4, 2000
+_TINY_CLASS, _BAND = 64, 256  # rows; a block holds the classes of two bands
+_FEWEST_TINY, _FEWEST_LAZY = 10, 100  # fewer pairs would not repay compiling
+_MOST_ENTRIES = 1 << 23  # of X, which is copied whole for rows on demand
 _ROWS_A_CALL = 8000
-_LEVEL, _PRIMAL, _DUAL, _VIOLATION, _STEPS, _SQUARED_NORM = range(6)
+
+# Some pairs, and a function that writes their figures.
+_Batch = tuple[Array, Callable[[Array, Array], None]]
+
+
+class Soft(NamedTuple):
+    """A soft margin: C-classification with its C, or nu-classification with its nu."""
+
+    C: float = 1.0
+    nu: float = 0.0
+
+
+class EasyPair(NamedTuple):
+    intercept: float
+    certificate: Certificate
+    squared_norm: float
 
 
 class _Side(NamedTuple):
@@ -50,122 +63,151 @@ class _Side(NamedTuple):
     rounding: Array
 
 
-class _Job(NamedTuple):
-    kernel: Kernel
-    fast: _Side
-    exact: _Side
-    edges: Array  # where each class's rows start
-    caps: Array
-    tol: float
-
-
-class EasyPair(NamedTuple):
-    level: float
-    certificate: Certificate
-    squared_norm: float
+@compiled
+def _solve_tiny(
+    family: Family, block: Array, places: Array, rounding: Array, K: Array, pairs: Array, out: Array
+) -> None:
+    """Row i of the data is row `places[i]` of the block. K is room for one pair's matrix."""
+    for k in range(len(pairs)):
+        pair = open_pair(family, pairs[k, 0], pairs[k, 1], rounding)
+        size, state, own = len(pair.rows), pair.state, pair.state[ROUNDING]
+        width = -(-size // panel_lanes(K)) * panel_lanes(K)
+        square = K[: size * width].reshape(size, width)
+        for i in range(size):
+            row = block[places[pair.rows[i]]]
+            for j in range(width):
+                square[i, j] = row[places[pair.rows[j]]] if j < size else 0.0
+        if family.nu and not meet_sums(family, square, state):
+            continue
+        steps = descend(family, square, None, state)
+        if steps >= 0:
+            errors = allowances(state, pair.target, np.ones(size, np.bool_), own, own, 1.0)
+            conclude(family, pair, steps, errors, own, out[k])
 
 
 @compiled
-def _solve(job: _Job, matrix: OnDemand, rows: Array, cut: int, state: Array, out: Array) -> None:
-    """The first `cut` rows are positive. `out` is left alone unless the proof holds."""
-    size, tol = len(rows), job.tol
-    signs, fast, exact = np.empty(size), np.empty(size), np.empty(size)
-    everything, trusted = np.empty(size, np.int64), np.zeros(size, np.bool_)
-    for i, row in enumerate(rows):
-        signs[i] = state[GRADIENT, i] = 1.0 if i < cut else -1.0
-        state[HIGH if i < cut else LOW, i] = signs[i] * job.caps[row]
-        fast[i] = state[ROUNDING, i] = job.fast.rounding[row]
-        exact[i], everything[i] = job.exact.rounding[row], i
-    lay_out(matrix)
-    box, limit = open_box(state, everything, 0.0, (0.0, 0.0)), _LEAST_STEPS + _STEPS_PER_ROW * size
-    steps, _ = smo(matrix.K, box, runtime_int(1), 2.0, 0.8 * tol, limit, matrix)
-    support, beta = adopt(state, everything, box)
-    count, checks = len(support), min(len(support), SPOT_CHECKS)
-    sources, sample = np.empty(count, np.int64), np.empty(checks, np.int64)
-    for k in range(count):
-        sources[k], beta[k] = job.exact.places[rows[support[k]]], -beta[k]
+def _passes_spot_check(kernel: Kernel, exact: _Side, pair: Pair, errors: Array) -> bool:
+    """Whether, on some support vectors, the gradient's true error is well within the allowed."""
+    size, count = len(errors), 0
+    support, sources, beta = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
+    for i in range(size):
+        support[count], sources[count] = i, exact.places[pair.rows[i]]
+        beta[count] = pair.state[BETA, i]
+        count += beta[count] != 0
+    checks = min(count, SPOT_CHECKS)
+    sample, sums = np.empty(checks, np.int64), np.empty((checks, 1))
     for k in range(checks):
         sample[k] = sources[k * count // checks]
-    add_rows(matrix.K, support, beta, runtime_int(0), state[GRADIENT])
-    errors, truth = allowances(state, signs, trusted, fast, exact, 1.0), np.empty((checks, 1))
-    terms, points = Terms(everything[:count], np.zeros(count, np.int64), beta), job.exact.points
-    expand(job.kernel, points, sources, terms, points, sample, truth)
+    terms = Terms(np.arange(count), np.zeros(count, np.int64), beta[:count])
+    expand(kernel, exact.points, sources[:count], terms, exact.points, sample, sums)
     for k in range(checks):
         i = support[k * count // checks]
-        if not 1.5 * abs(signs[i] + truth[k, 0] - state[GRADIENT, i]) <= errors[i]:
-            return
-    violation, found = worst_case(state, 0.0, errors)[0], scan(state, 0.0)
-    if violation <= tol:
-        level = out[_LEVEL] = between(found.tops[0], found.bottoms[0])
-        out[_PRIMAL], out[_DUAL] = objectives(state, signs, 0.0, (level, level), errors)
-        out[_VIOLATION], out[_STEPS], out[_SQUARED_NORM] = violation, steps, 0.0
-        for i in support:
-            out[_SQUARED_NORM] += state[BETA, i] * (signs[i] - state[GRADIENT, i])
+        if not 1.5 * abs(pair.target[i] - sums[k, 0] - pair.state[GRADIENT, i]) <= errors[i]:
+            return False
+    return True
 
 
 @compiled
-def _solve_all(job: _Job, pairs: Array, K: Array, across: Array, beta: Array, out: Array) -> None:
-    edges, lanes, depth = job.edges, panel_lanes(K), job.fast.points.rows.width + 1
-    for place in range(len(pairs)):
-        a, b = pairs[place, 0], pairs[place, 1]
-        cut = edges[a + 1] - edges[a]
-        size = cut + edges[b + 1] - edges[b]
-        rows, places = np.empty(size, np.int64), np.empty(size, np.int64)
-        for i in range(size):
-            rows[i] = edges[a] + i if i < cut else edges[b] + i - cut
-            places[i] = job.fast.places[rows[i]]
-        width, ready = -(-size // lanes) * lanes, np.zeros(size, np.bool_)
-        square, features = K[: size * width], across[: depth * width].reshape(depth, width)
-        matrix = OnDemand(
-            square.reshape(size, width), ready, job.kernel, job.fast.points, places, features
-        )
-        state = np.zeros((FIELDS, size))
-        _solve(job, matrix, rows, cut, state, out[place])
-        for i in range(size):
-            beta[b - 1 if i < cut else a, rows[i]] = state[BETA, i]
+def _solve_lazy(
+    family: Family, kernel: Kernel, fast: _Side, exact: _Side, room: Array, pairs: Array, out: Array
+) -> None:
+    depth = fast.points.rows.width + 1
+    for k in range(len(pairs)):
+        pair = open_pair(family, pairs[k, 0], pairs[k, 1], fast.rounding)
+        size, state = len(pair.rows), pair.state
+        width, none = -(-size // panel_lanes(room)) * panel_lanes(room), np.zeros(size, np.bool_)
+        places, rounding = np.empty(size, np.int64), np.empty(size)
+        for i, row in enumerate(pair.rows):
+            places[i], rounding[i] = fast.places[row], exact.rounding[row]
+        both = room[: (size + depth) * width].reshape(size + depth, width)
+        ready = np.zeros(size, np.bool_)
+        lazy = OnDemand(both[:size], ready, kernel, fast.points, places, both[size:])
+        lay_out(lazy)
+        steps = descend(family, lazy.K, lazy, state)
+        if steps >= 0:
+            errors = allowances(state, pair.target, none, state[ROUNDING], rounding, 1.0)
+            if _passes_spot_check(kernel, exact, pair, errors):
+                conclude(family, pair, steps, errors, rounding, out[k])
+
+
+def _tiny_batches(family: Family, gram: Gram, is_tiny: Array) -> list[_Batch]:
+    """The pairs of tiny classes, a batch for each two bands of them."""
+    sizes, classes = np.diff(family.edges), np.flatnonzero(is_tiny)
+    band_of, class_of = np.cumsum(sizes[classes]) // _BAND, np.repeat(np.arange(len(sizes)), sizes)
+
+    def solve(pairs: Array, out: Array) -> None:
+        used = np.zeros(len(sizes), bool)
+        used[pairs] = True
+        rows, places = np.flatnonzero(used[class_of]), np.empty(len(class_of), np.int64)
+        places[rows] = np.arange(len(rows))
+        room = gram.team.scratch.get("pair", (2 * _TINY_CLASS) ** 2, np.float64)
+        _solve_tiny(family, gram.block(rows), places, gram.rounding, room, pairs, out)
+
+    batches: list[_Batch] = []
+    bands = np.split(classes, np.flatnonzero(np.diff(band_of)) + 1)
+    for first, second in itertools.combinations_with_replacement(bands, 2):
+        a, b = np.nonzero(first[:, None] < second)
+        batches += [(np.column_stack([first[a], second[b]]), solve)] * bool(len(a))
+    return batches
+
+
+def _lazy_batches(family: Family, grams: Grams, is_tiny: Array) -> list[_Batch]:
+    """The other pairs that are small enough."""
+    fast, exact, sizes = grams.fast, grams.exact, np.diff(family.edges)
+    if not (isinstance(fast, ComputedGram) and isinstance(exact, ComputedGram)):
+        return []
+    small = (sizes[:, None] + sizes < LAZY_ROWS.stop) & ~(is_tiny[:, None] & is_tiny)
+    pairs = np.argwhere(np.triu(small, 1))
+    if len(pairs) < _FEWEST_LAZY or fast is exact or family.nu:
+        return []
+    largest = int(sizes[pairs].sum(axis=1).max())
+    if not fast.suits_single_rows(largest) or len(fast.index) * fast.width > _MOST_ENTRIES:
+        return []
+    single, double = (_Side(*gram.located(), gram.rounding) for gram in (fast, exact))
+
+    def solve(pairs: Array, out: Array) -> None:
+        entries = (largest + fast.width + 1) * padded(largest, fast.dtype)
+        room = fast.team.scratch.get("block", entries, fast.dtype)
+        _solve_lazy(family, fast.kernel, single, double, room, pairs, out)
+
+    step = 1 + _ROWS_A_CALL // largest
+    return [(np.ascontiguousarray(pairs[k : k + step]), solve) for k in range(0, len(pairs), step)]
 
 
 def solve_easy_pairs(
     grams: Grams,
     edges: Array,
-    caps: Array,
+    weights: Array,
+    soft: Soft,
     settings: Settings,
-    beta: Array,
+    solutions: tuple[Array, Array],
     done: Callable[[int], None],
 ) -> dict[tuple[int, int], EasyPair]:
-    """Those pairs of a C-SVC that prove easy, for rows in order of class.
+    """Those pairs that prove easy, for rows in order of class.
 
-    Their coefficients go into `beta`, laid out as `dual_coef_`. `done` hears of rows as they are
-    solved.
+    `solutions` gets their coefficients and bounds, both laid out as `dual_coef_`. `done` hears of
+    rows as they are solved.
     """
-    fast, exact, sizes = grams.fast, grams.exact, np.diff(edges)
-    if not (isinstance(fast, ComputedGram) and isinstance(exact, ComputedGram)):
-        return {}
-    pairs = np.argwhere(np.triu(sizes[:, None] + sizes < LAZY_ROWS.stop, 1))
-    lengths = sizes[pairs].sum(axis=1)
-    # With so few rows in all that there is no float32, the dual solver adds an exact finish.
-    if len(pairs) < _FEWEST_PAIRS or fast is exact or settings.limits.max_iter < np.inf:
-        return {}
-    largest = int(lengths.max())
-    if not fast.suits_single_rows(largest) or len(caps) * fast.width > _MOST_ENTRIES:
-        return {}
-    sides = (_Side(*gram.located(), gram.rounding) for gram in (fast, exact))
-    job = _Job(fast.kernel, next(sides), next(sides), edges, caps, settings.tol)
-    out, width = np.full((len(pairs), 6), np.nan), padded(largest, fast.dtype)
-
-    def work(part: slice) -> None:
-        if settings.limits.reached(1) is None:
-            K = fast.team.scratch.get("block", largest * width, fast.dtype)
-            across = fast.team.scratch.get("across", (fast.width + 1) * width, fast.dtype)
-            _solve_all(job, pairs[part], K, across, beta, out[part])
-            done(int(lengths[part] @ np.isfinite(out[part, _LEVEL])))
-
-    step = 1 + _ROWS_A_CALL // largest
-    fast.team.each(work, [slice(k, k + step) for k in range(0, len(pairs), step)])
+    sizes, tol, limits = np.diff(edges), settings.tol, settings.limits
+    is_tiny = sizes <= _TINY_CLASS
+    is_tiny &= is_tiny.sum() * (is_tiny.sum() - 1) >= 2 * _FEWEST_TINY
+    aim = tol * (FINISH_FACTOR if grams.fast is grams.exact else 0.9)  # as the dual solver's
+    family = Family(edges, weights, *soft, tol, aim, float(limits.max_iter), *solutions)
     reason: Reason = "optimal" if grams.definite else "stationary"
-    solved = np.isfinite(out[:, _LEVEL])
-    figures = zip(pairs[solved].tolist(), out[solved].tolist(), strict=True)
-    return {
-        (a, b): EasyPair(level, Certificate._of_one(primal, dual, worst, int(steps), reason), norm)
-        for (a, b), (level, primal, dual, worst, steps, norm) in figures
-    }
+    solved: dict[tuple[int, int], EasyPair] = {}
+
+    def work(batch: _Batch) -> None:
+        if limits.reached(1):
+            return
+        (pairs, solve), out = batch, np.full((len(batch[0]), FIGURES), np.nan)
+        solve(pairs, out)
+        easy = np.isfinite(out[:, 0])
+        for (a, b), figures in zip(pairs[easy].tolist(), out[easy].tolist(), strict=True):
+            intercept, primal, dual, violation, steps, squared_norm = figures
+            proof = Certificate._of_one(primal, dual, violation, int(steps), reason)
+            solved[a, b] = EasyPair(intercept, proof, squared_norm)
+        done(int(sizes[pairs[easy]].sum()))
+
+    batches = _tiny_batches(family, grams.exact, is_tiny) if is_tiny.any() else []
+    grams.exact.team.each(work, batches + _lazy_batches(family, grams, is_tiny))
+    return solved

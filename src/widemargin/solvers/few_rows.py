@@ -27,17 +27,17 @@ def solve_if_few(design: Design, loss: Loss, settings: LinearSettings) -> Linear
     if settings.limits.reached(1):
         return None
     rows = np.flatnonzero(loss.weights)
-    blocks = design.take_rows(rows).blocks(slice(0, len(rows)))
-    X = np.vstack([block[:, :-1].copy() for _, block in blocks])
-    gram = StoredGram(X @ X.T, design.team)
+    gram = StoredGram(design.take_rows(rows).row_products, design.team)
     limits = Limits(_STEPS_PER_ROW * len(rows), settings.limits.deadline)
     found = solve(
         DualProblem(loss.target[rows, 0], loss.low[rows, 0], loss.high[rows, 0]),
         Grams(gram, gram, definite=True),
         Settings(_VIOLATION * settings.tol, limits, cache_bytes=0),
     )
-    beta, W = loss.zeros(), np.append(found.beta @ X, found.levels[0])[:, None]
-    beta[rows, 0], problem = found.beta, LinearProblem(design, loss, Penalty(l2=1.0))
+    beta, problem = loss.zeros(), LinearProblem(design, loss, Penalty(l2=1.0))
+    beta[rows, 0] = found.beta
+    W = design.transposed_times(beta)
+    W[-1] = found.levels[0]
     primal, (dual, violation) = problem.primal(W, design.times(W)), problem.dual(W, beta)
     proof = Certificate._of_one(primal, min(dual, primal), violation, 1, "optimal")
     if not proof.gap <= settings.tol:

@@ -18,7 +18,7 @@ from widemargin.compute.memory import Array, padded
 from widemargin.kernels.cache import with_cache
 from widemargin.kernels.gram import Gram, combine_rows
 from widemargin.kernels.precision import Grams
-from widemargin.solvers.carry import Course, enter, leave, stride, withdraw
+from widemargin.solvers.carry import Course, enter, leave, refit_folds, stride, withdraw
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.descent import Descent
 from widemargin.solvers.dual import Settings
@@ -27,6 +27,7 @@ from widemargin.solvers.problem import DualProblem
 from widemargin.solvers.state import BETA, FIELDS, GRADIENT, HIGH, LOW, ROUNDING, Scan, scan
 
 WHOLE = 1300  # up to this size the matrix is written out, and easy scales never return to Python
+_TINY = 128  # rows, on which Python's share of each fold would be the larger
 _EASY_STEPS_PER_ROW = 4
 _CHEAP_ROW = 5000  # nanoseconds; with such rows, threads mostly wait for one another's Python
 _LINEAR_STEPS_PER_ROW = 20  # after these, a linear kernel is handed to the linear engine
@@ -60,6 +61,22 @@ def follow(
     is given up together with the larger scales of every fold, which would be slower still.
     """
     return _Follower(problem, shares, scales, settings).run(grams, start)
+
+
+def fold_values(
+    problem: DualProblem, shares: Array, grams: Grams, settings: Settings, solution: Array
+) -> Array | None:
+    """A classifier's values on every row, refitted to each fold. None if time runs out."""
+    gram, size, limits = grams.exact, len(solution), settings.limits
+    unlimited = limits.max_iter == math.inf and not limits.reached(1)
+    if size <= _TINY and unlimited and np.isfinite(problem.high - problem.low).all():
+        whole, values = np.zeros((FIELDS, size)), np.empty(shares.shape)
+        whole[BETA], whole[GRADIENT], whole[ROUNDING] = solution, problem.target, gram.rounding
+        whole[LOW], whole[HIGH], K = problem.low, problem.high, gram.block(np.arange(size))
+        if refit_folds(K, whole, problem.target, shares, settings.tol, values):
+            return values
+    paths = follow(problem, shares, np.ones(1), grams, settings, solution)
+    return None if paths.endings.max() == OUT_OF_TIME else paths.values[:, 0]
 
 
 class _Follower:

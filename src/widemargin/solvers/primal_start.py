@@ -17,6 +17,7 @@ from widemargin.solvers.linear.problem import LinearProblem, Penalty
 from widemargin.solvers.problem import DualProblem
 
 _ONE_BLOCK, _FEWEST_ROWS, _STEPS_PER_ROW = 512, 2500, 30
+_GLANCE = 150  # steps; enough for classes that are well apart
 _GAP, _MOST_STEPS = 1e-6, 200  # for the start, which the dual solver then makes exact
 
 
@@ -42,9 +43,10 @@ def _by_cost(
     design = grams.design() if size > _ONE_BLOCK and np.isfinite(problem.high).all() else None
     if design is None or size < min(10 * design.width, 5000):
         return solve(problem, grams, settings, guess)
-    steps = 0
-    if size <= _FEWEST_ROWS:  # the dual solver is quicker on so few, unless the columns are raw
-        patience = min(settings.limits.patience, _STEPS_PER_ROW * size)
+    # The dual solver is quicker on few rows, unless the columns are raw, or if few are support.
+    most = _STEPS_PER_ROW * size if size <= _FEWEST_ROWS else _GLANCE * (guess is None)
+    steps, patience = 0, min(settings.limits.patience, most)
+    if patience:
         hurried = replace(settings, limits=replace(settings.limits, patience=patience))
         solution = solve(problem, grams, hurried, guess)
         if solution.certificate.reason != "stalled":

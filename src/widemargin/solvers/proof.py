@@ -55,6 +55,19 @@ def allowances(
 
 
 @brief
+def harmless_drift(state: Array, rounding: Array, tol: float) -> float:
+    """How far a group's sum may stray. Infinite where rounding cannot have taken it that far.
+
+    It matters where the coefficients are huge, or the kernel values that multiply it.
+    """
+    largest = travel = 0.0
+    for i in range(len(rounding)):
+        largest, travel = max(largest, rounding[i] ** 2 / _EPSILON), max(travel, state[TRAVEL, i])
+    harmless = tol * 1e-8 / max(1.0, 1e-5 * largest)  # `largest` is about K's largest entry
+    return harmless if travel > 1e12 * harmless else np.inf
+
+
+@brief
 def worst_case(state: Array, epsilon: float, errors: Array) -> tuple[float, float]:
     """The largest violation that the errors could hide, and the first group's largest `up`."""
     top0 = top1 = -np.inf

@@ -11,6 +11,18 @@ import numpy as np
 
 from widemargin.compute.jit import brief, helper
 from widemargin.compute.memory import Array
+from widemargin.compute.simd import (
+    Lanes,
+    fma,
+    full,
+    largest,
+    load,
+    maximum,
+    register_lanes,
+    total,
+    where,
+    zeros,
+)
 
 # The state is one array with a column for each variable, so that a subset is a single copy.
 # ROUNDING is that of the kernel matrix, and TRAVEL the sum of the sizes of a variable's updates.
@@ -38,27 +50,41 @@ def slopes(state: Array, i: int, epsilon: float) -> tuple[float, float]:
     return up if beta < state[HIGH, i] else -np.inf, down if beta > state[LOW, i] else np.inf
 
 
+@helper
+def _lane_slopes(state: Array, i: int, epsilon: float) -> tuple[Lanes, Lanes]:
+    """`slopes` for a register of variables."""
+    beta, gradient = load(state[BETA], i), load(state[GRADIENT], i)
+    up = where(full(beta, 0) > beta, gradient + epsilon, gradient - epsilon)
+    down = where(beta > 0, gradient - epsilon, gradient + epsilon)
+    up = where(load(state[HIGH], i) > beta, up, -np.inf)
+    return up, where(beta > load(state[LOW], i), down, np.inf)
+
+
 @brief
 def scan(state: Array, epsilon: float) -> Scan:
-    top0 = top1 = -np.inf
-    bottom0 = bottom1 = np.inf
-    free, support, squares, scales = 0, 0, 0.0, 0.0
-    for i in range(state.shape[1]):
-        up, down = slopes(state, i, epsilon)
-        second, used = state[GROUP, i] != 0, state[BETA, i] != 0
-        top0, bottom0 = (
-            max(top0, -np.inf if second else up),
-            min(bottom0, np.inf if second else down),
-        )
-        top1, bottom1 = (
-            max(top1, up if second else -np.inf),
-            min(bottom1, down if second else np.inf),
-        )
-        free += up == down
-        support += used
-        squares += (state[ROUNDING, i] * state[BETA, i]) ** 2
-        scales += state[ROUNDING, i] * used
-    noise = np.sqrt(squares) * scales / max(support, 1)
+    size, step, zero = state.shape[1], register_lanes(state), zeros(state)
+    last = np.zeros((FIELDS, step))  # filled up with variables that cannot move
+    for field in range(FIELDS):
+        for i in range(size % step):
+            last[field, i] = state[field, size - size % step + i]
+    tops0 = tops1 = depths0 = depths1 = full(zero, -np.inf)  # a depth is -down
+    frees = supports = squares = scales = zero
+    for first in range(0, size, step):
+        part, i = (state, first) if first + step <= size else (last, 0)
+        (up, down), second = _lane_slopes(part, i, epsilon), load(part[GROUP], i) > 0
+        tops0 = maximum(where(second, -np.inf, up), tops0)
+        tops1 = maximum(where(second, up, -np.inf), tops1)
+        depths0 = maximum(where(second, -np.inf, 0 - down), depths0)
+        depths1 = maximum(where(second, 0 - down, -np.inf), depths1)
+        beta, rounding = load(part[BETA], i), load(part[ROUNDING], i)
+        used = where(maximum(beta, 0 - beta) > 0, zero + 1, 0)
+        frees, supports = frees + where(down > up, zero, 1), supports + used
+        squares = fma(rounding * beta, rounding * beta, squares)
+        scales = fma(rounding, used, scales)
+    top0, bottom0 = largest(tops0), -largest(depths0)
+    top1, bottom1 = largest(tops1), -largest(depths1)
+    free, support = int(total(frees)), int(total(supports))
+    noise = np.sqrt(total(squares)) * total(scales) / max(support, 1)
     for edge in (top0, top1):  # a gradient cannot move by less than its own last digit
         noise += 1e-15 * abs(edge) if edge > -np.inf else 0.0
     violation = max(top0 - bottom0, top1 - bottom1)

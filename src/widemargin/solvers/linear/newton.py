@@ -21,6 +21,7 @@ from widemargin.solvers.linear.hessian import products_per_matrix
 from widemargin.solvers.linear.line import Line
 from widemargin.solvers.linear.losses import Curvature, Loss, Tube
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
+from widemargin.solvers.linear.row_space import RowSpace
 from widemargin.solvers.linear.smoothing import Smoothing
 from widemargin.solvers.linear.steps import TYPICAL_PRODUCTS, Stepper
 
@@ -58,6 +59,10 @@ def minimise(
     for l1 in _heavier_l1(problem) if start is None else ():
         eased = replace(problem, penalty=replace(problem.penalty, l1=l1))
         start, steps = _Run(eased, settings, start, steps).sketch()
+    if start is None and (space := RowSpace.of(problem)) is not None:
+        found = _Run(space.problem, settings, None, steps).finish()
+        start, steps = space.to_columns(found.W), found.certificate.iterations
+        return _Run(problem, settings, start, steps, found.beta).finish()
     if start is None and not settings.least_norm:
         start = _sampled_start(problem, settings.limits)
     return _Run(problem, settings, start, steps).finish()
@@ -111,8 +116,14 @@ class _Step(NamedTuple):
 
 class _Run:
     def __init__(
-        self, problem: LinearProblem, settings: LinearSettings, start: Array | None, steps: int
+        self,
+        problem: LinearProblem,
+        settings: LinearSettings,
+        start: Array | None,
+        steps: int,
+        beta: Array | None = None,
     ) -> None:
+        """`beta`, if known, belongs to `start`."""
         self.problem, self.settings, self.steps, self.far_steps = problem, settings, steps, 0
         design, loss = problem.design, problem.loss
         self.W = np.zeros((design.width, loss.outputs))
@@ -126,7 +137,10 @@ class _Run:
         self.stepper = Stepper(problem, self._out_of_time, least_norm=settings.least_norm)
         if start is not None:
             self._adopt(start)
-        beta = self._by_coordinates()
+        if beta is None:
+            beta = self._by_coordinates()
+        else:
+            self._bound(beta)
         self.smoothing = Smoothing(loss, self.f, beta)
         self.beta = self.smoothing.loss.beta(self.f)
 

@@ -1,0 +1,54 @@
+"""A problem of few rows and very many columns, as a square one.
+
+Under an L2 penalty w is a sum of rows, w = X'a. If X X' = L L', then X w = L v and |w| = |v| for
+v = L'a. So L can stand in for X.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpotrf
+
+from widemargin.compute.memory import Array
+from widemargin.compute.rows import Rows
+from widemargin.compute.stored_design import StoredDesign
+from widemargin.solvers.linear.problem import LinearProblem
+
+_COLUMNS_A_ROW, _MOST_ROWS = 8, 2000
+_PRODUCTS = 40  # that a solver would typically take on X itself
+_WORTH_IT = 3e5  # nanoseconds for a product; below this, Python's share decides
+
+
+@dataclass(frozen=True)
+class RowSpace:
+    problem: LinearProblem  # with L for X
+    _design: StoredDesign
+    _L: Array
+
+    @classmethod
+    def of(cls, problem: LinearProblem) -> "RowSpace | None":
+        """None if it does not apply, or would not pay."""
+        design, penalty = problem.design, problem.penalty
+        if not isinstance(design, StoredDesign) or penalty.has_kinks or not penalty.l2:
+            return None
+        size, product = design.height, design.product_cost(problem.loss.outputs)
+        if size > min(_MOST_ROWS, design.width // _COLUMNS_A_ROW) or product < _WORTH_IT:
+            return None
+        if size * design.width * (2 + 0.02 * size) > _PRODUCTS * product:
+            return None
+        gram = design.row_products.copy()
+        # The ridge allows equal rows. What it costs in accuracy, later steps on X take back.
+        gram[np.diag_indices(size)] += 2e-16 * size * gram.diagonal().max()
+        upper, failed = dpotrf(gram.T, overwrite_a=True)
+        if failed:
+            return None
+        L = np.ascontiguousarray(upper.T)
+        square = StoredDesign(Rows.of(L), np.zeros(size), design.team, intercept=design.intercept)
+        return cls(replace(problem, design=square), design, L)
+
+    def to_columns(self, V: Array) -> Array:
+        """The coefficients of X that match these of L."""
+        W = self._design.transposed_times(solve_triangular(self._L.T, V[:-1], check_finite=False))
+        W[-1] = V[-1]
+        return W

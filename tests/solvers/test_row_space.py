@@ -1,0 +1,43 @@
+"""Very wide problems, solved through X X', against the same solved on X."""
+
+import linear_oracles
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from samples import make, rows_and_targets
+
+from widemargin.solvers.linear.row_space import RowSpace
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "classes"),
+    [
+        ("LogisticRegression", {"C": 0.01}, 2),
+        ("LogisticRegression", {"fit_intercept": False}, 3),
+        ("LinearSVC", {"loss": "hinge", "C": 1e-4}, 2),
+        ("LinearSVC", {}, 3),
+        ("LinearSVR", {"C": 1e-4}, 0),
+    ],
+)
+def test_it_reaches_the_same_optimum(name, options, classes, monkeypatch):
+    X, y = rows_and_targets("SVC" if classes else "SVR", 80, 12_000, classes=classes)
+    X[1], weights = X[0], np.random.default_rng(0).integers(0, 3, len(y)) * 1.0
+    plain, used = RowSpace.to_columns, []
+    monkeypatch.setattr(RowSpace, "to_columns", lambda *both: used.append(1) or plain(*both))
+    quick = make(name, **options).fit(X + 5, y, weights)
+    assert used
+    monkeypatch.setattr(RowSpace, "of", lambda _: None)
+    slow = make(name, tol=1e-9, max_iter=1000, **options).fit(X + 5, y, weights)
+    for ours, exact in zip(quick.certificate_.parts, slow.certificate_.parts, strict=True):
+        assert ours.dual * (1 - 1e-9) <= exact.primal <= ours.primal * (1 + 1e-8)
+        assert ours.gap <= quick.tol
+    if len(quick.certificate_.parts) == 1:
+        value = linear_oracles.objective(quick, X + 5, y, weights)
+        assert value == pytest.approx(quick.certificate_.primal, 1e-7)
+
+
+def test_ridge_keeps_the_closed_forms_digits():
+    X, y = rows_and_targets("SVR", 100, 9000)
+    model, centred = make("Ridge", alpha=30.0).fit(X, y), X - X.mean(axis=0)
+    w = np.linalg.solve(centred @ centred.T + 30 * np.eye(100), y - y.mean()) @ centred
+    assert_allclose(model.coef_, w, atol=1e-10 * np.abs(w).max())
