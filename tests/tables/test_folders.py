@@ -57,6 +57,46 @@ def test_files_may_differ_in_order_types_and_columns(tmp_path):
     }
 
 
+@pytest.mark.parametrize("name", ["TOTAL_SPEND", "Total Spend", " total_spend "])
+def test_files_may_spell_a_name_differently(tmp_path, name):
+    write(tmp_path / "year=2023" / "a.parquet", total_spend=[1])
+    write(tmp_path / "Year=2024" / "b.parquet", **{name: [2.5, 3.5]})
+    blocks = open_folder(tmp_path).cut(1)
+    rows = sorted(tuple(column[0] for column in cells(block).values()) for block in blocks)
+    assert rows == [(1, 2023), (2.5, 2024), (3.5, 2024)]
+
+
+def test_names_that_one_file_tells_apart_stay_apart(tmp_path):
+    write(tmp_path / "a.parquet", t=[1])
+    write(tmp_path / "b.parquet", T=[20], t=[2])
+    with pytest.warns(UserWarning, match="'T' is not in 1 of the 2 files"):
+        assert cells(open_folder(tmp_path)) == {"t": [1, 2], "T": [None, 20]}
+
+
+def test_row_names_in_a_later_file_are_neither_a_feature_nor_the_target(tmp_path):
+    write(tmp_path / "a.parquet", x=[1.5, 2.5], y=["u", "v"])
+    write(tmp_path / "b.parquet", **{"Unnamed: 0": [0, 1]}, x=[3.5, 4.5], y=["u", "v"])
+    with pytest.warns(UserWarning, match="'Unnamed: 0' is not in 1 of the 2 files"):
+        schema = read_for_training(tmp_path).schema
+    assert ([column.name for column in schema.columns], schema.target.name) == (["x"], "y")
+
+
+def test_real_numbers_are_never_read_as_thousands(tmp_path):
+    write(tmp_path / "a.parquet", x=[1.234, -12.125], y=["u", "v"])
+    write(tmp_path / "b.parquet", x=["1.5", "?"], y=["u", "v"])
+    assert read_for_training(tmp_path).inputs["x"].values[:3].tolist() == [1.234, -12.125, 1.5]
+    write(tmp_path / "b.parquet", x=["1,5", "2,25"], y=["u", "v"])
+    with pytest.raises(ValueError, match=r"'1,5' has a decimal comma, but .* of a\.parquet"):
+        read_for_training(tmp_path)
+
+
+def test_dates_may_be_counts_of_days_in_some_files(tmp_path):
+    days = pd.date_range("2024-01-31", periods=24)
+    write(tmp_path / "a.parquet", joined=days[:12].strftime("%Y-%m-%d"), y=np.arange(12) % 2)
+    write(tmp_path / "b.parquet", joined=45322 + np.arange(12, 24), y=np.arange(12) % 2)
+    assert (read_for_training(tmp_path).inputs["joined"].values == days).all()
+
+
 @pytest.mark.parametrize("most", [1, 7, 30, 100, 1000])
 def test_blocks_are_bounded_and_have_every_row_once(tmp_path, most):
     edges = [0, 3, 5, 120, 260]

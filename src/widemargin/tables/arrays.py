@@ -71,7 +71,13 @@ def _is_coded_text(kind: pa.DataType) -> bool:
 
 def converted(array: pa.Array, kind: pa.DataType) -> pa.Array:
     """The cells in a type that `common_type` gave."""
-    return as_text(array, trim=False) if kind == pa.string() else array.cast(kind, safe=False)
+    if kind != pa.string():
+        return array.cast(kind, safe=False)
+    texts = as_text(array, trim=False)
+    if not (pa.types.is_floating(array.type) or pa.types.is_decimal(array.type)):
+        return texts
+    # Beside text with decimal commas, 1.234 would be read as 1234, and 1.2340 cannot be.
+    return pc.replace_substring_regex(texts, r"^-?[1-9]\d{0,2}\.\d{3}$", r"\00")
 
 
 def without_gaps(texts: pa.Array, gaps: frozenset[str]) -> pa.Array:

@@ -3,8 +3,9 @@
 import itertools
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote
@@ -14,11 +15,12 @@ import pyarrow as pa
 
 from widemargin.tables import frames, limits
 from widemargin.tables.arrays import common_type, converted
-from widemargin.tables.cells import counted, listed, quoted
+from widemargin.tables.cells import counted, listed, name_key, quoted
 from widemargin.tables.grid import Grid
 
 _SUFFIXES = ".parquet", ".parq", ".pq"
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_ROW_NAMES = "Unnamed: 0"  # as pandas calls them, once it has read them from a CSV file
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 _MOST_NAMED = 3  # columns that some files lack
 
@@ -34,6 +36,7 @@ class Part:
     stop: int
     keys: dict[str, str | None]  # from folders named key=value
     ends: tuple[int, ...] = ()  # of its row groups
+    respelt: dict[str, str] = field(default_factory=dict)  # the folder's name to the file's own
 
     def cut(self, most: int) -> Iterator[Self]:
         """Between row groups where it can, since a read must start at the top of one."""
@@ -110,7 +113,10 @@ class Folder:
             value = part.keys.get(name)
             return pa.nulls(len(batch)) if value is None else pa.repeat(value, len(batch))
 
-        arrays = [converted(cells(name), kind) for name, kind in self.types.items()]
+        arrays = [
+            converted(cells(part.respelt.get(name, name)), kind)
+            for name, kind in self.types.items()
+        ]
         return pa.record_batch(arrays, names=list(self.types))
 
 
@@ -141,7 +147,14 @@ def open_folder(path: Path) -> Folder:
     if not parts:
         only = f" It has {listed(others)}; name one file to read that." if others else ""
         raise ValueError(f"{path} is a folder without any rows in Parquet files.{only}")
-    names = list(dict.fromkeys(name for own in kinds for name in own))
+    spellings = _spellings(kinds)
+    parts = [
+        replace(part, respelt={spellings[name]: name for name in own if spellings[name] != name})
+        for part, own in zip(parts, kinds, strict=True)
+    ]
+    kinds = [{spellings[name]: kind for name, kind in own.items()} for own in kinds]
+    # Row names are known as such only in the first place, whichever file brings them.
+    names = sorted(dict.fromkeys(spellings.values()), key=lambda name: name != _ROW_NAMES)
     limits.check_width(str(path), len(names))
     _warn_of_absent(str(path), names, parts, kinds)
     types = {name: common_type({own[name] for own in kinds if name in own}) for name in names}
@@ -179,15 +192,30 @@ def _keys(file: Path) -> dict[str, str | None]:
 def _kinds(name: str, schema: pa.Schema, keys: dict[str, str | None]) -> dict[str, pa.DataType]:
     """The type of each column that a file has, in itself or in its path."""
     kinds: dict[str, pa.DataType] = {}
-    for field in schema:
-        if field.name in kinds:
-            raise ValueError(f"{name} has two columns named {quoted(field.name)}. Rename one.")
-        if not frames.is_row_index(field.name):
-            kinds[field.name] = field.type
+    for column in schema:
+        if column.name in kinds:
+            raise ValueError(f"{name} has two columns named {quoted(column.name)}. Rename one.")
+        if not frames.is_row_index(column.name):
+            kinds[column.name] = column.type
     for key, value in keys.items():
         kind = pa.int64() if _WHOLE_NUMBER.fullmatch(value or "") else pa.string()
         kinds.setdefault(key, pa.null() if value is None else kind)
     return kinds
+
+
+def _spellings(kinds: list[dict[str, pa.DataType]]) -> dict[str, str]:
+    """For each name in any file, the first that differs from it only in case or spacing.
+
+    Such names stay apart if one file has both.
+    """
+    headers = dict.fromkeys(map(tuple, kinds))
+    counts = (Counter(map(name_key, header)) for header in headers)
+    doubled = {key for count in counts for key in count if count[key] > 1}
+    first: dict[str, str] = {}
+    return {
+        name: name if (key := name_key(name)) in doubled else first.setdefault(key, name)
+        for name in itertools.chain(*headers)
+    }
 
 
 def _ends(facts: Any) -> tuple[int, ...]:

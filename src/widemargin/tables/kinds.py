@@ -61,6 +61,9 @@ def guess_kind(name: str, array: pa.Array, missing: frozenset[str]) -> Kind:
         fits = read_dates(sample).fit_either()
         if _mostly(fits, sample) or _are_varied(fits, sample):
             return "date"
+        # A spreadsheet gives its count of days for the cells that have lost their format.
+        if fits.any() and _are_counted_dates(sample.filter(~fits)):
+            return "date"
     return "text" if _is_prose(without_gaps(texts, WORD_GAPS), sample) else "category"
 
 
