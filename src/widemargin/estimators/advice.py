@@ -1,10 +1,12 @@
-"""Tells the user why a fit stopped short, and what to change."""
+"""Tells the user why a fit stopped short or learnt nothing, and what to change."""
 
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
+from widemargin.compute.memory import Array
 from widemargin.estimators.warning import warn
 
 _SAMPLE = 1000
@@ -69,3 +71,14 @@ def warn_if_gap_remains(model: Any) -> None:
     state = f" The model is the best so far: its relative gap is {proof.gap:.2g}."
     message = f"{type(model).__name__} did not converge: {why}"
     warn(message + state * (proof.reason != "separated"), ConvergenceWarning)
+
+
+def warn_if_tube_covers(y: Array, epsilon: float) -> bool:
+    """Returns whether it does."""
+    covers = bool(0 < (spread := np.ptp(y)) <= 2 * epsilon)
+    if covers:
+        warn(
+            "epsilon covers the whole range of y, so the model is a constant: y spans "
+            f"{spread:.3g} and epsilon={epsilon:g}. Lower epsilon, or scale y."
+        )
+    return covers

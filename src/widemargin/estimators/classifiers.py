@@ -10,7 +10,7 @@ from widemargin.estimators.formulations import ZeroMarginError, c_classification
 from widemargin.estimators.hard_margin import hard_classification
 from widemargin.estimators.parameters import documented
 from widemargin.estimators.results import Machine, Task
-from widemargin.estimators.validation import POSITIVE_OR_INFINITE, RULES, Rule
+from widemargin.estimators.rules import POSITIVE_OR_INFINITE, RULES, Rule
 from widemargin.estimators.voting import PairwiseClassifier
 from widemargin.estimators.warning import warn
 from widemargin.solvers.easy_pairs import Soft

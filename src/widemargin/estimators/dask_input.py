@@ -18,6 +18,7 @@ from widemargin.compute.rows import Matrix, is_sparse
 from widemargin.compute.spread import Spread, each, kept, total
 from widemargin.compute.threads import Team
 from widemargin.estimators.lazy import is_lazy, outline
+from widemargin.estimators.rules import is_number
 from widemargin.estimators.spread_rows import SpreadRows, SpreadTargets
 from widemargin.estimators.validation import (
     NO_WEIGHT,
@@ -26,7 +27,6 @@ from widemargin.estimators.validation import (
     check_finite,
     check_weights,
     checked_survey,
-    is_number,
 )
 
 _SAMPLE = 64  # rows of a block that tell its middle

@@ -13,14 +13,8 @@ from widemargin.estimators.display import Displayed
 from widemargin.estimators.kernel_choice import count_rows
 from widemargin.estimators.lazy import is_lazy
 from widemargin.estimators.progress import ProgressBar, progress_bar
-from widemargin.estimators.validation import (
-    PRECISIONS,
-    RULES,
-    Rule,
-    canonical,
-    check_parameters,
-    checked_weights,
-)
+from widemargin.estimators.rules import RULES, Rule, check_parameters
+from widemargin.estimators.validation import PRECISIONS, canonical, checked_weights
 
 
 def _is_copy(X: Any, given: Any) -> bool:

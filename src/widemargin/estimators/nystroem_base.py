@@ -19,11 +19,11 @@ from widemargin.estimators.advice import warn_if_gap_remains
 from widemargin.estimators.base import SharedVectors
 from widemargin.estimators.kernel_choice import choose_kernel
 from widemargin.estimators.lazy import for_workers
-from widemargin.estimators.linear.base import LINEAR_RULES
 from widemargin.estimators.progress import ProgressBar
+from widemargin.estimators.rules import LINEAR_RULES, Rule, is_whole, one_of
 from widemargin.estimators.samples import Sample, scrambled
 from widemargin.estimators.spread_rows import SpreadRows
-from widemargin.estimators.validation import Rule, checked_survey, is_whole, one_of
+from widemargin.estimators.validation import checked_survey
 from widemargin.kernels.functions import KINDS, Kernel
 from widemargin.kernels.landmarks import choose_landmarks, sample_size
 from widemargin.kernels.low_rank import Landmarks, LowRankDesign, within_budget

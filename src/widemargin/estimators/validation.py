@@ -1,9 +1,7 @@
-"""Checks of parameters and data, with messages that say where the fault is."""
+"""Checks of X, y and the weights, with messages that say where the fault is."""
 
 import math
-from collections.abc import Callable
-from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,87 +10,12 @@ from sklearn.utils import check_array
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, Rows, Survey, is_sparse, survey
 from widemargin.compute.threads import Team
-from widemargin.estimators.warning import warn
-from widemargin.kernels.functions import KINDS
+from widemargin.estimators.rules import NOT_NEGATIVE as NOT_NEGATIVE
+from widemargin.estimators.rules import is_number
 
 LARGEST_VALUE = 1e140  # squares and their sums stay within float64
 PRECISIONS = [np.float64, np.float32]  # anything else becomes the first
 NO_WEIGHT = "Every sample_weight is zero. At least one must be a non-zero number."
-_LARGEST_DEGREE = 1000
-
-
-class Rule(NamedTuple):
-    holds: Callable[[Any], object]
-    wanted: str
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
-
-
-def is_whole(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-def _is_among(value: Any, *names: str) -> bool:
-    return isinstance(value, str) and value in names
-
-
-def one_of(*names: str) -> Rule:
-    quoted = [repr(name) for name in names]
-    return Rule(lambda v: _is_among(v, *names), f"{', '.join(quoted[:-1])} or {quoted[-1]}")
-
-
-POSITIVE = Rule(lambda v: is_number(v) and 0 < v < math.inf, "a positive, finite number")
-POSITIVE_OR_INFINITE = Rule(lambda v: is_number(v) and v > 0, "a positive number")
-NOT_NEGATIVE = Rule(lambda v: is_number(v) and 0 <= v < math.inf, "a finite number, 0 or more")
-FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
-
-RULES = {
-    "C": POSITIVE,
-    "nu": Rule(lambda v: is_number(v) and 0 < v <= 1, "a number above 0 and at most 1"),
-    "epsilon": NOT_NEGATIVE,
-    "kernel": Rule(
-        lambda v: callable(v) or _is_among(v, *KINDS, "precomputed"),
-        "'linear', 'poly', 'rbf', 'sigmoid', 'precomputed' or a function",
-    ),
-    "degree": Rule(
-        lambda v: is_whole(v) and 0 <= v <= _LARGEST_DEGREE,
-        f"a whole number from 0 to {_LARGEST_DEGREE}",
-    ),
-    "gamma": Rule(
-        lambda v: _is_among(v, "scale", "auto") or NOT_NEGATIVE.holds(v),
-        "'scale', 'auto' or a finite number, 0 or more",
-    ),
-    "coef0": Rule(lambda v: is_number(v) and math.isfinite(v), "a finite number"),
-    "tol": POSITIVE,
-    "cache_size": POSITIVE,
-    "max_iter": Rule(lambda v: is_whole(v) and v >= -1, "a whole number, or -1 for no limit"),
-    "class_weight": Rule(
-        lambda v: v is None or isinstance(v, dict) or _is_among(v, "balanced"),
-        "None, 'balanced' or a dict from classes to weights",
-    ),
-    "decision_function_shape": one_of("ovr", "ovo"),
-    "probability": FLAG,
-    "n_jobs": Rule(lambda v: v is None or (is_whole(v) and v != 0), "None or a whole number but 0"),
-    "time_limit": Rule(
-        lambda v: v is None or POSITIVE_OR_INFINITE.holds(v), "None or a positive number of seconds"
-    ),
-    "verbose": Rule(lambda v: FLAG.holds(v) or is_whole(v), "True, False or a whole number"),
-    "device": one_of("cpu", "cuda"),
-    "shrinking": FLAG,
-    "break_ties": FLAG,
-    "warm_start": FLAG,
-}
-
-
-def check_parameters(estimator: object, rules: dict[str, Rule]) -> None:
-    for name, value in vars(estimator).items():
-        if name in rules and not rules[name].holds(value):
-            raise ValueError(
-                f"The '{name}' parameter of {type(estimator).__name__} must be "
-                f"{rules[name].wanted}. Got {value!r} instead."
-            )
 
 
 def canonical(X: Matrix) -> Matrix:
@@ -137,16 +60,6 @@ def check_finite(values: Array, name: str) -> None:
         wrong = np.flatnonzero(~(np.abs(values, dtype=np.float64) <= LARGEST_VALUE))
         fault = _describe(float(values[wrong[0]]))
         raise ValueError(f"Input {name} contains {fault} at row {wrong[0]}.")
-
-
-def warn_if_tube_covers(y: Array, epsilon: float) -> bool:
-    covers = bool(0 < (spread := np.ptp(y)) <= 2 * epsilon)
-    if covers:
-        warn(
-            "epsilon covers the whole range of y, so the model is a constant: y spans "
-            f"{spread:.3g} and epsilon={epsilon:g}. Lower epsilon, or scale y."
-        )
-    return covers
 
 
 def checked_weights(sample_weight: Any, count: int) -> Array:

@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.compute.memory import Array
-from widemargin.estimators.validation import LARGEST_VALUE, NOT_NEGATIVE, RULES
+from widemargin.estimators.rules import NOT_NEGATIVE, RULES
+from widemargin.estimators.validation import LARGEST_VALUE
 from widemargin.formats.libsvm_file import (
     CLASSIFIERS,
     DENSITY_MARKS,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.estimators.validation import check_parameters
+from widemargin.estimators.rules import check_parameters
 from widemargin.formats.container import Arrays, read_container, write_container
 from widemargin.formats.kinds import KINDS, Kind, Sections
 from widemargin.formats.libsvm_model import estimator_of

@@ -11,7 +11,7 @@ import numpy as np
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense
-from widemargin.estimators.validation import is_whole
+from widemargin.estimators.rules import is_whole
 
 Words: TypeAlias = list[tuple[str, float]]  # each with its value, from the most telling
 

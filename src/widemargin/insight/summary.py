@@ -13,12 +13,8 @@ from widemargin.compute.threads import Team, single_threaded_blas, thread_count
 from widemargin.estimators.display import html_table
 from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.regression import LinearRegression, Ridge
-from widemargin.estimators.validation import (
-    check_finite,
-    checked_survey,
-    checked_weights,
-    is_number,
-)
+from widemargin.estimators.rules import is_number
+from widemargin.estimators.validation import check_finite, checked_survey, checked_weights
 from widemargin.estimators.warning import warn
 from widemargin.insight.inference import Basis, least_squares_spread, logistic_spread
 from widemargin.solvers.linear.hessian import LARGEST_MATRIX

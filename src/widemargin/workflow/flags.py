@@ -4,7 +4,7 @@ import importlib.util
 from collections.abc import Mapping
 from typing import Any
 
-from widemargin.estimators.validation import RULES, Rule, is_number
+from widemargin.estimators.rules import RULES, Rule, is_number
 from widemargin.tables.cells import listed, quoted
 
 

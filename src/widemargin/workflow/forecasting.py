@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.compute.memory import Array
-from widemargin.estimators.validation import is_whole
+from widemargin.estimators.rules import is_whole
 from widemargin.estimators.warning import warn
 from widemargin.tables.cells import counted, quoted
 from widemargin.tables.dataset import read_for_training

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from widemargin.compute.memory import Array
-from widemargin.estimators.validation import POSITIVE
+from widemargin.estimators.rules import POSITIVE
 from widemargin.estimators.warning import warn
 from widemargin.tables.cells import listed, quoted, tidy
 from widemargin.tables.scaling import Scaling

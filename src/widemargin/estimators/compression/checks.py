@@ -10,8 +10,9 @@ from widemargin.estimators.base import KernelMachine
 from widemargin.estimators.compression.reduction import MOST_VECTORS
 from widemargin.estimators.estimator import Estimator
 from widemargin.estimators.lazy import is_lazy
+from widemargin.estimators.rules import Rule, is_number, is_whole
 from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator
-from widemargin.estimators.validation import Rule, checked_survey, is_number, is_whole
+from widemargin.estimators.validation import checked_survey
 
 SIZE_RULES = {
     "n_vectors": Rule(lambda v: v is None or (is_whole(v) and v >= 1), "a whole number, 1 or more"),

@@ -24,8 +24,8 @@ from widemargin.estimators.compression.sizing import choosers_for, fewest, of_si
 from widemargin.estimators.lazy import Regressor, by_blocks, is_lazy
 from widemargin.estimators.one_class import Region
 from widemargin.estimators.progress import Meter, progress_bar
+from widemargin.estimators.rules import RULES, Rule, check_parameters
 from widemargin.estimators.tuning.intervals import intervals_around, widened
-from widemargin.estimators.validation import RULES, Rule, check_parameters
 from widemargin.estimators.voting import Voting
 from widemargin.estimators.warning import warn
 

@@ -20,20 +20,13 @@ from widemargin.estimators.estimator import Estimator
 from widemargin.estimators.labels import Labels
 from widemargin.estimators.lazy import Classifier, by_blocks
 from widemargin.estimators.progress import ProgressBar
+from widemargin.estimators.rules import LINEAR_RULES, Rule
 from widemargin.estimators.spread_rows import SpreadRows
-from widemargin.estimators.validation import FLAG, POSITIVE, RULES, Rule, checked_survey, is_whole
+from widemargin.estimators.validation import checked_survey
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.limits import Limits
 from widemargin.solvers.linear.newton import LinearSettings
 
-LINEAR_RULES = RULES | {
-    "fit_intercept": FLAG,
-    "intercept_scaling": POSITIVE,
-    "max_iter": Rule(lambda v: is_whole(v) and v >= 0, "a whole number, 0 or more"),
-    "dual": Rule(
-        lambda v: FLAG.holds(v) or (isinstance(v, str) and v == "auto"), "'auto', True or False"
-    ),
-}
 _MOST_COEFFICIENTS = 1 << 29  # 4 GB
 _BLOCK_ENTRIES = 1 << 20
 

@@ -8,9 +8,10 @@ from scipy.special import log_softmax
 
 from widemargin.compute.memory import Array
 from widemargin.estimators.lazy import by_blocks
-from widemargin.estimators.linear.base import LINEAR_RULES, Job, LinearClassifier
+from widemargin.estimators.linear.base import Job, LinearClassifier
 from widemargin.estimators.linear.documentation import documented
-from widemargin.estimators.validation import (
+from widemargin.estimators.rules import (
+    LINEAR_RULES,
     POSITIVE,
     POSITIVE_OR_INFINITE,
     Rule,

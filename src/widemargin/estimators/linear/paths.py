@@ -9,7 +9,8 @@ from sklearn.base import clone
 from widemargin.compute.threads import Team, thread_count
 from widemargin.estimators.linear.base import LinearModel
 from widemargin.estimators.progress import ProgressBar
-from widemargin.estimators.validation import check_parameters, checked_survey, checked_weights
+from widemargin.estimators.rules import check_parameters
+from widemargin.estimators.validation import checked_survey, checked_weights
 
 
 def fit_path(

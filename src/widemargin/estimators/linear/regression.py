@@ -10,17 +10,11 @@ from widemargin.compute.rows import Matrix
 from widemargin.compute.spread import Spread, each
 from widemargin.compute.threads import Team
 from widemargin.estimators.lazy import Regressor, by_blocks
-from widemargin.estimators.linear.base import LINEAR_RULES, Job, LinearModel
+from widemargin.estimators.linear.base import Job, LinearModel
 from widemargin.estimators.linear.documentation import documented
 from widemargin.estimators.progress import ProgressBar
-from widemargin.estimators.validation import (
-    FLAG,
-    NOT_NEGATIVE,
-    Rule,
-    check_finite,
-    is_whole,
-    one_of,
-)
+from widemargin.estimators.rules import FLAG, LINEAR_RULES, NOT_NEGATIVE, Rule, is_whole, one_of
+from widemargin.estimators.validation import check_finite
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.linear.condensing import least_squares_of
 from widemargin.solvers.linear.least_squares import (

@@ -8,11 +8,13 @@ from widemargin.compute.design import Design
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import dense
 from widemargin.compute.spread import Spread, each, total, widest
+from widemargin.estimators.advice import warn_if_tube_covers
 from widemargin.estimators.labels import signs_of
 from widemargin.estimators.lazy import Regressor, by_blocks
-from widemargin.estimators.linear.base import LINEAR_RULES, Job, LinearClassifier, LinearModel
+from widemargin.estimators.linear.base import Job, LinearClassifier, LinearModel
 from widemargin.estimators.linear.documentation import documented
-from widemargin.estimators.validation import Rule, check_finite, one_of, warn_if_tube_covers
+from widemargin.estimators.rules import LINEAR_RULES, Rule, one_of
+from widemargin.estimators.validation import check_finite
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.linear.losses import Tube
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise

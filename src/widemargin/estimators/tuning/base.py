@@ -14,11 +14,11 @@ from widemargin.compute.jit import clock
 from widemargin.compute.memory import Array
 from widemargin.estimators.display import Displayed, Facts, settings_text
 from widemargin.estimators.progress import progress_bar
+from widemargin.estimators.rules import Rule, check_parameters
 from widemargin.estimators.tuning.candidates import configured
 from widemargin.estimators.tuning.search import Outcome, grid_points, refit, search
 from widemargin.estimators.tuning.space import CHOSEN
 from widemargin.estimators.tuning.study import Study
-from widemargin.estimators.validation import Rule, check_parameters
 from widemargin.estimators.warning import warn
 
 _SEARCH_SHARE = 0.75  # of time_limit; the rest is kept for the last fit

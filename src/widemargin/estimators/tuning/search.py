@@ -18,6 +18,7 @@ from sklearn.model_selection import ParameterGrid
 from widemargin.compute.memory import Array
 from widemargin.compute.threads import Team, thread_count
 from widemargin.estimators.progress import Meter
+from widemargin.estimators.rules import check_parameters
 from widemargin.estimators.training import check_square
 from widemargin.estimators.tuning.automatic import choose
 from widemargin.estimators.tuning.candidates import Candidate, configured
@@ -26,7 +27,6 @@ from widemargin.estimators.tuning.results import cv_results, screening_results
 from widemargin.estimators.tuning.space import Space
 from widemargin.estimators.tuning.stage import Stage, Terms
 from widemargin.estimators.tuning.study import Fold, Study
-from widemargin.estimators.validation import check_parameters
 from widemargin.estimators.warning import warn
 from widemargin.solvers.path import OUT_OF_TIME, UNCONVERGED
 

@@ -10,11 +10,11 @@ from widemargin.estimators.classifiers import SVC
 from widemargin.estimators.lazy import Classifier, Regressor
 from widemargin.estimators.parameters import documented
 from widemargin.estimators.regressors import SVR
+from widemargin.estimators.rules import Rule
 from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator, open_rules
 from widemargin.estimators.tuning.intervals import intervals_around, ranked_errors
 from widemargin.estimators.tuning.search import Outcome
 from widemargin.estimators.tuning.study import Study
-from widemargin.estimators.validation import Rule
 from widemargin.estimators.voting import gives_probabilities
 
 

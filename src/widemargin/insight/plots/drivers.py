@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from widemargin.compute.memory import Array
 from widemargin.estimators.display import rounded
-from widemargin.estimators.validation import is_whole
+from widemargin.estimators.rules import is_whole
 from widemargin.insight.explaining import overview
 from widemargin.insight.explanation import Explanation
 from widemargin.insight.plots import canvas

@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import dense
-from widemargin.estimators.validation import is_whole
+from widemargin.estimators.rules import is_whole
 from widemargin.insight.plots.canvas import short
 from widemargin.insight.plots.exhibit import Exhibit
 from widemargin.tables.cells import counted, listed, name_key, quoted

@@ -1,0 +1,95 @@
+"""The values that each parameter may take, and the words for them in an error."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from widemargin.kernels.functions import KINDS
+
+_LARGEST_DEGREE = 1000
+
+
+class Rule(NamedTuple):
+    holds: Callable[[Any], object]
+    wanted: str
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _is_among(value: Any, *names: str) -> bool:
+    return isinstance(value, str) and value in names
+
+
+def one_of(*names: str) -> Rule:
+    quoted = [repr(name) for name in names]
+    return Rule(lambda v: _is_among(v, *names), f"{', '.join(quoted[:-1])} or {quoted[-1]}")
+
+
+POSITIVE = Rule(lambda v: is_number(v) and 0 < v < math.inf, "a positive, finite number")
+POSITIVE_OR_INFINITE = Rule(lambda v: is_number(v) and v > 0, "a positive number")
+NOT_NEGATIVE = Rule(lambda v: is_number(v) and 0 <= v < math.inf, "a finite number, 0 or more")
+FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
+
+RULES = {
+    "C": POSITIVE,
+    "nu": Rule(lambda v: is_number(v) and 0 < v <= 1, "a number above 0 and at most 1"),
+    "epsilon": NOT_NEGATIVE,
+    "kernel": Rule(
+        lambda v: callable(v) or _is_among(v, *KINDS, "precomputed"),
+        "'linear', 'poly', 'rbf', 'sigmoid', 'precomputed' or a function",
+    ),
+    "degree": Rule(
+        lambda v: is_whole(v) and 0 <= v <= _LARGEST_DEGREE,
+        f"a whole number from 0 to {_LARGEST_DEGREE}",
+    ),
+    "gamma": Rule(
+        lambda v: _is_among(v, "scale", "auto") or NOT_NEGATIVE.holds(v),
+        "'scale', 'auto' or a finite number, 0 or more",
+    ),
+    "coef0": Rule(lambda v: is_number(v) and math.isfinite(v), "a finite number"),
+    "tol": POSITIVE,
+    "cache_size": POSITIVE,
+    "max_iter": Rule(lambda v: is_whole(v) and v >= -1, "a whole number, or -1 for no limit"),
+    "class_weight": Rule(
+        lambda v: v is None or isinstance(v, dict) or _is_among(v, "balanced"),
+        "None, 'balanced' or a dict from classes to weights",
+    ),
+    "decision_function_shape": one_of("ovr", "ovo"),
+    "probability": FLAG,
+    "n_jobs": Rule(lambda v: v is None or (is_whole(v) and v != 0), "None or a whole number but 0"),
+    "time_limit": Rule(
+        lambda v: v is None or POSITIVE_OR_INFINITE.holds(v), "None or a positive number of seconds"
+    ),
+    "verbose": Rule(lambda v: FLAG.holds(v) or is_whole(v), "True, False or a whole number"),
+    "device": one_of("cpu", "cuda"),
+    "shrinking": FLAG,
+    "break_ties": FLAG,
+    "warm_start": FLAG,
+}
+# For the models that the linear engine fits, which include the Nystroem ones.
+LINEAR_RULES = RULES | {
+    "fit_intercept": FLAG,
+    "intercept_scaling": POSITIVE,
+    "max_iter": Rule(lambda v: is_whole(v) and v >= 0, "a whole number, 0 or more"),
+    "dual": Rule(
+        lambda v: FLAG.holds(v) or (isinstance(v, str) and v == "auto"), "'auto', True or False"
+    ),
+}
+
+
+def check_parameters(estimator: object, rules: dict[str, Rule]) -> None:
+    for name, value in vars(estimator).items():
+        if name in rules and not rules[name].holds(value):
+            raise ValueError(
+                f"The '{name}' parameter of {type(estimator).__name__} must be "
+                f"{rules[name].wanted}. Got {value!r} instead."
+            )
