@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from widemargin.compute.memory import Array
+from widemargin.estimators.documentation import documented
 from widemargin.estimators.formulations import ZeroMarginError, c_classification, nu_classification
 from widemargin.estimators.hard_margin import hard_classification
-from widemargin.estimators.parameters import documented
 from widemargin.estimators.results import Machine, Task
 from widemargin.estimators.rules import POSITIVE_OR_INFINITE, RULES, Rule
 from widemargin.estimators.voting import PairwiseClassifier

@@ -13,11 +13,11 @@ from widemargin.compute.memory import Array
 from widemargin.compute.spread import each, kept, total
 from widemargin.estimators.calibration import FOLDS, warn_of_rough_sigmoids
 from widemargin.estimators.digests import Digest, sigmoid_of
+from widemargin.estimators.documentation import documented
 from widemargin.estimators.labels import Labels, signs_of
 from widemargin.estimators.lazy import Regressor, by_blocks
 from widemargin.estimators.linear.svm import solve_tube
 from widemargin.estimators.nystroem_base import Job, Nystroem
-from widemargin.estimators.parameters import documented
 from widemargin.estimators.voting import Voting
 from widemargin.kernels.low_rank import within_budget
 from widemargin.solvers.few_rows import solve_if_few

@@ -8,9 +8,9 @@ from sklearn.base import OutlierMixin
 
 from widemargin.compute.memory import Array
 from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.documentation import documented
 from widemargin.estimators.formulations import one_class
 from widemargin.estimators.lazy import by_blocks
-from widemargin.estimators.parameters import documented
 from widemargin.estimators.results import Fitted
 from widemargin.estimators.training import Training
 

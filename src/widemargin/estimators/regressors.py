@@ -8,9 +8,9 @@ import numpy as np
 from widemargin.compute.memory import Array
 from widemargin.estimators.advice import warn_if_tube_covers
 from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.documentation import documented
 from widemargin.estimators.formulations import epsilon_regression, nu_regression
 from widemargin.estimators.lazy import Regressor, by_blocks
-from widemargin.estimators.parameters import documented
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.rules import POSITIVE_OR_INFINITE, RULES, Rule
 from widemargin.estimators.training import Training

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import log_softmax
 
 from widemargin.compute.memory import Array
+from widemargin.estimators.documentation import documented
 from widemargin.estimators.lazy import by_blocks
 from widemargin.estimators.linear.base import Job, LinearClassifier
-from widemargin.estimators.linear.documentation import documented
 from widemargin.estimators.rules import (
     LINEAR_RULES,
     POSITIVE,
@@ -58,7 +58,7 @@ class LogisticRegression(LinearClassifier):
         The most steps.
     dual, intercept_scaling, random_state
         Accepted for compatibility. They have no effect.
-    {shared}
+    {linear}
     classes_, class_weight_, n_iter_
         The classes that have any weight, the multiplier of each, and the steps taken.
     loss_curve_ : list of float

@@ -9,9 +9,9 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
 from widemargin.compute.spread import Spread, each
 from widemargin.compute.threads import Team
+from widemargin.estimators.documentation import documented
 from widemargin.estimators.lazy import Regressor, by_blocks
 from widemargin.estimators.linear.base import Job, LinearModel
-from widemargin.estimators.linear.documentation import documented
 from widemargin.estimators.progress import ProgressBar
 from widemargin.estimators.rules import FLAG, LINEAR_RULES, NOT_NEGATIVE, Rule, is_whole, one_of
 from widemargin.estimators.validation import check_finite
@@ -112,7 +112,7 @@ class LinearRegression(_LeastSquares):
         Keep the coefficients at or above zero.
     copy_X : bool, default=True
         Accepted for compatibility. X is never changed.
-    {shared}
+    {linear}
     rank_, singular_
         Of the centred X, for up to 1,500 columns and without `positive`.
     """
@@ -159,7 +159,7 @@ class Ridge(_LeastSquares):
         The most Newton steps, where X is too wide to factorise. None is 1,000.
     solver, copy_X, random_state
         Accepted for compatibility. They have no effect.
-    {shared}
+    {linear}
     n_iter_
         The passes or steps for each target.
     """

@@ -9,10 +9,10 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import dense
 from widemargin.compute.spread import Spread, each, total, widest
 from widemargin.estimators.advice import warn_if_tube_covers
+from widemargin.estimators.documentation import documented
 from widemargin.estimators.labels import signs_of
 from widemargin.estimators.lazy import Regressor, by_blocks
 from widemargin.estimators.linear.base import Job, LinearClassifier, LinearModel
-from widemargin.estimators.linear.documentation import documented
 from widemargin.estimators.rules import LINEAR_RULES, Rule, one_of
 from widemargin.estimators.validation import check_finite
 from widemargin.solvers.certificate import Certificate
@@ -43,7 +43,7 @@ class LinearSVC(LinearClassifier):
         The most Newton steps for each class.
     dual, intercept_scaling, random_state
         Accepted for compatibility. They have no effect.
-    {shared}
+    {linear}
     classes_, class_weight_, n_iter_
         The classes that have any weight, the multiplier of each, and the most steps taken.
     margin_
@@ -140,7 +140,7 @@ class LinearSVR(Regressor, LinearModel):
         The most Newton steps.
     dual, intercept_scaling, random_state
         Accepted for compatibility. They have no effect.
-    {shared}
+    {linear}
     n_iter_
         The steps taken.
     """

@@ -7,8 +7,8 @@ from sklearn.utils.metaestimators import available_if
 
 from widemargin.compute.memory import Array
 from widemargin.estimators.classifiers import SVC
+from widemargin.estimators.documentation import documented
 from widemargin.estimators.lazy import Classifier, Regressor
-from widemargin.estimators.parameters import documented
 from widemargin.estimators.regressors import SVR
 from widemargin.estimators.rules import Rule
 from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator, open_rules

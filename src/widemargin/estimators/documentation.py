@@ -72,6 +72,27 @@ certificate_ : Certificate
 support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, n_iter_, fit_status_
     As in scikit-learn, and sparse after a sparse fit. `coef_` needs the linear kernel."""
 
+_LINEAR = """\
+fit_intercept : bool, default=True
+    The intercept is never penalised.
+tol : float
+    The largest relative gap between the primal and dual objectives that counts as converged.
+time_limit : float or None, default=None
+    Seconds after which an iterative fit returns the best model so far, with a warning.
+n_jobs : int or None, default=None
+    Threads. None is every core that the process may use, and fewer in a joblib worker.
+warm_start : bool, default=False
+    Start an iterative fit from the last coefficients. The optimum is the same.
+verbose : bool, default=False
+    Show a progress bar on standard error.
+
+Attributes
+----------
+certificate_ : Certificate
+    Whether the fit converged, its objectives and gap, and why it stopped.
+coef_, intercept_
+    As in scikit-learn, in float64."""
+
 _SEARCH = """\
 param_grid : dict, list of dicts or None, default=None
     The candidates, as for `GridSearchCV`. With None, the ranges are derived from the data.
@@ -107,6 +128,7 @@ def documented(cls: Class) -> Class:
         kernel=_KERNEL,
         classes=_CLASSES,
         attributes=_ATTRIBUTES,
+        linear=_LINEAR,
         search=_SEARCH,
         choice=_CHOICE,
         low_rank=_LOW_RANK,
