@@ -10,11 +10,9 @@ import numpy as np
 from widemargin.compute.memory import Array
 from widemargin.compute.once import cached_property
 from widemargin.compute.spread import Spread, each, kept, method, same, total
-from widemargin.compute.threads import Team
+from widemargin.compute.threads import WORTH_A_THREAD, Team
 
 Result = TypeVar("Result")
-
-_WORTH_A_THREAD = 150_000  # nanoseconds
 
 
 class Design(ABC):
@@ -69,7 +67,7 @@ class Design(ABC):
 
     def over_parts(self, work: Callable[[slice], Result], cost: float) -> list[Result]:
         """`work` on an equal share of the rows for each thread that the cost justifies."""
-        count = max(1, min(self.team.size, int(cost // _WORTH_A_THREAD), self.height))
+        count = max(1, min(self.team.size, int(cost // WORTH_A_THREAD), self.height))
         if count == 1:
             return [work(slice(0, self.height))]
         edges, results = [self.height * k // count for k in range(count + 1)], {}

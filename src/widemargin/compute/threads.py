@@ -17,7 +17,7 @@ from widemargin.compute.memory import Scratch
 Item = TypeVar("Item")
 
 # Costs are rough nanoseconds on one core. They only decide how work is divided.
-_WORTH_A_THREAD = 150_000
+WORTH_A_THREAD = 150_000
 _LONGEST_TASK = 30_000_000  # Ctrl-C is noticed between tasks
 
 
@@ -100,7 +100,7 @@ class Team:
 
     def split(self, work: Callable[[slice], object], count: int, cost: float, grain: int) -> None:
         """Cover `range(count)` with slices of whole grains, given the cost of all of it."""
-        threads = min(self.size + 1 - len(self._busy), int(cost // _WORTH_A_THREAD))
+        threads = min(self.size + 1 - len(self._busy), int(cost // WORTH_A_THREAD))
         if threads <= 1 and cost <= _LONGEST_TASK:
             work(slice(0, count))
             return

@@ -1,27 +1,25 @@
 """What the two low-rank estimators share: their landmarks, features and limits."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from widemargin.compute.design import Design
 from widemargin.compute.duplicates import hashes
-from widemargin.compute.jit import clock
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, Rows
 from widemargin.compute.spread import same, total
 from widemargin.compute.threads import Team, single_threaded_blas
 from widemargin.estimators.advice import warn_if_gap_remains
+from widemargin.estimators.allowances import limits_of
 from widemargin.estimators.base import SharedVectors
 from widemargin.estimators.kernel_choice import choose_kernel
 from widemargin.estimators.lazy import for_workers
 from widemargin.estimators.progress import ProgressBar
 from widemargin.estimators.rules import LINEAR_RULES, Rule, is_whole, one_of
-from widemargin.estimators.samples import Sample, scrambled
+from widemargin.estimators.samples import Sample, scrambled, seed_of
 from widemargin.estimators.spread_rows import SpreadRows
 from widemargin.estimators.validation import checked_survey
 from widemargin.kernels.functions import KINDS, Kernel
@@ -29,7 +27,6 @@ from widemargin.kernels.landmarks import choose_landmarks, sample_size
 from widemargin.kernels.low_rank import Landmarks, LowRankDesign, within_budget
 from widemargin.kernels.precision import check_range
 from widemargin.solvers.certificate import Certificate
-from widemargin.solvers.limits import Limits
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution
 
 _MOST_COMPONENTS = 10_000  # their kernel matrix alone takes 800 MB
@@ -73,7 +70,7 @@ class Nystroem(SharedVectors):
     def _learn(
         self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
     ) -> None:
-        limits = Limits(self.max_iter, clock() + (self.time_limit or math.inf))
+        limits = limits_of(self)
         last = for_workers(self) if self.warm_start and hasattr(self, "_scorer") else None
         names, facts = getattr(self, "feature_names_in_", None), None
         if not isinstance(X, SpreadRows):
@@ -103,7 +100,7 @@ class Nystroem(SharedVectors):
 
     def _landmarks(self, X: Any, strata: Array, weights: Array) -> Landmarks:
         kernel, count = self._kernel.built_in(), int(self.n_components)
-        seed = int(check_random_state(self.random_state or 0).randint(2**31 - 1))
+        seed = seed_of(self.random_state)
         quota = max(count, sample_size(count) // len(getattr(self, "classes_", [0])))
         join = functools.partial(Sample.joined, quota=quota)
         choose = functools.partial(_among, kernel=kernel, count=count, seed=seed)

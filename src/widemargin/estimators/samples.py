@@ -4,13 +4,19 @@ Every row has a random key, and a sample is the rows with the least keys in each
 sample of two blocks together is the sample of their two samples.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import check_random_state
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, is_sparse
+
+
+def seed_of(random_state: Any) -> int:
+    """A seed for one fit. None always gives the same."""
+    return int(check_random_state(random_state or 0).randint(2**31 - 1))
 
 
 def scrambled(numbers: Array, seed: int = 0) -> Array:

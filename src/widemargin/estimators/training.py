@@ -1,6 +1,5 @@
 """One fit's rows, threads and limits: all that the five formulations share."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,10 +7,10 @@ import numpy as np
 
 from widemargin.compute.devices import open_device
 from widemargin.compute.duplicates import Merged, merge
-from widemargin.compute.jit import clock
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, without_empty_columns
 from widemargin.compute.threads import Team
+from widemargin.estimators.allowances import cache_bytes_of, limits_of
 from widemargin.estimators.digests import Digest
 from widemargin.estimators.kernel_choice import KernelChoice, choose_kernel, count_rows, take_rows
 from widemargin.estimators.labels import Tally
@@ -21,7 +20,6 @@ from widemargin.kernels.gram import Gram
 from widemargin.kernels.precision import Grams, grams_of
 from widemargin.kernels.stored import CalledGram, StoredGram, looks_definite
 from widemargin.solvers.dual import Settings
-from widemargin.solvers.limits import Limits
 
 
 class Whole(NamedTuple):
@@ -29,11 +27,6 @@ class Whole(NamedTuple):
 
     tally: Tally  # with one entry, if there are no classes
     digests: Sequence[Digest] = ()  # of the rows outside the set: each pair's first class, second
-
-
-def limits_of(model: Any) -> Limits:
-    most = math.inf if model.max_iter < 0 else model.max_iter
-    return Limits(most, clock() + (model.time_limit or math.inf))
 
 
 def check_device(kernel: KernelChoice, device: str) -> None:
@@ -55,7 +48,7 @@ class Training:
         whole: Whole | None = None,
     ) -> None:
         self.X, self.team, self.bar, self._tol = X, team, bar, float(model.tol)
-        self.cache_bytes = int(min(model.cache_size, 2.0**40) * 2**20)
+        self.cache_bytes = cache_bytes_of(model)
         self.limits, self.whole = limits_of(model), whole
         self.columns: Array | None = None  # those that the solver sees, if not all
         facts = None

@@ -19,6 +19,7 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
 from widemargin.compute.spread import each, same, total
 from widemargin.compute.threads import Team
+from widemargin.estimators.allowances import limits_of
 from widemargin.estimators.digests import Digest
 from widemargin.estimators.hard_margin import NotSeparableError
 from widemargin.estimators.kernel_choice import choose_kernel
@@ -27,7 +28,7 @@ from widemargin.estimators.lazy import for_workers
 from widemargin.estimators.progress import ProgressBar
 from widemargin.estimators.samples import Sample, scrambled
 from widemargin.estimators.spread_rows import SpreadRows
-from widemargin.estimators.training import Training, Whole, limits_of
+from widemargin.estimators.training import Training, Whole
 from widemargin.estimators.validation import check_finite
 from widemargin.solvers.certificate import Certificate, Reason
 

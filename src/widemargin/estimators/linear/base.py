@@ -1,6 +1,5 @@
 """What the linear estimators share."""
 
-import math
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -10,12 +9,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.design import Design
-from widemargin.compute.jit import clock
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse, without_empty_columns
 from widemargin.compute.stored_design import StoredDesign
 from widemargin.compute.threads import Team, single_threaded_blas, thread_count
 from widemargin.estimators.advice import warn_if_gap_remains
+from widemargin.estimators.allowances import deadline_of
 from widemargin.estimators.estimator import Estimator
 from widemargin.estimators.labels import Labels
 from widemargin.estimators.lazy import Classifier, by_blocks
@@ -81,8 +80,7 @@ class LinearModel(Estimator):
         is_copy: bool = False,
     ) -> None:
         max_iter = getattr(self, "max_iter", None)
-        deadline = clock() + (self.time_limit or math.inf)
-        limits = Limits(1000 if max_iter is None else max_iter, deadline)
+        limits = Limits(1000 if max_iter is None else max_iter, deadline_of(self))
         _check_size(X.shape[1], 1)
         if isinstance(X, SpreadRows):
             shared |= {"used": None, "design": X.linear_design(team, intercept=self.fit_intercept)}

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.compute.jit import clock
@@ -15,6 +15,7 @@ from widemargin.compute.memory import Array
 from widemargin.estimators.display import Displayed, Facts, settings_text
 from widemargin.estimators.progress import progress_bar
 from widemargin.estimators.rules import Rule, check_parameters
+from widemargin.estimators.samples import seed_of
 from widemargin.estimators.tuning.candidates import configured
 from widemargin.estimators.tuning.search import Outcome, grid_points, refit, search
 from widemargin.estimators.tuning.space import CHOSEN
@@ -68,7 +69,7 @@ class TunedMachine(Displayed):
         """
         started, limit = clock(), self.time_limit
         check_parameters(self, self._rules | {"cv": _CV})
-        model, seed = self._model(), self._seed()
+        model, seed = self._model(), seed_of(self.random_state)
         grid = None if self.param_grid is None else grid_points(model, self.param_grid)
         kernels = [point.get("kernel", model.kernel) for point in grid or [{}]]
         # The rows are checked for the strictest kernel, and a function is the most lenient.
@@ -104,10 +105,6 @@ class TunedMachine(Displayed):
         model = self._model_type()
         given = {name: getattr(self, name) for name in vars(model) if name not in _OF_THE_SEARCH}
         return configured(model, {k: v for k, v in given.items() if v is not None})
-
-    def _seed(self) -> int:
-        state = 0 if self.random_state is None else self.random_state
-        return int(check_random_state(state).randint(2**31 - 1))
 
     def _warn_of_time(self, outcome: Outcome) -> None:
         choice = "no candidate was scored, so it takes the first"

@@ -11,6 +11,7 @@ import numpy as np
 from widemargin.compute.jit import clock
 from widemargin.compute.memory import Array, Scratch
 from widemargin.compute.threads import Team, single_threaded_blas
+from widemargin.estimators.allowances import cache_bytes_of, steps_of
 from widemargin.estimators.pairs import Pairs
 from widemargin.estimators.progress import Meter
 from widemargin.estimators.tuning.candidates import FAILED, Candidate, Line, configured, lines_of
@@ -66,7 +67,7 @@ class Stage:
         self._merged = self._matrices.merged
         self._targets = terms.study.targets[self._merged.first]
         self._pairs = None if terms.study.classes is None else Pairs(np.bincount(self._targets))
-        self._budget = int(min(terms.model.cache_size, 2.0**40) * 2**20)
+        self._budget = cache_bytes_of(terms.model)
         self._store = KernelStore(int(_STORE_SHARE * self._budget))
 
     @property
@@ -189,9 +190,8 @@ class Stage:
         return weights
 
     def _settings(self, model: Any) -> Settings:
-        most = math.inf if model.max_iter < 0 else model.max_iter
         spare = int((1 - _SOLUTIONS_SHARE) * self._budget) - self._store.bytes
-        limits = Limits(most, self._terms.deadline, self._patience)
+        limits = Limits(steps_of(model), self._terms.deadline, self._patience)
         return Settings(self._slack * model.tol, limits, spare)
 
     def _enter(self, candidates: list[Candidate], scores: Array, values: Array) -> None:
