@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from widemargin.compute.devices import open_device
 from widemargin.compute.duplicates import Merged
+from widemargin.compute.matrices import with_rows, with_width
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, Rows, dense, dense_copy, is_sparse
 from widemargin.compute.threads import Team, thread_count
@@ -21,7 +22,7 @@ from widemargin.estimators.kernel_choice import count_rows, take_rows
 from widemargin.estimators.lazy import is_lazy
 from widemargin.estimators.progress import ProgressBar
 from widemargin.estimators.results import Fitted, Machine, Task
-from widemargin.estimators.scoring import Scorer, with_rows, with_width
+from widemargin.estimators.scoring import Scorer
 from widemargin.estimators.spread_rows import SpreadRows
 from widemargin.estimators.training import Training
 from widemargin.estimators.validation import canonical

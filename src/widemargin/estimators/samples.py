@@ -7,11 +7,11 @@ sample of two blocks together is the sample of their two samples.
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
+from widemargin.compute.matrices import stacked
 from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, is_sparse
+from widemargin.compute.rows import Matrix
 
 
 def seed_of(random_state: Any) -> int:
@@ -52,9 +52,5 @@ class Sample(NamedTuple):
         keys, strata, numbers, targets, weights = map(
             np.concatenate, zip(self[:-1], other[:-1], strict=True)
         )
-        if is_sparse(self.X) or is_sparse(other.X):
-            X: Matrix = sp.vstack([sp.csr_array(self.X), sp.csr_array(other.X)], format="csr")
-        else:
-            X = np.vstack([self.X, other.X])
-        both = Sample(keys, strata, numbers, targets, weights, X)
+        both = Sample(keys, strata, numbers, targets, weights, stacked(self.X, other.X))
         return both if quota is None else both.least(quota)

@@ -1,7 +1,7 @@
 """Evaluates a fitted model's functions, whatever kind of kernel it has."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -106,23 +106,3 @@ def _near_origin(X: Matrix) -> Matrix:
         return X
     first = dense(X[[0]])[0] * full
     return sp.csr_array((X.data - first[X.indices], X.indices, X.indptr), X.shape)
-
-
-def with_rows(weights: Matrix, rows: Mapping[int, Array], columns: Array | None) -> Matrix:
-    """A copy of linear weights with these rows, whose entries are for `columns` if it is given."""
-    if not is_sparse(weights):
-        return np.array([rows.get(k, row) for k, row in enumerate(weights)])
-    width = weights.shape[1]
-    places = np.arange(width) if columns is None else columns
-    parts = (
-        sp.csr_array((rows[k], places, [0, len(places)]), (1, width)) if k in rows else weights[[k]]
-        for k in range(weights.shape[0])
-    )
-    return type(weights)(sp.vstack(list(parts), format="csr"))
-
-
-def with_width(X: Matrix, width: int) -> Matrix:
-    """A dense or CSR matrix with columns of zeros after its own."""
-    if is_sparse(X):
-        return type(X)((X.data, X.indices, X.indptr), (X.shape[0], width))
-    return np.pad(X, ((0, 0), (0, width - X.shape[1])))

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.compute.matrices import stacked
 from widemargin.compute.rows import Matrix
 from widemargin.estimators.compression.checks import SIZE_RULES, checked_machine
 from widemargin.estimators.compression.evidence import MOST_ROWS, affordable_rows
 from widemargin.estimators.compression.models import CompressedOneClassSVM, compress_estimator
-from widemargin.estimators.compression.points import stacked
 from widemargin.estimators.compression.report import Labeller
 from widemargin.tables.sources import Data
 from widemargin.workflow.detectors import Outliers, RowDetector, SeriesDetector, WindowModel

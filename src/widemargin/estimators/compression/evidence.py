@@ -12,11 +12,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.compute.duplicates import merge
+from widemargin.compute.matrices import mixed, stacked
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, Rows, dense, is_sparse, without_empty_columns
 from widemargin.compute.threads import Team
 from widemargin.estimators.base import SharedVectors
-from widemargin.estimators.compression.points import Points, mixed, stacked
+from widemargin.estimators.compression.points import Points
 from widemargin.estimators.validation import canonical
 
 Judges = Literal["given rows", "blends of training rows", "blends of support vectors"]

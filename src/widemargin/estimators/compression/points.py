@@ -3,10 +3,10 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 
+from widemargin.compute.matrices import stacked
 from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, dense, is_sparse, without_empty_columns
+from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.kernels.functions import POLY, RBF, Kernel
 
 _LOWEST_EXPONENT = -200.0  # products of smaller values would be denormal, and so slow
@@ -28,24 +28,6 @@ class Points(NamedTuple):
 
     def joined(self, other: "Points") -> "Points":
         return Points(stacked(self.values, other.values), np.append(self.norms, other.norms))
-
-
-def stacked(*matrices: Matrix) -> Matrix:
-    """One above another, and sparse if any is."""
-    if any(map(is_sparse, matrices)):
-        return sp.vstack([sp.csr_array(each) for each in matrices], format="csr")
-    return np.vstack(matrices)
-
-
-def mixed(weights: Matrix, rows: Matrix) -> Matrix:
-    """weights @ rows, stored as the rows are. SciPy alone would take memory for every column."""
-    if not is_sparse(rows):
-        return weights @ rows
-    used, narrow = without_empty_columns(rows)
-    product = sp.csr_array(weights) @ narrow
-    product.sort_indices()
-    columns = product.indices if used is None else used[product.indices]
-    return type(rows)((product.data, columns, product.indptr), (product.shape[0], rows.shape[1]))
 
 
 def _arguments(kernel: Kernel, rows: Points, vectors: Points) -> Array:

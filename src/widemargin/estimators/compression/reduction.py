@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from widemargin.compute.matrices import mixed, stacked
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.compute.threads import Team
@@ -14,7 +15,7 @@ from widemargin.estimators.compression.evidence import Evidence
 from widemargin.estimators.compression.greedy import pick
 from widemargin.estimators.compression.moving import move
 from widemargin.estimators.compression.objective import Objective, System
-from widemargin.estimators.compression.points import Points, kernel_values, mixed, stacked
+from widemargin.estimators.compression.points import Points, kernel_values
 from widemargin.estimators.progress import Meter
 from widemargin.kernels.functions import POLY, RBF
 
