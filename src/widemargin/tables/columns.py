@@ -1,12 +1,12 @@
 """Typed columns, and a table of them."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from widemargin.compute.once import cached_property
 from widemargin.tables.cells import name_key, quoted
 from widemargin.tables.grid import Places, nearest_names
 from widemargin.tables.plain_data import ADDED

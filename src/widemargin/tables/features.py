@@ -3,7 +3,6 @@
 import typing
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 from typing import Any, ClassVar, Self
 
@@ -11,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from widemargin.compute.once import cached_property
 from widemargin.compute.rows import Matrix, dense
 from widemargin.tables.cells import listed, quoted
 from widemargin.tables.columns import Column, Table

@@ -5,12 +5,12 @@ import difflib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from widemargin.compute.once import cached_property
 from widemargin.tables.cells import listed, name_key, quoted, tidy
 
 

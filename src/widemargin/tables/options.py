@@ -5,8 +5,8 @@ import io
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 
+from widemargin.compute.once import cached_property
 from widemargin.tables.cells import quoted
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}

@@ -5,12 +5,12 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from widemargin.compute.once import cached_property
 from widemargin.tables import limits
 from widemargin.tables.cells import identity, is_missing, listed, quoted, tidy
 from widemargin.tables.columns import Column, Rows

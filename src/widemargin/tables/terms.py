@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
+
+from widemargin.compute.once import cached_property
 
 # Saved models depend on these rules, so a change needs a new kind of transform.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: a word a character

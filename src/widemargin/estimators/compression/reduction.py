@@ -1,6 +1,5 @@
 """Finds a given number of vectors, with their coefficients, for one model."""
 
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from widemargin.compute.matrices import mixed, stacked
 from widemargin.compute.memory import Array
+from widemargin.compute.once import cached_property
 from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.compute.threads import Team
 from widemargin.estimators.compression.coordinates import Coordinates
@@ -135,7 +135,7 @@ class Reduction:
         candidates = candidates if given is None else given.joined(candidates)
         return candidates, self._objective.system(candidates)
 
-    @functools.cached_property
+    @cached_property
     def _usual(self) -> tuple[Points, System]:
         return self._candidates(self._usual_pool, None)
 
@@ -158,7 +158,7 @@ class Reduction:
         cost = count * ((height + count) * per_value + _PER_COORDINATE * width)
         return int(effort * min(_MOST_STEPS, _WORK / cost))
 
-    @functools.cached_property
+    @cached_property
     def _stride(self) -> float:
         """A length over which both the rows and the kernel change a little."""
         values, norms = self._sample

@@ -13,6 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.compute.memory import Array
+from widemargin.compute.once import cached_property
 from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.compute.threads import Team
 from widemargin.estimators.kernel_choice import KernelChoice
@@ -67,7 +68,7 @@ class Function:
     weights: Array
     intercept: float
 
-    @functools.cached_property
+    @cached_property
     def _scorer(self) -> Scorer:
         weigh = functools.partial(sp.csr_array, self.weights[None])
         return Scorer(self.kernel, self.vectors, weigh, balanced=False)
