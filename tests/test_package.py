@@ -7,25 +7,12 @@ import pytest
 import widemargin as wm
 
 PUBLIC = {
-    "SVC",
-    "NuSVC",
-    "SVR",
-    "NuSVR",
-    "NystroemSVC",
-    "NystroemSVR",
-    "OneClassSVM",
-    "TunedSVC",
-    "TunedSVR",
-    "save",
-    "load",
+    *("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "NotSeparableError"),
+    *("TunedSVC", "TunedSVR", "NystroemSVC", "NystroemSVR"),
+    *("LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"),
+    *("Model", "fit", "outliers", "forecast"),
+    *("save", "load", "export", "compress", "explain", "summarize", "report", "plot"),
 }
-PUBLIC |= {"LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"}
-PUBLIC |= {"NotSeparableError", "summarize"}
-PUBLIC |= {"Model", "fit", "outliers", "forecast"}
-PUBLIC |= {"plot", "report"}
-PUBLIC |= {"explain"}
-PUBLIC |= {"export"}
-PUBLIC |= {"compress"}
 
 
 def test_the_public_names():

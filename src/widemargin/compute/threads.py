@@ -1,4 +1,4 @@
-"""The one thread pool, and the hold on BLAS's own threads."""
+"""Each fit's own threads, and holds on what is process-wide, such as BLAS's threads."""
 
 import contextlib
 import functools

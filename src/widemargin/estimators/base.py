@@ -1,4 +1,4 @@
-"""What the five kernel estimators share: fitting's frame, fitted attributes and scoring."""
+"""What every kernel model shares: its fitted attributes and scoring, and an exact SVM's fit."""
 
 import copy
 import functools

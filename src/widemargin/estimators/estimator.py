@@ -26,6 +26,8 @@ def _is_copy(X: Any, given: Any) -> bool:
 
 
 class Estimator(Displayed):
+    """The base of every estimator but the tuned ones. A subclass's `fit` calls `_fit`."""
+
     _rules: ClassVar[dict[str, Rule]] = RULES
     _several_targets: ClassVar[bool] = False
 
@@ -68,7 +70,7 @@ class Estimator(Displayed):
         if is_lazy(X):
             from widemargin.estimators.dask_input import spread_input
 
-            return spread_input(self, X, self._required(y), sample_weight)
+            return spread_input(self, X, self._required_targets(y), sample_weight)
         X = self._checked_rows(X, reset=True)
         y, weights = self._checked_targets(y, X), checked_weights(sample_weight, count_rows(X))
         return nullcontext((X, y, weights))
@@ -97,7 +99,7 @@ class Estimator(Displayed):
         usable = X.ndim == 2 and X.size > 0 and X.dtype in PRECISIONS
         return usable and (reset or X.shape[1] == self.n_features_in_)
 
-    def _required(self, y: Any) -> Any:
+    def _required_targets(self, y: Any) -> Any:
         """y, or None for a model that has no use for one."""
         if y is None:
             name = type(self).__name__
@@ -105,7 +107,7 @@ class Estimator(Displayed):
         return y
 
     def _checked_targets(self, y: Any, X: Any) -> Any:
-        if (y := self._required(y)) is None:
+        if (y := self._required_targets(y)) is None:
             return None
         if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
             if self._several_targets:

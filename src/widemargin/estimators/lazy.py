@@ -1,4 +1,4 @@
-"""Dask arrays and frames as predictions' input. Nothing here imports Dask until one is given."""
+"""`predict` and `score` for Dask arrays and frames. Dask is not imported until one is given."""
 
 import copy
 import functools

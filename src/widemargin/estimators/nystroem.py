@@ -96,7 +96,7 @@ class NystroemSVC(Voting, Nystroem):
         self.warm_start = warm_start
         self.device = device
 
-    def _prepared(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
+    def _stratified(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
         labels = Labels.of(y, weights, self.class_weight)
         self.classes_, self.class_weight_ = labels.classes, labels.multipliers
         return labels.codes, labels.codes, labels.weights
@@ -253,7 +253,7 @@ class NystroemSVR(Regressor, Nystroem):
         """The estimated target of each row."""
         return self._scores(X, np.ravel)
 
-    def _prepared(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
+    def _stratified(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
         return y, each(np.zeros_like, weights, np.intp), weights
 
     def _minimise(self, job: Job, targets: Any, weights: Array) -> list[LinearSolution]:

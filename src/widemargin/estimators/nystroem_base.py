@@ -59,7 +59,7 @@ class Nystroem(SharedVectors):
         """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
         return self._fit(X, y, sample_weight)
 
-    def _prepared(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
+    def _stratified(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
         """Each row's target, stratum and weight."""
         raise NotImplementedError
 
@@ -76,7 +76,7 @@ class Nystroem(SharedVectors):
         if not isinstance(X, SpreadRows):
             facts = checked_survey(X, team, "X", names)
         self._kernel = choose_kernel(self, X, facts, weights)
-        targets, strata, weights = self._prepared(y, weights)
+        targets, strata, weights = self._stratified(y, weights)
         with single_threaded_blas():
             landmarks = self._landmarks(X, strata, weights)
             if isinstance(X, SpreadRows):

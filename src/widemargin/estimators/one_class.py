@@ -98,7 +98,7 @@ class OneClassSVM(Region):
         """Fit to rows X; y is ignored. A row of weight k counts as k copies of it."""
         return self._fit(X, y, sample_weight)
 
-    def _required(self, y: Any) -> None:
+    def _required_targets(self, y: Any) -> None:
         return None
 
     def _excess(self, scores: Array, targets: Array) -> Array:

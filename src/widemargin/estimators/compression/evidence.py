@@ -22,7 +22,7 @@ from widemargin.estimators.validation import canonical
 
 Judges = Literal["given rows", "blends of training rows", "blends of support vectors"]
 
-MOST_ROWS, MOST_ENTRIES = 30_000, 1 << 24  # of the caller's rows that are used
+MOST_ROWS, _MOST_ENTRIES = 30_000, 1 << 24  # of the caller's rows that are used
 _FEWEST_GIVEN = 20  # distinct rows, to judge by
 _FEWEST_TO_SPARE = 200  # rows, for some to be kept from the fit only to be blended
 _FEWEST_FITTED, _BLENDS = 2000, 4000
@@ -42,7 +42,7 @@ class Evidence(NamedTuple):
 def affordable_rows(X: Matrix, outputs: int) -> int:
     """How many rows like these are worth the memory that they and their scores take."""
     stored = X.nnz // max(X.shape[0], 1) if is_sparse(X) else X.shape[1]
-    return int(np.clip(MOST_ENTRIES // (stored + outputs), 100, MOST_ROWS))
+    return int(np.clip(_MOST_ENTRIES // (stored + outputs), 100, MOST_ROWS))
 
 
 def blends(rows: Matrix, count: int, rng: np.random.Generator, *, outwards: bool) -> Matrix:

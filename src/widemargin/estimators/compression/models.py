@@ -84,7 +84,7 @@ class Compressed(SharedVectors):
     def _labeller(self, original: Any) -> Labeller:
         raise NotImplementedError
 
-    def _with(self, original: Any, terms: Terms) -> Self:
+    def _adopt(self, original: Any, terms: Terms) -> Self:
         self.__dict__.update(
             {k: v for k in _INHERITED if (v := getattr(original, k, None)) is not None}
         )
@@ -121,9 +121,9 @@ class Compressed(SharedVectors):
                 terms = of_size(reduction, count, meter)
             else:
                 choosing = Comparison(original, evidence.choosing, labeller)
-                build = functools.partial(self._with, original)
+                build = functools.partial(self._adopt, original)
                 terms = fewest(reduction, limit, count, build, choosing, judging, meter)
-            self._with(original, terms)
+            self._adopt(original, terms)
             self.compression_ = measure(original, self, judging, evidence.judges)
             if errors is not None:
                 self._errors = widened(errors, judging.differences(self)[:, 0])

@@ -9,6 +9,7 @@ from widemargin.compute.matrices import mixed, stacked
 from widemargin.compute.memory import Array
 from widemargin.compute.once import cached_property
 from widemargin.compute.rows import Matrix, dense, is_sparse
+from widemargin.compute.spread import same
 from widemargin.compute.threads import Team
 from widemargin.estimators.compression.coordinates import Coordinates
 from widemargin.estimators.compression.evidence import Evidence
@@ -38,10 +39,10 @@ class Terms(NamedTuple):
 
 def scores_of(model: Any, X: Matrix) -> Array:
     """The values of a kernel machine's functions, a column for each."""
-    return np.asarray(model._scores(X, lambda scores: scores))
+    return np.asarray(model._scores(X, same))
 
 
-def unchanged(model: Any) -> Terms:
+def _unchanged(model: Any) -> Terms:
     return Terms(model.support_vectors_.copy(), dense(model._scorer.weights), model.intercept_ + 0)
 
 
@@ -55,7 +56,7 @@ class LinearReduction:
     def exact(self) -> Terms:
         model = self._model
         if self.exact_count < len(model.intercept_):
-            return unchanged(model)
+            return _unchanged(model)
         return Terms(model.coef_.copy(), np.eye(self.exact_count), model.intercept_ + 0)
 
     def reduce(self, count: int, effort: float, meter: Meter) -> Terms:
@@ -103,7 +104,7 @@ class Reduction:
         return _PRICE * max(float(K.diagonal().mean() - K.mean()), 0.0) / real_rows
 
     def exact(self) -> Terms:
-        return unchanged(self._model)
+        return _unchanged(self._model)
 
     def reduce(self, count: int, effort: float, meter: Meter) -> Terms:
         """At most `count` vectors. `effort` is the share of the usual work to spend on moving."""

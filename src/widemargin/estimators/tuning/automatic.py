@@ -16,6 +16,7 @@ from widemargin.estimators.tuning.study import Fold
 
 _FIRST_ROWS, _FIRST_ROWS_PER_CLASS, _GROWTH = 1000, 150, 4
 _PROMOTED = 3  # lines along C that go on to the next stage
+_DIGITS = 13  # of a score; the later ones are the rounding of its mean
 _SLACK = 10  # errors of this many tol change hardly a prediction
 _FEWEST_STEPS, _STEPS_PER_ROW = 20_000, 50  # a solve that needs more is dropped as too slow
 
@@ -71,7 +72,7 @@ def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dic
     tried: dict[Point, Candidate] = {}
     left, record = 1.0, math.inf
     while new := [point for point in points if point not in tried]:
-        tried |= {point: Candidate(space.params(point), point.precedence, 13) for point in new}
+        tried |= {point: Candidate(space.params(point), point.precedence, _DIGITS) for point in new}
         left /= 2  # the number of rounds is unknown, so each counts for half of what remains
         stage.run([tried[point] for point in new], meter.part(left))
         if stage.leader is None or stage.out_of_time:

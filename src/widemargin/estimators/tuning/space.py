@@ -19,7 +19,7 @@ from widemargin.estimators.kernel_choice import KernelChoice, take_rows
 from widemargin.estimators.tuning.study import Study
 
 CHOSEN = ("kernel", "C", "gamma", "degree", "coef0", "epsilon")
-STEP = 2  # octaves between neighbours
+_STEP = 2  # octaves between neighbours
 _LIMITS = {"C": (-14, 18), "gamma": (-14, 14), "epsilon": (-8, 2)}
 _FIRST_GAMMAS = {"rbf": (-6, -4, -2, 0, 2, 4), "sigmoid": (-4, -2, 0)}
 _WILD = 1e4  # times the squared distance from the middle that nine rows in ten are within
@@ -170,12 +170,12 @@ class Space:
             kernel = family["kernel"] if self.built_in else None
             for gamma in _FIRST_GAMMAS.get(str(kernel), (0,)):
                 most = min(10, 6 - gamma // 2) if kernel == "rbf" else 6
-                points += [Point(number, gamma, 0, C) for C in range(-2, most + 1, STEP)]
+                points += [Point(number, gamma, 0, C) for C in range(-2, most + 1, _STEP)]
         return self._within(points)
 
     def along(self, point: Point) -> list[Point]:
         """The point and its neighbours in C."""
-        return self._within([point._replace(C=point.C + step) for step in (-STEP, 0, STEP)])
+        return self._within([point._replace(C=point.C + step) for step in (-_STEP, 0, _STEP)])
 
     def around(self, point: Point) -> list[Point]:
         """The point's neighbours. Good models lie along a ridge where C falls as gamma rises."""
@@ -183,7 +183,7 @@ class Space:
         family, *place = point
         return self._within(
             [
-                Point(family, *(at + sign * STEP * by for at, by in zip(place, move, strict=True)))
+                Point(family, *(at + sign * _STEP * by for at, by in zip(place, move, strict=True)))
                 for move, sign in itertools.product(moves, (-1, 1))
             ]
         )
