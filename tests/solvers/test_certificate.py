@@ -115,6 +115,13 @@ def test_a_linear_kernel_solved_in_the_primal_still_meets_tol(name, columns, den
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["SVC", "SVR"])
+def test_a_linear_kernel_on_many_rows_spends_max_iter_on_newton_steps(name):
+    X, y = rows_and_targets(name, 4000, 10)
+    assert make(name, kernel="linear", max_iter=100).fit(X, y).certificate_.gap < 1e-3
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("C", [1e6, 3e8, 8e8])
 @pytest.mark.parametrize("rows", [400, 2000, 3000])
 def test_clustered_rows_at_a_huge_C_get_no_false_certificate(rows, C):

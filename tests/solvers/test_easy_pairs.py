@@ -91,3 +91,19 @@ def test_a_pair_that_needs_more_than_max_iter_is_left_to_say_so(shortcuts):
         model = wm.SVC(max_iter=limit).fit(X, y)
     assert 0 < shortcuts[1] < shortcuts[0] == 190
     assert model.n_iter_.max() == limit
+
+
+@pytest.mark.parametrize("rows", [300, 1600])
+def test_a_time_limit_does_not_send_them_the_slower_way(rows, shortcuts):
+    X, y = rows_and_targets("SVC", rows, 6, classes=16)
+    assert wm.SVC(time_limit=1e-9).fit(X, y).certificate_.converged
+    assert shortcuts == [120]
+
+
+@pytest.mark.parametrize("nu", [1e-13, 1e-11])
+def test_a_minute_nu_is_met_by_light_and_heavy_classes_alike(nu, shortcuts):
+    X, y = rows_and_targets("SVC", 30, 6, classes=6)
+    weights = 100.0 ** (y % 3)
+    model = wm.NuSVC(nu=nu, gamma=0.5).fit(X, y, weights)
+    assert shortcuts == [15]
+    assert oracles.violation(model, oracles.kernel_of(model, X, X), y, weights) < 1e-8

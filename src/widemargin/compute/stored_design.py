@@ -204,7 +204,9 @@ class StoredDesign(Design):
         """(X - centre) (X - centre)', for X that has few rows."""
         rows, step = self._rows, max(256, 4 * _BLOCK_ENTRIES // self.height)
         X = _as_csr(rows) if rows.is_sparse else rows.values.reshape(rows.height, rows.width)
-        shares = min(self.team.size, -(-rows.width // step))
+        # Each share holds two squares, which on many threads would far outgrow X.
+        fitting = max(2, 4 * _SMALL_BYTES // (16 * self.height**2))
+        shares = min(self.team.size, -(-rows.width // step), fitting)
         out = np.zeros((shares, self.height, self.height))
 
         def work(share: int) -> None:

@@ -222,12 +222,8 @@ def apply_profile(kernel: Kernel, values: Array, count: int) -> None:
 @helper
 def _fill_strip(kernel: Kernel, sources: Points, picked: Array, panel: _Panel, count: int) -> None:
     """Row i of the strip becomes k(sources[picked[i]], each of the `count` packed targets)."""
-    strip, lanes = panel.strip, panel_lanes(panel.strip)
-    whole, half, sparse = (
-        full(load_panel(strip, 0), 0),
-        half_panel_zeros(strip),
-        len(sources.rows.starts),
-    )
+    strip, lanes, sparse = panel.strip, panel_lanes(panel.strip), len(sources.rows.starts) > 0
+    whole, half = full(load_panel(strip, 0), 0), half_panel_zeros(strip)  # zeros of either width
     if 2 * count <= lanes:  # half the work will do
         for i in range(len(picked)):
             store(strip, i * lanes + lanes // 2, half)

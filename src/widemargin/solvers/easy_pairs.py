@@ -34,6 +34,7 @@ from widemargin.solvers.proof import allowances
 from widemargin.solvers.state import BETA, GRADIENT, ROUNDING
 
 _TINY_CLASS, _BAND = 64, 256  # rows; a block holds the classes of two bands
+_LEAST_ROOM = 8  # that a class takes in a band, which bounds the pairs in a call
 _FEWEST_TINY, _FEWEST_LAZY = 10, 100  # fewer pairs would not repay compiling
 _MOST_ENTRIES = 1 << 23  # of X, which is copied whole for rows on demand
 _ROWS_A_CALL = 8000
@@ -115,17 +116,17 @@ def _solve_lazy(
     for k in range(len(pairs)):
         pair = open_pair(family, pairs[k, 0], pairs[k, 1], fast.rounding)
         size, state = len(pair.rows), pair.state
-        width, none = -(-size // panel_lanes(room)) * panel_lanes(room), np.zeros(size, np.bool_)
+        width = -(-size // panel_lanes(room)) * panel_lanes(room)
         places, rounding = np.empty(size, np.int64), np.empty(size)
         for i, row in enumerate(pair.rows):
             places[i], rounding[i] = fast.places[row], exact.rounding[row]
         both = room[: (size + depth) * width].reshape(size + depth, width)
-        ready = np.zeros(size, np.bool_)
+        ready, trusted = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
         lazy = OnDemand(both[:size], ready, kernel, fast.points, places, both[size:])
         lay_out(lazy)
         steps = descend(family, lazy.K, lazy, state)
         if steps >= 0:
-            errors = allowances(state, pair.target, none, state[ROUNDING], rounding, 1.0)
+            errors = allowances(state, pair.target, trusted, state[ROUNDING], rounding, 1.0)
             if _passes_spot_check(kernel, exact, pair, errors):
                 conclude(family, pair, steps, errors, rounding, out[k])
 
@@ -133,7 +134,8 @@ def _solve_lazy(
 def _tiny_batches(family: Family, gram: Gram, is_tiny: Array) -> list[_Batch]:
     """The pairs of tiny classes, a batch for each two bands of them."""
     sizes, classes = np.diff(family.edges), np.flatnonzero(is_tiny)
-    band_of, class_of = np.cumsum(sizes[classes]) // _BAND, np.repeat(np.arange(len(sizes)), sizes)
+    band_of = np.cumsum(np.maximum(sizes[classes], _LEAST_ROOM)) // _BAND
+    class_of = np.repeat(np.arange(len(sizes)), sizes)
 
     def solve(pairs: Array, out: Array) -> None:
         used = np.zeros(len(sizes), bool)
@@ -147,7 +149,8 @@ def _tiny_batches(family: Family, gram: Gram, is_tiny: Array) -> list[_Batch]:
     bands = np.split(classes, np.flatnonzero(np.diff(band_of)) + 1)
     for first, second in itertools.combinations_with_replacement(bands, 2):
         a, b = np.nonzero(first[:, None] < second)
-        batches += [(np.column_stack([first[a], second[b]]), solve)] * bool(len(a))
+        if len(a):
+            batches.append((np.column_stack([first[a], second[b]]), solve))
     return batches
 
 
@@ -186,19 +189,18 @@ def solve_easy_pairs(
     """Those pairs that prove easy, for rows in order of class.
 
     `solutions` gets their coefficients and bounds, both laid out as `dual_coef_`. `done` hears of
-    rows as they are solved.
+    rows as they are solved. The deadline is not looked at: every pair must take its first steps
+    anyway, and they are quickest here.
     """
-    sizes, tol, limits = np.diff(edges), settings.tol, settings.limits
+    sizes, tol, max_iter = np.diff(edges), settings.tol, float(settings.limits.max_iter)
     is_tiny = sizes <= _TINY_CLASS
     is_tiny &= is_tiny.sum() * (is_tiny.sum() - 1) >= 2 * _FEWEST_TINY
     aim = tol * (FINISH_FACTOR if grams.fast is grams.exact else 0.9)  # as the dual solver's
-    family = Family(edges, weights, *soft, tol, aim, float(limits.max_iter), *solutions)
+    family = Family(edges, weights, *soft, tol, aim, max_iter, *solutions)
     reason: Reason = "optimal" if grams.definite else "stationary"
     solved: dict[tuple[int, int], EasyPair] = {}
 
     def work(batch: _Batch) -> None:
-        if limits.reached(1):
-            return
         (pairs, solve), out = batch, np.full((len(batch[0]), FIGURES), np.nan)
         solve(pairs, out)
         easy = np.isfinite(out[:, 0])

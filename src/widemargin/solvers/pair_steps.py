@@ -83,13 +83,16 @@ def _half(family: Family, state: Array) -> float:
 @compiled
 def meet_sums(family: Family, K: Array, state: Array) -> bool:
     """Start a nu-SVC with each class's first rows at their bounds. False if that takes all."""
-    left, spare = np.full(2, _half(family, state)), np.zeros(2, np.bool_)
+    half = _half(family, state)
+    left, spare = np.full(2, half), np.zeros(2, np.bool_)
     moved, change = np.empty(len(K), np.int64), np.empty(len(K))
     for i in range(len(K)):
         group, cap = int(state[GROUP, i]), state[HIGH, i] - state[LOW, i]
         spare[group] |= left[group] < cap * (1 - 1e-9)
-        # Only rounding would keep such a variable from its bound, and it would pass for free.
-        size = cap if left[group] > cap * (1 - 1e-12) else left[group] * (left[group] > 1e-12 * cap)
+        # A variable that only rounding keeps from a bound would pass for free.
+        size = left[group] if left[group] > 1e-12 * half else 0.0
+        if left[group] > cap * (1 - 1e-12):
+            size = cap
         left[group] -= size
         state[BETA, i], state[TRAVEL, i] = -size if group else size, size
         moved[i], change[i] = i, -state[BETA, i]
@@ -100,10 +103,8 @@ def meet_sums(family: Family, K: Array, state: Array) -> bool:
 @helper
 def _levels(family: Family, found: Scan) -> tuple[Levels, float]:
     """The groups' multipliers, and the margin by which the function is divided."""
-    first, second = (
-        between(found.tops[0], found.bottoms[0]),
-        between(found.tops[1], found.bottoms[1]),
-    )
+    first = between(found.tops[0], found.bottoms[0])
+    second = between(found.tops[1], found.bottoms[1])
     return ((first, second), (second - first) / 2) if family.nu else ((first, first), 1.0)
 
 

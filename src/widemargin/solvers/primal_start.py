@@ -44,14 +44,20 @@ def _by_cost(
     if design is None or size < min(10 * design.width, 5000):
         return solve(problem, grams, settings, guess)
     # The dual solver is quicker on few rows, unless the columns are raw, or if few are support.
-    most = _STEPS_PER_ROW * size if size <= _FEWEST_ROWS else _GLANCE * (guess is None)
-    steps, patience = 0, min(settings.limits.patience, most)
-    if patience:
-        hurried = replace(settings, limits=replace(settings.limits, patience=patience))
-        solution = solve(problem, grams, hurried, guess)
+    steps = 0
+    if size <= _FEWEST_ROWS:
+        solution = solve(problem, grams, _hurried(settings, _STEPS_PER_ROW * size), guess)
         if solution.certificate.reason != "stalled":
             return solution
         steps = solution.certificate.iterations
+    elif guess is None:
+        # A failed glance leaves no trace. Its steps would use up a max_iter that is ample for
+        # Newton's method.
+        solution = solve(problem, grams, replace(_hurried(settings, _GLANCE), report=None))
+        if solution.certificate.converged:
+            if settings.report is not None:
+                settings.report(1.0)
+            return solution
     if steps < settings.limits.max_iter:
         found = _in_the_primal(problem, design, _after(settings, steps), guess)
         guess, steps = found.beta[:, 0], steps + found.certificate.iterations
@@ -86,6 +92,11 @@ def _with_weights(
 def _middle(problem: DualProblem) -> float:
     """Of a regression's targets, which the linear engine sees without it."""
     return float(np.median(problem.target)) if (problem.low < 0).all() else 0.0
+
+
+def _hurried(settings: Settings, steps: int) -> Settings:
+    patience = min(settings.limits.patience, steps)
+    return replace(settings, limits=replace(settings.limits, patience=patience))
 
 
 def _after(settings: Settings, steps: int) -> Settings:
