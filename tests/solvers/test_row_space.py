@@ -41,3 +41,11 @@ def test_ridge_keeps_the_closed_forms_digits():
     model, centred = make("Ridge", alpha=30.0).fit(X, y), X - X.mean(axis=0)
     w = np.linalg.solve(centred @ centred.T + 30 * np.eye(100), y - y.mean()) @ centred
     assert_allclose(model.coef_, w, atol=1e-10 * np.abs(w).max())
+
+
+@pytest.mark.parametrize("name", ["Ridge", "LinearSVR"])
+@pytest.mark.parametrize(("rows", "factor"), [(1, 1e7), (100, 1e8)])
+def test_huge_values_take_few_steps(name, rows, factor):
+    X, y = rows_and_targets("SVR", 100, 9000)
+    X[:rows] *= factor
+    assert make(name, max_iter=30).fit(X, y).certificate_.converged

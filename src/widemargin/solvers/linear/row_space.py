@@ -18,6 +18,7 @@ from widemargin.solvers.linear.problem import LinearProblem
 _COLUMNS_A_ROW, _MOST_ROWS = 8, 2000
 _PRODUCTS = 40  # that a solver would typically take on X itself
 _WORTH_IT = 3e5  # nanoseconds for a product; below this, Python's share decides
+_LIGHTEST = 1e-14  # of the penalty, against a typical row's weighted squared length
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,14 @@ class RowSpace:
             return None
         if size * design.width * (2 + 0.02 * size) > _PRODUCTS * product:
             return None
-        gram = design.row_products.copy()
+        gram, loss = design.row_products.copy(), problem.loss
+        typical = np.median(gram.diagonal())
+        # Rounding would hide so light a penalty from L's Hessian. Coordinate descent needs none.
+        if loss.is_tube and penalty.l2 < _LIGHTEST * typical * loss.total_weight / size:
+            return None
         # The ridge allows equal rows. What it costs in accuracy, later steps on X take back.
-        gram[np.diag_indices(size)] += 2e-16 * size * gram.diagonal().max()
+        # Each row has its own, or one huge row would drown the others.
+        gram[np.diag_indices(size)] += 2e-16 * size * np.maximum(gram.diagonal(), typical)
         upper, failed = dpotrf(gram.T, overwrite_a=True)
         if failed:
             return None
