@@ -58,3 +58,13 @@ def test_the_cache_changes_no_value(kept_rows, shared):
             assert_array_equal(cached.block(rows)[:, :150], K[rows][:, rows])
             subset = cached.restrict(rows).times(np.arange(150), np.arange(70), weights)
             assert_allclose(subset, K[rows][:, rows[:70]] @ weights)
+
+
+@pytest.mark.parametrize(("columns", "density"), [(3, 1), (600, 1), (200, 0.05)])
+def test_a_few_columns_have_the_bits_that_they_have_among_many(columns, density):
+    for gram in grams_and_truth("rbf", columns, density)[0][:2]:
+        K = gram.block(EVERYTHING).copy()
+        for count in 1, 4, 5, 8, 9, 16, 17, 32, 33:  # around half a panel, on any CPU
+            out = np.empty_like(K)
+            gram.tile(EVERYTHING, EVERYTHING[:count], out)
+            assert_array_equal(out[:, :count], K[:, :count])
