@@ -29,12 +29,12 @@ EXCUSED = {
     "test_bad_input": "difference: sparse input",
     "test_svr_errors": "difference: a kernel function",
     "test_custom_kernel_not_array_input[SVC]": "difference: a kernel function",
-    "test_n_iter_libsvm[42-4-NuSVC-ndarray]": "difference: a NuSVC whose margin is zero",
-    "test_linearsvc_parameters[42-True-l1-hinge]": "wording",
-    "test_linearsvc_parameters[42-False-l1-hinge]": "wording",
+    "test_n_iter_libsvm[4-NuSVC-ndarray]": "difference: a NuSVC whose margin is zero",
+    "test_linearsvc_parameters[True-l1-hinge]": "wording",
+    "test_linearsvc_parameters[False-l1-hinge]": "wording",
     "test_linear_svm_convergence_warnings": "wording",
-    "test_linearsvc_parameters[42-True-l1-squared_hinge]": "difference: dual",
-    "test_linearsvc_parameters[42-False-l2-hinge]": "difference: dual",
+    "test_linearsvc_parameters[True-l1-squared_hinge]": "difference: dual",
+    "test_linearsvc_parameters[False-l2-hinge]": "difference: dual",
     "test_linearsvc_crammer_singer": "difference: crammer_singer",
     "test_crammer_singer_binary": "difference: crammer_singer",
     "test_dense_liblinear_intercept_handling": "difference: a linear model's intercept",
@@ -42,6 +42,10 @@ EXCUSED = {
     "test_probability_raises_futurewarning": "difference: probability",
     "test_svc_nusvc_probA_probB_deprecated": "difference: probability",
 }
+# The same for scikit-learn 1.6, the oldest that we allow. Later ones ask less in these tests.
+if sklearn.__version__.startswith("1.6."):
+    EXCUSED["test_svc_clone_with_callable_kernel"] = "difference: probability"
+    EXCUSED["test_unsorted_indices"] = "rounding: it wants 0 where coef_ has 1e-17"
 
 
 def pytest_configure():
@@ -51,5 +55,6 @@ def pytest_configure():
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if reason := EXCUSED.get(item.name) or EXCUSED.get(item.originalname):
+        name = item.name.replace("[42-", "[")  # some releases put a seed first
+        if reason := EXCUSED.get(name) or EXCUSED.get(item.originalname):
             item.add_marker(pytest.mark.xfail(reason=reason, strict=True))

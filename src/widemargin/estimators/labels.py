@@ -7,7 +7,8 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from widemargin.compute.memory import Array
 from widemargin.compute.spread import each, kept, total
-from widemargin.estimators.validation import NOT_NEGATIVE, check_finite
+from widemargin.estimators.rules import NOT_NEGATIVE
+from widemargin.estimators.validation import check_finite
 
 MOST_CLASSES = 1000  # half a million pairs
 

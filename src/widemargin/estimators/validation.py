@@ -10,7 +10,6 @@ from sklearn.utils import check_array
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, Rows, Survey, is_sparse, survey
 from widemargin.compute.threads import Team
-from widemargin.estimators.rules import NOT_NEGATIVE as NOT_NEGATIVE
 from widemargin.estimators.rules import is_number
 
 LARGEST_VALUE = 1e140  # squares and their sums stay within float64

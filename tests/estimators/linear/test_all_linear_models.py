@@ -169,6 +169,14 @@ def test_progress_and_ctrl_c(name, capsys, monkeypatch):
     assert model.n_features_in_ == 4
 
 
+def peak_bytes(call):
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
 @pytest.mark.parametrize("form", [np.asfortranarray, sp.csr_array, sp.csc_array])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
@@ -182,10 +190,8 @@ def test_X_is_copied_at_most_once_and_never_changed(model, dtype, form, monkeypa
     size = rows.data.nbytes + rows.indices.nbytes if sp.issparse(rows) else rows.nbytes
     expected = scores(clone(model).fit(X.astype(dtype), y), X)
     model.set_params(n_jobs=1).fit(rows, y)  # compiles
-    tracemalloc.start()
-    model.fit(rows, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < size + (3 << 20)
+    if form is sp.csc_array:  # old SciPy copies the indices once more as it converts
+        size = max(size, peak_bytes(rows.tocsr))
+    assert peak_bytes(lambda: model.fit(rows, y)) < size + (3 << 20)
     assert_array_equal(rows.toarray() if sp.issparse(rows) else rows, X.astype(dtype))
     assert_allclose(scores(model, X), expected, atol=0.02)

@@ -87,7 +87,7 @@ def test_targets_weights_and_shapes_are_scikit_learns(name, intercept, shape):
     rng = np.random.default_rng(0)
     X, y, weights = rng.normal(size=(40, 4)), rng.normal(size=(40, *shape)), rng.random(40)
     options = {"fit_intercept": intercept} | (
-        {"alpha": [1, 5, 0]} if name == "Ridge" and shape == (3,) else {}
+        {"alpha": np.array([1, 5, 0])} if name == "Ridge" and shape == (3,) else {}
     )
     ours = getattr(wm, name)(**options).fit(X, y, weights)
     theirs = getattr(linear_model, name)(**options).fit(X, y, weights)
