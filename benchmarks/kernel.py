@@ -106,11 +106,17 @@ def race(workloads):
     return right
 
 
+def _in_turns(calls, repeats):
+    """The best time of each. They take turns, so that a slow spell of the machine hits all."""
+    times = [[min(timeit.repeat(c, number=1, repeat=repeats)) for c in calls] for _ in range(10)]
+    return np.min(times, axis=0).tolist()
+
+
 def small():
     header("Data", "Fit, ms", "scikit-learn", "One row, µs", "scikit-learn")
     for name in "iris", "breast_cancer", "digits":
         X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
         models = wm.SVC(), sklearn.svm.SVC()
-        fits = [min(timeit.repeat(partial(m.fit, X, y), number=1, repeat=50)) for m in models]
-        rows = [min(timeit.repeat(partial(m.predict, X[:1]), number=1, repeat=500)) for m in models]
+        fits = _in_turns([partial(model.fit, X, y) for model in models], 10)
+        rows = _in_turns([partial(model.predict, X[:1]) for model in models], 100)
         row(name, *(1e3 * each for each in fits), *(1e6 * each for each in rows))

@@ -5,6 +5,7 @@ demand in float32, and have their rounding spot-checked. Any that is not easy is
 """
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -192,9 +193,11 @@ def solve_easy_pairs(
     rows as they are solved. The deadline is not looked at: every pair must take its first steps
     anyway, and they are quickest here.
     """
+    if math.comb(len(edges) - 1, 2) < _FEWEST_TINY:
+        return {}
     sizes, tol, max_iter = np.diff(edges), settings.tol, float(settings.limits.max_iter)
     is_tiny = sizes <= _TINY_CLASS
-    is_tiny &= is_tiny.sum() * (is_tiny.sum() - 1) >= 2 * _FEWEST_TINY
+    is_tiny &= math.comb(int(is_tiny.sum()), 2) >= _FEWEST_TINY
     aim = tol * (FINISH_FACTOR if grams.fast is grams.exact else 0.9)  # as the dual solver's
     family = Family(edges, weights, *soft, tol, aim, max_iter, *solutions)
     reason: Reason = "optimal" if grams.definite else "stationary"
