@@ -19,6 +19,7 @@ from widemargin.solvers.linear.losses import Tube
 
 _TARGET, _LOW, _HIGH, _SOFTNESS, _CURVATURE, _BETA, _REST = range(7)
 _TURNS = 4  # every row is visited once in so many passes
+_IN_CACHE = 150_000  # nanoseconds for a product
 _PULL = 0.05  # as a share of a typical row's squared length
 
 
@@ -54,6 +55,13 @@ def _sweep(
             w[rows.width] += pull * change
             gain += change * change * (curvature + row[_SOFTNESS])
     return gain
+
+
+def is_gentle(design: StoredDesign, loss: Tube, l2: float) -> bool:
+    """Whether C is so small that a few passes will do, on rows so few that they are in cache."""
+    if not loss.has_kinks or design.product_cost() > _IN_CACHE:
+        return False
+    return bool(np.mean(loss.weights[:, 0] * design.squared_norms()) < l2 / 2)
 
 
 def passes(design: StoredDesign, loss: Tube, l2: float) -> Iterator[tuple[Array, Array, float]]:

@@ -16,7 +16,7 @@ from widemargin.compute.spread import each, kept
 from widemargin.compute.stored_design import StoredDesign
 from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.limits import Limits
-from widemargin.solvers.linear.coordinates import passes
+from widemargin.solvers.linear.coordinates import is_gentle, passes
 from widemargin.solvers.linear.hessian import products_per_matrix
 from widemargin.solvers.linear.line import Line
 from widemargin.solvers.linear.losses import Curvature, Loss, Tube
@@ -156,7 +156,10 @@ class _Run:
             return None
         if penalty.has_kinks or not penalty.l2:
             return None
-        if products_per_matrix(design, 1) <= TYPICAL_PRODUCTS or self._out_of_time():
+        wide = products_per_matrix(design, 1) > TYPICAL_PRODUCTS
+        if not (wide or (self.aim > EXACT and is_gentle(design, loss, penalty.l2))):
+            return None
+        if self._out_of_time():
             return None
         gains, due = [0.0], self.aim
         for W, beta, gain in passes(design, loss, penalty.l2):
