@@ -9,7 +9,7 @@ from samples import NAMES, make, rows_and_targets, scores
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin as wm
-from widemargin.estimators import training
+from widemargin.estimators import budgets
 from widemargin.solvers import dual, limits
 
 
@@ -78,7 +78,7 @@ def test_max_iter_stops_with_a_usable_model(name, steps):
 def test_time_limit_returns_the_best_model_so_far(monkeypatch):
     X, y = rows_and_targets("SVC", 6000, classes=3)
     ticks = iter(range(10**9))
-    for module in limits, training:
+    for module in limits, budgets:
         monkeypatch.setattr(module, "clock", lambda: next(ticks))
     with pytest.warns(ConvergenceWarning, match="time_limit=25"):
         model = wm.SVC(time_limit=25, n_jobs=1).fit(X, y)

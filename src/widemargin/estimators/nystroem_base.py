@@ -13,8 +13,8 @@ from widemargin.compute.rows import Matrix, Rows
 from widemargin.compute.spread import same, total
 from widemargin.compute.threads import Team, single_threaded_blas
 from widemargin.estimators.advice import warn_if_gap_remains
-from widemargin.estimators.allowances import limits_of
 from widemargin.estimators.base import SharedVectors
+from widemargin.estimators.budgets import limits_of
 from widemargin.estimators.kernel_choice import choose_kernel
 from widemargin.estimators.lazy import for_workers
 from widemargin.estimators.progress import ProgressBar

@@ -10,7 +10,7 @@ from widemargin.compute.duplicates import Merged, merge
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, without_empty_columns
 from widemargin.compute.threads import Team
-from widemargin.estimators.allowances import cache_bytes_of, limits_of
+from widemargin.estimators.budgets import cache_bytes_of, limits_of
 from widemargin.estimators.digests import Digest
 from widemargin.estimators.kernel_choice import KernelChoice, choose_kernel, count_rows, take_rows
 from widemargin.estimators.labels import Tally

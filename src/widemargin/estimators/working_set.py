@@ -19,7 +19,7 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
 from widemargin.compute.spread import each, same, total
 from widemargin.compute.threads import Team
-from widemargin.estimators.allowances import limits_of
+from widemargin.estimators.budgets import limits_of
 from widemargin.estimators.digests import Digest
 from widemargin.estimators.hard_margin import NotSeparableError
 from widemargin.estimators.kernel_choice import choose_kernel

@@ -14,7 +14,7 @@ from widemargin.compute.rows import Matrix, dense, is_sparse, without_empty_colu
 from widemargin.compute.stored_design import StoredDesign
 from widemargin.compute.threads import Team, single_threaded_blas, thread_count
 from widemargin.estimators.advice import warn_if_gap_remains
-from widemargin.estimators.allowances import deadline_of
+from widemargin.estimators.budgets import deadline_of
 from widemargin.estimators.estimator import Estimator
 from widemargin.estimators.labels import Labels
 from widemargin.estimators.lazy import Classifier, by_blocks

@@ -11,7 +11,7 @@ import numpy as np
 from widemargin.compute.jit import clock
 from widemargin.compute.memory import Array, Scratch
 from widemargin.compute.threads import Team, single_threaded_blas
-from widemargin.estimators.allowances import cache_bytes_of, steps_of
+from widemargin.estimators.budgets import cache_bytes_of, steps_of
 from widemargin.estimators.pairs import Pairs
 from widemargin.estimators.progress import Meter
 from widemargin.estimators.tuning.candidates import FAILED, Candidate, Line, configured, lines_of
