@@ -6,6 +6,7 @@ from random_problems import draw
 
 FOUND = {
     "float32 puts the dual objective above the optimum": [172, 273],
+    "nearly equal rows have the same rounding errors": [7004],
     "nu=1 bounds the intercept on one side only": [127],
     "sparse rows are far from the origin": [1014, 1154],
     "huge kernel values multiply the drift of a sum": [4370],

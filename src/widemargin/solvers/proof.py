@@ -101,9 +101,10 @@ def objectives(
     With r = g - level, their difference is the sum over rows of
     max(x r - epsilon |x| for low <= x <= high) - (b r - epsilon |b|), and no term is negative.
     """
-    dual = gap = largest = squares = 0.0
+    dual = gap = largest = squares = absolute = 0.0
     for i in range(len(target)):
-        squares += (errors[i] * state[BETA, i]) ** 2
+        term = errors[i] * abs(state[BETA, i])
+        squares, absolute = squares + term * term, absolute + term
         largest = max(largest, abs(state[BETA, i]))
     for i in range(len(target)):
         beta, gradient = state[BETA, i], state[GRADIENT, i]
@@ -113,7 +114,8 @@ def objectives(
         # An infinite bound binds no more than the largest coefficient does.
         best = (bound if bound < np.inf else largest) * max(abs(residual) - epsilon, 0.0)
         gap += max(best - (beta * residual - epsilon * abs(beta)), 0.0)
-    blur = np.sqrt(squares)  # different rows err independently
+    # Nearly equal rows err alike, so the errors may all add up. The dual has half of each.
+    blur = np.sqrt(squares) + absolute / 2
     return dual + gap + blur, dual - blur
 
 
