@@ -6,20 +6,18 @@ use. Callers bound the work of each call, because Ctrl-C waits for compiled code
 
 import contextlib
 import functools
-import hashlib
 import os
-import pickle
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
-from numba.core import caching, event
+from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
+
+from widemargin.compute.code_cache import CodeCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,49 +25,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 runtime_int = cast(Callable[[int], int], np.int64)
 
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
-_IMPORT = re.compile(rb"^from (widemargin\.[\w.]+) import", re.MULTILINE)
-_DAMAGED_CACHE = (OSError, EOFError, pickle.UnpicklingError)
-
-
-@functools.cache
-def _source_digest(module: str) -> str:
-    """A hash of one of our modules and of all that it imports from the others."""
-    path = Path(__file__).parents[2].joinpath(*module.split("."))
-    if path.is_dir():  # as in `from widemargin.compute import simd`
-        return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(path.glob("*.py"))))).hexdigest()
-    source = path.with_suffix(".py").read_bytes()
-    imported = (_source_digest(name.decode()) for name in _IMPORT.findall(source))
-    return hashlib.sha256(source + "".join(imported).encode()).hexdigest()
-
-
-class _DiskCache(caching.FunctionCache):  # type: ignore[misc]
-    """Numba's cache, made safe: it never serves stale code and never fails a fit."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        # Numba watches only the function's own file, and would miss an edit to a callee.
-        self._cache_file = caching.IndexDataCacheFile(
-            self.cache_path, self._impl.filename_base, _source_digest(function.__module__)
-        )
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except _DAMAGED_CACHE:
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        # A RuntimeError means that Ctrl-C landed in one of LLVM's callbacks.
-        with contextlib.suppress(RuntimeError, *_DAMAGED_CACHE):
-            super().save_overload(signature, result)
 
 
 def _for_python(function: Function, *, nogil: bool) -> Function:
     dispatcher = njit(nogil=nogil, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
-        dispatcher._cache = _DiskCache(function)
+        dispatcher._cache = CodeCache(function)
     return cast(Function, dispatcher)
 
 

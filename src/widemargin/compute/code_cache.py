@@ -1,0 +1,109 @@
+"""Compiled functions on disk, so that only the first process has to compile them.
+
+Numba's own cache keeps an index apart from the machine code. After a failed write, or when two
+processes compile at once, the index can point to the wrong code. It also watches only the
+function's own file, and misses an edit to a callee. Here each entry is one file that holds its
+key and its code, under one checksum, and is put in place by a rename.
+"""
+
+import contextlib
+import functools
+import hashlib
+import pickle
+import re
+import secrets
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+from numba.core import caching, serialize
+
+_IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+@functools.cache
+def _read_module(root: Path, module: str) -> tuple[bytes, frozenset[str]]:
+    """A module's source, and what it imports from its own package. Other names have neither."""
+    path = root.joinpath(*module.split("."))
+    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    source = path.read_bytes() if path.is_file() else b""
+    imported = {
+        name
+        for parent, names in _IMPORT.findall(source.decode())
+        if parent.partition(".")[0] == module.partition(".")[0]
+        for name in (parent, *(f"{parent}.{each}" for each in re.findall(r"\b[a-z]\w*", names)))
+        if name == parent or root.joinpath(*parent.split(".")).is_dir()
+    }
+    return source, frozenset(imported)
+
+
+@functools.cache
+def _source_digest(module: str) -> bytes:
+    """A hash of a module and of everything in its package that it imports, directly or not."""
+    root = Path(sys.modules[module.partition(".")[0]].__path__[0]).parent
+    seen, waiting = set(), {module}
+    while waiting:
+        seen.add(name := waiting.pop())
+        waiting |= _read_module(root, name)[1] - seen
+    return hashlib.sha256(b"".join(_read_module(root, name)[0] for name in sorted(seen))).digest()
+
+
+class _Entries:
+    """One function's files, with the methods of Numba's `IndexDataCacheFile`."""
+
+    def __init__(self, folder: str, function: Callable[..., Any]) -> None:
+        self._folder = Path(folder)
+        module = function.__module__.rpartition(".")[2]
+        self._name = f"{module}.{function.__name__}.{sys.implementation.cache_tag}"
+        compiler = numba.__version__, llvmlite.__version__, numba.config.BOUNDSCHECK
+        self._stamp = _source_digest(function.__module__) + repr(compiler).encode()
+
+    def _path(self, key: Any) -> Path:
+        """Named for the argument types and the processor, so new code replaces stale code."""
+        name = hashlib.sha256(repr(key[:2]).encode()).hexdigest()[:16]
+        return self._folder / f"{self._name}.{name}.nbc"
+
+    def _checksum(self, content: bytes) -> bytes:
+        return hashlib.sha256(self._stamp + content).digest()
+
+    def load(self, key: Any) -> Any:
+        """The code for `key`, or None if there is none, or it is stale or damaged."""
+        try:
+            stored = self._path(key).read_bytes()
+        except OSError:
+            return None
+        checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if checksum != self._checksum(content):
+            return None
+        stored_key, code = pickle.loads(content)
+        return code if stored_key == key else None
+
+    def save(self, key: Any, code: Any) -> None:
+        content, path = serialize.dumps((key, code)), self._path(key)
+        draft = path.with_suffix(f".{secrets.token_hex(8)}.tmp")
+        try:
+            draft.write_bytes(self._checksum(content) + content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def flush(self) -> None:
+        for path in self._folder.glob(f"{self._name}.*.nbc"):
+            path.unlink(missing_ok=True)
+
+
+class CodeCache(caching.FunctionCache):  # type: ignore[misc]
+    """Never serves stale code, and never fails a fit."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _Entries(self.cache_path, function)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        # A RuntimeError means that Ctrl-C landed in one of LLVM's callbacks.
+        with contextlib.suppress(OSError, RuntimeError):
+            super().save_overload(signature, result)
