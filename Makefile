@@ -3,9 +3,10 @@ DEMO := .venv-demo
 DEV := .venv
 BENCH := .venv-bench
 OLDEST := .venv-oldest
+NEWEST := .venv-newest
 SEEDS ?= 0 2000
 
-.PHONY: demo test bench stress bounds oldest
+.PHONY: demo test bench stress bounds oldest newest
 
 demo: $(DEMO)/installed
 	mkdir -p build
@@ -35,6 +36,12 @@ bounds: $(DEV)/installed
 # Old releases use things that their own, newer dependencies have since deprecated.
 oldest: $(OLDEST)/installed
 	NUMBA_CACHE_DIR=$(CURDIR)/build/oldest $(OLDEST)/bin/pytest -W ignore::DeprecationWarning $(ONLY)
+
+# The README's quick start and the stored model files, as pip installs the package for PYTHON.
+newest:
+	$(PYTHON) -m venv --clear $(NEWEST)
+	$(NEWEST)/bin/pip install --quiet --disable-pip-version-check ".[onnx]" pytest pandas
+	$(NEWEST)/bin/pytest tests/test_docs.py tests/formats/test_*model*.py -k "README or version_1"
 
 # Each lower bound in pyproject.toml, as a pin.
 build/oldest.txt: pyproject.toml

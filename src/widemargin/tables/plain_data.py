@@ -7,10 +7,13 @@ import typing
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 Record = TypeVar("Record")
 
 ADDED = {"added": True}  # the metadata of a field that older files lack, and so take its default
+# Annotations are compared whole, because NumPy's releases differ in what is inside them.
+_ARRAYS = {NDArray[np.float64]: np.float64, NDArray[np.int64]: np.int64}
 
 
 def to_data(value: Any) -> Any:
@@ -49,8 +52,7 @@ def _checked(annotation: Any, value: Any, name: str) -> Any:
         return tuple(_checked(arguments[0], item, name) for item in value)
     if origin is typing.Literal:
         require(isinstance(value, str) and value in arguments, f"{name} has an unknown value")
-    elif origin is np.ndarray:
-        wanted = typing.get_args(arguments[1])[0]
+    elif wanted := _ARRAYS.get(annotation):
         is_sound = isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == wanted
         require(is_sound and np.isfinite(value).all(), f"{name} is not an array of finite numbers")
     elif annotation is float:
