@@ -29,6 +29,12 @@ def test_a_table_model_is_compressed_and_used(run, model):
     assert small.summary_["original"]["held_out"] == model.summary_["held_out"]
 
 
+def test_each_saved_file_gets_one_note_on_its_rows(run):
+    assert run("fit iris.csv -C 1 --gamma 0.5").stderr.count("which are training rows") == 1
+    assert run("compress iris.wm -n 8").stderr.count("may be or resemble training rows") == 1
+    assert "training rows" not in run("fit iris.csv --model logistic -C 1").stderr
+
+
 def test_a_table_model_keeps_its_background_but_not_its_held_out_rows(run, model):
     run("compress iris.wm -n 8")
     small = wm.load("iris-small.wm")

@@ -59,6 +59,7 @@ def test_the_old_file_survives(run, command):
     [output] = Path().glob("out*")
     half = output.stat().st_size // 2
     output.write_bytes(b"old")
+    command += " --force"
     before = contents()
 
     with room_for(half):

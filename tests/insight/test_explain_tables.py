@@ -169,6 +169,7 @@ def test_files_without_a_background_are_explained(name):
     "damage", [lambda Z: Z[:, 1:], lambda Z: Z[:0], lambda Z: Z * np.nan, lambda Z: Z.toarray()]
 )
 def test_a_damaged_background_is_refused(model, damage, tmp_path):
-    wm.save(replace(model, _background=damage(model._background)), tmp_path / "bad.wm")
+    background = model._background._replace(rows=damage(model._background.rows))
+    wm.save(replace(model, _background=background), tmp_path / "bad.wm")
     with pytest.raises(ValueError, match="background"):
         wm.load(tmp_path / "bad.wm")

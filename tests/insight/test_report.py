@@ -65,8 +65,9 @@ def test_a_regression_report_finds_what_was_planted(table, page):
     assert f"It leans most on “{SCRIPT}”" in words
     assert f"{SCRIPT} Higher values raise the prediction." in words
     assert f"Rows with Rows Average error town: {LABEL}" in words
-    row, actual = re.search(r"Actual Predicted Row (\d+) ([\d.]+)", words).groups()
-    assert table.price[int(row) - 1] == pytest.approx(float(actual), abs=0.01)
+    row = int(re.search(r"Its largest misses are at row (\d+)", words)[1]) - 1
+    assert abs(table.price[row] - model.predict(table)[row]) > 6
+    assert f"{table.price[row]:.2f}" not in words
 
 
 def test_a_loaded_model_gives_the_same_page(classifier, page, tmp_path):

@@ -3,14 +3,18 @@
 Each command imports the library only once it runs, so that `--help` answers at once.
 """
 
+import contextlib
 import io
 import sys
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from widemargin import __version__
 from widemargin.cli.compress import compress
+from widemargin.cli.console import note
 from widemargin.cli.evaluate import evaluate
 from widemargin.cli.explain import explain
 from widemargin.cli.export import export
@@ -20,8 +24,32 @@ from widemargin.cli.libsvm.app import libsvm
 from widemargin.cli.outliers import outliers
 from widemargin.cli.predict import predict
 from widemargin.cli.worksheet import worksheet
+from widemargin.compute.terminal import printable
+
+
+@contextlib.contextmanager
+def _printable_usage_errors() -> Iterator[None]:
+    """Typer repeats a word that it does not expect, which may be any file's name."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(message := vars(error).get("message"), str):
+            vars(error)["message"] = printable(message)
+        raise
+
+
+class _Commands(TyperGroup):
+    def make_context(self, *arguments: Any, **settings: Any) -> Any:
+        with _printable_usage_errors():
+            return super().make_context(*arguments, **settings)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _printable_usage_errors():
+            return super().invoke(ctx)
+
 
 app = typer.Typer(
+    cls=_Commands,
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
@@ -50,7 +78,16 @@ def _widemargin(
     """Train and use support vector machines."""
 
 
+def _print_traceback(_: object, error: BaseException, __: object) -> None:
+    import traceback
+
+    note("".join(traceback.format_exception(error)).rstrip())  # it may quote the user's text
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may be outside its code page
-    app(prog_name="widemargin")
+    try:
+        app(prog_name="widemargin")
+    finally:
+        sys.excepthook = _print_traceback  # only now, as Typer sets a hook of its own

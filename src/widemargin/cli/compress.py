@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from widemargin.cli.console import check_output, note, plain_messages, show, show_json
-from widemargin.cli.options import Jobs, Json, ModelFile
+from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.options import Force, Jobs, Json, ModelFile
 from widemargin.cli.reading import with_reading_flags
 from widemargin.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from widemargin.estimators.compression.report import Compression
+    from widemargin.formats.recognising import FileKind
 
 
 @with_reading_flags
@@ -42,6 +43,7 @@ def compress(
     ] = None,
     jobs: Jobs = None,
     as_json: Json = False,
+    force: Force = False,
     *,
     options: ReadOptions,
 ) -> None:
@@ -49,20 +51,26 @@ def compress(
     with plain_messages():
         from sklearn.base import is_regressor
 
+        from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
         from widemargin.estimators.compression.checks import SIZE_RULES
+        from widemargin.formats.export import export
+        from widemargin.formats.model_file import save
+        from widemargin.formats.recognising import FileKind
         from widemargin.workflow.flags import check_flag
 
-        output = output or Path(f"{model.stem}-small.wm")
-        check_output(output, model, data)
+        keeps, output = not (output or force), output or Path(f"{model.stem}-small.wm")
         if output.suffix.lower() == ".onnx":
             raise ValueError("Compress to a .wm file, and then give that to `widemargin export`.")
+        kind = _kind_of_output(model, output)
+        check_outputs(Output(output, kind), inputs=[model, data], force=force)
         parameters = {"n_vectors": n_vectors, "max_disagreement": max_disagreement, "n_jobs": jobs}
         for name, value in parameters.items():
             check_flag(name, value, SIZE_RULES)
         small, machines = _compressed(model, data, options, parameters)
         for machine in machines:
             machine.set_params(n_jobs=None)  # it belongs to this run
-        _write(small, model, output)
+        with keeping_earlier(output, wanted=keeps):
+            (export if kind is FileKind.LIBSVM_MODEL else save)(small, output)
         if as_json:
             show_json(small.compression_._figures() | {"output": str(output)})
         else:
@@ -95,17 +103,15 @@ def _compressed(
     return bare, [bare]
 
 
-def _write(small: Any, source: Path, output: Path) -> None:
+def _kind_of_output(source: Path, output: Path) -> "FileKind":
     """A LIBSVM model stays one, if the new file is named like one."""
-    from widemargin.formats.export import SUFFIXES, export
+    from widemargin.formats.export import SUFFIXES
     from widemargin.formats.libsvm_parser import is_libsvm_model
-    from widemargin.formats.model_file import save
+    from widemargin.formats.recognising import FileKind, kind_of
 
-    stays = output.suffix.lower() in SUFFIXES["libsvm"] and is_libsvm_model(source)
-    if stays:
-        export(small, output)
-    else:
-        save(small, output)
+    if output.suffix.lower() in SUFFIXES["libsvm"] and is_libsvm_model(source):
+        return FileKind.LIBSVM_MODEL
+    return FileKind.OUTLIER_MODEL if kind_of(source) is FileKind.OUTLIER_MODEL else FileKind.MODEL
 
 
 def _describe(report: "Compression", *, is_regression: bool) -> list[str]:

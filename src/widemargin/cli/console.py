@@ -3,21 +3,15 @@
 import contextlib
 import json
 import math
-import re
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from widemargin.compute.terminal import printable
+
 _INTERRUPTED = 130  # as a shell reports Ctrl-C
-
-
-def printable(text: str) -> str:
-    """The text with its control characters spelt out, so that a terminal cannot obey them."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def show(text: str) -> None:
@@ -50,6 +44,7 @@ def plain_messages(*, capitals: bool = False, compiles: bool = True) -> Iterator
                 from widemargin.compute.jit import on_first_compile
 
                 stack.enter_context(on_first_compile(_announce_compiling))
+            stack.enter_context(_logs_as_notes())
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: note(f"{warning}: {message}")
             yield
@@ -65,17 +60,20 @@ def plain_messages(*, capitals: bool = False, compiles: bool = True) -> Iterator
         _fail(str(error))
 
 
-def check_output(output: Path, *inputs: Path | None, flag: str = "-o") -> None:
-    """Refuse a bad destination before the work starts."""
-    from widemargin.formats.atomic import check_writable, is_among
+@contextlib.contextmanager
+def _logs_as_notes() -> Iterator[None]:
+    import logging  # not needed for --help
 
-    if str(output) == "-":
-        raise ValueError("This output cannot go to standard output (-). Name a file.")
-    if is_among(output, filter(None, inputs)):
-        raise ValueError(f"{output} is an input of this command. Choose another file with {flag}.")
-    if output.suffix.lower() == ".parquet":  # it would also spoil a folder of such files
-        raise ValueError(f"This output is not Parquet, so give {flag} another name than {output}.")
-    check_writable(output)
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            note(self.format(record))
+
+    log = logging.getLogger("widemargin")
+    log.addHandler(handler := Notes())
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
 
 
 def _announce_compiling() -> None:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from widemargin.cli.console import check_output, note, plain_messages, show, show_json
-from widemargin.cli.options import CsvOutput, Data, Jobs, Json, ModelFile
+from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.options import CsvOutput, Data, Force, Jobs, Json, ModelFile
 from widemargin.cli.reading import with_reading_flags
 from widemargin.tables.options import ReadOptions
 
@@ -21,12 +21,13 @@ def explain(
     ] = None,
     background: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Rows to compare with. [default: those the model keeps]"),
+        Option(metavar="FILE", help="Rows to compare with. [default: the model's summary]"),
     ] = None,
     top: Annotated[int, Option(metavar="N", min=1, help="Columns and words to print.")] = 10,
     output: CsvOutput = None,
     jobs: Jobs = None,
     as_json: Json = False,
+    force: Force = False,
     *,
     options: ReadOptions,
 ) -> None:
@@ -34,13 +35,15 @@ def explain(
     with plain_messages():
         from widemargin.cli.applying import load_model
         from widemargin.cli.explanations import csv_blocks, explanation_lines, figures_of
+        from widemargin.cli.outputs import Output, check_outputs
         from widemargin.cli.tables import write_csv
+        from widemargin.formats.recognising import FileKind
         from widemargin.insight.explaining import explain_rows
 
         if str(data) == str(background) == "-":
             raise ValueError("DATA and --background cannot both be standard input (-).")
-        if output is not None:
-            check_output(output, model, data, background)
+        inputs = model, data, background
+        check_outputs(Output(output, FileKind.EXPLANATIONS), inputs=inputs, force=force)
         fitted = load_model(model, jobs)
         found = explain_rows(fitted, data, background, options, jobs, announce=note, numbers=row)
         numbers = row or list(range(1, len(found.values) + 1))

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from widemargin.cli.console import check_output, plain_messages, show, show_json
-from widemargin.cli.options import Json, ModelFile
+from widemargin.cli.console import plain_messages, show, show_json
+from widemargin.cli.options import Force, Json, ModelFile
 
 if TYPE_CHECKING:
     from widemargin.formats.exported import Exported
@@ -31,15 +31,22 @@ def export(
         Option(help="The type of an ONNX graph's numbers. [default: chosen for the model]"),
     ] = None,
     as_json: Json = False,
+    force: Force = False,
 ) -> None:
     """Write a model as ONNX or in LIBSVM's format, to run it without Python."""
     with plain_messages():
+        from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
         from widemargin.formats import export as exporting
         from widemargin.formats.model_file import load
+        from widemargin.formats.recognising import FileKind
 
+        keeps = not (output or force)
         output = output or Path(model.stem + exporting.SUFFIXES[file_format or "onnx"][0])
-        check_output(output, model)
-        result = exporting.export(load(model), output, format=file_format, dtype=dtype)
+        is_onnx = (file_format or exporting.format_of(output)) == "onnx"
+        kind = FileKind.ONNX if is_onnx else FileKind.LIBSVM_MODEL
+        check_outputs(Output(output, kind), inputs=[model], force=force)
+        with keeping_earlier(output, wanted=keeps):
+            result = exporting.export(load(model), output, format=file_format, dtype=dtype)
         if as_json:
             show_json(dataclasses.asdict(result) | {"path": str(result.path)})
         else:

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from typer import Option
 
 from widemargin.cli.choices import Kernel, Kind, Scale, Task
-from widemargin.cli.console import check_output, note, plain_messages, show, show_json
-from widemargin.cli.options import Data, Jobs, Json, Report
+from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.options import Data, Force, Jobs, Json, Report
 from widemargin.cli.reading import with_reading_flags
-from widemargin.cli.reporting import check_report, save_report
+from widemargin.cli.reporting import save_report
 from widemargin.tables.cells import quoted
 from widemargin.tables.options import ReadOptions
 
@@ -78,20 +78,23 @@ def fit(
     ] = None,
     jobs: Jobs = None,
     as_json: Json = False,
+    force: Force = False,
     *,
     kinds: dict[str, Any],
     options: ReadOptions,
 ) -> None:
     """Choose, tune and fit a model of a file or a folder, and save it."""
     with plain_messages():
+        from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
         from widemargin.cli.summary import describe_fit
         from widemargin.formats.model_file import save
+        from widemargin.formats.recognising import FileKind
         from widemargin.workflow.fitting import fit_table
         from widemargin.workflow.request import Request
 
-        output = output or _default_output(data)
-        check_output(output, data)
-        check_report(report, [data], [output])
+        keeps, output = not (output or force), output or _default_output(data)
+        outputs = Output(output, FileKind.MODEL), Output(report, FileKind.REPORT, "--report")
+        check_outputs(*outputs, inputs=[data], force=force)
         flags = {
             "kernel": kernel and kernel.value,
             "C": C,
@@ -122,7 +125,8 @@ def fit(
             progress=sys.stderr.isatty(),
             scheduler=scheduler,
         )
-        save(fitted, output)
+        with keeping_earlier(output, wanted=keeps):
+            save(fitted, output)
         if as_json:
             show_json(fitted.summary_ | {"output": str(output)})
         else:

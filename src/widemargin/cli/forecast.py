@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from widemargin.cli.console import check_output, note, plain_messages, show, show_json
-from widemargin.cli.options import CsvOutput, Data, Jobs, Json, Report
+from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.options import CsvOutput, Data, Force, Jobs, Json, Report
 from widemargin.cli.reading import with_reading_flags
-from widemargin.cli.reporting import check_report, save_report
+from widemargin.cli.reporting import save_report
 from widemargin.tables.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ def forecast(
     report: Report = None,
     jobs: Jobs = None,
     as_json: Json = False,
+    force: Force = False,
     *,
     kinds: dict[str, Any],
     options: ReadOptions,
@@ -51,13 +52,14 @@ def forecast(
     with plain_messages():
         import numpy as np
 
+        from widemargin.cli.outputs import Output, check_outputs
         from widemargin.cli.tables import write_csv
         from widemargin.formats.predictions import time_texts
+        from widemargin.formats.recognising import FileKind
         from widemargin.workflow.forecasting import forecast_table
 
-        if output is not None:
-            check_output(output, data)
-        check_report(report, [data], [output])
+        outputs = Output(output, FileKind.FORECAST), Output(report, FileKind.REPORT, "--report")
+        check_outputs(*outputs, inputs=[data], force=force)
         settings = {"horizon": horizon, "level": level, "season": season, "n_jobs": jobs}
         found = forecast_table(data, target, time, kinds, options, note, **settings)
         times = time_texts(found.times)

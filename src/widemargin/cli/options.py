@@ -19,6 +19,9 @@ Jobs = Annotated[
     int | None, Option("--jobs", metavar="N", help="Threads to use. [default: every core]")
 ]
 Json = Annotated[bool, Option("--json", help="Print the figures as JSON.")]
+Force = Annotated[
+    bool, Option("--force", help="Overwrite any file, even an input, and keep no earlier one.")
+]
 Report = Annotated[
     Path | None,
     Option("--report", metavar="OUT.html", help="Also write a report, as one web page."),

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from widemargin.cli.console import check_output, note, plain_messages, show, show_json
-from widemargin.cli.options import CsvOutput, Data, Jobs, Json, Report
+from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.options import CsvOutput, Data, Force, Jobs, Json, Report
 from widemargin.cli.reading import with_reading_flags
-from widemargin.cli.reporting import check_report, save_report
+from widemargin.cli.reporting import save_report
 from widemargin.tables.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -37,21 +37,26 @@ def outliers(
     report: Report = None,
     jobs: Jobs = None,
     as_json: Json = False,
+    force: Force = False,
     *,
     kinds: dict[str, Any],
     options: ReadOptions,
 ) -> None:
     """Find the strangest rows of a table, or stretches of a series."""
     with plain_messages():
+        from widemargin.cli.outputs import Output, check_outputs
         from widemargin.cli.tables import write_csv
         from widemargin.formats import model_file
+        from widemargin.formats.recognising import FileKind
         from widemargin.workflow.outliers import find_outliers
 
-        for path in filter(None, (output, save)):
-            check_output(path, data, using)
-        if output and save and output.resolve() == save.resolve():
-            raise ValueError("-o and --save name the same file.")
-        check_report(report, [data, using], [output, save])
+        check_outputs(
+            Output(output, FileKind.SCORES),
+            Output(save, FileKind.OUTLIER_MODEL, "--save"),
+            Output(report, FileKind.REPORT, "--report"),
+            inputs=[data, using],
+            force=force,
+        )
         if using is None:
             share = _USUAL_RATE if rate is None else rate
             found = find_outliers(data, time, share, kinds, options, jobs, note)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from widemargin.cli.console import check_output, note, plain_messages
-from widemargin.cli.options import Data, Jobs, ModelFile
+from widemargin.cli.console import note, plain_messages
+from widemargin.cli.options import Data, Force, Jobs, ModelFile
 from widemargin.cli.reading import with_reading_flags
 from widemargin.tables.options import ReadOptions
 
@@ -29,19 +29,21 @@ def predict(
         Option(metavar="X", help="The share that a regressor's intervals hold. [default: 0.9]"),
     ] = None,
     jobs: Jobs = None,
+    force: Force = False,
     *,
     options: ReadOptions,
 ) -> None:
     """Predict each row of a file, as CSV, with probabilities or intervals."""
     with plain_messages():
         from widemargin.cli.applying import load_model
+        from widemargin.cli.outputs import Output, check_outputs
         from widemargin.cli.tables import write_csv
+        from widemargin.formats.recognising import FileKind
         from widemargin.workflow.flags import check_share
         from widemargin.workflow.model import Model
 
         output = None if str(output) == "-" else output
-        if output is not None:
-            check_output(output, model, data)
+        check_outputs(Output(output, FileKind.PREDICTIONS), inputs=[model, data], force=force)
         if level is not None:
             check_share("--level", level, 0.9)
         fitted = load_model(model, jobs)

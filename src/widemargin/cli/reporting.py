@@ -3,15 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from widemargin.cli.console import check_output, note
-
-
-def check_report(path: Path | None, inputs: list[Path | None], outputs: list[Path | None]) -> None:
-    if path is None:
-        return
-    check_output(path, *inputs, flag="--report")
-    if path.resolve() in (other.resolve() for other in filter(None, outputs)):
-        raise ValueError(f"{path} is another output of this command. Give --report its own file.")
+from widemargin.cli.console import note
 
 
 def save_report(result: Any, path: Path | None, data: Path) -> None:

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
-from widemargin.cli.console import check_output, note, plain_messages, show, show_json
-from widemargin.cli.options import Data, Json
+from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.options import Data, Force, Json
 from widemargin.cli.reading import with_reading_flags
 from widemargin.tables.options import ReadOptions
 
@@ -18,23 +18,31 @@ def worksheet(
     x: Annotated[str, Option("--x", metavar="COL", help="The column to predict from.")],
     y: Annotated[str, Option("--y", metavar="COL", help="The column to predict.")],
     output: Annotated[
-        Path, Option("--output", "-o", metavar="OUT.xlsx", help="Where to save the workbook.")
-    ] = Path("fit.xlsx"),
+        Path | None,
+        Option("--output", "-o", metavar="OUT.xlsx", help="Where to save it. [default: fit.xlsx]"),
+    ] = None,
     as_json: Json = False,
+    force: Force = False,
     *,
     options: ReadOptions,
 ) -> None:
     """Derive a straight-line fit in a workbook of live formulas."""
     with plain_messages():
+        from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
         from widemargin.cli.tables import number
         from widemargin.estimators.progress import Meter, progress_bar
+        from widemargin.formats.recognising import FileKind
         from widemargin.insight.worksheet import read_line, write_worksheet
 
-        check_output(output, data)
+        keeps, output = not (output or force), output or Path("fit.xlsx")
         if output.suffix.lower() != ".xlsx":
             raise ValueError(f"A worksheet is an Excel file, so {output} must end in .xlsx.")
+        check_outputs(Output(output, FileKind.WORKSHEET), inputs=[data], force=force)
         line = read_line(data, x, y, options, note)
-        with progress_bar("Writing", visible=sys.stderr.isatty()) as bar:
+        with (
+            keeping_earlier(output, wanted=keeps),
+            progress_bar("Writing", visible=sys.stderr.isatty()) as bar,
+        ):
             write_worksheet(line, output, Meter(bar.part(1.0)))
         steps, rows = line.steps, int(line.steps["n"])
         if as_json:

@@ -2,12 +2,15 @@
 
 import contextlib
 import errno
+import io
 import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+from widemargin.compute.terminal import printable
 
 
 def check_writable(path: Path) -> None:
@@ -16,7 +19,7 @@ def check_writable(path: Path) -> None:
         raise IsADirectoryError(errno.EISDIR, "This is a folder, not a file", str(path))
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, "The file is read-only", str(path))
-    if _is_stream(path):
+    if is_stream(path):
         return
     folder = _destination(path).parent
     if not folder.is_dir():
@@ -42,9 +45,13 @@ def is_among(path: Path, inputs: Iterable[Path]) -> bool:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A stream whose bytes take the place of `path` only if the block ends without an error."""
     check_writable(path)
-    if _is_stream(path):
+    if is_stream(path):
         with path.open("wb") as stream:
-            yield stream
+            if stream.isatty():
+                yield (content := io.BytesIO())
+                stream.write(printable(content.getvalue().decode(errors="replace")).encode())
+            else:
+                yield stream
         return
     destination = _destination(path)
     draft = destination.with_name(f".widemargin-{secrets.token_hex(8)}.tmp")
@@ -64,7 +71,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """A pipe or a device has no contents to keep, and must not be renamed over."""
     return path.exists() and not path.is_file()
 

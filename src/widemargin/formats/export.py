@@ -14,6 +14,7 @@ from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator
 from widemargin.formats.atomic import check_writable
 from widemargin.formats.exported import Exported
 from widemargin.formats.libsvm_model import contents_of
+from widemargin.formats.sharing import tell_of_rows
 from widemargin.workflow.detectors import Detector, Outliers
 from widemargin.workflow.flags import check_choice, check_extra
 from widemargin.workflow.model import Model
@@ -53,7 +54,7 @@ def export(
         For ONNX, without the `onnx` extra.
     """
     path = Path(path)
-    chosen = _format_of(path) if format is None else format
+    chosen = format_of(path) if format is None else format
     check_choice("The format", chosen, tuple(SUFFIXES))
     if dtype is not None:
         if chosen != "onnx":
@@ -66,14 +67,17 @@ def export(
         model = _fitted_estimator(model)
     if chosen == "libsvm":
         contents_of(_without_table(model)).write(path)
+        tell_of_rows(model, path)
         return Exported(path, chosen, path.stat().st_size)
     check_extra("Export to ONNX", "onnx", "onnx", "onnxruntime")
     from widemargin.formats.onnx.writing import write_onnx
 
-    return write_onnx(model, path, dtype)
+    exported = write_onnx(model, path, dtype)
+    tell_of_rows(model, path, weights_only=True)
+    return exported
 
 
-def _format_of(path: Path) -> str:
+def format_of(path: Path) -> str:
     for name, suffixes in SUFFIXES.items():
         if path.suffix.lower() in suffixes:
             return name

@@ -12,6 +12,7 @@ from widemargin.formats.container import Arrays, read_container, write_container
 from widemargin.formats.kinds import KINDS, Kind, Sections
 from widemargin.formats.libsvm_model import estimator_of
 from widemargin.formats.libsvm_parser import is_libsvm_model, parse_model
+from widemargin.formats.sharing import tell_of_rows
 from widemargin.formats.table_models import TABLE_KINDS
 from widemargin.formats.values import decode, encode
 from widemargin.workflow.detectors import Outliers
@@ -31,6 +32,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     The same model always gives the same bytes. If anything fails, a file that is already at
     `path` stays as it was. Given the result of `outliers`, it saves that result's `model`.
+    If the file holds support vectors, which are training rows, a logged note says so.
 
     Raises
     ------
@@ -40,8 +42,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         If it is not fitted, or its kernel is a callable.
     """
     arrays: Arrays = {}
-    record = _describe(model.model if isinstance(model, Outliers) else model, "model", arrays)
+    model = model.model if isinstance(model, Outliers) else model
+    record = _describe(model, "model", arrays)
     write_container(Path(path), {"model": record, "source": dataclasses.asdict(Source())}, arrays)
+    tell_of_rows(model, Path(path))
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.compute.rows import Matrix, is_sparse
+from widemargin.compute.rows import is_sparse
 from widemargin.estimators.one_class import Region
 from widemargin.tables.features import Features
 from widemargin.tables.plain_data import from_data, to_data
 from widemargin.tables.schema import Schema
+from widemargin.workflow.background import Background
 from widemargin.workflow.detectors import RowDetector, SeriesDetector, WindowModel
 from widemargin.workflow.evidence import Evidence
 from widemargin.workflow.model import Model
@@ -50,19 +51,25 @@ def _columns(fields: Fields, estimator: Any) -> tuple[Schema, Features]:
     return schema, features
 
 
-def _background(fields: Fields, features: Features) -> Matrix | None:
+def _background(fields: Fields, features: Features) -> Background | None:
     """Older files have none."""
     rows = fields.get("background")
     if rows is None:
         return None
     _require(is_sparse(rows) == features.is_sparse, "its background does not suit its features")
+    is_made_up = bool(fields.get("background_is_made_up"))
     if not is_sparse(rows):
-        return _floats(rows, (-1, features.width), "background rows")
+        return Background(_floats(rows, (-1, features.width), "background rows"), is_made_up)
     _floats(np.append(rows.data, 0.0), (-1,), "background rows")
     _require(
         rows.shape[0] and rows.shape[1] == features.width, "its background has the wrong shape"
     )
-    return rows
+    return Background(rows, is_made_up)
+
+
+def _background_fields(background: Background | None) -> Fields:
+    rows, is_made_up = background or (None, False)
+    return {"background": rows, "background_is_made_up": is_made_up}
 
 
 def _model_fields(model: Model) -> Fields:
@@ -76,8 +83,8 @@ def _model_fields(model: Model) -> Fields:
         "schema": model._schema.to_data(),
         "features": model._features.to_data(),
         "summary": model.summary_,
-        "background": model._background,
-        "evidence": to_data(model._evidence),
+        **_background_fields(model._background),
+        "held_out": to_data(model._evidence),
     }
 
 
@@ -94,11 +101,20 @@ def _model(fields: Fields) -> Model:
 
 
 def _evidence(fields: Fields, predictor: Predictor) -> Evidence | None:
-    """Older files have none."""
-    if fields.get("evidence") is None:
+    """Older files have none, or have the rows' own figures as `evidence`."""
+    is_regression = predictor.task == "regression"
+    if fields.get("held_out") is not None:
+        evidence = from_data(Evidence, fields["held_out"])
+    elif (rows := fields.get("evidence")) is not None:
+        worst = tuple(miss["where"] for miss in rows["worst"])
+        own = from_data(Evidence, rows | {"worst": worst, "errors": ()})
+        truth = own.truth if is_regression else own.truth.astype(np.intp)
+        evidence = Evidence.blurred(truth, own.predicted, own.chances, worst, own.weak_spots)
+    else:
         return None
-    evidence = from_data(Evidence, fields["evidence"])
-    if predictor.task != "regression":
+    if is_regression:
+        _require(len(evidence.errors) == 3, "its held-out rows lack their errors")
+    else:
         are_known = np.isin([evidence.truth, evidence.predicted], range(len(predictor.classes)))
         _require(are_known.all(), "its held-out rows have classes that it lacks")
     return evidence
@@ -115,7 +131,7 @@ def _row_fields(detector: RowDetector) -> Fields:
         "threshold": detector.threshold,
         "schema": detector.schema.to_data(),
         "features": detector.features.to_data(),
-        "background": detector.background,
+        **_background_fields(detector.background),
     }
 
 

@@ -18,7 +18,7 @@ from widemargin.insight.ledger import Ledger
 from widemargin.insight.shapley.game import Game, framed_like
 from widemargin.insight.shapley.values import as_floats, cost
 from widemargin.insight.subjects import Sheet, Subject, subject_of
-from widemargin.workflow.background import BACKGROUND_ROWS, evenly
+from widemargin.workflow.background import BACKGROUND_ROWS, evenly, made_up_rows
 from widemargin.workflow.flags import check_flag
 from widemargin.workflow.reading import Announce, Read, silence
 from widemargin.workflow.widths import is_from_libsvm, matched, widened
@@ -52,9 +52,9 @@ def explain(
     rows
         As the model's `predict` takes them.
     background : like `rows`, optional
-        An absent feature takes its values from these rows. By default, those that a table model
-        keeps. A bare kernel SVM uses up to 100 of its support vectors, and a bare linear model the
-        `rows` themselves, or zeros if there is only one.
+        An absent feature takes its values from these rows. By default, a table model uses its
+        summary of the training rows. A bare kernel SVM uses up to 100 of its support vectors, and a
+        bare linear model the `rows` themselves, or zeros if there is only one.
     read : dict, optional
         As for `fit`.
     n_jobs : int, optional
@@ -94,12 +94,12 @@ def explain_rows(
         return _explained(subject, sheet, Z, name, n_jobs, meter)
 
 
-def overview(model: Any, rows: Matrix | None = None) -> Explanation:
+def overview(model: Any, rows: Matrix | None = None, *, made_up: int = 0) -> Explanation:
     """Of the rows that a model keeps, for its `importance` and `telling_words`, within seconds.
 
     A costly model is given fewer background rows, and then fewer rows. Their number follows from
     sizes and not from a clock, so one model always gives one overview. `rows` are features to
-    explain in place of those that it keeps.
+    explain in place of those that it keeps. With `made_up`, so many made-up rows stand in for them.
     """
     subject = subject_of(model, rows)
     keeps = subject.background is not None or isinstance(subject.estimator, KernelMachine)
@@ -108,6 +108,10 @@ def overview(model: Any, rows: Matrix | None = None) -> Explanation:
     subject.check_size(1)
     Z, name = _default_background(subject, rows)
     X = Z if rows is None else as_floats(rows, sparse=is_sparse(rows))
+    if made_up:
+        if rows is not None or not (subject.background and subject.background.is_made_up):
+            X = made_up_rows(X, subject.features)
+        X = X[evenly(X.shape[0], made_up)]
     is_many = len(subject.predictor.classes) > 2
     blend = between(subject.estimator, 0, 1) if is_many else subject.blend
     function, players = blend.function(subject.estimator), subject.players(X.shape[1], by_word=True)
@@ -123,7 +127,8 @@ def overview(model: Any, rows: Matrix | None = None) -> Explanation:
 def _default_background(subject: Subject, X: Matrix | None) -> tuple[Matrix, str]:
     estimator = subject.estimator
     if subject.background is not None:
-        return subject.background, "the training rows that the model keeps"
+        rows, is_made_up = subject.background
+        return rows, f"the {'summary of the ' * is_made_up}training rows that the model keeps"
     if isinstance(estimator, KernelMachine):
         vectors = getattr(estimator, "_support_rows", estimator.support_vectors_)
         if count := count_rows(vectors):

@@ -24,6 +24,7 @@ from widemargin.tables.features import Features
 from widemargin.tables.restoring import cells_of, side_by_side
 from widemargin.tables.schema import Schema
 from widemargin.tables.transforms import TextTransform
+from widemargin.workflow.background import Background
 from widemargin.workflow.detectors import Outliers, RowDetector, SeriesDetector
 from widemargin.workflow.model import Model
 from widemargin.workflow.predictor import Predictor
@@ -57,7 +58,7 @@ class Subject:
     labels: Array | None = None  # the estimator's classes as the user gave them
     schema: Schema | None = None  # None for an estimator that takes arrays
     features: Features | None = None
-    background: Matrix | None = None  # that the model keeps
+    background: Background | None = None  # that the model keeps
     detector: RowDetector | None = None
 
     @property

@@ -3,6 +3,7 @@
 Each formula is stored with its value, since many viewers show only that.
 """
 
+import datetime as dt
 import io
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from widemargin.compute.memory import Array
 from widemargin.estimators.progress import Meter
 from widemargin.estimators.warning import warn
 from widemargin.formats.atomic import replacing
+from widemargin.formats.recognising import WORKSHEET_TITLE
 from widemargin.tables.cells import counted, quoted
 from widemargin.tables.dataset import read_for_training
 from widemargin.tables.inference import Override
@@ -123,6 +125,7 @@ def _derive(names: tuple[str, str], x: Array, y: Array) -> Line:
 def write_worksheet(line: Line, path: Path, meter: Meter) -> None:
     content = io.BytesIO()
     book = xlsxwriter.Workbook(content, {"in_memory": True})
+    book.set_properties({"created": dt.datetime(1980, 1, 1)})  # so that one line gives one file
     sheet, last = book.add_worksheet(_SHEET), _FIRST + len(line.columns["x"]) - 1
     heading = {"bold": True, "bottom": 1, "bg_color": "#e8eef4"}
     styles = {
@@ -135,7 +138,7 @@ def write_worksheet(line: Line, path: Path, meter: Meter) -> None:
         "answer": {"bold": True, "bg_color": "#e3f4ea"},
     }
     formats = {name: book.add_format(style) for name, style in styles.items()}
-    sheet.write_string("A1", "A straight line by least squares", formats["title"])
+    sheet.write_string("A1", WORKSHEET_TITLE, formats["title"])
     sheet.write_string("A2", "Edit or clear any blue number, and the fit and the chart follow.")
     _write_steps(sheet, line, last, formats)
     _write_rows(sheet, line, formats, meter)

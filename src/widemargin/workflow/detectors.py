@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from widemargin.tables.sources import Data
 from widemargin.workflow.reading import Announce, Read, blocks_of, read_whole, silence
 from widemargin.workflow.widths import matched
 from widemargin.workflow.windows import Series, Windows
+
+if TYPE_CHECKING:
+    from widemargin.workflow.background import Background
 
 # With half of the rows as support vectors the score ranks all rows by density, and the rate then
 # sets a threshold of its own. A small nu would bend the boundary round the outliers themselves.
@@ -136,7 +139,7 @@ class Detector:
 class RowDetector(Detector):
     features: Features
     machine: Region
-    background: Matrix | None = None  # the features of a few training rows, for `explain`
+    background: "Background | None" = None  # for `explain`
 
     @property
     def machines(self) -> list[Region]:

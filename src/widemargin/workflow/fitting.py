@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from widemargin.compute.jit import clock
+from widemargin.compute.terminal import printable
 from widemargin.tables.dataset import read_for_training
 from widemargin.tables.frames import is_dask_frame, is_parquet_file
 from widemargin.tables.inference import Override
@@ -120,4 +121,4 @@ def _check_dask(table: Data) -> None:
 
 
 def _print_note(note: str) -> None:
-    print("".join(c if c.isprintable() else repr(c)[1:-1] for c in note), file=sys.stderr)
+    print(printable(note), file=sys.stderr)

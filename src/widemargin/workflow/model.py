@@ -15,6 +15,7 @@ from widemargin.tables.features import Features
 from widemargin.tables.schema import Schema
 from widemargin.tables.sources import Data
 from widemargin.workflow.answers import Answers
+from widemargin.workflow.background import Background
 from widemargin.workflow.evidence import Evidence
 from widemargin.workflow.metrics import METRICS, ClassTally, ErrorTally
 from widemargin.workflow.predictor import USUAL_LEVEL, Predictor
@@ -40,7 +41,7 @@ class Model:
     _schema: Schema
     _features: Features | None  # None around a bare estimator, which takes numbers as they are
     summary_: dict[str, Any] = field(default_factory=dict)
-    _background: Matrix | None = None  # the features of a few training rows, for `explain`
+    _background: Background | None = None  # for `explain`
     _evidence: Evidence | None = None  # on the held-out rows, for `report`
 
     @property

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from widemargin.cli.libsvm.flags import stop
-from widemargin.formats.atomic import check_writable, is_among
+from widemargin.cli.outputs import Output, check_outputs
 from widemargin.formats.libsvm_lines import text_lines
+from widemargin.formats.recognising import FileKind
 from widemargin.tables.libsvm_text import LibsvmFile, LineError
 from widemargin.tables.options import ReadOptions
 
@@ -28,10 +29,12 @@ def reading(path: Path, failure: str, *, malformed: str = "") -> Iterator[None]:
         stop(malformed or f"Wrong input format at line {error.line}", str(error))
 
 
-def check_output(path: Path, failure: str, *inputs: Path) -> None:
-    if is_among(path, inputs):
-        stop(f"{failure} {path}", "It is an input of this command.")
+def check_output(
+    path: Path | None, kind: FileKind, failure: str, *inputs: Path | None, force: bool
+) -> None:
     try:
-        check_writable(path)
+        check_outputs(Output(path, kind, flag=""), inputs=inputs, force=force)
     except OSError as error:
         stop(f"{failure} {path}", f"{error.strerror}.")
+    except ValueError as error:
+        stop(f"{failure} {path or 'standard output'}", str(error))

@@ -10,7 +10,7 @@ import typer
 from widemargin.cli.console import note, show
 from widemargin.tables.cells import decimal, listed, quoted
 
-Given = dict[str, Any]  # each flag's value, under its letter
+Given = dict[str, Any]  # each flag's value, under its letter, and "force"
 
 
 class Flag(NamedTuple):
@@ -34,7 +34,9 @@ class Tool(NamedTuple):
     def parse(self, arguments: list[str]) -> tuple[Given, list[Path]]:
         if "--help" in arguments:
             self.show_usage(0)
-        words, given = deque(arguments), {key: flag.default for key, flag in self.flags.items()}
+        words = deque(word for word in arguments if word != "--force")
+        given = {key: flag.default for key, flag in self.flags.items()}
+        given["force"] = "--force" in arguments
         while words and words[0].startswith("-") and words[0] != "-":
             option = words.popleft()
             if (flag := self.flags.get(letter := option[1])) is None:
@@ -76,6 +78,7 @@ class Tool(NamedTuple):
             default = f" (default {flag.default:g})" if type(flag.default) in (int, float) else ""
             words = f"-{letter}{'LABEL' * (letter == 'w')} {flag.values}"
             show(f"{words:<18}{flag.meaning}{default}")
+        show(f"{'--force':<18}overwrite any file, even an input")
         raise typer.Exit(status)
 
 

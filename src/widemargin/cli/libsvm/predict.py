@@ -14,10 +14,12 @@ from widemargin.formats.atomic import replacing
 from widemargin.formats.libsvm_file import REGRESSORS, LibsvmModel
 from widemargin.formats.libsvm_parser import parse_model
 from widemargin.formats.libsvm_predictor import LibsvmPredictor
+from widemargin.formats.recognising import FileKind
 
 
 def run(given: Given, data: Path, model_file: Path, output: Path) -> None:
-    check_output(output, "can't open output file", data, model_file)
+    kind, force = FileKind.LIBSVM_PREDICTIONS, given["force"]
+    check_output(output, kind, "can't open output file", data, model_file, force=force)
     failure = "can't open model file"
     with reading(model_file, failure, malformed=f"{failure} {model_file}"):
         contents = parse_model(model_file)

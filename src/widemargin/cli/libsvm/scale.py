@@ -9,6 +9,7 @@ from widemargin.cli.console import note
 from widemargin.cli.libsvm.files import check_output, data_file, reading
 from widemargin.cli.libsvm.flags import Given, stop
 from widemargin.formats.libsvm_ranges import Ranges
+from widemargin.formats.recognising import FileKind
 
 _CANNOT_OPEN = "can't open file"
 
@@ -19,8 +20,7 @@ def run(given: Given, data: Path) -> None:
         stop("inconsistent lower/upper specification")
     if save and restore:
         stop("cannot use -r and -s simultaneously")
-    if save:
-        check_output(save, _CANNOT_OPEN, data)
+    check_output(save, FileKind.LIBSVM_RANGES, _CANNOT_OPEN, data, restore, force=given["force"])
     with reading(data, _CANNOT_OPEN):
         rows = data_file(data).whole()
     if rows.first_index == 0:

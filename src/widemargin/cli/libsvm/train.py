@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.cli.console import show
+from widemargin.cli.console import note, show
 from widemargin.cli.libsvm.files import check_output, data_file, reading
 from widemargin.cli.libsvm.fitting import class_labels, fit, largest_nu, serials
 from widemargin.cli.libsvm.flags import TRAIN, Given
 from widemargin.cli.libsvm.log import training_log
 from widemargin.cli.libsvm.predict import laplace_notice
 from widemargin.cli.libsvm.scores import regression_scores
+from widemargin.cli.outputs import keeping_earlier
 from widemargin.compute.memory import Array
 from widemargin.formats.libsvm_file import (
     CLASSIFIERS,
@@ -24,6 +25,8 @@ from widemargin.formats.libsvm_file import (
     LibsvmModel,
 )
 from widemargin.formats.libsvm_predictor import LibsvmPredictor, density_marks
+from widemargin.formats.recognising import FileKind
+from widemargin.formats.sharing import rows_note
 from widemargin.tables.libsvm_text import LibsvmRows
 
 _NOISE_FOLDS = 5
@@ -45,15 +48,22 @@ _RULES: list[tuple[str, tuple[int, ...] | None, Callable[[Any], bool], str]] = [
 
 def run(given: Given, data: Path, model_file: Path | None = None) -> None:
     _check_flags(given)
-    model_file = model_file or Path(f"{data.name}.model")
+    force = given["force"]
+    keeps, model_file = not (model_file or force), model_file or Path(f"{data.name}.model")
     if given["v"] is None:
-        check_output(model_file, "can't save model to file", data)
+        check_output(
+            model_file, FileKind.LIBSVM_MODEL, "can't save model to file", data, force=force
+        )
     with reading(data, "can't open input file"):
         rows = data_file(data).whole()
         _check_rows(given, rows)
     given = given | {"g": given["g"] or 1 / max(rows.X.shape[1] - 1, 1)}
     if given["v"] is None:
-        _with_probabilities(given, rows, _trained(given, rows)).write(model_file)
+        contents = _with_probabilities(given, rows, _trained(given, rows))
+        with keeping_earlier(model_file, wanted=keeps):
+            contents.write(model_file)
+        if contents.vectors.shape[0] and contents.kernel_type != "precomputed" and not given["q"]:
+            note(rows_note(model_file, contents.vectors.shape[0]))
         return
     if given["v"] > len(rows.labels):
         warnings.warn("There are more folds than rows, so each row is a fold.", stacklevel=1)

@@ -7,7 +7,7 @@ import numpy as np
 from widemargin.compute.memory import Array
 from widemargin.insight.plots import scores
 from widemargin.insight.reports.page import Block, Card, Picture, Table, named, percent
-from widemargin.insight.reports.record import Record, weak_spots
+from widemargin.insight.reports.record import Record, weak_spots, worst_misses
 from widemargin.tables.cells import counted
 
 _MOST_LISTED, _MOST_DRAWN = 12, 40  # classes
@@ -94,8 +94,7 @@ def faults(record: Record) -> Iterator[Block]:
         )
     if evidence is None:
         return
-    has_chances = record.are_chances and len(evidence.chances) > 0
-    if has_chances:
+    if record.are_chances and len(evidence.chances):
         each = evidence.truth == evidence.predicted, evidence.chances, None
         shown = _of_the_rarer(record) if len(names) == 2 else each
         yield Picture.of(
@@ -105,15 +104,5 @@ def faults(record: Record) -> Iterator[Block]:
             lambda ax: scores.draw_calibration(ax, *shown),
         )
     yield from weak_spots(evidence, "Wrong", percent, 1 - figures["accuracy"])
-    rows = []
-    for miss in evidence.worst:
-        truth, answer = int(evidence.truth[miss.place]), int(evidence.predicted[miss.place])
-        rows.append([miss.where.capitalize(), str(names[truth]), str(names[answer])])
-        if has_chances:
-            chance = evidence.chances[miss.place]
-            rows[-1].append(percent(1 - chance if len(names) == 2 and not answer else chance))
-    if rows:
-        heads = ["In the data", "Actual", "Predicted", *["How sure"] * has_chances]
-        caption = "Its surest mistakes" if len(evidence.chances) else "Some of its mistakes"
-        yield Table(rows, heads, (3,), caption)
-        yield "These rows are worth a look: sometimes it is the data that is wrong."
+    title = "Its surest mistakes" if len(evidence.chances) else "Some of its mistakes"
+    yield from worst_misses(evidence, title)

@@ -23,6 +23,7 @@ from widemargin.workflow.model import Model
 from widemargin.workflow.predictor import Predictor
 
 _BARS, _STEPS, _DESCRIBED, _WORDS = 12, 7, 6, 8
+_EXAMPLES = 10  # rows, of which one with a high output is shown
 _STEADY = 0.6  # correlation of a column with its effect, from which that has one direction
 
 
@@ -41,7 +42,8 @@ def of_model(model: Any, predictor: Predictor, exhibit: Exhibit | None) -> Itera
     if found.values.ndim > 2:
         yield from _weights(model, estimator)
         return
-    yield from _effects(found, predictor, getattr(model, "classes_", predictor.classes))
+    examples = overview(model, rows, made_up=_EXAMPLES)  # a page must show no real row
+    yield from _effects(found, examples, predictor, getattr(model, "classes_", predictor.classes))
 
 
 def _some(X: Any) -> Any:
@@ -51,7 +53,9 @@ def _some(X: Any) -> Any:
     return X[canvas.some_rows(X.shape[0], OVERVIEW_ROWS)]
 
 
-def _effects(found: Explanation, predictor: Predictor, classes: Array) -> Iterator[Block]:
+def _effects(
+    found: Explanation, examples: Explanation, predictor: Predictor, classes: Array
+) -> Iterator[Block]:
     sizes, names = found.importance, found.feature_names
     order = [k for k in np.argsort(-sizes, kind="stable").tolist() if sizes[k] > 0]
     if not order:
@@ -81,8 +85,9 @@ def _effects(found: Explanation, predictor: Predictor, classes: Array) -> Iterat
             lambda ax: draw_importance(ax, found, _BARS, is_sample=True),
             height=max(2.2, 1 + 0.25 * bars),
         )
-        row = int(np.argsort(found.outputs)[len(found.outputs) * 9 // 10])
-        yield one_row(found, row, "One row, step by step", f"Blue steps {up}; orange ones {down}.")
+        row = int(np.argsort(examples.outputs)[len(examples.outputs) * 4 // 5])
+        colours = f"Blue steps {up}; orange ones {down}."
+        yield one_row(examples, row, "A made-up row, step by step", colours)
     for column, words in found.telling_words(sys.maxsize).items():
         if words and found.pairs is None:
             yield _words(column, words, f"Blue words {up}; orange ones {down}.")

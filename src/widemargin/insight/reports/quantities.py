@@ -2,21 +2,15 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from widemargin.estimators.display import rounded
 from widemargin.insight.plots.regression import draw_agreement, draw_residuals
-from widemargin.insight.reports.page import Block, Card, Picture, Table, beside, percent
-from widemargin.insight.reports.record import Record, weak_spots
-
-
-def _trivial_error(record: Record) -> float | None:
-    truth = None if record.evidence is None else record.evidence.truth
-    return None if truth is None else float(np.abs(truth - truth.mean()).mean())
+from widemargin.insight.reports.page import Block, Card, Picture, Table, percent
+from widemargin.insight.reports.record import Record, weak_spots, worst_misses
 
 
 def headline(record: Record) -> tuple[str, list[Card]]:
-    error, r2, trivial = record.figures["mae"], record.figures["r2"], _trivial_error(record)
+    error, r2 = record.figures["mae"], record.figures["r2"]
+    trivial = None if record.evidence is None else record.evidence.errors[0]
     verdict = f"On {record.rows}, the model was off by {rounded(error)} on average."
     cards = [Card(rounded(error), "Average error", "in the target's own units")]
     if trivial is not None:
@@ -53,11 +47,11 @@ def faults(record: Record, target: str) -> Iterator[Block]:
     if (evidence := record.evidence) is None:
         return
     truth, predicted = evidence.truth, evidence.predicted
-    half, most = map(rounded, np.quantile(np.abs(truth - predicted), [0.5, 0.9]))
+    half, most = map(rounded, evidence.errors[1:])
     yield f"Half of its predictions were within {half} of the truth, and nine in ten within {most}."
     yield Picture.of(
         "Actual against predicted",
-        "Each dot is a row. The closer the dots keep to the line, the better.",
+        "Each dot is the mean of several like rows. The closer they keep to the line, the better.",
         lambda ax: draw_agreement(ax, truth, predicted, target),
     )
     yield Picture.of(
@@ -66,11 +60,4 @@ def faults(record: Record, target: str) -> Iterator[Block]:
         lambda ax: draw_residuals(ax, truth, predicted, target),
     )
     yield from weak_spots(evidence, "Average error", rounded, record.figures["mae"])
-    shown = beside(record.figures["mae"])
-    rows = [
-        (miss.where.capitalize(), shown(truth[miss.place]), shown(predicted[miss.place]))
-        for miss in evidence.worst
-    ]
-    if rows:
-        yield Table(rows, ("In the data", "Actual", "Predicted"), (1, 2), "Its largest misses")
-        yield "These rows are worth a look: sometimes it is the data that is wrong."
+    yield from worst_misses(evidence, "Its largest misses")

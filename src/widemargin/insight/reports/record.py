@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from widemargin.insight.plots.exhibit import Exhibit
-from widemargin.insight.reports.page import Block, Table
+from widemargin.insight.reports.page import Block, Table, joined
 from widemargin.tables.cells import counted
 from widemargin.tables.grid import Places
 from widemargin.workflow.evidence import Evidence
@@ -52,3 +52,12 @@ def weak_spots(
         rows.append(("All rows", f"{len(evidence.truth):,}", shown(usual)))
         caption = "The kinds of row that it finds hardest"
         yield Table(rows, ("Rows with", "Rows", measure), (1, 2), caption, len(spots))
+
+
+def worst_misses(evidence: Evidence, title: str) -> Iterator[Block]:
+    """Only where they are, which tells nothing to a reader who does not have the data."""
+    if evidence.worst:
+        yield (
+            f"{title} are at {joined(evidence.worst)}. These rows are worth a look: sometimes it "
+            "is the data that is wrong."
+        )
