@@ -113,7 +113,7 @@ def test_a_flag_without_effect_is_pointed_out(run):
 def test_bad_input_is_one_line_and_the_old_model_stays(run, words, message):
     Path("one.csv").write_text("a,y\n1,cat\n2,cat\n")
     Path("old.wm").write_bytes(b"old")
-    result = run(f"fit {words} -o old.wm", status=1)
+    result = run(f"fit {words} -o old.wm --force", status=1)
     last = result.stderr.splitlines()[-1]
     assert last.startswith("Error: ")
     assert message in last

@@ -196,7 +196,7 @@ def test_a_failure_has_libsvms_words_and_changes_no_file(ours, words, message):
     ours("train train model")
     Path("bad").write_text("1 1:1\n2 2:1 1:1\n")
     Path("uneven").write_text("1 1:1\n2 1:2\n2 1:3\n")
-    Path("out").write_text("earlier")
+    Path("out").write_text("7\n")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert re.match(message, ours(words, status=1).stderr)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before

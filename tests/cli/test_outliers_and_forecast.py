@@ -62,9 +62,11 @@ def test_a_forecast_is_the_librarys(run, series):
     ],
 )
 def test_bad_input_is_one_line_and_the_old_output_stays(run, series, words, message):
-    Path("out.csv").write_text("old")
+    is_forecast = words.startswith("forecast")
+    old = "time,forecast,low,high,naive,seasonal_naive\n" if is_forecast else "score,flag\n"
+    Path("out.csv").write_text(old)
     assert message in run(f"{words} -o out.csv", status=1).stderr.splitlines()[-1]
-    assert Path("out.csv").read_text() == "old"
+    assert Path("out.csv").read_text() == old
 
 
 def test_a_dash_is_never_a_file_name(run, series):

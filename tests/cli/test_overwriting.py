@@ -59,8 +59,13 @@ def test_only_an_earlier_output_is_replaced_without_force(run, command):
 
 @pytest.mark.parametrize(
     "command",
-    [f"{SERIES} --report iris.wm", "outliers iris.csv --report iris.wm"]
-    + ["outliers iris.csv --save iris.wm", "outliers iris.csv -o out", "libsvm train rows out"],
+    [
+        f"{SERIES} --report iris.wm",
+        "outliers iris.csv --report iris.wm",
+        "outliers iris.csv --save iris.wm",
+        "outliers iris.csv -o out",
+        "libsvm train rows out",
+    ],
 )
 def test_an_output_of_another_kind_survives(run, command):
     run("predict iris.wm iris.csv -o out")

@@ -100,7 +100,7 @@ def test_labels_stay_text(run):
 def test_a_failed_prediction_changes_no_file(run, iris, words, message):
     run("fit iris.csv")
     Path("cut.wm").write_bytes(Path("iris.wm").read_bytes()[:-100])
-    Path("out.csv").write_text("old")
+    Path("out.csv").write_text("prediction\nold\n")
     iris.drop(columns="c").to_csv("lacking.csv", index=False)
     before = {path: path.read_bytes() for path in Path().iterdir()}
     [line] = run(f"predict {words}", status=1).stderr.splitlines()

@@ -31,8 +31,8 @@ def test_a_command_writes_its_report_and_keeps_its_output(run, command, title):
     ("command", "message"),
     [
         ("fit iris.csv --report iris.csv", "Choose another file with --report"),
-        ("fit iris.csv --report iris.wm", "another output"),
-        ("outliers iris.csv -o a.csv --report a.csv", "another output"),
+        ("fit iris.csv --report iris.wm", "name the same file"),
+        ("outliers iris.csv -o a.csv --report a.csv", "name the same file"),
         ("forecast iris.csv --report missing/a.html", "folder does not exist"),
     ],
 )

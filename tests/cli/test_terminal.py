@@ -79,7 +79,8 @@ class Finder:
     def find_spec(self, name, *_):
         if name == module and way == "dropped":
             Finalized()
-            time.sleep(60)
+            while True:
+                time.sleep(0.01)
         elif name == module:
             try:
                 signal.raise_signal(signal.SIGINT)

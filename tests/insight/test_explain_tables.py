@@ -67,7 +67,7 @@ def test_each_word_is_a_player_of_the_second_game():
     texts = ["win cash", "see you", "win you", "see cash", "cash", "see"] * 3
     table = pd.DataFrame({"note": texts, "price": [9.5, 1.5, 6.5, 4.5, 7.5, 0.5] * 3})
     model = fit(table, task="regression")
-    found, (text,) = wm.explain(model, table[:6]), model._features.transforms
+    found, (text,) = wm.explain(model, table[:6], table), model._features.transforms
     X = sp.vstack([X for X, _ in model._blocks(table, None)]).toarray()
     expected, terms = of_arrays(model.estimator_.predict, X[:6], X), text.terms.split("\n")
     for row, words in enumerate(found.words["note"]):

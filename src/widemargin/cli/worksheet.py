@@ -35,9 +35,9 @@ def worksheet(
         from widemargin.insight.worksheet import read_line, write_worksheet
 
         keeps, output = not (output or force), output or Path("fit.xlsx")
+        check_outputs(Output(output, FileKind.WORKSHEET), inputs=[data], force=force)
         if output.suffix.lower() != ".xlsx":
             raise ValueError(f"A worksheet is an Excel file, so {output} must end in .xlsx.")
-        check_outputs(Output(output, FileKind.WORKSHEET), inputs=[data], force=force)
         line = read_line(data, x, y, options, note)
         with (
             keeping_earlier(output, wanted=keeps),
