@@ -30,10 +30,6 @@ def check_outputs(*outputs: Output, inputs: Iterable[Path | None], force: bool) 
             continue
         if flag and str(path) == "-":
             raise ValueError("This output cannot go to standard output (-). Name a file.")
-        if flag and path.suffix.lower() == ".parquet":  # it would also spoil a folder of such files
-            raise ValueError(
-                f"This output is not Parquet, so give {flag} another name than {path}."
-            )
         check_writable(path)
         if is_stream(path):
             continue
@@ -42,6 +38,10 @@ def check_outputs(*outputs: Output, inputs: Iterable[Path | None], force: bool) 
         if not force and (objection := _objection(path, kind, sources)):
             choice = "Choose another file" + f" with {flag}" * bool(flag)
             raise ValueError(f"{path} {objection}. {choice}, or overwrite it with --force.")
+        if flag and path.suffix.lower() == ".parquet":  # it would also spoil a folder of such files
+            raise ValueError(
+                f"This output is not Parquet, so give {flag} another name than {path}."
+            )
     for source in () if force else sources:
         if _is_open_as(sys.stdout, source):
             raise ValueError(f"{source} is an input of this command, and also its standard output.")

@@ -90,21 +90,41 @@ def _owners(used: Array, features: Features | None) -> tuple[Array, Array]:
         return np.zeros(len(used), np.intp), used
     starts = np.array([place.start for place in features.slices.values()])
     columns = starts.searchsorted(used, "right") - 1
-    are_texts = np.array([isinstance(each, TextTransform) for each in features.transforms])
-    return columns, np.where(are_texts[columns], used, starts[columns])
+    players = starts[columns]
+    for column, transform in enumerate(features.transforms):
+        if isinstance(transform, TextTransform):
+            own = columns == column
+            players[own] += _rarest_words(transform, used[own] - starts[column])
+    return columns, players
+
+
+def _rarest_words(text: TextTransform, places: Array) -> Array:
+    """A pair of words is drawn with the rarer of the two, since they say much the same."""
+    terms = text.terms.split("\n")
+    known = {term: place for place, term in enumerate(terms)}
+    words = ([known.get(word, place) for word in terms[place].split(" ")] for place in places)
+    return np.array([max(each, key=text.idf.__getitem__) for each in words], np.intp)
 
 
 def _groups(X: sp.csr_matrix, ranking: Array | None, random: np.random.Generator) -> list[Array]:
     """Of equal size, in the order of their mean ranking."""
     count, width = X.shape
-    is_wide = width > _DIRECTIONS
-    points = X @ random.normal(size=(width, _DIRECTIONS)) if is_wide else X.toarray()
-    points = points / (np.abs(points).max() or 1.0)
     ranks = np.zeros(count) if ranking is None else np.sort(ranking).searchsorted(ranking)
+    X = X / (abs(X).max() or 1.0)
+    X = X @ sp.diags(_emphasis(X, ranks))
+    points = X @ random.normal(size=(width, _DIRECTIONS)) if width > _DIRECTIONS else X.toarray()
     weight = np.sqrt(points.var(axis=0).sum() / (4 * ranks.var() or 1.0))
     points = np.column_stack([points, weight * ranks])
     groups = _halves(points, np.arange(count), min(count // _GROUP, BACKGROUND_ROWS))
     return sorted(groups, key=lambda group: ranks[group].mean())
+
+
+def _emphasis(X: sp.csr_matrix, ranks: Array) -> Array:
+    """Scales that give half of all the variance to the features that go with the ranking."""
+    means, squares = (np.asarray(each.mean(axis=0)).ravel() for each in (X, X.power(2)))
+    variances = np.maximum(squares - means**2, 1e-12)
+    explained = (X.T @ (ranks - ranks.mean())) ** 2 / variances
+    return np.asarray(np.sqrt(1 / variances.sum() + explained / (explained.sum() or 1) / variances))
 
 
 def _halves(points: Array, rows: Array, parts: int) -> Iterator[Array]:
