@@ -110,8 +110,8 @@ def _groups(X: sp.csr_matrix, ranking: Array | None, random: np.random.Generator
     """Of equal size, in the order of their mean ranking."""
     count, width = X.shape
     ranks = np.zeros(count) if ranking is None else np.sort(ranking).searchsorted(ranking)
-    X = X / (abs(X).max() or 1.0)
-    X = X @ sp.diags(_emphasis(X, ranks))
+    X = sp.csr_matrix(X / (abs(X).max() or 1.0))
+    X = sp.csr_matrix(X @ sp.diags(_emphasis(X, ranks)))
     points = X @ random.normal(size=(width, _DIRECTIONS)) if width > _DIRECTIONS else X.toarray()
     weight = np.sqrt(points.var(axis=0).sum() / (4 * ranks.var() or 1.0))
     points = np.column_stack([points, weight * ranks])
