@@ -33,6 +33,9 @@ _FLAGS = {
         list[str], metavar="VALUE", help="A value that marks a gap (repeat for more)."
     ),
     "keep_case": _flag(bool, "--keep-case", help="Take 'A' and 'a' as different labels."),
+    "gap_codes": _flag(
+        bool, "--gap-codes/--no-gap-codes", help="Whether a far-off code such as -999 is a gap."
+    ),
 }
 _KIND_FLAGS = {
     kind: _flag(list[str], metavar="COL", help=f"{text} (repeat for more).")

@@ -5,7 +5,7 @@ import math
 import re
 import reprlib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 from numbers import Real
 
@@ -38,6 +38,9 @@ NUMBER_GAPS = WORD_GAPS | {
     "nat",
     "none",
 }
+TRUTHS = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(
+    ["false", "f", "no", "n"], 0.0
+)
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 DECIMAL = r"[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?+"
 _DECIMAL = re.compile(DECIMAL, re.ASCII)
@@ -76,6 +79,21 @@ def identity(cell: str, *, keep_case: bool = False) -> str | float:
     if abs(value) < _EXACT_WHOLE:
         return value
     return cell if keep_case else plain(cell).casefold()
+
+
+def identity_in(
+    apart: Collection[str], *, keep_case: bool = False, is_flag: bool = False
+) -> Callable[[str], str | float]:
+    """`identity` for one column. Each spelling in `apart` is like no other; in a flag, Yes is 1."""
+    exact = frozenset(apart)
+
+    def key_of(cell: str) -> str | float:
+        if cell in exact:
+            return f"\0{cell}"  # which no tidied cell has
+        key = identity(cell, keep_case=keep_case)
+        return TRUTHS.get(key, key) if is_flag and isinstance(key, str) else key
+
+    return key_of
 
 
 def name_key(name: str) -> str:

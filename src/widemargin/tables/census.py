@@ -86,7 +86,7 @@ class Reader:
         pair = replace(kind, kind="number"), chunk.arrays[position]
         [column] = parser.parse([pair], chunk.places)
         rows = tally.kept(column.gaps, chunk.places)
-        return table.take(rows), replace(column, values=column.values[rows]), tally
+        return table.take(rows), column.take(rows), tally
 
 
 class Seen(NamedTuple):

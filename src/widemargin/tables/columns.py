@@ -1,5 +1,6 @@
 """Typed columns, and a table of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.compute.once import cached_property
-from widemargin.tables.cells import name_key, quoted
+from widemargin.tables.cells import identity_in, name_key, quoted
 from widemargin.tables.grid import Places, nearest_names
 from widemargin.tables.plain_data import ADDED
 from widemargin.tables.terms import Texts
@@ -28,6 +29,19 @@ class ColumnType:
     flipped: bool | None = None  # decimal commas, or day first; None if no cell showed
     keep_case: bool = False
     percent: bool | None = field(default=None, metadata=ADDED)  # signs beside numbers, if known
+    apart: tuple[str, ...] = field(default=(), metadata=ADDED)  # values that match only as typed
+    is_flag: bool = field(default=False, metadata=ADDED)  # whether True and Yes are 1
+    is_duration: bool = field(default=False, metadata=ADDED)  # whether 1:30 is 90 seconds
+    withholds: bool = field(default=False, metadata=ADDED)  # whether personal details are hidden
+    gap_codes: tuple[float, ...] = field(default=(), metadata=ADDED)  # such as -999
+    # Such as "<" or "trace". If None, not even a sign is allowed.
+    qualifiers: tuple[str, ...] | None = field(default=None, metadata=ADDED)
+    # The latest year that two digits stand for. If None, it is 2068.
+    last_year: int | None = field(default=None, metadata=ADDED)
+
+    @property
+    def identity(self) -> Callable[[str], str | float]:
+        return identity_in(self.apart, keep_case=self.keep_case, is_flag=self.is_flag)
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,7 @@ class Column:
     type: ColumnType
     values: NDArray[Any]
     texts: Texts | None = None
+    qualifiers: NDArray[np.object_] | None = None  # of each number, or ""; None if none has any
 
     @property
     def name(self) -> str:
@@ -56,6 +71,15 @@ class Column:
     @property
     def gaps(self) -> NDArray[np.bool_]:
         return np.asarray(np.isnan(self.values) if self.texts is None else self.values < 0)
+
+    @property
+    def blanks(self) -> NDArray[np.bool_]:
+        """The gaps, but for those where a word such as "trace" stands in place of the number."""
+        return self.gaps if self.qualifiers is None else self.gaps & (self.qualifiers == "")
+
+    def take(self, rows: Rows) -> "Column":
+        qualifiers = None if self.qualifiers is None else self.qualifiers[rows]
+        return replace(self, values=self.values[rows], qualifiers=qualifiers)
 
     def cells(self) -> NDArray[Any]:
         """The values as a user knows them: texts, with None for a gap, in place of their codes."""
@@ -91,5 +115,5 @@ class Table:
     def take(self, rows: Rows) -> "Table":
         """Some of the rows, as for a fold. Nothing is parsed or split into words again."""
         picked = np.arange(len(self))[rows]
-        columns = (replace(column, values=column.values[picked]) for column in self.columns)
+        columns = (column.take(picked) for column in self.columns)
         return Table(tuple(columns), self.places.take(picked))

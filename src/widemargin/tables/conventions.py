@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from widemargin.tables.arrays import Readings
 from widemargin.tables.cells import quoted
@@ -17,6 +18,7 @@ class Parsed:
     type: ColumnType
     cells: pa.Array
     readings: Readings
+    qualifiers: NDArray[np.object_] | None = None
 
 
 @dataclass
@@ -50,8 +52,17 @@ class Convention:
             cure = f"Write them all one way, or check {self.flags}"
             raise places.error(row, column.type.name, cell, f"{fault}. {cure}")
 
-    def choose(self, column: Parsed, places: Places, default: bool | None) -> bool | None:
-        """Whether the column has the other reading; None if it makes no difference."""
+    def choose(
+        self,
+        column: Parsed,
+        places: Places,
+        default: bool | None,
+        thousands: tuple[bool, bool] | None = None,
+    ) -> bool | None:
+        """Whether the column has the other reading; None if it makes no difference.
+
+        `thousands` is what `thousands_in` made of the column.
+        """
         name = column.type.name
         if name in self._settled:
             return self._settled[name][0]
@@ -59,13 +70,41 @@ class Convention:
             return None
         shown = {choice for choice, _ in self._settled.values()}
         in_file = shown.pop() if len(shown) == 1 else None
-        for choice in (self.given, in_file, column.type.flipped, default):
+        choices = [self.given, in_file, column.type.flipped, default]
+        if thousands is not None and column.type.flipped is None:
+            flipped, is_sure = thousands
+            is_agreed = in_file == flipped or (is_sure and in_file is None)
+            choices = [self.given, flipped if is_agreed else None]
+        for choice in choices:
             if choice is not None:
                 self._settled[name] = choice, "earlier rows were read with"
                 return choice
         row = int(np.argmax(doubtful))
         fault = f"could have {self.names[0]} or {self.names[1]}. Say which with {self.flags}"
         raise places.error(row, name, column.cells[row].as_py(), fault)
+
+
+def thousands_in(readings: Readings) -> tuple[bool, bool] | None:
+    """If marks seem to part thousands, as in 642 beside 2.395: that reading, and whether surely.
+
+    Fractions either have three decimals in every cell, or have fewer in some.
+    """
+    doubtful = readings.in_doubt()
+    if not doubtful.any():
+        return None
+    usual, other = np.abs(readings.usual), np.abs(readings.other)
+    wholes = np.unique(usual[~doubtful & (usual > 0)])
+    wholes = wholes[~np.isin(wholes, (99, 999))]  # which may be codes for a gap
+    if not len(wholes) or wholes[-1] >= 1000 or (wholes % 1 != 0).any():
+        return None
+    grouped = np.unique(np.fmax(usual, other)[doubtful])
+    are_larger = np.median(wholes) > max(50, 10 * np.median(grouped) / 1000)
+    keep_zeros = (grouped % 10 == 0).any() or len(grouped) >= 50
+    flipped = bool((other > usual).any())
+    if len(wholes) >= 3 and (are_larger or keep_zeros):
+        return flipped, bool(are_larger or np.median(wholes) > 100)
+    is_lone_code = len(wholes) == 1 and len(grouped) > 10
+    return (flipped, False) if (are_larger and not is_lone_code) or len(wholes) > 10 else None
 
 
 def decimal_mark(given: str | None) -> Convention:

@@ -55,11 +55,12 @@ def read_for_training(
     options: ReadOptions = _DEFAULTS,
     kinds: Mapping[str, Override] | None = None,
     default_kind: Override | None = None,
+    seeks_outliers: bool = False,
 ) -> Dataset:
     """Read every row, and decide each column's kind unless `kinds` or `default_kind` gives it.
 
     The target is the last column that is not free text, unless it is named or not needed. One
-    that is named but not needed is only left out.
+    that is named but not needed is only left out. With `seeks_outliers`, a rare -999 stays a number.
     """
     _check_is_name(target)
     kinds = kinds or {}
@@ -73,7 +74,9 @@ def read_for_training(
         return _from_libsvm(rows, schema, first)
 
     chunk, parser = file.whole(), Parser(file, options, training=True)
-    found = infer_columns(file, chunk, parser, options, target, needs_target, kinds, default_kind)
+    found = infer_columns(
+        file, chunk, parser, options, target, needs_target, kinds, default_kind, seeks_outliers
+    )
     types = tuple(column.type for column in found.columns)
     schema = Schema(
         types,

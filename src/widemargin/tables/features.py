@@ -196,7 +196,11 @@ def _apply(transform: Transform, table: Table, unseen: Unseen) -> Matrix:
 
 def _count_unseen(transform: Transform, column: Column, unseen: Unseen) -> None:
     if not (isinstance(transform, TextTransform) or transform.marks_gaps):
-        unseen.gaps[column.name] += int(column.gaps.sum())
+        unseen.gaps[column.name] += int(column.blanks.sum())
+    if isinstance(transform, NumberTransform) and column.qualifiers is not None:
+        new = column.qualifiers[~np.isin(column.qualifiers, ["", *transform.qualifiers])]
+        if len(new):
+            unseen.add(column.name, len(new), np.unique(new))
     if isinstance(transform, CategoryTransform):
         codes = column.values[np.append(transform.lookup(column) < 0, False)[column.values]]
         if len(codes):

@@ -1,19 +1,19 @@
 """Decides which column of a training file is the target, and what each of the others is."""
 
 import typing
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
 import pyarrow as pa
 
+from widemargin.tables import meanings
+from widemargin.tables.arrays import as_text, matches
 from widemargin.tables.cells import listed, quoted
 from widemargin.tables.columns import Column, ColumnType, Kind
 from widemargin.tables.dates import has_zones
 from widemargin.tables.grid import Chunk, Grid
-from widemargin.tables.kinds import guess_kind, why_left_out
+from widemargin.tables.kinds import guess_kind, guess_type, holds_durations, why_left_out
 from widemargin.tables.options import ReadOptions
 from widemargin.tables.parsing import Parser
 from widemargin.tables.schema import columns_in_use
@@ -21,6 +21,7 @@ from widemargin.tables.schema import columns_in_use
 Override = Literal["number", "category", "date", "text", "ignore"]
 
 _IGNORED = "ignored, as asked"
+_OUTLIERS = 0.02  # share of the rows
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ def infer_columns(
     needs_target: bool,
     kinds: Mapping[str, Override],
     default_kind: Override | None,
+    seeks_outliers: bool,
 ) -> Found:
     declared = _declared(grid, kinds)
     answer = None if target is None else grid.require(str(target))
@@ -70,26 +72,66 @@ def infer_columns(
 
     wanted = []
     for column in features:
-        name, override = grid.names[column], declared.get(column, default_kind)
-        if override == "ignore":
-            wanted.append((ColumnType(name, "category", _IGNORED), pa.nulls(len(chunk.places))))
-        else:
-            column_type = ColumnType(name, override or guess(column), declared=bool(override))
-            wanted.append((replace(column_type, keep_case=options.keep_case), chunk.arrays[column]))
+        name, cells = grid.names[column], chunk.arrays[column]
+        kind = _input_type(name, cells, declared.get(column, default_kind), parser)
+        # Without a target, a column that is declared a number is itself the series or the line.
+        if kind.kind == "number" and (needs_target or not kind.declared):
+            kind = replace(kind, qualifiers=())
+        wanted.append((kind, pa.nulls(len(cells)) if kind.left_out else cells))
     if answer is not None:
         cells = chunk.arrays[answer]
-        is_quantity = declared.get(answer) in (None, "number") and not parser.has_words(cells)
-        is_quantity = is_quantity and guess_kind("", cells, parser.missing) == "number"
-        kind: Kind = "number" if is_quantity else "category"
-        wanted.append((ColumnType(grid.names[answer], kind, keep_case=options.keep_case), cells))
+        wanted.append(
+            (_target_type(grid.names[answer], cells, declared.get(answer), parser), cells)
+        )
+    wanted = [(replace(kind, keep_case=options.keep_case), cells) for kind, cells in wanted]
     columns = parser.parse(wanted, chunk.places)
-    _warn_of_gap_codes(grid.source, columns)
+    if options.gap_codes:
+        last = columns[-1] if answer is not None and needs_target else None
+        least_share = _OUTLIERS if seeks_outliers else 0
+        columns, remarks = meanings.with_gap_codes(columns, last, chunk.places, least_share)
+        notes += remarks
     if zoned := [each.name for each, cells in wanted if each.kind == "date" and has_zones(cells)]:
         notes.append(f"Times in {listed(zoned)} have a zone, so they are taken and given in UTC.")
-    if answer is None:
-        return Found(_without_identifiers(grid, chunk, columns), None, None, None, notes)
-    kept = _without_identifiers(grid, chunk, columns[:-1])
-    return Found(kept, columns[-1], chunk.arrays[answer], used.index(answer), notes)
+    if timed := [each.name for each, _ in wanted if each.is_duration]:
+        notes.append(f"Lengths of time in {listed(timed)} are read as seconds: 1:30 is 90.")
+    answers = None if answer is None else columns.pop()
+    inputs = [
+        meanings.as_input(column, cells, answers if needs_target else None, parser)
+        for column, (_, cells) in zip(
+            _without_identifiers(grid, chunk, columns), wanted, strict=False
+        )
+    ]
+    if answer is None or answers is None:
+        return Found(inputs, None, None, None, notes)
+    answers = meanings.as_target(answers, inputs)
+    return Found(inputs, answers, chunk.arrays[answer], used.index(answer), notes)
+
+
+def _input_type(
+    name: str, cells: pa.Array, override: Override | None, parser: Parser
+) -> ColumnType:
+    if override is None:
+        return guess_type(name, cells, parser.missing)
+    if override == "ignore":
+        return ColumnType(name, "category", _IGNORED)
+    # Times of day that are declared numbers can only be lengths of time.
+    is_duration = override == "number" and holds_durations("duration", cells, parser.missing)
+    return ColumnType(name, override, declared=True, is_duration=is_duration)
+
+
+def _target_type(
+    name: str, cells: pa.Array, override: Override | None, parser: Parser
+) -> ColumnType:
+    if override not in (None, "number"):
+        return ColumnType(name, "category")
+    if holds_durations("duration" if override else name, cells, parser.missing):
+        return ColumnType(name, "number", is_duration=True)
+    if parser.has_words(cells):
+        return ColumnType(name, "category")
+    # Whole numbers stay numbers under any name, and are classes or not by the task.
+    is_whole = not matches(as_text(cells), r"\.\d*[1-9]").any()
+    kind = guess_kind("" if is_whole else name, cells, parser.missing)
+    return ColumnType(name, "number" if kind == "number" else "category")
 
 
 def _declared(grid: Grid, kinds: Mapping[str, Override]) -> dict[int, Override]:
@@ -114,22 +156,3 @@ def _without_identifiers(grid: Grid, chunk: Chunk, columns: list[Column]) -> lis
     if len(columns) == 1 and columns[0].kind == "number":
         return columns
     return [judged(place, column) for place, column in enumerate(columns)]
-
-
-def _warn_of_gap_codes(source: str, columns: list[Column]) -> None:
-    """Instruments and surveys write a round number, such as -999, where they have no value."""
-    suspects: dict[int, list[str]] = {}
-    for column in columns:
-        values = column.values
-        if column.kind != "number" or column.gaps.all() or (low := np.nanmin(values)) > -99:
-            continue
-        others = values[values > low]
-        is_round = set(f"{-low:.0f}"[1:]) in ({"0"}, {"9"}) and low == np.floor(low)
-        if is_round and (values == low).sum() > 1 and len(others) and others.min() > low / 4:
-            suspects.setdefault(int(low), []).append(column.name)
-    for code, names in suspects.items():
-        warnings.warn(
-            f"{source}: {code} recurs far below the other values of {listed(names)}. "
-            f"If it marks a gap, pass --missing={code}.",
-            stacklevel=4,
-        )

@@ -6,15 +6,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widemargin.tables import names
 from widemargin.tables.arrays import Mask, as_text, floats, matches, without_gaps
 from widemargin.tables.cells import NUMBER_GAPS, WORD_GAPS
-from widemargin.tables.columns import Column, Kind
+from widemargin.tables.codes import are_spelt_as_codes
+from widemargin.tables.columns import Column, ColumnType, Kind
 from widemargin.tables.dates import is_temporal, read_dates
+from widemargin.tables.durations import are_durations
 from widemargin.tables.grid import Places
 from widemargin.tables.numbers import read_numbers
+from widemargin.tables.personal import is_personal
+from widemargin.tables.qualifiers import are_qualified_numbers
+from widemargin.tables.spellings import is_flag
 from widemargin.tables.terms import UNSPACED
 
 IDENTIFIER = "an identifier"
+PERSONAL = "personal details, which a model does not store"
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _CELLS_SAMPLED = 1000
@@ -33,6 +40,39 @@ def is_numeric(array: pa.Array) -> bool:
     )
 
 
+def guess_type(name: str, array: pa.Array, missing: frozenset[str]) -> ColumnType:
+    kind = guess_kind(name, array, missing)
+    may_be_personal = kind != "date" and (kind != "number" or _has_long_cells(array))
+    if may_be_personal and len(sample := _sample(array, missing)):
+        if is_personal(name, sample, is_prose=kind == "text"):
+            return ColumnType(name, "category", PERSONAL)
+    is_duration = kind == "number" and holds_durations(name, array, missing)
+    return ColumnType(name, kind, is_duration=is_duration, withholds=kind in ("category", "text"))
+
+
+def _has_long_cells(array: pa.Array) -> bool:
+    """A quick test, since a wide file has thousands of columns of numbers."""
+    try:
+        return bool((floats(array[:_CELLS_SAMPLED]) >= 1e6).any())
+    except pa.ArrowException:
+        return True
+
+
+def holds_durations(name: str, array: pa.Array, missing: frozenset[str]) -> bool:
+    if pa.types.is_duration(array.type):
+        return True
+    if is_numeric(array) or _are_short_numbers(array):
+        return False
+    return bool(len(sample := _sample(array, missing)) and are_durations(name, sample))
+
+
+def _sample(array: pa.Array, missing: frozenset[str]) -> pa.Array:
+    """Cells from all through the column, as text and without gaps."""
+    filled = without_gaps(as_text(array), NUMBER_GAPS | missing).drop_null()
+    count = min(len(filled), _CELLS_SAMPLED)
+    return filled.take(np.linspace(0, len(filled) - 1, count, dtype=int))
+
+
 def guess_kind(name: str, array: pa.Array, missing: frozenset[str]) -> Kind:
     """A few words among numbers or dates do not change the kind: reading will point them out."""
     if is_temporal(array) or (_DATE_NAME.search(name) and _are_counted_dates(array)):
@@ -42,20 +82,26 @@ def guess_kind(name: str, array: pa.Array, missing: frozenset[str]) -> Kind:
     if pa.types.is_dictionary(array.type) and is_numeric(array.dictionary):
         return "category"
     if is_numeric(array) or _are_short_numbers(array):
-        return "category" if _KEY_NAME.search(name) and _are_whole(array) else "number"
-    texts = as_text(array)
-    filled = without_gaps(texts, NUMBER_GAPS | missing).drop_null()
-    if not len(filled):
+        if _is_code_name(name) and _are_whole(array):
+            return "category"
+        may_be_codes = not is_numeric(array) and _has_spare_zeros(array)
+        is_code = may_be_codes and are_spelt_as_codes(name, _sample(array, missing))
+        return "category" if is_code else "number"
+    if not len(sample := _sample(array, missing)):
         return "category"
-    sample = filled.take(
-        np.linspace(0, len(filled) - 1, min(len(filled), _CELLS_SAMPLED), dtype=int)
-    )
+    if names.is_postcode(name) or _is_worded_flag(sample):
+        return "category"
+    if are_durations(name, sample):
+        return "number"
     readings, units = read_numbers(sample)
     fits = readings.fit_either()
     if units is not None and not _share_one_unit(units, fits):
         fits &= units.is_null().to_numpy(zero_copy_only=False)
     if _mostly(fits, sample) or (_are_varied(fits, sample) and not _are_serials(fits, sample)):
-        return "category" if _are_codes(name, sample) else "number"
+        is_code = _are_codes(name, sample) or are_spelt_as_codes(name, sample)
+        return "category" if is_code or _are_sections(name, sample) else "number"
+    if not _is_code_name(name) and are_qualified_numbers(sample):
+        return "category" if _are_codes(name, sample.filter(matches(sample, r"\d"))) else "number"
     # Plain words cannot be dates, and need not be parsed to find that out.
     if matches(sample, r"\d").mean() > 0.5:
         fits = read_dates(sample).fit_either()
@@ -64,7 +110,30 @@ def guess_kind(name: str, array: pa.Array, missing: frozenset[str]) -> Kind:
         # A spreadsheet gives its count of days for the cells that have lost their format.
         if fits.any() and _are_counted_dates(sample.filter(~fits)):
             return "date"
-    return "text" if _is_prose(without_gaps(texts, WORD_GAPS), sample) else "category"
+    return "text" if _is_prose(without_gaps(as_text(array), WORD_GAPS), sample) else "category"
+
+
+def _is_code_name(name: str) -> bool:
+    return bool(_KEY_NAME.search(name)) or names.is_code(name)
+
+
+def _has_spare_zeros(texts: pa.Array) -> bool:
+    """A quick test for `are_spelt_as_codes`."""
+    return bool(matches(texts, r"^0\d|\.\d\d?0$").any())
+
+
+def _is_worded_flag(sample: pa.Array) -> bool:
+    """True and False, even among many of 1 and 0."""
+    levels = sample.unique()
+    is_short = len(levels) <= _FEW_VALUES and matches(levels, r"(?i)^(true|false)$").any()
+    return bool(is_short and is_flag(levels.to_pylist()))
+
+
+def _are_sections(name: str, sample: pa.Array) -> bool:
+    """Such as 1.2.3 or V45.8 among 1.1 and 250.2."""
+    if names.is_numbering(name) and matches(sample, r"^\pL\d").any():
+        return True
+    return bool(matches(sample, r"^\d+\.\d\d?\.\d\d?(\.\d+)*$").sum() > 1)
 
 
 def _are_short_numbers(array: pa.Array) -> bool:
@@ -99,9 +168,7 @@ def _are_codes(name: str, sample: pa.Array) -> bool:
     """Postcodes and keys are digits, but no quantities. Days and months such as 01 are."""
     if not matches(sample, r"^\d+(\.0)?$").mean() > 0.5:
         return False
-    return bool(
-        _KEY_NAME.search(name) or (_may_be_codes(sample) and matches(sample, r"^0\d+$").any())
-    )
+    return bool(_is_code_name(name) or (_may_be_codes(sample) and matches(sample, r"^0\d+$").any()))
 
 
 def _share_one_unit(units: pa.Array, fits: Mask) -> bool:

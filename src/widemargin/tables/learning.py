@@ -1,19 +1,21 @@
 """Learns a transform for each column from the training rows, and says what it decided."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from widemargin.tables.cells import counted, identity, quoted
+from widemargin.tables.cells import counted, identity, listed, quoted
 from widemargin.tables.columns import Column, Kind, Table
 from widemargin.tables.dates import DAY, to_seconds
+from widemargin.tables.personal import WITHHELD
 from widemargin.tables.scaling import Scaling, learn_number, learn_shared
 from widemargin.tables.transforms import (
     PERIODS,
     CategoryTransform,
     Cycle,
     DateTransform,
+    NumberTransform,
     TextTransform,
     Transform,
 )
@@ -53,6 +55,8 @@ def learn_columns(table: Table, scaling: Scaling) -> tuple[list[Transform], list
             transform, detail = learn_number(column, scaling)
         else:
             transform, detail = _LEARNERS[column.kind](column)
+        if isinstance(transform, NumberTransform):
+            transform = _with_qualifiers(transform, column)
         if transform is None:
             decisions.append(Decision(column.name, None, detail))
         else:
@@ -61,10 +65,25 @@ def learn_columns(table: Table, scaling: Scaling) -> tuple[list[Transform], list
     return transforms, decisions
 
 
+def _qualifiers(column: Column) -> tuple[str, ...]:
+    return () if column.qualifiers is None else tuple(sorted(set(column.qualifiers) - {""}))
+
+
+def _with_qualifiers(transform: NumberTransform, column: Column) -> NumberTransform:
+    return replace(
+        transform,
+        marks_gaps=bool(column.blanks.any()),
+        qualifiers=_qualifiers(column),
+        gap_codes=column.type.gap_codes,
+    )
+
+
 def _why_useless(column: Column) -> str:
     values = column.values[~column.gaps]
     if not len(values):
         return "empty"
+    if _qualifiers(column):
+        return ""
     return "constant" if len(values) == len(column.values) and (values == values[0]).all() else ""
 
 
@@ -72,11 +91,15 @@ def _remarks(column: Column) -> str:
     remarks = []
     if column.type.unit:
         remarks.append(f"in {quoted(column.type.unit)}")
+    if qualifiers := _qualifiers(column):
+        remarks.append(f"{listed(qualifiers)} marked")
+    if column.type.apart:
+        remarks.append(f"{listed(column.type.apart)} kept apart")
     if column.kind == "number" and column.type.flipped:
         remarks.append("decimal commas")
     if column.kind == "date" and column.type.flipped is not None:
         remarks.append("day first" if column.type.flipped else "month first")
-    if gaps := int(column.gaps.sum()):
+    if gaps := int(column.blanks.sum()):
         action = {"number": " filled with the median and marked", "text": ""}
         remarks.append(counted(gaps, "gap") + action.get(column.kind, " marked"))
     return "".join(f"; {remark}" for remark in remarks)
@@ -84,25 +107,33 @@ def _remarks(column: Column) -> str:
 
 def _learn_category(column: Column) -> Learnt:
     counts = np.bincount(column.values[~column.gaps], minlength=len(column.levels)).tolist()
-    spellings = defaultdict(list)
+    spellings, key_of, kind = defaultdict(list), column.type.identity, column.type
     for count, level in zip(counts, column.levels, strict=True):
         if count:
-            spellings[identity(level, keep_case=column.type.keep_case)].append((-count, level))
+            spellings[key_of(level)].append((-count, level))
     # The commonest first, each under its commonest spelling, whatever the order of the rows.
     ranked = sorted((sum(n for n, _ in group), min(group)[1]) for group in spellings.values())
     rows, has_gaps = len(column.values), bool(column.gaps.any())
     fewest = 1 if rows < _FEW_ROWS else 2 if rows < 1000 else COMMON_LEVEL
-    common = min(sum(-count >= fewest for count, _ in ranked), _MOST_LEVELS)
+    # Withheld cells count as rare, and so does the unseen value that an export takes each for.
+    ranked.sort(key=lambda entry: entry[1] == WITHHELD)
+    common = min(sum(-n >= fewest and level != WITHHELD for n, level in ranked), _MOST_LEVELS)
     if len(ranked) == 1 and not has_gaps:
         return None, "constant"
     if not (common or has_gaps):
         return None, f"no value comes {fewest} times"
     levels = tuple(level for _, level in ranked)
     transform = CategoryTransform(
-        column.name, levels[:common], levels[common:], column.type.keep_case, has_gaps
+        column.name,
+        levels[:common],
+        levels[common:],
+        kind.keep_case,
+        has_gaps,
+        kind.apart,
+        kind.is_flag,
     )
     pooled = f", of which {len(transform.rare):,} rare and pooled" if transform.rare else ""
-    numeric = sum(isinstance(key, float) for key in spellings)
+    numeric = sum(isinstance(identity(level), float) for level in levels)
     mixed = "; it mixes numbers with words" if 0 < numeric < len(levels) else ""
     return transform, counted(len(levels), "value") + pooled + mixed
 

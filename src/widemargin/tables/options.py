@@ -26,7 +26,8 @@ class ReadOptions:
     sheet: str | int | None = None  # a name, or a number from 1
     skip_lines: str = ""  # such as "1-3,170"
     missing: Collection[str] = ()  # more values that mean a gap, such as "-200"
-    keep_case: bool = False  # whether "A" and "a" are different labels and categories
+    keep_case: bool = False  # whether "A" and "a" are always different labels and categories
+    gap_codes: bool = True  # whether a code far from a column's other numbers, as -999, is a gap
 
     def __post_init__(self) -> None:
         if self.delimiter is not None:

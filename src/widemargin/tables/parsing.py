@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widemargin.tables import conventions
+from widemargin.tables import centuries, conventions, qualifiers
 from widemargin.tables.arrays import (
+    Floats,
     Mask,
     Readings,
     as_text,
@@ -19,14 +20,16 @@ from widemargin.tables.arrays import (
     matches,
     without_gaps,
 )
-from widemargin.tables.cells import NUMBER_GAPS, WORD_GAPS, identity, quoted
+from widemargin.tables.cells import NUMBER_GAPS, TRUTHS, WORD_GAPS, identity, quoted
 from widemargin.tables.columns import Column, ColumnType
 from widemargin.tables.conventions import Parsed
 from widemargin.tables.dates import is_temporal, read_dates, seconds_of, to_datetimes
+from widemargin.tables.durations import read_durations
 from widemargin.tables.grid import Grid, Places
 from widemargin.tables.kinds import is_numeric
 from widemargin.tables.numbers import read_numbers, read_plain
 from widemargin.tables.options import ReadOptions
+from widemargin.tables.personal import withheld
 from widemargin.tables.terms import Texts
 
 _PERCENT = "[%\N{FULLWIDTH PERCENT SIGN}\N{SMALL PERCENT SIGN}]"
@@ -61,9 +64,15 @@ class Parser:
         ]
 
     def words(self, column_type: ColumnType, array: pa.Array, gaps: frozenset[str]) -> Column:
-        codes, levels = distinct(without_gaps(as_text(array), gaps | self.missing))
-        if self._codes:  # -200 may also be written -200.0
-            is_code = np.array([identity(level) in self._codes for level in levels] + [True])
+        cells = as_text(array)
+        texts = without_gaps(cells, gaps | self.missing)
+        if values := [each for each in column_type.apart if each.lower() in gaps - self.missing]:
+            texts = pc.if_else(pc.is_in(cells, pa.array(values)), cells, texts)
+        if column_type.withholds:
+            texts = withheld(column_type.name, texts, is_prose=column_type.kind == "text")
+        codes, levels = distinct(texts)
+        if gap_codes := [*self._codes, *column_type.gap_codes]:  # -200 may also be written -200.0
+            is_code = np.array([identity(level) in gap_codes for level in levels] + [True])
             codes[is_code[codes]] = -1
         return Column(column_type, codes, Texts(levels))
 
@@ -77,21 +86,44 @@ class Parser:
             unsigned = np.zeros(len(array), bool)
             return self._with_percent(Parsed(column_type, array, readings), unsigned, places)
         texts = without_gaps(as_text(array), NUMBER_GAPS | self.missing)
-        units = None
         if column_type.kind == "date":
-            readings = read_dates(texts, bare_numbers=True)
+            parsed = Parsed(column_type, texts, read_dates(texts, bare_numbers=True))
+            is_read = parsed.readings.fit_either()
         else:
-            readings, units = read_numbers(texts)
-        is_stray = mask(texts.is_valid()) & ~readings.fit_either()
+            parsed, is_read = self._numbers(column_type, texts)
+        if (is_stray := mask(texts.is_valid()) & ~is_read).any():
+            row = int(np.argmax(is_stray))
+            raise self._stray(parsed.type, texts[row].as_py(), row, places)
+        return self._with_percent(parsed, matches(texts, _PERCENT), places)
+
+    def _numbers(self, kind: ColumnType, texts: pa.Array) -> tuple[Parsed, Mask]:
+        """With the cells that could be read."""
+        if kind.is_flag:
+            texts = as_digits(texts)
+        readings, units, found = qualifiers.read_qualified(texts)
+        if kind.is_duration:
+            seconds = read_durations(texts)
+            # Beside 1:02.5, a bare 58.3 is seconds. Beside 2h, a bare 90 could be anything.
+            is_bare = np.isnan(seconds) & ~matches(texts, r"\pL")
+            is_bare &= (readings.usual == 0) | ~matches(texts, r"\d ?\pL").any()
+            pair = (np.where(is_bare, each, seconds) for each in (readings.usual, readings.other))
+            readings, units = Readings(*pair), None
         if units is not None:
             if self._training:
-                column_type = replace(column_type, unit=_usual_unit(units, texts))
-            is_stray |= mask(pc.not_equal(units, column_type.unit))
-        if is_stray.any():
-            row = int(np.argmax(is_stray))
-            raise self._stray(column_type, texts[row].as_py(), row, places)
-        parsed = Parsed(column_type, texts, readings)
-        return self._with_percent(parsed, matches(texts, _PERCENT), places)
+                kind = replace(kind, unit=_usual_unit(units, texts))
+            found = qualifiers.with_units(found, units, kind.unit)
+        is_number = readings.fit_either()
+        is_read = is_number & (found == "")
+        if kind.qualifiers is None:
+            return Parsed(kind, texts, readings), is_read
+        if kind.unit:  # a unit without its number is a gap
+            is_unit = ~is_number & (found == kind.unit.lower())
+            found[is_unit], is_read = "", is_read | is_unit
+        if self._training:
+            kind = replace(kind, qualifiers=qualifiers.recurring(found))
+        is_signed = np.isin(found, list(qualifiers.SIGNS))
+        is_read |= np.where(is_signed, is_number, np.isin(found, kind.qualifiers or ()))
+        return Parsed(kind, texts, readings, found if (found != "").any() else None), is_read
 
     def _with_percent(self, column: Parsed, signed: Mask, places: Places) -> Parsed:
         """12% is 0.12, so a 12 among percentages, or in their place later, is likely a slip."""
@@ -102,7 +134,9 @@ class Parser:
         if (has_signs or trained) and name not in self._warned:
             sizes = np.abs(np.fmax(column.readings.usual, column.readings.other))
             is_percent = has_signs if trained is None else trained
-            telling = (sizes > 0) & ~np.isin(column.readings.usual, self._codes)
+            telling = (sizes > 0) & ~np.isin(
+                column.readings.usual, [*self._codes, *column.type.gap_codes]
+            )
             if (odd := telling & (signed != is_percent)).any():
                 self._warned.add(name)
                 others = (
@@ -138,17 +172,32 @@ class Parser:
             # Nearly everywhere 1.234 is a fraction, whereas 1,234 could well be either.
             readings = column.readings
             default = None if (np.abs(readings.usual) > np.abs(readings.other)).any() else False
-        flipped = self._conventions[kind].choose(column, places, default)
+        thousands = conventions.thousands_in(column.readings) if kind == "number" else None
+        flipped = self._conventions[kind].choose(column, places, default, thousands)
         values = column.readings.under(bool(flipped))
         if kind == "date":
-            return Column(replace(column.type, flipped=flipped), to_datetimes(values))
-        if self._codes:
-            values = np.where(np.isin(values, self._codes), np.nan, values)
+            return self._dates(replace(column.type, flipped=flipped), column.cells, values)
+        if gap_codes := [*self._codes, *column.type.gap_codes]:
+            values = np.where(np.isin(values, gap_codes), np.nan, values)
         if (is_huge := np.abs(values) > _LARGEST).any():
             row = int(np.argmax(is_huge))
             fault = f"is past the limit of {_LARGEST:g}"
             raise places.error(row, column.type.name, column.cells[row].as_py(), fault)
-        return Column(replace(column.type, flipped=flipped), values)
+        return Column(replace(column.type, flipped=flipped), values, qualifiers=column.qualifiers)
+
+    def _dates(self, kind: ColumnType, cells: pa.Array, seconds: Floats) -> Column:
+        times, is_short = to_datetimes(seconds), centuries.have_short_years(cells)
+        if self._training:
+            kind = replace(kind, last_year=centuries.last_year_for(kind.name, times, is_short))
+        if kind.last_year is not None:
+            times = centuries.in_century(kind.name, times, is_short, kind.last_year)
+        return Column(kind, times)
+
+
+def as_digits(texts: pa.Array) -> pa.Array:
+    """With 1 and 0 for the words of a flag, such as True and no."""
+    places = pc.index_in(pc.utf8_lower(texts), pa.array(list(TRUTHS)))
+    return pc.coalesce(pa.array([f"{value:g}" for value in TRUTHS.values()]).take(places), texts)
 
 
 def _read_directly(column_type: ColumnType, array: pa.Array) -> Readings | None:

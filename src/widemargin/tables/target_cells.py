@@ -11,7 +11,7 @@ from widemargin.tables.arrays import as_text
 from widemargin.tables.cells import LABEL_GAPS, tidy
 from widemargin.tables.columns import Column, ColumnType
 from widemargin.tables.grid import Chunk, Grid, Places
-from widemargin.tables.parsing import Parser
+from widemargin.tables.parsing import Parser, as_digits
 from widemargin.tables.schema import LABEL_DTYPES
 from widemargin.tables.targets import Target
 
@@ -61,7 +61,9 @@ def later_target(
     cells, name = chunk.arrays[position], grid.names[position]
     # A word among whole numbers may be a label that the model never saw, which is no error.
     kind = replace(trained or ColumnType(name, "category"), name=name)
-    if kind.kind == "number" and not parser.has_words(cells):
+    if kind.kind == "number" and kind.is_flag:
+        cells = as_digits(as_text(cells))
+    if kind.kind == "number" and (kind.is_duration or not parser.has_words(cells)):
         [column] = parser.parse([(kind, cells)], chunk.places)
     else:
         column = Column(replace(kind, kind="category"), np.empty(0))

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.compute.once import cached_property
-from widemargin.tables import limits
-from widemargin.tables.cells import identity, is_missing, listed, quoted, tidy
+from widemargin.tables import limits, spellings
+from widemargin.tables.cells import identity, identity_in, is_missing, listed, quoted, tidy
 from widemargin.tables.columns import Column, Rows
 from widemargin.tables.grid import Places
 
 _USUAL_CLASSES = 26  # a whole-number target with more values than the alphabet is a quantity
 _FEW_CLASSES = 10
 _CODE = re.compile(r"0\d+")  # such as 007, whose zeros a number would lose
+_SECTION = re.compile(r"[\d.]+")  # such as 1.2.3
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,14 @@ class Target:
         return {level: n for level, n in zip(self.words.levels, counts, strict=True) if n}
 
     def looks_like_classes(self) -> bool:
-        """Whether to classify, when the user has not said."""
+        """Whether the values could be classes. Whole numbers that could may still be amounts."""
         if self.values is not None:
             numbers = np.unique(self.values)
             few = len(numbers) <= _USUAL_CLASSES and len(numbers) < len(self)
             return len(numbers) <= 2 or bool(few and (numbers == np.floor(numbers)).all())
         words = [cell for cell in self.counts if isinstance(identity(cell), str)]
+        if self.words.type.apart and all(cell[0].isdigit() for cell in self.words.type.apart):
+            words = [cell for cell in words if not _SECTION.fullmatch(cell)]
         numeric = len(self.counts) - len(words)
         # Numbers with a few words among them must not pass for classes, but 1, 2, 3+ may.
         if words and numeric > len(words) and numeric > min(_FEW_CLASSES, len(self) / 2):
@@ -82,26 +85,30 @@ class Target:
 
     def labels(self) -> NDArray[Any]:
         """Integers if every label is one; otherwise each class's commonest spelling."""
-        spellings = defaultdict(list)
+        classes, key_of = defaultdict(list), self.words.type.identity
         for cell in sorted(self.counts, key=self.counts.__getitem__, reverse=True):
-            spellings[identity(cell, keep_case=self.words.type.keep_case)].append(cell)
-            if len(spellings) > limits.LIMITS.classes:
+            classes[key_of(cell)].append(cell)
+            if len(classes) > limits.LIMITS.classes:
                 raise ValueError(
                     f"{self.places.source}: column {quoted(self.name)} has more than the limit of "
                     f"{limits.LIMITS.classes:,} classes. Is it the right --target and --task?"
                 )
         if self.label_type is bool:
             return self._for_each_row({cell: cell == "true" for cell in self.counts}, bool)
-        if self.label_type is None and all(map(_is_integer, self.counts)):
+        if (
+            self.label_type is None
+            and all(map(_is_integer, self.counts))
+            and not self.words.type.apart
+        ):
             if self.values is not None and (self.values == np.floor(self.values)).all():
                 return self.values.astype(np.int64)
             return self._for_each_row({cell: identity(cell) for cell in self.counts}, np.int64)
-        self._warn_of_doubtful([group for key, group in spellings.items() if isinstance(key, str)])
+        self._warn_of_doubtful([group for group in classes.values() if _is_word(group[0])])
         usual: dict[str, str] = {}
-        for key, group in spellings.items():
+        for group in classes.values():
             given = [text for cell in group for text in self.given.get(cell, ())] or group[:1]
             usual |= dict.fromkeys(group, given[0])
-            if len(given) > (len(group) if isinstance(key, str) else 1):
+            if len(given) > (len(group) if _is_word(group[0]) else 1):
                 message = f"{self.places.source}: among the labels, {listed(given)} are one class."
                 warnings.warn(message, stacklevel=2)
         return self._for_each_row(usual, object)
@@ -146,11 +153,19 @@ class Target:
 
 
 def places_among(classes: NDArray[Any], labels: Iterable[str]) -> list[int]:
-    """Where each typed label is in `classes`, or -1. Case matters only if it tells two apart."""
+    """Where each typed label is in `classes`, or -1. Spelling matters only if it tells two apart."""
     names = [tidy(str(label)) for label in classes.tolist()]
+    keys = Counter(map(identity, names))
+    cased = [name for name in names if _is_word(name) and keys[identity(name)] > 1]
+    apart = cased + spellings.apart_by_digits(names)
+    key_of = identity_in(apart, is_flag=not apart and spellings.is_flag(names))
     exact = {name: place for place, name in enumerate(names)}
-    alike = {identity(name): place for place, name in enumerate(names)}
-    return [exact.get(label, alike.get(identity(label), -1)) for label in labels]
+    alike = {key_of(name): place for place, name in enumerate(names)}
+    return [exact.get(label, alike.get(key_of(label), -1)) for label in labels]
+
+
+def _is_word(label: str) -> bool:
+    return isinstance(identity(label), str)
 
 
 def _is_integer(label: str) -> bool:

@@ -4,7 +4,8 @@ A transform gives `width` features, dense or sparse. One that `marks_gaps` ends 
 that is 1 for a gap.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
@@ -15,10 +16,10 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
 
 from widemargin.tables.arrays import Floats
-from widemargin.tables.cells import identity
+from widemargin.tables.cells import identity_in
 from widemargin.tables.columns import Column, Kind
 from widemargin.tables.dates import DAY, to_seconds
-from widemargin.tables.plain_data import require
+from widemargin.tables.plain_data import ADDED, require
 
 Cycle = Literal["year", "week", "day"]
 PERIODS: dict[Cycle, float] = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
@@ -29,7 +30,7 @@ class NumberTransform:
     """(tame(x) - centre) / scale, where a gap is first replaced by `fill`.
 
     tame(x) is asinh((x - pivot) / knee): straight near the pivot, and a logarithm far from it.
-    Without a knee it is x.
+    Without a knee it is x. Each of the `qualifiers` then has a feature that is 1 in its rows.
     """
 
     TAG: ClassVar[Kind] = "number"
@@ -40,23 +41,31 @@ class NumberTransform:
     pivot: float = 0.0
     knee: float | None = None
     marks_gaps: bool = False
+    qualifiers: tuple[str, ...] = field(default=(), metadata=ADDED)
+    gap_codes: tuple[float, ...] = field(default=(), metadata=ADDED)  # as read, for an export
 
     def __post_init__(self) -> None:
         require(self.scale > 0 and (self.knee is None or self.knee > 0), "a scale is not positive")
 
     @property
     def width(self) -> int:
-        return 1 + self.marks_gaps
+        return 1 + len(self.qualifiers) + self.marks_gaps
+
+    @property
+    def qualifier_name(self) -> str:
+        return f"{self.column} qualifier"
 
     def feature_names(self) -> list[str]:
-        return [self.column, f"{self.column} is missing"][: self.width]
+        names = [self.column, *(f"{self.qualifier_name} = {each}" for each in self.qualifiers)]
+        return names + [f"{self.column} is missing"] * self.marks_gaps
 
     def apply(self, column: Column) -> Floats:
-        gaps = column.gaps
-        values = np.where(gaps, self.fill, column.values)
+        values = np.where(column.gaps, self.fill, column.values)
         if self.knee is not None:
             values = np.arcsinh((values - self.pivot) / self.knee)
-        return np.column_stack([(values - self.centre) / self.scale, gaps][: self.width])
+        found = np.full(len(values), "") if column.qualifiers is None else column.qualifiers
+        flags = [found == each for each in self.qualifiers] + [column.blanks] * self.marks_gaps
+        return np.column_stack([(values - self.centre) / self.scale, *flags])
 
 
 @dataclass(frozen=True)
@@ -64,7 +73,7 @@ class CategoryTransform:
     """A feature for each level that is 1 in its rows, then one for all of the `rare` ones.
 
     An unseen value counts as rare, and has no feature if nothing was rare. Values match levels by
-    `cells.identity`.
+    `cells.identity_in`.
     """
 
     TAG: ClassVar[Kind] = "category"
@@ -73,6 +82,8 @@ class CategoryTransform:
     rare: tuple[str, ...] = ()
     keep_case: bool = False
     marks_gaps: bool = False
+    apart: tuple[str, ...] = field(default=(), metadata=ADDED)
+    is_flag: bool = field(default=False, metadata=ADDED)
 
     def __post_init__(self) -> None:
         require(self.width, "a category has no levels")
@@ -87,16 +98,18 @@ class CategoryTransform:
         names += [f"{self.column} is rare"] * bool(self.rare)
         return names + [f"{self.column} is missing"] * self.marks_gaps
 
+    @property
+    def identity(self) -> Callable[[str], str | float]:
+        return identity_in(self.apart, keep_case=self.keep_case, is_flag=self.is_flag)
+
     def _places(self) -> dict[str | float, int]:
-        return {
-            identity(level, keep_case=self.keep_case): min(place, len(self.levels))
-            for place, level in enumerate(self.levels + self.rare)
-        }
+        keys = map(self.identity, self.levels + self.rare)
+        return {key: min(place, len(self.levels)) for place, key in enumerate(keys)}
 
     def lookup(self, column: Column) -> NDArray[np.intp]:
         """The feature of each of the column's levels, or -1 if it is unseen."""
         places = self._places()
-        keys = (identity(level, keep_case=self.keep_case) for level in column.levels)
+        keys = map(self.identity, column.levels)
         return np.array([places.get(key, -1) for key in keys], np.intp)
 
     def apply(self, column: Column) -> sp.csr_matrix:

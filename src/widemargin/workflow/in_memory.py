@@ -15,6 +15,7 @@ from widemargin.workflow.reading import Announce
 from widemargin.workflow.request import Request
 from widemargin.workflow.samples import Whole
 from widemargin.workflow.summary import fit_summary
+from widemargin.workflow.tasks import has_classes
 from widemargin.workflow.training import Outcome, Training
 from widemargin.workflow.wording import in_users_words
 
@@ -67,7 +68,7 @@ def task_of(dataset: Dataset, request: Request, announce: Announce) -> str:
     is_quantity = request.model == "linear" or "epsilon" in request.parameters
     if is_quantity and dataset.target.values is not None:
         return "regression"
-    task = "classification" if dataset.target.looks_like_classes() else "regression"
+    task = "classification" if has_classes(dataset) else "regression"
     announce(f"Taking this as {task}, from the target's values; --task changes that.")
     return task
 

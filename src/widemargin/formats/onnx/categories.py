@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from widemargin.formats.onnx.graph import Value
-from widemargin.tables.cells import WORD_GAPS, identity, tidy
+from widemargin.tables.cells import TRUTHS, WORD_GAPS, identity, tidy
 from widemargin.tables.transforms import CategoryTransform
 
 _FILLER = "\x1f"  # `tidy` takes it for a space, so no level has it
@@ -23,7 +23,12 @@ def category_features(cells: Value, transform: CategoryTransform, missing: set[s
     unseen = len(levels) if transform.rare else _NO_FEATURE
     gap = transform.width - 1 if transform.marks_gaps else _NO_FEATURE
     gaps = dict.fromkeys(sorted(WORD_GAPS | missing), gap)
-    length = 1 + max(len(text.split()) for text in levels | gaps)
+    apart = {text: levels.pop(text, unseen) for text in transform.apart}
+    apart = {text: place for text, place in apart.items() if text.lower() not in missing}
+    if transform.is_flag:
+        places_of = {transform.identity(level): place for level, place in levels.items()}
+        levels |= {w: places_of.get(transform.identity(w), unseen) for w in [*TRUTHS, "0", "1"]}
+    length = 1 + max(len(text.split()) for text in levels | gaps | apart)
     # One more cell, dropped at the end, since the operators on text fail on an empty batch.
     cells = cells.apply("Concat", [[""]], axis=0)
     words = _words(cells.apply("Squeeze", [1]), length)
@@ -40,6 +45,10 @@ def category_features(cells: Value, transform: CategoryTransform, missing: set[s
     keys = {identity(text): place for text, place in (levels | gaps).items()}
     if numbers := {key: place for key, place in keys.items() if isinstance(key, float)}:
         places = _by_value(cells, words[0].apply("Unsqueeze", [1]), numbers, places)
+    if apart:
+        typed = graph.look_up(exact, _table(apart, length, keep_case=True), _NO_MATCH)
+        typed = typed.apply("Unsqueeze", [1])
+        places = typed.apply("Equal", _NO_MATCH).select(places, typed)
     return places.apply("Slice", [0], [-1]).apply("Equal", np.arange(transform.width)).cast()
 
 

@@ -20,9 +20,12 @@ def table_features(
     blocks, places = [], []
     if numbers is not None:  # all at once, as there may be thousands
         numeric = [each for each in features.transforms if isinstance(each, NumberTransform)]
-        blocks += _number_features(numbers, numeric, missing)
+        blocks += _number_features(numbers, others, numeric, missing)
         places += [features.slices[each.column].start for each in numeric]
-        places += [features.slices[each.column].start + 1 for each in numeric if each.marks_gaps]
+        places += [features.slices[each.column].stop - 1 for each in numeric if each.marks_gaps]
+        for each in (each for each in numeric if each.qualifiers):
+            first = features.slices[each.column].start + 1
+            places += range(first, first + len(each.qualifiers))
     for transform in features.transforms:
         if isinstance(transform, CategoryTransform):
             blocks.append(category_features(others[transform.column], transform, missing))
@@ -46,18 +49,20 @@ def divisors_of(scale: SparseScale) -> Array:
 
 
 def _number_features(
-    given: Value, transforms: list[NumberTransform], missing: set[str]
+    given: Value, others: Mapping[str, Value], transforms: list[NumberTransform], missing: set[str]
 ) -> list[Value]:
-    """Each column's value, and then the gaps of those that mark them."""
+    """Each column's value, then the gaps of those that mark them, and then any qualifiers."""
 
     def each(name: str) -> Array:
         return np.array([getattr(transform, name) for transform in transforms], np.float64)
 
     gaps = given.apply("IsNaN")
-    for code in sorted(key for key in map(identity, missing) if isinstance(key, float)):
+    marks = {key for key in map(identity, missing) if isinstance(key, float)}
+    for code in sorted(marks.union(*(transform.gap_codes for transform in transforms))):
         # In the input's own type, as float32 cannot hold a code such as -99.9 exactly.
         rounded = given.graph.apply("CastLike", code, given)
-        gaps = gaps.apply("Or", given.apply("Equal", rounded))
+        applies = np.array([code in marks or code in t.gap_codes for t in transforms])
+        gaps = gaps.apply("Or", given.apply("Equal", rounded).apply("And", applies))
     values = gaps.select(each("fill"), given.cast())
     knees = np.array([transform.knee or 0.0 for transform in transforms])
     if knees.any():
@@ -65,7 +70,26 @@ def _number_features(
         values = given.graph.apply("Where", knees > 0, tamed, values)
     blocks = [(values - each("centre")) / each("scale")]
     marked = np.flatnonzero(each("marks_gaps"))
-    return [*blocks, gaps.take(marked).cast()] if len(marked) else blocks
+    flags = {
+        place: category_features(
+            others[t.qualifier_name],
+            CategoryTransform(t.column, t.qualifiers, apart=_cased(t)),
+            set(),
+        )
+        for place, t in enumerate(transforms)
+        if t.qualifiers
+    }
+    if len(marked):
+        blanks = gaps.take(marked).cast()
+        for place in flags.keys() & set(marked.tolist()):  # a word such as "trace" is no gap
+            blanks = blanks * (flags[place].sum() * (-1.0 * (marked == place)) + 1.0)
+        blocks.append(blanks)
+    return [*blocks, *flags.values()]
+
+
+def _cased(transform: NumberTransform) -> tuple[str, ...]:
+    """Units keep their case, whereas words were read in lower case."""
+    return tuple(each for each in transform.qualifiers if each != each.casefold())
 
 
 def _asinh(x: Value) -> Value:

@@ -67,7 +67,10 @@ def _numbers(transform: NumberTransform, X: Array, random: np.random.Generator) 
     if transform.knee is not None:
         values = transform.pivot + transform.knee * np.sinh(values.clip(-_FARTHEST, _FARTHEST))
     values[random.random(len(X)) < _ODD] = np.nan
-    return Column(ColumnType(transform.column, "number"), values)
+    qualifiers = None
+    if transform.qualifiers:
+        qualifiers = random.choice(np.array(["", *transform.qualifiers], object), len(X))
+    return Column(ColumnType(transform.column, "number"), values, qualifiers=qualifiers)
 
 
 def _dates(transform: DateTransform, X: Array, random: np.random.Generator) -> Column:

@@ -1,0 +1,105 @@
+"""Finds the numbers, such as -999, that instruments and surveys write where they have no value."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from widemargin.tables import names
+from widemargin.tables.arrays import Floats
+from widemargin.tables.columns import Column
+
+_NINES = re.compile(r"-?(9+[6-9]|99+\.9+|7{2,}|8{2,})|-9\.9+")
+_ROUND = re.compile(r"-[1-9]00+")
+_SMALL = frozenset([-1, -7, -8, -9])
+_LIMITS = frozenset([-(2**15), 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1, 2**32 - 1])
+_HUGE = 1e20  # and beyond: the fill values of scientific formats
+_FEW_VALUES = 10
+_ENOUGH_ROWS = 20  # to show a column's range
+
+
+def _is_nines(value: float) -> bool:
+    return bool(_NINES.fullmatch(f"{value:.7g}")) or value in _LIMITS or abs(value) >= _HUGE
+
+
+def _is_round(value: float) -> bool:
+    return bool(_ROUND.fullmatch(f"{value:.10g}"))
+
+
+def looks_like_code(value: float) -> bool:
+    return _is_nines(value) or _is_round(value) or value in _SMALL
+
+
+def find_codes(column: Column, *, is_target: bool = False) -> tuple[list[float], list[float]]:
+    """The codes at either end of the column; and those that might as well be real values."""
+    values = column.values[~column.gaps]
+    if not len(values) or not (looks_like_code(values.min()) or looks_like_code(values.max())):
+        return [], []
+    different, counts = np.unique(values, return_counts=True)
+    low, high = _run(different), len(different) - _run(different[::-1])
+    if high - low < 2:
+        return [], []
+    others = values[(values >= different[low]) & (values <= different[high - 1])]
+    has_classes = is_target and high - low <= _FEW_VALUES and not names.is_amount(column.name)
+    sure, doubtful = [], []
+    for end, nearest in (slice(0, low), low - 1), (slice(high, None), high):
+        if not len(codes := different[end]):
+            continue
+        code = float(different[nearest])
+        if has_classes and (
+            abs(code) < 99 or code == 99 or (code > 0 and names.is_class(column.name))
+        ):
+            continue  # such as 99 for "other"
+        verdict = _is_gap(column.name, code, int(counts[end].sum()), others)
+        (doubtful if verdict is None else sure).extend(codes.tolist() * (verdict is not False))
+    return sure, doubtful
+
+
+def _run(inwards: Floats) -> int:
+    """How many values at this end are codes. Surveys have several, such as 97, 98 and 99."""
+    count = 0
+    while count < min(4, len(inwards)) and looks_like_code(inwards[count]):
+        is_inner = count > 0 and (inwards[count] * inwards[0] < 0 or inwards[count] == -1)
+        # The 99 below a 999 is the top of the real values, if others come close to it.
+        is_real = count + 1 < len(inwards) and not looks_like_code(inwards[count + 1])
+        is_real = is_real and abs(inwards[count] - inwards[count + 1]) < abs(inwards[count]) / 2
+        if is_inner or (count and is_real):
+            break
+        count += 1
+    # A column that reaches 99 or -1 step by step has no code at that end.
+    is_joined = 0 < count < len(inwards) and abs(inwards[count - 1] - inwards[count]) <= 1
+    return count - 1 if is_joined and (count > 1 or inwards[0] != -1) else count
+
+
+def _is_gap(name: str, code: float, count: int, others: Floats) -> bool | None:
+    low, middle, most, high = np.quantile(others, [0, 0.5, 0.9, 1])
+    # In lengths of the others' range.
+    distance, different = max(low - code, code - high) / (high - low), np.unique(others)
+    if (code < 0) != (code < low) or (abs(code) >= _HUGE and distance < 1e6):
+        return False
+    is_long = _is_nines(code) and abs(code) >= 999
+    if count < 2 and not (is_long and distance > 5 and len(others) >= _ENOUGH_ROWS):
+        return False
+    if code > 0:
+        are_prices = np.mean([f"{value:g}".endswith("9") for value in different[-50:]]) > 0.5
+        has_tail = high - middle > 4 * (most - middle)  # which may well reach so far
+        is_likely_real = has_tail or names.is_money(name)
+        needed = 10 if is_likely_real else 1 if is_long else 3
+        return bool(distance > needed and not are_prices and (is_long or count > 2))
+    if names.is_signed(name):
+        return bool(is_long and distance > 1)
+    if code > -77:
+        is_apart = len(different) > _FEW_VALUES and distance > 0.2
+        is_apart = is_apart and low - code > 10 * np.median(np.diff(different))
+        return bool(low >= 0 and (is_apart or (distance > 1.5 and len(different) > 2)))
+    if low <= code / 4:
+        return bool(distance > 2)
+    return True if _is_nines(code) or distance > 1 else None
+
+
+def is_beyond(column: Column, code: float, own: Collection[float]) -> bool:
+    """Whether another column's code could be no value of this one."""
+    others = column.values[~column.gaps & ~np.isin(column.values, [code, *own])]
+    if not len(others) or abs(code) < 99 or names.is_signed(column.name):
+        return False
+    return bool(others.min() > code / 4 if code < 0 else np.abs(others).max() < code / 10)

@@ -1,0 +1,49 @@
+"""What a column's name suggests, for the cases that its cells leave open."""
+
+import re
+
+
+class Hint:
+    """Whole words of a name, whether it is written `birth_date`, `BirthDate` or `Birth date`."""
+
+    def __init__(self, words: str) -> None:
+        self._pattern = re.compile(rf"\b(?:{words})\b")
+
+    def __call__(self, name: str) -> bool:
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", name)
+        return self._pattern.search(spaced.lower().strip()) is not None
+
+
+_POSTCODE = r"(zip|post|postal|pin) ?code$|(zip|postal|plz|postleitzahl|cep|zcta|c[oó]digo postal)$"
+_CODE = rf"{_POSTCODE}|((?<!of )code|fips|naics|sic|sku|mcc|icd|upc|ean|isbn|barcode)$"
+_MONEY = r"(price|cost|fee|fare|rent|salary|wage|income|revenue|spend|payment|charge|amount)s?"
+
+is_postcode = Hint(_POSTCODE)
+is_code = Hint(_CODE)
+is_numbering = Hint(rf"{_CODE}|version|release|build|firmware|section|clause|diag|diagnosis")
+is_class = Hint(
+    rf"{_CODE}|(class|label|category|type|kind|group|cluster|segment|digit|letter|species|status"
+    r"|id|range|band|tier|bracket)$"
+)
+is_money = Hint(_MONEY)
+is_amount = Hint(
+    rf"{_MONEY}|sales|count|cnt|total|quantity|qty|units|age|weight|height|length|distance"
+    r"|duration|temperature|years|months|weeks|days|hours|minutes|seconds|(number|no) of|^(n|num) "
+)
+is_signed = Hint(r"(profit|gain|loss|return|balance|change|payoff|winning|margin)s?|net|pnl|delta")
+is_calendar = Hint(r"year|month|week|day|hour|minute|second")
+is_duration = Hint(
+    r"duration|dur|elapsed|length|lap|pace|split|runtime|uptime|downtime|wait|delay|spent|taken"
+    r"|worked|played|(run|running|race|chip|net|total|travel|talk|hold|handle|response) time"
+)
+is_birth = Hint(r"birth\w*|dob|d o b|born|geburt\w*|naissance|nacimiento")
+is_deadline = Hint(r"exp|expir\w+|due|matur\w+|until|end|ends|valid|renew\w*|deadline|retire\w*")
+is_personal_number = Hint(
+    r"(tele|cell)?phone|tel|telefono?|mobile|msisdn|fax|ssn|social security|iban|passport"
+    r"|(ip|ip ?addr|ip ?address|card|account|acct)$"
+    r"|(card|cc|account|acct|licen[cs]e|insurance|tax|nhs) ?(no|nr|num|number)$|(national|tax) id"
+)
+is_personal_text = Hint(
+    r"((first|last|full|given|family|sur|user|customer|client|patient|employee|student) ?name"
+    r"|(home|street|billing|shipping|postal|mailing) ?address|password)$"
+)

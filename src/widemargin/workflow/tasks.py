@@ -1,0 +1,73 @@
+"""Whether a target names classes or measures an amount, when the user has not said."""
+
+import re
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.compute.memory import Array
+from widemargin.tables import limits, names
+from widemargin.tables.columns import Table
+from widemargin.tables.contrasts import Groups
+from widemargin.tables.dataset import Dataset
+from widemargin.tables.features import Features
+from widemargin.tables.gap_codes import looks_like_code
+from widemargin.tables.unseen import Unseen
+
+_FEW_CLASSES = 10
+_ROWS_OF_A_CLASS = 5
+_MOST_ROWS, _MOST_FEATURES = 3000, 1000  # that are examined
+
+
+def has_classes(dataset: Dataset) -> bool:
+    target = dataset.target
+    assert target is not None
+    may_be_classes = target.looks_like_classes()
+    if target.values is None or len(values := np.unique(target.values)) <= 2:
+        return may_be_classes
+    kind = target.words.type
+    if kind.unit or kind.is_duration or kind.percent or (values != np.floor(values)).any():
+        return False
+    name = target.name if isinstance(dataset.inputs, Table) else ""
+    is_amount = names.is_amount(name) and not names.is_class(name)
+    is_named = names.is_class(name) or any(re.match(r"0\d", label) for label in target.counts)
+    is_sparse = len(values) > min(len(target) / _ROWS_OF_A_CLASS, limits.LIMITS.classes)
+    if not may_be_classes:
+        # In machine learning, "label" is also the usual word for an amount to predict.
+        return is_named and not (is_amount or is_sparse or name.lower() == "label")
+    if is_amount or (is_named and name.lower() != "label"):
+        return not is_amount
+    steps = np.diff(values)
+    is_few = len(values) <= _FEW_CLASSES
+    if is_few and (values[-1] - values[0] <= _FEW_CLASSES or _has_other_class(values)):
+        return True
+    if not is_few and steps.min() > 1 and (steps == steps.min()).mean() > 0.5:
+        return False  # such as 199, 249, 299...
+    is_numbering = values[0] in (0, 1) and (steps == 1).all()
+    groups = _groups(dataset, target.values)
+    if groups.are_in_order():
+        return bool(is_numbering and not groups.overlap())
+    if is_few or groups.telling().any():
+        return is_few or not is_sparse or bool(is_numbering)
+    return bool(is_numbering and groups.sizes.max() < 10 * groups.sizes.min())
+
+
+def _has_other_class(values: Array) -> bool:
+    """As in 1, 2, 3 and 99."""
+    return looks_like_code(values[-1]) and values[-2] - values[0] <= _FEW_CLASSES
+
+
+def _groups(dataset: Dataset, answers: Array) -> Groups:
+    """Some of the features, for the rows of each answer."""
+    rows = np.random.default_rng(0).permutation(len(dataset))[:_MOST_ROWS]
+    inputs = dataset.take(rows).inputs
+    try:
+        X = Features.learn(inputs).transform(inputs, Unseen())
+    except ValueError:  # no column varies, which the fit reports
+        X = np.empty((len(rows), 0))
+    if sp.issparse(X):
+        X = sp.csr_matrix(X)
+        _, places, counts = np.unique(X.indices, return_inverse=True, return_counts=True)
+        X = sp.csr_matrix((X.data, places, X.indptr), (len(rows), len(counts)))
+        X = X[:, np.argsort(-counts, kind="stable")[:_MOST_FEATURES]].toarray()
+    return Groups(answers[rows], np.asarray(X[:, :_MOST_FEATURES]))
