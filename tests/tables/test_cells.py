@@ -123,8 +123,3 @@ def test_a_row_number_is_left_out_unless_it_is_claimed():
     assert read(table).inputs["case"].type.left_out == "the row number"
     assert not read(table, kinds={"CASE": "number"}).inputs["case"].type.left_out
     assert not read({"case": range(1, 31), "y": [0, 1] * 15}).inputs["case"].type.left_out
-
-
-def test_a_likely_code_for_a_gap_is_pointed_out(column):
-    with pytest.warns(UserWarning, match="--missing=-999"):
-        assert cells(column([3, -999, 5, -999])) == [3, -999, 5, -999]

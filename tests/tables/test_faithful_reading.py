@@ -144,8 +144,8 @@ def test_a_percent_sign_that_comes_or_goes_is_pointed_out_once(later, trained, g
 
 @pytest.mark.parametrize("usual", ["{}.5", "{}", "19{:02}-01-31"])
 def test_many_different_strays_do_not_make_an_identifier(usual):
-    cells = [f"<{n}" if n % 7 == 6 else usual.format(n) for n in range(70)]
-    with pytest.raises(ValueError, match="row 7, column 'c': '<6' is not a"):
+    cells = [f"#{n}" if n % 7 == 6 else usual.format(n) for n in range(70)]
+    with pytest.raises(ValueError, match="row 7, column 'c': '#6' is not a"):
         read({"c": cells, "y": [0, 1] * 35})
 
 

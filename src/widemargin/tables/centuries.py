@@ -34,7 +34,7 @@ def last_year_for(name: str, times: Times, is_short: Mask) -> int:
 
 
 def _widest_break(name: str, digits: NDArray[np.int64], now: int) -> int:
-    """The year before the longest run of years without a row. One that is just ahead is likelier."""
+    """The year before the longest run of years with no row, favouring a run that lies ahead."""
     ahead = 0 if names.is_birth(name) else 60 if names.is_deadline(name) else 30
     years = (digits + 100 * (now // 100 + np.arange(-1, 3))[:, None]).ravel()
     lasts, widths = years[:-1], np.diff(years)

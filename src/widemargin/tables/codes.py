@@ -26,7 +26,8 @@ def are_spelt_as_codes(name: str, texts: pa.Array) -> bool:
         return False
     decimals = {len(cell.partition(".")[2]) for cell in counts}
     if any(re.match(r"0\d+\.", cell) for cell in counts):  # an instrument pads to one width
-        return is_named or len(decimals) > 1 or len(counts) <= _MOST_CODES
+        are_few = len(counts) <= _MOST_CODES and matches(texts, r"\.\d*[1-9]").any()
+        return bool(is_named or len(decimals) > 1 or are_few)
     recurring = {cell for cell, count in counts.items() if count > 1}
     if decimals == {0}:
         has_twins = len(set(map(identity, recurring))) < len(recurring)
@@ -59,7 +60,7 @@ def act_as_codes(column: Column, target: Column) -> bool:
     if kind.unit or kind.flipped or kind.is_duration or names.is_amount(kind.name):
         return False
     are_years = _YEARS[0] <= different[0] and different[-1] <= _YEARS[1]
-    is_one_length = len(f"{different[0]:.0f}") == len(f"{different[-1]:.0f}")
+    is_one_length = np.bincount(np.log10(different).astype(int)).max() > 0.8 * len(different)
     are_round = np.mean(different % 10 == 0) > 0.5
     if are_years or are_round or not is_one_length or not 10 <= len(different) <= len(values) / 4:
         return False

@@ -112,6 +112,13 @@ class Table:
         hint = nearest_names(name, self.names)
         raise ValueError(f"{self.places.source} has no column {quoted(name)}. {hint}.")
 
+    def refuse_qualifiers(self, name: str) -> None:
+        """For a series, which has no category in which to keep a sign, a word or another unit."""
+        if (found := self[name].qualifiers) is not None:
+            row = int(np.argmax(found != ""))
+            fault = "has no place in a series, which takes bare numbers in one unit. Mend the cell"
+            raise self.places.error(row, name, found[row], fault)
+
     def take(self, rows: Rows) -> "Table":
         """Some of the rows, as for a fold. Nothing is parsed or split into words again."""
         picked = np.arange(len(self))[rows]

@@ -60,7 +60,7 @@ def read_for_training(
     """Read every row, and decide each column's kind unless `kinds` or `default_kind` gives it.
 
     The target is the last column that is not free text, unless it is named or not needed. One
-    that is named but not needed is only left out. With `seeks_outliers`, a rare -999 stays a number.
+    that is named but not needed is only left out. With `seeks_outliers`, a rare -999 is no gap.
     """
     _check_is_name(target)
     kinds = kinds or {}

@@ -59,7 +59,7 @@ def _run(inwards: Floats) -> int:
     """How many values at this end are codes. Surveys have several, such as 97, 98 and 99."""
     count = 0
     while count < min(4, len(inwards)) and looks_like_code(inwards[count]):
-        is_inner = count > 0 and (inwards[count] * inwards[0] < 0 or inwards[count] == -1)
+        is_inner = (inwards[count] < 0) != (inwards[0] < 0) or (count and inwards[count] == -1)
         # The 99 below a 999 is the top of the real values, if others come close to it.
         is_real = count + 1 < len(inwards) and not looks_like_code(inwards[count + 1])
         is_real = is_real and abs(inwards[count] - inwards[count + 1]) < abs(inwards[count]) / 2
@@ -72,7 +72,7 @@ def _run(inwards: Floats) -> int:
 
 
 def _is_gap(name: str, code: float, count: int, others: Floats) -> bool | None:
-    low, middle, most, high = np.quantile(others, [0, 0.5, 0.9, 1])
+    low, middle, most, high = np.quantile(others, [0, 0.5, 0.9, 1]).tolist()
     # In lengths of the others' range.
     distance, different = max(low - code, code - high) / (high - low), np.unique(others)
     if (code < 0) != (code < low) or (abs(code) >= _HUGE and distance < 1e6):
@@ -86,11 +86,13 @@ def _is_gap(name: str, code: float, count: int, others: Floats) -> bool | None:
         is_likely_real = has_tail or names.is_money(name)
         needed = 10 if is_likely_real else 1 if is_long else 3
         return bool(distance > needed and not are_prices and (is_long or count > 2))
+    steps = (low - code) / float(np.median(np.diff(different)))
+    if steps < 4:  # as in -100, 0, 100
+        return False
     if names.is_signed(name):
         return bool(is_long and distance > 1)
     if code > -77:
-        is_apart = len(different) > _FEW_VALUES and distance > 0.2
-        is_apart = is_apart and low - code > 10 * np.median(np.diff(different))
+        is_apart = len(different) > _FEW_VALUES and distance > 0.2 and steps > 10
         return bool(low >= 0 and (is_apart or (distance > 1.5 and len(different) > 2)))
     if low <= code / 4:
         return bool(distance > 2)

@@ -116,7 +116,8 @@ def _input_type(
         return ColumnType(name, "category", _IGNORED)
     # Times of day that are declared numbers can only be lengths of time.
     is_duration = override == "number" and holds_durations("duration", cells, parser.missing)
-    return ColumnType(name, override, declared=True, is_duration=is_duration)
+    withholds = override == "text"
+    return ColumnType(name, override, declared=True, is_duration=is_duration, withholds=withholds)
 
 
 def _target_type(

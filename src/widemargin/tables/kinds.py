@@ -43,9 +43,9 @@ def is_numeric(array: pa.Array) -> bool:
 def guess_type(name: str, array: pa.Array, missing: frozenset[str]) -> ColumnType:
     kind = guess_kind(name, array, missing)
     may_be_personal = kind != "date" and (kind != "number" or _has_long_cells(array))
-    if may_be_personal and len(sample := _sample(array, missing)):
-        if is_personal(name, sample, is_prose=kind == "text"):
-            return ColumnType(name, "category", PERSONAL)
+    sample = _sample(array, missing) if may_be_personal else array[:0]
+    if len(sample) and is_personal(name, sample, is_prose=kind == "text"):
+        return ColumnType(name, "category", PERSONAL)
     is_duration = kind == "number" and holds_durations(name, array, missing)
     return ColumnType(name, kind, is_duration=is_duration, withholds=kind in ("category", "text"))
 

@@ -16,6 +16,7 @@ class Hint:
 
 _POSTCODE = r"(zip|post|postal|pin) ?code$|(zip|postal|plz|postleitzahl|cep|zcta|c[oó]digo postal)$"
 _CODE = rf"{_POSTCODE}|((?<!of )code|fips|naics|sic|sku|mcc|icd|upc|ean|isbn|barcode)$"
+_COUNT = r"count|cnt|quantity|qty|units|(number|no) of|^(n|num)(?= )"
 _MONEY = r"(price|cost|fee|fare|rent|salary|wage|income|revenue|spend|payment|charge|amount)s?"
 
 is_postcode = Hint(_POSTCODE)
@@ -23,12 +24,14 @@ is_code = Hint(_CODE)
 is_numbering = Hint(rf"{_CODE}|version|release|build|firmware|section|clause|diag|diagnosis")
 is_class = Hint(
     rf"{_CODE}|(class|label|category|type|kind|group|cluster|segment|digit|letter|species|status"
-    r"|id|range|band|tier|bracket)$"
+    r"|id)$"
 )
+is_band = Hint(r"(range|band|tier|bracket|level)$")
 is_money = Hint(_MONEY)
+is_count = Hint(_COUNT)
 is_amount = Hint(
-    rf"{_MONEY}|sales|count|cnt|total|quantity|qty|units|age|weight|height|length|distance"
-    r"|duration|temperature|years|months|weeks|days|hours|minutes|seconds|(number|no) of|^(n|num) "
+    rf"{_MONEY}|{_COUNT}|sales|total|age|weight|height|length|distance|duration|temperature"
+    r"|years|months|weeks|days|hours|minutes|seconds"
 )
 is_signed = Hint(r"(profit|gain|loss|return|balance|change|payoff|winning|margin)s?|net|pnl|delta")
 is_calendar = Hint(r"year|month|week|day|hour|minute|second")
@@ -39,8 +42,9 @@ is_duration = Hint(
 is_birth = Hint(r"birth\w*|dob|d o b|born|geburt\w*|naissance|nacimiento")
 is_deadline = Hint(r"exp|expir\w+|due|matur\w+|until|end|ends|valid|renew\w*|deadline|retire\w*")
 is_personal_number = Hint(
-    r"(tele|cell)?phone|tel|telefono?|mobile|msisdn|fax|ssn|social security|iban|passport"
-    r"|(ip|ip ?addr|ip ?address|card|account|acct)$"
+    r"((tele|cell)?phone|tel|telefono?|mobile|cell|fax|contact)( (no|nr|number))?$"
+    r"|msisdn|ssn|social security|iban|passport|ip( ?addr| ?address)?$"
+    r"|^(bank |credit )?(card|account|acct)$"
     r"|(card|cc|account|acct|licen[cs]e|insurance|tax|nhs) ?(no|nr|num|number)$|(national|tax) id"
 )
 is_personal_text = Hint(

@@ -8,7 +8,7 @@ from widemargin.tables.arrays import matches
 
 WITHHELD = "(personal)"  # stands for such a cell among categories
 
-_EMAIL = r"[\pL\d._%+'-]+@[\pL\d-]+(\.[\pL\d-]+)*\.\pL{2,}"
+_EMAIL = r"[^\s@,;:<>()]+@([^\s@.,;:<>()]+\.)+[A-Za-z]{2,}"
 _BYTE = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _NUMBERS = [
     r"\+[1-9](\d{9,14}|\d{0,2}[ -]?\(?\d+\)?([ -]\d{2,}){2,}|\d{0,2}[ -]\d{7,})",  # telephones
@@ -32,7 +32,7 @@ def _pattern(name: str) -> str:
 def is_personal(name: str, sample: pa.Array, *, is_prose: bool) -> bool:
     """Whether the column is mostly addresses, or numbers of telephones, cards or accounts."""
     if names.is_personal_text(name):
-        return len(sample.unique()) > 2 and bool(matches(sample, r"\pL").any())
+        return len(sample.unique()) > 2 and bool(matches(sample, r"\D").any())
     is_long = matches(sample, r"^[^.]*(\d[^.]*){7,}(\.0)?$|\d\.\d+\.\d")
     if names.is_personal_number(name) and not names.is_amount(name) and is_long.mean() > 0.5:
         return True
@@ -57,4 +57,6 @@ def withheld(name: str, texts: pa.Array, *, is_prose: bool) -> pa.Array:
     """Prose loses its e-mail addresses. Its long numbers already count only by their length."""
     if is_prose:
         return pc.replace_substring_regex(texts, _EMAIL, "@")
+    if not matches(texts, r"[@:]|\d.*\d.*\d").any():  # far quicker than the whole pattern
+        return texts
     return pc.if_else(matches(texts, _pattern(name)), WITHHELD, texts)

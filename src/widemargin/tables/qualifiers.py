@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from widemargin.tables.arrays import Mask, Readings, mask, matches, where
-from widemargin.tables.numbers import read_numbers
+from widemargin.tables.numbers import read_numbers, read_plain
 
 SIGNS = frozenset("<>~")
 
@@ -20,7 +20,7 @@ _SIGNED = {
     ">": r"^(?:>=?|≥) ?(.*\d.*)$|^(.*\d)\+$",
     "~": r"^[~≈] ?(.*\d.*)$",
 }
-_WORD = r"^[^\d@]{1,30}$"
+_WORD = r"^[^\p{Nd}@]{1,30}$"
 _INFINITY = r"(?i)^[-+]?(inf|infinity|∞)$"
 _MOST = 10  # words and units in a column
 _FEW_VALUES = 10
@@ -29,6 +29,8 @@ _FEW_VALUES = 10
 def read_qualified(texts: pa.Array) -> tuple[Readings, pa.Array | None, NDArray[np.object_]]:
     """As `read_numbers`, and then each cell's sign or its word in lower case, or else ""."""
     found = np.full(len(texts), "", object)
+    if (plain := read_plain(texts)) and np.isnan(plain.usual).sum() == texts.null_count:
+        return plain, None, found
     is_word = matches(texts, _WORD) & ~matches(texts, _INFINITY)
     found[is_word] = pc.utf8_lower(texts.filter(is_word)).to_pylist()
     found[is_word & np.isin(found, list(SIGNS))] = ""  # a sign alone is a slip

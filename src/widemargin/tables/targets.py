@@ -58,7 +58,7 @@ class Target:
             few = len(numbers) <= _USUAL_CLASSES and len(numbers) < len(self)
             return len(numbers) <= 2 or bool(few and (numbers == np.floor(numbers)).all())
         words = [cell for cell in self.counts if isinstance(identity(cell), str)]
-        if self.words.type.apart and all(cell[0].isdigit() for cell in self.words.type.apart):
+        if any(map(_SECTION.fullmatch, self.words.type.apart)):
             words = [cell for cell in words if not _SECTION.fullmatch(cell)]
         numeric = len(self.counts) - len(words)
         # Numbers with a few words among them must not pass for classes, but 1, 2, 3+ may.
@@ -153,7 +153,7 @@ class Target:
 
 
 def places_among(classes: NDArray[Any], labels: Iterable[str]) -> list[int]:
-    """Where each typed label is in `classes`, or -1. Spelling matters only if it tells two apart."""
+    """Where each typed label is in `classes`, or -1. Spelling counts only if it parts two."""
     names = [tidy(str(label)) for label in classes.tolist()]
     keys = Counter(map(identity, names))
     cased = [name for name in names if _is_word(name) and keys[identity(name)] > 1]

@@ -29,17 +29,20 @@ def has_classes(dataset: Dataset) -> bool:
     if kind.unit or kind.is_duration or kind.percent or (values != np.floor(values)).any():
         return False
     name = target.name if isinstance(dataset.inputs, Table) else ""
-    is_amount = names.is_amount(name) and not names.is_class(name)
-    is_named = names.is_class(name) or any(re.match(r"0\d", label) for label in target.counts)
+    # In machine learning, "label" is also the usual word for an amount to predict.
+    is_named = names.is_class(name) and name.lower() != "label"
     is_sparse = len(values) > min(len(target) / _ROWS_OF_A_CLASS, limits.LIMITS.classes)
     if not may_be_classes:
-        # In machine learning, "label" is also the usual word for an amount to predict.
-        return is_named and not (is_amount or is_sparse or name.lower() == "label")
-    if is_amount or (is_named and name.lower() != "label"):
-        return not is_amount
-    steps = np.diff(values)
-    is_few = len(values) <= _FEW_CLASSES
-    if is_few and (values[-1] - values[0] <= _FEW_CLASSES or _has_other_class(values)):
+        return is_named and not is_sparse
+    if is_named or any(re.match(r"0\d", label) for label in target.counts):
+        return True
+    steps, is_few = np.diff(values), len(values) <= _FEW_CLASSES
+    are_small = values[-1] - values[0] <= _FEW_CLASSES or _has_other_class(values)
+    if is_few and are_small and values[0] < _FEW_CLASSES:  # an income of 1, 2 or 3 is a band
+        return names.is_band(name) or not names.is_count(name)
+    if names.is_amount(name):
+        return False
+    if is_few and are_small:
         return True
     if not is_few and steps.min() > 1 and (steps == steps.min()).mean() > 0.5:
         return False  # such as 199, 249, 299...
