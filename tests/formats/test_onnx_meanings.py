@@ -7,7 +7,7 @@ from exporting import Served, assert_near
 
 import widemargin as wm
 
-pytestmark = pytest.mark.filterwarnings("ignore:Column .* has values that training never saw")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(training never saw|no better than the baseline)")
 
 
 def test_spellings_flags_and_gap_codes(tmp_path):

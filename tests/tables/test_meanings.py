@@ -14,6 +14,8 @@ from widemargin.tables.features import Features
 from widemargin.tables.schema import Schema
 from widemargin.workflow.tasks import has_classes
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(almost perfectly|no better than the baseline)")
+
 ROWS = 240
 NOW = dt.date.today().year
 
@@ -64,7 +66,7 @@ def reloaded(model, folder):
         {"NA": 0, "": 9, "EMEA": 4, "LATAM": 2},
         {"N/A": 0, "": 9, "good": 4},
     ],
-    ids=lambda effects: " ".join(effects),
+    ids=" ".join,
 )
 def test_categories_that_differ_stay_apart(source, tmp_path, effects):
     values = draw(effects)
@@ -135,8 +137,8 @@ def test_flags_meet_in_any_spelling(source, trained):
 
 
 def test_true_is_no_number_in_a_column_that_was_no_flag():
-    with pytest.raises(ValueError, match="'true' is not a finite number"):
-        later(read({"c": [1, 2, 1], "y": [0, 1, 0]}), {"c": [True]})
+    with pytest.raises(ValueError, match="'True' is not a finite number"):
+        later(read({"c": [1, 2, 1], "y": [0, 1, 0]}), {"c": ["True"]})
 
 
 def scattered(values, rows=600):
@@ -172,6 +174,7 @@ def counts():
         ("y", rising(range(21)), False),
         ("y", scattered(range(95, 600, 25)), False),
         ("y", counts(), False),
+        ("y", (noise(600, 9), counts()[1]), False),
         ("rent", scattered([450, 600, 975]), False),
         ("num_visits", rising(range(6)), False),
         ("driving_range", rising(range(200, 260)), False),
@@ -311,7 +314,7 @@ def test_a_model_remembers_its_gap_codes(source, tmp_path):
 
 def test_a_doubtful_code_in_the_target_is_refused():
     y = [*range(0, 900, 9), -200, -200]
-    with pytest.raises(ValueError, match="'-200' recurs .* --no-gap-codes or --missing=-200"):
+    with pytest.raises(ValueError, match=r"'-200' recurs .* --no-gap-codes or --missing=-200"):
         read({"x": noise(len(y)), "y": y})
 
 
@@ -331,11 +334,11 @@ def test_a_doubtful_code_in_the_target_is_refused():
 def test_another_spelling_keeps_its_number_and_its_mark(source, usual, other, number, share):
     x, is_other = (20 + 3 * noise()).round(1), np.arange(ROWS) < share * ROWS
     typed = np.where(is_other, other, [usual.format(value) for value in x])
-    table = source({"c": typed, "z": noise(seed=2), "y": np.where(is_other, -7, x)})
+    table = source({"c": typed, "z": noise(seed=2), "y": np.where(is_other, 4.5, x)})
     assert cells(read(table).inputs["c"])[0] == number
     model = wm.fit(table, model="linear")
     new = {"c": [other, usual.format(22)], "z": [0, 0]}
-    np.testing.assert_allclose(model.predict(new), [-7, 22], atol=1e-6)
+    np.testing.assert_allclose(model.predict(new), [4.5, 22], atol=1e-6)
     assert list(wm.explain(model, new).feature_names) == ["c", "z"]
 
 

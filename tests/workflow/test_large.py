@@ -203,3 +203,17 @@ def test_requests_that_cannot_be_met(table, tmp_path, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     with pytest.raises(ModuleNotFoundError, match=r'pip install "\.\[dask\]"'):
         wm.fit(tmp_path)
+
+
+def test_values_keep_their_meaning_in_every_block(table, tmp_path):
+    spelt = table.assign(
+        a=np.where(table.a < -1, "<-1", table.a.round(2).astype(str)),
+        b=table.b.mask(table.key % 9 == 0, -999),
+        town=table.town.map({"Oslo": "mW", "Rome": "MW"}),
+        y=table.y.mask(table.key % 10 == 0, -999),
+    )
+    with pytest.warns(UserWarning, match="left out 600 of 6,000 rows"):
+        model = wm.fit(written(spelt, tmp_path), target="y", model="linear")
+    names = {"a qualifier = <", "b is missing", "town = mW", "town = MW"}
+    assert names <= set(model._features.feature_names())
+    assert_optimal_on_every_row(model, spelt[spelt.y != -999])

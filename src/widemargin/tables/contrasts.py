@@ -49,10 +49,14 @@ class Groups:
         if count < 4 or not means.size:
             return False
         degree = 1 if count <= 10 else 3
-        weights = np.sqrt(np.minimum(self.sizes, 10))[:, None]  # a rare group's mean is rough
+        counted = np.minimum(self.sizes, np.median(self.sizes))  # or two groups would decide
+        weights = np.sqrt(counted)[:, None]
         curves = np.linalg.qr(weights * np.vander(np.linspace(-1, 1, count), degree + 1, True))[0]
         parts = np.square(curves.T @ (weights * means)).sum(axis=1)
-        share = parts[1:].sum() / (np.square(weights * means).sum() - parts[0])
+        noise = np.mean(counted / self.sizes) * (1 - self.explained[self.telling()]).sum()
+        smooth = parts[1:].sum()
+        rough = np.square(weights * means).sum() - parts.sum() - noise * (count - degree - 1)
+        share = smooth / (smooth + max(rough, 0))
         by_luck = special.betaincinv(degree / 2, (count - degree - 1) / 2, 0.98)
         return bool(share > max(by_luck, 0.5))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import takewhile
 
 import numpy as np
 
@@ -37,38 +38,35 @@ def find_codes(column: Column, *, is_target: bool = False) -> tuple[list[float],
         return [], []
     different, counts = np.unique(values, return_counts=True)
     low, high = _run(different), len(different) - _run(different[::-1])
-    if high - low < 2:
-        return [], []
-    others = values[(values >= different[low]) & (values <= different[high - 1])]
-    has_classes = is_target and high - low <= _FEW_VALUES and not names.is_amount(column.name)
-    sure, doubtful = [], []
-    for end, nearest in (slice(0, low), low - 1), (slice(high, None), high):
-        if not len(codes := different[end]):
-            continue
-        code = float(different[nearest])
-        if has_classes and (
-            abs(code) < 99 or code == 99 or (code > 0 and names.is_class(column.name))
-        ):
-            continue  # such as 99 for "other"
-        verdict = _is_gap(column.name, code, int(counts[end].sum()), others)
-        (doubtful if verdict is None else sure).extend(codes.tolist() * (verdict is not False))
+    sure, doubtful = list[float](), list[float]()
+    lows = [(slice(0, k), slice(k, high), k - 1) for k in range(low, 0, -1)]
+    highs = [(slice(k, None), slice(low, k), k) for k in range(high, len(different))]
+    for end in lows, highs:
+        for outer, inner, nearest in end:  # the 99 below a 999 may be the top of the real values
+            code, rest = float(different[nearest]), different[inner]
+            if len(rest) < 2 or (is_target and _may_be_class(column.name, code, len(rest))):
+                continue
+            others = values[(values >= rest[0]) & (values <= rest[-1])]
+            verdict = _is_gap(column.name, code, int(counts[outer].sum()), others)
+            if verdict is not False:
+                (sure if verdict else doubtful).extend(different[outer].tolist())
+                break
     return sure, doubtful
 
 
 def _run(inwards: Floats) -> int:
-    """How many values at this end are codes. Surveys have several, such as 97, 98 and 99."""
-    count = 0
-    while count < min(4, len(inwards)) and looks_like_code(inwards[count]):
-        is_inner = (inwards[count] < 0) != (inwards[0] < 0) or (count and inwards[count] == -1)
-        # The 99 below a 999 is the top of the real values, if others come close to it.
-        is_real = count + 1 < len(inwards) and not looks_like_code(inwards[count + 1])
-        is_real = is_real and abs(inwards[count] - inwards[count + 1]) < abs(inwards[count]) / 2
-        if is_inner or (count and is_real):
-            break
-        count += 1
-    # A column that reaches 99 or -1 step by step has no code at that end.
-    is_joined = 0 < count < len(inwards) and abs(inwards[count - 1] - inwards[count]) <= 1
-    return count - 1 if is_joined and (count > 1 or inwards[0] != -1) else count
+    """How many values at this end look like codes. Surveys have several, such as 97, 98 and 99."""
+    if inwards[0] in (-7, -8):  # which are codes only beside -9
+        return 0
+    alike = takewhile(lambda v: looks_like_code(v) and (v < 0) == (inwards[0] < 0), inwards[:4])
+    return len(list(alike))
+
+
+def _may_be_class(name: str, code: float, others: int) -> bool:
+    """Such as 99 for "other", or -1 for noise."""
+    if names.is_class(name):
+        return code > -99
+    return others <= _FEW_VALUES and -99 < code <= 99 and not names.is_amount(name)
 
 
 def _is_gap(name: str, code: float, count: int, others: Floats) -> bool | None:

@@ -119,7 +119,7 @@ class Parser:
         if kind.unit:  # a unit without its number is a gap
             is_unit = ~is_number & (found == kind.unit.lower())
             found[is_unit], is_read = "", is_read | is_unit
-        if self._training:
+        if self._training and is_number.any():
             kind = replace(kind, qualifiers=qualifiers.recurring(found))
         is_signed = np.isin(found, list(qualifiers.SIGNS))
         is_read |= np.where(is_signed, is_number, np.isin(found, kind.qualifiers or ()))

@@ -50,9 +50,15 @@ def has_classes(dataset: Dataset) -> bool:
     groups = _groups(dataset, target.values)
     if groups.are_in_order():
         return bool(is_numbering and not groups.overlap())
-    if is_few or groups.telling().any():
-        return is_few or not is_sparse or bool(is_numbering)
-    return bool(is_numbering and groups.sizes.max() < 10 * groups.sizes.min())
+    # An amount thins out towards its ends. So may classes, but then the inputs tell them apart.
+    rare = np.mean(groups.sizes < _ROWS_OF_A_CLASS) if groups.sizes.max() > _ROWS_OF_A_CLASS else 0
+    if rare > 0.6:
+        return False
+    if is_few:
+        return True
+    if rare > 0.15:
+        return bool((groups.explained[groups.telling()] > 0.7).any())
+    return bool(is_numbering or (groups.telling().any() and not is_sparse))
 
 
 def _has_other_class(values: Array) -> bool:
@@ -68,8 +74,7 @@ def _groups(dataset: Dataset, answers: Array) -> Groups:
         X = Features.learn(inputs).transform(inputs, Unseen())
     except ValueError:  # no column varies, which the fit reports
         X = np.empty((len(rows), 0))
-    if sp.issparse(X):
-        X = sp.csr_matrix(X)
+    if not isinstance(X, np.ndarray):
         _, places, counts = np.unique(X.indices, return_inverse=True, return_counts=True)
         X = sp.csr_matrix((X.data, places, X.indptr), (len(rows), len(counts)))
         X = X[:, np.argsort(-counts, kind="stable")[:_MOST_FEATURES]].toarray()
