@@ -148,6 +148,7 @@ def forecast_table(
         announce(note)
     clock = likely_time(table, target) if time is None else time_column(table, time)
     column = target_column(table, target, clock)
+    table.refuse_qualifiers(column.name)
     if clock is None:
         warn_of_unused_times(table, column)
     check_sizes(column.name, column.values, table.places)

@@ -74,7 +74,9 @@ def find_outliers(
 ) -> Outliers:
     check_share("--rate", rate, 0.02)
     check_flag("n_jobs", n_jobs)
-    dataset = read_for_training(table, needs_target=False, options=read_options(read), kinds=kinds)
+    dataset = read_for_training(
+        table, needs_target=False, options=read_options(read), kinds=kinds, seeks_outliers=True
+    )
     for note in f"Read {counted(len(dataset), 'row')}.", *dataset.notes:
         announce(note)
     if len(dataset) < _FEWEST_ROWS:
@@ -146,6 +148,8 @@ def _in_series(
         and not column.type.left_out
         and len(np.unique(column.values[~column.gaps])) > 1
     )
+    for name in columns:
+        table.refuse_qualifiers(name)
     if not columns:
         raise ValueError(f"{table.places.source} has no column of numbers that vary, but the time.")
     series = Series.of(table, time, columns)

@@ -14,6 +14,7 @@ from widemargin.formats.onnx.columns import scaled, table_features
 from widemargin.formats.onnx.functions import decision_values
 from widemargin.formats.onnx.graph import Graph, Port, Value
 from widemargin.formats.onnx.subject import MATRIX, Subject
+from widemargin.tables.transforms import NumberTransform
 from widemargin.workflow.detectors import RowDetector
 
 _ROUNDING = 1e-12  # by which two ways to compute one number may differ
@@ -69,7 +70,12 @@ def _inputs(subject: Subject, dtype: np.dtype[Any]) -> dict[str, Port]:
     if not subject.transforms:
         return {MATRIX: Port(dtype, (int(subject.estimator.n_features_in_),))}
     types: dict[str, DTypeLike] = {"number": dtype, "date": np.float64, "category": object}
-    return {each.column: Port(np.dtype(types[each.TAG]), (1,)) for each in subject.transforms}
+    ports = {}
+    for each in subject.transforms:
+        ports[each.column] = Port(np.dtype(types[each.TAG]), (1,))
+        if isinstance(each, NumberTransform) and each.qualifiers:
+            ports[each.qualifier_name] = Port(np.dtype(object), (1,))
+    return ports
 
 
 def _features(block: dict[str, Value], subject: Subject) -> Value:

@@ -31,6 +31,9 @@ def compare(
     """The model gets the rows as they are, so the cost of rounding them is counted."""
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     given = {c.name: _cells(c) for c in rows.columns} if isinstance(rows, Table) else {MATRIX: rows}
+    for column in rows.columns if isinstance(rows, Table) else ():
+        if column.qualifiers is not None:
+            given[f"{column.name} qualifier"] = column.qualifiers[:, None]
     with np.errstate(over="ignore"):
         found = session.run(None, {name: given[name].astype(inputs[name].dtype) for name in given})
     X = subject.features.transform(_for_features(rows), Unseen()) if subject.features else rows
