@@ -235,6 +235,11 @@ SEEDS = {
         b'a,b,when,c\n1,"x, y",2024-01-31,5%\n2,z,2024-02-01,6%\n3,z,2024-02-02,NA\n',
         b"Title\n\na;b;c\r\n1,5;yes;31.01.2024\r\n2,5;no;01.02.2024\r\nTotal;;\r\n",
         b"1 2 3\n4 5 6\n7 8 9\n",
+        b'# "a" b\n"r 1" 2\n# note\n"r 2" 4\nAll 6\n',
+        b"Price,High,High\nTicker,A,B\nDate,,\n2024-01-01,1,2\n2024-01-02,3,4\n",
+        b'{"a": 1, "b": {"c": "x"}, "d": [1.5, 2]}\n{"a": null, "b": {"c": 2}, "d": [0, 1]}\n',
+        b'{"columns": ["a", "b"], "data": [[1, "x"], [2, "y"]]}',
+        b"@relation r\n@attribute a real\n@attribute b {1,2}\n@data\n1.5,2\n{0 3}\n?,1\n",
         b"+1 1:0.5 3:-2\n-1 2:1\n",
     ],
 }

@@ -74,10 +74,10 @@ def test_a_sheets_blank_row(tmp_path):
 
 
 def test_a_last_total_is_predicted_if_it_could_be_a_row(later):
-    with pytest.warns(UserWarning, match="line 3: kept the last row"):
+    with pytest.warns(UserWarning, match="found 1 row with a total .* 'Total' on line 3"):
         [chunk] = later("brand,x\nShell,1\nTotal,3\n", "brand,x,y\nShell,1,0\nBP,2,1\n")
     assert contents(chunk)["brand"] == ["Shell", "Total"]
-    with pytest.warns(UserWarning, match="line 4: left out the last row"):
+    with pytest.warns(UserWarning, match="'Total' on line 4"):
         assert len(later("x,z\n1,1\n2,2\nTotal,3\n")[0]) == 2
 
 

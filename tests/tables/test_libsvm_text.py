@@ -77,7 +77,7 @@ def test_a_narrower_file_is_padded(write):
 
 
 def test_features_that_the_model_lacks_become_their_joint_length(write):
-    [X] = later(write, "1 0:3 2:-7 900:-4\n1 1:2\n", "1 2:1\n")
+    [X] = later(write, "1 2:-7 3:3 900:-4\n1 1:2\n", "1 2:1\n")
     np.testing.assert_array_equal(X.toarray(), [[0, -7, 5], [2, 0, 0]])
 
 

@@ -136,11 +136,11 @@ def test_a_table_of_words_has_a_header_unless_its_first_row_recurs(write):
 
 
 def test_a_doubtful_first_row_needs_a_flag(write):
-    path = write("2019,2020,total\n1,2,3\n4,5,9\n")
+    path = write("19,20,total\n1,2,3\n4,5,9\n")
     with pytest.raises(ValueError, match=r"line 1: .* --header or --no-header"):
         read(path)
-    assert read(path, header=True).inputs.names == ["2019", "2020"]
-    assert read(path, target="total").inputs.names == ["2019", "2020"]
+    assert read(path, header=True).inputs.names == ["19", "20"]
+    assert read(path, target="total").inputs.names == ["19", "20"]
     assert len(read(path, header=False)) == 3
 
 
@@ -174,7 +174,7 @@ def test_dates_with_spaces_do_not_make_spaces_the_delimiter(write):
     ("content", "message"),
     [
         ("\n" + CLEAN.replace("\n", "\n\n,,\n"), "left out 8 blank rows; the first is line 3"),
-        (CLEAN + "Total,28.5,\n", "line 5: left out the last row"),
+        (CLEAN + "Total,28.5,\n", "left out 1 row with a total .* 'Total' on line 5"),
         (CLEAN + "3,3,?\n", "left out 1 of 4 rows for having no 'kind'; the first is line 5"),
         (CLEAN.replace("tea\n", "tea\nwidth,depth,kind\n"), "line 4: the header comes again"),
     ],

@@ -57,11 +57,24 @@ def common_type(kinds: set[pa.DataType]) -> pa.DataType:
     plain = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds}
     if any(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in plain):
         plain.discard(pa.bool_())
+    # Arrow would choose a type that the largest whole numbers do not fit.
+    has_both = pa.uint64() in plain and any(map(pa.types.is_signed_integer, plain))
+    if has_both or any(map(pa.types.is_decimal, plain)):
+        plain = {pa.decimal128(20) if pa.types.is_integer(kind) else kind for kind in plain}
+    if len({kind.unit for kind in plain if hasattr(kind, "unit")}) > 1:
+        plain = set(map(_without_nanoseconds, plain))
     try:
         schemas = [pa.schema([("", kind)]) for kind in sorted(plain, key=str)]
         return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
     except pa.ArrowException:
         return pa.string()
+
+
+def _without_nanoseconds(kind: pa.DataType) -> pa.DataType:
+    """They span only the years 1677 to 2262, and other times would wrap round."""
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz)
+    return pa.duration("us") if pa.types.is_duration(kind) else kind
 
 
 def _is_coded_text(kind: pa.DataType) -> bool:

@@ -1,5 +1,6 @@
 """The way in: a file or a frame as typed columns and a target, whole or in chunks."""
 
+import os
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from widemargin.tables.arrays import Mask
 from widemargin.tables.cells import counted, listed, quoted
 from widemargin.tables.columns import Column, ColumnType, Rows, Table
 from widemargin.tables.grid import Grid, Places
+from widemargin.tables.index_base import first_index_of, index_use
 from widemargin.tables.inference import Override, infer_columns
 from widemargin.tables.layout import Expectation
 from widemargin.tables.libsvm_text import LibsvmFile, LibsvmRows
@@ -64,12 +66,16 @@ def read_for_training(
     _check_is_name(target)
     kinds = kinds or {}
     names = [*map(str, kinds), *([] if target is None else [str(target)])]
-    file = open_source(data, options, Expectation(options.header, names), whole=True)
+    # Without a target, each row of a frame is scored, and the caller pairs them by position.
+    every_row = not (needs_target or isinstance(data, str | os.PathLike))
+    expected = Expectation(options.header, names, every_row=every_row)
+    file = open_source(data, options, expected, whole=True)
     if isinstance(file, LibsvmFile):
         _refuse_names(file, target, kinds)
         rows = file.whole()
         first = rows.first_index
-        schema = Schema(sparse_width=max(rows.X.shape[1] - first, 1), first_index=first)
+        width = max(rows.X.shape[1] - first, 1)
+        schema = Schema(sparse_width=width, first_index=first, index_use=index_use(rows))
         return _from_libsvm(rows, schema, first)
 
     chunk, parser = file.whole(), Parser(file, options, training=True)
@@ -117,7 +123,9 @@ def read_chunks(
     known = [column.name for column in (*schema.columns, schema.target) if column]
     known += [] if target is None else [str(target)]
     one_column = [column.kind for column in _wanted(schema, columns)] == ["text"]
-    expected = Expectation(options.header, known, schema.has_header, one_column, not needs_target)
+    expected = Expectation(
+        options.header, known, schema.has_header, one_column, not needs_target, is_later=True
+    )
     file = open_source(data, options, expected, whole=False)
     if isinstance(file, LibsvmFile):
         yield from _libsvm_chunks(file, schema, target)
@@ -216,10 +224,14 @@ def _from_libsvm(rows: LibsvmRows, schema: Schema, first: int) -> Dataset:
 
 def _libsvm_chunks(file: LibsvmFile, schema: Schema, target: str | None) -> Iterator[Dataset]:
     _refuse_names(file, target, ())
-    first = schema.first_index
+    first = None
     for rows in file.chunks():
-        first = rows.first_index if first is None else first
-        yield _from_libsvm(rows, schema, first)
+        notes = []
+        if first is None:
+            first = first_index_of(rows, schema)
+            if schema.first_index not in (None, first):
+                notes.append(f"Its indices count from {first}, unlike those of the training file.")
+        yield _from_libsvm(replace(rows, notes=(*notes, *rows.notes)), schema, first)
 
 
 def _as_table(grid: Grid, schema: Schema) -> Schema:

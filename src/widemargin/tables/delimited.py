@@ -11,13 +11,15 @@ from typing import Any
 import clevercsv
 
 from widemargin.tables import limits
-from widemargin.tables.cells import is_number, name_key
-from widemargin.tables.layout import Expectation, Record
+from widemargin.tables.cells import is_missing, is_number, name_key
+from widemargin.tables.comments import SPACED_MARK
+from widemargin.tables.layout import Expectation, Record, is_value
 from widemargin.tables.options import ReadOptions
 
 _DELIMITERS = [",", ";", "\t", "|"]
 _NO_DELIMITER = "\x1f"  # for a file of one column
 _LINES_SAMPLED, _CHARACTERS_SAMPLED = 60, 1 << 15  # detection is slow, so it sees only these
+_QUOTED = re.compile(r'(?<!\S)"(?:[^"\\]|\\.|"")*+"(?!\S)')  # with spaces around it
 _DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's way to name the delimiter
 
 
@@ -33,8 +35,10 @@ def read_records(
     delimiter = options.delimiter or (declared[1] if declared else _find_delimiter(head, expected))
     # The module's own limit of 131,072 is less than a long document. Raising it harms nobody.
     csv.field_size_limit(max(csv.field_size_limit(), limits.LIMITS.line_length))
-    quoting = _find_quoting(head, delimiter, options.quotes)
-    records = _records(name, _reader(chain(head, rest), delimiter, quoting), options)
+    quoting = _find_quoting(
+        [x for x in head if not SPACED_MARK.match(x)], delimiter, options.quotes
+    )
+    records = _records(name, chain(head, rest), delimiter, quoting, options)
     return islice(records, 1 if declared else 0, None), delimiter
 
 
@@ -45,6 +49,7 @@ def _find_delimiter(head: list[str], expected: Expectation) -> str:
     if len(sample) > _CHARACTERS_SAMPLED:
         sample = sample[:_CHARACTERS_SAMPLED]
         sample = sample.rpartition("\n")[0] or sample
+    whole_lines = sample.splitlines()
     # Only the delimiter is wanted, and each stray quote or backslash multiplies the work.
     sample = re.sub(r"['~\\\0]", "", sample)
     dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
@@ -53,7 +58,8 @@ def _find_delimiter(head: list[str], expected: Expectation) -> str:
     found = (dialect and dialect.delimiter) or next(in_first, _NO_DELIMITER)
     if expected.one_column and _is_one_column(sample, found, expected):
         return _NO_DELIMITER
-    return " " if _is_spaced(sample.splitlines()[-3:], found) else found
+    is_spaced = _is_spaced(sample.splitlines()[-3:], found) or _is_aligned(whole_lines[-20:], found)
+    return " " if is_spaced else found
 
 
 def _is_one_column(sample: str, delimiter: str, expected: Expectation) -> bool:
@@ -70,6 +76,25 @@ def _is_spaced(lines: list[str], delimiter: str) -> bool:
     numbers = sum(is_number(word) and not word.endswith(",") for word in words)
     least = {_NO_DELIMITER: 0.5, ",": 1}.get(delimiter, math.inf)  # the commas may be decimal marks
     return len(words) > len(lines) and numbers >= least * len(words)
+
+
+def _is_aligned(lines: list[str], delimiter: str) -> bool:
+    """Whether spaces give every row the same cells, once a quoted name counts as one."""
+    lines = [_QUOTED.sub('""', line) for line in lines[1:] or lines]  # without the header
+    rows = [line.split() for line in lines]
+    if len(set(map(len, rows))) != 1 or len(rows[0]) < 2:
+        return False
+    columns = list(zip(*rows, strict=True))
+    are_plain = [all(c == '""' or is_value(c) or is_missing(c) for c in each) for each in columns]
+    if delimiter == "\t":  # as in a file that has a tab only before its last column
+        is_padded = any(re.search(r"\d  +[-\d.?]", line) for line in lines)
+        return is_padded and all(are_plain[:-1])
+    if any(delimiter in cell and not is_number(cell) for each in columns for cell in each):
+        return False
+    has_quotes = any('""' in each for each in columns)
+    return has_quotes or (
+        delimiter == _NO_DELIMITER and len(rows) > 2 < len(columns) and any(are_plain)
+    )
 
 
 def _find_quoting(head: list[str], delimiter: str, quotes: bool | None) -> dict[str, Any]:
@@ -96,7 +121,7 @@ def _find_quoting(head: list[str], delimiter: str, quotes: bool | None) -> dict[
 
 def _reader(lines: Iterable[str], delimiter: str, quoting: dict[str, Any]) -> Any:
     if delimiter == " ":
-        lines = (line.strip() + "\n" for line in lines)
+        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
     elif "quoting" not in quoting:
         # Strict parsing keeps a stray quote from swallowing rows, but allows no space after one.
         padded = re.compile(f'" +(?=[{re.escape(delimiter)}\n])')
@@ -104,8 +129,23 @@ def _reader(lines: Iterable[str], delimiter: str, quoting: dict[str, Any]) -> An
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True, **quoting)
 
 
-def _records(name: str, reader: Any, options: ReadOptions) -> Iterator[Record]:
-    line = 1
+def _parses(line: str, delimiter: str) -> bool:
+    try:
+        return bool(list(_reader([line], delimiter, {})))
+    except csv.Error:
+        return False
+
+
+def _records(
+    name: str, lines: Iterable[str], delimiter: str, quoting: dict[str, Any], options: ReadOptions
+) -> Iterator[Record]:
+    def guarded() -> Iterator[str]:
+        """A quote in a comment must not open a cell. Within a cell, a # starts no comment."""
+        for number, text in enumerate(lines, 1):
+            is_open = number == line and "#" in text[:9] and SPACED_MARK.match(text)
+            yield text.replace('"', "") if is_open and not _parses(text, delimiter) else text
+
+    line, reader = 1, _reader(guarded(), delimiter, quoting)
     try:
         for cells in reader:
             if cells or not options.skips(line):

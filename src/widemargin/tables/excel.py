@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import partial
 
 from python_calamine import (
     CalamineError,
@@ -16,12 +17,16 @@ from python_calamine import (
 )
 
 from widemargin.tables import limits
+from widemargin.tables.archives import ZIP_MARK, is_about_the_data
 from widemargin.tables.cells import listed, name_key, quoted
 from widemargin.tables.layout import Record
 from widemargin.tables.options import ReadOptions
 
-ZIP_MARK, OLD_EXCEL_MARK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+OLD_EXCEL_MARK = b"\xd0\xcf\x11\xe0"
 _CORNER = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
+_FILLED_CELL = re.compile(
+    rb'<(?:\w+:)?c\s[^<>]*?\br="([A-Z]{1,3})(\d{1,9})"[^<>]*+(?<!/)>(?!\s*</)'
+)
 
 
 def read_sheet(name: str, content: bytes, options: ReadOptions) -> tuple[str, Iterator[Record]]:
@@ -50,18 +55,27 @@ def _check_sizes(name: str, content: bytes) -> None:
                     corner = _CORNER.search(stream.read(4096))
             except ValueError as error:  # as for an offset that lies outside the file
                 raise zipfile.BadZipFile(error) from error
-            if corner is None:
+            if corner is None or _cells_to(corner[1], int(corner[2])) <= limits.LIMITS.sheet_cells:
                 continue
-            columns = sum((letter - 64) * 26**i for i, letter in enumerate(corner[1][::-1]))
-            if columns * int(corner[2]) > limits.LIMITS.sheet_cells:
+            # That corner counts cells that have only a style, which the library passes over.
+            column, row = b"A", 1
+            for cell in _FILLED_CELL.finditer(archive.read(member)):
+                column = max(column, cell[1], key=lambda letters: (len(letters), letters))
+                row = max(row, int(cell[2]))
+            if _cells_to(column, row) > limits.LIMITS.sheet_cells:
                 raise ValueError(
-                    f"{name} has a sheet that reaches cell {(corner[1] + corner[2]).decode()}, "
+                    f"{name} has a sheet that reaches cell {column.decode()}{row}, "
                     f"past the limit of {limits.LIMITS.sheet_cells:,} cells. Delete the unused "
                     "rows and columns, or save the table as CSV."
                 )
 
 
+def _cells_to(column: bytes, row: int) -> int:
+    return row * sum((letter - 64) * int(26**i) for i, letter in enumerate(column[::-1]))
+
+
 def _choose(name: str, book: CalamineWorkbook, wanted: str | int | None) -> CalamineSheet:
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
     if wanted is not None:
@@ -70,11 +84,12 @@ def _choose(name: str, book: CalamineWorkbook, wanted: str | int | None) -> Cala
             keys |= {name_key(sheet): sheet for sheet in names} | {sheet: sheet for sheet in names}
         if (found := keys.get(str(wanted)) or keys.get(name_key(str(wanted)))) is None:
             raise ValueError(f"{name} has no sheet {quoted(str(wanted))}, only {listed(names)}.")
-        return book.get_sheet_by_name(found)
+        return load(found)
     visible = (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible)
-    filled = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]
+    filled = [sheet for sheet in map(load, visible) if sheet.height]
     # A cover sheet or a page of remarks is no table.
     tables = [sheet for sheet in filled if min(sheet.height, sheet.width) > 1] or filled
+    tables = [sheet for sheet in tables if not is_about_the_data(sheet.name)] or tables
     if not tables:
         raise ValueError(f"{name} has no rows.")
     if len(tables) > 1:

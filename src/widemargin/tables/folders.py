@@ -3,7 +3,7 @@
 import itertools
 import re
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,12 +17,16 @@ from widemargin.tables import frames, limits
 from widemargin.tables.arrays import common_type, converted
 from widemargin.tables.cells import counted, listed, name_key, quoted
 from widemargin.tables.grid import Grid
+from widemargin.tables.lakes import Keys, logged_files
+from widemargin.tables.layout import Expectation
+from widemargin.tables.nested import Flattener, is_nested
 
 _SUFFIXES = ".parquet", ".parq", ".pq"
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _ROW_NAMES = "Unnamed: 0"  # as pandas calls them, once it has read them from a CSV file
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 _MOST_NAMED = 3  # columns that some files lack
+_FILES_SAMPLED = 8  # for the lengths of lists and the keys of maps
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Part:
     before: int  # rows in the earlier files
     start: int
     stop: int
-    keys: dict[str, str | None]  # from folders named key=value
+    keys: Keys  # from folders named key=value, or from a log
     ends: tuple[int, ...] = ()  # of its row groups
     respelt: dict[str, str] = field(default_factory=dict)  # the folder's name to the file's own
 
@@ -56,6 +60,7 @@ class Folder:
     name: str
     types: dict[str, pa.DataType]  # of every column that any file has
     parts: tuple[Part, ...]
+    flattener: Flattener
     text_bytes: float = 0.0  # in a typical row
     notes: tuple[str, ...] = ()
 
@@ -105,7 +110,7 @@ class Folder:
         raise ValueError(f"{name} changed while it was being read.")
 
     def _conformed(self, batch: pa.RecordBatch, part: Part) -> pa.RecordBatch:
-        own = dict(zip(batch.schema.names, batch.columns, strict=True))
+        own = dict(self.flattener.flat(zip(batch.schema.names, batch.columns, strict=True)))
 
         def cells(name: str) -> pa.Array:
             if name in own:
@@ -120,16 +125,11 @@ class Folder:
         return pa.record_batch(arrays, names=list(self.types))
 
 
-def open_folder(path: Path) -> Folder:
-    """Reads only the files' footers. `path` may also be a single Parquet file."""
-    if (path / "_delta_log").is_dir():
-        warnings.warn(
-            f"{path} is a Delta Lake table. Its log is not read, so deleted rows may be included.",
-            stacklevel=2,
-        )
-    root, found = (path, _walk(path, set())) if path.is_dir() else (path.parent, [path])
-    parts, kinds, others, rows, text = [], [], [], 0, 0
-    for file in found:
+def open_folder(path: Path, expected: Expectation = frames.NOTHING_KNOWN) -> Folder:
+    """Reads the files' footers, and a few rows if they are nested. `path` may be a single file."""
+    root, found = (path, _files(path)) if path.is_dir() else (path.parent, {path: {}})
+    parts, schemas, others, rows, text = [], [], [], 0, 0
+    for file, logged in found.items():
         within = file.relative_to(root)
         is_named = file.suffix.lower() in _SUFFIXES and file.stat().st_size > 0
         if not (is_named or frames.is_parquet_file(file)):
@@ -138,15 +138,18 @@ def open_folder(path: Path) -> Folder:
         with frames.open_parquet(str(file), file) as parquet:
             facts, schema = parquet.metadata, parquet.schema_arrow
         if facts.num_rows:
-            keys, count = _keys(within), facts.num_rows
+            keys, count = _keys(within) | logged, facts.num_rows
             parts.append(
                 Part(file.absolute(), within.as_posix(), rows, 0, count, keys, _ends(facts))
             )
-            kinds.append(_kinds(str(file), schema, keys))
+            schemas.append(schema)
             rows, text = rows + count, text + _text_bytes(facts)
     if not parts:
         only = f" It has {listed(others)}; name one file to read that." if others else ""
         raise ValueError(f"{path} is a folder without any rows in Parquet files.{only}")
+    flattener = Flattener(str(path), expected.names, later=expected.is_later)
+    flattener.flat(_nested_cells(parts, schemas))
+    kinds = [_kinds(*pair, flattener) for pair in zip(parts, schemas, strict=True)]
     spellings = _spellings(kinds)
     parts = [
         replace(part, respelt={spellings[name]: name for name in own if spellings[name] != name})
@@ -163,41 +166,75 @@ def open_folder(path: Path) -> Folder:
         notes.append(
             f"Left out {counted(len(others), 'file')}, empty or not Parquet: {listed(others)}."
         )
-    return Folder(str(path), types, tuple(parts), text / rows, tuple(notes))
+    return Folder(str(path), types, tuple(parts), flattener, text / rows, tuple(notes))
 
 
-def _walk(folder: Path, seen: set[Path]) -> Iterable[Path]:
-    """Part 2 comes before part 10. By Hadoop's custom, names that start with _ or . are no data."""
+def _files(folder: Path) -> dict[Path, Keys]:
+    """In order, with the values that a log gives them. Part 2 comes before part 10."""
 
     def order(path: Path) -> list[Any]:
-        pieces = re.split(r"([0-9]+)", path.name)
-        return [[int(piece) if k % 2 else piece for k, piece in enumerate(pieces)], path.name]
+        pieces = (re.split(r"([0-9]+)", name) for name in path.parts)
+        return [([int(p) if k % 2 else p for k, p in enumerate(each)], each) for each in pieces]
 
+    found, inner = dict(_walk(folder, set())), folder.resolve()
+    for outer in inner.parents:  # the folder may be one partition of a table with a log
+        if (logged := logged_files(outer)) is not None:
+            found = {file: {} for file in found if inner / file.relative_to(folder) in logged}
+        if "=" not in outer.name and outer.name != "data":
+            break
+    return {file: found[file] for file in sorted(found, key=order)}
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterable[tuple[Path, Keys]]:
+    """By Hadoop's custom, names that start with _ or . are no data."""
     seen.add(folder.resolve())  # a link may lead back here
-    for path in sorted(folder.iterdir(), key=order):
+    if (logged := logged_files(folder)) is not None:
+        yield from logged.items()
+        return
+    for path in sorted(folder.iterdir()):
         is_key = path.is_dir() and "=" in path.name
         if path.name.startswith(".") or (path.name.startswith("_") and not is_key):
             continue
         if not path.is_dir():
-            yield path
+            yield path, {}
         elif path.resolve() not in seen:
             yield from _walk(path, seen)
 
 
-def _keys(file: Path) -> dict[str, str | None]:
+def _keys(file: Path) -> Keys:
     pairs = (name.split("=", 1) for name in file.parent.parts if "=" in name)
     return {unquote(key): None if value == _NO_VALUE else unquote(value) for key, value in pairs}
 
 
-def _kinds(name: str, schema: pa.Schema, keys: dict[str, str | None]) -> dict[str, pa.DataType]:
+def _nested_cells(parts: list[Part], schemas: list[pa.Schema]) -> list[tuple[str, pa.Array]]:
+    """The first cells of each nested column, in a few of the files that have it."""
+    owners = defaultdict(list)
+    for part, schema in zip(parts, schemas, strict=True):
+        for column in (column for column in schema if is_nested(column.type)):
+            owners[column.name, column.type].append(part.path)
+
+    def cells(name: str, file: Path) -> pa.Array:
+        with frames.open_parquet(str(file), file) as parquet:
+            return next(parquet.iter_batches(4096, columns=[name]))[name]
+
+    return [
+        (
+            name,
+            pa.concat_arrays([cells(name, f) for f in files[:: len(files) // _FILES_SAMPLED + 1]]),
+        )
+        for (name, _), files in owners.items()
+    ]
+
+
+def _kinds(part: Part, schema: pa.Schema, flattener: Flattener) -> dict[str, pa.DataType]:
     """The type of each column that a file has, in itself or in its path."""
     kinds: dict[str, pa.DataType] = {}
-    for column in schema:
-        if column.name in kinds:
-            raise ValueError(f"{name} has two columns named {quoted(column.name)}. Rename one.")
-        if not frames.is_row_index(column.name):
-            kinds[column.name] = column.type
-    for key, value in keys.items():
+    for name, array in flattener.flat((each.name, pa.nulls(0, each.type)) for each in schema):
+        if name in kinds:
+            raise ValueError(f"{part.path} has two columns named {quoted(name)}. Rename one.")
+        if not frames.is_row_index(name):
+            kinds[name] = array.type
+    for key, value in part.keys.items():
         kind = pa.int64() if _WHOLE_NUMBER.fullmatch(value or "") else pa.string()
         kinds.setdefault(key, pa.null() if value is None else kind)
     return kinds

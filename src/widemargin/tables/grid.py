@@ -59,6 +59,8 @@ class Grid:
     notes: list[str] = field(default_factory=list)
     is_typed: bool = False  # whether text is text because its author said so
     points_may_group: bool = False  # semicolons come from places that write 1.234 for 1234
+    other_names: dict[str, int] = field(default_factory=dict)  # keys, for a header of levels
+    row_names: Sequence[pa.Array] = ()  # a pandas index of words, which is no column
 
     @cached_property
     def names(self) -> list[str]:
@@ -85,7 +87,7 @@ class Grid:
                 f"{self.source}: columns {found[0] + 1} and {found[1] + 1} are both named "
                 f"{quoted(name)}. Rename one."
             )
-        return found[0] if found else None
+        return found[0] if found else self.other_names.get(name_key(name))
 
     def require(self, name: str) -> int:
         if (column := self.find(name)) is not None:

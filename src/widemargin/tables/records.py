@@ -1,6 +1,5 @@
 """The records of a text file or a sheet as a grid, without the rows that hold no data."""
 
-import re
 import warnings
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -10,21 +9,21 @@ import pyarrow as pa
 
 from widemargin.tables import limits
 from widemargin.tables.blanks import BlankRows
-from widemargin.tables.cells import counted, is_missing, quoted, tidy
+from widemargin.tables.cells import counted, quoted, tidy
+from widemargin.tables.comments import Comments, has_mark
 from widemargin.tables.grid import Chunk, Grid, Places
 from widemargin.tables.layout import (
     Expectation,
     Layout,
     Record,
     find_layout,
-    holds_values,
     is_value,
     names_in,
 )
+from widemargin.tables.levels import other_names
 
 _ROWS_SAMPLED = 300
 _FEWEST_ROWS = 256  # in a chunk of a wide table, since each column has a fixed cost
-_TOTAL = re.compile(r"\s*(grand )?(totals?|sum|summe|gesamt):?\s*", re.IGNORECASE)
 
 
 def grid_of_records(
@@ -36,43 +35,46 @@ def grid_of_records(
 ) -> Grid:
     blanks = BlankRows(name, unit, notes)
     records = blanks.set_aside(records)
-    sample, cells_seen = [], 0
-    for record in islice(records, _ROWS_SAMPLED):
-        limits.check_width(name, len(record[1]))
-        sample.append(record)
-        cells_seen += len(record[1])
-        if cells_seen > limits.CHUNK_CELLS:
-            break
+    seen = _sample(name, records)
+    comments = Comments(unit, seen, notes)
+    sample = comments.start(seen, may_name=expected.header is not False)
     layout = find_layout(name, unit, sample, expected)
     if layout.title_rows:
         title = quoted(tidy(" ".join(sample[0][1])))
         notes.append(f"Skipped {counted(layout.title_rows, unit)} above the table: {title}.")
     if layout.header is None:
         notes.append("There is no header, so columns are numbered from 1; --header changes that.")
-    rows: Iterator[Record] = chain(sample[layout.first_row :], records)
+    rows: Iterator[Record] = chain(sample[layout.first_row :], comments.leave_out(records))
     header_cells = sample[layout.title_rows][1] if layout.header else None
-    others = [cells for _, cells in sample[layout.first_row :]] if expected.every_row else None
-    rows = _aligned(name, unit, _data_rows(name, unit, rows, header_cells, others), layout)
-    above = sample[layout.first_row - 1][0] if layout.first_row else 0
+    rows = _aligned(name, unit, _data_rows(name, unit, rows, header_cells), layout)
+    # In a sheet, pandas leaves a row empty below a header of several levels.
+    first = sample[layout.first_row][0]
+    above = first if layout.levels else max((line for line, _ in seen if line < first), default=0)
     rows = blanks.settle(rows, layout, above, every_row=expected.every_row)
     chunks = _chunks(name, unit, rows, layout.width)
-    return Grid(name, layout.header, layout.width, chunks, notes)
+    names = other_names(layout.levels)
+    return Grid(name, layout.header, layout.width, chunks, notes, other_names=names)
+
+
+def _sample(name: str, records: Iterator[Record]) -> list[Record]:
+    """The first records. Those that may be comments count for little, as there can be pages."""
+    sample, rows, cells = [], 0.0, 0
+    for record in records:
+        limits.check_width(name, len(record[1]))
+        sample.append(record)
+        rows, cells = rows + (0.02 if has_mark(record[1]) else 1), cells + len(record[1])
+        if rows >= _ROWS_SAMPLED or cells > limits.CHUNK_CELLS:
+            break
+    return sample
 
 
 def _data_rows(
-    name: str,
-    unit: str,
-    records: Iterator[Record],
-    header: list[str] | None,
-    others: list[list[str]] | None,
+    name: str, unit: str, records: Iterator[Record], header: list[str] | None
 ) -> Iterator[Record]:
-    """Leaves out, aloud, the header where it comes again, a title above that, and a last total.
-
-    Given some `others` of the rows, a last total is kept if its label is in a column of words.
-    """
+    """Leaves out, aloud, the header where it comes again, and a title above that."""
     held: Record | None = None  # a row is judged once the next is known
     names = names_in(header) if header else None
-    repeats, first_repeat, totals = 0, 0, 0
+    repeats, first_repeat = 0, 0
     for record in records:
         line, cells = record
         if header and cells[0] == header[0] and names_in(cells) == names:
@@ -82,32 +84,17 @@ def _data_rows(
                 held = None
             continue
         if held:
-            totals += len(held[1][0]) < 14 and _TOTAL.fullmatch(held[1][0]) is not None
             yield held
         held = record
     if repeats:
         more = f", and {counted(repeats - 1, 'more time')}" if repeats > 1 else ""
         _warn(f"{name}, {unit} {first_repeat}: the header comes again{more}; the parts are joined.")
-    if held is None:
-        return
-    label, *figures = [cell for cell in held[1] if cell.strip()]
-    if not totals and _TOTAL.fullmatch(label) and figures and all(map(_is_figure, figures)):
-        where = f"{name}, {unit} {held[0]}"
-        if others is None or holds_values(others, held[1].index(label)):
-            _warn(f"{where}: left out the last row, which is a {quoted(label)} row.")
-        else:
-            _warn(f"{where}: kept the last row, though it may be a {quoted(label)} of the others.")
-            yield held
-    elif label.strip() != "```":  # pasted from a page, with the fence around it
+    if held and held[1][0].strip() != "```":  # pasted from a page, with the fence around it
         yield held
 
 
 def _is_title(cells: list[str]) -> bool:
     return not (is_value(cells[0]) or any(map(str.strip, cells[1:])))
-
-
-def _is_figure(cell: str) -> bool:
-    return is_value(cell) or is_missing(cell)
 
 
 def _aligned(name: str, unit: str, records: Iterator[Record], layout: Layout) -> Iterator[Record]:

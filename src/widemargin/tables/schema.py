@@ -30,6 +30,8 @@ class Schema:
     first_index: int | None = None  # of its features; None takes it from each file
     missing: tuple[str, ...] = ()  # the user's own marks for a gap
     label_dtype: str | None = field(default=None, metadata=ADDED)  # of a typed source's target
+    # Of LIBSVM text: a few indices, each with how many rows in a thousand had it.
+    index_use: tuple[tuple[int, ...], ...] = field(default=(), metadata=ADDED)
 
     def __post_init__(self) -> None:
         names = [column.name for column in self.columns]
@@ -38,6 +40,8 @@ class Schema:
         require(0 < self.width <= limits.LIMITS.libsvm_index + 1, "its width is out of range")
         require(0 <= (self.target_position or 0) <= self.width, "its target is past its columns")
         require(self.first_index in (None, 0, 1), "its first index is neither 0 nor 1")
+        is_sound = all(len(pair) == 2 and 0 <= pair[1] <= 1000 for pair in self.index_use)
+        require(is_sound, "its use of indices is out of range")
         require(self.label_dtype in (None, *LABEL_DTYPES), "its labels are of an unknown type")
 
     @property

@@ -10,7 +10,7 @@ import re
 import sys
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -33,12 +33,17 @@ _BINARY = re.compile(r"[\x00-\x06\x0e-\x19]")
 
 def read_blocks(path: Path, name: str, *, whole: bool) -> Iterator[bytes]:
     """The decompressed bytes. If `whole`, the size limit is checked before any are handed out."""
-    blocks = _decompressed(path, name)
-    if not whole:
-        yield from blocks
-        return
-    if path.is_file():
+    if whole and path.is_file():
         limits.check_size(name, path.stat().st_size)
+    is_input = str(path) == STANDARD_INPUT
+    with (
+        contextlib.nullcontext(sys.stdin.buffer) if is_input else path.open("rb") as raw,
+        contextlib.closing(blocks_of(raw, name)) as blocks,
+    ):
+        yield from within_limit(blocks, name) if whole else blocks
+
+
+def within_limit(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
     held: deque[bytes] = deque()
     size = 0
     for block in blocks:
@@ -48,10 +53,8 @@ def read_blocks(path: Path, name: str, *, whole: bool) -> Iterator[bytes]:
         yield held.popleft()
 
 
-def _decompressed(path: Path, name: str) -> Iterator[bytes]:
+def blocks_of(raw: Any, name: str) -> Generator[bytes, None, None]:
     with contextlib.ExitStack() as stack:
-        is_input = str(path) == STANDARD_INPUT
-        raw: Any = sys.stdin.buffer if is_input else stack.enter_context(path.open("rb"))
         stream = io.BufferedReader(raw)
         stack.callback(stream.detach)  # or it would close standard input
         start = stream.peek(16)
@@ -63,6 +66,11 @@ def _decompressed(path: Path, name: str) -> Iterator[bytes]:
                 yield block
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise ValueError(f"{name} is damaged or cut short: {error}") from error
+
+
+def read_text(name: str, blocks: Iterator[bytes], encoding: str | None, notes: list[str]) -> str:
+    texts = _decoded(name, within_limit(blocks, name), encoding, notes)
+    return "".join(texts).removeprefix("\N{BYTE ORDER MARK}")
 
 
 def read_lines(

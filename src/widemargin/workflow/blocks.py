@@ -1,5 +1,6 @@
 """A folder or a Dask frame in blocks of rows, which are read and made features where they lie."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,8 +17,10 @@ from widemargin.tables.census import Block, Reader, drawn
 from widemargin.tables.features import Features
 from widemargin.tables.folders import Folder, open_folder
 from widemargin.tables.grid import Grid
+from widemargin.tables.layout import Expectation
 from widemargin.tables.sources import Data
 from widemargin.tables.targets import Target
+from widemargin.tables.totals import with_totals_emptied
 from widemargin.tables.unseen import Unseen
 from widemargin.workflow.reading import check_sizes, features_of
 
@@ -35,15 +38,24 @@ class _Partition(NamedTuple):
         return frames.grid_of_frame(self.frame, self.before)
 
 
+class _Examples(NamedTuple):
+    block: Block
+
+    def grid(self) -> Grid:
+        return with_totals_emptied(self.block.grid())
+
+
 def _measured(frame: Any) -> list[tuple[int, int]]:
     """Its rows, and its bytes of text."""
     texts = frame.select_dtypes(["object", "string"])
     return [(len(frame), int(texts.memory_usage(index=False, deep=True).sum()))]
 
 
-def located(table: Data) -> Folder | Any:
-    """A Dask frame as it is, or else the Parquet files at a path."""
-    return table if frames.is_dask_frame(table) else open_folder(Path(table))
+def located(table: Data, names: Collection[str] = ()) -> Folder | Any:
+    """A Dask frame as it is, or else the Parquet files at a path. `names` are the user's."""
+    if isinstance(table, Folder) or frames.is_dask_frame(table):
+        return table
+    return open_folder(Path(table), Expectation(names=names))
 
 
 @dataclass(frozen=True)
@@ -80,7 +92,9 @@ class Blocks:
     def parts(self) -> Any:
         """Each block, as a `Block`."""
         parts, befores = self.cluster.spread(self.source), self.heights.cumsum() - self.heights
-        return each(_Partition, parts, self._dealt(befores.tolist())) if self.is_frame else parts
+        if self.is_frame:
+            parts = each(_Partition, parts, self._dealt(befores.tolist()))
+        return each(_Examples, parts)
 
     def lots(self) -> Array:
         """The numbers of a random sample of the rows, however those are divided."""

@@ -39,7 +39,7 @@ def fit(
 
     Parameters
     ----------
-    table : path, or pandas, Polars, Arrow or Dask frame
+    table : path, list of dicts, or pandas, Polars, Arrow or Dask frame
         A folder of Parquet files, or a Dask frame, is never gathered and may exceed memory.
     target : str, optional
         The column to predict. By default the last that is not free text.
@@ -96,9 +96,11 @@ def fit_table(
     started, options = clock(), read_options(read)
     if scheduler is not None or is_folder(table) or is_dask_frame(table):
         _check_dask(table)
+        from widemargin.workflow.blocks import located
         from widemargin.workflow.large import Job, fit_large
 
         job = Job(target, kinds, options, request)
+        table = located(table, [str(name) for name in (*(kinds or ()), target) if name is not None])
         return fit_large(table, job, scheduler, announce, progress=progress)
     dataset = read_for_training(
         table, target=target, needs_target=request.task != "one-class", options=options, kinds=kinds
