@@ -52,6 +52,8 @@ FILES = {
     "table": FRAME.to_json(orient="table", index=False),
     "lines": LINES,
     "lines without their gaps": "\r\n\r\n".join(map(json.dumps, SPARSE_ROWS)),
+    "lines with remarks": f"```json\n// exported today\n{LINES}```\n",
+    "an array a line": "\n".join(map(json.dumps, [list(TABLE), *(list(r.values()) for r in ROWS)])),
     "lines in utf-16": LINES.encode("utf-16"),
     "lines compressed": gzip.compress(LINES.encode("utf-8-sig")),
     "wrapped rows": json.dumps({"count": 4, "results": ROWS}, indent=2),

@@ -66,6 +66,7 @@ def test_comments_are_counted(write):
     [
         ("colour,y\n#ff0000,1\nred,2\n# 7,3\n", {"colour": ["#ff0000", "red", "# 7"]}),
         ("colour,y\n#f00,1\n# a comment\n#00f,2\n", {"colour": ["#f00", "#00f"]}),
+        ("t,y\nup,1\n#down,2\nleft,3\n", {"t": ["up", "#down", "left"]}),
         ("x,y\n1,1\n#N/A,2\n3,3\n", {"x": [1, None, 3]}),
         ("#,y\n7,1\n9,2\n", {"#": [7, 9]}),
         ("# of rooms,y\n7,1\n9,2\n", {"# of rooms": [7, 9]}),
@@ -100,6 +101,15 @@ def test_years_and_dates_as_names_below_a_title(write, periods):
     found = everything(write(text(*titles, header, *rows)))
     assert list(found) == ["Land", "Code", "Unit", *periods]
     assert found[periods[0]] == [None, None, None, 3, 4]
+
+
+def test_spaces_after_commas_are_no_delimiter(write):
+    assert everything(write('n, t\n1, "a b"\n2, "c"\n3, "c"\n'))["t"] == ["a b", "c", "c"]
+
+
+def test_one_year_above_other_figures_needs_a_flag(write):
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        read(write(text("Land,2020", *(f"L{k},{k}.5" for k in range(6)))))
 
 
 def test_years_above_years_are_data(write):

@@ -153,6 +153,20 @@ def test_a_delta_table_has_only_its_current_rows(tmp_path):
     assert sorted(contents(read(partition, "y"))["x"]) == [1.5, 3.5]
 
 
+def test_rows_deleted_by_a_vector_are_not_read_as_if_they_were_there(tmp_path):
+    deltalake.write_deltalake(tmp_path, pa.table({"x": range(40), "y": range(40)}))
+    log = tmp_path / "_delta_log" / f"{0:020}.json"
+    actions = list(map(json.loads, log.read_text().splitlines()))
+    for action in actions:
+        features = dict.fromkeys(["readerFeatures", "writerFeatures"], ("deletionVectors",))
+        action.get("protocol", {}).update(features, minReaderVersion=3, minWriterVersion=7)
+        vector = {"storageType": "u", "pathOrInlineDv": "ab^-aqEH.-t@S}K{vb[*k^", "offset": 1}
+        action.get("add", {})["deletionVector"] = vector | {"sizeInBytes": 40, "cardinality": 6}
+    json_lines(log, actions)
+    with pytest.raises(ValueError, match="with deletion vectors"):
+        read(tmp_path)
+
+
 def test_a_delta_table_that_cannot_be_read_says_why(tmp_path, monkeypatch):
     for file in lake(tmp_path).glob("town=a*/*"):
         file.unlink()

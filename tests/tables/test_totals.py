@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from reading import contents, read
 
@@ -50,10 +51,11 @@ REPORTS = {
 }
 
 
-@pytest.mark.parametrize("as_file", [True, False])
+@pytest.mark.parametrize("form", ["file", "pandas", "polars"])
 @pytest.mark.parametrize("table", REPORTS.values(), ids=REPORTS)
-def test_totals_are_no_examples_but_are_predicted(write, table, as_file):
-    given = write(table.to_csv(index=False, sep=";", decimal=",")) if as_file else table
+def test_totals_are_no_examples_but_are_predicted(write, table, form):
+    given = write(table.to_csv(index=False, sep=";", decimal=","))
+    given = {"file": given, "pandas": table, "polars": pl.from_pandas(table)}[form]
     with pytest.warns(UserWarning, match=f"left out {len(table) - 48} rows with a total"):
         data = read(given)
     assert sorted(contents(data)["units"]) == sorted(SHOPS.units)

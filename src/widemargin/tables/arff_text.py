@@ -43,7 +43,7 @@ def grid_of_arff(
             yield content["attributes"]
             yield from ((number, *row) for row in content["data"])
         except (arff.ArffException, ValueError, LookupError, TypeError) as error:
-            if str(error.args[:1]).startswith(f"('{name}"):  # from reading the lines
+            if isinstance(error, ValueError) and str(error).startswith(name):  # from decoding
                 raise
             raise ValueError(
                 f"{name}, line {number}: {quoted(line.strip())} is not valid ARFF here "

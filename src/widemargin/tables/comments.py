@@ -30,7 +30,8 @@ class Comments:
     def _is_comment(self, cells: list[str]) -> bool:
         if self._are_marked and not SPACED_MARK.match(cells[0]) and len(cells) > 1:
             return False
-        if len(cells) != self._width or (len(cells) > 1 and not any(map(str.strip, cells[1:]))):
+        is_padded = len(cells) > 1 and not any(map(str.strip, cells[1:]))
+        if len(cells) != self._width or (is_padded and SPACED_MARK.match(cells[0])):
             return True
         if self._values is None:
             self._values = [k for k in range(min(self._width, 50)) if holds_values(self._rows, k)]
@@ -60,13 +61,16 @@ class Comments:
 
     def _names(self, cells: list[str]) -> list[str] | None:
         """As numpy.savetxt writes them, even with commas above rows that have spaces."""
+        is_numbered = all(row[0].strip().isdigit() for row in self._rows if row[0] != "#")
+        if cells[0] == "#" and len(cells) == self._width and is_numbered:
+            return cells  # the name of a column that numbers the rows
         rest = cells[1:] if not cells[0].strip("# ") else cells
-        for names in rest, cells, re.split(r", *", " ".join(rest)):
+        for names in rest, re.split(r", *", " ".join(rest)):
             is_wordy = any(character.isalnum() for character in "".join(names))
             if len(names) == self._width and is_wordy and is_names(names, self._rows):
                 if names is rest and len(rest) == len(cells):
                     return [re.sub(r"^#+\s*(?!of\b|\s)", "", names[0]), *names[1:]]
-                return names if names is cells else [name.rstrip(",") for name in names]
+                return [name.rstrip(",") for name in names]
         return None
 
     def leave_out(self, records: Iterator[Record]) -> Iterator[Record]:

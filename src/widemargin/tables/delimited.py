@@ -89,7 +89,8 @@ def _is_aligned(lines: list[str], delimiter: str) -> bool:
     if delimiter == "\t":  # as in a file that has a tab only before its last column
         is_padded = any(re.search(r"\d  +[-\d.?]", line) for line in lines)
         return is_padded and all(are_plain[:-1])
-    if any(delimiter in cell and not is_number(cell) for each in columns for cell in each):
+    marked = [cell for each in columns for cell in each if delimiter in cell]
+    if not all(re.fullmatch(r"-?\d+,\d+", cell) for cell in marked):  # with a decimal comma
         return False
     has_quotes = any('""' in each for each in columns)
     return has_quotes or (

@@ -12,8 +12,11 @@ from widemargin.tables.layout import Expectation
 from widemargin.tables.options import ReadOptions
 from widemargin.tables.records import grid_of_records
 
-_START = re.compile(rb'\s*+(\[\s*+)?(\{\s*+("([^"\\\n]|\\.)*+"\s*+:|\})|(?(1)\[|(?!)))')
-_FILLED = re.compile(r"\S")
+_REMARKS = r"(?:\s++|(?://|#|```)[^\r\n]*+)*+"  # comments, and the fence around pasted text
+_OBJECT = r'\{\s*+(?:"(?:[^"\\\n]|\\.)*+"\s*+:|\})'
+_ARRAYS = r'\[\s*+\[|\[[-\d"][^\n]*\]\s*\n\[[-\d"]'  # within an array, or one a line
+_START = re.compile(rf"{_REMARKS}(?:(?:\[\s*+)?{_OBJECT}|{_ARRAYS})".encode())
+_BETWEEN = re.compile(_REMARKS)
 
 
 def is_json(start: bytes) -> bool:
@@ -32,6 +35,8 @@ def grid_of_json(
     values = _values(name, text)
     first = list(islice(values, 2))
     table = _table_in(first[0], expected) if len(first) == 1 else chain(first, values)
+    if len(first) > 1 and isinstance(first[0], list):  # an array on each line
+        table = list(table)
     if isinstance(table, list) and table and all(isinstance(row, list) for row in table):
         records = ((k, list(map(_text, row))) for k, row in enumerate(table, 1))
         return grid_of_records(name, "row", records, expected, notes)
@@ -47,11 +52,11 @@ def grid_of_json(
 def _values(name: str, text: str) -> Iterator[Any]:
     """One for a JSON document, and one a line for JSON Lines."""
     decoder, end = json.JSONDecoder(), 0
-    while start := _FILLED.search(text, end):
+    while (between := _BETWEEN.match(text, end)) and (start := between.end()) < len(text):
         try:
-            value, end = decoder.raw_decode(text, start.start())
+            value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            line = text.count("\n", 0, getattr(error, "pos", start.start())) + 1
+            line = text.count("\n", 0, getattr(error, "pos", start)) + 1
             raise ValueError(
                 f"{name}, line {line}: this is not valid JSON ({getattr(error, 'msg', error)}). "
                 "Is the file cut short? If it is not meant to be JSON, pass --delimiter."

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from widemargin.tables.cells import is_missing, is_number, name_key, plain, tidy
 from widemargin.tables.levels import joined_names
@@ -178,6 +178,11 @@ def _is_header(
     counting = len(values) > 2 and all(cell == str(i) for i, cell in enumerate(values[:100]))
     if above_values:
         return True if counting else None
+    if len(values) == 1 and _YEAR.fullmatch(values[0]) and words and words == unique:
+        column = first.index(values[0])
+        under = [row[column].strip() for row in rest if column < len(row)]
+        if len(under) >= 5 and not any(re.fullmatch(r"\d{3,5}", cell) for cell in under):
+            return None  # as in "Country,2020" above figures of another size
     return None if counting and rest and words == unique else False
 
 
@@ -221,8 +226,8 @@ def _with_levels(rows: list[list[str]], top: int) -> Layout | None:
     if not (index or len(set(upper)) < len(upper) or len(upper) < len(lowest)):
         return None
     for cells in levels[:-1]:  # a sheet has a merged cell's text only in its first column
-        spread = accumulate(cells, lambda left, cell: cell or left)
-        cells[:] = [s if low else c for s, c, low in zip(spread, cells, levels[-1], strict=True)]
+        for k in range(1, width):
+            cells[k] = cells[k] or (cells[k - 1] if levels[-1][k] else "")
     columns = list(zip(*levels, strict=True))
     columns[: len(index)] = [(name, *[""] * (len(levels) - 1)) for name in index]
     header = joined_names(columns)

@@ -81,19 +81,26 @@ def _taken(chunk: Chunk, rows: Rows) -> Chunk:
     if not len(rows):
         return chunk
     kept = np.delete(np.arange(len(chunk.places)), rows)
-    return Chunk([array.take(kept) for array in chunk.arrays], chunk.places.take(kept))
+    return Chunk([_take(array, kept) for array in chunk.arrays], chunk.places.take(kept))
 
 
 def _emptied(array: pa.Array, rows: Rows) -> pa.Array:
     places = np.arange(len(array))
-    return array.take(pa.array(places, mask=np.isin(places, rows)))
+    return _take(array, pa.array(places, mask=np.isin(places, rows)))
+
+
+def _take(array: pa.Array, rows: Rows | pa.Array) -> pa.Array:
+    try:
+        return array.take(rows)
+    except pa.ArrowNotImplementedError:  # for text as Polars holds it
+        return as_text(array, trim=False).take(rows)
 
 
 def _in_step(grid: Grid, chunk: Chunk, rows: Rows, labels: dict[int, pa.Array]) -> Chunk:
     """A label among numbers or dates becomes a gap. A file's last row can go, as none follows."""
     arrays, last = list(chunk.arrays), rows[:0]
     for column, cells in labels.items():
-        if column >= 0 and len(rows) and _is_of_values(arrays[column].filter(cells.is_null())):
+        if column >= 0 and len(rows) and _is_of_values(_emptied(arrays[column], rows)):
             own = rows[mask(cells.is_valid())[rows]]
             arrays[column] = _emptied(arrays[column], own)
             if not grid.is_typed and own.tolist() == [len(cells) - 1] and len(rows) == 1:
@@ -102,7 +109,8 @@ def _in_step(grid: Grid, chunk: Chunk, rows: Rows, labels: dict[int, pa.Array]) 
 
 
 def _is_of_values(array: pa.Array) -> bool:
-    return holds_values([[cell or ""] for cell in as_text(array[:20]).to_pylist()], 0)
+    cells = as_text(array[:1000]).drop_null()[:20].to_pylist()
+    return holds_values([[cell] for cell in cells], 0)
 
 
 def find_totals(grid: Grid, chunk: Chunk) -> tuple[Rows, dict[int, pa.Array]]:
@@ -180,7 +188,7 @@ def _figures(grid: Grid, chunk: Chunk) -> Floats:
 def _numbers(array: pa.Array, points_may_group: bool) -> Floats:
     if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
         return floats(array)
-    if pa.types.is_nested(array.type) or not _is_of_values(array.drop_null()):
+    if pa.types.is_nested(array.type) or not _is_of_values(array):
         return np.empty(0)
     choices = map(read_numbers(as_text(array))[0].under, (points_may_group, not points_may_group))
     return max(choices, key=lambda values: int(np.isfinite(values).sum()))
