@@ -56,13 +56,13 @@ def test_a_model_saved_from_python(run, iris, model):
     assert found.shape[1] == (4 if hasattr(model, "predict_proba") else 1)
 
 
-def test_unseen_labels_are_named_and_not_scored(run, iris):
+def test_unseen_labels_are_named_and_count_as_errors(run, iris):
     iris[:100].to_csv("two.csv", index=False)
     run("fit two.csv")
     result = run("evaluate two.wm iris.csv --json")
-    figures = {"accuracy": 1.0, "correct": 100, "rows": 100, "unseen_labels": ["virginica"]}
+    figures = {"accuracy": 2 / 3, "correct": 100, "rows": 150, "unseen_labels": ["virginica"]}
     assert json.loads(result.stdout).items() >= figures.items()
-    assert "leaves out 50 of 150 rows" in result.stderr
+    assert "50 of 150 rows count as errors" in result.stderr
     iris[100:].to_csv("other.csv", index=False)
     assert "only labels that" in run("evaluate two.wm other.csv", status=1).stderr
 

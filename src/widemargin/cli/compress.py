@@ -133,7 +133,9 @@ def _describe(report: "Compression", *, is_regression: bool) -> list[str]:
         lines.append(
             f"At any input whatever, no {noun} changes by more than {number(report.bound)}."
         )
-    if report.measured_on != "given rows":
+    if report.measured_on == "blends of given rows":
+        lines.append("Blends stand in for new rows, as this model cannot tell which rows are new.")
+    elif report.measured_on != "given rows":
         lines.append(
             "Blends stand in for new rows. To measure on real ones, give some with --data."
         )

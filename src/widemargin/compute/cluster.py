@@ -6,7 +6,6 @@ the scheduler can always compute again what a lost worker held.
 
 import contextlib
 import functools
-import re
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,14 +19,13 @@ from dask.base import get_scheduler, normalize_token
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 
 from widemargin.compute.memory import Array
+from widemargin.compute.row_order import check_order
 from widemargin.compute.spread import Combine, Spread, same
 from widemargin.compute.threads import single_threaded_blas
 
 _BRANCHES = 8  # of the tree in which results are combined
 _SMALL_BYTES = 256 << 20
 _SHARE_OF_WORKERS = 0.3  # of their memory; Dask starts to spill at 0.6
-# The tasks with which Dask's shuffles and joins begin. A persisted result has none of them.
-_SHUFFLING = re.compile(r"shuffle-partition|(shuffle|hash-join)-transfer|inter-broadcastjoin")
 
 
 def is_array(collection: Any) -> bool:
@@ -41,16 +39,6 @@ def delayed_blocks(collection: Any, *, to_outlive: bool = False) -> list[Any]:
     whole = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
     # An optimised graph lets go of a persisted array's blocks.
     return list(whole.to_delayed(optimize_graph=not to_outlive).ravel())
-
-
-def check_order(graph: Mapping[Any, Any]) -> None:
-    """Refuse rows that may come in another order each time that they, or y, are read."""
-    if any(map(_SHUFFLING.search, {str(k[0] if isinstance(k, tuple) else k) for k in graph})):
-        raise ValueError(
-            "These rows come from a shuffle, sort, set_index or merge, after which Dask does not "
-            "keep them in one order, so they could meet the wrong targets. First write the whole "
-            "frame to Parquet and read that, or use frame = frame.persist()."
-        )
 
 
 class Source(NamedTuple):

@@ -41,7 +41,7 @@ def warn_if_unconverged(model: Any, X: Any) -> None:
     why, cure = {
         "max_iter": (f"it reached max_iter={model.max_iter}", "Raise max_iter."),
         "time_limit": (f"it reached time_limit={model.time_limit or 0:.3g} s", "Raise time_limit."),
-        "precision": ("float64 rounding hides errors of the size of tol", "" if causes else loosen),
+        "precision": ("float64 rounding hides errors that matter", "" if causes else loosen),
         "stalled": ("it ceased to make progress", "" if causes else loosen),
     }[certificate.reason]
     state = (

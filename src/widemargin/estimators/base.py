@@ -126,7 +126,8 @@ class KernelMachine(Estimator):
 
     def _keep(self, training: Training, fitted: Fitted) -> None:
         X, kernel = training.X, training.kernel
-        self._kernel, self.certificate_ = kernel, fitted.certificate
+        self._kernel, proof = kernel, fitted.certificate
+        self.certificate_ = proof._without_bound() if training.is_unproved else proof
         self.support_ = fitted.support.astype(np.int32)
         self.n_support_ = fitted.n_support.astype(np.int32)
         self.dual_coef_: Matrix = fitted.dual_coef

@@ -8,21 +8,30 @@ import numpy as np
 
 from widemargin.compute.duplicates import Merged
 from widemargin.compute.memory import Array
+from widemargin.compute.rows import Matrix
 from widemargin.estimators.digests import Digest, sigmoid_of
 from widemargin.estimators.formulations import signed_box
 from widemargin.estimators.probabilities import fit_sigmoid
+from widemargin.estimators.repeats import (
+    are_by_chance,
+    equal_kernel_rows,
+    equal_rows,
+    observations,
+)
 from widemargin.estimators.results import Machine, Task
 from widemargin.estimators.warning import warn
+from widemargin.kernels.gram import Gram
 from widemargin.solvers.path import fold_values
 from widemargin.solvers.problem import DualProblem
 
 FOLDS = 5  # a class with fewer rows than this is too small to hold any out
 _LOOSER = 10  # errors of this many tol are far below what a sigmoid can tell
 _LARGEST_COUNT = 1e9
+_MOST_LATE = 100  # pairs that get a sigmoid of their own after the deadline
 
 
 def _copies(merged: Merged, labels: Array, weights: Array) -> Array:
-    """How many observations each distinct row stands for.
+    """How many times each distinct row was given.
 
     Whole weights that start from 1 are counts, unless they only restate the class. Any others
     say how much a row matters, and to split it among the folds would leak it into all of them.
@@ -43,6 +52,23 @@ def _deal(copies: Array) -> Array:
     return dealt / copies
 
 
+def _folds(
+    X: Matrix | None, gram: Gram, merged: Merged, labels: Array, weights: Array
+) -> tuple[Array, Array]:
+    """The observations in each class, and the share of each distinct row that each fold holds out.
+
+    X is None for a kernel that the user supplies, whose equal rows have not been merged.
+    """
+    copies, codes = _copies(merged, labels, weights), labels[merged.first]
+    if X is None or copies.max() > 1:
+        groups = equal_kernel_rows(gram) if X is None else equal_rows(X[merged.first])
+        firsts, sets = observations(groups, codes)
+        rows, counts = merged.first[firsts], np.bincount(sets, copies)
+        if counts.max() > 1 and not are_by_chance(X, rows, groups[firsts], counts):
+            return np.bincount(codes[firsts]), _deal(np.ones(len(firsts), np.int64))[:, sets]
+    return np.bincount(codes, copies), _deal(copies)
+
+
 class Calibrator:
     """Cross-validates each pair as soon as it is solved, starting from its solution.
 
@@ -51,21 +77,28 @@ class Calibrator:
 
     def __init__(
         self,
+        X: Matrix | None,
+        gram: Gram,
         merged: Merged,
         labels: Array,
         weights: Array,
         others: Sequence[Digest] = (),
     ) -> None:
         """`others` has two digests for each pair, of rows that have no part in the fit."""
-        copies = _copies(merged, labels, weights)
-        self._counts, self._held = np.bincount(labels[merged.first], copies), _deal(copies)
+        self._counts, self._held = _folds(X, gram, merged, labels, weights)
         self._distinct, self._labels = merged.distinct, labels
         self._sigmoids: dict[tuple[int, int], tuple[float, float]] = {}
-        self._out_of_time = False
+        self._out_of_time, self._late = False, 0
         pairs = itertools.combinations(range(len(self._counts)), 2)
         self._others = {pair: others[2 * k : 2 * k + 2] for k, pair in enumerate(pairs) if others}
 
+    @property
+    def has_given_up(self) -> bool:
+        """Whether the pairs that are left must share one sigmoid, for want of time."""
+        return self._late >= _MOST_LATE
+
     def calibrate(self, task: Task, machine: Machine) -> None:
+        self._late += task.settings.limits.reached(1) == "time_limit"
         a, b = self._labels[task.rows[[0, -1]]].tolist()
         counts = self._counts[a], self._counts[b]
         found = None
@@ -95,8 +128,11 @@ class Calibrator:
 
     def finish(self, classes: Array) -> Array:
         """Each pair's slope and offset. Warns of those that had to do without held-out rows."""
-        warn_of_rough_sigmoids(classes[self._counts < FOLDS], out_of_time=self._out_of_time)
-        return np.array([self._sigmoids[pair] for pair in sorted(self._sigmoids)])
+        is_late = self._out_of_time or self.has_given_up
+        warn_of_rough_sigmoids(classes[self._counts < FOLDS], out_of_time=is_late)
+        shared = float(np.median([slope for slope, _ in self._sigmoids.values()])), 0.0
+        pairs = itertools.combinations(range(len(classes)), 2)
+        return np.array([self._sigmoids.get(pair, shared) for pair in pairs])
 
 
 def warn_of_rough_sigmoids(tiny_classes: Array, *, out_of_time: bool) -> None:
@@ -104,7 +140,7 @@ def warn_of_rough_sigmoids(tiny_classes: Array, *, out_of_time: bool) -> None:
     if len(tiny := tiny_classes.tolist()):
         names = ", ".join(map(str, tiny[:10])) + ", ..." * (len(tiny) > 10)
         warn(
-            f"Too few rows to cross-validate (under {FOLDS}) in class{'es' * (len(tiny) > 1)} "
+            f"Too few rows to cross-validate (under {FOLDS}, without copies) in class{'es' * (len(tiny) > 1)} "
             f"{names}. Their probabilities {rough}"
         )
     if out_of_time:

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from widemargin.compute.cluster import Cluster, Source
 from widemargin.compute.memory import Array
+from widemargin.compute.row_order import Order
 from widemargin.compute.rows import Matrix, is_sparse
 from widemargin.compute.spread import Spread, each, kept, total
 from widemargin.compute.threads import Team
@@ -133,8 +134,8 @@ def _checked_weights(weights: Array) -> Array:
     return weights
 
 
-def _listed_shape(block: Any) -> list[tuple[int, ...]]:
-    return [block.shape]
+def _listed(block: Any) -> tuple[list[tuple[int, ...]], list[Order]]:
+    return [block.shape], [Order.of(np.asarray(block))]
 
 
 def _joined(slices: list[slice], *blocks: Any) -> Array:
@@ -145,9 +146,10 @@ def _aligned(
     cluster: Cluster, values: Any, name: str, heights: Array, check: Callable[[Array], Array]
 ) -> tuple[Spread, tuple[int, ...]]:
     """An array or a Dask collection in blocks of these heights, checked; and its shape."""
+    orders = None
     if is_lazy(values):
         source = Source.of_collection(values)
-        shapes = total(_listed_shape, cluster.spread(source))
+        shapes, orders = total(_listed, cluster.spread(source))
     else:
         blocks = np.split(np.atleast_1d(values), heights.cumsum()[:-1])
         source, shapes = Source.of_values(blocks), [block.shape for block in blocks]
@@ -166,5 +168,8 @@ def _aligned(
         for start, stop in itertools.pairwise(new.tolist())
     ]
     places = cluster.spread(Source.of_values(range(len(heights))))
-    parts = kept(each(_in_block, check, cluster.spread(source.regrouped(_joined, pieces)), places))
+    parts = kept(cluster.spread(source.regrouped(_joined, pieces)))
+    if orders is not None:  # a function of the caller's may shuffle the rows anew at each reading
+        Order.of_all(orders).check(Order.of_all(total(_listed, parts)[1]))
+    parts = kept(each(_in_block, check, parts, places))
     return parts, (int(new[-1]), *max(shapes)[1:])

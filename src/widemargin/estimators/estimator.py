@@ -11,7 +11,7 @@ from widemargin.compute.rows import Matrix, is_sparse
 from widemargin.compute.threads import Team, thread_count
 from widemargin.estimators.display import Displayed
 from widemargin.estimators.kernel_choice import count_rows
-from widemargin.estimators.lazy import is_lazy
+from widemargin.estimators.lazy import check_rows_meet, is_lazy, unwrapped
 from widemargin.estimators.progress import ProgressBar, progress_bar
 from widemargin.estimators.rules import RULES, Rule, check_parameters
 from widemargin.estimators.validation import PRECISIONS, canonical, checked_weights
@@ -67,10 +67,12 @@ class Estimator(Displayed):
     def _checked_input(
         self, X: Any, y: Any, sample_weight: Any
     ) -> AbstractContextManager[tuple[Any, Any, Any]]:
+        check_rows_meet(X, y if y is None else self._required_targets(y), sample_weight)
         if is_lazy(X):
             from widemargin.estimators.dask_input import spread_input
 
-            return spread_input(self, X, self._required_targets(y), sample_weight)
+            given = X, self._required_targets(y), sample_weight
+            return spread_input(self, *map(unwrapped, given))
         X = self._checked_rows(X, reset=True)
         y, weights = self._checked_targets(y, X), checked_weights(sample_weight, count_rows(X))
         return nullcontext((X, y, weights))

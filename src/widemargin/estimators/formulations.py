@@ -21,6 +21,7 @@ from widemargin.estimators.results import Machine, Task
 from widemargin.solvers.dual import solve
 from widemargin.solvers.primal_start import solve_by_fastest
 from widemargin.solvers.problem import DualProblem
+from widemargin.solvers.proof import WIDEST_GAP
 from widemargin.solvers.state import Levels
 
 
@@ -72,7 +73,8 @@ def nu_classification(task: Task, nu: float) -> Machine:
         margin = max(margin, abs(found.squared_norm) / 2 / half) or 1.0
     elif not size(margin) > (0 if proof.converged else proof.violation):
         raise ZeroMarginError
-    if proof.reason == "precision" and proof.violation <= task.settings.tol * abs(margin):
+    is_close = proof.violation <= task.settings.tol * abs(margin) and proof.gap <= WIDEST_GAP
+    if proof.reason == "precision" and is_close:
         # A margin far above 1 shrinks the violation with it.
         proof = replace(
             proof, converged=True, reason="optimal" if task.grams.definite else "stationary"

@@ -20,6 +20,7 @@ from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.dual import solve
 from widemargin.solvers.hulls import nearest_points
 from widemargin.solvers.problem import DualProblem
+from widemargin.solvers.proof import WIDEST_GAP
 
 _EXACT = 1e-9  # the violation aimed at, whatever tol is
 # Up to the first width a linear kernel goes by coordinates; up to the second, if the other fails.
@@ -78,7 +79,8 @@ def hard_classification(task: Task) -> Machine:
         unit=lambda levels: (levels[1] - levels[0]) / 2,
     )
     _refuse_twins(task)
-    found = solve(problem, task.grams, replace(task.settings, tol=min(tol, _EXACT)), task.guess)
+    settings = replace(task.settings, tol=min(tol, _EXACT), closes_gap=False)
+    found = solve(problem, task.grams, settings, task.guess)
     proof, half = found.certificate, (found.levels[1] - found.levels[0]) / 2
     reason = proof.reason
     if proof.violation <= tol * half:
@@ -99,12 +101,23 @@ def hard_classification(task: Task) -> Machine:
 
 
 def _certificate(
-    beta: Array, squared_norm: float, least: float, violation: float, steps: int, reason: Reason
+    beta: Array,
+    squared_norm: float,
+    least: float,
+    violation: float,
+    steps: int,
+    reason: Reason,
+    most: float = np.inf,
 ) -> Certificate:
-    """The primal is |w|**2 / 2 once w is scaled so that the least margin is 1."""
+    """The primal is |w|**2 / 2 once w is scaled so that the least margin is 1.
+
+    The dual is at `most` that much.
+    """
     primal = squared_norm / 2 / least**2 if least > 0 else np.inf
     dual = min(np.abs(beta).sum() - squared_norm / 2, primal)
-    return Certificate._of_one(primal, dual, violation, steps, reason)
+    proof = Certificate._of_one(primal, min(dual, most), violation, steps, reason)
+    is_wide = proof.converged and proof.gap > WIDEST_GAP
+    return replace(proof, converged=False, reason="precision") if is_wide else proof
 
 
 def _by_coordinates(task: Task, design: StoredDesign) -> Machine:
@@ -128,9 +141,8 @@ def _by_coordinates(task: Task, design: StoredDesign) -> Machine:
     violation = 2 * max(1 - margins.min(), margins[rows].max() - 1, 0)
     reason = "optimal" if violation <= task.settings.tol else limits.reached(steps) or "precision"
     # The direction is more exact than the mixtures are, but only they give a lower bound.
-    certificate = _certificate(beta, squared_norm, margins.min(), violation, steps, reason)
-    dual = min(certificate.dual, 2 / _farthest(design.take_rows(rows), signs[rows] * shares) ** 2)
-    certificate = Certificate._of_one(certificate.primal, dual, violation, steps, reason)
+    dual = 2 / _farthest(design.take_rows(rows), signs[rows] * shares) ** 2
+    certificate = _certificate(beta, squared_norm, margins.min(), violation, steps, reason, dual)
     if task.settings.report is not None:
         task.settings.report(1.0)
     # Where the gutter is narrow, summing the support vectors would cancel: w is kept as it is.

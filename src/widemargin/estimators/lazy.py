@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -14,7 +15,21 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def is_lazy(X: Any) -> bool:
-    return hasattr(X, "__dask_graph__")
+    """An xarray has a Dask collection's methods even when its values are in memory."""
+    dask = sys.modules.get("dask") if hasattr(X, "__dask_graph__") else None
+    return dask is not None and bool(dask.is_dask_collection(X))
+
+
+def unwrapped(X: Any) -> Any:
+    """The Dask array inside a lazy xarray. Anything else is itself."""
+    return X.data if is_lazy(X) and not hasattr(X, "to_delayed") and hasattr(X, "data") else X
+
+
+def check_rows_meet(X: Any, y: Any, weights: Any) -> None:
+    if is_lazy(X) or is_lazy(y) or is_lazy(weights):
+        from widemargin.compute.row_order import check_pairing
+
+        check_pairing(*map(unwrapped, (X, y, weights)))
 
 
 def outline(X: Any) -> Any:
@@ -57,7 +72,7 @@ def by_blocks(method: Method) -> Method:
 
     @functools.wraps(method)
     def wrapped(model: Any, X: Any) -> Any:
-        return _lazily(model, method.__name__, X) if is_lazy(X) else method(model, X)
+        return _lazily(model, method.__name__, unwrapped(X)) if is_lazy(X) else method(model, X)
 
     return cast(Method, wrapped)
 
@@ -81,11 +96,9 @@ def _lazily(model: Any, name: str, X: Any) -> Any:
     return dask.array.concatenate(parts)
 
 
-def _scored(metric: Callable[..., float], *columns: Any) -> float:
-    for column in filter(is_lazy, columns):
-        from widemargin.compute.cluster import check_order
-
-        check_order(column.dask)
+def _scored(metric: Callable[..., float], model: Any, X: Any, y: Any, weights: Any) -> float:
+    check_rows_meet(X, y, weights)
+    columns = unwrapped(y), model.predict(X), unwrapped(weights)
     truth, predicted, weights = (each.compute() if is_lazy(each) else each for each in columns)
     return metric(truth, predicted, sample_weight=weights)
 
@@ -93,10 +106,10 @@ def _scored(metric: Callable[..., float], *columns: Any) -> float:
 class Classifier(ClassifierMixin):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. With Dask, y and the predictions are gathered, but not X."""
-        return _scored(accuracy_score, y, self.predict(X), sample_weight)
+        return _scored(accuracy_score, self, X, y, sample_weight)
 
 
 class Regressor(RegressorMixin):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R squared. With Dask, y and the predictions are gathered, but not X."""
-        return _scored(r2_score, y, self.predict(X), sample_weight)
+        return _scored(r2_score, self, X, y, sample_weight)

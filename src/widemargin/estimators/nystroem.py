@@ -18,6 +18,8 @@ from widemargin.estimators.labels import Labels, signs_of
 from widemargin.estimators.lazy import Regressor, by_blocks
 from widemargin.estimators.linear.svm import solve_tube
 from widemargin.estimators.nystroem_base import Job, Nystroem
+from widemargin.estimators.repeats import copies_by_class, keys_of
+from widemargin.estimators.samples import scrambled
 from widemargin.estimators.voting import Voting
 from widemargin.kernels.low_rank import within_budget
 from widemargin.solvers.few_rows import solve_if_few
@@ -105,13 +107,19 @@ class NystroemSVC(Voting, Nystroem):
         pairs, team = list(itertools.combinations(range(len(self.classes_)), 2)), job.design.team
         sizes = total(_class_sizes, targets, weights, len(self.classes_))
         solutions, sigmoids, hurried = {}, {}, []
+        keys = None
+        copies = copies_by_class(job.X, targets, weights, sizes) if self.probability else None
+        if copies is not None:
+            sizes, keys = sizes / copies, kept(each(keys_of, job.X, targets))
 
         def work(place: int) -> None:
             pair, design, codes, costs = pairs[place], job.design, targets, self.C * weights
+            own_keys = keys
             if len(pairs) > 1:
                 rows = kept(each(_rows_of, targets, pair))
                 design = within_budget(design.take_rows(rows), job.budget / team.size)
                 codes, costs = each(np.take, codes, rows), each(np.take, costs, rows)
+                own_keys = None if keys is None else each(np.take, keys, rows)
             # With two classes, scikit-learn's positive side is the second class and not the first.
             signs = each(signs_of, codes, pair[len(pairs) == 1])
             start = None if job.starts is None else job.starts[:, [place]]
@@ -124,7 +132,7 @@ class NystroemSVC(Voting, Nystroem):
                 if holds_out and settings.limits.reached(1) == "time_limit":
                     holds_out = False
                     hurried.append(pair)
-                folds = FOLDS if holds_out else 0
+                folds = each(_folds_of, signs, own_keys) if holds_out else None
                 sigmoids[place] = _sigmoid(solve, design, signs, costs, settings, found.W, folds)
 
         team.each(work, range(len(pairs)))
@@ -163,10 +171,10 @@ def _solve_hinge(
     return found._replace(beta=np.empty(0))  # or every pair would keep a number for each row
 
 
-def _in_fold(signs: Array, fold: int) -> Array:
-    """Each class's rows are dealt round the folds like cards."""
+def _folds_of(signs: Array, keys: Array | None) -> Array:
+    """Each class's rows are dealt round the folds like cards, unless `keys` keep copies together."""
     turns = np.where(signs > 0, np.cumsum(signs > 0), np.cumsum(signs < 0))
-    return np.asarray(turns % FOLDS == fold, np.float64)
+    return np.asarray((turns if keys is None else scrambled(keys)) % FOLDS)
 
 
 def _by_side(scores: Array, signs: Array, weights: Array) -> tuple[Digest, ...]:
@@ -180,12 +188,12 @@ def _sigmoid(
     costs: Array,
     settings: LinearSettings,
     W: Array,
-    folds: int,
+    folds: Array | None,
 ) -> tuple[float, float]:
     """For the positive side: from held-out scores or, with no folds, from W's own."""
     rough, sides = replace(settings, tol=max(settings.tol, _FOLD_GAP), report=None), []
-    for fold in range(folds):
-        held = costs * each(_in_fold, signs, fold)
+    for fold in range(0 if folds is None else FOLDS):
+        held = costs * each(np.equal, folds, fold)
         found = solve(costs - held, rough, W)
         sides.append(total(_by_side, design.times(found.W), signs, held))
     sides = sides or [total(_by_side, design.times(W), signs, costs)]

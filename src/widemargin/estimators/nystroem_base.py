@@ -33,8 +33,9 @@ _MOST_COMPONENTS = 10_000  # their kernel matrix alone takes 800 MB
 
 
 class Job(NamedTuple):
-    """One fit's features and limits."""
+    """One fit's rows, features and limits."""
 
+    X: Any
     design: Design
     settings: Callable[[float], LinearSettings]  # for a problem that is this share of the work
     starts: Array | None  # the last fit's functions on these features, a column each
@@ -85,6 +86,7 @@ class Nystroem(SharedVectors):
                 design = LowRankDesign(X, landmarks, self.device, team)
             budget = self.cache_size * 2.0**20
             job = Job(
+                X,
                 within_budget(design, budget),
                 lambda share: LinearSettings(float(self.tol), limits, bar.part(share)),
                 None if last is None else self._carried(last, landmarks),
@@ -95,6 +97,8 @@ class Nystroem(SharedVectors):
         self.support_vectors_, self.intercept_ = landmarks.vectors, W[-1].copy()
         self.dual_coef_ = np.ascontiguousarray((landmarks.basis @ W[:-1]).T)
         self.certificate_ = Certificate._of_all([solution.certificate for solution in solutions])
+        if not landmarks.kernel.is_definite:  # only its positive part was solved for
+            self.certificate_ = self.certificate_._without_bound()
         self.n_iter_ = max(1, *(solution.certificate.iterations for solution in solutions))
         self._prepare()
 

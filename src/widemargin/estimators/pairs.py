@@ -16,6 +16,7 @@ from widemargin.compute.duplicates import Merged
 from widemargin.compute.jit import compiled
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
+from widemargin.estimators.calibration import Calibrator
 from widemargin.estimators.labels import Labels
 from widemargin.estimators.results import Fitted, Machine, Task
 from widemargin.estimators.training import Training
@@ -59,9 +60,9 @@ def fit_pairs(
     guess: Array | None,
     soft: Soft | None,
     solve_pair: Callable[[Task], Machine],
-    then: Callable[[Task, Machine], None] | None = None,
+    then: Calibrator | None = None,
 ) -> Fitted:
-    """Solve every pair, and `then` hears of each. `merged` has the distinct rows in order of class.
+    """Solve every pair, and `then` calibrate it. `merged` has the distinct rows in order of class.
 
     If `solve_pair` fits the margin that `soft` describes, easy pairs can take a shorter way.
     """
@@ -85,6 +86,8 @@ def fit_pairs(
         results = {pair: Machine(beta, caps, *found) for pair, found in easy.items()}
 
     def work(pair: tuple[int, int]) -> None:
+        if pair in results and then is not None and then.has_given_up:
+            return
         rows, signs, places = pairing.layout(pair)
 
         def own(laid_out: Array) -> Array:
@@ -107,8 +110,8 @@ def fit_pairs(
             for place, part in places:
                 beta[place], caps[place] = fit.beta[part], fit.caps[part]
             results[pair] = fit._replace(beta=beta, caps=caps)  # frees its own
-        if then is not None:
-            then(task, fit)
+        if then is not None and not then.has_given_up:
+            then.calibrate(task, fit)
 
     # The largest go first, so that no long one is left to run alone at the end.
     left = [pair for pair in pairs if then is not None or pair not in results]

@@ -11,6 +11,7 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, without_empty_columns
 from widemargin.compute.threads import Team
 from widemargin.estimators.budgets import cache_bytes_of, limits_of
+from widemargin.estimators.definiteness import MOST_PROVED, is_proved_definite
 from widemargin.estimators.digests import Digest
 from widemargin.estimators.kernel_choice import KernelChoice, choose_kernel, count_rows, take_rows
 from widemargin.estimators.labels import Tally
@@ -51,6 +52,7 @@ class Training:
         self.cache_bytes = cache_bytes_of(model)
         self.limits, self.whole = limits_of(model), whole
         self.columns: Array | None = None  # those that the solver sees, if not all
+        self.is_unproved = False  # whether a supplied kernel may be indefinite
         facts = None
         if not callable(model.kernel):
             names = getattr(model, "feature_names_in_", None)
@@ -81,7 +83,11 @@ class Training:
         if not self.kernel.is_built_in:
             gram = supplied_gram(self.kernel, self.X, self.cache_bytes, self.team)
             gram = gram.restrict(merged.first)
-            return merged, Grams(gram, gram, looks_definite(gram))
+            self.is_unproved = not is_proved_definite(gram)
+            # On many rows, a sample's guess still guides the solver.
+            is_large = len(merged.first) > MOST_PROVED
+            definite = looks_definite(gram) if is_large else not self.is_unproved
+            return merged, Grams(gram, gram, definite)
         kernel, movable = self.kernel.built_in(), balanced and narrowed is self.X
         return merged, grams_of(
             kernel,

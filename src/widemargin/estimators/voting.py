@@ -161,8 +161,9 @@ class PairwiseClassifier(Voting):
         self.__dict__.pop("_precedence", None)
         if self.probability:
             others = training.whole.digests if training.whole else ()
-            calibrator = Calibrator(merged, labels.codes, weights, others)
-            fitted = fit(self._solve_pair, calibrator.calibrate)
+            X = training.X if training.kernel.is_built_in else None
+            calibrator = Calibrator(X, grams.exact, merged, labels.codes, weights, others)
+            fitted = fit(self._solve_pair, calibrator)
             self._sigmoids = calibrator.finish(self.classes_)
         else:
             fitted = fit(self._solve_pair)

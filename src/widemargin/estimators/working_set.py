@@ -5,6 +5,7 @@ are then scanned for rows that would not stay at zero, and some of those join th
 is left, the set's solution is the whole problem's, with the same objectives and violation.
 """
 
+import copy
 import functools
 import itertools
 import math
@@ -17,8 +18,9 @@ from sklearn.base import clone, is_classifier
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix
-from widemargin.compute.spread import each, same, total
+from widemargin.compute.spread import each, same, total, widest
 from widemargin.compute.threads import Team
+from widemargin.estimators.advice import warn_if_tube_covers
 from widemargin.estimators.budgets import limits_of
 from widemargin.estimators.digests import Digest
 from widemargin.estimators.hard_margin import NotSeparableError
@@ -26,6 +28,7 @@ from widemargin.estimators.kernel_choice import choose_kernel
 from widemargin.estimators.labels import Labels, Tally, tally_of
 from widemargin.estimators.lazy import for_workers
 from widemargin.estimators.progress import ProgressBar
+from widemargin.estimators.repeats import keys_of
 from widemargin.estimators.samples import Sample, scrambled
 from widemargin.estimators.spread_rows import SpreadRows
 from widemargin.estimators.training import Training, Whole
@@ -86,8 +89,20 @@ def _scan(block: _Block, model: Any, tube: float, members: Array, quota: int) ->
     return _Violators(block.rows.least(quota, violators), len(violators), float(excess.max()))
 
 
-def _digests(block: _Block, model: Any, members: Array) -> tuple[Digest, ...]:
-    """For each pair, the values of its first class and of its second, positive for the first."""
+def _extent(block: _Block) -> tuple[float, float]:
+    targets = block.rows.targets[block.weights > 0]
+    return targets.min(initial=np.inf), targets.max(initial=-np.inf)
+
+
+def _digests(block: _Block, model: Any, members: Array, keys: Array) -> tuple[Any, ...]:
+    """For each pair, the values of its first class and of its second, positive for the first.
+
+    Rows that have one of the sorted `keys` are left out. Last comes their weight for each key.
+    """
+    own_keys, outside = keys_of(block.rows.X, block.rows.strata), block.outside(members)
+    copies = outside[np.isin(own_keys[outside], keys)]
+    extra = np.bincount(keys.searchsorted(own_keys[copies]), block.rows.weights[copies], len(keys))
+    members = np.append(members, block.rows.numbers[copies])
     pairs = list(itertools.combinations(range(len(model.classes_)), 2))
     digests = [Digest.of(np.empty(0), np.empty(0))] * (2 * len(pairs))
     for rows, scores in block.scored(model, members):
@@ -95,7 +110,7 @@ def _digests(block: _Block, model: Any, members: Array) -> tuple[Digest, ...]:
         own = [np.flatnonzero(block.rows.strata[rows] == k) for k in range(len(model.classes_))]
         for place, k in enumerate(itertools.chain(*pairs)):
             digests[place] += Digest.of(values[own[k], place // 2], block.weights[rows[own[k]]])
-    return tuple(digests)
+    return *digests, extra
 
 
 def fit_by_working_set(
@@ -131,6 +146,9 @@ class _Rounds:
             tally, targets, counted = Tally(np.zeros(1), self._totals), y, weights
         by_class, self._whole = self._classes is not None, Whole(tally)
         self._blocks = each(_Block.of, X, X.numbers, targets, weights, counted, by_class=by_class)
+        if hasattr(model, "epsilon"):
+            extent = total(_extent, self._blocks, combine=widest)
+            warn_if_tube_covers(np.array(extent), model.epsilon)
         self._tube = 0.0
         self.members = self._first_set()
         self._steps: Any = 0  # for each problem
@@ -183,10 +201,20 @@ class _Rounds:
             self.members = self.members.joined(found.sample)
 
     def calibrate(self) -> None:
-        """A row outside the set has no part in the model, so its own value is as if held out."""
-        digests = total(_digests, self._blocks, for_workers(self._inner), self.members.numbers)
+        """A row outside the set has no part in the model, so its own value is as if held out.
+
+        A copy of a support vector is no such row. Its weight goes to that vector, for the folds.
+        """
+        solved, members, steps = copy.copy(self._inner), self.members, self._steps.copy()
+        vectors = members.take(solved.support_)
+        keys, firsts = np.unique(keys_of(vectors.X, vectors.strata), return_index=True)
+        *digests, extra = total(_digests, self._blocks, for_workers(solved), members.numbers, keys)
+        weights = members.weights + np.bincount(solved.support_[firsts], extra, len(members.keys))
         self._whole, self._inner.probability = self._whole._replace(digests=digests), True
+        self.members = members._replace(weights=weights)
         self._fit()
+        solved.probability, solved._sigmoids = True, self._inner._sigmoids
+        self._inner, self.members, self._steps = solved, members, steps
 
     def hand_over(self, model: Any, shape: tuple[int, int]) -> None:
         inner, names = self._inner, {"feature_names_in_", *model.get_params(deep=False)}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 # From best to worst.
@@ -27,7 +27,7 @@ class Certificate:
     ----------
     converged : bool
         True only if a recomputation in float64 would confirm `tol`, which bounds the violation
-        of a kernel model and the gap of a linear one.
+        of a kernel model and the gap of a linear one. A kernel model's gap is then at most 0.02.
     primal, dual : float
         The two objectives. For a convex problem the optimum lies between them.
     gap : float
@@ -38,10 +38,11 @@ class Certificate:
     iterations : int
         The solver's steps.
     reason : str
-        "optimal"; "stationary" (converged, but the kernel is indefinite, so a better solution
-        may exist and the gap bounds nothing); or, when not converged, "max_iter", "time_limit",
-        "precision" (float64 cannot resolve `tol` here), "stalled" (progress ceased),
-        "separated" (no finite optimum exists) or "diverged" (the learning rate is too high).
+        "optimal"; "stationary" (converged, but the kernel may be indefinite, so a better
+        solution may exist and the gap bounds nothing); or, when not converged, "max_iter",
+        "time_limit", "precision" (float64 cannot resolve `tol` or the gap here), "stalled"
+        (progress ceased), "separated" (no finite optimum exists) or "diverged" (the learning rate
+        is too high).
     parts : tuple of Certificate
         One for each problem solved, such as each class pair. The whole has their summed
         objectives and iterations, and the worst of their gaps, violations and reasons.
@@ -66,6 +67,11 @@ class Certificate:
         return cls(
             converged, float(primal), float(dual), float(gap), float(violation), iterations, reason
         )
+
+    def _without_bound(self) -> "Certificate":
+        """The same for a problem that may not be convex."""
+        reason: Reason = "stationary" if self.reason == "optimal" else self.reason
+        return replace(self, reason=reason, parts=tuple(p._without_bound() for p in self.parts))
 
     @classmethod
     def _of_all(cls, parts: Sequence["Certificate"]) -> "Certificate":

@@ -2,12 +2,13 @@
 
 The search runs on float32 kernel values. Each row's gradient then carries an allowance for
 their rounding, and only the rows whose allowance could tip the verdict are recomputed in
-float64. If that shows a violation, the search goes on in float64 among those rows.
+float64. If that shows a violation, the search goes on in float64 among those rows. It also
+goes on, to a smaller violation than tol, for as long as the duality gap is wide.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +26,11 @@ from widemargin.solvers.proof import (
     best_levels,
     doubtful,
     harmless_drift,
+    has_room,
     objectives,
     safe_levels,
+    stretched,
+    tightening,
     worst_case,
 )
 from widemargin.solvers.state import (
@@ -49,6 +53,7 @@ _EXACT_FINISH = 200  # problems this small are solved almost to rounding, which 
 FINISH_FACTOR = 1e-7
 _LONGEST_START = 2e8  # nanoseconds of the first gradient between looks at the clock
 _ATTEMPTS = 12  # of the proof, before the fit is called stalled
+_ROOM_TO_STRETCH = 0.3  # of tol; stretching may triple the violation
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class Settings:
     cache_bytes: int
     blocks: tuple[ClassBlock, ...] = ()
     report: Callable[[float], None] | None = None  # hears the share of the work that is done
+    closes_gap: bool = True  # if not, the violation alone decides
 
 
 class Solution(NamedTuple):
@@ -91,6 +97,7 @@ class _Run:
         self.trusted = np.full(size, grams.fast is grams.exact)
         self.distrust = 1.0  # how much larger float32's errors have proved than was allowed
         self.first_violation = 0.0
+        self.strictness = 1.0  # the share of tol to which the violation must fall, for the gap
 
     def finish(self) -> Solution:
         settings, in_single = self.settings, self.grams.fast is not self.grams.exact
@@ -100,6 +107,9 @@ class _Run:
         self.descent.solve_if_easy(self.grams.fast, self.state, self._aim)
         self.descent.run(gram, self.state, self._aim)
         if in_single:
+            # Steps in float32 are the cheapest way to close a gap, so they come first.
+            if not self.descent.stopped() and self._tighten(np.zeros(self.size)):
+                self.descent.run(gram, self.state, self._aim)
             self._spot_check()
         reason = self._prove()
         if settings.report is not None:
@@ -110,6 +120,8 @@ class _Run:
         violation, ceiling = worst_case(state, epsilon, errors)
         primal, dual = objectives(state, self.problem.target, epsilon, middles, errors)
         certificate = Certificate._of_one(primal, dual, violation, self.descent.steps, reason)
+        if certificate.converged and dual <= 0 <= primal and self._is_constant():
+            certificate = replace(certificate, gap=0.0)
         beta = self.state[BETA].copy()
         squared_norm = np.einsum("i,i", beta, self.problem.target - self.state[GRADIENT])
         return Solution(beta, middles, ceiling, certificate, float(squared_norm))
@@ -156,7 +168,47 @@ class _Run:
                 state[GRADIENT] -= self.grams.exact.times(everything, row, change)
 
     def _goal(self, found: Scan) -> float:
-        return self.settings.tol * self.problem.unit(levels(found))
+        return self.strictness * self.settings.tol * self.problem.unit(levels(found))
+
+    def _is_constant(self) -> bool:
+        """Whether w is zero to rounding. An objective that is also zero has no relative gap."""
+        state, target, exact = self.state, self.problem.target, self.grams.exact.rounding
+        errors = allowances(state, target, np.ones(self.size, bool), exact, exact, 1.0)
+        squared_norm = np.einsum("i,i", state[BETA], target - state[GRADIENT])
+        return bool(abs(squared_norm) <= np.einsum("i,i", np.abs(state[BETA]), errors))
+
+    def _tightening(self, state: Array, errors: Array) -> float:
+        if not self.settings.closes_gap:
+            return 1.0
+        target, epsilon = self.problem.target, self.problem.epsilon
+        middles = safe_levels(state, epsilon, errors)
+        primal, dual = objectives(state, target, epsilon, middles, errors)
+        return 1.0 if dual <= 0 <= primal and self._is_constant() else tightening(primal, dual)
+
+    def _tighten(self, errors: Array) -> bool:
+        """Lower the goal if the gap is wide. Returns whether it is."""
+        if (factor := self._tightening(self.state, errors)) == 1:
+            return False
+        if self.strictness == 1 and self._may_stretch(self.settings.tol):
+            factor = max(factor, _ROOM_TO_STRETCH)
+        self.strictness *= factor
+        return True
+
+    def _may_stretch(self, extra: float) -> bool:
+        problem = self.problem
+        is_classifier = not any(problem.sums) and not (problem.low < 0).all()
+        return is_classifier and has_room(self.state, 1 + extra)
+
+    def _stretch(self, violation: float, allowed: float) -> bool:
+        """Close the gap by scaling the function up, if the violation then stays `allowed`."""
+        if not self._may_stretch(violation):
+            return False
+        state = stretched(self.state, self.problem.target, violation)
+        errors = self._errors(state)
+        if worst_case(state, 0.0, errors)[0] > allowed or self._tightening(state, errors) < 1:
+            return False
+        self.state[:] = state
+        return True
 
     def _lacks_margin(self, state: Array, found: Scan) -> bool:
         """Whether two classes' hulls meet, as far as float64 can tell.
@@ -191,9 +243,10 @@ class _Run:
         gradient: Array = self.problem.target[rows] - product
         return gradient
 
-    def _errors(self) -> Array:
+    def _errors(self, state: Array | None = None) -> Array:
         fast, exact = self.grams.fast.rounding, self.grams.exact.rounding
-        return allowances(self.state, self.problem.target, self.trusted, fast, exact, self.distrust)
+        state = self.state if state is None else state
+        return allowances(state, self.problem.target, self.trusted, fast, exact, self.distrust)
 
     def _trust(self, rows: Array) -> None:
         """Recompute these rows in float64, and learn from how wrong they were."""
@@ -212,9 +265,14 @@ class _Run:
         for attempt in range(_ATTEMPTS):
             self._restore_sums()
             found, errors = scan(state, epsilon), self._errors()
-            goal = self._goal(found)
-            if worst_case(state, epsilon, errors)[0] <= goal:
-                return "optimal" if self.grams.definite else "stationary"
+            goal, violation = self._goal(found), worst_case(state, epsilon, errors)[0]
+            if violation <= (allowed := goal / self.strictness):
+                if self._tightening(state, errors) == 1 or self._stretch(violation, allowed):
+                    return "optimal" if self.grams.definite else "stationary"
+                if 0 < violation <= goal:
+                    self.strictness *= violation / goal
+                    self._tighten(errors)
+                    goal = self._goal(found)
             if reason := self.descent.limits.reached(self.descent.steps):
                 return reason
             if self._lacks_margin(state, found):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.jit import compiled
+from widemargin.compute.jit import compiled, runtime_int
 from widemargin.compute.memory import Array, padded
 from widemargin.compute.simd import panel_lanes
 from widemargin.kernels.functions import Kernel
@@ -39,6 +39,7 @@ _LEAST_ROOM = 8  # that a class takes in a band, which bounds the pairs in a cal
 _FEWEST_TINY, _FEWEST_LAZY = 10, 100  # fewer pairs would not repay compiling
 _MOST_ENTRIES = 1 << 23  # of X, which is copied whole for rows on demand
 _ROWS_A_CALL = 8000
+_DESCENTS = 4  # of a pair, each to a smaller violation, while its gap is wide
 
 # Some pairs, and a function that writes their figures.
 _Batch = tuple[Array, Callable[[Array, Array], None]]
@@ -81,10 +82,17 @@ def _solve_tiny(
                 square[i, j] = row[places[pair.rows[j]]] if j < size else 0.0
         if family.nu and not meet_sums(family, square, state):
             continue
-        steps = descend(family, square, None, state)
-        if steps >= 0:
+        steps, share = runtime_int(0), 1.0
+        for _ in range(_DESCENTS):
+            taken = descend(family, square, None, state, share)
+            if taken < 0:
+                break
+            steps += taken
             errors = allowances(state, pair.target, np.ones(size, np.bool_), own, own, 1.0)
-            conclude(family, pair, steps, errors, own, out[k])
+            factor = conclude(family, pair, steps, errors, own, out[k])
+            if factor == 1:
+                break
+            share *= factor
 
 
 @compiled
@@ -125,11 +133,19 @@ def _solve_lazy(
         ready, trusted = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
         lazy = OnDemand(both[:size], ready, kernel, fast.points, places, both[size:])
         lay_out(lazy)
-        steps = descend(family, lazy.K, lazy, state)
-        if steps >= 0:
+        steps, share = runtime_int(0), 1.0
+        for _ in range(_DESCENTS):
+            taken = descend(family, lazy.K, lazy, state, share)
+            if taken < 0:
+                break
+            steps += taken
             errors = allowances(state, pair.target, trusted, state[ROUNDING], rounding, 1.0)
-            if _passes_spot_check(kernel, exact, pair, errors):
-                conclude(family, pair, steps, errors, rounding, out[k])
+            if not _passes_spot_check(kernel, exact, pair, errors):
+                break
+            factor = conclude(family, pair, steps, errors, rounding, out[k])
+            if factor == 1:
+                break
+            share *= factor
 
 
 def _tiny_batches(family: Family, gram: Gram, is_tiny: Array) -> list[_Batch]:

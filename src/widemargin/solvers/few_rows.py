@@ -32,7 +32,7 @@ def solve_if_few(design: Design, loss: Loss, settings: LinearSettings) -> Linear
     found = solve(
         DualProblem(loss.target[rows, 0], loss.low[rows, 0], loss.high[rows, 0]),
         Grams(gram, gram, definite=True),
-        Settings(_VIOLATION * settings.tol, limits, cache_bytes=0),
+        Settings(_VIOLATION * settings.tol, limits, cache_bytes=0, closes_gap=False),
     )
     beta, problem = loss.zeros(), LinearProblem(design, loss, Penalty(l2=1.0))
     beta[rows, 0] = found.beta

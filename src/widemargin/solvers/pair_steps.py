@@ -11,7 +11,7 @@ from widemargin.compute.jit import compiled, helper, runtime_int
 from widemargin.compute.memory import Array
 from widemargin.kernels.gram import add_rows
 from widemargin.kernels.on_demand import OnDemand
-from widemargin.solvers.proof import harmless_drift, objectives, worst_case
+from widemargin.solvers.proof import harmless_drift, objectives, tightening, worst_case
 from widemargin.solvers.smo import smo
 from widemargin.solvers.state import (
     BETA,
@@ -109,14 +109,14 @@ def _levels(family: Family, found: Scan) -> tuple[Levels, float]:
 
 
 @compiled
-def descend(family: Family, K: Array, lazy: OnDemand | None, state: Array) -> int:
-    """The steps that it took to reach the aim, or -1. `lazy` computes rows of K as needed."""
+def descend(family: Family, K: Array, lazy: OnDemand | None, state: Array, share: float) -> int:
+    """The steps to this share of the aim, or -1. `lazy` computes rows of K as needed."""
     everything, steps, groups = np.arange(len(K)), 0, 1 + (family.nu > 0)
     limit = int(min(family.max_iter, _LEAST_STEPS + _STEPS_PER_ROW * len(K)))
     for _ in range(_ROUNDS):
         found = scan(state, 0.0)
         levels, margin = _levels(family, found)
-        goal = max(family.aim * min(margin, 1.0), found.noise)
+        goal = max(share * family.aim * min(margin, 1.0), found.noise)
         if not found.violation > goal:
             return steps
         # A nu-SVC's margin, and so its goal, is not known at first.
@@ -136,18 +136,24 @@ def descend(family: Family, K: Array, lazy: OnDemand | None, state: Array) -> in
 @compiled
 def conclude(
     family: Family, pair: Pair, steps: int, errors: Array, rounding: Array, figures: Array
-) -> None:
-    """Record the solution, if the gradient's `errors` cannot hide a violation of tol."""
+) -> float:
+    """Record the solution, if the gradient's `errors` cannot hide a violation of tol.
+
+    If only its gap is too wide, returns the `tightening` that it needs, and otherwise 1.
+    """
     state, (levels, margin) = pair.state, _levels(family, scan(pair.state, 0.0))
     violation, drift, squared_norm = worst_case(state, 0.0, errors)[0], 0.0, 0.0
     for i in range(len(errors)):
         drift += state[BETA, i]
         squared_norm += state[BETA, i] * (pair.target[i] - state[GRADIENT, i])
-    if not violation < family.tol * min(margin, 1.0):
-        return
+    if steps > family.max_iter or not violation < family.tol * min(margin, 1.0):
+        return 1.0
     if abs(drift) > harmless_drift(state, rounding, family.tol):
-        return
+        return 1.0
     primal, dual = objectives(state, pair.target, 0.0, levels, errors)
+    factor = tightening(primal, dual)
+    if factor < 1:
+        return factor
     figures[0], figures[3] = (levels[0] + levels[1]) / 2 / margin, violation / margin
     figures[1], figures[2] = primal / margin / margin, dual / margin / margin
     figures[4], figures[5] = steps, squared_norm / margin / margin
@@ -155,3 +161,4 @@ def conclude(
         slot = pair.b - 1 if row < family.edges[pair.a + 1] else pair.a
         family.beta[slot, row] = state[BETA, i] / margin
         family.caps[slot, row] = (state[HIGH, i] - state[LOW, i]) / margin
+    return 1.0

@@ -198,7 +198,7 @@ class _Follower:
         rows = np.flatnonzero(state[LOW] < state[HIGH])
         bounds = {"low": state[LOW, rows], "high": state[HIGH, rows]}
         problem = replace(self.problem, target=self.target[rows], **bounds)
-        settings = replace(self.settings, blocks=(), report=None)
+        settings = replace(self.settings, blocks=(), report=None, closes_gap=False)
         found = solve_by_fastest(problem, self.grams.restrict(rows), settings, None)
         state[BETA, rows], used = found.beta, np.flatnonzero(found.beta)
         product = self.grams.exact.times(self.everything, rows[used], found.beta[used])

@@ -20,6 +20,9 @@ from widemargin.solvers.state import (
 )
 
 _EPSILON = float(np.finfo(np.float64).eps)
+# The primal objective multiplies each violation by its row's bound. So with a huge C, a violation
+# within tol can leave any relative gap, and a fit has not converged until that too is small.
+WIDEST_GAP = 0.02
 
 
 @helper
@@ -100,6 +103,7 @@ def objectives(
 
     With r = g - level, their difference is the sum over rows of
     max(x r - epsilon |x| for low <= x <= high) - (b r - epsilon |b|), and no term is negative.
+    Each term is convex in r, so it is largest at one end of r's range of error.
     """
     dual = gap = largest = squares = absolute = 0.0
     for i in range(len(target)):
@@ -109,14 +113,42 @@ def objectives(
     for i in range(len(target)):
         beta, gradient = state[BETA, i], state[GRADIENT, i]
         dual += beta * (target[i] + gradient) / 2 - epsilon * abs(beta)
-        residual = gradient - levels[int(state[GROUP, i])]
-        bound = abs(state[HIGH if residual > 0 else LOW, i])
-        # An infinite bound binds no more than the largest coefficient does.
-        best = (bound if bound < np.inf else largest) * max(abs(residual) - epsilon, 0.0)
-        gap += max(best - (beta * residual - epsilon * abs(beta)), 0.0)
+        middle, worst = gradient - levels[int(state[GROUP, i])], 0.0
+        for residual in middle - errors[i], middle + errors[i]:
+            bound = abs(state[HIGH if residual > 0 else LOW, i])
+            # An infinite bound binds no more than the largest coefficient does.
+            best = (bound if bound < np.inf else largest) * max(abs(residual) - epsilon, 0.0)
+            worst = max(worst, best - (beta * residual - epsilon * abs(beta)))
+        gap += worst
     # Nearly equal rows err alike, so the errors may all add up. The dual has half of each.
     blur = np.sqrt(squares) + absolute / 2
     return dual + gap + blur, dual - blur
+
+
+@brief
+def tightening(primal: float, dual: float) -> float:
+    """The factor by which the violation should fall for a small gap, or 1 if the gap is small."""
+    if primal - dual <= WIDEST_GAP * max(abs(primal), abs(dual)):
+        return 1.0
+    return max(1e-4, 0.5 * WIDEST_GAP * abs(dual) / (primal - dual))
+
+
+def has_room(state: Array, factor: float) -> bool:
+    """Whether every variable is within its bounds when multiplied by this."""
+    beta = factor * state[BETA]
+    return bool(((state[LOW] <= beta) & (beta <= state[HIGH])).all())
+
+
+def stretched(state: Array, target: Array, extra: float) -> Array:
+    """The state of the function that is 1 + extra times as large.
+
+    Where no bound binds, that takes the rows that are just inside a classifier's margin out of
+    it. The gap then closes, however large C is.
+    """
+    out = state.copy()
+    out[[BETA, TRAVEL]] *= 1 + extra
+    out[GRADIENT] -= extra * (target - state[GRADIENT])
+    return out
 
 
 def safe_levels(state: Array, epsilon: float, errors: Array) -> Levels:

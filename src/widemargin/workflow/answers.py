@@ -52,4 +52,4 @@ class Answers:
             )
         if self.unseen:
             count = f"{self._left_out:,} of {self._rows:,} rows"
-            warn(f"The score leaves out {count}, which have {mismatch}.")
+            warn(f"{count} count as errors, as they have {mismatch}.")

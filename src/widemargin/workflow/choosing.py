@@ -27,11 +27,16 @@ class Contest:
         self.entries = [enter(model, sample, request) for model in models]
         self.compared = sample.first(min(map(plan.tuning_rows, models)))
         self.timed_out = False
+        if "svm" in models:
+            plan.check_classes(rows if request.is_one_svm else plan.last_rows("svm", HARDEST, rows))
 
     def run(self, deadline: float, meter: Meter) -> Contender:
         if not self.compared.folds():
             return self.entries[0]
         for entry in self.entries:
+            if not self._plan.affords_folds(entry.model):
+                self.timed_out = True
+                continue
             with self._step(entry):
                 self._tune(entry, deadline, meter.part(0.8 / len(self.entries)))
             if entry.trial is None or entry.trial.size != len(self.compared):

@@ -49,6 +49,7 @@ class LastFits(NamedTuple):
 
     def of(self, winner: Contender) -> Fits:
         examples, is_svm = self.examples, winner.model == "svm"
+        self._hold_out_at_most(self.plan.scored_rows(winner.model))
         count, searched = examples.count, examples.searched
         most = self.plan.last_rows(winner.model, winner.effort, count)
         is_beyond = count > len(examples.dataset) and len(examples.held) > 0
@@ -72,7 +73,16 @@ class LastFits(NamedTuple):
             return self._partial(winner, searched[:most])
         rows = examples.first(most)
         predictor = self._fit(winner, self.features, rows)
+        if predictor.was_cut_short and 2 * len(fewer) > len(rows):  # so would a second fit be
+            self.contest.timed_out |= bool(len(examples.held))
+            return Fits(predictor, self.features, len(rows), None)
         return Fits(predictor, self.features, len(rows), self._fit_for_checking(winner, fewer))
+
+    def _hold_out_at_most(self, rows: float) -> None:
+        examples = self.examples
+        if len(examples.held) > rows:
+            held, spare = np.split(np.random.default_rng(0).permutation(examples.held), [int(rows)])
+            examples.held, examples.searched = np.sort(held), np.append(examples.searched, spare)
 
     def _partial(self, winner: Contender, rows: Array) -> Fits:
         """Without the held-out rows, one fit serves as the model and for its score."""

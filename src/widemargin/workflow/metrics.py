@@ -17,35 +17,42 @@ class ClassTally:
     def __init__(self, classes: Array) -> None:
         self.classes = classes
         self.confusion = np.zeros((len(classes), len(classes)), np.int64)
+        self.unseen = np.zeros(len(classes), np.int64)  # rows of no known class, by prediction
         self._log_loss: float | None = None
         self._ranks = np.zeros((2, _BINS), np.int64)
 
     def add(self, truth: Array, predicted: Array, probabilities: Array | None) -> None:
-        """`truth` and `predicted` are places among the classes."""
-        np.add.at(self.confusion, (truth, predicted), 1)
+        """`truth` and `predicted` are places among the classes. A truth of -1 is none of them."""
+        seen = truth >= 0
+        np.add.at(self.confusion, (truth[seen], predicted[seen]), 1)
+        np.add.at(self.unseen, predicted[~seen], 1)
         if probabilities is None:
             return
-        own = np.maximum(probabilities[np.arange(len(truth)), truth], _LEAST_PROBABILITY)
+        own = np.maximum(probabilities[np.arange(len(truth)), truth] * seen, _LEAST_PROBABILITY)
         self._log_loss = (self._log_loss or 0.0) - float(np.log(own).sum())
         if len(self.classes) == 2:
             place = np.clip(logit(probabilities[:, 1]) / _LARGEST_LOGIT, -1, 1)
-            np.add.at(self._ranks, (truth, ((place + 1) / 2 * (_BINS - 1)).astype(np.intp)), 1)
+            bins = ((place + 1) / 2 * (_BINS - 1)).astype(np.intp)
+            np.add.at(self._ranks, (truth * seen, bins), 1)  # the second class against the rest
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self, unseen_classes: int = 0) -> dict[str, Any]:
         hits, actual = self.confusion.diagonal(), self.confusion.sum(axis=1)
-        rows, called = int(actual.sum()), self.confusion.sum(axis=0)
+        rows, called = (
+            int(actual.sum() + self.unseen.sum()),
+            self.confusion.sum(axis=0) + self.unseen,
+        )
         with np.errstate(invalid="ignore"):
             recall, precision, f1 = hits / actual, hits / called, 2 * hits / (actual + called)
         figures: dict[str, Any] = {
             "accuracy": int(hits.sum()) / rows,
             "correct": int(hits.sum()),
             "rows": rows,
-            "balanced_accuracy": float(recall[actual > 0].mean()),
+            "balanced_accuracy": float(np.append(recall[actual > 0], [0] * unseen_classes).mean()),
         }
         if self._log_loss is not None:
             figures["log_loss"] = self._log_loss / rows
         if self._ranks.any(axis=1).all():
-            first, second = self._ranks / actual[:, None]
+            first, second = self._ranks / self._ranks.sum(axis=1, keepdims=True)
             figures["auc"] = float(second @ (np.cumsum(first) - first / 2))
         return figures | {
             "classes": self.classes.tolist(),

@@ -161,8 +161,6 @@ def _hits(predictor: Predictor, blocks: Iterable[tuple[Matrix, Dataset]]) -> dic
     for X, block in blocks:
         assert block.target is not None
         truth, (labels, probabilities) = answers.places(block.target), predictor.outputs(X)
-        seen = truth >= 0
-        kept = None if probabilities is None else probabilities[seen]
-        tally.add(truth[seen], classes.searchsorted(labels[seen]), kept)
+        tally.add(truth, classes.searchsorted(labels), probabilities)
     answers.report()
-    return tally.figures() | {"unseen_labels": sorted(answers.unseen)}
+    return tally.figures(len(answers.unseen)) | {"unseen_labels": sorted(answers.unseen)}

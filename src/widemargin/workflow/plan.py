@@ -26,6 +26,8 @@ _ROWS_A_LANDMARK = 4  # with fewer, the exact fit is as cheap
 _WORTH_LOW_RANK = 1.5  # times the rows of the exact fit
 _TRIAL_ONE_IN, _TUNING_ONE_IN = 6, 3  # of the rows, and of the trial's rows
 _TRIAL_ROWS_A_LANDMARK, _TUNING_ROWS_A_LANDMARK = 600, 100
+_PAIR, _MEETING = 15_000, 1000  # the least cost of a pair of classes, and of each of its rows
+_SCORING, _FEWEST_SCORED = 0.15, 200
 WIDTHS = 4  # the most kernels that a low-rank SVM tries
 
 
@@ -87,6 +89,30 @@ class Plan:
             return "it would have too many coefficients" if too_wide else None
         too_many = self.classes > _MOST_PAIRED_CLASSES and not too_wide
         return "there are too many pairs of classes" if too_many else None
+
+    def check_classes(self, rows: int) -> None:
+        """Refuse a kernel SVM that could not even take its first steps on so many rows in time."""
+        fits = self._first_steps(rows) + self._first_steps(min(rows, self._rows(0)))
+        least = (fits + _FEWEST_SCORED * self._scored_row) / 1e9
+        if self.classes > _MOST_PAIRED_CLASSES and least > self.seconds:
+            raise ValueError(
+                f"An SVM of {self.classes:,} classes fits {math.comb(self.classes, 2):,} pairs of "
+                f"them, which cannot be done within --time-limit {self.seconds:g}. Raise that to "
+                f"{math.ceil(least)} or more, or use --model logistic."
+            )
+
+    def affords_folds(self, model: str) -> bool:
+        """Whether a search could score one candidate. With very many classes it may not."""
+        if model != "svm" or self.classes <= _MOST_PAIRED_CLASSES:
+            return True
+        cost = _FITS_IN_FOLDS * self._first_steps(self.tuning_rows(model))
+        return cost <= (_TUNING + _RUN_OFF) * self._budget
+
+    def scored_rows(self, model: str) -> float:
+        """The most rows to hold out. A kernel classifier couples all its pairs for each."""
+        if model != "svm" or not self.classes:
+            return math.inf
+        return max(_SCORING * self._budget / self._scored_row, _FEWEST_SCORED)
 
     def tuning_rows(self, model: str) -> int:
         if model != "svm":
@@ -161,8 +187,16 @@ class Plan:
             return self._rows(budget / self._linear_row)
         # n rows cost a n**2 + b n: their kernel values, and steps that slow as the rows grow.
         a = effort.support * (1 + self._kernel_entry) + 0.07 * effort.steps
-        b = 2500 * effort.steps
+        b = 2500 * effort.steps + _MEETING * max(self.classes - 2, 0)
         return self._rows((math.sqrt(b * b + 4 * a * budget) - b) / (2 * a))
+
+    def _first_steps(self, rows: int) -> float:
+        """What every pair of classes takes, however late it starts."""
+        return _PAIR * math.comb(self.classes, 2) + _MEETING * self.classes * rows
+
+    @property
+    def _scored_row(self) -> float:
+        return 30 * self.classes**2 + 0.03 * self.classes**3
 
     def _rows(self, affordable: float, copies: int = 1) -> int:
         held = self.room / (copies * self.entries * (1.5 if self.sparse else 1))

@@ -7,13 +7,17 @@ from typing import Self
 import numpy as np
 
 from widemargin.compute.memory import Array
+from widemargin.compute.once import cached_property
 from widemargin.compute.rows import Matrix
+from widemargin.estimators.repeats import equal_rows, originals
 from widemargin.estimators.tuning.study import Fold
+from widemargin.estimators.validation import canonical
 from widemargin.tables.targets import places_among
 
 _FOLDS = 5
 _HELD_OUT_ONE_IN, _MOST_HELD_OUT = 5, 10_000
 _FEWEST_TO_HOLD_OUT = 25
+_MANY_COPIES = 1 / 3  # of the rows; a table may well hold fewer, and so will its later rows
 _FIRST_OF_A_CLASS = 10  # rows that even the smallest sample has, where a class has them
 
 
@@ -73,12 +77,22 @@ class Sample:
             return self
         return replace(self, X=self.X[:rows], y=self.y[:rows], weights=self.weights[:rows])
 
+    @cached_property
+    def _originals(self) -> tuple[Array, Array]:
+        """The rows that are dealt among the folds, and which of those each row follows."""
+        X, everything = canonical(self.X), np.arange(len(self))
+        if (first := originals(X, equal_rows(X), self.y)) is None:
+            return everything, everything
+        rows, owners = np.unique(first, return_inverse=True)
+        return (rows, owners) if len(rows) < (1 - _MANY_COPIES) * len(self) else (everything,) * 2
+
     def folds(self) -> list[Fold]:
         """Each has every class to train on, so a class's only row is never tested."""
-        ranks, sizes = _ranks(self.y if self.classes else np.zeros(len(self), np.intp))
-        count = _FOLDS if self.classes else min(_FOLDS, len(self) // 2)
+        rows, owners = self._originals
+        ranks, sizes = _ranks(self.y[rows] if self.classes else np.zeros(len(rows), np.intp))
+        count = _FOLDS if self.classes else min(_FOLDS, len(rows) // 2)
         if count < 2:
             return []
-        places = np.where(sizes > 1, ranks % count, -1)
+        places = np.where(sizes > 1, ranks % count, -1)[owners]
         tests = (places == fold for fold in range(count))
         return [Fold(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests if test.any()]

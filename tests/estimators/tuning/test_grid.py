@@ -47,7 +47,8 @@ def compare(name, X, y, grid=GRID, *, atol=2e-5, fit=None, model=None, **options
 def test_scores_ranks_and_choice(name, classes, grid):
     X, y = rows_and_targets(name, 160, classes=classes)
     X, y = np.vstack([X, X[:30]]), np.append(y, y[:30])  # copies fall on both sides of a fold
-    ours, theirs = compare(name, X, y, grid)
+    cv = selection.KFold(5) if name == "SVR" else selection.StratifiedKFold(5)
+    ours, theirs = compare(name, X, y, grid, cv=cv)
     assert (ours.best_params_, ours.best_index_) == (theirs.best_params_, theirs.best_index_)
     assert_array_equal(ours.cv_results_["rank_test_score"], theirs.cv_results_["rank_test_score"])
     alone = make(name, tol=1e-7, **ours.best_params_).fit(X, y)

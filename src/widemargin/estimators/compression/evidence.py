@@ -20,13 +20,15 @@ from widemargin.estimators.base import SharedVectors
 from widemargin.estimators.compression.points import Points
 from widemargin.estimators.validation import canonical
 
-Judges = Literal["given rows", "blends of training rows", "blends of support vectors"]
+Judges = Literal[
+    "given rows", "blends of given rows", "blends of training rows", "blends of support vectors"
+]
 
 MOST_ROWS, _MOST_ENTRIES = 30_000, 1 << 24  # of the caller's rows that are used
 _FEWEST_GIVEN = 20  # distinct rows, to judge by
 _FEWEST_TO_SPARE = 200  # rows, for some to be kept from the fit only to be blended
 _FEWEST_FITTED, _BLENDS = 2000, 4000
-_MOSTLY = 0.75
+_MOSTLY, _SOME = 0.75, 0.1
 _BLOCK, _LARGEST_POOL = 32, 100
 
 
@@ -45,8 +47,10 @@ def affordable_rows(X: Matrix, outputs: int) -> int:
     return int(np.clip(_MOST_ENTRIES // (stored + outputs), 100, MOST_ROWS))
 
 
-def blends(rows: Matrix, count: int, rng: np.random.Generator, *, outwards: bool) -> Matrix:
-    """Random rows, each moved up to half way to the nearest other in a random pool.
+def blends(
+    rows: Matrix, count: int, rng: np.random.Generator, *, outwards: bool, least: float = 0.0
+) -> Matrix:
+    """Random rows, each moved from `least` to half way to the nearest other in a random pool.
 
     With `outwards`, half of them move away from it instead.
     """
@@ -60,6 +64,7 @@ def blends(rows: Matrix, count: int, rng: np.random.Generator, *, outwards: bool
         distances[own[:, None] == pool] = np.inf
         seconds[start : start + _BLOCK] = pool[distances.argmin(axis=1)]
     shares, places = rng.uniform(-0.5 * outwards, 0.5, count), np.tile(np.arange(count), 2)
+    shares += np.sign(shares) * least * (1 - 2 * np.abs(shares))
     entries = np.append(1 - shares, shares), (places, np.append(firsts, seconds))
     return mixed(sp.csr_array(entries, (count, size)), rows)
 
@@ -77,7 +82,7 @@ def gather(model: Any, X: Matrix | None, choosers: int, team: Team) -> Evidence:
     distinct = merge(Rows.of(both), ones, ones, team).distinct
     of_vectors, of_X = distinct[:count], distinct[count:]
 
-    judges = _judges(of_vectors, of_X, getattr(model, "shape_fit_", (count,))[0])
+    judges = _judges(model, both, count, len(np.unique(of_X)), team)
     eligible = rng.permutation(np.unique(of_vectors if "vectors" in judges else of_X))
     if judges == "given rows":
         held = eligible[: len(eligible) // 2]
@@ -100,6 +105,10 @@ def gather(model: Any, X: Matrix | None, choosers: int, team: Team) -> Evidence:
         return Evidence(counted, given, filling, stacked(spare[:cut], lacking), spare[cut:], judges)
     parents, spared = (vectors, ~counted) if "vectors" in judges else (X, is_held)
     parents = parents[spared] if spared.any() else parents
+    if "vectors" not in judges:
+        # Inward blends alone would miss the data's edge, where regressors and detectors err most.
+        # One that stays near its row would keep that row's distance from a classifier's boundary.
+        blend = functools.partial(blend, outwards=True, least=0.25 * hasattr(model, "classes_"))
     choosing = blend(parents, min(choosers and max(choosers, _BLENDS), most))
     judging = blend(parents, min(_BLENDS, most))
     return Evidence(counted, given, filling, choosing, judging, judges)
@@ -111,11 +120,16 @@ def _as_libsvm_writes(values: Array) -> Array:
     return np.asarray(np.round(values / units) * units)
 
 
-def _judges(of_vectors: Array, of_X: Array, trained_on: int) -> Judges:
-    """Given a number for each vector and row, which equal ones share."""
-    if len(np.unique(of_X)) < _FEWEST_GIVEN:
+def _judges(model: Any, both: Matrix, count: int, distinct: int, team: Team) -> Judges:
+    """`both` has `count` vectors, and then the given rows, of which so many are `distinct`."""
+    if distinct < _FEWEST_GIVEN:
         return "blends of support vectors"
-    as_in_training = np.isin(of_X, of_vectors).mean() > _MOSTLY * len(of_vectors) / trained_on
+    if isinstance(model, SharedVectors):  # it keeps nothing by which to know its training rows
+        return "blends of given rows"
+    with np.errstate(over="ignore"):  # the rows may have been kept in another precision
+        rounded, ones = canonical(both.astype(np.float32)), np.ones(both.shape[0])
+    of_vectors, of_X = np.split(merge(Rows.of(rounded), ones, ones, team).distinct, [count])
+    as_in_training = np.isin(of_X, of_vectors).mean() > _SOME * count / model.shape_fit_[0]
     # A LIBSVM file does not count its training rows, so there only the second sign shows.
     is_training = as_in_training or np.isin(of_vectors, of_X).mean() > _MOSTLY
     return "blends of training rows" if is_training else "given rows"

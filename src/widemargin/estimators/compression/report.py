@@ -39,7 +39,7 @@ class Compression:
     rows : int
         How many rows those four were measured on. None of them was fitted to.
     measured_on : str
-        "given rows", "blends of training rows" or "blends of support vectors".
+        "given rows", or "blends of" "given rows", "training rows" or "support vectors".
     bound : float or None
         For the RBF kernel: no score differs by more than this, at any input whatever.
     speedup : float or None

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -77,6 +78,7 @@ class TunedMachine(Displayed):
             configured(model, {"kernel": min(kernels, key=callable)}), X, y, sample_weight
         )
         folds = study.folds(5 if self.cv is None else self.cv, groups, seed=None if grid else seed)
+        deadline = started + _SEARCH_SHARE * (limit or math.inf)
         with progress_bar(f"Tuning {type(model).__name__}", visible=self.verbose > 0) as bar:
             searched, fitted = bar.part(0.9), bar.part(0.1)
             outcome = search(
@@ -86,19 +88,30 @@ class TunedMachine(Displayed):
                 grid=grid,
                 pinned={n: v for n in CHOSEN if (v := getattr(self, n, None)) is not None},
                 scoring=self.scoring,
-                deadline=started + _SEARCH_SHARE * (limit or math.inf),
+                deadline=deadline,
                 seed=seed,
                 report=searched,
             )
+            splits = len(outcome.folds)
+            if self._needs_values(model, outcome) and study.leaks(outcome.folds):
+                # The caller's folds give the scores, but not probabilities or intervals.
+                folds = study.folds(5, seed=seed)
+                fair = search(model, study, folds, grid=[outcome.params], deadline=deadline)
+                outcome = replace(outcome, folds=fair.folds, rows=fair.rows, values=fair.values)
             if outcome.timed_out:
                 self._warn_of_time(outcome)
             if self.warm_start and hasattr(self, "best_estimator_"):
                 model = copy.copy(self.best_estimator_).set_params(**model.get_params())
             left = limit and max(started + limit - clock(), 0.1 * limit)
             self._keep(study, outcome, refit(model, study, outcome, time_limit=left))
+            self.n_splits_ = splits
             if fitted is not None:
                 fitted(1.0)
         return self
+
+    def _needs_values(self, model: Any, outcome: Outcome) -> bool:
+        """Whether the out-of-fold values will be used: a regressor always has intervals."""
+        return bool(getattr(configured(model, outcome.params), "probability", True))
 
     def _model(self) -> Any:
         """The unfitted SVM, with this estimator's parameters where they are set."""
@@ -120,7 +133,7 @@ class TunedMachine(Displayed):
         self.best_estimator_, self.best_params_ = best, outcome.params
         self.best_score_, self.best_index_ = outcome.score, outcome.index
         self.cv_results_, self.screening_results_ = outcome.results, outcome.screening
-        self.n_splits_, self.timed_out_ = len(outcome.folds), outcome.timed_out
+        self.timed_out_ = outcome.timed_out
 
     def _own_facts(self) -> Facts:
         chosen = "Chosen", settings_text(self.best_params_)

@@ -10,9 +10,14 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 
 from widemargin.compute.memory import Array
+from widemargin.compute.once import cached_property
 from widemargin.compute.rows import Survey
 from widemargin.compute.threads import Team
+from widemargin.estimators.kernel_choice import choose_kernel
 from widemargin.estimators.labels import Labels, class_multipliers, encode
+from widemargin.estimators.lazy import check_rows_meet
+from widemargin.estimators.repeats import FEW_COPIES, equal_kernel_rows, equal_rows, originals
+from widemargin.estimators.training import supplied_gram
 from widemargin.estimators.validation import check_finite, checked_survey, checked_weights
 from widemargin.estimators.warning import catch_warnings, warn
 
@@ -36,12 +41,14 @@ class Study:
     targets: Array  # y as floats, or each row's place in `classes`
     weights: Array
     weighted: bool  # whether the caller gave weights
+    model: Any  # unfitted; its kernel says how the rows are read
 
     @classmethod
     def of(cls, model: Any, X: Any, y: Any, sample_weight: Any = None) -> "Study":
         """Check the data as a fit of `model` would."""
         reader = clone(model)
         rows = reader._checked_rows(X, reset=True)
+        check_rows_meet(X, y, sample_weight)
         y = reader._checked_targets(y, rows)
         weights, facts, classes = checked_weights(sample_weight, len(y)), None, None
         if not callable(model.kernel):
@@ -53,7 +60,25 @@ class Study:
             y = targets = np.asarray(y, np.float64)
             check_finite(y, "y")
         table = X if hasattr(X, "iloc") else rows
-        return cls(rows, table, facts, y, classes, targets, weights, sample_weight is not None)
+        return cls(
+            rows, table, facts, y, classes, targets, weights, sample_weight is not None, model
+        )
+
+    @cached_property
+    def originals(self) -> Array | None:
+        """For each row, the first of its copies, if there are enough copies to matter."""
+        kernel = choose_kernel(self.model, self.X, self.facts, self.weights)
+        if kernel.is_built_in:
+            return originals(self.X, equal_rows(self.X), self.targets)
+        gram = supplied_gram(kernel, self.X, 0, Team(1))
+        return originals(None, equal_kernel_rows(gram), self.targets)
+
+    def leaks(self, folds: list[Fold]) -> bool:
+        """Whether these folds test many rows of which they train on copies."""
+        if (first := self.originals) is None:
+            return False
+        seen = np.concatenate([np.isin(first[test], first[train]) for train, test in folds])
+        return bool(seen.mean() > FEW_COPIES)
 
     def class_weights(self, model: Any, totals: Array | None = None) -> Array:
         """A classifier's multiplier for each class, given their total weights or on all rows."""
@@ -62,19 +87,34 @@ class Study:
         return class_multipliers(model.class_weight, self.classes, totals)
 
     def folds(self, cv: Any, groups: Any = None, *, seed: int | None = None) -> list[Fold]:
-        """The folds of `cv`, read as `GridSearchCV` does. With a seed, a number shuffles."""
-        classifier = self.classes is not None
-        if isinstance(cv, Integral) and seed is not None:
+        """The folds of `cv`, read as `GridSearchCV` does. With a seed, a number shuffles.
+
+        A number of folds also keeps each row with its copies.
+        """
+        classifier, is_number = self.classes is not None, isinstance(cv, Integral)
+        if is_number and seed is not None:
             cv = (StratifiedKFold if classifier else KFold)(cv, shuffle=True, random_state=seed)
         splitter = check_cv(cv, self.targets, classifier=classifier)
         with catch_warnings():
             if classifier and isinstance(splitter, StratifiedKFold):
                 self._check_class_sizes(splitter.n_splits)
                 warnings.filterwarnings("ignore", "The least populated class")  # just said better
-            splits = list(splitter.split(self.table, self.y, groups))
+            splits = self._without_leaks(splitter) if is_number else None
+            splits = splits or list(splitter.split(self.table, self.y, groups))
         if not splits:
             raise ValueError("cv gave no folds. If it is a generator, it has been used up.")
         return [self._checked_fold(number, *split) for number, split in enumerate(splits)]
+
+    def _without_leaks(self, splitter: Any) -> list[Any] | None:
+        """Folds of the originals, which their copies follow. None if too few rows would be left."""
+        if self.originals is None:
+            return None
+        rows, places = np.unique(self.originals, return_inverse=True)
+        sizes = [len(rows) // 2] if self.classes is None else np.bincount(self.targets[rows])
+        if min(sizes) < 2 or max(sizes) < splitter.n_splits:
+            return None
+        tests = (np.isin(places, test) for _, test in splitter.split(rows, self.targets[rows]))
+        return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
 
     def _check_class_sizes(self, folds: int) -> None:
         assert self.classes is not None

@@ -61,6 +61,9 @@ def boundary(
     for k, name in enumerate(("outlier", "inlier") if is_one_class else classes):
         points = ax.scatter(*view.points[codes == k].T, color=colours[k], **canvas.dots(len(rows)))
         entries += [(points, canvas.short(name, 24))] * (len(classes) <= canvas.MOST_IN_A_LEGEND)
+    if (codes < 0).any():
+        points = ax.scatter(*view.points[codes < 0].T, color=canvas.GREY, **canvas.dots(len(rows)))
+        entries.append((points, "(unseen)"))
     if len(vectors):
         entries.append((canvas.ring(ax, vectors, len(rows)), exhibit.vectors_name))
     canvas.legend(
@@ -82,7 +85,7 @@ def _vectors(exhibit: Exhibit, view: View, rows: Array, codes: Array) -> Array:
     machine = exhibit.machine
     if isinstance(machine, LinearSVC) and len(machine.classes_) == 2:
         margins = (2 * codes - 1) * exhibit.scores(exhibit.X[rows])
-        return np.asarray(view.points[margins <= 1 + _ON_THE_EDGE])
+        return np.asarray(view.points[(margins <= 1 + _ON_THE_EDGE) & (codes >= 0)])
     found = exhibit.are_vectors(rows)
     vectors = getattr(machine, "support_vectors_", np.empty((0, 0)))
     is_bare = not isinstance(exhibit.predictor.estimator, Pipeline)

@@ -31,7 +31,7 @@ from widemargin.workflow.widths import matched, wide_enough
 class Exhibit:
     predictor: Predictor
     X: Any
-    truth: Array | None  # numbers, or places among the classes
+    truth: Array | None  # numbers, or places among the classes; -1 is none of them
     target: str
     features: Features | None = None  # of a model that reads named columns
     columns: tuple[Column, ...] = ()  # those of them that hold numbers, as they were read
@@ -71,25 +71,22 @@ class Exhibit:
         X = sp.vstack(parts, format="csr") if is_sparse(parts[0]) else np.vstack(parts)
         targets = [block.target for _, block in blocks if block.target is not None]
         tables = [block.inputs for _, block in blocks if isinstance(block.inputs, Table)]
-        kept: Any = slice(None)
         if not reads:
             truth = None if y is None else _truth(predictor, y, X.shape[0])
         elif predictor.task == "regression":
             truth = np.concatenate([target.numbers() for target in targets])
         else:
             answers = Answers(predictor.classes)
-            places = np.concatenate([answers.places(target) for target in targets])
+            truth = np.concatenate([answers.places(target) for target in targets])
             answers.report()
-            kept = np.flatnonzero(places >= 0)
-            truth = places[kept]
         numbers = tuple(
-            replace(each, values=np.concatenate([t[each.name].values for t in tables])[kept])
+            replace(each, values=np.concatenate([t[each.name].values for t in tables]))
             for each in (tables[0].columns if tables else ())
             if each.kind == "number"
         )
         features = model._features if model._features and model._features.transforms else None
         target = model._schema.target.name if model._schema.target else "y"
-        return cls(predictor, X[kept], truth, target, features, numbers)
+        return cls(predictor, X, truth, target, features, numbers)
 
     @property
     def numbers(self) -> dict[str, Array]:

@@ -25,7 +25,13 @@ def confusion(model: Any, X: Any, y: Any = None, ax: Axes | None = None) -> Axes
     exhibit = Exhibit.of(model, X, y, "plot.confusion", ("classification",))
     tally = ClassTally(exhibit.predictor.classes)
     tally.add(exhibit.answers(), exhibit.outputs(exhibit.X)[0], None)
-    return draw_confusion(canvas.axes(ax), tally.confusion, tally.classes.tolist())
+    counts, names = tally.confusion, tally.classes.tolist()
+    if tally.unseen.any():
+        counts, names = (
+            np.pad(np.vstack([counts, tally.unseen]), [(0, 0), (0, 1)]),
+            [*names, "(unseen)"],
+        )
+    return draw_confusion(canvas.axes(ax), counts, names)
 
 
 def roc(model: Any, X: Any, y: Any = None, ax: Axes | None = None, *, positive: Any = None) -> Axes:

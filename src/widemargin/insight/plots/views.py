@@ -117,7 +117,8 @@ def _projection(exhibit: Exhibit, rows: Array, axes: int) -> View:
         )
     if (X.max(axis=0) != X.min(axis=0)).sum() == 0:
         raise ValueError("The rows are all the same, so there is no direction to draw along.")
-    pca = PCA(axes, random_state=0).fit(dense(X) if X.shape[1] == axes else X)
+    pca = PCA(axes, random_state=0).set_output(transform="default")  # whatever set_config says
+    pca.fit(dense(X) if X.shape[1] == axes else X)
     names = [
         f"Principal component {k} ({share:.0%} of the variance)"
         for k, share in enumerate(pca.explained_variance_ratio_, 1)

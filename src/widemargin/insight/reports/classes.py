@@ -76,14 +76,17 @@ def faults(record: Record) -> Iterator[Block]:
     figures, evidence = record.figures, record.evidence
     names, counts = figures["classes"], np.array(figures["confusion"])
     wrong = counts - np.diag(counts.diagonal())
+    missed = figures["rows"] - figures["correct"]
+    if unseen := missed - wrong.sum():
+        yield f"The answer in {counted(int(unseen), 'row')} is a label that the model never saw."
     if wrong.any():
         actual, said = np.unravel_index(wrong.argmax(), wrong.shape)
         yield (
-            f"It got {wrong.sum():,} of the {counted(figures['rows'], 'row')} wrong. Its commonest "
+            f"It got {missed:,} of the {counted(figures['rows'], 'row')} wrong. Its commonest "
             f"mistake, in {counted(int(wrong.max()), 'row')}, was to answer {named(names[said])} "
             f"when the truth was {named(names[actual])}."
         )
-    else:
+    elif not missed:
         yield f"It got all {counted(figures['rows'], 'row')} right. New rows may still trip it."
     if len(names) <= _MOST_DRAWN:
         yield Picture.of(
@@ -108,7 +111,7 @@ def faults(record: Record) -> Iterator[Block]:
     rows = []
     for miss in evidence.worst:
         truth, answer = int(evidence.truth[miss.place]), int(evidence.predicted[miss.place])
-        rows.append([miss.where.capitalize(), str(names[truth]), str(names[answer])])
+        rows.append([miss.where.capitalize(), str([*names, "(unseen)"][truth]), str(names[answer])])
         if has_chances:
             chance = evidence.chances[miss.place]
             rows[-1].append(percent(1 - chance if len(names) == 2 and not answer else chance))

@@ -37,7 +37,9 @@ def record_on(exhibit: Exhibit) -> Record:
     else:
         hits = ClassTally(classes)
         hits.add(truth, predicted, probabilities)
-        figures = hits.figures() | {"baseline": float(np.bincount(truth).max() / len(truth))}
+        figures = hits.figures() | {
+            "baseline": float(hits.confusion.sum(axis=1).max() / len(truth))
+        }
         if probabilities is None and len(classes) == 2:
             ranking = expit(np.outer(exhibit.scores(exhibit.X), [-1, 1]))
     evidence = Evidence.of(truth, predicted, ranking, places, exhibit.columns)

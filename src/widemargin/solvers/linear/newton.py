@@ -129,9 +129,11 @@ class _Run:
         self.W = np.zeros((design.width, loss.outputs))
         self.f = loss.zeros()
         self.primal = problem.primal(self.W, self.f)
-        self.negligible = 1e-24 * self.primal  # a perfect fit has no relative gap
         self.best, self.dual, self.violation, self.proof = (self.primal, self.W), 0.0, 1.0, self.f
         self.unpenalised = not (problem.penalty.l2 or problem.penalty.l1)
+        # A perfect fit has no relative gap. A huge C must not make the penalty pass for nothing.
+        cost = 1.0 if self.unpenalised else max(loss.total_weight / design.height, 1.0)
+        self.negligible = 1e-24 * self.primal / cost
         exact = settings.exact or self.unpenalised or design.product_cost(loss.outputs) < _CHEAP
         self.aim = min(settings.tol, EXACT) if exact else settings.tol
         self.stepper = Stepper(problem, self._out_of_time, least_norm=settings.least_norm)
