@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin as wm
-from widemargin.estimators import definiteness
+from widemargin.estimators import training
 
 GAMMA = 0.2
 
@@ -96,7 +96,7 @@ def test_only_a_definite_matrix_gets_a_bound(name, is_function):
 
 
 def test_a_matrix_that_is_too_large_to_prove_gets_none(monkeypatch):
-    monkeypatch.setattr(definiteness, "MOST_PROVED", 50)
+    monkeypatch.setattr(training, "MOST_PROVED", 50)
     X, y = noisy(60)
     proof = wm.SVC(kernel="precomputed").fit(gaussian(X, X), y > 0).certificate_
     assert (proof.converged, proof.reason) == (True, "stationary")

@@ -1,4 +1,5 @@
 import base64
+import dataclasses
 import html
 import os
 import re
@@ -111,6 +112,7 @@ def test_a_fit_that_stopped_short_says_so_first(table, page):
 
 def test_a_wide_gap_is_not_called_a_proof(table, page):
     model = wm.SVR(C=100, tol=5.0).fit(table[[SCRIPT, "age"]], table.price / 10)
+    model.certificate_ = dataclasses.replace(model.certificate_, gap=0.4)  # an old file may have it
     assert model.certificate_.reason == "optimal"
     words = page(model)
     assert f"no more than {model.certificate_.gap:.0%} of this model's cost" in words

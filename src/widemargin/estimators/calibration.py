@@ -140,8 +140,8 @@ def warn_of_rough_sigmoids(tiny_classes: Array, *, out_of_time: bool) -> None:
     if len(tiny := tiny_classes.tolist()):
         names = ", ".join(map(str, tiny[:10])) + ", ..." * (len(tiny) > 10)
         warn(
-            f"Too few rows to cross-validate (under {FOLDS}, without copies) in class{'es' * (len(tiny) > 1)} "
-            f"{names}. Their probabilities {rough}"
+            f"Too few rows to cross-validate (under {FOLDS}, without copies) in "
+            f"class{'es' * (len(tiny) > 1)} {names}. Their probabilities {rough}"
         )
     if out_of_time:
         warn(f"time_limit cut the calibration short. Some probabilities {rough}")

@@ -15,8 +15,7 @@ def is_proved_definite(gram: Gram) -> bool:
 
     No sample can show that, so it takes a Cholesky factor of the whole.
     """
-    if (size := len(gram.index)) > MOST_PROVED:
-        return False
+    size = len(gram.index)
     K = gram.block(np.arange(size))[:, :size]
     means, largest = K.mean(axis=1), max(K.max(), -K.min(), 1e-300)
     sample = K[:: 1 + size // 8]

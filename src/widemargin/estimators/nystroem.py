@@ -172,7 +172,7 @@ def _solve_hinge(
 
 
 def _folds_of(signs: Array, keys: Array | None) -> Array:
-    """Each class's rows are dealt round the folds like cards, unless `keys` keep copies together."""
+    """Each class's rows are dealt round the folds, unless `keys` keep copies together."""
     turns = np.where(signs > 0, np.cumsum(signs > 0), np.cumsum(signs < 0))
     return np.asarray((turns if keys is None else scrambled(keys)) % FOLDS)
 

@@ -83,9 +83,9 @@ class Training:
         if not self.kernel.is_built_in:
             gram = supplied_gram(self.kernel, self.X, self.cache_bytes, self.team)
             gram = gram.restrict(merged.first)
-            self.is_unproved = not is_proved_definite(gram)
+            is_large = len(merged.first) > MOST_PROVED or isinstance(gram, CalledGram)
+            self.is_unproved = is_large or not is_proved_definite(gram)
             # On many rows, a sample's guess still guides the solver.
-            is_large = len(merged.first) > MOST_PROVED
             definite = looks_definite(gram) if is_large else not self.is_unproved
             return merged, Grams(gram, gram, definite)
         kernel, movable = self.kernel.built_in(), balanced and narrowed is self.X

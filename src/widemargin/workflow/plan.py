@@ -27,6 +27,7 @@ _WORTH_LOW_RANK = 1.5  # times the rows of the exact fit
 _TRIAL_ONE_IN, _TUNING_ONE_IN = 6, 3  # of the rows, and of the trial's rows
 _TRIAL_ROWS_A_LANDMARK, _TUNING_ROWS_A_LANDMARK = 600, 100
 _PAIR, _MEETING = 15_000, 1000  # the least cost of a pair of classes, and of each of its rows
+_FIRST_STEP = 0.1  # of a linear model's fit
 _SCORING, _FEWEST_SCORED = 0.15, 200
 WIDTHS = 4  # the most kernels that a low-rank SVM tries
 
@@ -103,10 +104,10 @@ class Plan:
 
     def affords_folds(self, model: str) -> bool:
         """Whether a search could score one candidate. With very many classes it may not."""
-        if model != "svm" or self.classes <= _MOST_PAIRED_CLASSES:
-            return True
-        cost = _FITS_IN_FOLDS * self._first_steps(self.tuning_rows(model))
-        return cost <= (_TUNING + _RUN_OFF) * self._budget
+        rows = self.tuning_rows(model)
+        least = self._first_steps(rows) if model == "svm" else _FIRST_STEP * self._linear_row * rows
+        is_cheap = _FITS_IN_FOLDS * least <= (_TUNING + _RUN_OFF) * self._budget
+        return is_cheap or self.classes <= _MOST_PAIRED_CLASSES
 
     def scored_rows(self, model: str) -> float:
         """The most rows to hold out. A kernel classifier couples all its pairs for each."""
