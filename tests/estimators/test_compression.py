@@ -16,7 +16,7 @@ import widemargin as wm
 from widemargin.compute.threads import Team
 from widemargin.estimators.compression.objective import Objective
 from widemargin.estimators.compression.points import Points, kernel_values
-from widemargin.kernels.functions import KINDS, Kernel
+from widemargin.kernels.kernel import Kernel
 
 KERNELS = {
     "rbf": {"gamma": 0.3},
@@ -69,7 +69,7 @@ def test_the_scores_are_those_of_the_stated_terms(kernel, container):
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid"])
 def test_the_gradient_is_that_of_the_objective(kernel):
-    rng, function = np.random.default_rng(0), Kernel(KINDS[kernel], 0.3, 0.5, 3)
+    rng, function = np.random.default_rng(0), Kernel.of(kernel, gamma=0.3, coef0=0.5, degree=3)
     rows, loads, start = Points.of(rng.normal(size=(40, 3))), *rng.normal(size=(2, 40, 2))
     targets, price = kernel_values(function, rows, rows) @ loads, 0.01 * (kernel != "sigmoid")
     objective = Objective(function, rows, targets, loads, np.full(40, 1 / 40), price, True, Team(1))

@@ -8,9 +8,9 @@ from real_libsvm import dump, needs_tools, problem, their_predictions, tool
 
 import widemargin as wm
 from widemargin.estimators.base import SharedVectors
-from widemargin.estimators.kernel_choice import KernelChoice
 from widemargin.estimators.voting import Voting
 from widemargin.formats.container import read_container, write_container
+from widemargin.kernels.kernel import Kernel
 
 HERE = Path(__file__).parent
 TYPES = [wm.SVC, wm.NuSVC, wm.OneClassSVM, wm.SVR, wm.NuSVR]
@@ -149,7 +149,7 @@ class Shared(SharedVectors, Voting):
 def test_vectors_that_all_pairs_share(classes):
     (X, _, rows), pairs = problem(), classes * (classes - 1) // 2
     model, chance = Shared(), np.random.default_rng(1)
-    model._kernel, model.classes_ = KernelChoice("rbf", 0.2, 0, 3), np.arange(classes) * 2
+    model._kernel, model.classes_ = Kernel.of("rbf", gamma=0.2), np.arange(classes) * 2
     model.support_vectors_, model.n_features_in_ = X[:9], 5
     model.dual_coef_, model.intercept_ = (
         chance.normal(size=(pairs, 9)),

@@ -8,12 +8,12 @@ from shapley_oracle import of_arrays
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from widemargin.compute.threads import Team
-from widemargin.estimators.kernel_choice import KernelChoice
 from widemargin.estimators.progress import Meter
 from widemargin.insight.shapley import coalitions, pairwise
 from widemargin.insight.shapley.game import Function, Game
 from widemargin.insight.shapley.polynomial import HIGHEST_DEGREE
 from widemargin.insight.shapley.values import shapley_values
+from widemargin.kernels.kernel import Kernel
 
 
 def case(seed, name, *, degree=3, most_players=10):
@@ -28,13 +28,12 @@ def case(seed, name, *, degree=3, most_players=10):
         for shape in [(size, len(players))]
     )
     gamma = 10 ** random.uniform(-1.5, 1.5 if name == "rbf" else 0) / len(players)
-    kernel = KernelChoice(name, gamma, random.uniform(-1, 1), degree)
+    kernel = Kernel.of(name, gamma=gamma, coef0=random.uniform(-1, 1), degree=degree)
     return Function(kernel, V, random.normal(size=len(V)), 0.5), Game(X, Z, players)
 
 
 def by_definition(function, game):
-    name, *settings = function.kernel
-    options = dict(zip(("gamma", "coef0", "degree"), settings, strict=True), filter_params=True)
+    name, options = function.kernel.name, function.kernel.parameters
     return of_arrays(
         lambda X: pairwise_kernels(X, function.vectors, name, **options) @ function.weights, *game
     )

@@ -8,8 +8,9 @@ from widemargin.compute.memory import aligned_bytes
 from widemargin.compute.rows import Rows, survey
 from widemargin.compute.threads import Team
 from widemargin.kernels.cache import CachedGram, ClassBlock
-from widemargin.kernels.functions import KINDS, Kernel
+from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.precision import grams_of
+from widemargin.kernels.registry import KERNELS
 
 ROWS = 450
 EVERYTHING = np.arange(ROWS)
@@ -19,12 +20,12 @@ def grams_and_truth(kernel, columns, density=1.0, gamma=None, layout=np.asarray)
     rng = np.random.default_rng(columns)
     X = rng.normal(size=(ROWS, columns)) * (rng.random((ROWS, columns)) < density)
     gamma, rows, team = gamma or 1 / (columns * density), Rows.of(layout(X)), Team(1)
-    choice = Kernel(KINDS[kernel], gamma, 0.5, 3)
+    choice = Kernel.of(kernel, gamma=gamma, coef0=0.5, degree=3)
     grams = grams_of(choice, rows, survey(rows, team), EVERYTHING, team, shift_invariant=False)
     return grams, kernel_matrix(X, X, kernel, gamma, 0.5, 3)
 
 
-@pytest.mark.parametrize("kernel", KINDS)
+@pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize(("columns", "density"), [(3, 1), (50, 1), (1100, 1), (200, 0.05)])
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 def test_entries_are_within_their_stated_rounding(kernel, columns, density, layout):

@@ -87,7 +87,7 @@ def test_features_that_are_nearly_dependent(fetched):
     X, y = rows_and_targets("SVR", 500, 1)
     options = {"n_components": 40, "C": 1e6, "tol": 1e-6, "cache_size": 1e-6}
     here, there = (wm.NystroemSVR(device=d, **options).fit(X, y) for d in ("cpu", "cuda"))
-    assert low_rank.Landmarks.at(here._kernel.built_in(), here.support_vectors_).condition > 1e8
+    assert low_rank.Landmarks.at(here._kernel, here.support_vectors_).condition > 1e8
     assert_allclose(there.certificate_.primal, here.certificate_.primal, 1e-5)
 
 

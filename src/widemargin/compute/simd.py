@@ -204,6 +204,18 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @_operation
+def absolute(_: Any, lanes: Any) -> Any:
+    """The size of each lane."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        name = f"llvm.fabs.v{vector.type.count}{vector.type.element.intrinsic_name}"
+        kind = ir.FunctionType(vector.type, [vector.type])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [vector])
+
+    return lanes(lanes), _lanewise(emit)
+
+
+@_operation
 def product_error(_: Any, a: Any, b: Any) -> Any:
     """What rounding takes from the product of two float64 scalars, exactly."""
 

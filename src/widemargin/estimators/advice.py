@@ -16,7 +16,7 @@ _HUGE_C = 1e4
 
 def _likely_causes(model: Any, X: Any) -> list[str]:
     causes, kernel = [], model._kernel
-    if kernel.is_built_in and kernel.name != "rbf":
+    if kernel.is_built_in and not kernel.is_local:
         sample = X[:: 1 + X.shape[0] // _SAMPLE]
         entries = sp.coo_array(abs(sample))
         if entries.nnz and (size := entries.data.max()) > _UNSCALED:
@@ -25,8 +25,8 @@ def _likely_causes(model: Any, X: Any) -> list[str]:
                 f"The columns look unscaled (column {column} reaches {size:.3g}): scale them, "
                 "for example with StandardScaler."
             )
-    if kernel.name == "poly" and kernel.degree > 2:
-        causes.append(f"A polynomial of degree {kernel.degree} has a vast range: lower the degree.")
+    if (degree := kernel.parameters.get("degree", 0)) > 2:
+        causes.append(f"A polynomial of degree {degree} has a vast range: lower the degree.")
     if getattr(model, "C", 0) >= _HUGE_C:
         causes.append(f"C={model.C:g} is huge: lower it.")
     return causes

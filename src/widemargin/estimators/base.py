@@ -27,7 +27,7 @@ from widemargin.estimators.spread_rows import SpreadRows
 from widemargin.estimators.training import Training
 from widemargin.estimators.validation import canonical
 from widemargin.estimators.working_set import fit_by_working_set
-from widemargin.kernels.functions import KINDS
+from widemargin.kernels.kernel import Kernel
 from widemargin.solvers.certificate import Certificate
 
 
@@ -36,6 +36,7 @@ class KernelMachine(Estimator):
 
     _balanced: ClassVar[bool] = True  # whether each function's coefficients sum to zero
 
+    _kernel: Kernel
     kernel: Any
     cache_size: float
     device: str
@@ -59,7 +60,7 @@ class KernelMachine(Estimator):
         self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
     ) -> None:
         if isinstance(X, SpreadRows):
-            if self.kernel not in KINDS:
+            if callable(self.kernel) or self.kernel == "precomputed":
                 raise ValueError("On Dask data the kernel must be one of the built-in ones.")
             open_device(self.device)
             fit_by_working_set(self, X, y, weights, team, bar)
@@ -71,7 +72,7 @@ class KernelMachine(Estimator):
         warn_if_unconverged(self, self.support_vectors_ if isinstance(X, SpreadRows) else X)
 
     def _checked_rows(self, X: Any, *, reset: bool) -> Any:
-        kernel = self.kernel if reset else self._kernel.name
+        kernel = self.kernel if reset else self._kernel.function or self._kernel.name
         if callable(kernel) and not is_lazy(X):
             if count_rows(X) == 0:
                 raise ValueError("X has no rows.")
@@ -137,7 +138,7 @@ class KernelMachine(Estimator):
         self.n_iter_ = self._iterations(fitted.certificate)
         self.__dict__.pop("_support_rows", None)
         self.__dict__.pop("_first_index", None)
-        if callable(kernel.name):
+        if kernel.function:
             self._support_rows = take_rows(X, fitted.support)
         elif kernel.is_built_in:
             if is_sparse(X):
@@ -197,7 +198,7 @@ class KernelMachine(Estimator):
         if kernel.is_built_in:
             centres = canonical(self.support_vectors_)
         else:
-            centres = self._support_rows if callable(kernel.name) else self.support_
+            centres = self._support_rows if kernel.function else self.support_
         self._scorer = Scorer(kernel, centres, self._weigher(), balanced=self._balanced)
         if exact is not None:
             self._scorer.linear_weights = canonical(exact)
@@ -229,7 +230,7 @@ class KernelMachine(Estimator):
     @property
     def coef_(self) -> Matrix:
         """The weight of each column in each function. Only the linear kernel has them."""
-        if not hasattr(self, "_kernel") or self._kernel.name != "linear":
+        if not hasattr(self, "_kernel") or not self._kernel.is_linear:
             raise AttributeError("coef_ is only available after a fit with kernel='linear'.")
         return self._scorer.linear_weights
 

@@ -3,15 +3,20 @@
 import inspect
 from typing import TypeVar
 
+from widemargin.kernels.registry import KERNELS
+
 Class = TypeVar("Class", bound=type)
 
-_KERNEL = """\
-kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, default="rbf"
-    linear: x.z; poly: (gamma x.z + coef0)**degree; rbf: exp(-gamma |x - z|**2);
-    sigmoid: tanh(gamma x.z + coef0). A callable maps two sets of rows to their kernel matrix.
+_NAMES = ", ".join(f'"{name}"' for name in KERNELS)
+_FORMULAS = "\n".join(f"    {name}: {kind.formula}" for name, kind in KERNELS.items())
+_KERNEL = f"""\
+kernel : {{{_NAMES}, "precomputed"}} or callable, default="rbf"
+{_FORMULAS}
+    A callable maps two sets of rows to their kernel matrix.
 degree : int, default=3
-gamma : {"scale", "auto"} or float, default="scale"
-    "scale" is 1 / (n_features * the weighted variance of X); "auto" is 1 / n_features.
+gamma : {{"scale", "auto"}} or float, default="scale"
+    "scale" is 1 / (n_features * the weighted variance of X), with the standard deviation in
+    the variance's place for a kernel of |x - z|_1. "auto" is 1 / n_features.
 coef0 : float, default=0.0
 tol : float, default=1e-3
     The largest violation of the optimality conditions that counts as converged.
@@ -29,13 +34,13 @@ warm_start : bool, default=False
     Start from the last fit, if X has the same rows or more of them. The optimum is the same.
 verbose : bool, default=False
     Show a progress bar on standard error.
-device : {"cpu", "cuda"}, default="cpu"
+device : {{"cpu", "cuda"}}, default="cpu"
     Where a fit computes its kernel values. "cuda" needs an NVIDIA GPU and the cuda extra."""
 
-_LOW_RANK = """\
+_LOW_RANK = f"""\
 n_components : int, default=500
     The most landmarks. More come closer to the exact SVM, and time grows up to their square.
-kernel : {"rbf", "poly", "linear", "sigmoid"}, default="rbf"
+kernel : {{{_NAMES}}}, default="rbf"
 gamma, degree, coef0, time_limit, n_jobs, warm_start, verbose, device
     As for the exact SVMs.
 tol : float, default=1e-4

@@ -1,7 +1,6 @@
 """From an estimator's kernel parameters to a kernel."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,39 +9,25 @@ from widemargin.compute.rows import Matrix, Rows, Survey, dense, dense_copy, sur
 from widemargin.compute.spread import total
 from widemargin.compute.threads import Team
 from widemargin.estimators.validation import canonical, checked_survey
-from widemargin.kernels.functions import KINDS, Kernel
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.registry import KERNELS
+from widemargin.kernels.terms import L1
 
 _BLOCK_ENTRIES = 1 << 18
 
 
-class KernelChoice(NamedTuple):
-    """The kernel that a model was fitted with. Later changes of parameters do not reach it."""
-
-    name: str | Callable[[Any, Any], Any]
-    gamma: float
-    coef0: float
-    degree: int
-
-    @property
-    def is_built_in(self) -> bool:
-        return isinstance(self.name, str) and self.name in KINDS
-
-    def built_in(self) -> Kernel:
-        return Kernel(KINDS[str(self.name)], float(self.gamma), float(self.coef0), int(self.degree))
-
-    def call(self, left: Any, right: Any) -> Array:
-        """The user's function on two sets of rows, checked."""
-        assert callable(self.name)
-        values = self.name(left, right)
-        values = dense(values).astype(np.float64, copy=False)
-        if values.shape != (wanted := (count_rows(left), count_rows(right))):
-            raise ValueError(
-                f"The kernel function returned shape {values.shape} for {wanted[0]} rows against "
-                f"{wanted[1]}. It must return one value for each pair of rows."
-            )
-        checked: Array = canonical(values)
-        checked_survey(checked, Team(1), "from the kernel function")
-        return checked
+def call_kernel(kernel: Kernel, left: Any, right: Any) -> Array:
+    """The user's function on two sets of rows, checked."""
+    assert kernel.function is not None
+    values = dense(kernel.function(left, right)).astype(np.float64, copy=False)
+    if values.shape != (wanted := (count_rows(left), count_rows(right))):
+        raise ValueError(
+            f"The kernel function returned shape {values.shape} for {wanted[0]} rows against "
+            f"{wanted[1]}. It must return one value for each pair of rows."
+        )
+    checked: Array = canonical(values)
+    checked_survey(checked, Team(1), "from the kernel function")
+    return checked
 
 
 def count_rows(X: Any) -> int:
@@ -56,28 +41,30 @@ def take_rows(X: Any, rows: Array) -> Any:
     return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
 
 
-def choose_kernel(model: Any, X: Any, facts: Survey | None, weights: Array) -> KernelChoice:
+def parameters_of(kernel: Any) -> tuple[str, ...]:
+    """Those of gamma, coef0 and degree that matter, given an estimator's `kernel`."""
+    return KERNELS[kernel].parameters if isinstance(kernel, str) and kernel in KERNELS else ()
+
+
+def choose_kernel(model: Any, X: Any, facts: Survey | None, weights: Array) -> Kernel:
     """The model's kernel on these rows, with gamma as a number. They may be spread."""
-    if callable(model.kernel):
-        gamma = 0.0
-    elif not isinstance(model.gamma, str):
-        gamma = float(model.gamma)
-    elif model.gamma == "auto" or model.kernel in ("linear", "precomputed"):
-        gamma = 1 / X.shape[1]
-    else:
-        gamma = _scale_gamma(X, facts, weights)
-    return KernelChoice(model.kernel, gamma, float(model.coef0), int(model.degree))
+    gamma = model.gamma
+    if isinstance(gamma, str) and "gamma" in parameters_of(model.kernel):
+        variance = _variance(X, facts, weights) if gamma == "scale" else 1.0
+        # A sum of |x - z| grows with the deviation, and the other sums with its square.
+        spread = variance**0.5 if KERNELS[model.kernel].inner == L1 else variance
+        gamma = 1 / (X.shape[1] * spread) if spread else 1.0
+    return Kernel.of(model.kernel, gamma=gamma, coef0=model.coef0, degree=model.degree)
 
 
-def _scale_gamma(X: Matrix, facts: Survey | None, weights: Array) -> float:
-    """1 / (columns x the variance of all entries), with rows counted by weight."""
+def _variance(X: Matrix, facts: Survey | None, weights: Array) -> float:
+    """Of all entries, with rows counted by weight."""
     width, shares = X.shape[1], weights / total(np.sum, weights)
     mean, mean_square = total(_moments, X, facts, shares) / width
     variance = mean_square - mean * mean
     if variance < 1e-4 * mean_square:  # it has cancelled: values such as timestamps
         variance = total(_squared_deviations, X, shares, mean) / width
-    constant = variance <= max(1e-30 * mean_square, 1e-300)
-    return 1.0 if constant else float(1 / (width * variance))
+    return float(variance) if variance > max(1e-30 * mean_square, 1e-300) else 0.0
 
 
 def _moments(X: Matrix, facts: Survey | None, shares: Array) -> Array:

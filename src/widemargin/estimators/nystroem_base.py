@@ -22,14 +22,16 @@ from widemargin.estimators.rules import LINEAR_RULES, Rule, is_whole, one_of
 from widemargin.estimators.samples import Sample, scrambled, seed_of
 from widemargin.estimators.spread_rows import SpreadRows
 from widemargin.estimators.validation import checked_survey
-from widemargin.kernels.functions import KINDS, Kernel
+from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.landmarks import choose_landmarks, sample_size
 from widemargin.kernels.low_rank import Landmarks, LowRankDesign, within_budget
 from widemargin.kernels.precision import check_range
+from widemargin.kernels.registry import KERNELS
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution
 
 _MOST_COMPONENTS = 10_000  # their kernel matrix alone takes 800 MB
+_NAMED = one_of(*KERNELS)
 
 
 class Job(NamedTuple):
@@ -45,7 +47,7 @@ class Nystroem(SharedVectors):
     """A linear SVM on the features of a few landmarks, which become its `support_vectors_`."""
 
     _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
-        "kernel": one_of(*KINDS),
+        "kernel": Rule(lambda v: isinstance(v, Kernel) or _NAMED.holds(v), _NAMED.wanted),
         "n_components": Rule(
             lambda v: is_whole(v) and 0 < v <= _MOST_COMPONENTS,
             f"a whole number from 1 to {_MOST_COMPONENTS:,}",
@@ -99,7 +101,7 @@ class Nystroem(SharedVectors):
         self._prepare()
 
     def _landmarks(self, X: Any, strata: Array, weights: Array) -> Landmarks:
-        kernel, count = self._kernel.built_in(), int(self.n_components)
+        kernel, count = self._kernel, int(self.n_components)
         seed = seed_of(self.random_state)
         quota = max(count, sample_size(count) // len(getattr(self, "classes_", [0])))
         join = functools.partial(Sample.joined, quota=quota)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.kernels.functions import KINDS
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.registry import KERNELS
 
 _LARGEST_DEGREE = 1000
 
@@ -44,8 +45,8 @@ RULES = {
     "nu": Rule(lambda v: is_number(v) and 0 < v <= 1, "a number above 0 and at most 1"),
     "epsilon": NOT_NEGATIVE,
     "kernel": Rule(
-        lambda v: callable(v) or _is_among(v, *KINDS, "precomputed"),
-        "'linear', 'poly', 'rbf', 'sigmoid', 'precomputed' or a function",
+        lambda v: callable(v) or isinstance(v, Kernel) or _is_among(v, *KERNELS, "precomputed"),
+        f"{', '.join(map(repr, KERNELS))}, 'precomputed' or a function",
     ),
     "degree": Rule(
         lambda v: is_whole(v) and 0 <= v <= _LARGEST_DEGREE,

@@ -12,9 +12,10 @@ from widemargin.compute.once import cached_property
 from widemargin.compute.rows import Matrix, dense, frozen, is_sparse, without_empty_columns
 from widemargin.compute.spread import same
 from widemargin.compute.threads import Team
-from widemargin.estimators.kernel_choice import KernelChoice, count_rows, take_rows
+from widemargin.estimators.kernel_choice import call_kernel, count_rows, take_rows
 from widemargin.estimators.validation import canonical, checked_survey
 from widemargin.kernels.expansion import Expansion
+from widemargin.kernels.kernel import Kernel
 
 _BLOCK_ENTRIES = 2 << 20
 _MOST_DENSE = 16 << 20  # linear weights
@@ -27,7 +28,7 @@ class Scorer:
     """
 
     def __init__(
-        self, kernel: KernelChoice, centres: Any, weigh: Callable[[], Matrix], *, balanced: bool
+        self, kernel: Kernel, centres: Any, weigh: Callable[[], Matrix], *, balanced: bool
     ) -> None:
         self._kernel, self._centres, self._weigh, self._balanced = kernel, centres, weigh, balanced
 
@@ -60,17 +61,17 @@ class Scorer:
 
     @cached_property
     def _expansion(self) -> Expansion:
-        if self._kernel.name == "linear":  # one centre for each function will do
+        if self._kernel.is_linear:  # one centre for each function will do
             identity = sp.eye_array(self.weights.shape[0], format="csr")
-            return Expansion(self._kernel.built_in(), self.linear_weights, identity)
-        return Expansion(self._kernel.built_in(), self._centres, self.weights)
+            return Expansion(self._kernel, self.linear_weights, identity)
+        return Expansion(self._kernel, self._centres, self.weights)
 
     def evaluate(
         self, X: Any, columns: Any, team: Team, deliver: Callable[[slice, Array], None]
     ) -> None:
         """Call `deliver(rows, f)` for blocks of the rows of X, whose `columns` may have names."""
-        called, size = callable(self._kernel.name), count_rows(X)
-        (outputs, centres), is_linear = self.weights.shape, self._kernel.name == "linear"
+        called, size = self._kernel.function is not None, count_rows(X)
+        (outputs, centres), is_linear = self.weights.shape, self._kernel.is_linear
         is_product = is_linear and is_sparse(X) and outputs * X.shape[1] <= _MOST_DENSE
         if centres and self._kernel.is_built_in and not is_product:
             surveyed = functools.partial(checked_survey, X, columns=columns)
@@ -91,7 +92,8 @@ class Scorer:
         for first in range(0, size, step):
             rows = slice(first, min(first + step, size))
             if called:
-                values = self._kernel.call(take_rows(X, np.arange(first, rows.stop)), self._centres)
+                block = take_rows(X, np.arange(first, rows.stop))
+                values = call_kernel(self._kernel, block, self._centres)
             else:
                 values = dense(X[rows, self._centres])
             deliver(rows, np.ascontiguousarray((self.weights @ values.T).T))

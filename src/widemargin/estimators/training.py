@@ -12,11 +12,12 @@ from widemargin.compute.rows import Rows, without_empty_columns
 from widemargin.compute.threads import Team
 from widemargin.estimators.budgets import cache_bytes_of, limits_of
 from widemargin.estimators.digests import Digest
-from widemargin.estimators.kernel_choice import KernelChoice, choose_kernel, count_rows, take_rows
+from widemargin.estimators.kernel_choice import call_kernel, choose_kernel, count_rows, take_rows
 from widemargin.estimators.labels import Tally
 from widemargin.estimators.progress import ProgressBar
 from widemargin.estimators.validation import checked_survey
 from widemargin.kernels.gram import Gram
+from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.precision import Grams, grams_of
 from widemargin.kernels.stored import CalledGram, StoredGram, looks_definite
 from widemargin.solvers.dual import Settings
@@ -29,7 +30,7 @@ class Whole(NamedTuple):
     digests: Sequence[Digest] = ()  # of the rows outside the set: each pair's first class, second
 
 
-def check_device(kernel: KernelChoice, device: str) -> None:
+def check_device(kernel: Kernel, device: str) -> None:
     if device != "cpu" and not kernel.is_built_in:
         raise ValueError(
             f"device={device!r} computes only the built-in kernels. A precomputed kernel or a "
@@ -82,7 +83,7 @@ class Training:
             gram = supplied_gram(self.kernel, self.X, self.cache_bytes, self.team)
             gram = gram.restrict(merged.first)
             return merged, Grams(gram, gram, looks_definite(gram))
-        kernel, movable = self.kernel.built_in(), balanced and narrowed is self.X
+        kernel, movable = self.kernel, balanced and narrowed is self.X
         return merged, grams_of(
             kernel,
             rows,
@@ -94,18 +95,18 @@ class Training:
         )
 
 
-def supplied_gram(kernel: KernelChoice, X: Any, budget: float, team: Team) -> Gram:
+def supplied_gram(kernel: Kernel, X: Any, budget: float, team: Team) -> Gram:
     """The matrix of a precomputed or callable kernel."""
     size = count_rows(X)
-    if not callable(kernel.name):
+    if not kernel.function:
         check_square(X)
         return StoredGram(X, team)
     if 8 * size * size <= budget:
-        return StoredGram(kernel.call(X, X), team)
+        return StoredGram(call_kernel(kernel, X, X), team)
     team.size = 1  # the user's function may not be safe to call from two threads
 
     def evaluate(rows: Array, columns: Array) -> Array:
-        return kernel.call(take_rows(X, rows), take_rows(X, columns))
+        return call_kernel(kernel, take_rows(X, rows), take_rows(X, columns))
 
     return CalledGram(evaluate, size, team)
 

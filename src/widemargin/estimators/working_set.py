@@ -118,8 +118,8 @@ def fit_by_working_set(
 class _Rounds:
     def __init__(self, model: Any, X: SpreadRows, y: Any, weights: Any, team: Team) -> None:
         self._team, self._limits = team, limits_of(model)
-        gamma = choose_kernel(model, X, None, weights).gamma
-        self._inner = clone(model).set_params(gamma=gamma, warm_start=True)
+        settled = choose_kernel(model, X, None, weights).parameters
+        self._inner = clone(model).set_params(**settled, warm_start=True)
         self._classes = None
         if is_classifier(model):
             self._inner.probability, tally = False, tally_of(y, weights)

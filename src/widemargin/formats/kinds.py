@@ -17,7 +17,6 @@ from widemargin.estimators.compression.models import (
     CompressedSVR,
 )
 from widemargin.estimators.compression.report import Compression
-from widemargin.estimators.kernel_choice import KernelChoice
 from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.regression import LinearRegression, Ridge
 from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
@@ -26,6 +25,7 @@ from widemargin.estimators.one_class import OneClassSVM
 from widemargin.estimators.regressors import SVR, NuSVR
 from widemargin.estimators.tuning.results import parameter_columns
 from widemargin.estimators.tuning.tuned import TunedSVC, TunedSVR
+from widemargin.kernels.kernel import Kernel
 
 Sections = dict[str, dict[str, Any]]
 
@@ -64,18 +64,13 @@ def _check_floats(fitted: dict[str, Any], *keys: str) -> None:
 
 
 def _store_kernel(model: Any, sections: Sections) -> None:
-    _refuse_callable(model._kernel.name)
+    _refuse_callable(model._kernel.function)
     _refuse_callable(model.kernel)
-    sections["kernel"] = model._kernel._asdict()
+    sections["kernel"] = {"name": model._kernel.name} | model._kernel.parameters
 
 
 def _restore_kernel(model: Any, sections: Sections) -> None:
-    kernel = sections["kernel"]
-    model._kernel = KernelChoice(
-        kernel["name"], float(kernel["gamma"]), float(kernel["coef0"]), int(kernel["degree"])
-    )
-    if not (model._kernel.is_built_in or kernel["name"] == "precomputed"):
-        raise ValueError(f"its kernel {kernel['name']!r} is unknown")
+    model._kernel = Kernel.of(sections["kernel"].pop("name"), **sections["kernel"])
     numbers = "support_vectors", "dual_coefficients", "intercepts", "sigmoids", "linear_weights"
     _check_floats(sections["fitted"], *numbers)
     if not (model._first_index is None or model._first_index in range(2)):

@@ -16,7 +16,6 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import dense
 from widemargin.estimators.base import KernelMachine, SharedVectors
 from widemargin.estimators.classifiers import SVC, NuSVC
-from widemargin.estimators.kernel_choice import KernelChoice
 from widemargin.estimators.one_class import OneClassSVM
 from widemargin.estimators.pairs import pair_weights, reordered_pairs
 from widemargin.estimators.regressors import SVR, NuSVR
@@ -28,6 +27,7 @@ from widemargin.formats.libsvm_file import (
     SVM_TYPES,
     LibsvmModel,
 )
+from widemargin.kernels.kernel import Kernel
 
 ESTIMATORS: dict[str, Any] = dict(
     zip(SVM_TYPES, (SVC, NuSVC, OneClassSVM, SVR, NuSVR), strict=True)
@@ -46,13 +46,15 @@ def contents_of(machine: Any) -> LibsvmModel:
     if not isinstance(machine, KernelMachine):
         name = type(machine).__name__
         raise ValueError(f"A LIBSVM model file holds a kernel SVM, which a {name} is not.")
-    if callable(machine._kernel.name):
+    if machine._kernel.function:
         raise ValueError(
             'A LIBSVM model file cannot hold a callable kernel. Use kernel="precomputed".'
         )
     kernel, svm_type = machine._kernel, _svm_type(machine)
-    kernel_type = next(theirs for theirs, ours in KERNELS.items() if ours == kernel.name)
-    parameters = {key: getattr(kernel, key) for key in KERNEL_PARAMETERS[kernel_type]}
+    kernel_type = {ours: theirs for theirs, ours in KERNELS.items()}.get(kernel.name)
+    if kernel_type is None or (kernel.is_built_in and not kernel.plain_term):
+        raise ValueError(f"LIBSVM has no {kernel.name} kernel. Export this model to ONNX instead.")
+    parameters = {key: kernel.parameters[key] for key in KERNEL_PARAMETERS[kernel_type]}
     rho, coefficients = -machine.intercept_, dense(machine.dual_coef_)
     if svm_type == "one_class":  # a score of exactly 0 is inside for us, and outside for LIBSVM
         rho = np.nextafter(rho, -np.inf)
@@ -69,9 +71,7 @@ def estimator_of(contents: LibsvmModel) -> Any:
         )
     name, vectors = KERNELS[contents.kernel_type], contents.vectors
     model = ESTIMATORS[contents.svm_type](kernel=name, **contents.parameters)
-    model._kernel = KernelChoice(
-        name, contents.parameters.get("gamma", 0), model.coef0, model.degree
-    )
+    model._kernel = Kernel.of(name, **contents.parameters)
     model.certificate_, model.fit_status_, model.n_iter_ = None, 0, 0
     if contents.svm_type in CLASSIFIERS:
         vectors = vectors[_take_classes(model, contents)]

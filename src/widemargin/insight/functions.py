@@ -9,12 +9,13 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense
 from widemargin.compute.threads import Team
 from widemargin.estimators.base import KernelMachine
-from widemargin.estimators.kernel_choice import KernelChoice, take_rows
+from widemargin.estimators.kernel_choice import take_rows
 from widemargin.estimators.validation import canonical
 from widemargin.insight.shapley.game import Function
+from widemargin.kernels.kernel import Kernel
 from widemargin.workflow.predictor import Predictor
 
-_LINEAR = KernelChoice("linear", 1.0, 0.0, 1)
+_LINEAR = Kernel.of("linear")
 
 
 class Blend(NamedTuple):
@@ -26,7 +27,7 @@ class Blend(NamedTuple):
 
     def function(self, estimator: Any) -> Function:
         """For a linear model, with its weights as the only vector."""
-        if isinstance(estimator, KernelMachine) and estimator._kernel.name != "linear":
+        if isinstance(estimator, KernelMachine) and not estimator._kernel.is_linear:
             return self.expansion(estimator)[0]
         coef = estimator.coef_
         weights = self._of(coef.reshape(1, -1) if coef.ndim == 1 else coef)
@@ -36,7 +37,7 @@ class Blend(NamedTuple):
         """With only the vectors that it uses, and their places among the machine's."""
         weights = self._of(machine._scorer.weights)
         used = np.flatnonzero(weights)
-        if callable(machine._kernel.name):
+        if machine._kernel.function:
             vectors = take_rows(machine._support_rows, used)
         else:
             vectors = machine.support_vectors_

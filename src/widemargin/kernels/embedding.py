@@ -1,6 +1,5 @@
 """Chooses the layout in which a kernel reads its rows, and knows what that layout costs."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,8 @@ import numpy as np
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, Survey, dense_copy, sparse_copy, survey
 from widemargin.compute.threads import Team
-from widemargin.kernels.functions import LINEAR, POLY, RBF, Kernel
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.terms import DOT, L1, Term
 from widemargin.kernels.tiles import Points
 
 # Below this share of non-zeros, skipping the zeros beats the dense product, whichever
@@ -18,6 +18,11 @@ _NARROW = 12  # up to this width, distances by differences cost little more than
 _MEAN_SAMPLE = 512  # any point amid the data will do as a centre
 # The largest gamma |x|^2 at which |x|^2 + |z|^2 - 2 x.z keeps enough digits.
 CANCELS_ABOVE = {np.dtype(np.float32): 50.0, np.dtype(np.float64): 1000.0}
+
+
+def _size(term: Term, squared_norms: Array, nonzeros: Array) -> Array:
+    """At least gamma times a row's dot product with itself, or its distance from the origin."""
+    return term.gamma * (np.sqrt(nonzeros * squared_norms) if term.inner == L1 else squared_norms)
 
 
 @dataclass(frozen=True)
@@ -47,70 +52,72 @@ class Embedding:
         `shift_invariant` allows the linear kernel to be centred, which changes its values but
         not the solution of a problem whose coefficients sum to zero.
         """
-        precision, single = np.dtype(dtype), dtype is np.float32
+        precision, single, term = np.dtype(dtype), dtype is np.float32, kernel.plain_term
         nonzeros = facts.nonzeros[picked].sum() / max(len(picked), 1)
-        sparse = bool(rows.width > _NARROW and nonzeros < SPARSE_DENSITY * rows.width)
+        sparse = bool(term and rows.width > _NARROW and nonzeros < SPARSE_DENSITY * rows.width)
         largest, centre = facts.squared_norms[picked].max(initial=0.0), None
-        centrable = (kernel.kind == RBF and single) or (kernel.kind == LINEAR and shift_invariant)
-        if centrable and not sparse:
+        if ((kernel.is_local and single) or (kernel.is_linear and shift_invariant)) and not sparse:
             sample = picked[:: 1 + len(picked) // _MEAN_SAMPLE]
             values = dense_copy(rows, sample, np.float64, None, Team(1))
             centre = values.mean(axis=0)
             values -= centre
             largest = np.einsum("ij,ij->i", values, values).max()
-        cancels = kernel.gamma * float(largest) > CANCELS_ABOVE[precision]
-        by_differences = kernel.kind == RBF and bool(cancels or rows.width <= _NARROW)
+        if term is None or (term.inner == L1 and not sparse):
+            by_differences = True
+        else:
+            cancels = _size(term, largest, nonzeros) > CANCELS_ABOVE[precision]
+            by_differences = term.inner != DOT and bool(cancels or rows.width <= _NARROW)
         work = 0.04 * nonzeros if sparse else 0.02 * rows.width
-        cost = (0.35 + work * (1 + by_differences)) * (1 if single else 2.2)
+        cost = len(kernel.terms) * (0.35 + work * (1 + by_differences)) * (1 if single else 2.2)
         return cls(kernel, precision, sparse, centre, by_differences, float(cost))
 
     @property
     def layout(self) -> tuple[object, ...]:
         """On the same rows, embeddings of one layout differ only in the kernel's profile."""
-        return self.dtype, self.centre is None, self.by_differences, self.kernel.kind == RBF
+        term = self.kernel.plain_term
+        inner = term.inner if term else self.kernel
+        return self.dtype, self.centre is None, self.by_differences, inner
 
     def locate(self, rows: Rows, facts: Survey, picked: Array, team: Team) -> tuple[Points, Array]:
         """Points that hold the picked rows, and where. Nothing is copied if `rows` will do."""
-        longest = int(facts.nonzeros[picked].max(initial=0)) if self.sparse else rows.width
+        term, places = self.kernel.plain_term, np.arange(len(picked))
+        longest = int(facts.nonzeros[picked].max(initial=0)) if self.sparse else 0
+        needs_l1_norms = term is not None and term.inner == L1 and self.sparse
         as_given = rows.values.dtype == self.dtype == np.float64 and self.centre is None
-        if as_given and rows.is_sparse == self.sparse:
+        if term and as_given and rows.is_sparse == self.sparse and not needs_l1_norms:
+            longest = longest if self.sparse else rows.width
             return Points(rows, facts.squared_norms, longest, self.by_differences), picked
         if self.sparse:
             copy = sparse_copy(rows, picked, self.dtype, facts.nonzeros[picked], team)
-        else:
+        elif term:
             copy = Rows.of(dense_copy(rows, picked, self.dtype, self.centre, team))
-        moved = self.centre is not None
-        norms = survey(copy, team).squared_norms if moved else facts.squared_norms[picked]
-        points = Points(copy, norms.astype(self.dtype), longest, self.by_differences)
-        return points, np.arange(len(picked))
+        else:
+            values = dense_copy(rows, picked, np.float64, self.centre, team)
+            copy = Rows.of(self.kernel.side_by_side(values).astype(self.dtype, copy=False))
+        if needs_l1_norms:
+            owners = np.repeat(places, np.diff(copy.starts))
+            norms = np.bincount(owners, np.abs(copy.values), len(picked))
+        elif term and self.centre is None:
+            norms = facts.squared_norms[picked]
+        else:
+            norms = survey(copy, team).squared_norms
+        longest = longest if self.sparse else copy.width
+        return Points(copy, norms.astype(self.dtype), longest, self.by_differences), places
 
     def rounding(self, squared_norms: Array, nonzeros: Array) -> Array:
         """For each row an s, such that K[i, j] is computed to within about s[i] s[j].
 
-        A sum of m rounded terms is taken to be off by sqrt(m) roundings, which is several
-        times its standard deviation.
+        The norms are those of the rows in this layout. A sum of m rounded terms is taken to be
+        off by sqrt(m) roundings, which is several times its standard deviation.
         """
-        kernel, growth = self.kernel, np.sqrt(nonzeros) + 1
-        reach = kernel.gamma * squared_norms
-        if kernel.kind == RBF and self.by_differences:
-            # Only float32 rounds the coordinates themselves.
-            error = 2 + 0.4 * growth + (np.sqrt(reach) if self.dtype == np.float32 else 0)
-        elif kernel.kind == RBF:
-            error = 2 + growth * reach
-        elif kernel.kind == LINEAR:
-            error = growth * squared_norms
-        elif kernel.kind == POLY:
-            error = (1 + kernel.degree * growth) * (reach + abs(kernel.coef0)) ** kernel.degree
-        else:
-            error = 3 + growth * (reach + abs(kernel.coef0))
+        growth, error = np.sqrt(nonzeros) + 1, np.zeros(len(nonzeros))
+        for term in self.kernel.terms:
+            if term.inner == DOT or not self.by_differences:
+                error += term.weight * term.error(_size(term, squared_norms, nonzeros), growth)
+                continue
+            # Differences do not cancel. But float32 and scales round the coordinates themselves.
+            is_rounded = self.dtype == np.float32 or term.scales is not None
+            moved = term.gamma ** (1 / term.inner) * np.sqrt(squared_norms) if is_rounded else 0
+            error += term.weight * (term.error(np.array(0.4), growth) + moved)
         scale: Array = np.sqrt(error * (float(np.finfo(self.dtype).eps) / 2))
         return scale
-
-
-def log10_largest_value(kernel: Kernel, squared_norm: float) -> float:
-    """The order of magnitude of the kernel's values on rows no longer than this."""
-    if kernel.kind == LINEAR:
-        return math.log10(squared_norm + 1e-300)
-    if kernel.kind == POLY:
-        return kernel.degree * math.log10(kernel.gamma * squared_norm + abs(kernel.coef0) + 1e-300)
-    return 0.0

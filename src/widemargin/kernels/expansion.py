@@ -11,9 +11,10 @@ from widemargin.compute.rows import Matrix, Rows, Survey, survey, without_empty_
 from widemargin.compute.simd import PANEL_BYTES
 from widemargin.compute.threads import Team
 from widemargin.kernels.embedding import Embedding
-from widemargin.kernels.functions import Kernel
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.terms import L1
 from widemargin.kernels.thin_rows import FullCentres, suits
-from widemargin.kernels.tiles import STRIP, Points, Terms, expand
+from widemargin.kernels.tiles import STRIP, Points, Weights, expand
 
 _BLOCK_ENTRIES = 1 << 18  # of a block's rows or of its outputs, so that both stay in cache
 _SURELY_ALLOWED = 1e200  # a squared norm
@@ -35,19 +36,20 @@ class Expansion:
         X = sp.csr_array(X)
         places = np.minimum(used.searchsorted(X.indices), len(used) - 1)
         known = used[places] == X.indices
-        parts = np.where(known, X.data, np.square(X.data, dtype=np.float64))
+        power = 1 if self._kernel.terms[0].inner == L1 else 2
+        parts = np.where(known, X.data, np.abs(X.data, dtype=np.float64) ** power)
         columns, shape = np.where(known, places, len(used)), (X.shape[0], len(used) + 1)
         narrow = sp.csr_array((parts, columns, X.indptr.copy()), shape)
         narrow.sum_duplicates()
-        np.sqrt(narrow.data, out=narrow.data, where=narrow.indices == len(used))
+        np.power(narrow.data, 1 / power, out=narrow.data, where=narrow.indices == len(used))
         return narrow
 
     @cached_property
-    def _terms(self) -> Terms:
+    def _nonzero_weights(self) -> Weights:
         entries = sp.coo_array(self._weights)
         outputs, sources = (np.asarray(each, np.int64) for each in entries.coords)
         order = np.lexsort((sources, outputs, sources // STRIP))
-        return Terms(sources[order], outputs[order], entries.data[order])
+        return Weights(sources[order], outputs[order], entries.data[order])
 
     @cached_property
     def _sources(self) -> tuple[Embedding, Points, Array]:
@@ -78,13 +80,14 @@ class Expansion:
                 surveyed(Team(1))
 
         if self._used is None and suits(self._sources[0], self._weights, X):
-            self._full_centres.evaluate(self._kernel, X, check, team, deliver)
+            self._full_centres.evaluate(self._kernel.records, X, check, team, deliver)
             return
         facts = surveyed(team)
         if self._used is not None:
             X = self._narrowed(X, self._used)
             facts = survey(Rows.of(X), team)
-        (embedding, points, places), terms, rows = self._sources, self._terms, Rows.of(X)
+        (embedding, points, places), rows = self._sources, Rows.of(X)
+        kernel, weights = self._kernel.records, self._nonzero_weights
         outputs, centres = self._weights.shape
         stored = len(rows.values) // rows.height if embedding.sparse else rows.width
         step = _LANES * max(1, _BLOCK_ENTRIES // (_LANES * max(outputs, stored)))
@@ -94,8 +97,8 @@ class Expansion:
                 block = slice(first, min(first + step, part.stop))
                 targets = embedding.locate(rows, facts, np.arange(first, block.stop), team)
                 out = np.empty((block.stop - first, outputs))
-                expand(self._kernel, points, places, terms, *targets, out)
+                expand(kernel, points, places, weights, *targets, out)
                 deliver(block, out)
 
-        per_row = centres * embedding.entry_cost + len(terms.source) / 8 + 2 * stored
+        per_row = centres * embedding.entry_cost + len(weights.source) / 8 + 2 * stored
         team.split(work, rows.height, rows.height * (per_row + 4 * outputs), _LANES)

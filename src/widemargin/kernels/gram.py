@@ -22,7 +22,8 @@ from widemargin.compute.simd import (
 from widemargin.compute.threads import Team
 from widemargin.kernels.embedding import Embedding
 from widemargin.kernels.on_demand import OnDemand, lay_out
-from widemargin.kernels.tiles import Points, Terms, expand, fill
+from widemargin.kernels.terms import L1
+from widemargin.kernels.tiles import Points, Weights, expand, fill
 
 _PACKING = 50  # packing a target row costs about as much as this many kernel values
 _CHEAP_ENTRY, _TRIFLE = 4.0, 200_000  # nanoseconds
@@ -84,10 +85,12 @@ class ComputedGram(Gram):
         team: Team,
     ) -> None:
         self.width = width
-        self.kernel, self.layout, self._locate = embedding.kernel, embedding.layout, locate
+        self.kernel, self.layout, self._locate = embedding.kernel.records, embedding.layout, locate
         self.index, self.rounding, self.team = np.arange(len(rounding)), rounding, team
         self.dtype, self.entry_cost = embedding.dtype, embedding.entry_cost
         self.repeatable = not (embedding.sparse and embedding.by_differences)
+        term = embedding.kernel.plain_term
+        self._has_single_rows = term is not None and not (embedding.sparse and term.inner == L1)
 
     def located(self) -> tuple[Points, Array]:
         """Points that hold the rows of X, and where each is."""
@@ -96,7 +99,8 @@ class ComputedGram(Gram):
     def suits_single_rows(self, size: int) -> bool:
         """Whether, for so many rows, to compute one row of K at a time costs little more."""
         cheap = self.entry_cost <= _CHEAP_ENTRY or size * size * self.entry_cost <= _TRIFLE
-        return cheap and self.repeatable and size * self.width <= _MOST_FEATURES
+        is_possible = self._has_single_rows and self.repeatable
+        return cheap and is_possible and size * self.width <= _MOST_FEATURES
 
     def on_demand(self) -> OnDemand | None:
         if not self.suits_single_rows(size := len(self.index)):
@@ -120,10 +124,10 @@ class ComputedGram(Gram):
 
     def times(self, rows: Array, columns: Array, weights: Array) -> Array:
         sources, out = self._locate(self.index[columns]), np.empty((len(rows), 1))
-        terms = Terms(np.arange(len(columns)), np.zeros(len(columns), np.int64), weights)
+        factors = Weights(np.arange(len(columns)), np.zeros(len(columns), np.int64), weights)
 
         def work(part: slice) -> None:
-            expand(self.kernel, *sources, terms, *self._locate(self.index[rows[part]]), out[part])
+            expand(self.kernel, *sources, factors, *self._locate(self.index[rows[part]]), out[part])
 
         self._over_targets(work, len(rows), len(columns))
         return out[:, 0]

@@ -2,8 +2,10 @@
 
 Candidates are drawn in proportion to what the span still misses of them (randomly pivoted
 Cholesky; Chen, Epperly, Tropp and Webber 2022), and those that would add the most are taken. For
-the RBF kernel on dense rows, k-means then moves them, if that helps.
+a kernel of distances on dense rows, k-means then moves them, if that helps.
 """
+
+from dataclasses import replace
 
 import numpy as np
 import scipy.linalg
@@ -13,8 +15,10 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, Rows, dense, survey
 from widemargin.compute.threads import Team
 from widemargin.kernels.embedding import SPARSE_DENSITY
-from widemargin.kernels.functions import LINEAR, RBF, Kernel
+from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.low_rank import Landmarks, LowRankDesign, Tiles
+from widemargin.kernels.rbf import Rbf
+from widemargin.kernels.terms import DOT
 
 _BATCH, _CANDIDATES_EACH = 32, 4
 _EXHAUSTED = 1e-10  # of a row's own kernel value
@@ -32,24 +36,24 @@ def choose_landmarks(kernel: Kernel, X: Matrix, weights: Array, count: int, seed
         return Landmarks.at(kernel, X)
     # Sums over blocks differ in their last digits, which must not decide between equal gains.
     weights = (weights / weights.max()).astype(np.float32).astype(np.float64) + 1e-30
-    guide = kernel._replace(gamma=float(f"{kernel.gamma:.7g}"))
-    guide = guide if kernel.is_definite and kernel.coef0 >= 0 else guide._replace(kind=RBF)
+    terms = (term if term.has_norm else Rbf(term.gamma) for term in kernel.terms)
+    guide = Kernel(tuple(replace(term, gamma=float(f"{term.gamma:.7g}")) for term in terms))
     facts = survey(Rows.of(X), Team(1))
-    pivots = _pivots(guide, X, _diagonal(guide, facts.squared_norms), weights, count, seed)
+    pivots = _pivots(guide, X, _diagonal(guide, X), weights, count, seed)
     chosen = Landmarks.at(kernel, X[pivots])
-    if kernel.kind != RBF or facts.nonzeros.mean() < SPARSE_DENSITY * X.shape[1]:
+    if not kernel.is_local or facts.nonzeros.mean() < SPARSE_DENSITY * X.shape[1]:
         return chosen
     moved = Landmarks.at(kernel, _cluster_means(dense(X), weights, pivots))
     missed = [_missed(landmarks, X, weights) for landmarks in (chosen, moved)]
     return moved if missed[1] < 0.99 * missed[0] - 1e-8 else chosen
 
 
-def _diagonal(kernel: Kernel, squared_norms: Array) -> Array:
-    if kernel.kind == RBF:
-        return np.ones(len(squared_norms))
-    if kernel.kind == LINEAR:
-        return squared_norms
-    return np.asarray((kernel.gamma * squared_norms + kernel.coef0) ** kernel.degree)
+def _diagonal(kernel: Kernel, X: Matrix) -> Array:
+    diagonal = np.zeros(X.shape[0])
+    for term in kernel.terms:
+        s = term.gamma * survey(Rows.of(term.scaled(X)), Team(1)).squared_norms
+        diagonal += term.weight * term.profile(np, s if term.inner == DOT else 0 * s)
+    return diagonal
 
 
 def _pivots(
@@ -114,6 +118,6 @@ def _cluster_means(X: Array, weights: Array, starts: Array) -> Array:
 
 
 def _missed(landmarks: Landmarks, X: Matrix, weights: Array) -> float:
-    """The mean squared distance from a row to the landmarks' span, for the RBF kernel."""
+    """The mean squared distance from a row to the landmarks' span, for a kernel of distances."""
     squares = LowRankDesign(X, landmarks, "cpu").transposed_times(weights[:, None], squared=True)
-    return float(1 - squares[:-1].sum() / weights.sum())
+    return float(sum(t.weight for t in landmarks.kernel.terms) - squares[:-1].sum() / weights.sum())

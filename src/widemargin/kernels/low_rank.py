@@ -20,7 +20,7 @@ from widemargin.compute.spread import each, kept
 from widemargin.compute.stored_design import StoredDesign
 from widemargin.compute.threads import Team
 from widemargin.kernels.embedding import Embedding
-from widemargin.kernels.functions import Kernel
+from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.on_device import DeviceTiles
 from widemargin.kernels.tiles import fill
 
@@ -46,7 +46,7 @@ class Tiles:
         height, width = len(self._sources[1]), padded(len(picked), np.float64)
         out = self._scratch.get("tile", height * width, np.float64).reshape(height, width)
         targets = self._embedding.locate(self._rows, self._facts, picked, Team(1))
-        fill(self._embedding.kernel, *self._sources, *targets, out, 0)
+        fill(self._embedding.kernel.records, *self._sources, *targets, out, 0)
         return out[:, : len(picked)]
 
 

@@ -12,8 +12,9 @@ from widemargin.compute.jit import compiled, helper
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import column_at, span
 from widemargin.compute.simd import at, fma, full, load_panel, panel_lanes, store
-from widemargin.kernels.functions import RBF, Kernel
-from widemargin.kernels.tiles import Points, apply_profile
+from widemargin.kernels.registry import apply_profile
+from widemargin.kernels.terms import DOT, add_difference
+from widemargin.kernels.tiles import Points
 
 
 class OnDemand(NamedTuple):
@@ -21,7 +22,7 @@ class OnDemand(NamedTuple):
 
     K: Array
     ready: Array
-    kernel: Kernel
+    kernel: Array  # the record of its one term
     points: Points
     places: Array  # of the matrix's rows among the points
     across: Array  # a row for each feature, then the squared norms; as wide as K
@@ -38,11 +39,11 @@ def lay_out(matrix: OnDemand) -> None:
         start, stop = span(rows, place)
         for entry in range(start, stop):
             across[column_at(rows, entry, start), i] = at(rows.values, entry)
-        across[rows.width, i] = matrix.points.squared_norms[place]
+        across[rows.width, i] = matrix.points.norms[place]
     diagonal = K[0]
     for i in range(len(diagonal)):
-        diagonal[i] = across[rows.width, i] * (matrix.kernel.kind != RBF)
-    apply_profile(matrix.kernel, diagonal, len(diagonal))
+        diagonal[i] = across[rows.width, i] * (matrix.kernel[0].inner == DOT)
+    apply_profile(matrix.kernel[0], diagonal, len(diagonal))
     for i in range(len(K)):
         K[i, i] = diagonal[i]
 
@@ -50,20 +51,20 @@ def lay_out(matrix: OnDemand) -> None:
 @helper
 def compute_row(matrix: OnDemand, i: int) -> None:
     rows, across, out = matrix.points.rows, matrix.across, matrix.K[i]
-    (start, stop), width = span(rows, matrix.places[i]), len(out)
+    (start, stop), width, inner = span(rows, matrix.places[i]), len(out), matrix.kernel[0].inner
     for first in range(0, width, panel_lanes(out)):
         total = full(load_panel(across, 0), 0)
         if matrix.points.by_differences:
             for k in range(rows.width):
                 difference = load_panel(across, k * width + first) - at(rows.values, start + k)
-                total = fma(difference, difference, total)
+                total = add_difference(difference, total, inner)
         else:
             for entry in range(start, stop):
                 z = load_panel(across, column_at(rows, entry, start) * width + first)
                 total = fma(z, at(rows.values, entry), total)
-            if matrix.kernel.kind == RBF:
+            if inner != DOT:
                 norms = load_panel(across, rows.width * width + first) + across[rows.width, i]
                 total = fma(total, -2, norms)
         store(out, first, total)
-    apply_profile(matrix.kernel, out, width)
+    apply_profile(matrix.kernel[0], out, width)
     matrix.ready[i] = np.True_

@@ -13,8 +13,9 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, Rows, dense_copy
 from widemargin.compute.threads import Team
 from widemargin.kernels.embedding import CANCELS_ABOVE, Embedding
-from widemargin.kernels.functions import LINEAR, POLY, RBF, Kernel
 from widemargin.kernels.gram import Gram
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.terms import DOT, L1, Term
 
 _TILE_ENTRIES = 1 << 24  # 128 MB, of which a few exist at once
 _MOST_ENTRIES = 1 << 33  # 64 GB of dense rows
@@ -25,32 +26,39 @@ class _Formula:
 
     def __init__(self, device: Device, kernel: Kernel, centre: Array | None, norms: Array) -> None:
         self.device, self.kernel, self.centre = device, kernel, centre
-        cancels = kernel.gamma * norms.max() > CANCELS_ABOVE[np.dtype(np.float64)]
-        self.by_differences = kernel.kind == RBF and bool(cancels)
+        size = max(term.gamma for term in kernel.terms) * norms.max()
+        has_l1 = any(term.inner == L1 for term in kernel.terms)
+        self.by_differences = has_l1 or bool(size > CANCELS_ABOVE[np.dtype(np.float64)])
 
     def tile(self, left: Any, right: Any) -> Any:
-        xp, kernel = self.device.xp, self.kernel
+        """The rows hold their features once for each term."""
+        width, total = left.shape[1] // len(self.kernel.terms), None
+        for place, term in enumerate(self.kernel.terms):
+            own = slice(place * width, (place + 1) * width)
+            s = self._inner(term, left[:, own], right[:, own]) * term.gamma
+            values = term.profile(self.device.xp, s) * term.weight
+            total = values if total is None else total + values
+        return total
+
+    def _inner(self, term: Term, left: Any, right: Any) -> Any:
+        xp = self.device.xp
+        if term.inner == DOT:
+            return left @ right.T
         if self.by_differences:
             distances = self.device.zeros(left.shape[0], right.shape[0])
             for column in range(left.shape[1]):
-                distances += xp.square(left[:, column : column + 1] - right[:, column])
-            return xp.exp(distances * -kernel.gamma)
+                distances += xp.abs(left[:, column : column + 1] - right[:, column]) ** term.inner
+            return distances
         values = left @ right.T
-        if kernel.kind == LINEAR:
-            return values
-        if kernel.kind == RBF:
-            values *= -2.0
-            values += xp.sum(left * left, axis=1, keepdims=True)
-            values += xp.sum(right * right, axis=1)
-            return xp.exp(xp.abs(values) * -kernel.gamma)  # rounding may have gone below zero
-        values *= kernel.gamma
-        values += kernel.coef0
-        return values**kernel.degree if kernel.kind == POLY else xp.tanh(values)
+        values *= -2.0
+        values += xp.sum(left * left, axis=1, keepdims=True)
+        values += xp.sum(right * right, axis=1)
+        return xp.abs(values)  # rounding may have gone below zero
 
 
-def _mean_if_rbf(kernel: Kernel, rows: Rows, picked: Array, team: Team) -> Array | None:
+def _mean_if_local(kernel: Kernel, rows: Rows, picked: Array, team: Team) -> Array | None:
     sample = picked[:: 1 + len(picked) // 512]
-    return dense_copy(rows, sample, float, None, team).mean(axis=0) if kernel.kind == RBF else None
+    return dense_copy(rows, sample, float, None, team).mean(axis=0) if kernel.is_local else None
 
 
 class DeviceGram(Gram):
@@ -67,12 +75,12 @@ class DeviceGram(Gram):
                 "are too many. Use device='cpu', which keeps sparse rows sparse."
             )
         kernel, centre = embedding.kernel, embedding.centre
-        centre = _mean_if_rbf(kernel, rows, picked, team) if centre is None else centre
-        self._device, self._rows = device, device.zeros(len(picked), rows.width)
+        centre = _mean_if_local(kernel, rows, picked, team) if centre is None else centre
+        self._device, self._rows = device, device.zeros(len(picked), len(kernel.terms) * rows.width)
         norms, step = np.empty(len(picked)), 1 + _TILE_ENTRIES // rows.width
         for first in range(0, len(picked), step):
             span = slice(first, min(first + step, len(picked)))
-            block = dense_copy(rows, picked[span], float, centre, team)
+            block = kernel.side_by_side(dense_copy(rows, picked[span], float, centre, team))
             self._rows[span, :], norms[span] = device.put(block), np.square(block).sum(axis=1)
         self._formula = _Formula(device, kernel, centre, norms)
         self.index, self.dtype, self.team = np.arange(len(picked)), np.dtype(np.float64), team
@@ -105,8 +113,9 @@ class DeviceTiles:
 
     def __init__(self, device: Device, kernel: Kernel, vectors: Matrix, X: Matrix) -> None:
         self._rows, everything = Rows.of(X), np.arange(vectors.shape[0])
-        centre = _mean_if_rbf(kernel, Rows.of(vectors), everything, Team(1))
+        centre = _mean_if_local(kernel, Rows.of(vectors), everything, Team(1))
         centred = dense_copy(Rows.of(vectors), everything, float, centre, Team(1))
+        centred = kernel.side_by_side(centred)
         self._formula = _Formula(device, kernel, centre, np.square(centred).sum(axis=1))
         self._vectors, self.device = device.put(centred), device
         self.step = 1 + _TILE_ENTRIES // max(vectors.shape)
@@ -114,4 +123,5 @@ class DeviceTiles:
 
     def __call__(self, picked: Array) -> Any:
         block = dense_copy(self._rows, picked, float, self._formula.centre, Team(1))
+        block = self._formula.kernel.side_by_side(block)
         return self._formula.tile(self._vectors, self.device.put(block))

@@ -12,9 +12,9 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, Survey
 from widemargin.compute.stored_design import StoredDesign
 from widemargin.compute.threads import Team
-from widemargin.kernels.embedding import Embedding, log10_largest_value
-from widemargin.kernels.functions import LINEAR, POLY, Kernel
+from widemargin.kernels.embedding import Embedding
 from widemargin.kernels.gram import ComputedGram, Gram
+from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.on_device import DeviceGram
 from widemargin.kernels.tiles import Points
 
@@ -62,22 +62,23 @@ def _computed(
             points, places = everything()
         return points, places[index]
 
-    if embedding.centre is None:
+    if embedding.centre is None and embedding.kernel.plain_term:
         norms = facts.squared_norms[picked]
     elif piecemeal:
         parts = np.array_split(np.arange(len(picked)), 1 + 64 * entries // _KEPT_COPY_BYTES)
-        norms = np.concatenate([locate(part)[0].squared_norms for part in parts])
+        norms = np.concatenate([locate(part)[0].norms for part in parts])
     else:
-        norms = everything()[0].squared_norms.astype(np.float64)
+        norms = everything()[0].norms.astype(np.float64)
     nonzeros = facts.nonzeros[picked] if embedding.sparse else np.full(len(picked), rows.width)
     return ComputedGram(embedding, locate, embedding.rounding(norms, nonzeros), rows.width, team)
 
 
 def check_range(kernel: Kernel, squared_norm: float) -> float:
     """The order of magnitude of the kernel's values on such rows, if float64 can work with it."""
-    decades = log10_largest_value(kernel, squared_norm)
+    size = squared_norm * kernel.stretch() ** 2
+    decades = max(term.decades(term.gamma * size) for term in kernel.terms)
     if decades > _DOUBLE_DECADES:
-        cure = ", or lower gamma or degree" if kernel.kind == POLY else ""
+        cure = ", or lower gamma or degree" if "degree" in kernel.parameters else ""
         raise ValueError(
             f"The kernel's values reach 1e{decades:.0f}, and the limit is 1e{_DOUBLE_DECADES}. "
             f"Scale the columns of X{cure}."
@@ -109,7 +110,7 @@ def grams_of(
         fast = exact = _computed(double, rows, facts, picked, team, copies)
     else:
         fast = exact = DeviceGram(device, double, rows, picked, team)
-    sizes = decades, np.log10(longest + 1e-300), np.log10(kernel.gamma + 1e-300)
+    sizes = decades, *np.log10(np.array([longest, *(t.gamma for t in kernel.terms)]) + 1e-300)
     if device is HOST and len(picked) > _ALWAYS_DOUBLE and max(map(abs, sizes)) < _SINGLE_DECADES:
         single = choose(np.float32)
         # Sparse differences are summed in an order that varies, which the allowance ignores.
@@ -123,5 +124,5 @@ def grams_of(
             places
         )
 
-    linear = factor if kernel.kind == LINEAR else None
+    linear = factor if kernel.is_linear else None
     return Grams(fast, exact, kernel.is_definite, double.centre, linear)

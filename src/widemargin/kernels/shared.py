@@ -1,8 +1,8 @@
 """One stored matrix for many kernels.
 
-Every RBF kernel is a profile of the squared distances, and every other of the dot products.
-Those are dear and the profile is cheap. So they are kept, and the profile is applied on reading,
-which gives the very bits that computing the entry would.
+A kernel of one term is a profile of distances or dot products. Those are dear and the profile is
+cheap. So they are kept, and the profile is applied on reading, which gives the very bits that
+computing the entry would.
 """
 
 import copy
@@ -15,10 +15,9 @@ import numpy as np
 from widemargin.compute.jit import compiled, helper, runtime_int
 from widemargin.compute.memory import Array, aligned_bytes, padded
 from widemargin.compute.simd import at, fma, load, load_like, register_lanes, store, widen
-from widemargin.kernels.functions import DISTANCE, LINEAR, RBF, Kernel
 from widemargin.kernels.gram import ComputedGram, Gram
 from widemargin.kernels.precision import Grams
-from widemargin.kernels.tiles import apply_profile
+from widemargin.kernels.registry import IDENTITY, apply_profile
 
 _READ_COST = 0.8  # nanoseconds to fetch an entry and apply its profile
 _WORTH_KEEPING = 1.2  # nanoseconds to compute one
@@ -26,7 +25,7 @@ _LEAST_SHARE = 0.5  # with fewer rows than this kept, a cache of the rows in use
 
 
 @helper
-def _read(kernel: Kernel, kept: Array, row: int, columns: Array, whole: bool, out: Array) -> None:
+def _read(kernel: Array, kept: Array, row: int, columns: Array, whole: bool, out: Array) -> None:
     """A row's kernel values at some columns or, if `whole`, at all from columns[0] on."""
     start = row * kept.shape[1]
     if whole:
@@ -37,12 +36,12 @@ def _read(kernel: Kernel, kept: Array, row: int, columns: Array, whole: bool, ou
             out[j] = at(kept, start + at(columns, j))
         for j in range(len(columns), len(out)):
             out[j] = 0
-    apply_profile(kernel, out, len(out))
+    apply_profile(kernel[0], out, len(out))
 
 
 @compiled
 def _read_tile(
-    kernel: Kernel, kept: Array, rows: Array, columns: Array, out: Array, out_rows: Array
+    kernel: Array, kept: Array, rows: Array, columns: Array, out: Array, out_rows: Array
 ) -> None:
     for i in range(len(rows)):
         _read(kernel, kept, rows[i], columns, bool(runtime_int(0)), out[out_rows[i]])
@@ -50,7 +49,7 @@ def _read_tile(
 
 @compiled
 def _read_sum(
-    kernel: Kernel,
+    kernel: Array,
     kept: Array,
     rows: Array,
     weights: Array,
@@ -119,7 +118,8 @@ class _Kept:
 
     def __init__(self, gram: ComputedGram, height: int) -> None:
         self._gram, self.height = copy.copy(gram), height
-        self._gram.kernel = Kernel(DISTANCE if gram.kernel.kind == RBF else LINEAR)
+        self._gram.kernel = gram.kernel.copy()
+        self._gram.kernel["profile"] = IDENTITY
         self.bytes = height * padded(len(gram.index), gram.dtype) * gram.dtype.itemsize
         self._matrix: Array | None = None
         self._lock = threading.Lock()
@@ -154,6 +154,8 @@ class KernelStore:
         self._kept = {key: kept for key, kept in self._kept.items() if key in layouts(grams)}
         for gram in grams.fast, grams.exact:
             if not isinstance(gram, ComputedGram) or gram.layout in self._kept:
+                continue
+            if len(gram.kernel) > 1 or gram.kernel[0]["weight"] != 1:
                 continue
             size, cheap = len(gram.index), _WORTH_KEEPING * gram.dtype.itemsize / 4
             row_bytes = padded(size, gram.dtype) * gram.dtype.itemsize

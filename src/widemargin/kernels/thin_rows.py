@@ -31,8 +31,8 @@ from widemargin.compute.simd import (
 )
 from widemargin.compute.threads import Team
 from widemargin.kernels.embedding import Embedding
-from widemargin.kernels.functions import LINEAR, RBF, Kernel, gaussian
-from widemargin.kernels.tiles import apply_profile
+from widemargin.kernels.registry import apply_profile
+from widemargin.kernels.terms import L2
 
 _PANEL, _REGISTER = PANEL_BYTES // 8, REGISTER_BYTES // 8
 _STRIP = 32  # rows that use a panel of the centres while it is in L1
@@ -44,7 +44,7 @@ _MOST_CENTRES, _FEWEST_ROWS, _MOST_DENSITY = 4096, 64, 0.25
 def suits(embedding: Embedding, weights: Matrix, X: Matrix) -> bool:
     """`embedding` is the centres' own."""
     outputs, centres = weights.shape
-    if embedding.sparse or embedding.by_differences or embedding.kernel.kind == LINEAR:
+    if embedding.sparse or embedding.by_differences or embedding.kernel.is_linear:
         return False
     if weights.nnz < outputs * centres:  # as in an exact fit's pairs of classes
         return False
@@ -80,7 +80,7 @@ class FullCentres(NamedTuple):
 
     def evaluate(
         self,
-        kernel: Kernel,
+        kernel: Array,
         X: Matrix,
         check: Callable[[Array], None],
         team: Team,
@@ -143,24 +143,24 @@ def _gather(rows: Rows, first: int, strip: _Strip) -> None:
 
 @inlined
 def _products(
-    kernel: Kernel, centres: FullCentres, width: int, first: int, like: Lanes, strip: _Strip
+    inner: int, centres: FullCentres, width: int, first: int, like: Lanes, strip: _Strip
 ) -> None:
-    """For as many centres as `like` has lanes: dot products, or the RBF kernel's own values."""
+    """For as many centres as `like` has lanes: dot products, or squared distances."""
     base = first // _PANEL * _PANEL * width + first % _PANEL
     for i in range(len(strip.squared_norms)):
         sums = full(like, 0)
         for k in range(at(strip.starts, i), at(strip.starts, i + 1)):
             z = load_like(centres.coordinates, base + at(strip.offsets, k), like)
             sums = fma(z, at(strip.values, k), sums)
-        if kernel.kind == RBF:
+        if inner == L2:
             norms = load_like(centres.squared_norms, first, like) + at(strip.squared_norms, i)
-            sums = gaussian(fma(sums, -2, norms), kernel.gamma)
+            sums = fma(sums, -2, norms)
         store(strip.tile, i * centres.size + first, sums)
 
 
 @compiled
 def _expand(
-    kernel: Kernel,
+    kernel: Array,
     centres: FullCentres,
     rows: Rows,
     squared_norms: Array,
@@ -183,11 +183,10 @@ def _expand(
         strip = _Strip(starts, offsets, values, norms, tile)
         _gather(rows, first + row, strip)
         for j in range(0, whole, _PANEL):
-            _products(kernel, centres, rows.width, j, load_panel(tile, 0), strip)
+            _products(kernel[0].inner, centres, rows.width, j, load_panel(tile, 0), strip)
         for j in range(whole, size, _REGISTER):
-            _products(kernel, centres, rows.width, j, zeros(tile), strip)
-        if kernel.kind != RBF:
-            apply_profile(kernel, tile, count * size)
+            _products(kernel[0].inner, centres, rows.width, j, zeros(tile), strip)
+        apply_profile(kernel[0], tile, count * size)
         for i in range(count):
             for output in range(out.shape[1]):
                 sums = zeros(tile)

@@ -14,11 +14,10 @@ import numpy as np
 from widemargin.compute.jit import compiled
 from widemargin.compute.memory import Array, padded
 from widemargin.compute.simd import panel_lanes
-from widemargin.kernels.functions import Kernel
 from widemargin.kernels.gram import ComputedGram, Gram
 from widemargin.kernels.on_demand import OnDemand, lay_out
 from widemargin.kernels.precision import Grams
-from widemargin.kernels.tiles import Points, Terms, expand
+from widemargin.kernels.tiles import Points, Weights, expand
 from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.descent import LAZY_ROWS
 from widemargin.solvers.dual import FINISH_FACTOR, SPOT_CHECKS, Settings
@@ -88,7 +87,7 @@ def _solve_tiny(
 
 
 @compiled
-def _passes_spot_check(kernel: Kernel, exact: _Side, pair: Pair, errors: Array) -> bool:
+def _passes_spot_check(kernel: Array, exact: _Side, pair: Pair, errors: Array) -> bool:
     """Whether, on some support vectors, the gradient's true error is well within the allowed."""
     size, count = len(errors), 0
     support, sources, beta = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
@@ -100,8 +99,8 @@ def _passes_spot_check(kernel: Kernel, exact: _Side, pair: Pair, errors: Array) 
     sample, sums = np.empty(checks, np.int64), np.empty((checks, 1))
     for k in range(checks):
         sample[k] = sources[k * count // checks]
-    terms = Terms(np.arange(count), np.zeros(count, np.int64), beta[:count])
-    expand(kernel, exact.points, sources[:count], terms, exact.points, sample, sums)
+    weights = Weights(np.arange(count), np.zeros(count, np.int64), beta[:count])
+    expand(kernel, exact.points, sources[:count], weights, exact.points, sample, sums)
     for k in range(checks):
         i = support[k * count // checks]
         if not 1.5 * abs(pair.target[i] - sums[k, 0] - pair.state[GRADIENT, i]) <= errors[i]:
@@ -111,7 +110,7 @@ def _passes_spot_check(kernel: Kernel, exact: _Side, pair: Pair, errors: Array) 
 
 @compiled
 def _solve_lazy(
-    family: Family, kernel: Kernel, fast: _Side, exact: _Side, room: Array, pairs: Array, out: Array
+    family: Family, kernel: Array, fast: _Side, exact: _Side, room: Array, pairs: Array, out: Array
 ) -> None:
     depth = fast.points.rows.width + 1
     for k in range(len(pairs)):

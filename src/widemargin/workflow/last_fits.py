@@ -11,6 +11,7 @@ from widemargin.compute.memory import Array
 from widemargin.estimators.tuning.intervals import ranked_errors
 from widemargin.estimators.tuning.study import Fold
 from widemargin.estimators.warning import catch_warnings
+from widemargin.kernels.registry import KERNELS
 from widemargin.tables.features import Features
 from widemargin.workflow import low_rank
 from widemargin.workflow.choosing import Contest
@@ -119,7 +120,7 @@ class LastFits(NamedTuple):
 
     def _low_rank_entry(self, exact: Contender, size: LowRank) -> Contender:
         entry = low_rank.entry_like(exact, size.landmarks, self.request)
-        if self.request.kernel == "rbf" and "gamma" not in self.request.parameters:
+        if KERNELS[self.request.kernel].is_product and "gamma" not in self.request.parameters:
             rows = self.examples.searched[: size.tuning_rows + low_rank.TESTED_ROWS]
             sample = self.examples.sample(self.blind, rows)
             try:

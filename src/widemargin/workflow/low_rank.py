@@ -43,7 +43,7 @@ def entry_like(exact: Contender, landmarks: int, request: Request) -> Contender:
 def tune_width(
     entry: Contender, sample: Sample, rows: int, request: Request, deadline: float
 ) -> None:
-    """Try wider RBF kernels on the sample's first `rows`, and take the middle of the good ones.
+    """Try wider kernels on the sample's first `rows`, and take the middle of the good ones.
 
     The exact SVM's gamma suits a bump at each support vector. The landmarks lie much further
     apart, and bumps that narrow leave holes between them, while very wide ones are too stiff.
@@ -64,7 +64,8 @@ def tune_width(
         middle = good[(len(good) - 1) // 2 : len(good) // 2 + 1]
         entry.estimator = max(middle, key=lambda each: each[0].score)[1]
         C = candidate.C if "C" in request.parameters else _STEP * candidate.C
-        candidate = clone(candidate).set_params(gamma=fitted._kernel.gamma / _STEP, C=C)
+        gamma = fitted._kernel.parameters["gamma"] / _STEP
+        candidate = clone(candidate).set_params(gamma=gamma, C=C)
 
 
 def is_close(score: float, leader: float) -> bool:

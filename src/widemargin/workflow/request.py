@@ -8,17 +8,12 @@ from typing import Any
 from widemargin.compute.memory import Array
 from widemargin.estimators.rules import POSITIVE
 from widemargin.estimators.warning import warn
+from widemargin.kernels.registry import KERNELS
 from widemargin.tables.cells import listed, quoted, tidy
 from widemargin.tables.scaling import Scaling
 from widemargin.tables.targets import places_among
 from widemargin.workflow.flags import check_choice, check_flag, flag_of
 
-KERNEL_PARAMETERS = {
-    "linear": (),
-    "rbf": ("gamma",),
-    "sigmoid": ("gamma", "coef0"),
-    "poly": ("gamma", "coef0", "degree"),
-}
 # For each task, its models from the simplest, which wins a tie.
 MODELS = {
     "classification": ("logistic", "linear-svm", "svm"),
@@ -61,7 +56,7 @@ class Request:
                 known = ", ".join(_PARAMETERS)
                 raise ValueError(f"There is no parameter {quoted(name)}. There are {known}.")
             if name == "kernel":
-                check_choice("--kernel", value, tuple(KERNEL_PARAMETERS))
+                check_choice("--kernel", value, tuple(KERNELS))
             elif (name, value) != ("C", math.inf):
                 check_flag(name, value)
 
@@ -109,7 +104,7 @@ class Request:
                 raise ValueError(
                     f"{flag_of(name)} does not apply with --nu, which takes its place."
                 )
-            if name in KERNEL_PARAMETERS["poly"] and name not in KERNEL_PARAMETERS[self.kernel]:
+            if name in {"gamma", "coef0", "degree"} - set(KERNELS[self.kernel].parameters):
                 warn(f"{flag_of(name)} has no effect on the {self.kernel} kernel.")
         if given.get("C") == math.inf and (task == "regression" or model == "linear-svm"):
             raise ValueError(

@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
+from widemargin.estimators.kernel_choice import parameters_of
 from widemargin.workflow.choosing import Contest
-from widemargin.workflow.request import KERNEL_PARAMETERS
 from widemargin.workflow.trials import Trial, baseline
 
 
@@ -13,9 +13,8 @@ def settings_of(estimator: Any) -> dict[str, Any]:
     parameters = estimator.get_params()
     names = ("kernel", "C", "nu", "epsilon", "alpha", "n_components")
     chosen = {name: parameters[name] for name in names if name in parameters}
-    kernel = getattr(estimator, "_kernel", estimator)
-    used = KERNEL_PARAMETERS.get(chosen.get("kernel", "linear"), ())
-    return chosen | {name: getattr(kernel, name) for name in used}
+    chosen |= {name: parameters[name] for name in parameters_of(chosen.get("kernel"))}
+    return chosen | (estimator._kernel.parameters if hasattr(estimator, "_kernel") else {})
 
 
 def fit_summary(estimator: Any) -> dict[str, Any]:

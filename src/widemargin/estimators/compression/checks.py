@@ -38,10 +38,9 @@ def checked_machine(model: Any) -> Any:
     check_is_fitted(model)
     machine: Any = chosen_estimator(model)
     if not machine._kernel.is_built_in:
-        kind = "callable" if callable(machine._kernel.name) else "precomputed"
         raise ValueError(
-            f"Cannot compress a model with a {kind} kernel, which has no values at new vectors "
-            "to be moved. Fit it with the kernel 'rbf', 'poly', 'sigmoid' or 'linear'."
+            f"Cannot compress a model with a {machine._kernel.name} kernel, which has no values at "
+            "new vectors to be moved. Fit it with a named kernel, such as 'rbf'."
         )
     if machine.support_vectors_.shape[0] == 0:
         raise ValueError(f"This {name} is a constant, with no support vectors to compress.")

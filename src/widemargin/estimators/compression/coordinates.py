@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.compute.rows import Matrix, dense, is_sparse
-from widemargin.estimators.compression.points import Points
+from widemargin.estimators.compression.points import Points, smooth_term
+from widemargin.kernels.kernel import Kernel
 
 _WORTH_FILLING, _MOST_FILLED = 0.05, 1 << 25  # share of non-zeros; entries
 
@@ -14,15 +15,16 @@ _WORTH_FILLING, _MOST_FILLED = 0.05, 1 << 25  # share of non-zeros; entries
 class Coordinates:
     """A sparse model's vectors only ever use the columns that its support vectors use."""
 
-    def __init__(self, vectors: Matrix, *, centred: bool) -> None:
+    def __init__(self, vectors: Matrix, kernel: Kernel) -> None:
         self._like = vectors
-        self._columns: Any = np.union1d(vectors.indices, [0]) if is_sparse(vectors) else None
+        is_narrowed = is_sparse(vectors) and smooth_term(kernel) is not None
+        self._columns: Any = np.union1d(vectors.indices, [0]) if is_narrowed else None
         # Distances do not change with the origin, and would cancel far from it.
-        self._centre = vectors.mean(axis=0) if centred and not is_sparse(vectors) else 0.0
+        self._centre = vectors.mean(axis=0) if kernel.is_local and not is_sparse(vectors) else 0
 
     def enter(self, X: Matrix) -> Points:
         if self._columns is None:
-            return Points.of(X - self._centre)
+            return Points.of(X if is_sparse(X) else X - self._centre)
         X, width = sp.csr_array(X), len(self._columns)
         places = np.minimum(self._columns.searchsorted(X.indices), width - 1)
         known = self._columns[places] == X.indices
@@ -33,8 +35,10 @@ class Coordinates:
 
     def leave(self, values: Matrix) -> Matrix:
         """Vectors in the model's own columns, and in its own kind of matrix."""
-        if self._columns is None:
+        if not is_sparse(self._like):
             return np.ascontiguousarray(values + self._centre)
+        if self._columns is None:
+            return type(self._like)(values)
         narrow = sp.csr_array(values)
         parts = narrow.data, self._columns[narrow.indices], narrow.indptr
         wide = sp.csr_matrix(parts, (narrow.shape[0], self._like.shape[1]))  # picks 32-bit indices

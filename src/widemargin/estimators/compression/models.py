@@ -112,7 +112,7 @@ class Compressed(SharedVectors):
             evidence, meter = gather(original, X, choosers_for(limit), team), Meter(bar.part(1.0))
             judging = Comparison(original, evidence.judging, labeller)
             reduction: Reduction | LinearReduction
-            if original._kernel.name == "linear":
+            if original._kernel.is_linear:
                 reduction = LinearReduction(original, evidence)
             else:  # far from its vectors a function is its intercept, which must stay an outlier's
                 reduction = Reduction(original, evidence, team, shifts=not isinstance(self, Region))

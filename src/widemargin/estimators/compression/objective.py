@@ -17,7 +17,7 @@ import scipy.linalg
 from widemargin.compute.memory import Array
 from widemargin.compute.threads import Team
 from widemargin.estimators.compression.points import Points, kernel_values, pull
-from widemargin.kernels.functions import Kernel
+from widemargin.kernels.kernel import Kernel
 
 Part = TypeVar("Part")
 

@@ -7,9 +7,12 @@ import numpy as np
 from widemargin.compute.matrices import stacked
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse
-from widemargin.kernels.functions import POLY, RBF, Kernel
+from widemargin.estimators.validation import canonical
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.low_rank import Tiles
+from widemargin.kernels.terms import DOT, L1, Term
 
-_LOWEST_EXPONENT = -200.0  # products of smaller values would be denormal, and so slow
+_FARTHEST = 200.0  # beyond it, products of kernel values would be denormal, and so slow
 
 
 class Points(NamedTuple):
@@ -30,43 +33,38 @@ class Points(NamedTuple):
         return Points(stacked(self.values, other.values), np.append(self.norms, other.norms))
 
 
-def _arguments(kernel: Kernel, rows: Points, vectors: Points) -> Array:
-    """u = -gamma |x - z|**2 for the RBF kernel, and gamma x.z + coef0 for the others."""
-    u = dense(rows.values @ vectors.values.T)
-    if kernel.kind != RBF:
-        u *= kernel.gamma
-        u += kernel.coef0
-        return u
-    u *= 2 * kernel.gamma
-    u -= kernel.gamma * rows.norms[:, None]
-    u -= kernel.gamma * vectors.norms
-    return np.clip(u, _LOWEST_EXPONENT, 0, out=u)
+def smooth_term(kernel: Kernel) -> Term | None:
+    """The kernel's one term, if a matrix product gives its values and their gradient."""
+    term = kernel.plain_term
+    return term if term and term.inner != L1 else None
+
+
+def _arguments(term: Term, rows: Points, vectors: Points) -> Array:
+    """gamma times each dot product or squared distance."""
+    s = dense(rows.values @ vectors.values.T)
+    if term.inner == DOT:
+        s *= term.gamma
+        return s
+    s *= -2 * term.gamma
+    s += term.gamma * rows.norms[:, None]
+    s += term.gamma * vectors.norms
+    return np.clip(s, 0, _FARTHEST, out=s)
 
 
 def kernel_values(kernel: Kernel, rows: Points, vectors: Points) -> Array:
-    """K[i, j] = k(rows[i], vectors[j]), for any kernel but the linear one."""
-    u = _arguments(kernel, rows, vectors)
-    if kernel.kind == POLY:
-        return _power(u, kernel.degree)
-    return np.exp(u, out=u) if kernel.kind == RBF else np.tanh(u, out=u)
-
-
-def _power(base: Array, degree: int) -> Array:
-    """By squaring: `np.power` is many times slower."""
-    if degree <= 1:
-        return base if degree == 1 else np.ones_like(base)
-    result = _power(base * base, degree // 2)
-    return result * base if degree % 2 else result
+    """K[i, j] = k(rows[i], vectors[j])."""
+    if term := smooth_term(kernel):
+        return np.asarray(term.profile(np, _arguments(term, rows, vectors)))
+    tiles = Tiles(kernel, canonical(rows.values), canonical(vectors.values))
+    return tiles(np.arange(len(vectors.norms))).copy()
 
 
 def pull(kernel: Kernel, rows: Points, vectors: Points, K: Array, slopes: Array) -> Array:
     """The gradient of sum(slopes * K) in the vectors, which are dense. It spoils `slopes`."""
-    if kernel.kind == RBF:
-        slopes *= K
-        towards = slopes.T @ rows.values - slopes.sum(axis=0)[:, None] * vectors.values
-        return np.asarray(2 * kernel.gamma * towards)
-    if kernel.kind == POLY:
-        slopes *= kernel.degree * _power(_arguments(kernel, rows, vectors), kernel.degree - 1)
-    else:
-        slopes *= 1 - K * K
-    return np.asarray(kernel.gamma * (slopes.T @ rows.values))
+    term = smooth_term(kernel)
+    assert term is not None
+    slopes *= term.slope(lambda: _arguments(term, rows, vectors), K)
+    if term.inner == DOT:
+        return np.asarray(term.gamma * (slopes.T @ rows.values))
+    away = slopes.sum(axis=0)[:, None] * vectors.values - slopes.T @ rows.values
+    return np.asarray(2 * term.gamma * away)

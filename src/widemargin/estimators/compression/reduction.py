@@ -16,9 +16,8 @@ from widemargin.estimators.compression.evidence import Evidence
 from widemargin.estimators.compression.greedy import pick
 from widemargin.estimators.compression.moving import move
 from widemargin.estimators.compression.objective import Objective, System
-from widemargin.estimators.compression.points import Points, kernel_values
+from widemargin.estimators.compression.points import Points, kernel_values, smooth_term
 from widemargin.estimators.progress import Meter
-from widemargin.kernels.functions import POLY, RBF
 
 MOST_VECTORS = 4000  # the normal equations grow as its square
 _USUAL_CANDIDATES, _FEWEST_REUSED = 1200, 40
@@ -71,14 +70,14 @@ class LinearReduction:
 
 
 class Reduction:
-    """Picks vectors among the rows, moves them, and solves for their coefficients."""
+    """Picks vectors among the rows, moves them if the kernel is smooth, and finds their weights."""
 
     def __init__(self, model: Any, evidence: Evidence, team: Team, *, shifts: bool) -> None:
-        self._model, self._kernel = model, model._kernel.built_in()
+        self._model, self._kernel = model, model._kernel
         vectors = model.support_vectors_
         self.exact_count: int = vectors.shape[0]
         self._moved: dict[int, Points] = {}  # by their number
-        self._coordinates = Coordinates(vectors, centred=self._kernel.kind == RBF)
+        self._coordinates = Coordinates(vectors, self._kernel)
         rows = stacked(vectors, evidence.given, evidence.filling)
         self._rows = self._coordinates.enter(rows)
         targets = scores_of(model, rows) - model.intercept_
@@ -98,7 +97,7 @@ class Reduction:
     def _price(self, real_rows: int) -> float:
         """Of the kernel norm, scaled by the rows' variance in the kernel's own space."""
         kernel = self._kernel
-        if not (kernel.kind == RBF or (kernel.kind == POLY and kernel.coef0 >= 0)):
+        if not kernel.has_norm:
             return 0.0  # an indefinite kernel has no norm
         K = kernel_values(kernel, self._sample, self._sample)
         return _PRICE * max(float(K.diagonal().mean() - K.mean()), 0.0) / real_rows
@@ -109,7 +108,7 @@ class Reduction:
     def reduce(self, count: int, effort: float, meter: Meter) -> Terms:
         """At most `count` vectors. `effort` is the share of the usual work to spend on moving."""
         movable = self._movable(count)
-        steps = self._steps(movable, effort)
+        steps = self._steps(movable, effort) if smooth_term(self._kernel) else 0
         # In a search each size builds on the last below it, so that more vectors do better.
         below = max((size for size in self._moved if _FEWEST_REUSED <= size <= movable), default=0)
         vectors = self._picked(movable if steps >= _FEWEST_STEPS else count, self._moved.get(below))
@@ -164,5 +163,5 @@ class Reduction:
         """A length over which both the rows and the kernel change a little."""
         values, norms = self._sample
         spread = math.sqrt(max(norms.mean() - np.square(values.mean(axis=0)).sum(), 0.0)) or 1.0
-        is_local = self._kernel.kind == RBF and self._kernel.gamma * spread**2 > 1
-        return 0.3 * (self._kernel.gamma**-0.5 if is_local else spread)
+        gamma = self._kernel.terms[0].gamma
+        return 0.3 * (gamma**-0.5 if self._kernel.is_local and gamma * spread**2 > 1 else spread)

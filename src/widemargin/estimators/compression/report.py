@@ -41,7 +41,7 @@ class Compression:
     measured_on : str
         "given rows", "blends of training rows" or "blends of support vectors".
     bound : float or None
-        For the RBF kernel: no score differs by more than this, at any input whatever.
+        For a kernel of distances: no score differs by more than this, at any input whatever.
     speedup : float or None
         The original's time to score those rows over this model's. A file does not keep it.
     """
@@ -125,7 +125,7 @@ def measure(original: Any, small: Any, judging: Comparison, judges: Judges) -> C
         largest_difference=float(np.abs(differences).max()),
         rows=len(differences),
         measured_on=judges,
-        bound=_bound(original, small) if original._kernel.name == "rbf" else None,
+        bound=_bound(original, small) if original._kernel.is_local else None,
         speedup=_seconds(original, judging.rows) / _seconds(small, judging.rows),
     )
 
@@ -150,7 +150,8 @@ def _bound(original: Any, small: Any) -> float:
     """The largest over the functions of |f - g| + |the change of intercept|.
 
     By Cauchy and Schwarz |f(x) - g(x)| <= |f - g| sqrt(k(x, x)) in the kernel's norm, and
-    k(x, x) = 1. The square of that norm is f - g summed over its own terms.
+    k(x, x) is the sum of the kernel's weights. The square of that norm is f - g summed over its own
+    terms.
     """
     shift = small.intercept_ - original.intercept_
     squares, mass = np.zeros((2, len(shift)))
@@ -163,5 +164,6 @@ def _bound(original: Any, small: Any) -> float:
             squares += sign * np.einsum("jp,jp->p", weights, gaps)
             mass += np.abs(weights).sum(axis=0)
     # The sum cancels, so it gets an allowance for rounding.
-    norms = np.sqrt(np.maximum(squares, 0) + _ROUNDING * np.square(mass))
+    diagonal = sum(term.weight for term in original._kernel.terms)
+    norms = np.sqrt(diagonal * (np.maximum(squares, 0) + _ROUNDING * diagonal * np.square(mass)))
     return float((norms + np.abs(shift)).max())

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.compute.memory import Array
+from widemargin.estimators.kernel_choice import parameters_of
+from widemargin.kernels.kernel import Kernel
 from widemargin.solvers.path import OUT_OF_TIME
 
 FAILED = OUT_OF_TIME + 1  # an ending beyond the solver's: the kernel could not be computed
-_UNUSED = {"linear": ("gamma", "degree", "coef0"), "rbf": ("degree", "coef0")}
 
 
 @dataclass(eq=False)
@@ -59,8 +60,8 @@ def lines_of(model: Any, candidates: Sequence[Candidate]) -> list[Line]:
     lines: dict[str, Line] = {}
     for candidate in candidates:
         own = configured(model, candidate.params)
-        ignored = "C", *(() if callable(own.kernel) else _UNUSED.get(own.kernel, ()))
+        ignored = {"C", "gamma", "coef0", "degree"} - set(parameters_of(own.kernel))
         values = (value for name, value in vars(own).items() if name not in ignored)
-        key = repr([id(value) if callable(value) else value for value in values])
+        key = repr([id(v) if callable(v) or isinstance(v, Kernel) else v for v in values])
         lines.setdefault(key, Line(own, {})).by_C.setdefault(float(own.C), []).append(candidate)
     return list(lines.values())

@@ -10,9 +10,10 @@ from widemargin.compute.duplicates import Merged, merge
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows, without_empty_columns
 from widemargin.compute.threads import Team
-from widemargin.estimators.kernel_choice import KernelChoice, choose_kernel
+from widemargin.estimators.kernel_choice import choose_kernel, parameters_of
 from widemargin.estimators.training import check_device, supplied_gram
 from widemargin.estimators.tuning.study import Fold, Study
+from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.precision import Copies, Grams, grams_of
 
 
@@ -45,7 +46,7 @@ class Matrices:
             return self._from_caller(kernel, model.cache_size)
         assert study.facts is not None
         return grams_of(
-            kernel.built_in(),
+            kernel,
             self._rows,
             study.facts,
             picked,
@@ -55,8 +56,8 @@ class Matrices:
             device=open_device(model.device),
         )
 
-    def _from_caller(self, kernel: KernelChoice, cache_size: float) -> Grams:
-        key = id(kernel.name) if callable(kernel.name) else kernel.name
+    def _from_caller(self, kernel: Kernel, cache_size: float) -> Grams:
+        key = id(kernel.function)
         if key not in self._supplied:
             # Each function's matrix that is kept gets half of the room that the last one had.
             room = cache_size * 2.0 ** (19 - len(self._supplied))
@@ -69,7 +70,7 @@ class Matrices:
         self, model: Any, folds: list[Fold], most: int
     ) -> Iterator[tuple[Grams, list[Fold]]]:
         """Runs of at most `most` folds that have one kernel, which gamma="scale" prevents."""
-        varies = model.gamma == "scale" and model.kernel in ("rbf", "poly", "sigmoid")
+        varies = model.gamma == "scale" and "gamma" in parameters_of(model.kernel)
         step = 1 if varies else most
         for first in range(0, len(folds), step):
             yield self.grams(model, folds[first]), folds[first : first + step]

@@ -1,7 +1,7 @@
 """The candidates of a search without a grid: a lattice whose units come from the data.
 
-A point's coordinates are in octaves. At the origin, gamma is about one over the mean squared
-distance between rows, C about one over the spread of the kernel's values, and epsilon an eighth
+A point's coordinates are in octaves. At the origin, gamma is about one over the mean distance
+between rows, C about one over the spread of the kernel's values, and epsilon an eighth
 of the standard deviation of y.
 """
 
@@ -15,13 +15,16 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import is_sparse, without_empty_columns
-from widemargin.estimators.kernel_choice import KernelChoice, take_rows
+from widemargin.estimators.kernel_choice import call_kernel, parameters_of, take_rows
 from widemargin.estimators.tuning.study import Study
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.low_rank import Tiles
+from widemargin.kernels.registry import KERNELS
+from widemargin.kernels.terms import DOT, L1
 
 CHOSEN = ("kernel", "C", "gamma", "degree", "coef0", "epsilon")
 _STEP = 2  # octaves between neighbours
 _LIMITS = {"C": (-14, 18), "gamma": (-14, 14), "epsilon": (-8, 2)}
-_FIRST_GAMMAS = {"rbf": (-6, -4, -2, 0, 2, 4), "sigmoid": (-4, -2, 0)}
 _WILD = 1e4  # times the squared distance from the middle that nine rows in ten are within
 _SAMPLE, _BLOCK_ENTRIES = 200, 1 << 18
 
@@ -98,45 +101,52 @@ class Space:
             kernels = ["poly"]
         else:
             kernels = ["linear", "rbf", "poly"]["gamma" in pinned :]
-        families = []
+        families: list[dict[str, Any]] = []
         for kernel in kernels:
+            used = parameters_of(kernel)
+            family = {"kernel": kernel}
+            if "coef0" in used:
+                family["coef0"] = pinned.get("coef0", float("degree" in used))
             degrees = [pinned["degree"]] if "degree" in pinned else [2, 3]
-            coef0 = pinned.get("coef0", float(kernel == "poly"))
-            if kernel == "poly":
-                families += [{"kernel": kernel, "degree": d, "coef0": coef0} for d in degrees]
-            else:
-                families.append(
-                    {"kernel": kernel} | ({"coef0": coef0} if kernel == "sigmoid" else {})
-                )
+            families += [family | {"degree": d} for d in degrees] if "degree" in used else [family]
         return families
 
     def _units_of(self, family: dict[str, Any]) -> dict[str, float]:
         """The value at the origin of each parameter that this kernel has."""
         kernel, units, spread = family["kernel"], {}, 1.0
         length = self._variance + self._offset
-        if kernel == "linear":
+        if not (isinstance(kernel, str) and kernel in KERNELS):
+            spread = self._sampled_spread(kernel)
+        elif "gamma" not in KERNELS[kernel].parameters:
             spread = self._variance
-        elif kernel == "rbf":
-            units["gamma"] = 1 / octave(2 * self._variance)
-        elif self.built_in:
+        elif (inner := KERNELS[kernel].inner) != DOT:
+            units["gamma"] = 1 / octave(self._l1_distance() if inner == L1 else 2 * self._variance)
+        else:
             units["gamma"] = gamma = 1 / octave(length)
-            if kernel == "poly":
+            if "degree" in family:
                 gamma = (
                     given if isinstance(given := self._pinned.get("gamma"), float | int) else gamma
                 )
                 own, other = gamma * np.array([length, self._offset]) + abs(family["coef0"])
                 with np.errstate(over="ignore", invalid="ignore"):
                     spread = own ** family["degree"] - other ** family["degree"]
-        else:
-            spread = self._sampled_spread(kernel)
         units["C"] = octave(self._C) / octave(spread)
         return units | ({"epsilon": self.y_scale / 8} if self._study.classes is None else {})
+
+    def _l1_distance(self) -> float:
+        """Between typical rows."""
+        X = self._study.X
+        first, second = np.random.default_rng(0).integers(X.shape[0], size=(2, _SAMPLE))
+        distances = np.asarray(abs(X[first] - X[second]).sum(axis=1)).ravel()
+        return float(np.median(distances[distances > 0])) if distances.any() else 0.0
 
     def _sampled_spread(self, kernel: Any) -> float:
         X, count = self._study.X, len(self._study.y)
         rows = np.arange(0, count, 1 + count // _SAMPLE)
         if callable(kernel):
-            K = KernelChoice(kernel, 0, 0, 0).call(take_rows(X, rows), take_rows(X, rows))
+            K = call_kernel(Kernel.of(kernel), take_rows(X, rows), take_rows(X, rows))
+        elif isinstance(kernel, Kernel):
+            K = Tiles(kernel, X[rows], X)(rows)
         else:
             K = X[np.ix_(rows, rows)]
         return float(K.diagonal().mean() - K.mean())
@@ -167,9 +177,9 @@ class Space:
         """A coarse cover. It leaves out large C with large gamma, which is slow and rarely best."""
         points = [self.default()]
         for number, family in enumerate(self._families):
-            kernel = family["kernel"] if self.built_in else None
-            for gamma in _FIRST_GAMMAS.get(str(kernel), (0,)):
-                most = min(10, 6 - gamma // 2) if kernel == "rbf" else 6
+            kind = KERNELS.get(str(family["kernel"]))
+            for gamma in kind.gamma_octaves if kind else (0,):
+                most = min(10, 6 - gamma // 2) if kind and kind.inner != DOT else 6
                 points += [Point(number, gamma, 0, C) for C in range(-2, most + 1, _STEP)]
         return self._within(points)
 

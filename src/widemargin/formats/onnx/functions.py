@@ -1,5 +1,6 @@
 """An estimator's decision functions, in float64, with a column for each."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.estimators.base import KernelMachine
 from widemargin.formats.onnx.graph import Value
-from widemargin.formats.onnx.products import times
+from widemargin.formats.onnx.products import l1_distances, times
+from widemargin.kernels.terms import DOT, L1, Term
 
 # The largest gamma z**2, in any one column, at which x**2 + z**2 - 2 x z keeps 12 digits.
 _CANCELS_ABOVE = 1e4
-_UNDERFLOW = 2.0**-900  # below which `kernels.functions.exp2` gives 0
+_UNDERFLOW = 2.0**-900  # below which `kernels.exponential.exp2` gives 0
 
 
 def linear_weights(estimator: Any) -> Matrix | None:
@@ -22,28 +24,41 @@ def linear_weights(estimator: Any) -> Matrix | None:
         return estimator.coef_ if is_sparse(estimator.coef_) else np.atleast_2d(estimator.coef_)
     if estimator.support_vectors_.shape[0] == 0:  # as when an SVR's tube holds every row
         return sp.csr_array((len(estimator.intercept_), estimator.n_features_in_))
-    return estimator.coef_ if estimator._kernel.name == "linear" else None
+    return estimator.coef_ if estimator._kernel.is_linear else None
 
 
 def decision_values(x: Value, estimator: Any) -> Value:
     intercept = np.asarray(estimator.intercept_, np.float64)
     if (weights := linear_weights(estimator)) is not None:
         return times(x, weights) + intercept
-    sums = times(_kernel_values(x, estimator), estimator._scorer.weights)
-    if estimator._kernel.name == "rbf":  # far from every vector, a tie must stay a tie
+    kernel, vectors = estimator._kernel, estimator.support_vectors_.astype(np.float64, copy=False)
+    vectors = sp.csr_array(vectors) if is_sparse(vectors) else vectors
+    first, *others = (_term_values(x, vectors, term) for term in kernel.terms)
+    sums = times(sum(others, first), estimator._scorer.weights)
+    if kernel.is_local:  # far from every vector, a tie must stay a tie
         sums = abs(sums).apply("Less", _UNDERFLOW).select(0.0, sums)
     return sums + intercept
 
 
-def _kernel_values(x: Value, machine: KernelMachine) -> Value:
-    kernel, name = machine._kernel.built_in(), machine._kernel.name
-    vectors = machine.support_vectors_.astype(np.float64, copy=False)
-    vectors = sp.csr_array(vectors) if is_sparse(vectors) else vectors
+class _Operators:
+    """Stands in for NumPy in a kernel's profile: `exp` is the operator Exp, and so on."""
+
+    def __getattr__(self, name: str) -> Callable[[Value], Value]:
+        return lambda value: value.apply(name.capitalize())
+
+
+def _term_values(x: Value, vectors: Matrix, term: Term) -> Value:
+    if term.scales is not None:
+        x, vectors = x * term.scales, term.scaled(dense(vectors))
     # gamma goes into the vectors: ONNX Runtime would round a factor beside a product to float32.
-    if name == "rbf":
-        return _exponents(x, vectors, kernel.gamma).apply("Exp")
-    inner = times(x, kernel.gamma * vectors) + kernel.coef0
-    return inner.apply("Pow", float(kernel.degree)) if name == "poly" else inner.apply("Tanh")
+    if term.inner == DOT:
+        s = times(x, term.gamma * vectors)
+    elif term.inner == L1:
+        s = l1_distances(x * np.full(vectors.shape[1], term.gamma), term.gamma * vectors)
+    else:
+        s = -_exponents(x, vectors, term.gamma)
+    values: Value = term.profile(_Operators(), s)
+    return values if term.weight == 1 else values * np.full(vectors.shape[0], term.weight)
 
 
 def _exponents(x: Value, vectors: Matrix, gamma: float) -> Value:

@@ -1,6 +1,6 @@
-"""Rows times a constant matrix, which stays sparse although ONNX has no sparse product."""
+"""Rows against a constant matrix, which stays sparse although ONNX has no sparse operators."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,11 +28,25 @@ def times(x: Value, matrix: Matrix) -> Value:
         x.graph.check_room(8 * entries)
         return x.apply("MatMul", dense(matrix).T.astype(np.float64, copy=False))
     x.graph.check_room(12 * filled)
-    return _times_sparse(x, sp.csr_array(matrix))
+    return _by_entries(x, sp.csr_array(matrix), lambda z, x: x.graph.apply("MatMul", z[:, None], x))
 
 
-def _times_sparse(x: Value, matrix: Matrix) -> Value:
-    """Rows of like length are padded to one length, and each gathers the entries that it needs."""
+def l1_distances(x: Value, matrix: Matrix) -> Value:
+    """The sum of |x - z| for each row z of the matrix."""
+    if not is_sparse(matrix):
+        x.graph.holds(matrix.size)
+        return abs(x.apply("Unsqueeze", [1]) - np.asarray(matrix)).sum(2, keep=False)
+    x.graph.holds(max(matrix.shape))
+    # Each entry of z changes the distance from the origin by |x - z| - |x|.
+    changes = _by_entries(x, matrix, lambda z, x: (abs(x - z[:, :, None]) - abs(x)).sum())
+    return changes + abs(x).sum()
+
+
+def _by_entries(x: Value, matrix: Matrix, combine: Callable[[Array, Value], Value]) -> Value:
+    """Rows of like length are padded to one length, and each gathers the entries that it needs.
+
+    `combine` takes a group's entries and the matching ones of x, and sums over each row's entries.
+    """
     lengths = np.diff(matrix.indptr)
     order, columns = np.argsort(lengths, kind="stable"), x.apply("Transpose")
     products = []
@@ -43,7 +57,7 @@ def _times_sparse(x: Value, matrix: Matrix) -> Value:
         part = matrix[rows]
         places[is_entry], values[is_entry] = part.indices, part.data
         x.graph.holds(places.size)
-        products.append(x.graph.apply("MatMul", values[:, None], columns.take(places, axis=0)))
+        products.append(combine(values, columns.take(places, axis=0)))
     stacked = x.graph.apply("Concat", *products, axis=0).apply("Squeeze", [1])
     return stacked.take(np.argsort(order), axis=0).apply("Transpose")
 

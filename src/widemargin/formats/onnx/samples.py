@@ -48,9 +48,10 @@ def _sample_features(estimator: Any, random: np.random.Generator) -> Array:
         seconds = (firsts + random.integers(1, known, size=count)) % known
         starts, ends = (dense(vectors[each]).astype(np.float64) for each in (firsts, seconds))
         steps = ends - starts
-        if estimator._kernel.name == "rbf":  # or a narrow kernel would be 0 at them all
-            widths = np.sqrt(estimator._kernel.gamma) * np.linalg.norm(steps, axis=1, keepdims=True)
-            steps[::2] /= np.maximum(widths[::2], 1)
+        if estimator._kernel.is_local:  # or a narrow kernel would be 0 at them all
+            term = estimator._kernel.terms[0]
+            lengths = np.linalg.norm(term.scaled(steps), term.inner, axis=1, keepdims=True)
+            steps[::2] /= np.maximum(term.gamma ** (1 / term.inner) * lengths[::2], 1)
         steps[1::4] = 0
         return np.asarray(starts + steps * random.random((count, 1)))
     weights = linear_weights(estimator)

@@ -84,11 +84,8 @@ class Subject:
 
 def _check_exportable(estimator: Any) -> None:
     if isinstance(estimator, KernelMachine) and not estimator._kernel.is_built_in:
-        kind = "a function" if callable(estimator._kernel.name) else "precomputed"
-        raise ValueError(
-            f"Cannot export a model whose kernel is {kind}: only 'linear', 'poly', 'rbf' and "
-            "'sigmoid' can be."
-        )
+        kind = "a function" if estimator._kernel.function else "precomputed"
+        raise ValueError(f"Cannot export a model whose kernel is {kind}: only a named one can be.")
     if estimator.n_features_in_ > _WIDEST:
         raise ValueError(
             f"The model has {estimator.n_features_in_:,} features. ONNX takes dense rows, and the "

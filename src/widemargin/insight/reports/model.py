@@ -32,7 +32,6 @@ from widemargin.tables.cells import counted
 from widemargin.workflow.metrics import METRICS
 from widemargin.workflow.model import Model
 from widemargin.workflow.predictor import Predictor
-from widemargin.workflow.request import KERNEL_PARAMETERS
 from widemargin.workflow.summary import settings_of
 from widemargin.workflow.widths import is_from_libsvm
 
@@ -150,8 +149,7 @@ def _settings(estimator: Any) -> dict[str, Any]:
     if not (is_from_libsvm(estimator) or hasattr(estimator, "compression_")):
         return settings_of(estimator)
     kernel = estimator._kernel
-    names = KERNEL_PARAMETERS.get(kernel.name, ())
-    return {"kernel": kernel.name} | {name: getattr(kernel, name) for name in names}
+    return {"kernel": kernel.name, **kernel.parameters}
 
 
 def _provenance(record: Record) -> str:

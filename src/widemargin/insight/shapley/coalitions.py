@@ -1,4 +1,4 @@
-"""Exact Shapley values of the RBF kernel for a few players, from the worth of every coalition.
+"""Exact Shapley values of a product kernel for a few players, from the worth of every coalition.
 
 A vector's part of coalition S is A[S] B[S], where A[S] is the product of the row's factors in S,
 and B[S] is the background's mean product of the others. B is the same for every row, so the cost
@@ -38,7 +38,8 @@ from widemargin.estimators.progress import Meter
 from widemargin.insight.shapley.contrasts import LANES, transpose
 from widemargin.insight.shapley.fours import dot, four_at, load_four, plus, store_four, times
 from widemargin.insight.shapley.game import Function, Game, Shares, add_up, pieces, task_cost
-from widemargin.kernels.functions import gaussian
+from widemargin.kernels.exponential import exponential
+from widemargin.kernels.terms import add_difference
 
 _FEWEST_PLAYERS = 4  # loops take four coalitions at a time, so idle players make up the number
 _MOST_PLAYERS = 14  # whose coalitions fill a megabyte
@@ -88,7 +89,7 @@ def _shares(count: int) -> Array:
 def coalition_values(function: Function, game: Game, team: Team, meter: Meter) -> Shares:
     count, others = max(game.size, _FEWEST_PLAYERS), game.background.shape[0]
     weights = np.append(function.weights / others, np.zeros(-len(function.weights) % LANES))
-    vectors, gamma = Rows.of(function.vectors), float(function.kernel.gamma)
+    vectors, [term] = Rows.of(function.vectors), function.kernel.terms
     rows = pieces(game.rows.shape[0], _MOST_ROWS)
     tile_cost = LANES * coalition_cost(game) * (2 * rows[0].stop + others)
     budget = task_cost(tile_cost * len(rows) * len(weights) / LANES)
@@ -99,7 +100,8 @@ def coalition_values(function: Function, game: Game, team: Team, meter: Meter) -
         first, own = span.start * LANES, weights[span.start * LANES : span.stop * LANES]
         X, Z = frozen(game.rows[part]), frozen(game.background)
         space, out = _Space.blank(count, X.shape[1], team.scratch), np.zeros((len(X), count + 2))
-        _add_coalitions(X, Z, game.players, vectors, first, own, gamma, _shares(count), space, out)
+        given = X, Z, game.players, vectors, first, own, term.gamma, term.inner
+        _add_coalitions(*given, _shares(count), space, out)
         return part, out
 
     sums = np.zeros((game.rows.shape[0], count + 2))
@@ -126,7 +128,7 @@ def _products(factors: Array, first: int, length: int, tables: Array, start: int
 
 
 @inlined
-def _tabulate(block: Array, players: Array, gamma: float, space: _Space) -> None:
+def _tabulate(block: Array, players: Array, gamma: float, inner: int, space: _Space) -> None:
     """Make the tables of a block of rows. Each stage is its own loop, so that its steps overlap."""
     stride, middle = space.size * LANES, (space.size + 1) // 2 * LANES
     for row in range(len(block)):
@@ -135,10 +137,10 @@ def _tabulate(block: Array, players: Array, gamma: float, space: _Space) -> None
             if at(players, column) != last:
                 distance, last = zeros(space.tile), at(players, column)
             gap = load(space.tile, column * LANES) - at(cells, column)
-            distance = fma(gap, gap, distance)
+            distance = add_difference(gap, distance, inner)
             store(space.distances, row * stride + last * LANES, distance)
     for place in range(0, len(block) * stride, panel_lanes(space.factors)):
-        store(space.factors, place, gaussian(load_panel(space.distances, place), gamma))
+        store(space.factors, place, exponential(load_panel(space.distances, place), gamma))
     for row in range(len(block)):
         first, start = row * stride, row * (space.lows + space.highs)
         _products(space.factors, first, space.lows, space.tables, start)
@@ -208,6 +210,7 @@ def _add_coalitions(
     first: int,
     weights: Array,
     gamma: float,
+    inner: int,
     shares: Array,
     space: _Space,
     out: Array,
@@ -219,13 +222,13 @@ def _add_coalitions(
         own = load(weights, offset)
         for top in range(0, len(Z), _BLOCK):
             block, is_last = Z[top : top + _BLOCK], top + _BLOCK >= len(Z)
-            _tabulate(block, players, gamma, space)
+            _tabulate(block, players, gamma, inner, space)
             _add_background(len(block), space, top == 0, shares if is_last else shares[:0])
         out[0, space.size + 1] += total(load(space.B, 0) * own)
         for row in range(len(X)):
             start = row % _BLOCK * stride
             if start == 0:
-                _tabulate(X[row : row + _BLOCK], players, gamma, space)
+                _tabulate(X[row : row + _BLOCK], players, gamma, inner, space)
             low, high = start + space.lows - LANES, start + stride - LANES
             whole = load(space.tables, low) * load(space.tables, high)
             out[row, space.size] += len(Z) * total(whole * own)

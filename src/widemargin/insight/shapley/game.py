@@ -16,9 +16,9 @@ from widemargin.compute.memory import Array
 from widemargin.compute.once import cached_property
 from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.compute.threads import Team
-from widemargin.estimators.kernel_choice import KernelChoice
 from widemargin.estimators.progress import Meter
 from widemargin.estimators.scoring import Scorer
+from widemargin.kernels.kernel import Kernel
 
 Task = TypeVar("Task")
 
@@ -63,7 +63,7 @@ class Shares(NamedTuple):
 class Function:
     """f(x) = sum over i of weights[i] k(vectors[i], x) + intercept."""
 
-    kernel: KernelChoice
+    kernel: Kernel
     vectors: Any
     weights: Array
     intercept: float

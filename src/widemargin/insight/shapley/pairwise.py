@@ -1,7 +1,6 @@
-"""Exact values of the RBF and polynomial kernels, for each row against each background row."""
+"""Exact values of a product or a polynomial kernel, for each row against each background row."""
 
 import numpy as np
-from sklearn.utils.extmath import row_norms
 
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, Rows, is_sparse
@@ -9,8 +8,8 @@ from widemargin.compute.threads import Team
 from widemargin.estimators.progress import Meter
 from widemargin.insight.shapley.contrasts import LANES, Contrasts, contrast
 from widemargin.insight.shapley.game import Function, Game, Shares, add_up, pieces, task_cost
-from widemargin.insight.shapley.gaussian import add_gaussian, quadratures
 from widemargin.insight.shapley.polynomial import add_polynomial, series
+from widemargin.insight.shapley.products import add_product, quadratures
 
 _MOST_PLACES = 1 << 15  # of one task's contrasts, so that they stay in cache
 _MOST_RESULTS = 1 << 17  # of one task
@@ -41,12 +40,15 @@ class _Job:
     """`vectors` are the function's, in only the columns that the game has."""
 
     def __init__(self, function: Function, vectors: Matrix, game: Game, team: Team) -> None:
-        self._kernel, self._game, self._team = function.kernel.built_in(), game, team
-        self._is_gaussian, self._room = function.kernel.name == "rbf", game.entries
+        [self._term], self._game, self._team = function.kernel.terms, game, team
+        self._room = game.entries
         self._rows, self._background, self._vectors = map(Rows.of, (*game[:2], vectors))
         padding = 0, -len(function.weights) % LANES
         self._weights = np.pad(function.weights / self._background.height, padding)
-        self._lengths = np.pad(row_norms(function.vectors, squared=True), padding)
+        self._lengths = np.zeros(len(self._weights))  # only sparse vectors need theirs
+        if is_sparse(vectors) and self._term.is_product:
+            parts = abs(function.vectors).power(self._term.inner)
+            self._lengths = np.pad(np.asarray(parts.sum(axis=1)).ravel(), padding)
 
     def add_to(self, values: Array, meter: Meter) -> None:
         others = pieces(self._background.height, _MOST_PLACES / self._room)
@@ -66,7 +68,7 @@ class _Job:
         add_up(work, range(np.prod(counts)), values, self._team, meter)
 
     def _part(self, rows: slice, others: slice, vectors: slice) -> Array:
-        game, kernel, scratch = self._game, self._kernel, self._team.scratch
+        game, term, scratch = self._game, self._term, self._team.scratch
         pairs = Contrasts.empty(others.stop - others.start, self._room, scratch)
         most_players = min(game.size, self._room)
         tile = scratch.get("tile", len(game.players) * LANES, np.float64)
@@ -78,12 +80,12 @@ class _Job:
         for row, out in enumerate(values, rows.start):
             contrast(self._rows, row, self._background, others.start, game.players, pairs)
             sums.fill(0)
-            if self._is_gaussian:
+            if term.is_product:
                 lengths, rules = self._lengths[vectors], quadratures(most_players)
-                add_gaussian(*given, lengths, kernel.gamma, rules, tile, work, sums)
+                add_product(*given, lengths, term.gamma, term.inner, rules, tile, work, sums)
             else:
-                by_power = scratch.get("powers", 3 * (kernel.degree + 1) * LANES, np.float64)
+                by_power = scratch.get("powers", 3 * (term.degree + 1) * LANES, np.float64)
                 space = tile, work, by_power.reshape(3, -1), sums
-                add_polynomial(*given, kernel.gamma, kernel.coef0, series(kernel.degree), *space)
+                add_polynomial(*given, term.gamma, term.coef0, series(term.degree), *space)
             np.einsum("ij->i", sums.reshape(-1, LANES), out=out)
         return values

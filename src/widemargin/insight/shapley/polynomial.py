@@ -98,7 +98,7 @@ def add_polynomial(
     by_power: Array,
     sums: Array,
 ) -> None:
-    """As `add_gaussian`. `by_power` has three rows, with a register for each power."""
+    """As `add_product`. `by_power` has three rows, with a register for each power."""
     degree = terms.gains.shape[1] - 1
     power_sums, moments, coefficients = by_power[0], by_power[1], by_power[2]
     for offset in range(0, len(weights), LANES):

@@ -15,6 +15,7 @@ from widemargin.compute.rows import dense, is_sparse
 from widemargin.compute.threads import Team, single_threaded_blas
 from widemargin.estimators.progress import Meter
 from widemargin.insight.shapley.game import Function, Game, Shares, pieces
+from widemargin.kernels.terms import DOT
 
 _WALKS, _FEWEST_ROUNDS = 2048, 10  # for each row
 _BLOCK_ENTRIES = 1 << 18
@@ -43,7 +44,7 @@ def sampled_values(function: Function, game: Game, team: Team, meter: Meter) -> 
 
     with single_threaded_blas():
         # A user's function may not be safe to call from several threads.
-        team.each(work, range(height), limit=int(callable(function.kernel.name)))
+        team.each(work, range(height), limit=int(function.kernel.function is not None))
     return Shares(values, errors)
 
 
@@ -61,7 +62,8 @@ def _rounds(
     playing, owners = np.unique(game.players[differing], return_inverse=True)
     turns = random.permuted(np.tile(np.arange(len(playing)), (rounds, 1)), axis=1)
     turns = np.vstack([turns, len(playing) - 1 - turns])
-    walk = _along_dot_products if function.kernel.name == "sigmoid" else _along_rows
+    term = function.kernel.plain_term
+    walk = _along_dot_products if term and term.inner == DOT else _along_rows
     worths = walk(function, x, z, owners, turns, is_sparse(game.rows), team)
     steps = np.take_along_axis(np.diff(worths, axis=1), turns, axis=1)
     return playing, (steps[:rounds] + steps[rounds:]) / 2
@@ -92,18 +94,18 @@ def _along_rows(
 def _along_dot_products(
     function: Function, x: Array, z: Array, owners: Array, turns: Array, sparse: bool, team: Team
 ) -> Array:
-    """The same for the sigmoid kernel, where a step only adds to each dot product."""
-    kernel, differing = function.kernel, np.flatnonzero(x != z)
-    shape, moves = (turns.shape[1], len(x)), kernel.gamma * (x - z)[differing]
+    """The same for a kernel of dot products, where a step only adds to each dot product."""
+    [term], differing = function.kernel.terms, np.flatnonzero(x != z)
+    shape, moves = (turns.shape[1], len(x)), term.gamma * (x - z)[differing]
     changes = sp.csr_array((moves, (owners, differing)), shape)
     worths, orders = np.zeros((len(turns), shape[0] + 1)), np.argsort(turns, axis=1)
     for part in pieces(len(function.weights), _BLOCK_ENTRIES / worths.size):
         team.checkpoint()
         vectors = function.vectors[part]
         dots = np.empty((worths.shape[1], len(turns), vectors.shape[0]))
-        dots[0] = kernel.gamma * (vectors @ z) + kernel.coef0
+        dots[0] = term.gamma * (vectors @ z)
         steps = dense(changes @ vectors.T)
         for turn, players in enumerate(orders.T):
             np.add(dots[turn], steps[players], out=dots[turn + 1])
-        worths += (np.tanh(dots, out=dots) @ function.weights[part]).T
+        worths += (term.profile(np, dots) @ function.weights[part]).T
     return worths

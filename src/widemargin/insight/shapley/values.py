@@ -9,7 +9,6 @@ import scipy.sparse as sp
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.compute.threads import Team
-from widemargin.estimators.kernel_choice import KernelChoice
 from widemargin.estimators.progress import Meter
 from widemargin.estimators.validation import canonical
 from widemargin.insight.shapley.coalitions import coalition_cost, coalition_values
@@ -17,14 +16,16 @@ from widemargin.insight.shapley.game import Function, Game, Shares
 from widemargin.insight.shapley.pairwise import pair_cost, pairwise_values
 from widemargin.insight.shapley.polynomial import HIGHEST_DEGREE
 from widemargin.insight.shapley.sampling import round_count, sampled_values
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.terms import Term
 
 _NARROW = 16  # columns, which are quicker dense however they came
 _SCORING = 20  # for each vector and column: to find the base value and outputs, which pairs do not
 
 
-def has_formula(kernel: KernelChoice) -> bool:
-    is_low_power = kernel.name == "poly" and kernel.degree <= HIGHEST_DEGREE
-    return is_low_power or kernel.name in ("linear", "rbf")
+def has_formula(kernel: Kernel) -> bool:
+    degrees = (term.polynomial_degree for term in kernel.terms if not term.is_product)
+    return kernel.is_built_in and all(d is not None and d <= HIGHEST_DEGREE for d in degrees)
 
 
 def as_floats(X: Matrix, *, sparse: bool) -> Matrix:
@@ -37,17 +38,32 @@ def shapley_values(function: Function, game: Game, team: Team, meter: Meter) -> 
     kernel, shape = function.kernel, (game.rows.shape[0], game.size)
     if not len(function.weights):
         return Shares(np.zeros(shape), None if has_formula(kernel) else np.zeros(shape))
-    if kernel.name == "linear":
+    if kernel.is_linear:
         meter.advance(1.0)
         return Shares(_linear_values(function, game))
     sparse = is_sparse(function.vectors)
     if kernel.is_built_in:
-        sparse = sparse and len(game.players) > _NARROW
+        sparse = sparse and len(game.players) > _NARROW and kernel.plain_term is not None
         function = replace(function, vectors=as_floats(function.vectors, sparse=sparse))
     rows, background = (as_floats(X, sparse=sparse) for X in game[:2])
     game = Game(rows, background, game.players)
     if not has_formula(kernel):
         return sampled_values(function, game, team, meter)
+    if kernel.plain_term:
+        return _exact_values(function, game, team, meter)
+    parts = (_of_one_term(function, game, term) for term in kernel.terms)  # values add over terms
+    found = [_exact_values(*part, team, meter.part(1 / len(kernel.terms))) for part in parts]
+    return Shares(np.sum([each.values for each in found], axis=0))
+
+
+def _of_one_term(function: Function, game: Game, term: Term) -> tuple[Function, Game]:
+    """With the term's scales and weight moved into the rows and the function's weights."""
+    plain, vectors = Kernel((replace(term, weight=1.0, scales=None),)), function.vectors
+    own = Function(plain, term.scaled(vectors), term.weight * function.weights, 0.0)
+    return own, Game(term.scaled(game.rows), term.scaled(game.background), game.players)
+
+
+def _exact_values(function: Function, game: Game, team: Team, meter: Meter) -> Shares:
     by_pairs, by_coalitions = _costs(function, game)
     method = (
         pairwise_values
@@ -59,16 +75,16 @@ def shapley_values(function: Function, game: Game, team: Team, meter: Meter) -> 
 
 def cost(function: Function, game: Game) -> float:
     """Rough nanoseconds on one core."""
-    if function.kernel.name == "linear":
+    if function.kernel.is_linear:
         return 0.0
-    repeats = 1 if has_formula(function.kernel) else 4 * round_count(game)
+    repeats = len(function.kernel.terms) if has_formula(function.kernel) else 4 * round_count(game)
     return repeats * len(function.weights) * min(_costs(function, game))
 
 
 def _costs(function: Function, game: Game) -> tuple[float, float]:
     """For one vector, by pairs of rows and by coalitions."""
     rows, others = game.rows.shape[0], game.background.shape[0]
-    each = coalition_cost(game) if function.kernel.name == "rbf" else math.inf
+    each = coalition_cost(game) if function.kernel.is_local else math.inf
     return rows * others * pair_cost(game), (2 * rows + others) * each
 
 

@@ -1,4 +1,4 @@
-"""Exact Shapley values of the RBF kernel, which is a product with a factor for each player.
+"""Exact Shapley values of exp(-gamma * distance), which is a product with a factor for each player.
 
 For a vector s, a row x and a background row z, let a[j] and b[j] be player j's factors of k(s, x)
 and k(s, z). Then
@@ -22,18 +22,19 @@ from widemargin.compute.memory import Array
 from widemargin.compute.rows import Rows
 from widemargin.compute.simd import (
     Lanes,
+    absolute,
     at,
     fma,
     full,
     largest,
     load,
-    maximum,
     store,
     where,
     zeros,
 )
 from widemargin.insight.shapley.contrasts import LANES, Contrasts, transpose
-from widemargin.kernels.functions import gaussian
+from widemargin.kernels.exponential import exponential
+from widemargin.kernels.terms import add_difference
 
 _TOLERANCE = 1e-15  # of an integral, beside the kernel's largest value, which is 1
 _NEGLIGIBLE = 1e-30
@@ -76,11 +77,11 @@ def quadratures(players: int) -> Quadratures:
 
 @inlined
 def _factors(
-    pairs: Contrasts, pair: int, tile: Array, gamma: float, work: Array
+    pairs: Contrasts, pair: int, tile: Array, gamma: float, inner: int, work: Array
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Store each player's b, a - b and a zero for its integral.
 
-    Gives the squared distance that was taken out, the spread, and the vectors' squared lengths
+    Gives the distance that was taken out, the spread, and the vectors' distances from the origin
     in the pair's columns.
     """
     distance = spread = length = zero = zeros(tile)
@@ -88,16 +89,17 @@ def _factors(
     for agreeing in range(pairs.first_agreeing[pair], base + pairs.room):
         s = load(tile, at(pairs.columns, agreeing) * LANES)
         gap = s - at(pairs.own, agreeing)
-        distance, length = fma(gap, gap, distance), fma(s, s, length)
+        distance, length = add_difference(gap, distance, inner), add_difference(s, length, inner)
     for slot in range(pairs.player_counts[pair]):
         to_own = to_other = zero
         while place < at(pairs.ends, base + slot):
             s = load(tile, at(pairs.columns, place) * LANES)
             own, other = s - at(pairs.own, place), s - at(pairs.other, place)
-            to_own, to_other = fma(own, own, to_own), fma(other, other, to_other)
-            length, place = fma(s, s, length), place + 1
+            to_own = add_difference(own, to_own, inner)
+            to_other = add_difference(other, to_other, inner)
+            length, place = add_difference(s, length, inner), place + 1
         is_farther, excess = to_own > to_other, to_own - to_other
-        smaller = gaussian(maximum(excess, 0 - excess), gamma)
+        smaller = exponential(absolute(excess), gamma)
         distance, spread = distance + where(is_farther, to_other, to_own), spread + (1 - smaller)
         store(work, 3 * slot * LANES, where(is_farther, 1, smaller))
         store(work, (3 * slot + 1) * LANES, where(is_farther, smaller - 1, 1 - smaller))
@@ -131,13 +133,14 @@ def _integrate(work: Array, count: int, rules: Quadratures, node: int) -> None:
 
 
 @compiled
-def add_gaussian(
+def add_product(
     pairs: Contrasts,
     vectors: Rows,
     first: int,
     weights: Array,
     lengths: Array,
     gamma: float,
+    inner: int,
     rules: Quadratures,
     tile: Array,
     work: Array,
@@ -145,15 +148,15 @@ def add_gaussian(
 ) -> None:
     """Add the values of the vectors from `first` to `sums`, which has a register for each player.
 
-    `weights` and the squared `lengths` start at that vector, and fill whole registers.
+    `weights` and the `lengths` start at that vector, and fill whole registers.
     """
     for offset in range(0, len(weights), LANES):
         transpose(vectors, first + offset, 1.0, tile)
         for pair in range(len(pairs.player_counts)):
-            distance, spread, length = _factors(pairs, pair, tile, gamma, work)
+            distance, spread, length = _factors(pairs, pair, tile, gamma, inner, work)
             if len(vectors.starts):  # the columns that neither row stores
                 distance = distance + (load(lengths, offset) - length)
-            scale, count, rule = gaussian(distance, gamma), pairs.player_counts[pair], 0
+            scale, count, rule = exponential(distance, gamma), pairs.player_counts[pair], 0
             if largest(scale) < _NEGLIGIBLE:
                 continue
             while count > rules.most_players[rule] and largest(spread) > rules.most_spread[rule]:
