@@ -22,6 +22,7 @@ class Kernel(StrEnum):
     LINEAR = "linear"
     POLY = "poly"
     SIGMOID = "sigmoid"
+    LAPLACIAN = "laplacian"
 
 
 class Scale(StrEnum):

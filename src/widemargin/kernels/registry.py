@@ -9,13 +9,16 @@ from widemargin.compute.jit import helper
 from widemargin.compute.memory import Array
 from widemargin.compute.simd import load, load_panel, panel_lanes, register_lanes, store
 from widemargin.kernels.exponential import Exponential, exponential
+from widemargin.kernels.laplacian import Laplacian
 from widemargin.kernels.linear import Linear
 from widemargin.kernels.polynomial import Polynomial, polynomial
 from widemargin.kernels.rbf import Rbf
 from widemargin.kernels.sigmoid import Sigmoid, sigmoid
 from widemargin.kernels.terms import Term
 
-KERNELS: dict[str, type[Term]] = {kind.name: kind for kind in (Linear, Polynomial, Rbf, Sigmoid)}
+KERNELS: dict[str, type[Term]] = {
+    kind.name: kind for kind in (Linear, Polynomial, Rbf, Sigmoid, Laplacian)
+}
 
 # Compiled code picks a profile by its number. A function as an argument would not be cached.
 _PROFILES = Linear, Exponential, Polynomial, Sigmoid
