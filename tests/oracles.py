@@ -20,6 +20,8 @@ def kernel_matrix(A, B, kernel="rbf", gamma=1.0, coef0=0.0, degree=3):
         return np.exp(-gamma * np.array([((B - a) ** 2).sum(axis=1) for a in A]))
     if kernel == "rbf":
         return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
+    if kernel == "laplacian":
+        return np.exp(-gamma * np.array([abs(B - a).sum(axis=1) for a in A]))
     if kernel == "linear":
         return A @ B.T
     inner = gamma * (A @ B.T) + coef0

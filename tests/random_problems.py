@@ -123,6 +123,8 @@ def _kernel(rng, X):
     kernel = _pick(rng, "rbf", "rbf", "rbf", "linear", "linear", "poly", "sigmoid")
     spread = X.var(axis=0).sum() if kernel == "rbf" else (X * X).sum(axis=1).mean()
     reach = 10 ** _pick(rng, *[rng.uniform(-1.5, 1)] * 4, rng.uniform(-8, 4))
+    if kernel == "rbf" and len(X) % 3 == 0:
+        kernel, spread = "laplacian", X.std(axis=0).sum()
     return {
         "kernel": kernel,
         "gamma": float(reach / (spread or 1)),

@@ -128,7 +128,9 @@ def _check_machines(problem, precision):
 
 
 def _is_definite(model):
-    return model.kernel in ("rbf", "linear") or (model.kernel == "poly" and model.coef0 >= 0)
+    return model.kernel in ("rbf", "laplacian", "linear") or (
+        model.kernel == "poly" and model.coef0 >= 0
+    )
 
 
 def _scores(problem):

@@ -53,9 +53,10 @@ def assert_close(found, expected):
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10 * max(abs(expected).max(), 1))
 
 
+@pytest.mark.parametrize("name", ["rbf", "laplacian"])
 @pytest.mark.parametrize("seed", range(24))
-def test_the_rbf_kernel(seed):
-    function, game = case(seed, "rbf", most_players=8)
+def test_the_product_kernels(seed, name):
+    function, game = case(seed, name, most_players=8)
     expected = by_definition(function, game)
     assert_close(run(coalitions.coalition_values, function, game), expected)
     assert_close(run(pairwise.pairwise_values, function, game), expected)
@@ -65,7 +66,7 @@ def test_the_rbf_kernel(seed):
 @pytest.mark.parametrize("players", [1, 3, 5, 6])
 def test_coalitions_over_several_blocks_of_rows_also_give_the_base_and_the_outputs(players):
     X, Z, V = np.random.default_rng(players).normal(size=(3, 23, players))
-    function = Function(KernelChoice("rbf", 0.4, 0, 1), V, np.linspace(-1, 2, 23), 0.5)
+    function = Function(Kernel.of("rbf", gamma=0.4), V, np.linspace(-1, 2, 23), 0.5)
     game = Game(X, Z[:21], np.arange(players))
     values, _, (base, outputs) = coalitions.coalition_values(function, game, Team(1), Meter(None))
     assert_close(values, by_definition(function, game))
@@ -93,7 +94,7 @@ def test_the_linear_kernel(seed):
 @pytest.mark.parametrize("gamma", [0.01, 0.3, 3, 30])
 def test_the_two_rbf_methods_agree_where_enumeration_is_slow(gamma):
     X, Z, V = np.random.default_rng(0).random((3, 9, 14))
-    function = Function(KernelChoice("rbf", gamma, 0, 1), V, np.linspace(-1, 2, 9), 0)
+    function = Function(Kernel.of("rbf", gamma=gamma), V, np.linspace(-1, 2, 9), 0)
     game = Game((X + 3 * V) / 4, Z, np.arange(14))
     expected = run(coalitions.coalition_values, function, game)
     assert_close(run(pairwise.pairwise_values, function, game), expected)
@@ -110,7 +111,7 @@ def test_few_nodes_give_what_the_exact_rule_gives_for_many_players(gamma):
     for node, weight in zip(*roots_legendre(300), strict=True):
         factors = b + (a - b) * (node + 1) / 2
         expected += weight / 2 * (factors.prod(axis=1) @ ((a - b) / factors))
-    function = Function(KernelChoice("rbf", gamma, 0, 1), V, np.ones(5), 0)
+    function = Function(Kernel.of("rbf", gamma=gamma), V, np.ones(5), 0)
     found = run(pairwise.pairwise_values, function, Game(x[None], z[None], np.arange(600)))
     np.testing.assert_allclose(found[0], expected, rtol=0, atol=1e-11)
 
@@ -132,7 +133,7 @@ def test_small_tasks_give_the_same_bits_on_any_number_of_threads(method, monkeyp
         monkeypatch.setattr(module, limit, 2)
         monkeypatch.setattr(module, "task_cost", lambda _: 1)
     X, Z, V = np.random.default_rng(0).random((3, 19, 4))
-    function = Function(KernelChoice("rbf", 1.0, 0, 1), V, np.linspace(-1, 2, 19), 0)
+    function = Function(Kernel.of("rbf", gamma=1.0), V, np.linspace(-1, 2, 19), 0)
     game = Game(X[:5], Z[:4], np.arange(4))
     assert_close(alone := run(method, function, game), by_definition(function, game))
     np.testing.assert_array_equal(run(method, function, game, threads=3), alone)

@@ -38,9 +38,10 @@ def test_entries_are_within_their_stated_rounding(kernel, columns, density, layo
         assert (np.abs(block - truth) <= 4 * np.outer(gram.rounding, gram.rounding)).all()
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
 @pytest.mark.parametrize("density", [1, 0.05])
-def test_a_narrow_rbf_keeps_its_diagonal(density):
-    grams, truth = grams_and_truth("rbf", 200, density, gamma=1e9)
+def test_a_narrow_kernel_keeps_its_diagonal(kernel, density):
+    grams, truth = grams_and_truth(kernel, 200, density, gamma=1e9)
     assert_array_equal(grams.fast.block(EVERYTHING)[:, :ROWS], truth)
 
 

@@ -38,7 +38,7 @@ def test_the_stand_in_refuses_a_stray_transfer():
         there + xp.zeros(2)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "poly", "linear", "sigmoid"])
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "linear", "sigmoid", "laplacian"])
 @pytest.mark.parametrize("name", NAMES)
 def test_exact_svms_reach_the_optimum_with_no_kernel_value_from_the_cpu(
     name, kernel, fetched, monkeypatch

@@ -8,7 +8,7 @@ from scipy.special import entr
 from widemargin.compute.jit import compiled
 from widemargin.compute.memory import Array
 from widemargin.compute.simd import fma, full, load, maximum, register_lanes, store, where
-from widemargin.kernels.functions import exp2
+from widemargin.kernels.exponential import exp2
 from widemargin.solvers.linear.losses import Curvature, Loss
 
 _LOG2_E = math.log2(math.e)
