@@ -25,7 +25,7 @@ DENSE = RANDOM.normal(size=(700, 6))
 SPARSE = sp.csr_array(RANDOM.normal(size=(700, 60)) * (RANDOM.random((700, 60)) < 0.1))
 U, V = RANDOM.uniform(0, 0.6, (2, 6))
 SUM = Kernel(
-    (Laplacian(weight=2, scales=U), Rbf(weight=0.5, scales=V), Polynomial(0.1, 1, 2, weight=0.1))
+    (Laplacian(weight=2, scales=U), Rbf(weight=0.5, scales=V), Polynomial(0.1, 1.0, 2, weight=0.1))
 )
 
 

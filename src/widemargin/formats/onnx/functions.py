@@ -54,11 +54,11 @@ def _term_values(x: Value, vectors: Matrix, term: Term) -> Value:
     if term.inner == DOT:
         s = times(x, term.gamma * vectors)
     elif term.inner == L1:
-        s = l1_distances(x * np.full(vectors.shape[1], term.gamma), term.gamma * vectors)
+        s = l1_distances(x * np.full(vectors.shape[1], term.gamma, float), term.gamma * vectors)
     else:
         s = -_exponents(x, vectors, term.gamma)
     values: Value = term.profile(_Operators(), s)
-    return values if term.weight == 1 else values * np.full(vectors.shape[0], term.weight)
+    return values if term.weight == 1 else values * np.full(vectors.shape[0], term.weight, float)
 
 
 def _exponents(x: Value, vectors: Matrix, gamma: float) -> Value:
