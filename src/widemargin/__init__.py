@@ -1,7 +1,8 @@
 """Exact, fast support vector machines with scikit-learn's interface."""
 
 import importlib
-from typing import TYPE_CHECKING
+
+TYPE_CHECKING = False  # `typing` is slow to import, and a command cannot yet catch Ctrl-C here
 
 __version__ = "0.1.0"
 __all__ = [

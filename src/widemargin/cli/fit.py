@@ -142,7 +142,7 @@ def _default_output(data: Path) -> Path:
         return Path("model.wm")
     if data.is_dir():
         return Path(f"{data.resolve().name or 'model'}.wm")
-    plain = Path(data.stem) if data.suffix.lower() in DECOMPRESSORS else data
+    plain = Path(data.stem) if data.suffix.lower() in (*DECOMPRESSORS, ".zip") else data
     return Path(f"{plain.stem}.wm")
 
 

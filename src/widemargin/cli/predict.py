@@ -74,4 +74,4 @@ def _predictions(
 
 def _scores(model: "Detector", data: Path, options: ReadOptions) -> Iterator[dict[str, Any]]:
     for scores, _ in model._scores(data, options, note):
-        yield {"prediction": 1 - 2 * (scores > model.threshold), "score": scores}
+        yield {"prediction": 1 - 2 * model.flags(scores), "score": scores}

@@ -12,7 +12,7 @@ from widemargin.workflow.model import Model
 
 _VERDICTS: dict[Reason, str] = {
     "optimal": "Reached the optimum",
-    "stationary": "Reached a stationary point (this kernel is indefinite, so a better may exist)",
+    "stationary": "Reached a stationary point (this kernel may be indefinite, so a better may exist)",
     "max_iter": "Stopped short of the optimum at the limit on steps",
     "time_limit": "Stopped short of the optimum at the time limit",
     "precision": "Stopped short of the optimum because float64 cannot resolve the tolerance",

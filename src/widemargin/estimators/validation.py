@@ -1,6 +1,7 @@
 """Checks of X, y and the weights, with messages that say where the fault is."""
 
 import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from sklearn.utils import check_array
 from widemargin.compute.memory import Array
 from widemargin.compute.rows import Matrix, Rows, Survey, is_sparse, survey
 from widemargin.compute.threads import Team
-from widemargin.estimators.rules import is_number
 
 LARGEST_VALUE = 1e140  # squares and their sums stay within float64
 PRECISIONS = [np.float64, np.float32]  # anything else becomes the first
@@ -64,7 +64,7 @@ def check_finite(values: Array, name: str) -> None:
 def checked_weights(sample_weight: Any, count: int) -> Array:
     if sample_weight is None:
         return np.ones(count)
-    if is_number(sample_weight):
+    if isinstance(sample_weight, Real) and not isinstance(sample_weight, bool):
         sample_weight = np.full(count, sample_weight)
     weights: Array = check_array(
         sample_weight,

@@ -13,7 +13,9 @@ from widemargin.estimators.compression.checks import SIZE_RULES, checked_machine
 from widemargin.estimators.compression.evidence import MOST_ROWS, affordable_rows
 from widemargin.estimators.compression.models import CompressedOneClassSVM, compress_estimator
 from widemargin.estimators.compression.report import Labeller
+from widemargin.tables.features import Features
 from widemargin.tables.sources import Data
+from widemargin.workflow.background import Background, made_up_rows
 from widemargin.workflow.detectors import Outliers, RowDetector, SeriesDetector, WindowModel
 from widemargin.workflow.model import Model
 from widemargin.workflow.reading import Announce, Read, blocks_of, read_whole, silence
@@ -66,7 +68,9 @@ def compress_any(
         rows = feature_sample(model, X, read, announce)
         flags = _flags(model.machine, model.threshold)
         machine: Any = compress_estimator(model.machine, rows, parameters, labeller=flags)
-        return replace(model, machine=machine)
+        return replace(
+            model, machine=machine, background=_made_up(model.background, model.features)
+        )
     if isinstance(model, SeriesDetector):
         return _series_detector(model, X, read, parameters, announce)
     if isinstance(X, str | os.PathLike):
@@ -115,7 +119,17 @@ def _table_model(model: Model, X: Matrix | None, parameters: dict[str, Any]) -> 
     summary |= {"estimator": type(small).__name__, "support_vectors": small.compression_.vectors}
     summary["compression"] = small.compression_._lasting()
     predictor = replace(predictor, estimator=small, errors=small.__dict__.pop("_errors", None))
-    return replace(model, _predictor=predictor, summary_=summary, _evidence=None)
+    background = _made_up(model._background, model._features)
+    return replace(
+        model, _predictor=predictor, summary_=summary, _background=background, _evidence=None
+    )
+
+
+def _made_up(background: Background | None, features: Features | None) -> Background | None:
+    """A new model does not inherit the real rows that a file of version 1 holds."""
+    if background is None or background.is_made_up:
+        return background
+    return Background(made_up_rows(background.rows, features))
 
 
 def _flags(machine: Any, strangeness: float) -> Labeller:

@@ -31,6 +31,8 @@ _APART = 0.5  # share of the way from the median score to the highest, with no s
 _KNOTS = 200  # of the map from a window's score to its rarity
 _WINDOWS_AT_ONCE = 1 << 14
 _JOINED_WITHIN = 16  # rows between flags of one interval
+# A threshold is often a training row's own score, which another processor may round differently.
+ROUNDING = 1e-12
 _SUSPECTS = 10  # rows that a result keeps whole, for its report
 
 
@@ -131,8 +133,11 @@ class Detector:
         """Blocks of scores, with the line of each."""
         raise NotImplementedError
 
+    def flags(self, scores: Array | float) -> Array:
+        return np.asarray(scores > self.threshold + ROUNDING)
+
     def _result(self, scores: Array, lines: Array) -> Outliers:
-        return Outliers(scores, scores > self.threshold, [], self.threshold, self, lines)
+        return Outliers(scores, self.flags(scores), [], self.threshold, self, lines)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -250,7 +255,7 @@ class SeriesDetector(Detector):
         return scores
 
     def locate(self, series: Series, scores: Array) -> Outliers:
-        flagged = series.rows[(places := np.flatnonzero(scores[series.rows] > self.threshold))]
+        flagged = series.rows[(places := np.flatnonzero(self.flags(scores[series.rows])))]
         runs = np.split(flagged, np.flatnonzero(np.diff(places) > _JOINED_WITHIN) + 1)
         runs = [run for run in runs if len(run)]
         return replace(

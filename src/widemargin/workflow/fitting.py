@@ -103,8 +103,14 @@ def fit_table(
         job = Job(target, kinds, options, request)
         table = located(table, [str(name) for name in (*(kinds or ()), target) if name is not None])
         return fit_large(table, job, scheduler, announce, progress=progress)
+    is_one_class = request.task == "one-class"
     dataset = read_for_training(
-        table, target=target, needs_target=request.task != "one-class", options=options, kinds=kinds
+        table,
+        target=target,
+        needs_target=not is_one_class,
+        options=options,
+        kinds=kinds,
+        seeks_outliers=is_one_class,
     )
     named = target is not None
     return fit_dataset(dataset, request, started, announce, named=named, progress=progress).model

@@ -15,7 +15,7 @@ from widemargin.formats.onnx.functions import decision_values
 from widemargin.formats.onnx.graph import Graph, Port, Value
 from widemargin.formats.onnx.subject import MATRIX, Subject
 from widemargin.tables.transforms import NumberTransform
-from widemargin.workflow.detectors import RowDetector
+from widemargin.workflow.detectors import ROUNDING, RowDetector
 
 _ROUNDING = 1e-12  # by which two ways to compute one number may differ
 _NUMBERS = ""  # the key of a table's numeric columns, which is no column's name
@@ -130,5 +130,4 @@ def _strangeness(x: Value, values: Value, detector: RowDetector) -> Verdict:
     is_own = abs(x.apply("MatMul", direction) - marks).apply("Less", _ROUNDING * (1 + sizes))
     own = (is_own.cast() * detector.own_weights(vectors)).apply("ReduceMax", [1])
     scores = (own - values) / detector.machine.offset_
-    # The threshold is often a training row's own score, and that row is not flagged.
-    return Verdict(scores.apply("LessOrEqual", detector.threshold + _ROUNDING), scores)
+    return Verdict(scores.apply("LessOrEqual", detector.threshold + ROUNDING), scores)

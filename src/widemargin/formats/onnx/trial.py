@@ -72,7 +72,7 @@ def _own_outputs(
 ) -> tuple[Array, Array, Array | None]:
     if subject.detector:
         scores = subject.detector.score(X)
-        return np.where(scores > subject.detector.threshold, -1, 1), scores, None
+        return np.where(subject.detector.flags(scores), -1, 1), scores, None
     predictor, probabilities = subject.predictor, None
     if has_probabilities:
         labels, probabilities = predictor.outputs(X)

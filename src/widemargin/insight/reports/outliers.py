@@ -128,7 +128,7 @@ def _close_up(shown: tuple[Any, Any, Any], name: str, ax: Axes) -> None:
 
 
 def _rows(detector: RowDetector, found: Outliers) -> Iterator[Block]:
-    suspects = [each for each in found._suspects if each.score > found.threshold]
+    suspects = [each for each in found._suspects if found.model.flags(each.score)]
     if not suspects:
         yield "No row scored above the threshold."
         return
@@ -188,7 +188,7 @@ def _scores(found: Outliers) -> Picture:
     def draw(ax: Axes) -> None:
         scores = found.scores[np.isfinite(found.scores)]
         edges = np.histogram_bin_edges(scores, 40).tolist()
-        parts = [scores[scores <= found.threshold], scores[scores > found.threshold]]
+        parts = [scores[~found.model.flags(scores)], scores[found.model.flags(scores)]]
         ax.hist(parts, edges, stacked=True, color=[canvas.BLUE, canvas.ORANGE], log=True)
         line = ax.axvline(found.threshold, color=canvas.INK, linestyle="dashed", linewidth=1)
         ax.yaxis.set_major_formatter("{x:,g}")
