@@ -24,7 +24,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from workloads import DATA
 
 import widemargin as wm
-from widemargin.compute.jit import clock
+from widemargin.native.jit import clock
 
 _NAB = "nyc_taxi", "machine_temperature_system_failure", "ec2_request_latency_system_failure"
 _seconds, _remarks = [], []

@@ -14,7 +14,7 @@ from measure import header, row
 from workloads import DATA
 
 import widemargin as wm
-from widemargin.compute.jit import clock
+from widemargin.native.jit import clock
 
 _BAR = 15  # seconds
 _TAXI = "outliers/nyc_taxi.csv.xz"

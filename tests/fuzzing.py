@@ -25,7 +25,7 @@ if __name__ == "__main__":
     for name in "classifiers", "regressors", "one_class", "tuning.tuned", "linear.logistic":
         importlib.import_module(f"widemargin.estimators.{name}")
     with atheris.instrument_imports(["widemargin"]):
-        for name in "cli.libsvm.scale", "tables.dataset", "formats.model_file":
+        for name in "cli.libsvm.scale", "tables.dataset", "formats.model_file.saving":
             importlib.import_module(f"widemargin.{name}")
 
 import numpy as np
@@ -37,16 +37,16 @@ from sklearn.datasets import load_svmlight_file
 import widemargin as wm
 from widemargin.cli.libsvm import flags
 from widemargin.cli.libsvm.files import data_file
-from widemargin.formats.container import read_container
-from widemargin.formats.libsvm_model import contents_of, estimator_of
-from widemargin.formats.libsvm_parser import parse_model
-from widemargin.formats.libsvm_predictor import LibsvmPredictor
-from widemargin.formats.libsvm_ranges import Ranges
-from widemargin.tables import cells
+from widemargin.formats.libsvm.estimators import contents_of, estimator_of
+from widemargin.formats.libsvm.parser import parse_model
+from widemargin.formats.libsvm.predictor import LibsvmPredictor
+from widemargin.formats.libsvm.ranges import Ranges
+from widemargin.formats.model_file.container import read_container
+from widemargin.tables.cells import text as cells
+from widemargin.tables.cells.dates import read_dates
+from widemargin.tables.cells.numbers import read_numbers
 from widemargin.tables.dataset import read_for_training
-from widemargin.tables.dates import read_dates
-from widemargin.tables.libsvm_text import parse_rows
-from widemargin.tables.numbers import read_numbers
+from widemargin.tables.readers.libsvm_text import parse_rows
 
 FORMATS = Path(__file__).parent / "formats"
 ROWS = parse_rows("rows", {1: "1 1:0.5 3:-2", 2: "-1 0:1 2:1e1 9:1", 3: "2"})

@@ -1,7 +1,7 @@
 """Short ways to read a table in a test, and to compare what was read."""
 
 from widemargin.tables.dataset import read_for_training
-from widemargin.tables.options import ReadOptions
+from widemargin.tables.grids.options import ReadOptions
 
 
 def read(data, target=None, kinds=None, needs_target=True, **options):

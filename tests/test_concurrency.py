@@ -17,8 +17,8 @@ from numpy.testing import assert_array_equal
 from samples import NAMES, make, rows_and_targets, scores
 
 import widemargin as wm
-from widemargin.compute.jit import clock
-from widemargin.kernels import expansion
+from widemargin.backends.cpu import expansion
+from widemargin.native.jit import clock
 
 MODELS = [*NAMES, "LinearSVC", "LinearSVR", "Ridge", "NystroemSVC", "NystroemSVR"]
 

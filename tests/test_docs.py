@@ -20,7 +20,7 @@ from typer.testing import CliRunner
 
 import widemargin as wm
 from widemargin.cli.app import app
-from widemargin.formats.kinds import KINDS
+from widemargin.formats.model_file.kinds import KINDS
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"

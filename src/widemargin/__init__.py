@@ -37,55 +37,55 @@ __all__ = [
 
 # Each name is imported on first use, so that `widemargin --help` never waits for NumPy or Numba.
 _HOMES = {
-    "SVC": "estimators.classifiers",
-    "NuSVC": "estimators.classifiers",
-    "SVR": "estimators.regressors",
-    "NuSVR": "estimators.regressors",
-    "OneClassSVM": "estimators.one_class",
-    "NystroemSVC": "estimators.nystroem",
-    "NystroemSVR": "estimators.nystroem",
+    "SVC": "estimators.svm.classifiers",
+    "NuSVC": "estimators.svm.classifiers",
+    "SVR": "estimators.svm.regressors",
+    "NuSVR": "estimators.svm.regressors",
+    "OneClassSVM": "estimators.svm.one_class",
+    "NystroemSVC": "estimators.low_rank.nystroem",
+    "NystroemSVR": "estimators.low_rank.nystroem",
     "LinearRegression": "estimators.linear.regression",
     "Ridge": "estimators.linear.regression",
     "LogisticRegression": "estimators.linear.logistic",
     "LinearSVC": "estimators.linear.svm",
     "LinearSVR": "estimators.linear.svm",
-    "explain": "insight.explaining",
+    "explain": "insight.explanations.explaining",
     "report": "insight.reports.writing",
     "summarize": "insight.summary",
-    "NotSeparableError": "estimators.hard_margin",
+    "NotSeparableError": "estimators.svm.hard_margin",
     "TunedSVC": "estimators.tuning.tuned",
     "TunedSVR": "estimators.tuning.tuned",
-    "Model": "workflow.model",
-    "compress": "workflow.compressing",
-    "fit": "workflow.fitting",
-    "forecast": "workflow.forecasting",
-    "outliers": "workflow.outliers",
+    "Model": "tasks.table.model",
+    "compress": "tasks.compressing",
+    "fit": "tasks.table.fitting",
+    "forecast": "tasks.forecasting.forecast",
+    "outliers": "tasks.detection.outliers",
     "export": "formats.export",
-    "load": "formats.model_file",
-    "save": "formats.model_file",
+    "load": "formats.model_file.saving",
+    "save": "formats.model_file.saving",
 }
 
 if TYPE_CHECKING:
     from widemargin import plot
-    from widemargin.estimators.classifiers import SVC, NuSVC
-    from widemargin.estimators.hard_margin import NotSeparableError
     from widemargin.estimators.linear.logistic import LogisticRegression
     from widemargin.estimators.linear.regression import LinearRegression, Ridge
     from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
-    from widemargin.estimators.nystroem import NystroemSVC, NystroemSVR
-    from widemargin.estimators.one_class import OneClassSVM
-    from widemargin.estimators.regressors import SVR, NuSVR
+    from widemargin.estimators.low_rank.nystroem import NystroemSVC, NystroemSVR
+    from widemargin.estimators.svm.classifiers import SVC, NuSVC
+    from widemargin.estimators.svm.hard_margin import NotSeparableError
+    from widemargin.estimators.svm.one_class import OneClassSVM
+    from widemargin.estimators.svm.regressors import SVR, NuSVR
     from widemargin.estimators.tuning.tuned import TunedSVC, TunedSVR
     from widemargin.formats.export import export
-    from widemargin.formats.model_file import load, save
-    from widemargin.insight.explaining import explain
+    from widemargin.formats.model_file.saving import load, save
+    from widemargin.insight.explanations.explaining import explain
     from widemargin.insight.reports.writing import report
     from widemargin.insight.summary import summarize
-    from widemargin.workflow.compressing import compress
-    from widemargin.workflow.fitting import fit
-    from widemargin.workflow.forecasting import forecast
-    from widemargin.workflow.model import Model
-    from widemargin.workflow.outliers import outliers
+    from widemargin.tasks.compressing import compress
+    from widemargin.tasks.detection.outliers import outliers
+    from widemargin.tasks.forecasting.forecast import forecast
+    from widemargin.tasks.table.fitting import fit
+    from widemargin.tasks.table.model import Model
 else:  # hidden from type checkers, which would otherwise accept any misspelt name
 
     def __getattr__(name: str) -> object:

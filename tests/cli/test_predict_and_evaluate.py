@@ -9,7 +9,7 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import r2_score
 
 import widemargin as wm
-from widemargin.tables import limits
+from widemargin.tables.grids import limits
 
 ROOT = Path(__file__).parents[2]
 GUIDE = ROOT.parent / "shared" / "data" / "classification"

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 import widemargin as wm
-from widemargin.estimators import training
+from widemargin.estimators.svm import training
 
 GAMMA = 0.2
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import NAMES, make, rows_and_targets, scores
 
 import widemargin as wm
-from widemargin.solvers import descent
+from widemargin.solvers.dual import descent
 
 
 @pytest.mark.parametrize(("name", "columns"), [("SVC", 5), ("SVC", 200), ("SVR", 5)])

@@ -9,7 +9,7 @@ from real_libsvm import dump, needs_tools, problem, their_predictions, tool
 from samples import make, rows_and_targets, scores
 
 import widemargin as wm
-from widemargin.formats.container import read_container, write_container
+from widemargin.formats.model_file.container import read_container, write_container
 
 FROZEN = Path(__file__).parent / "version_1"
 

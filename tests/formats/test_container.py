@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from widemargin.formats.container import read_container, write_container
+from widemargin.formats.model_file.container import read_container, write_container
 
 
 @pytest.fixture

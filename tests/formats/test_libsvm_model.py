@@ -7,9 +7,9 @@ import scipy.sparse as sp
 from real_libsvm import dump, needs_tools, problem, their_predictions, tool
 
 import widemargin as wm
-from widemargin.estimators.base import SharedVectors
-from widemargin.estimators.voting import Voting
-from widemargin.formats.container import read_container, write_container
+from widemargin.estimators.svm.base import SharedVectors
+from widemargin.estimators.svm.voting import Voting
+from widemargin.formats.model_file.container import read_container, write_container
 from widemargin.kernels.kernel import Kernel
 
 HERE = Path(__file__).parent

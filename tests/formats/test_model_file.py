@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import sklearn.svm
 
 import widemargin as wm
-from widemargin.formats.container import read_container, write_container
+from widemargin.formats.model_file.container import read_container, write_container
 
 FROZEN = Path(__file__).parent / "version_1"
 ESTIMATORS = [wm.SVC, wm.NuSVC, wm.SVR, wm.NuSVR, wm.OneClassSVM]

@@ -10,9 +10,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import widemargin as wm
-from widemargin.compute.rows import dense
-from widemargin.tables.restoring import cells_of
-from widemargin.workflow.evidence import Evidence
+from widemargin.features.restoring import cells_of
+from widemargin.native.rows import dense
+from widemargin.tasks.table.held_out import HeldOutRecord
 
 FROZEN = Path(__file__).parent / "version_1"
 
@@ -92,7 +92,7 @@ def test_blurred_probabilities_keep_their_ranking():
     random = np.random.default_rng(0)
     chances = random.choice(random.random(60), 103)  # with ties
     truth = (random.random(103) < chances).astype(int)
-    kept = Evidence.blurred(truth, (chances > 0.5).astype(int), chances, (), ())
+    kept = HeldOutRecord.blurred(truth, (chances > 0.5).astype(int), chances, (), ())
     assert not shared(kept.chances, chances)
     assert roc_auc_score(kept.truth, kept.chances) == pytest.approx(roc_auc_score(truth, chances))
     assert np.abs(kept.chances - np.sort(chances)).max() < 0.1

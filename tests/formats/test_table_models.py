@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import widemargin as wm
-from widemargin.formats.container import read_container, write_container
+from widemargin.formats.model_file.container import read_container, write_container
 
 FROZEN = Path(__file__).parent / "version_1"
 MAKERS = {

@@ -16,8 +16,8 @@ from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.pipeline import make_pipeline
 
 import widemargin as wm
-from widemargin.estimators import progress
-from widemargin.insight import subjects
+from widemargin.base import progress
+from widemargin.insight.explanations import inputs as subjects
 
 RANDOM = np.random.default_rng(0)
 X = np.where(RANDOM.random((80, 5)) < 0.3, 0, RANDOM.normal(size=(80, 5)))

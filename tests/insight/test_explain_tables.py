@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from shapley_oracle import of_arrays, of_frames
 
 import widemargin as wm
-from widemargin.insight.explaining import overview
+from widemargin.insight.explanations.explaining import overview
 
 FROZEN = Path(__file__).parents[1] / "formats" / "version_1"
 COLUMNS = ["size", "colour", "day", "note"]

@@ -14,7 +14,7 @@ import sklearn
 from selenium import webdriver
 
 import widemargin as wm
-from widemargin.formats.container import read_container, write_container
+from widemargin.formats.model_file.container import read_container, write_container
 
 FROZEN = Path(__file__).parents[1] / "formats" / "version_1"
 SCRIPT, LABEL = "<script>document.title='run'</script>", r"<img src=x>$\frac{$"

@@ -7,13 +7,13 @@ from scipy.special import roots_legendre
 from shapley_oracle import of_arrays
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from widemargin.compute.threads import Team
-from widemargin.estimators.progress import Meter
+from widemargin.base.progress import Meter
 from widemargin.insight.shapley import coalitions, pairwise
 from widemargin.insight.shapley.game import Function, Game
 from widemargin.insight.shapley.polynomial import HIGHEST_DEGREE
 from widemargin.insight.shapley.values import shapley_values
 from widemargin.kernels.kernel import Kernel
+from widemargin.native.threads import Team
 
 
 def case(seed, name, *, degree=3, most_players=10):

@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from widemargin.tables import limits
+from widemargin.tables.grids import limits
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import tracemalloc
 import pytest
 from reading import contents, read
 
-from widemargin.tables import limits
 from widemargin.tables.dataset import read_chunks
-from widemargin.tables.options import ReadOptions
+from widemargin.tables.grids import limits
+from widemargin.tables.grids.options import ReadOptions
 
 TRAINING = "id,width,code,kind\n1,1.5,a,tea\n2,0.25,7,café\n3,4,b,tea\n"
 

@@ -9,8 +9,8 @@ from reading import contents, read
 
 import widemargin as wm
 from widemargin.tables.dataset import read_chunks
-from widemargin.tables.options import ReadOptions
-from widemargin.tables.schema import Schema
+from widemargin.tables.grids.options import ReadOptions
+from widemargin.tables.parsing.schema import Schema
 
 TRAINING = "x,z,y\n1,5,0\n2,7,1\n"
 

@@ -8,12 +8,12 @@ import scipy.sparse as sp
 from reading import read
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from widemargin.formats.values import decode, encode
+from widemargin.features.features import Features
+from widemargin.features.unseen import Unseen
+from widemargin.formats.model_file.values import decode, encode
+from widemargin.tables.cells.terms import terms_of
 from widemargin.tables.dataset import read_chunks
-from widemargin.tables.features import Features
-from widemargin.tables.schema import Schema
-from widemargin.tables.terms import terms_of
-from widemargin.tables.unseen import Unseen
+from widemargin.tables.parsing.schema import Schema
 
 ROWS = 200
 

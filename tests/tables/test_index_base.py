@@ -6,7 +6,7 @@ from reading import read
 from sklearn.datasets import dump_svmlight_file
 
 from widemargin.tables.dataset import read_chunks
-from widemargin.tables.schema import Schema
+from widemargin.tables.parsing.schema import Schema
 
 
 def dumped(path, X, first):

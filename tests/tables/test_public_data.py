@@ -9,8 +9,8 @@ from reading import read
 from sklearn.model_selection import StratifiedKFold
 
 import widemargin as wm
-from widemargin.tables.features import Features
-from widemargin.tables.unseen import Unseen
+from widemargin.features.features import Features
+from widemargin.features.unseen import Unseen
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 

@@ -13,18 +13,18 @@ import typer
 from typer.core import TyperGroup
 
 from widemargin import __version__
-from widemargin.cli.compress import compress
+from widemargin.base.terminal import printable
+from widemargin.cli.commands.compress import compress
+from widemargin.cli.commands.evaluate import evaluate
+from widemargin.cli.commands.explain import explain
+from widemargin.cli.commands.export import export
+from widemargin.cli.commands.fit import fit
+from widemargin.cli.commands.forecast import forecast
+from widemargin.cli.commands.outliers import outliers
+from widemargin.cli.commands.predict import predict
+from widemargin.cli.commands.worksheet import worksheet
 from widemargin.cli.console import note
-from widemargin.cli.evaluate import evaluate
-from widemargin.cli.explain import explain
-from widemargin.cli.export import export
-from widemargin.cli.fit import fit
-from widemargin.cli.forecast import forecast
 from widemargin.cli.libsvm.app import libsvm
-from widemargin.cli.outliers import outliers
-from widemargin.cli.predict import predict
-from widemargin.cli.worksheet import worksheet
-from widemargin.compute.terminal import printable
 
 
 @contextlib.contextmanager

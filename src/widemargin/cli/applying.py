@@ -6,13 +6,13 @@ from typing import Any
 from sklearn.base import is_regressor
 
 from widemargin.estimators.tuning.base import chosen_estimator
-from widemargin.formats.model_file import Source, load_with_source
-from widemargin.tables.columns import ColumnType
-from widemargin.tables.schema import Schema
-from widemargin.workflow.detectors import Detector
-from widemargin.workflow.flags import check_flag
-from widemargin.workflow.model import Model
-from widemargin.workflow.predictor import Predictor
+from widemargin.formats.model_file.saving import Source, load_with_source
+from widemargin.selection.flags import check_flag
+from widemargin.selection.predictor import Predictor
+from widemargin.tables.parsing.columns import ColumnType
+from widemargin.tables.parsing.schema import Schema
+from widemargin.tasks.detection.detectors import Detector
+from widemargin.tasks.table.model import Model
 
 
 def load_model(model_file: Path, jobs: int | None) -> Model | Detector:

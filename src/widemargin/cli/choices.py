@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 
-class Kind(StrEnum):
+class ModelName(StrEnum):
     AUTO = "auto"
     SVM = "svm"
     LINEAR_SVM = "linear-svm"
@@ -11,13 +11,13 @@ class Kind(StrEnum):
     LINEAR = "linear"
 
 
-class Task(StrEnum):
+class TaskName(StrEnum):
     CLASSIFICATION = "classification"
     REGRESSION = "regression"
     ONE_CLASS = "one-class"
 
 
-class Kernel(StrEnum):
+class KernelName(StrEnum):
     RBF = "rbf"
     LINEAR = "linear"
     POLY = "poly"

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from widemargin.compute.terminal import printable
+from widemargin.base.terminal import printable
 
 _INTERRUPTED = 130  # as a shell reports Ctrl-C
 
@@ -41,7 +41,7 @@ def plain_messages(*, capitals: bool = False, compiles: bool = True) -> Iterator
     try:
         with warnings.catch_warnings(), contextlib.ExitStack() as stack:
             if compiles:
-                from widemargin.compute.jit import on_first_compile
+                from widemargin.native.jit import on_first_compile
 
                 stack.enter_context(on_first_compile(_announce_compiling))
             stack.enter_context(_logs_as_notes())

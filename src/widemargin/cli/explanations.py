@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from widemargin.cli.tables import aligned, number
-from widemargin.insight.explanation import Explanation, Words
+from widemargin.insight.explanations.explanation import Explanation, Words
 from widemargin.insight.shapley.game import pieces
-from widemargin.tables.cells import cell_text, counted, quoted
+from widemargin.tables.cells.text import cell_text, counted, quoted
 
 _ROWS_SHOWN = 3  # unasked
 _LONGEST_CELL, _WORDS_IN_CSV, _CELLS_AT_ONCE = 40, 10, 1 << 20

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from widemargin.cli.console import plain_messages
-from widemargin.tables.cells import quoted
-from widemargin.tables.options import ReadOptions
+from widemargin.tables.cells.text import quoted
+from widemargin.tables.grids.options import ReadOptions
 
 
 def _flag(kind: Any, *names: str, **settings: Any) -> Any:

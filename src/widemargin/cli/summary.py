@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from widemargin.cli.tables import aligned, number, percent, score_lines
-from widemargin.estimators.display import settings_text
+from widemargin.estimators.common.display import settings_text
+from widemargin.evaluation.metrics import METRICS
 from widemargin.solvers.certificate import Reason
-from widemargin.tables.cells import counted, listed
-from widemargin.workflow.metrics import METRICS
-from widemargin.workflow.model import Model
+from widemargin.tables.cells.text import counted, listed
+from widemargin.tasks.table.model import Model
 
 _VERDICTS: dict[Reason, str] = {
     "optimal": "Reached the optimum",
-    "stationary": "Reached a stationary point (this kernel may be indefinite, so a better may exist)",
+    "stationary": "Reached a stationary point (the kernel may be indefinite: a better may exist)",
     "max_iter": "Stopped short of the optimum at the limit on steps",
     "time_limit": "Stopped short of the optimum at the time limit",
     "precision": "Stopped short of the optimum because float64 cannot resolve the tolerance",

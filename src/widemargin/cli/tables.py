@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from rich.cells import cell_len
 
-from widemargin.compute.terminal import printable
+from widemargin.base.terminal import printable
 from widemargin.formats.atomic import replacing
 from widemargin.formats.predictions import csv_text
 

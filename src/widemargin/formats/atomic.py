@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from widemargin.compute.terminal import printable
+from widemargin.base.terminal import printable
 
 
 def check_writable(path: Path) -> None:
@@ -34,7 +34,7 @@ def is_among(path: Path, inputs: Iterable[Path]) -> bool:
         return False
     inputs = [each for each in inputs if each.exists()]
     if any(each.resolve() in path.resolve().parents for each in inputs):
-        from widemargin.tables.frames import is_parquet_file  # Arrow is slow to import
+        from widemargin.tables.readers.frames import is_parquet_file  # Arrow is slow to import
 
         if is_parquet_file(path):
             return True

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.utils.validation import check_is_fitted
 
-from widemargin.estimators.estimator import Estimator
+from widemargin.estimators.common.estimator import Estimator
 from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator
 from widemargin.formats.atomic import check_writable
 from widemargin.formats.exported import Exported
-from widemargin.formats.libsvm_model import contents_of
+from widemargin.formats.libsvm.estimators import contents_of
 from widemargin.formats.sharing import tell_of_rows
-from widemargin.workflow.detectors import Detector, Outliers
-from widemargin.workflow.flags import check_choice, check_extra
-from widemargin.workflow.model import Model
+from widemargin.selection.flags import check_choice, check_extra
+from widemargin.tasks.detection.detectors import Detector, Outliers
+from widemargin.tasks.table.model import Model
 
 SUFFIXES = {"onnx": (".onnx",), "libsvm": (".model", ".libsvm", ".svm")}  # the usual one first
 

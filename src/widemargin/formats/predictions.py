@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.tables.cells import is_number
+from widemargin.tables.cells.text import is_number
 
 _FORMULA = re.compile(r"\s*[-+=@].", re.DOTALL)  # a lone sign, a common label, is harmless
 

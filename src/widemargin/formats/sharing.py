@@ -8,7 +8,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from widemargin.compute.terminal import printable
+from widemargin.base.terminal import printable
 
 _LOG = logging.getLogger(__name__)
 
@@ -16,10 +16,10 @@ _LOG = logging.getLogger(__name__)
 def tell_of_rows(model: Any, path: Path, *, weights_only: bool = False) -> None:
     """`weights_only` says that the file has a linear kernel's weights in place of its vectors."""
     # Here, so that `libsvm train` can use `rows_note` without the time that these imports take.
-    from widemargin.estimators.base import KernelMachine
+    from widemargin.estimators.svm.base import KernelMachine
     from widemargin.estimators.tuning.base import chosen_estimator
-    from widemargin.workflow.detectors import Detector
-    from widemargin.workflow.model import Model
+    from widemargin.tasks.detection.detectors import Detector
+    from widemargin.tasks.table.model import Model
 
     if isinstance(model, Detector):
         estimators: list[Any] = model.machines

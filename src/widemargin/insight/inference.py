@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.memory import Array
-from widemargin.compute.stored_design import StoredDesign
+from widemargin.backends.cpu.stored_design import StoredDesign
+from widemargin.native.memory import Array
+from widemargin.solvers.least_squares.solver import LeastSquares
 from widemargin.solvers.linear.cross_entropy import log_loss
 from widemargin.solvers.linear.hessian import Hessian
-from widemargin.solvers.linear.least_squares import LeastSquares
 
 
 class Basis(NamedTuple):
@@ -31,7 +31,7 @@ class Basis(NamedTuple):
         return cls(vectors, np.append(~involved, not shifts.any()))
 
 
-class Spread(NamedTuple):
+class Uncertainty(NamedTuple):
     errors: Array  # shaped like [w; b]
     loss: Array  # each target's sum of squared residuals, or the deviance
     baseline: Array  # the same for a model with no columns
@@ -40,7 +40,7 @@ class Spread(NamedTuple):
 
 def least_squares_spread(
     design: StoredDesign, basis: Basis, W: Array, Y: Array, weights: Array
-) -> Spread:
+) -> Uncertainty:
     """The variance of the coefficients is s**2 (A' diag(weights) A)^-1."""
     pulls, squares = zip(
         *(
@@ -54,12 +54,14 @@ def least_squares_spread(
     baseline = weights @ (Y - design.intercept * np.average(Y, 0, weights)) ** 2
     gains = np.square(np.array(pulls) @ basis.vectors).sum(axis=1)
     excess = gains / (loss / freedom + 1e-12 * (weights @ Y**2) + 1e-300)
-    return Spread(np.outer(units, np.sqrt(loss / freedom)), loss, baseline, float(excess.max()))
+    return Uncertainty(
+        np.outer(units, np.sqrt(loss / freedom)), loss, baseline, float(excess.max())
+    )
 
 
 def logistic_spread(
     design: StoredDesign, basis: Basis, W: Array, codes: Array, weights: Array
-) -> Spread:
+) -> Uncertainty:
     """The variance is the inverse of the information, with the first class as the reference."""
     loss = log_loss(codes, max(2, W.shape[1]), weights)
     f, outputs = design.times(design.from_given(W)), loss.outputs
@@ -74,4 +76,4 @@ def logistic_spread(
     shares = totals / totals.sum() if design.intercept else np.full(len(totals), 1 / len(totals))
     baseline = -2 * totals @ np.log(shares)
     excess = float(pull @ covariance @ pull)
-    return Spread(errors, np.array([deviance]), np.array([baseline]), excess)
+    return Uncertainty(errors, np.array([deviance]), np.array([baseline]), excess)

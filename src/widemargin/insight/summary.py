@@ -7,18 +7,18 @@ import numpy as np
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
-from widemargin.compute.memory import Array
-from widemargin.compute.stored_design import StoredDesign
-from widemargin.compute.threads import Team, single_threaded_blas, thread_count
-from widemargin.estimators.display import html_table
+from widemargin.backends.cpu.stored_design import StoredDesign
+from widemargin.base.validation import check_finite, checked_statistics, checked_weights
+from widemargin.base.warning import warn
+from widemargin.estimators.common.display import html_table
+from widemargin.estimators.common.rules import is_number
 from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.regression import LinearRegression, Ridge
-from widemargin.estimators.rules import is_number
-from widemargin.estimators.validation import check_finite, checked_survey, checked_weights
-from widemargin.estimators.warning import warn
 from widemargin.insight.inference import Basis, least_squares_spread, logistic_spread
+from widemargin.native.memory import Array
+from widemargin.native.threads import Team, single_threaded_blas, thread_count
+from widemargin.solvers.least_squares.solver import MOST_COLUMNS
 from widemargin.solvers.linear.hessian import LARGEST_MATRIX
-from widemargin.solvers.linear.least_squares import MOST_COLUMNS
 
 _NOT_THE_FIT = 1e-4  # a hundredth of a standard error, squared
 
@@ -193,7 +193,7 @@ def summarize(
     y, weights = model._checked_targets(y, X), checked_weights(sample_weight, X.shape[0])
     W, logistic = model._coefficients(), isinstance(model, LogisticRegression)
     with Team(thread_count(model.n_jobs)) as team, single_threaded_blas():
-        checked_survey(X, team)
+        checked_statistics(X, team)
         design = StoredDesign.of(X, weights, team, intercept=model.fit_intercept)
         basis = Basis.of(design, weights)
         freedom = weights.sum() - basis.vectors.shape[1] * (

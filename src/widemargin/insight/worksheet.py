@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 import xlsxwriter
 
-from widemargin.compute.memory import Array
-from widemargin.estimators.progress import Meter
-from widemargin.estimators.warning import warn
+from widemargin.base.progress import Meter
+from widemargin.base.warning import warn
 from widemargin.formats.atomic import replacing
 from widemargin.formats.recognising import WORKSHEET_TITLE
-from widemargin.tables.cells import counted, quoted
+from widemargin.native.memory import Array
+from widemargin.tables.cells.text import counted, quoted
 from widemargin.tables.dataset import read_for_training
-from widemargin.tables.inference import Override
-from widemargin.tables.sources import Data
-from widemargin.workflow.reading import Announce, Read, as_table, check_sizes, read_options
+from widemargin.tables.parsing.inference import Override
+from widemargin.tables.readers.sources import Data
+from widemargin.tasks.common.reading import Announce, Read, as_table, check_sizes, read_options
 
 MOST_ROWS = 100_000  # a spreadsheet recalculates eight formulas for each, at every edit
 _SHEET = "Fit"
@@ -67,7 +67,7 @@ _CELLS = {name: f"$B${row}" for row, name in enumerate(_STEPS, _FIRST)}
 
 
 @dataclass(frozen=True)
-class Line:
+class StraightLine:
     """The names of x and y, and the value of every step and column."""
 
     names: tuple[str, str]
@@ -75,7 +75,7 @@ class Line:
     columns: dict[str, Array]
 
 
-def read_line(data: Data, x: str, y: str, read: Read, announce: Announce) -> Line:
+def read_line(data: Data, x: str, y: str, read: Read, announce: Announce) -> StraightLine:
     kinds: dict[str, Override] = {x: "number", y: "number"}
     dataset = read_for_training(
         data, needs_target=False, options=read_options(read), kinds=kinds, default_kind="ignore"
@@ -102,7 +102,7 @@ def read_line(data: Data, x: str, y: str, read: Read, announce: Announce) -> Lin
     return _derive((across.name, up.name), across.values[~gaps], up.values[~gaps])
 
 
-def _derive(names: tuple[str, str], x: Array, y: Array) -> Line:
+def _derive(names: tuple[str, str], x: Array, y: Array) -> StraightLine:
     dx, dy = x - x.mean(), y - y.mean()
     slope = (dx @ dy) / (dx @ dx)
     intercept = y.mean() - slope * x.mean()
@@ -115,14 +115,14 @@ def _derive(names: tuple[str, str], x: Array, y: Array) -> Line:
         1 - (residual @ residual) / (dy @ dy) if dy @ dy else 1.0,
         *(x.min(), x.max(), intercept + slope * x.min(), intercept + slope * x.max()),
     )
-    return Line(
+    return StraightLine(
         names,
         dict(zip(_STEPS, map(float, steps), strict=True)),
         dict(zip(_COLUMNS, columns, strict=True)),
     )
 
 
-def write_worksheet(line: Line, path: Path, meter: Meter) -> None:
+def write_worksheet(line: StraightLine, path: Path, meter: Meter) -> None:
     content = io.BytesIO()
     book = xlsxwriter.Workbook(content, {"in_memory": True})
     book.set_properties({"created": dt.datetime(1980, 1, 1)})  # so that one line gives one file
@@ -161,7 +161,7 @@ def write_worksheet(line: Line, path: Path, meter: Meter) -> None:
     meter.advance(0.5)
 
 
-def _write_steps(sheet: Any, line: Line, last: int, formats: dict[str, Any]) -> None:
+def _write_steps(sheet: Any, line: StraightLine, last: int, formats: dict[str, Any]) -> None:
     ranges = {name: f"${letter}${_FIRST}:${letter}${last}" for name, letter in _LETTERS.items()}
     for letter, title in zip("ABC", ("Step", "Value", "  How"), strict=True):
         style = formats["right" if letter == "B" else "left"]
@@ -173,7 +173,7 @@ def _write_steps(sheet: Any, line: Line, last: int, formats: dict[str, Any]) -> 
         sheet.write_string(f"C{row}", how, formats["remark"])
 
 
-def _write_rows(sheet: Any, line: Line, formats: dict[str, Any], meter: Meter) -> None:
+def _write_rows(sheet: Any, line: StraightLine, formats: dict[str, Any], meter: Meter) -> None:
     for letter, name in zip("EF", line.names, strict=True):
         sheet.write_string(f"{letter}{_FIRST - 2}", name[:_LONGEST_NAME], formats["name"])
     own = {name: letter + "{0}" for name, letter in _LETTERS.items()}

@@ -1,1 +1,1 @@
-"""Kernel functions, and the operations on a kernel matrix that solvers are written against."""
+"""The kernels, each in a file of its own, and sums of them."""

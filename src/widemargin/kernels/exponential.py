@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from widemargin.compute.jit import helper
-from widemargin.compute.memory import Array
-from widemargin.compute.simd import Lanes, fma, full, is_single, maximum, scale_by_low_bits, where
 from widemargin.kernels.terms import Term
+from widemargin.native.jit import helper
+from widemargin.native.memory import Array
+from widemargin.native.simd import Lanes, fma, full, is_single, maximum, scale_by_low_bits, where
 
 LOG2_E = math.log2(math.e)
 # Near-minimax polynomials for 2**r on [-1/2, 1/2], highest power first, with p(0) = 1 exactly.

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from widemargin.compute.memory import Array
-from widemargin.compute.once import cached_property
 from widemargin.kernels.linear import Linear
 from widemargin.kernels.registry import records_of, term_named
 from widemargin.kernels.terms import DOT, Term
+from widemargin.native.memory import Array
+from widemargin.native.once import cached_property
 
 PRECOMPUTED = "precomputed"
 

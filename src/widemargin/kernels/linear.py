@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.compute.memory import Array
 from widemargin.kernels.terms import DOT, Term
+from widemargin.native.memory import Array
 
 
 class Linear(Term):

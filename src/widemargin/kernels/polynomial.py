@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.compute.jit import helper
-from widemargin.compute.memory import Array
-from widemargin.compute.simd import Lanes, fma, full
 from widemargin.kernels.terms import DOT, Term
+from widemargin.native.jit import helper
+from widemargin.native.memory import Array
+from widemargin.native.simd import Lanes, fma, full
 
 
 class Polynomial(Term):

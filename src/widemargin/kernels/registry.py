@@ -5,9 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.compute.jit import helper
-from widemargin.compute.memory import Array
-from widemargin.compute.simd import load, load_panel, panel_lanes, register_lanes, store
 from widemargin.kernels.exponential import Exponential, exponential
 from widemargin.kernels.laplacian import Laplacian
 from widemargin.kernels.linear import Linear
@@ -15,6 +12,9 @@ from widemargin.kernels.polynomial import Polynomial, polynomial
 from widemargin.kernels.rbf import Rbf
 from widemargin.kernels.sigmoid import Sigmoid, sigmoid
 from widemargin.kernels.terms import Term
+from widemargin.native.jit import helper
+from widemargin.native.memory import Array
+from widemargin.native.simd import load, load_panel, panel_lanes, register_lanes, store
 
 KERNELS: dict[str, type[Term]] = {
     kind.name: kind for kind in (Linear, Polynomial, Rbf, Sigmoid, Laplacian)

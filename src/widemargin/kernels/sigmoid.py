@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.compute.jit import helper
-from widemargin.compute.memory import Array
-from widemargin.compute.simd import Lanes, absolute, fma, where
 from widemargin.kernels.exponential import LOG2_E, exp2
 from widemargin.kernels.terms import DOT, Term
+from widemargin.native.jit import helper
+from widemargin.native.memory import Array
+from widemargin.native.simd import Lanes, absolute, fma, where
 
 
 class Sigmoid(Term):

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from widemargin.compute.jit import inlined
-from widemargin.compute.memory import Array
-from widemargin.compute.simd import Lanes, absolute, fma
+from widemargin.native.jit import inlined
+from widemargin.native.memory import Array
+from widemargin.native.simd import Lanes, absolute, fma
 
 # The ways to compare two rows. Each backend computes these three, and so serves every kernel.
 # The distances are the sum over features of |x - z|**p, and their codes are their p.

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from widemargin.compute.memory import Array
-from widemargin.compute.stored_design import StoredDesign
+from widemargin.backends.cpu.stored_design import StoredDesign
+from widemargin.native.memory import Array
 
 _TOUCHING = 3e-14  # of the points' size
 

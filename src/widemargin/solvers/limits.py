@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from widemargin.compute.jit import clock
+from widemargin.native.jit import clock
 from widemargin.solvers.certificate import Reason
 
 _FEWEST_STEPS_TO_STALL, _STEPS_PER_ROW_TO_STALL = 10_000_000, 1000

@@ -1,1 +1,1 @@
-"""Files and frames to typed columns (`dataset`), and columns to features (`features`)."""
+"""From a file or a frame to typed columns. The way in is `dataset`."""

@@ -10,21 +10,21 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.tables.arrays import Mask
-from widemargin.tables.cells import counted, listed, quoted
-from widemargin.tables.columns import Column, ColumnType, Rows, Table
-from widemargin.tables.grid import Grid, Places
+from widemargin.tables.cells.arrays import Mask
+from widemargin.tables.cells.terms import Texts
+from widemargin.tables.cells.text import counted, listed, quoted
+from widemargin.tables.grids.grid import Grid, Places
+from widemargin.tables.grids.layout import Expectation
+from widemargin.tables.grids.options import ReadOptions
 from widemargin.tables.index_base import first_index_of, index_use
-from widemargin.tables.inference import Override, infer_columns
-from widemargin.tables.layout import Expectation
-from widemargin.tables.libsvm_text import LibsvmFile, LibsvmRows
-from widemargin.tables.options import ReadOptions
-from widemargin.tables.parsing import Parser
-from widemargin.tables.schema import Schema, line_up
-from widemargin.tables.sources import Data, open_source
+from widemargin.tables.parsing.columns import Column, ColumnType, Rows, Table
+from widemargin.tables.parsing.inference import Override, infer_columns
+from widemargin.tables.parsing.parser import Parser
+from widemargin.tables.parsing.schema import Schema, line_up
+from widemargin.tables.readers.libsvm_text import LibsvmFile, LibsvmRows
+from widemargin.tables.readers.sources import Data, open_source
 from widemargin.tables.target_cells import label_dtype, later_target, target_of
 from widemargin.tables.targets import Target
-from widemargin.tables.terms import Texts
 
 Inputs: TypeAlias = Table | sp.csr_matrix  # the matrix comes from LIBSVM text
 

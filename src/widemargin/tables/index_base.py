@@ -6,8 +6,8 @@ remembers how often a few indices were used, and the later file is compared with
 
 import numpy as np
 
-from widemargin.tables.libsvm_text import LibsvmRows
-from widemargin.tables.schema import Schema
+from widemargin.tables.parsing.schema import Schema
+from widemargin.tables.readers.libsvm_text import LibsvmRows
 
 _MOST_STEPS = 32
 _CLEARLY = 3  # times as near

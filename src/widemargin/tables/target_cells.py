@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from widemargin.tables.arrays import as_text
-from widemargin.tables.cells import LABEL_GAPS, tidy
-from widemargin.tables.columns import Column, ColumnType
-from widemargin.tables.grid import Chunk, Grid, Places
-from widemargin.tables.parsing import Parser, as_digits
-from widemargin.tables.schema import LABEL_DTYPES
+from widemargin.tables.cells.arrays import as_text
+from widemargin.tables.cells.text import LABEL_GAPS, tidy
+from widemargin.tables.grids.grid import Chunk, Grid, Places
+from widemargin.tables.parsing.columns import Column, ColumnType
+from widemargin.tables.parsing.parser import Parser, as_digits
+from widemargin.tables.parsing.schema import LABEL_DTYPES
 from widemargin.tables.targets import Target
 
 

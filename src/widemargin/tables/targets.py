@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.compute.once import cached_property
-from widemargin.tables import limits, spellings
-from widemargin.tables.cells import identity, identity_in, is_missing, listed, quoted, tidy
-from widemargin.tables.columns import Column, Rows
-from widemargin.tables.grid import Places
+from widemargin.native.once import cached_property
+from widemargin.tables.cells.text import identity, identity_in, is_missing, listed, quoted, tidy
+from widemargin.tables.grids import limits
+from widemargin.tables.grids.grid import Places
+from widemargin.tables.parsing import spellings
+from widemargin.tables.parsing.columns import Column, Rows
 
 _USUAL_CLASSES = 26  # a whole-number target with more values than the alphabet is a quantity
 _FEW_CLASSES = 10

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import widemargin as wm
-from widemargin.compute.cluster import Cluster
+from widemargin.backends.dask.cluster import Cluster
 
 
 def generated(rows, blocks=4):

@@ -15,8 +15,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import widemargin as wm
-from widemargin.compute import stored_design
-from widemargin.compute.stored_design import StoredDesign
+from widemargin.backends.cpu import stored_design
+from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.estimators.linear.paths import fit_path
 
 NAMES = ["LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"]

@@ -12,8 +12,8 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import widemargin as wm
 from widemargin.estimators.tuning import automatic
+from widemargin.estimators.tuning.data import SearchData
 from widemargin.estimators.tuning.search import refit, search
-from widemargin.estimators.tuning.study import Study
 
 
 def board(rows, squares, seed=0):
@@ -91,7 +91,7 @@ def test_only_verbose_shows_progress(capsys):
 def test_an_outcome_has_out_of_fold_values_within_the_callers_folds():
     X, y = rows_and_targets("SVR", 900, 2)
     model, groups = wm.SVR(), np.arange(900) % 9
-    study = Study.of(model, X, y)
+    study = SearchData.of(model, X, y)
     outcome = search(model, study, study.folds(GroupKFold(3), groups), most_rows=300)
     assert len(outcome.rows) == 300
     assert not any(set(groups[a]) & set(groups[b]) for a, b in outcome.folds)

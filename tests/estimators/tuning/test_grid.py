@@ -17,7 +17,7 @@ from sklearn.metrics import check_scoring, f1_score, make_scorer
 
 import widemargin as wm
 from widemargin.estimators.tuning import machines
-from widemargin.solvers import path
+from widemargin.solvers.dual import path
 
 GRID = {"C": [10, 0.5, 3], "gamma": [0.05, 0.4]}
 MIXED = [

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from widemargin.cli.libsvm.flags import stop
 from widemargin.cli.outputs import Output, check_outputs
-from widemargin.formats.libsvm_lines import text_lines
+from widemargin.formats.libsvm.lines import text_lines
 from widemargin.formats.recognising import FileKind
-from widemargin.tables.libsvm_text import LibsvmFile, LineError
-from widemargin.tables.options import ReadOptions
+from widemargin.tables.grids.options import ReadOptions
+from widemargin.tables.readers.libsvm_text import LibsvmFile, LineError
 
 
 def data_file(path: Path) -> LibsvmFile:

@@ -8,18 +8,18 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.cli.libsvm.flags import Given
-from widemargin.compute.memory import Array
-from widemargin.estimators.pairs import reordered_pairs
-from widemargin.formats.libsvm_file import (
+from widemargin.estimators.svm.pairs import reordered_pairs
+from widemargin.formats.libsvm.contents import (
     CLASSIFIERS,
     KERNEL_PARAMETERS,
     LARGEST_LABEL,
     SVM_TYPES,
     LibsvmModel,
 )
-from widemargin.formats.libsvm_model import ESTIMATORS, KERNELS, contents_of
+from widemargin.formats.libsvm.estimators import ESTIMATORS, KERNELS, contents_of
+from widemargin.native.memory import Array
 from widemargin.solvers.certificate import Certificate
-from widemargin.tables.libsvm_text import LibsvmRows
+from widemargin.tables.readers.libsvm_text import LibsvmRows
 
 _KERNEL_FLAGS = {"degree": "d", "gamma": "g", "coef0": "r"}
 _FLAGS = {"C": "c", "nu": "n", "epsilon": "p", "cache_size": "m", "tol": "e"}

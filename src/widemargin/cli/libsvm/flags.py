@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import typer
 
 from widemargin.cli.console import note, show
-from widemargin.tables.cells import decimal, listed, quoted
+from widemargin.tables.cells.text import decimal, listed, quoted
 
 Given = dict[str, Any]  # each flag's value, under its letter, and "force"
 

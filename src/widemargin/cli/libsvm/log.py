@@ -6,12 +6,12 @@ import numpy as np
 
 from widemargin.cli.libsvm.fitting import class_labels
 from widemargin.cli.libsvm.flags import Given
-from widemargin.compute.memory import Array
-from widemargin.estimators.pairs import Pairs
-from widemargin.formats.libsvm_file import CLASSIFIERS, LibsvmModel
-from widemargin.formats.libsvm_predictor import LibsvmPredictor
+from widemargin.estimators.svm.pairs import Pairs
+from widemargin.formats.libsvm.contents import CLASSIFIERS, LibsvmModel
+from widemargin.formats.libsvm.predictor import LibsvmPredictor
+from widemargin.native.memory import Array
 from widemargin.solvers.certificate import Certificate
-from widemargin.tables.libsvm_text import LibsvmRows
+from widemargin.tables.readers.libsvm_text import LibsvmRows
 
 _AT_BOUND = 1 - 1e-9
 

@@ -9,12 +9,12 @@ from widemargin.cli.console import show
 from widemargin.cli.libsvm.files import check_output, data_file, reading
 from widemargin.cli.libsvm.flags import Given, stop
 from widemargin.cli.libsvm.scores import regression_scores
-from widemargin.compute.memory import Array
 from widemargin.formats.atomic import replacing
-from widemargin.formats.libsvm_file import REGRESSORS, LibsvmModel
-from widemargin.formats.libsvm_parser import parse_model
-from widemargin.formats.libsvm_predictor import LibsvmPredictor
+from widemargin.formats.libsvm.contents import REGRESSORS, LibsvmModel
+from widemargin.formats.libsvm.parser import parse_model
+from widemargin.formats.libsvm.predictor import LibsvmPredictor
 from widemargin.formats.recognising import FileKind
+from widemargin.native.memory import Array
 
 
 def run(given: Given, data: Path, model_file: Path, output: Path) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from widemargin.cli.console import note
 from widemargin.cli.libsvm.files import check_output, data_file, reading
 from widemargin.cli.libsvm.flags import Given, stop
-from widemargin.formats.libsvm_ranges import Ranges
+from widemargin.formats.libsvm.ranges import Ranges
 from widemargin.formats.recognising import FileKind
 
 _CANNOT_OPEN = "can't open file"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from widemargin.compute.memory import Array
+from widemargin.native.memory import Array
 
 
 def regression_scores(predictions: Array, targets: Array) -> dict[str, float]:

@@ -16,18 +16,18 @@ from widemargin.cli.libsvm.log import training_log
 from widemargin.cli.libsvm.predict import laplace_notice
 from widemargin.cli.libsvm.scores import regression_scores
 from widemargin.cli.outputs import keeping_earlier
-from widemargin.compute.memory import Array
-from widemargin.formats.libsvm_file import (
+from widemargin.formats.libsvm.contents import (
     CLASSIFIERS,
     KERNEL_PARAMETERS,
     REGRESSORS,
     SVM_TYPES,
     LibsvmModel,
 )
-from widemargin.formats.libsvm_predictor import LibsvmPredictor, density_marks
+from widemargin.formats.libsvm.predictor import LibsvmPredictor, density_marks
 from widemargin.formats.recognising import FileKind
 from widemargin.formats.sharing import rows_note
-from widemargin.tables.libsvm_text import LibsvmRows
+from widemargin.native.memory import Array
+from widemargin.tables.readers.libsvm_text import LibsvmRows
 
 _NOISE_FOLDS = 5
 _FAR_ERROR = 5 * np.sqrt(2)  # five standard deviations of a Laplace distribution, in its scales

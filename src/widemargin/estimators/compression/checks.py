@@ -4,15 +4,15 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from widemargin.compute.rows import Matrix
-from widemargin.compute.threads import Team
-from widemargin.estimators.base import KernelMachine
+from widemargin.base.validation import checked_statistics
+from widemargin.estimators.common.estimator import Estimator
+from widemargin.estimators.common.lazy import is_lazy
+from widemargin.estimators.common.rules import Rule, is_number, is_whole
 from widemargin.estimators.compression.reduction import MOST_VECTORS
-from widemargin.estimators.estimator import Estimator
-from widemargin.estimators.lazy import is_lazy
-from widemargin.estimators.rules import Rule, is_number, is_whole
+from widemargin.estimators.svm.base import KernelMachine
 from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator
-from widemargin.estimators.validation import checked_survey
+from widemargin.native.rows import Matrix
+from widemargin.native.threads import Team
 
 SIZE_RULES = {
     "n_vectors": Rule(lambda v: v is None or (is_whole(v) and v >= 1), "a whole number, 1 or more"),
@@ -60,5 +60,5 @@ def with_checked_rows(machine: Any, X: Any) -> tuple[Any, Matrix | None]:
         X = machine._padded(X)
         machine = machine._widened(X.shape[1])
     X = machine._checked_rows(X, reset=False)
-    checked_survey(X, Team(1), "X", getattr(machine, "feature_names_in_", None))
+    checked_statistics(X, Team(1), "X", getattr(machine, "feature_names_in_", None))
     return machine, X

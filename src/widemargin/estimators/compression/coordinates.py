@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.compute.rows import Matrix, dense, is_sparse
-from widemargin.estimators.compression.points import Points, smooth_term
+from widemargin.estimators.compression.points import NormedRows, smooth_term
 from widemargin.kernels.kernel import Kernel
+from widemargin.native.rows import Matrix, dense, is_sparse
 
 _WORTH_FILLING, _MOST_FILLED = 0.05, 1 << 25  # share of non-zeros; entries
 
@@ -22,16 +22,16 @@ class Coordinates:
         # Distances do not change with the origin, and would cancel far from it.
         self._centre = vectors.mean(axis=0) if kernel.is_local and not is_sparse(vectors) else 0
 
-    def enter(self, X: Matrix) -> Points:
+    def enter(self, X: Matrix) -> NormedRows:
         if self._columns is None:
-            return Points.of(X if is_sparse(X) else X - self._centre)
+            return NormedRows.of(X if is_sparse(X) else X - self._centre)
         X, width = sp.csr_array(X), len(self._columns)
         places = np.minimum(self._columns.searchsorted(X.indices), width - 1)
         known = self._columns[places] == X.indices
         starts = np.append(0, np.cumsum(known))[X.indptr]
         narrow = sp.csr_array((X.data[known], places[known], starts), (X.shape[0], width))
         fills = X.shape[0] * width <= min(narrow.nnz / _WORTH_FILLING, _MOST_FILLED)
-        return Points(dense(narrow) if fills else narrow, Points.of(X).norms)
+        return NormedRows(dense(narrow) if fills else narrow, NormedRows.of(X).norms)
 
     def leave(self, values: Matrix) -> Matrix:
         """Vectors in the model's own columns, and in its own kind of matrix."""

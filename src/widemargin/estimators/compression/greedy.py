@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from widemargin.compute.memory import Array
 from widemargin.estimators.compression.objective import RIDGE, System
+from widemargin.native.memory import Array
 
 
 def pick(system: System, count: int, given: int = 0) -> Array:

@@ -8,26 +8,26 @@ import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils.metaestimators import available_if
 
-from widemargin.compute.memory import Array
-from widemargin.compute.threads import Team, single_threaded_blas, thread_count
-from widemargin.estimators.base import KernelMachine, SharedVectors
+from widemargin.base.progress import Meter, progress_bar
+from widemargin.base.warning import warn
+from widemargin.estimators.common.lazy import Regressor, by_blocks, is_lazy
+from widemargin.estimators.common.rules import RULES, Rule, check_parameters
 from widemargin.estimators.compression.checks import (
     SIZE_RULES,
     check_count,
     checked_machine,
     with_checked_rows,
 )
-from widemargin.estimators.compression.evidence import gather
-from widemargin.estimators.compression.reduction import LinearReduction, Reduction, Terms
+from widemargin.estimators.compression.reduction import LinearReduction, ReducedModel, Reduction
 from widemargin.estimators.compression.report import Comparison, Labeller, measure
+from widemargin.estimators.compression.rows import gather
 from widemargin.estimators.compression.sizing import choosers_for, fewest, of_size
-from widemargin.estimators.lazy import Regressor, by_blocks, is_lazy
-from widemargin.estimators.one_class import Region
-from widemargin.estimators.progress import Meter, progress_bar
-from widemargin.estimators.rules import RULES, Rule, check_parameters
-from widemargin.estimators.tuning.intervals import intervals_around, widened
-from widemargin.estimators.voting import Voting
-from widemargin.estimators.warning import warn
+from widemargin.estimators.svm.base import KernelMachine, SharedVectors
+from widemargin.estimators.svm.one_class import Region
+from widemargin.estimators.svm.voting import Voting
+from widemargin.evaluation.intervals import intervals_around, widened
+from widemargin.native.memory import Array
+from widemargin.native.threads import Team, single_threaded_blas, thread_count
 
 _INHERITED = "_kernel", "n_features_in_", "_first_index", "classes_", "_sigmoids", "_precedence"
 
@@ -84,7 +84,7 @@ class Compressed(SharedVectors):
     def _labeller(self, original: Any) -> Labeller:
         raise NotImplementedError
 
-    def _adopt(self, original: Any, terms: Terms) -> Self:
+    def _adopt(self, original: Any, terms: ReducedModel) -> Self:
         self.__dict__.update(
             {k: v for k in _INHERITED if (v := getattr(original, k, None)) is not None}
         )
@@ -109,22 +109,22 @@ class Compressed(SharedVectors):
             Team(thread_count(self.n_jobs)) as team,
             single_threaded_blas(),
         ):
-            evidence, meter = gather(original, X, choosers_for(limit), team), Meter(bar.part(1.0))
-            judging = Comparison(original, evidence.judging, labeller)
+            split, meter = gather(original, X, choosers_for(limit), team), Meter(bar.part(1.0))
+            judging = Comparison(original, split.judging, labeller)
             reduction: Reduction | LinearReduction
             if original._kernel.is_linear:
-                reduction = LinearReduction(original, evidence)
+                reduction = LinearReduction(original, split)
             else:  # far from its vectors a function is its intercept, which must stay an outlier's
-                reduction = Reduction(original, evidence, team, shifts=not isinstance(self, Region))
+                reduction = Reduction(original, split, team, shifts=not isinstance(self, Region))
             if limit is None:
                 assert count is not None
                 terms = of_size(reduction, count, meter)
             else:
-                choosing = Comparison(original, evidence.choosing, labeller)
+                choosing = Comparison(original, split.choosing, labeller)
                 build = functools.partial(self._adopt, original)
                 terms = fewest(reduction, limit, count, build, choosing, judging, meter)
             self._adopt(original, terms)
-            self.compression_ = measure(original, self, judging, evidence.judges)
+            self.compression_ = measure(original, self, judging, split.judges)
             if errors is not None:
                 self._errors = widened(errors, judging.differences(self)[:, 0])
             meter.advance(1.0)

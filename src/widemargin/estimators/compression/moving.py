@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 import scipy.optimize
 
-from widemargin.compute.memory import Array
 from widemargin.estimators.compression.objective import Objective
-from widemargin.estimators.compression.points import Points
+from widemargin.estimators.compression.points import NormedRows
+from widemargin.native.memory import Array
 
 _SETTLED = 1e-5  # a step that gains a smaller share of the objective ends the descent
 
@@ -30,7 +30,7 @@ def move(
     def evaluate(offsets: Array) -> tuple[float, Array]:
         nonlocal best, least
         vectors = start + stride * offsets.reshape(start.shape)
-        value, gradient = objective.gradient(Points.of(vectors))
+        value, gradient = objective.gradient(NormedRows.of(vectors))
         report(1 / steps)
         if value < least:
             best, least = vectors, value

@@ -14,10 +14,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import scipy.linalg
 
-from widemargin.compute.memory import Array
-from widemargin.compute.threads import Team
-from widemargin.estimators.compression.points import Points, kernel_values, pull
+from widemargin.estimators.compression.points import NormedRows, kernel_values, pull
 from widemargin.kernels.kernel import Kernel
+from widemargin.native.memory import Array
+from widemargin.native.threads import Team
 
 Part = TypeVar("Part")
 
@@ -34,7 +34,7 @@ class System(NamedTuple):
     means: Array  # of each vector's kernel values over the rows
 
 
-class Solution(NamedTuple):
+class BestCoefficients(NamedTuple):
     coefficients: Array  # B: a row for each vector, and a column for each function
     shift: Array  # of the intercepts
     value: float  # J
@@ -43,7 +43,7 @@ class Solution(NamedTuple):
 @dataclass(frozen=True)
 class Objective:
     kernel: Kernel
-    rows: Points
+    rows: NormedRows
     targets: Array  # f at the rows
     loads: Array  # each row's coefficients in f: zero unless it is a support vector
     shares: Array  # each row's part in the mean: zero if it is held out
@@ -63,7 +63,7 @@ class Objective:
             self.team.each(run, wave := starts[first : first + self.team.size])
             yield from (results.pop(start) for start in wave)
 
-    def system(self, vectors: Points, kept: dict[int, Array] | None = None) -> System:
+    def system(self, vectors: NormedRows, kept: dict[int, Array] | None = None) -> System:
         """The normal equations. The blocks of kernel values are left in `kept`."""
 
         def work(block: slice) -> System:
@@ -88,7 +88,7 @@ class Objective:
             right -= np.outer(means, self.shares @ self.targets)
         return System(matrix, right, means)
 
-    def solve(self, system: System) -> Solution:
+    def solve(self, system: System) -> BestCoefficients:
         matrix, right, means = system
         try:
             B = scipy.linalg.cho_solve(scipy.linalg.cho_factor(matrix), right)
@@ -97,9 +97,11 @@ class Objective:
         centre = self.shifts * (self.shares @ self.targets)
         unexplained = self.shares @ np.square(self.targets - centre).sum(axis=1)
         constant = unexplained + self.price * np.vdot(self.loads, self.targets)
-        return Solution(B, centre - self.shifts * (means @ B), float(constant - np.vdot(right, B)))
+        return BestCoefficients(
+            B, centre - self.shifts * (means @ B), float(constant - np.vdot(right, B))
+        )
 
-    def gradient(self, vectors: Points) -> tuple[float, Array]:
+    def gradient(self, vectors: NormedRows) -> tuple[float, Array]:
         """The least J for these dense vectors, and its gradient in them.
 
         The coefficients are optimal, so their own change adds nothing to the gradient.

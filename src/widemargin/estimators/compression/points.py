@@ -4,18 +4,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from widemargin.compute.matrices import stacked
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, dense, is_sparse
-from widemargin.estimators.validation import canonical
+from widemargin.backends.low_rank import Tiles
+from widemargin.base.validation import canonical
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.low_rank import Tiles
 from widemargin.kernels.terms import DOT, L1, Term
+from widemargin.native.matrices import stacked
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix, dense, is_sparse
 
 _FARTHEST = 200.0  # beyond it, products of kernel values would be denormal, and so slow
 
 
-class Points(NamedTuple):
+class NormedRows(NamedTuple):
     """Rows with their squared lengths, which may include columns that `values` leaves out."""
 
     values: Matrix
@@ -26,11 +26,11 @@ class Points(NamedTuple):
         norms = X.power(2).sum(axis=1) if is_sparse(X) else np.einsum("ij,ij->i", X, X)
         return cls(X, np.asarray(norms).ravel())
 
-    def take(self, rows: Array | slice) -> "Points":
-        return Points(self.values[rows], self.norms[rows])
+    def take(self, rows: Array | slice) -> "NormedRows":
+        return NormedRows(self.values[rows], self.norms[rows])
 
-    def joined(self, other: "Points") -> "Points":
-        return Points(stacked(self.values, other.values), np.append(self.norms, other.norms))
+    def joined(self, other: "NormedRows") -> "NormedRows":
+        return NormedRows(stacked(self.values, other.values), np.append(self.norms, other.norms))
 
 
 def smooth_term(kernel: Kernel) -> Term | None:
@@ -39,7 +39,7 @@ def smooth_term(kernel: Kernel) -> Term | None:
     return term if term and term.inner != L1 else None
 
 
-def _arguments(term: Term, rows: Points, vectors: Points) -> Array:
+def _arguments(term: Term, rows: NormedRows, vectors: NormedRows) -> Array:
     """gamma times each dot product or squared distance."""
     s = dense(rows.values @ vectors.values.T)
     if term.inner == DOT:
@@ -51,7 +51,7 @@ def _arguments(term: Term, rows: Points, vectors: Points) -> Array:
     return np.clip(s, 0, _FARTHEST, out=s)
 
 
-def kernel_values(kernel: Kernel, rows: Points, vectors: Points) -> Array:
+def kernel_values(kernel: Kernel, rows: NormedRows, vectors: NormedRows) -> Array:
     """K[i, j] = k(rows[i], vectors[j])."""
     if term := smooth_term(kernel):
         return np.asarray(term.profile(np, _arguments(term, rows, vectors)))
@@ -59,7 +59,7 @@ def kernel_values(kernel: Kernel, rows: Points, vectors: Points) -> Array:
     return tiles(np.arange(len(vectors.norms))).copy()
 
 
-def pull(kernel: Kernel, rows: Points, vectors: Points, K: Array, slopes: Array) -> Array:
+def pull(kernel: Kernel, rows: NormedRows, vectors: NormedRows, K: Array, slopes: Array) -> Array:
     """The gradient of sum(slopes * K) in the vectors, which are dense. It spoils `slopes`."""
     term = smooth_term(kernel)
     assert term is not None

@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.compute.matrices import mixed, stacked
-from widemargin.compute.memory import Array
-from widemargin.compute.once import cached_property
-from widemargin.compute.rows import Matrix, dense, is_sparse
-from widemargin.compute.spread import same
-from widemargin.compute.threads import Team
+from widemargin.base.partitioned import same
+from widemargin.base.progress import Meter
 from widemargin.estimators.compression.coordinates import Coordinates
-from widemargin.estimators.compression.evidence import Evidence
 from widemargin.estimators.compression.greedy import pick
 from widemargin.estimators.compression.moving import move
 from widemargin.estimators.compression.objective import Objective, System
-from widemargin.estimators.compression.points import Points, kernel_values, smooth_term
-from widemargin.estimators.progress import Meter
+from widemargin.estimators.compression.points import NormedRows, kernel_values, smooth_term
+from widemargin.estimators.compression.rows import RowSplit
+from widemargin.native.matrices import mixed, stacked
+from widemargin.native.memory import Array
+from widemargin.native.once import cached_property
+from widemargin.native.rows import Matrix, dense, is_sparse
+from widemargin.native.threads import Team
 
 MOST_VECTORS = 4000  # the normal equations grow as its square
 _USUAL_CANDIDATES, _FEWEST_REUSED = 1200, 40
@@ -28,7 +28,7 @@ _MOST_STEPS, _FEWEST_STEPS = 100, 4
 _WORK, _PER_KERNEL_VALUE, _PER_COORDINATE, _SPARSE_PRICE = 5e11, 250, 3000, 15
 
 
-class Terms(NamedTuple):
+class ReducedModel(NamedTuple):
     """f[o](x) = sum over j of coefficients[o, j] k(vectors[j], x) + intercepts[o]."""
 
     vectors: Matrix
@@ -41,54 +41,58 @@ def scores_of(model: Any, X: Matrix) -> Array:
     return np.asarray(model._scores(X, same))
 
 
-def _unchanged(model: Any) -> Terms:
-    return Terms(model.support_vectors_.copy(), dense(model._scorer.weights), model.intercept_ + 0)
+def _unchanged(model: Any) -> ReducedModel:
+    return ReducedModel(
+        model.support_vectors_.copy(), dense(model._scorer.weights), model.intercept_ + 0
+    )
 
 
 class LinearReduction:
     """Each function of a linear kernel is one vector. Fewer are their principal components."""
 
-    def __init__(self, model: Any, evidence: Evidence) -> None:
-        self._model, self._evidence = model, evidence
+    def __init__(self, model: Any, split: RowSplit) -> None:
+        self._model, self._split = model, split
         self.exact_count = min(len(model.intercept_), model.support_vectors_.shape[0])
 
-    def exact(self) -> Terms:
+    def exact(self) -> ReducedModel:
         model = self._model
         if self.exact_count < len(model.intercept_):
             return _unchanged(model)
-        return Terms(model.coef_.copy(), np.eye(self.exact_count), model.intercept_ + 0)
+        return ReducedModel(model.coef_.copy(), np.eye(self.exact_count), model.intercept_ + 0)
 
-    def reduce(self, count: int, effort: float, meter: Meter) -> Terms:
-        model, (counted, given, filling, *_) = self._model, self._evidence
+    def reduce(self, count: int, effort: float, meter: Meter) -> ReducedModel:
+        model, (counted, given, filling, *_) = self._model, self._split
         rows = stacked(model.support_vectors_[counted], given, filling)
         scores = scores_of(model, rows) - model.intercept_
         mean, weights = scores.mean(axis=0), model.coef_
         axes = np.linalg.svd(scores - mean, full_matrices=False)[2][:count]
         vectors = mixed(axes, weights)
         meter.advance(1.0)
-        return Terms(vectors, axes.T.copy(), model.intercept_ + mean - axes.T @ (axes @ mean))
+        return ReducedModel(
+            vectors, axes.T.copy(), model.intercept_ + mean - axes.T @ (axes @ mean)
+        )
 
 
 class Reduction:
     """Picks vectors among the rows, moves them if the kernel is smooth, and finds their weights."""
 
-    def __init__(self, model: Any, evidence: Evidence, team: Team, *, shifts: bool) -> None:
+    def __init__(self, model: Any, split: RowSplit, team: Team, *, shifts: bool) -> None:
         self._model, self._kernel = model, model._kernel
         vectors = model.support_vectors_
         self.exact_count: int = vectors.shape[0]
-        self._moved: dict[int, Points] = {}  # by their number
+        self._moved: dict[int, NormedRows] = {}  # by their number
         self._coordinates = Coordinates(vectors, self._kernel)
-        rows = stacked(vectors, evidence.given, evidence.filling)
+        rows = stacked(vectors, split.given, split.filling)
         self._rows = self._coordinates.enter(rows)
         targets = scores_of(model, rows) - model.intercept_
         loads, shares = np.zeros_like(targets), np.ones(len(targets))
         loads[: self.exact_count] = dense(model._scorer.weights).T
-        shares[: self.exact_count] = evidence.counted
+        shares[: self.exact_count] = split.counted
         # Candidates are drawn in this order: support vectors first.
         order = np.random.default_rng(0).permutation(np.flatnonzero(shares))
         self._sample = self._rows.take(order[:500])
         self._order = order[np.argsort(order >= self.exact_count, kind="stable")]
-        real_rows = int(evidence.counted.sum()) + evidence.given.shape[0]
+        real_rows = int(split.counted.sum()) + split.given.shape[0]
         self._usual_pool, price = min(real_rows, _USUAL_CANDIDATES), self._price(real_rows)
         self._objective = Objective(
             self._kernel, self._rows, targets, loads, shares / shares.sum(), price, shifts, team
@@ -102,10 +106,10 @@ class Reduction:
         K = kernel_values(kernel, self._sample, self._sample)
         return _PRICE * max(float(K.diagonal().mean() - K.mean()), 0.0) / real_rows
 
-    def exact(self) -> Terms:
+    def exact(self) -> ReducedModel:
         return _unchanged(self._model)
 
-    def reduce(self, count: int, effort: float, meter: Meter) -> Terms:
+    def reduce(self, count: int, effort: float, meter: Meter) -> ReducedModel:
         """At most `count` vectors. `effort` is the share of the usual work to spend on moving."""
         movable = self._movable(count)
         steps = self._steps(movable, effort) if smooth_term(self._kernel) else 0
@@ -114,15 +118,17 @@ class Reduction:
         vectors = self._picked(movable if steps >= _FEWEST_STEPS else count, self._moved.get(below))
         if steps >= _FEWEST_STEPS:
             start = dense(vectors.values)
-            vectors = Points.of(move(self._objective, start, self._stride, steps, meter.advance))
+            vectors = NormedRows.of(
+                move(self._objective, start, self._stride, steps, meter.advance)
+            )
             self._moved[len(start)] = vectors
             if len(start) == movable < count:
                 vectors = self._picked(count, vectors)
         B, shift, _ = self._objective.solve(self._objective.system(vectors))
         found = self._coordinates.leave(vectors.values)
-        return Terms(found, np.ascontiguousarray(B.T), self._model.intercept_ + shift)
+        return ReducedModel(found, np.ascontiguousarray(B.T), self._model.intercept_ + shift)
 
-    def _picked(self, count: int, given: Points | None) -> Points:
+    def _picked(self, count: int, given: NormedRows | None) -> NormedRows:
         """The given vectors, and the best rows to add to them."""
         kept = 0 if given is None else len(given.norms)
         pool = max(3 * (count - kept) // 2, self._usual_pool)
@@ -130,13 +136,13 @@ class Reduction:
         candidates, system = self._usual if is_usual else self._candidates(pool, given)
         return candidates.take(pick(system, count, kept))
 
-    def _candidates(self, count: int, given: Points | None) -> tuple[Points, System]:
-        candidates = Points.of(self._rows.values[self._order[:count]])
+    def _candidates(self, count: int, given: NormedRows | None) -> tuple[NormedRows, System]:
+        candidates = NormedRows.of(self._rows.values[self._order[:count]])
         candidates = candidates if given is None else given.joined(candidates)
         return candidates, self._objective.system(candidates)
 
     @cached_property
-    def _usual(self) -> tuple[Points, System]:
+    def _usual(self) -> tuple[NormedRows, System]:
         return self._candidates(self._usual_pool, None)
 
     def _movable(self, count: int) -> int:

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, dense, is_sparse
-from widemargin.estimators.compression.evidence import Judges
 from widemargin.estimators.compression.reduction import scores_of
+from widemargin.estimators.compression.rows import Judges
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix, dense, is_sparse
 
 Labeller: TypeAlias = Callable[[Array], Array] | None  # from scores to labels; None in regression
 

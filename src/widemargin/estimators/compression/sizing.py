@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from widemargin.base.progress import Meter
 from widemargin.estimators.compression.reduction import (
     MOST_VECTORS,
     LinearReduction,
+    ReducedModel,
     Reduction,
-    Terms,
 )
 from widemargin.estimators.compression.report import Comparison
-from widemargin.estimators.progress import Meter
 
 _CAUTION = 1.5  # standard errors by which the choosing rows must clear the limit
 _TRIAL_EFFORT = 0.4
@@ -26,7 +26,7 @@ def choosers_for(limit: float | None) -> int:
     return math.ceil(_ROWS_PER_DISAGREEMENT / max(limit, _ROWS_PER_DISAGREEMENT / _MOST_CHOOSERS))
 
 
-def of_size(reduction: Reduction | LinearReduction, count: int, meter: Meter) -> Terms:
+def of_size(reduction: Reduction | LinearReduction, count: int, meter: Meter) -> ReducedModel:
     if count >= reduction.exact_count:
         return reduction.exact()
     return reduction.reduce(count, 1.0, meter)
@@ -36,11 +36,11 @@ def fewest(
     reduction: Reduction | LinearReduction,
     limit: float,
     most: int | None,
-    build: Callable[[Terms], Any],
+    build: Callable[[ReducedModel], Any],
     choosing: Comparison,
     judging: Comparison,
     meter: Meter,
-) -> Terms:
+) -> ReducedModel:
     """Grows the size until it passes, and then bisects. Failing that, it gives the largest.
 
     The choosing rows decide, with a margin, so that the judging rows seldom have a say and their

@@ -8,20 +8,20 @@ import scipy.sparse as sp
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from widemargin.compute.design import Design
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, dense, is_sparse, without_empty_columns
-from widemargin.compute.stored_design import StoredDesign
-from widemargin.compute.threads import Team, single_threaded_blas, thread_count
-from widemargin.estimators.advice import warn_if_gap_remains
-from widemargin.estimators.budgets import deadline_of
-from widemargin.estimators.estimator import Estimator
-from widemargin.estimators.labels import Labels
-from widemargin.estimators.lazy import Classifier, by_blocks
-from widemargin.estimators.progress import ProgressBar
-from widemargin.estimators.rules import LINEAR_RULES, Rule
-from widemargin.estimators.spread_rows import SpreadRows
-from widemargin.estimators.validation import checked_survey
+from widemargin.backends.cpu.stored_design import StoredDesign
+from widemargin.backends.design import Design
+from widemargin.base.progress import ProgressBar
+from widemargin.base.validation import checked_statistics
+from widemargin.estimators.common.advice import warn_if_gap_remains
+from widemargin.estimators.common.budgets import deadline_of
+from widemargin.estimators.common.estimator import Estimator
+from widemargin.estimators.common.labels import Labels
+from widemargin.estimators.common.lazy import Classifier, by_blocks
+from widemargin.estimators.common.partitioned_rows import PartitionedRows
+from widemargin.estimators.common.rules import LINEAR_RULES, Rule
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix, dense, is_sparse, without_empty_columns
+from widemargin.native.threads import Team, single_threaded_blas, thread_count
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.limits import Limits
 from widemargin.solvers.linear.newton import LinearSettings
@@ -30,7 +30,7 @@ _MOST_COEFFICIENTS = 1 << 29  # 4 GB
 _BLOCK_ENTRIES = 1 << 20
 
 
-class Job(NamedTuple):
+class LinearFit(NamedTuple):
     """One fit's data and limits."""
 
     design: Design
@@ -53,7 +53,7 @@ class LinearModel(Estimator):
         """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
         return self._fit(X, y, sample_weight)
 
-    def _solve(self, job: Job, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
+    def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
         """[w; b] for X as it was given, with a column for each output."""
         raise NotImplementedError
 
@@ -61,7 +61,7 @@ class LinearModel(Estimator):
         self.coef_, self.intercept_ = coef, intercept
 
     def _check_finite(self, X: Matrix, weights: Array, team: Team) -> None:
-        checked_survey(X, team, "X", getattr(self, "feature_names_in_", None))
+        checked_statistics(X, team, "X", getattr(self, "feature_names_in_", None))
 
     def _learn(
         self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
@@ -82,7 +82,7 @@ class LinearModel(Estimator):
         max_iter = getattr(self, "max_iter", None)
         limits = Limits(1000 if max_iter is None else max_iter, deadline_of(self))
         _check_size(X.shape[1], 1)
-        if isinstance(X, SpreadRows):
+        if isinstance(X, PartitionedRows):
             shared |= {"used": None, "design": X.linear_design(team, intercept=self.fit_intercept)}
         elif not shared:
             self._check_finite(X, weights, team)
@@ -105,7 +105,7 @@ class LinearModel(Estimator):
 
         with single_threaded_blas():
             W, certificates = self._solve(
-                Job(shared["design"], settings, start, shared), y, weights
+                LinearFit(shared["design"], settings, start, shared), y, weights
             )
         coef = np.zeros((W.shape[1], X.shape[1]))
         coef[:, places[:-1]] = W[:-1].T
@@ -129,7 +129,7 @@ class LinearModel(Estimator):
         X = self._checked_rows(X, reset=False)
         coef = np.atleast_2d(dense(self.coef_)).astype(np.float64, copy=False).T
         with Team(thread_count(self.n_jobs)) as team:
-            checked_survey(X, team, "X", getattr(self, "feature_names_in_", None))
+            checked_statistics(X, team, "X", getattr(self, "feature_names_in_", None))
         if is_sparse(X) or X.dtype == np.float64:
             return np.asarray(X @ coef + self.intercept_)
         blocks = np.array_split(X, 1 + X.size // _BLOCK_ENTRIES)  # so X is never all widened

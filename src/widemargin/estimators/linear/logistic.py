@@ -6,11 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import log_softmax
 
-from widemargin.compute.memory import Array
-from widemargin.estimators.documentation import documented
-from widemargin.estimators.lazy import by_blocks
-from widemargin.estimators.linear.base import Job, LinearClassifier
-from widemargin.estimators.rules import (
+from widemargin.base.warning import warn
+from widemargin.estimators.common.documentation import documented
+from widemargin.estimators.common.lazy import by_blocks
+from widemargin.estimators.common.rules import (
     LINEAR_RULES,
     POSITIVE,
     POSITIVE_OR_INFINITE,
@@ -18,13 +17,14 @@ from widemargin.estimators.rules import (
     is_number,
     one_of,
 )
-from widemargin.estimators.warning import warn
+from widemargin.estimators.linear.base import LinearClassifier, LinearFit
+from widemargin.native.memory import Array
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.linear.cross_entropy import log_loss
 from widemargin.solvers.linear.gradient_descent import descend
 from widemargin.solvers.linear.newton import minimise
+from widemargin.solvers.linear.partitioned_loss import loss_of
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
-from widemargin.solvers.linear.spread_loss import loss_of
 from widemargin.solvers.linear.whitening import well_conditioned
 
 # "deprecated" is scikit-learn's default, so that its get_params() can be passed on.
@@ -144,7 +144,7 @@ class LogisticRegression(LinearClassifier):
             warn(message)
         return Penalty(1 - share, share)
 
-    def _solve(self, job: Job, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
+    def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
         labels, design = self._labels(y, weights), job.design
         costs = labels.weights * (self.C if self._is_penalised else 1)
         if not self._is_penalised and self.solver != "gd":

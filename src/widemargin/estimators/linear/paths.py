@@ -6,11 +6,11 @@ from typing import Any
 
 from sklearn.base import clone
 
-from widemargin.compute.threads import Team, thread_count
+from widemargin.base.progress import ProgressBar
+from widemargin.base.validation import checked_statistics, checked_weights
+from widemargin.estimators.common.rules import check_parameters
 from widemargin.estimators.linear.base import LinearModel
-from widemargin.estimators.progress import ProgressBar
-from widemargin.estimators.rules import check_parameters
-from widemargin.estimators.validation import checked_survey, checked_weights
+from widemargin.native.threads import Team, thread_count
 
 
 def fit_path(
@@ -30,7 +30,7 @@ def fit_path(
     y, weights = walker._checked_targets(y, X), checked_weights(sample_weight, X.shape[0])
     shared: dict[str, Any] = {}
     with Team(thread_count(model.n_jobs)) as team:
-        checked_survey(X, team)
+        checked_statistics(X, team)
         for value in values:
             check_parameters(walker.set_params(**{name: value}), walker._rules)
             walker._learn_sharing(X, y, weights, team, ProgressBar(), shared)

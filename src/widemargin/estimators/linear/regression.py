@@ -5,19 +5,26 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix
-from widemargin.compute.spread import Spread, each
-from widemargin.compute.threads import Team
-from widemargin.estimators.documentation import documented
-from widemargin.estimators.lazy import Regressor, by_blocks
-from widemargin.estimators.linear.base import Job, LinearModel
-from widemargin.estimators.progress import ProgressBar
-from widemargin.estimators.rules import FLAG, LINEAR_RULES, NOT_NEGATIVE, Rule, is_whole, one_of
-from widemargin.estimators.validation import check_finite
+from widemargin.base.partitioned import Partitioned, each
+from widemargin.base.progress import ProgressBar
+from widemargin.base.validation import check_finite
+from widemargin.estimators.common.documentation import documented
+from widemargin.estimators.common.lazy import Regressor, by_blocks
+from widemargin.estimators.common.rules import (
+    FLAG,
+    LINEAR_RULES,
+    NOT_NEGATIVE,
+    Rule,
+    is_whole,
+    one_of,
+)
+from widemargin.estimators.linear.base import LinearFit, LinearModel
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix
+from widemargin.native.threads import Team
 from widemargin.solvers.certificate import Certificate
-from widemargin.solvers.linear.condensing import least_squares_of
-from widemargin.solvers.linear.least_squares import (
+from widemargin.solvers.least_squares.condensing import least_squares_of
+from widemargin.solvers.least_squares.solver import (
     MOST_COLUMNS,
     Fit,
     LeastSquares,
@@ -74,11 +81,11 @@ class _LeastSquares(MultiOutputMixin, Regressor, LinearModel):  # type: ignore[m
         try:
             super()._learn(X, y, weights, team, bar, is_copy=is_copy)
         except NotFiniteError:
-            if not isinstance(X, Spread):  # whose blocks have all been checked
+            if not isinstance(X, Partitioned):  # whose blocks have all been checked
                 super()._check_finite(X, weights, team)
             raise
 
-    def _solve(self, job: Job, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
+    def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
         Y, count = each(_checked_columns, y), 1 if y.ndim == 1 else y.shape[1]
         alphas = np.ravel(getattr(self, "alpha", 0.0)).astype(np.float64)
         if len(alphas) not in (1, count):

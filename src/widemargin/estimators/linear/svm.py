@@ -4,22 +4,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from widemargin.compute.design import Design
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import dense
-from widemargin.compute.spread import Spread, each, total, widest
-from widemargin.estimators.advice import warn_if_tube_covers
-from widemargin.estimators.documentation import documented
-from widemargin.estimators.labels import signs_of
-from widemargin.estimators.lazy import Regressor, by_blocks
-from widemargin.estimators.linear.base import Job, LinearClassifier, LinearModel
-from widemargin.estimators.rules import LINEAR_RULES, Rule, one_of
-from widemargin.estimators.validation import check_finite
+from widemargin.backends.design import Design
+from widemargin.base.partitioned import Partitioned, each, total, widest
+from widemargin.base.validation import check_finite
+from widemargin.estimators.common.advice import warn_if_tube_covers
+from widemargin.estimators.common.documentation import documented
+from widemargin.estimators.common.labels import signs_of
+from widemargin.estimators.common.lazy import Regressor, by_blocks
+from widemargin.estimators.common.rules import LINEAR_RULES, Rule, one_of
+from widemargin.estimators.linear.base import LinearClassifier, LinearFit, LinearModel
+from widemargin.native.memory import Array
+from widemargin.native.rows import dense
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.linear.losses import Tube
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
+from widemargin.solvers.linear.partitioned_loss import loss_of
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
-from widemargin.solvers.linear.spread_loss import loss_of
 
 
 @documented
@@ -99,7 +99,7 @@ class LinearSVC(LinearClassifier):
             widths = 2 / np.linalg.norm(dense(self.coef_), axis=1)
         return widths[0] if len(widths) == 1 else widths
 
-    def _solve(self, job: Job, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
+    def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
         if (self.penalty, self.loss) == ("l1", "hinge"):
             raise ValueError(
                 "The combination of penalty='l1' and loss='hinge' is not supported. Use "
@@ -185,7 +185,7 @@ class LinearSVR(Regressor, LinearModel):
         """The estimated target of each row."""
         return self._scores(X)[:, 0]
 
-    def _solve(self, job: Job, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
+    def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
         problem = job.design, y, self.C * weights, float(self.epsilon)
         squared = self.loss.startswith("squared")
         found = solve_tube(*problem, job.settings(1), job.start(1), squared=squared)
@@ -209,7 +209,7 @@ def _weights_up_to(cuts: Array, y: Array, weights: Array) -> Array:
 
 def _median(y: Any, weights: Array, low: float, high: float) -> float:
     """Of spread targets, to 1e-12 of their range: a fit starts alike however they are divided."""
-    if not isinstance(y, Spread):
+    if not isinstance(y, Partitioned):
         return float(np.quantile(y, 0.5, weights=weights, method="inverted_cdf"))
     for _ in range(4):
         cuts = np.linspace(low, high, 1001)

@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from widemargin.estimators.progress import Meter
-from widemargin.estimators.tuning.candidates import Candidate
+from widemargin.base.progress import Meter
+from widemargin.estimators.tuning.data import Fold
 from widemargin.estimators.tuning.space import Point, Space
-from widemargin.estimators.tuning.stage import Stage, Terms
-from widemargin.estimators.tuning.study import Fold
+from widemargin.estimators.tuning.stage import SearchContext, Stage
+from widemargin.estimators.tuning.trials import Trial
 
 _FIRST_ROWS, _FIRST_ROWS_PER_CLASS, _GROWTH = 1000, 150, 4
 _PROMOTED = 3  # lines along C that go on to the next stage
@@ -21,8 +21,8 @@ _SLACK = 10  # errors of this many tol change hardly a prediction
 _FEWEST_STEPS, _STEPS_PER_ROW = 20_000, 50  # a solve that needs more is dropped as too slow
 
 
-def _sizes(terms: Terms, most_rows: float) -> list[int]:
-    classes, last = terms.study.classes, int(min(len(terms.study.y), most_rows))
+def _sizes(terms: SearchContext, most_rows: float) -> list[int]:
+    classes, last = terms.data.classes, int(min(len(terms.data.y), most_rows))
     size = max(_FIRST_ROWS, 0 if classes is None else _FIRST_ROWS_PER_CLASS * len(classes))
     sizes = []
     while 2 * size <= last:
@@ -32,7 +32,7 @@ def _sizes(terms: Terms, most_rows: float) -> list[int]:
 
 
 def choose(
-    terms: Terms,
+    terms: SearchContext,
     space: Space,
     folds: list[Fold],
     *,
@@ -44,9 +44,9 @@ def choose(
     stages: list[Stage] = []
     sizes, points = _sizes(terms, most_rows), space.first()
     for size in sizes:
-        rows, usable = terms.study.subsample(folds, size, seed)
+        rows, usable = terms.data.subsample(folds, size, seed)
         if not usable and size == sizes[-1]:
-            rows, usable = terms.study.subsample(folds, len(terms.study.y), seed)
+            rows, usable = terms.data.subsample(folds, len(terms.data.y), seed)
         if not usable:
             continue
         stage = Stage(
@@ -67,12 +67,12 @@ def choose(
     return stages
 
 
-def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dict[Point, Candidate]:
+def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dict[Point, Trial]:
     """Try the points, and then the leader's neighbours for as long as that raises the score."""
-    tried: dict[Point, Candidate] = {}
+    tried: dict[Point, Trial] = {}
     left, record = 1.0, math.inf
     while new := [point for point in points if point not in tried]:
-        tried |= {point: Candidate(space.params(point), point.precedence, _DIGITS) for point in new}
+        tried |= {point: Trial(space.params(point), point.precedence, _DIGITS) for point in new}
         left /= 2  # the number of rounds is unknown, so each counts for half of what remains
         stage.run([tried[point] for point in new], meter.part(left))
         if stage.leader is None or stage.out_of_time:
@@ -88,7 +88,7 @@ def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dic
     return tried
 
 
-def _promoted(tried: dict[Point, Candidate]) -> list[Point]:
+def _promoted(tried: dict[Point, Trial]) -> list[Point]:
     """The best point of each of the best lines, and of any simpler kernel that may be as good."""
     ranked = sorted(tried, key=lambda point: tried[point].standing())
     best = tried[ranked[0]]

@@ -11,17 +11,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from widemargin.compute.jit import clock
-from widemargin.compute.memory import Array
-from widemargin.estimators.display import Displayed, Facts, settings_text
-from widemargin.estimators.progress import progress_bar
-from widemargin.estimators.rules import Rule, check_parameters
-from widemargin.estimators.samples import seed_of
-from widemargin.estimators.tuning.candidates import configured
-from widemargin.estimators.tuning.search import Outcome, grid_points, refit, search
+from widemargin.base.progress import progress_bar
+from widemargin.base.warning import warn
+from widemargin.estimators.common.display import Displayed, Facts, settings_text
+from widemargin.estimators.common.rules import Rule, check_parameters
+from widemargin.estimators.tuning.data import SearchData
+from widemargin.estimators.tuning.search import SearchResult, grid_points, refit, search
 from widemargin.estimators.tuning.space import CHOSEN
-from widemargin.estimators.tuning.study import Study
-from widemargin.estimators.warning import warn
+from widemargin.estimators.tuning.trials import configured
+from widemargin.evaluation.keyed_samples import seed_of
+from widemargin.native.jit import clock
+from widemargin.native.memory import Array
 
 _SEARCH_SHARE = 0.75  # of time_limit; the rest is kept for the last fit
 _OF_THE_SEARCH = ("param_grid", "cv", "scoring", "time_limit", "verbose")
@@ -74,16 +74,16 @@ class TunedMachine(Displayed):
         grid = None if self.param_grid is None else grid_points(model, self.param_grid)
         kernels = [point.get("kernel", model.kernel) for point in grid or [{}]]
         # The rows are checked for the strictest kernel, and a function is the most lenient.
-        study = Study.of(
+        data = SearchData.of(
             configured(model, {"kernel": min(kernels, key=callable)}), X, y, sample_weight
         )
-        folds = study.folds(5 if self.cv is None else self.cv, groups, seed=None if grid else seed)
+        folds = data.folds(5 if self.cv is None else self.cv, groups, seed=None if grid else seed)
         deadline = started + _SEARCH_SHARE * (limit or math.inf)
         with progress_bar(f"Tuning {type(model).__name__}", visible=self.verbose > 0) as bar:
             searched, fitted = bar.part(0.9), bar.part(0.1)
             outcome = search(
                 model,
-                study,
+                data,
                 folds,
                 grid=grid,
                 pinned={n: v for n in CHOSEN if (v := getattr(self, n, None)) is not None},
@@ -93,23 +93,23 @@ class TunedMachine(Displayed):
                 report=searched,
             )
             splits = len(outcome.folds)
-            if self._needs_values(model, outcome) and study.leaks(outcome.folds):
+            if self._needs_values(model, outcome) and data.leaks(outcome.folds):
                 # The caller's folds give the scores, but not probabilities or intervals.
-                folds = study.folds(5, seed=seed)
-                fair = search(model, study, folds, grid=[outcome.params], deadline=deadline)
+                folds = data.folds(5, seed=seed)
+                fair = search(model, data, folds, grid=[outcome.params], deadline=deadline)
                 outcome = replace(outcome, folds=fair.folds, rows=fair.rows, values=fair.values)
             if outcome.timed_out:
                 self._warn_of_time(outcome)
             if self.warm_start and hasattr(self, "best_estimator_"):
                 model = copy.copy(self.best_estimator_).set_params(**model.get_params())
             left = limit and max(started + limit - clock(), 0.1 * limit)
-            self._keep(study, outcome, refit(model, study, outcome, time_limit=left))
+            self._keep(data, outcome, refit(model, data, outcome, time_limit=left))
             self.n_splits_ = splits
             if fitted is not None:
                 fitted(1.0)
         return self
 
-    def _needs_values(self, model: Any, outcome: Outcome) -> bool:
+    def _needs_values(self, model: Any, outcome: SearchResult) -> bool:
         """Whether the out-of-fold values will be used: a regressor always has intervals."""
         return bool(getattr(configured(model, outcome.params), "probability", True))
 
@@ -119,7 +119,7 @@ class TunedMachine(Displayed):
         given = {name: getattr(self, name) for name in vars(model) if name not in _OF_THE_SEARCH}
         return configured(model, {k: v for k, v in given.items() if v is not None})
 
-    def _warn_of_time(self, outcome: Outcome) -> None:
+    def _warn_of_time(self, outcome: SearchResult) -> None:
         choice = "no candidate was scored, so it takes the first"
         if not math.isnan(outcome.score):
             choice = f"it takes the best so far, judged on {len(set(outcome.rows.tolist())):,} rows"
@@ -129,7 +129,7 @@ class TunedMachine(Displayed):
             ConvergenceWarning,
         )
 
-    def _keep(self, study: Study, outcome: Outcome, best: Any) -> None:
+    def _keep(self, data: SearchData, outcome: SearchResult, best: Any) -> None:
         self.best_estimator_, self.best_params_ = best, outcome.params
         self.best_score_, self.best_index_ = outcome.score, outcome.index
         self.cv_results_, self.screening_results_ = outcome.results, outcome.screening

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.memory import Array
-from widemargin.compute.threads import single_threaded_blas
-from widemargin.estimators.formulations import range_unit, signed_box
-from widemargin.estimators.pairs import Pairs
-from widemargin.estimators.progress import Meter
-from widemargin.kernels.gram import Gram
-from widemargin.kernels.precision import Grams
-from widemargin.solvers.dual import Settings
-from widemargin.solvers.path import TOO_SLOW, WHOLE, follow
-from widemargin.solvers.problem import DualProblem
+from widemargin.backends.gram import Gram
+from widemargin.backends.precision import Grams
+from widemargin.base.progress import Meter
+from widemargin.estimators.svm.formulations import range_unit, signed_box
+from widemargin.estimators.svm.pairs import Pairs
+from widemargin.native.memory import Array
+from widemargin.native.threads import single_threaded_blas
+from widemargin.solvers.dual.path import TOO_SLOW, WHOLE, follow
+from widemargin.solvers.dual.problem import DualProblem
+from widemargin.solvers.dual.solver import Settings
 
 _BLOCK_ENTRIES = 1 << 19  # of the scores, and of the kernel values, held at a time
 

@@ -5,50 +5,50 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.compute.devices import open_device
-from widemargin.compute.duplicates import Merged, merge
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import Rows, without_empty_columns
-from widemargin.compute.threads import Team
-from widemargin.estimators.kernel_choice import choose_kernel, parameters_of
-from widemargin.estimators.training import check_device, supplied_gram
-from widemargin.estimators.tuning.study import Fold, Study
+from widemargin.backends.cuda.devices import open_device
+from widemargin.backends.precision import Copies, Grams, grams_of
+from widemargin.estimators.common.kernel_choice import choose_kernel, parameters_of
+from widemargin.estimators.svm.training import check_device, supplied_gram
+from widemargin.estimators.tuning.data import Fold, SearchData
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.precision import Copies, Grams, grams_of
+from widemargin.native.duplicates import Merged, merge
+from widemargin.native.memory import Array
+from widemargin.native.rows import Rows, without_empty_columns
+from widemargin.native.threads import Team
 
 
 class Matrices:
     """Rows merge only if every candidate's kernel is `built_in`, as in a single fit."""
 
-    def __init__(self, study: Study, rows: Array, team: Team, *, built_in: bool) -> None:
-        self._study, self._team = study, team
+    def __init__(self, data: SearchData, rows: Array, team: Team, *, built_in: bool) -> None:
+        self._data, self._team = data, team
         # Rows without weight stay, as a fold may have to predict them.
-        included = np.bincount(rows, minlength=len(study.y)).astype(np.float64)
+        included = np.bincount(rows, minlength=len(data.y)).astype(np.float64)
         merged = Merged.as_given(included)
-        if study.facts is not None:
-            _, narrowed = without_empty_columns(study.X)
-            self._rows, self._movable = Rows.of(narrowed), narrowed is study.X
+        if data.facts is not None:
+            _, narrowed = without_empty_columns(data.X)
+            self._rows, self._movable = Rows.of(narrowed), narrowed is data.X
             if built_in:
-                merged = merge(self._rows, study.targets, included, team)
-        if study.classes is not None:
-            merged = merged.reordered(np.argsort(study.targets[merged.first], kind="stable"))
+                merged = merge(self._rows, data.targets, included, team)
+        if data.classes is not None:
+            merged = merged.reordered(np.argsort(data.targets[merged.first], kind="stable"))
         self.merged = merged
         self._copies: Copies = {}
         self._supplied: dict[object, Grams] = {}
 
     def grams(self, model: Any, fold: Fold) -> Grams:
         """The matrix of the kernel that `model` would use if fitted to the fold."""
-        study, picked = self._study, self.merged.first
-        weights = np.bincount(fold.train, study.weights[fold.train], len(study.y))
-        kernel = choose_kernel(model, study.X, study.facts, weights)
+        data, picked = self._data, self.merged.first
+        weights = np.bincount(fold.train, data.weights[fold.train], len(data.y))
+        kernel = choose_kernel(model, data.X, data.facts, weights)
         check_device(kernel, model.device)
         if not kernel.is_built_in:
             return self._from_caller(kernel, model.cache_size)
-        assert study.facts is not None
+        assert data.facts is not None
         return grams_of(
             kernel,
             self._rows,
-            study.facts,
+            data.facts,
             picked,
             self._team,
             shift_invariant=self._movable,
@@ -61,7 +61,7 @@ class Matrices:
         if key not in self._supplied:
             # Each function's matrix that is kept gets half of the room that the last one had.
             room = cache_size * 2.0 ** (19 - len(self._supplied))
-            gram = supplied_gram(kernel, self._study.X, room, self._team)
+            gram = supplied_gram(kernel, self._data.X, room, self._team)
             gram = gram.restrict(self.merged.first)
             self._supplied[key] = Grams(gram, gram, definite=False)
         return self._supplied[key]

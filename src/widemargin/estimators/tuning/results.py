@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.estimators.tuning.candidates import Candidate
 from widemargin.estimators.tuning.stage import Stage
+from widemargin.estimators.tuning.trials import Trial
 
 
 def parameter_columns(params: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def parameter_columns(params: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return columns
 
 
-def cv_results(candidates: Sequence[Candidate]) -> dict[str, Any]:
+def cv_results(candidates: Sequence[Trial]) -> dict[str, Any]:
     """As in `GridSearchCV`, but for the times: shared work belongs to no one candidate."""
     params, scores = [each.params for each in candidates], np.array([c.scores for c in candidates])
     merits = [candidate.standing()[:2] for candidate in candidates]

@@ -1,8 +1,8 @@
 """The way into tuning, for `TunedSVC`, `TunedSVR` and whatever compares them with other models.
 
-study = Study.of(model, X, y)
-outcome = search(model, study, study.folds(5), deadline=clock() + 30)
-fitted = refit(model, study, outcome)
+data = SearchData.of(model, X, y)
+outcome = search(model, data, data.folds(5), deadline=clock() + 30)
+fitted = refit(model, data, outcome)
 """
 
 import difflib
@@ -15,24 +15,24 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.model_selection import ParameterGrid
 
-from widemargin.compute.memory import Array
-from widemargin.compute.threads import Team, thread_count
-from widemargin.estimators.progress import Meter
-from widemargin.estimators.rules import check_parameters
-from widemargin.estimators.training import check_square
+from widemargin.base.progress import Meter
+from widemargin.base.warning import warn
+from widemargin.estimators.common.rules import check_parameters
+from widemargin.estimators.svm.training import check_square
 from widemargin.estimators.tuning.automatic import choose
-from widemargin.estimators.tuning.candidates import Candidate, configured
-from widemargin.estimators.tuning.judge import Judge, calibrated
+from widemargin.estimators.tuning.data import Fold, SearchData
 from widemargin.estimators.tuning.results import cv_results, screening_results
+from widemargin.estimators.tuning.scoring import FoldScorer, calibrated
 from widemargin.estimators.tuning.space import Space
-from widemargin.estimators.tuning.stage import Stage, Terms
-from widemargin.estimators.tuning.study import Fold, Study
-from widemargin.estimators.warning import warn
-from widemargin.solvers.path import OUT_OF_TIME, UNCONVERGED
+from widemargin.estimators.tuning.stage import SearchContext, Stage
+from widemargin.estimators.tuning.trials import Trial, configured
+from widemargin.native.memory import Array
+from widemargin.native.threads import Team, thread_count
+from widemargin.solvers.dual.path import OUT_OF_TIME, UNCONVERGED
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SearchResult:
     """What a search chose, and on what evidence."""
 
     params: dict[str, Any]
@@ -68,17 +68,17 @@ def grid_points(model: Any, grid: Any) -> list[dict[str, Any]]:
     return points
 
 
-def _check_against_data(model: Any, study: Study) -> None:
-    if study.classes is not None:
+def _check_against_data(model: Any, data: SearchData) -> None:
+    if data.classes is not None:
         model._check_ties()
-        study.class_weights(model)
+        data.class_weights(model)
     if model.kernel == "precomputed":
-        check_square(study.X)
+        check_square(data.X)
 
 
 def search(
     model: Any,
-    study: Study,
+    data: SearchData,
     folds: list[Fold],
     *,
     grid: list[dict[str, Any]] | None = None,
@@ -88,31 +88,31 @@ def search(
     most_rows: float = math.inf,
     seed: int = 0,
     report: Callable[[float], None] | None = None,
-) -> Outcome:
+) -> SearchResult:
     """Choose parameters for an unfitted `SVC` or `SVR`.
 
     `grid` comes from `grid_points`. Without one, all of `space.CHOSEN` that is not `pinned` is
     chosen, on subsamples drawn by `seed` that grow to `most_rows`. `deadline` is on the `clock`
-    of `compute.jit`; the outcome says if it cut in, and to warn of that is left to the caller.
+    of `native.jit`; the outcome says if it cut in, and to warn of that is left to the caller.
     `report` hears the share of the work that is done.
     """
-    judge, meter = Judge(study, scoring), Meter(report)
+    scorer, meter = FoldScorer(data, scoring), Meter(report)
     models = [configured(model, point) for point in grid or [dict(pinned or {})]]
     for each in models:
-        _check_against_data(each, study)
-    judge.check(min(models, key=lambda each: bool(getattr(each, "probability", False))))
+        _check_against_data(each, data)
+    scorer.check(min(models, key=lambda each: bool(getattr(each, "probability", False))))
 
     with Team(thread_count(model.n_jobs)) as team:
-        terms = Terms(model, study, judge, team, deadline)
+        terms = SearchContext(model, data, scorer, team, deadline)
         if grid is None:
-            space = Space(study, dict(pinned or {}))
+            space = Space(data, dict(pinned or {}))
             stages = choose(terms, space, folds, seed=seed, most_rows=most_rows, meter=meter)
         else:
             built_in = not any(callable(m.kernel) or m.kernel == "precomputed" for m in models)
-            stages = [Stage(terms, np.arange(len(study.y)), folds, built_in=built_in)]
-            stages[0].run([Candidate(point, (k,)) for k, point in enumerate(grid)], meter)
+            stages = [Stage(terms, np.arange(len(data.y)), folds, built_in=built_in)]
+            stages[0].run([Trial(point, (k,)) for k, point in enumerate(grid)], meter)
     meter.advance(1.0)
-    return _conclude(stages, judge)
+    return _conclude(stages, scorer)
 
 
 def _deciding(stages: list[Stage]) -> Stage:
@@ -125,12 +125,12 @@ def _deciding(stages: list[Stage]) -> Stage:
     return chosen
 
 
-def _conclude(stages: list[Stage], judge: Judge) -> Outcome:
+def _conclude(stages: list[Stage], scorer: FoldScorer) -> SearchResult:
     stage, timed_out = _deciding(stages), stages[-1].out_of_time
-    _warn_of_faults(stage, judge, timed_out=timed_out)
+    _warn_of_faults(stage, scorer, timed_out=timed_out)
     best = stage.leader or next(each for each in stage.candidates if each.ending == OUT_OF_TIME)
     candidates = sorted(stage.candidates, key=lambda candidate: candidate.precedence)
-    return Outcome(
+    return SearchResult(
         best.params,
         candidates.index(best),
         best.score,
@@ -143,9 +143,9 @@ def _conclude(stages: list[Stage], judge: Judge) -> Outcome:
     )
 
 
-def _warn_of_faults(stage: Stage, judge: Judge, *, timed_out: bool) -> None:
+def _warn_of_faults(stage: Stage, scorer: FoldScorer, *, timed_out: bool) -> None:
     candidates = stage.candidates
-    error = next((each.error for each in candidates if each.error), judge.first_error)
+    error = next((each.error for each in candidates if each.error), scorer.first_error)
     cause = f"The first error was: {error}" if error else "The scorer gave NaN on some fold."
     solved = [each for each in candidates if each.error or each.ending <= UNCONVERGED]
     if stage.leader is None and not (timed_out and stage.out_of_time):
@@ -162,7 +162,9 @@ def _warn_of_faults(stage: Stage, judge: Judge, *, timed_out: bool) -> None:
         )
 
 
-def refit(model: Any, study: Study, outcome: Outcome, *, time_limit: float | None = None) -> Any:
+def refit(
+    model: Any, data: SearchData, outcome: SearchResult, *, time_limit: float | None = None
+) -> Any:
     """The chosen model, fitted to all rows. Its probabilities come from the search's values."""
     best, sigmoids = configured(model, outcome.params), None
     kept = {
@@ -171,14 +173,14 @@ def refit(model: Any, study: Study, outcome: Outcome, *, time_limit: float | Non
     if kept.get("probability") and len(outcome.rows):
         sigmoids = calibrated(
             best,
-            study,
+            data,
             outcome.folds,
             outcome.values,
             np.union1d(outcome.rows, outcome.folds[-1].train),
         )
         best.probability = sigmoids is None  # only then must it cross-validate for itself
     best.time_limit = time_limit or best.time_limit
-    best.fit(study.table, study.y, study.weights)
+    best.fit(data.table, data.y, data.weights)
     vars(best).update(kept)
     if sigmoids is not None:
         best._sigmoids = sigmoids

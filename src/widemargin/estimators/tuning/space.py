@@ -13,14 +13,14 @@ import numpy as np
 from sklearn.utils.extmath import row_norms
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import is_sparse, without_empty_columns
-from widemargin.estimators.kernel_choice import call_kernel, parameters_of, take_rows
-from widemargin.estimators.tuning.study import Study
+from widemargin.backends.low_rank import Tiles
+from widemargin.estimators.common.kernel_choice import call_kernel, parameters_of, take_rows
+from widemargin.estimators.tuning.data import SearchData
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.low_rank import Tiles
 from widemargin.kernels.registry import KERNELS
 from widemargin.kernels.terms import DOT, L1
+from widemargin.native.memory import Array
+from widemargin.native.rows import is_sparse, without_empty_columns
 
 CHOSEN = ("kernel", "C", "gamma", "degree", "coef0", "epsilon")
 _STEP = 2  # octaves between neighbours
@@ -75,20 +75,20 @@ def _typical_moments(X: Any, weights: Array) -> tuple[float, float]:
 class Space:
     """`pinned` parameters keep their values, and are no axes of the lattice."""
 
-    def __init__(self, study: Study, pinned: dict[str, Any]) -> None:
-        self._study, self._pinned = study, pinned
-        positive = study.weights[study.weights > 0]
+    def __init__(self, data: SearchData, pinned: dict[str, Any]) -> None:
+        self._data, self._pinned = data, pinned
+        positive = data.weights[data.weights > 0]
         self.y_scale = 1.0
-        if study.classes is None:
+        if data.classes is None:
             self.y_scale = octave(
-                math.sqrt(_typical_moments(study.targets[:, None], study.weights)[0])
+                math.sqrt(_typical_moments(data.targets[:, None], data.weights)[0])
             )
         # Weights from 1 up may be counts of rows, and more rows ask for no smaller C.
         self._C = self.y_scale / (1.0 if positive.min() == 1 else positive.mean())
         kernel = pinned.get("kernel")
         self.built_in = not (callable(kernel) or kernel == "precomputed")
         self._variance, self._offset = (
-            _typical_moments(study.X, study.weights) if self.built_in else (1.0, 0.0)
+            _typical_moments(data.X, data.weights) if self.built_in else (1.0, 0.0)
         )
         self._families = self._choose_families()
         self._units = [self._units_of(family) for family in self._families]
@@ -131,17 +131,17 @@ class Space:
                 with np.errstate(over="ignore", invalid="ignore"):
                     spread = own ** family["degree"] - other ** family["degree"]
         units["C"] = octave(self._C) / octave(spread)
-        return units | ({"epsilon": self.y_scale / 8} if self._study.classes is None else {})
+        return units | ({"epsilon": self.y_scale / 8} if self._data.classes is None else {})
 
     def _l1_distance(self) -> float:
         """Between typical rows."""
-        X = self._study.X
+        X = self._data.X
         first, second = np.random.default_rng(0).integers(X.shape[0], size=(2, _SAMPLE))
         distances = np.asarray(abs(X[first] - X[second]).sum(axis=1)).ravel()
         return float(np.median(distances[distances > 0])) if distances.any() else 0.0
 
     def _sampled_spread(self, kernel: Any) -> float:
-        X, count = self._study.X, len(self._study.y)
+        X, count = self._data.X, len(self._data.y)
         rows = np.arange(0, count, 1 + count // _SAMPLE)
         if callable(kernel):
             K = call_kernel(Kernel.of(kernel), take_rows(X, rows), take_rows(X, rows))

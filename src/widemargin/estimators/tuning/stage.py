@@ -8,35 +8,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.compute.jit import clock
-from widemargin.compute.memory import Array, Scratch
-from widemargin.compute.threads import Team, single_threaded_blas
-from widemargin.estimators.budgets import cache_bytes_of, steps_of
-from widemargin.estimators.pairs import Pairs
-from widemargin.estimators.progress import Meter
-from widemargin.estimators.tuning.candidates import FAILED, Candidate, Line, configured, lines_of
-from widemargin.estimators.tuning.judge import Judge
+from widemargin.backends.cpu.cache import worth_caching
+from widemargin.backends.cpu.shared import KernelStore, layouts
+from widemargin.backends.precision import Grams
+from widemargin.base.progress import Meter
+from widemargin.estimators.common.budgets import cache_bytes_of, steps_of
+from widemargin.estimators.svm.pairs import Pairs
+from widemargin.estimators.tuning.data import Fold, SearchData
 from widemargin.estimators.tuning.machines import Machines
 from widemargin.estimators.tuning.matrices import Matrices
-from widemargin.estimators.tuning.study import Fold, Study
-from widemargin.kernels.cache import worth_caching
-from widemargin.kernels.precision import Grams
-from widemargin.kernels.shared import KernelStore, layouts
-from widemargin.solvers.dual import Settings
+from widemargin.estimators.tuning.scoring import FoldScorer
+from widemargin.estimators.tuning.trials import FAILED, PathOfC, Trial, configured, lines_of
+from widemargin.native.jit import clock
+from widemargin.native.memory import Array, Scratch
+from widemargin.native.threads import Team, single_threaded_blas
+from widemargin.solvers.dual.path import OUT_OF_TIME, TOO_SLOW, WHOLE
+from widemargin.solvers.dual.solver import Settings
 from widemargin.solvers.limits import Limits
-from widemargin.solvers.path import OUT_OF_TIME, TOO_SLOW, WHOLE
 
 _STORE_SHARE, _SOLUTIONS_SHARE = 0.75, 0.15  # of cache_size; row caches get what is left
 _LEAST_SOLUTION_BYTES = 4 << 20
 _FOLDS_TOGETHER = 10  # beyond these, memory goes to a longer path along C
 
 
-class Terms(NamedTuple):
+class SearchContext(NamedTuple):
     """What all the stages of a search have in common."""
 
     model: Any  # unfitted, with the parameters that no candidate sets
-    study: Study
-    judge: Judge
+    data: SearchData
+    scorer: FoldScorer
     team: Team
     deadline: float
 
@@ -49,7 +49,7 @@ class Stage:
 
     def __init__(
         self,
-        terms: Terms,
+        terms: SearchContext,
         rows: Array,
         folds: list[Fold],
         *,
@@ -59,14 +59,14 @@ class Stage:
     ) -> None:
         self.rows, self.folds, self._terms = rows, folds, terms
         self.tested = np.concatenate([fold.test for fold in folds])
-        self.candidates: list[Candidate] = []
-        self.leader: Candidate | None = None
+        self.candidates: list[Trial] = []
+        self.leader: Trial | None = None
         self.values = np.empty((0, 1))
         self._patience, self._slack, self._lock = patience, slack, threading.Lock()
-        self._matrices = Matrices(terms.study, rows, terms.team, built_in=built_in)
+        self._matrices = Matrices(terms.data, rows, terms.team, built_in=built_in)
         self._merged = self._matrices.merged
-        self._targets = terms.study.targets[self._merged.first]
-        self._pairs = None if terms.study.classes is None else Pairs(np.bincount(self._targets))
+        self._targets = terms.data.targets[self._merged.first]
+        self._pairs = None if terms.data.classes is None else Pairs(np.bincount(self._targets))
         self._budget = cache_bytes_of(terms.model)
         self._store = KernelStore(int(_STORE_SHARE * self._budget))
 
@@ -79,13 +79,13 @@ class Stage:
         del self._store, self._matrices
         self._terms.team.scratch = Scratch()
 
-    def run(self, candidates: Sequence[Candidate], meter: Meter) -> None:
+    def run(self, candidates: Sequence[Trial], meter: Meter) -> None:
         """Score the candidates, in families whose kernels can share one stored matrix."""
         self.candidates += candidates
         for candidate in candidates:
             candidate.scores = np.full(len(self.folds), np.nan)
         lines = lines_of(self._terms.model, candidates)
-        families: dict[object, tuple[Grams, list[Line]]] = {}
+        families: dict[object, tuple[Grams, list[PathOfC]]] = {}
         for line in lines:
             if self._is_late():
                 return
@@ -102,7 +102,7 @@ class Stage:
     def _is_late(self) -> bool:
         return Limits(deadline=self._terms.deadline).reached(1) is not None
 
-    def _run_family(self, grams: Grams, lines: list[Line], meter: Meter) -> None:
+    def _run_family(self, grams: Grams, lines: list[PathOfC], meter: Meter) -> None:
         team, before = self._terms.team, self._store.bytes
         self._store.turn_to(grams)
         if self._store.bytes > before:  # the row caches must now be smaller
@@ -113,7 +113,7 @@ class Stage:
         cached = largest > WHOLE and worth_caching(self._store.share(grams).fast, largest)
         threads = 1 if cached and few_pairs else team.size
         # A caller's scorer is only ever called from the caller's thread.
-        side_by_side = self._terms.judge.is_default and few_pairs
+        side_by_side = self._terms.scorer.is_default and few_pairs
         at_once = threads if side_by_side and (len(lines) >= threads or largest <= WHOLE) else 1
         if at_once > 1 and self._terms.deadline == math.inf:
             # Narrow kernels take longest, and one should not be left to run alone at the end.
@@ -124,11 +124,11 @@ class Stage:
         with single_threaded_blas():
             team.each(lambda line: self._run_line(line, threads, at_once, meter), lines, at_once)
 
-    def _run_line(self, line: Line, threads: int, at_once: int, meter: Meter) -> None:
+    def _run_line(self, line: PathOfC, threads: int, at_once: int, meter: Meter) -> None:
         """Solve as many values of C, and as many folds, at a time as memory allows."""
         room = max(_SOLUTIONS_SHARE * self._budget / at_once, _LEAST_SOLUTION_BYTES)
         slots = 1 if self._pairs is None else len(self._pairs.sizes) - 1
-        kept = slots + (1 if self._terms.judge.is_default else slots * (slots + 1) // 2)
+        kept = slots + (1 if self._terms.scorer.is_default else slots * (slots + 1) // 2)
         per_solve = 16 * (slots + 1) * len(self._targets)
         per_C = per_solve * min(len(self.folds), _FOLDS_TOGETHER) + 8 * kept * len(self.tested)
         Cs = np.array(sorted(line.by_C))
@@ -145,20 +145,20 @@ class Stage:
                 line.end(Cs[Cs > part[-1]], ending)
                 return
 
-    def _inseparable(self, line: Line) -> ValueError | None:
+    def _inseparable(self, line: PathOfC) -> ValueError | None:
         """Why these rows have no hard margin. If they have one, so has every fold."""
-        study, left = self._terms.study, max(self._terms.deadline - clock(), 1e-9)
+        data, left = self._terms.data, max(self._terms.deadline - clock(), 1e-9)
         model = configured(line.model, {"C": np.inf, "probability": False, "time_limit": left})
-        weights = study.weights * np.isin(np.arange(len(study.y)), self.rows)
+        weights = data.weights * np.isin(np.arange(len(data.y)), self.rows)
         try:
-            model.fit(study.table, study.y, weights)
+            model.fit(data.table, data.y, weights)
         except ValueError as error:
             return error
         return None
 
-    def _run_part(self, line: Line, Cs: Array, together: int, threads: int, meter: Meter) -> int:
+    def _run_part(self, line: PathOfC, Cs: Array, together: int, threads: int, meter: Meter) -> int:
         """Returns how the largest C ended."""
-        judge, shell = self._terms.judge, self._terms.judge.shell(line.model)
+        scorer, shell = self._terms.scorer, self._terms.scorer.shell(line.model)
         epsilon, settings = float(getattr(shell, "epsilon", 0)), self._settings(shell)
         endings, held_out = np.zeros(len(Cs), int), []
         for grams, folds in self._matrices.batches(line.model, self.folds, together):
@@ -170,23 +170,25 @@ class Stage:
             machines.solve(epsilon, settings, threads, meter.part(len(folds) / len(self.folds)))
             endings[:end] = np.maximum(endings[:end], machines.endings)
             tested = [self._merged.distinct[fold.test] for fold in folds]
-            held_out += machines.held_out(tested, functools.partial(judge.response, shell), threads)
+            held_out += machines.held_out(
+                tested, functools.partial(scorer.response, shell), threads
+            )
         for k, C in enumerate(Cs):
             line.end([C], int(endings[k]))
             if endings[k] < TOO_SLOW:
                 values = np.concatenate([fold.values[k].T for fold in held_out])
                 responses = [np.concatenate(fold.responses[k]) for fold in held_out]
-                scores = judge.scores(configured(shell, {"C": C}), self.folds, responses, values)
+                scores = scorer.scores(configured(shell, {"C": C}), self.folds, responses, values)
                 self._enter(line.by_C[C], scores, values)
         return int(endings[-1])
 
     def _weights(self, model: Any, fold: Fold) -> Array:
         """The weight that a fold gives each distinct row."""
-        study, size = self._terms.study, len(self._targets)
-        weights = np.bincount(self._merged.distinct[fold.train], study.weights[fold.train], size)
-        if study.classes is not None:
+        data, size = self._terms.data, len(self._targets)
+        weights = np.bincount(self._merged.distinct[fold.train], data.weights[fold.train], size)
+        if data.classes is not None:
             totals = np.bincount(self._targets, weights)
-            weights *= study.class_weights(model, totals)[self._targets]
+            weights *= data.class_weights(model, totals)[self._targets]
         return weights
 
     def _settings(self, model: Any) -> Settings:
@@ -194,7 +196,7 @@ class Stage:
         limits = Limits(steps_of(model), self._terms.deadline, self._patience)
         return Settings(self._slack * model.tol, limits, spare)
 
-    def _enter(self, candidates: list[Candidate], scores: Array, values: Array) -> None:
+    def _enter(self, candidates: list[Trial], scores: Array, values: Array) -> None:
         for candidate in candidates:
             candidate.scores = scores
             with self._lock:

@@ -5,17 +5,17 @@ from typing import Any, ClassVar, cast
 
 from sklearn.utils.metaestimators import available_if
 
-from widemargin.compute.memory import Array
-from widemargin.estimators.classifiers import SVC
-from widemargin.estimators.documentation import documented
-from widemargin.estimators.lazy import Classifier, Regressor
-from widemargin.estimators.regressors import SVR
-from widemargin.estimators.rules import Rule
+from widemargin.estimators.common.documentation import documented
+from widemargin.estimators.common.lazy import Classifier, Regressor
+from widemargin.estimators.common.rules import Rule
+from widemargin.estimators.svm.classifiers import SVC
+from widemargin.estimators.svm.regressors import SVR
+from widemargin.estimators.svm.voting import gives_probabilities
 from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator, open_rules
-from widemargin.estimators.tuning.intervals import intervals_around, ranked_errors
-from widemargin.estimators.tuning.search import Outcome
-from widemargin.estimators.tuning.study import Study
-from widemargin.estimators.voting import gives_probabilities
+from widemargin.estimators.tuning.data import SearchData
+from widemargin.estimators.tuning.search import SearchResult
+from widemargin.evaluation.intervals import intervals_around, ranked_errors
+from widemargin.native.memory import Array
 
 
 def _has_probabilities(model: Any) -> bool:
@@ -176,7 +176,7 @@ class TunedSVR(Regressor, TunedMachine):
         """
         return intervals_around(self.predict(X), self._errors, level)
 
-    def _keep(self, study: Study, outcome: Outcome, best: Any) -> None:
-        residuals = study.targets[outcome.rows] - outcome.values[:, 0]
-        self._errors = ranked_errors(residuals, study.weights[outcome.rows])
-        super()._keep(study, outcome, best)
+    def _keep(self, data: SearchData, outcome: SearchResult, best: Any) -> None:
+        residuals = data.targets[outcome.rows] - outcome.values[:, 0]
+        self._errors = ranked_errors(residuals, data.weights[outcome.rows])
+        super()._keep(data, outcome, best)

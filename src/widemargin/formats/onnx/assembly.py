@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import dense
-from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.svm.base import KernelMachine
+from widemargin.features.transforms import NumberTransform
 from widemargin.formats.onnx.classes import Verdict, classify
 from widemargin.formats.onnx.columns import scaled, table_features
 from widemargin.formats.onnx.functions import decision_values
 from widemargin.formats.onnx.graph import Graph, Port, Value
 from widemargin.formats.onnx.subject import MATRIX, Subject
-from widemargin.tables.transforms import NumberTransform
-from widemargin.workflow.detectors import ROUNDING, RowDetector
+from widemargin.native.memory import Array
+from widemargin.native.rows import dense
+from widemargin.tasks.detection.detectors import ROUNDING, RowDetector
 
 _ROUNDING = 1e-12  # by which two ways to compute one number may differ
 _NUMBERS = ""  # the key of a table's numeric columns, which is no column's name
@@ -51,7 +51,7 @@ def metadata_of(subject: Subject) -> dict[str, str]:
         facts["columns"] = subject.column_names
     if subject.detector:
         facts["threshold"] = subject.detector.threshold
-    if (reach := subject.predictor.usual_reach()) is not None:
+    if (reach := subject.predictor.usual_half_width()) is not None:
         facts["interval_half_width"] = reach
     return {key: json.dumps(fact) for key, fact in facts.items()}
 

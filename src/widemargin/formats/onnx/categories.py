@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from widemargin.features.transforms import CategoryTransform
 from widemargin.formats.onnx.graph import Value
-from widemargin.tables.cells import TRUTHS, WORD_GAPS, identity, tidy
-from widemargin.tables.transforms import CategoryTransform
+from widemargin.tables.cells.text import TRUTHS, WORD_GAPS, identity, tidy
 
 _FILLER = "\x1f"  # `tidy` takes it for a space, so no level has it
 _NUMBER = r" *[-+]?(\d{1,40}(\.\d{0,40})?|\.\d{1,40})([eE][-+]?\d\d?)? *"  # never overflows

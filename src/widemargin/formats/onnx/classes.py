@@ -1,6 +1,6 @@
 """From a classifier's decision values to its winners, scores and probabilities.
 
-Each function mirrors one in `estimators` or `workflow.predictor`, ties included.
+Each function mirrors one in `estimators` or `selection.predictor`, ties included.
 """
 
 from typing import Any, NamedTuple
@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.compute.memory import Array
 from widemargin.estimators.linear.logistic import LogisticRegression
-from widemargin.estimators.pairs import reordered_pairs
-from widemargin.estimators.probabilities import LARGEST_LOGIT, SUREST_PAIR
-from widemargin.estimators.voting import Voting
+from widemargin.estimators.svm.pairs import reordered_pairs
+from widemargin.estimators.svm.voting import Voting
+from widemargin.evaluation.sigmoids import LARGEST_LOGIT, SUREST_PAIR
 from widemargin.formats.onnx.graph import Value
 from widemargin.formats.onnx.products import times
-from widemargin.workflow.predictor import Predictor
+from widemargin.native.memory import Array
+from widemargin.selection.predictor import Predictor
 
 
 class Verdict(NamedTuple):

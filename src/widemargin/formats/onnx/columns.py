@@ -1,15 +1,20 @@
-"""A table's raw columns to its features. Each function mirrors one of `tables.transforms`."""
+"""A table's raw columns to its features. Each function mirrors one of `features.transforms`."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from widemargin.compute.memory import Array
+from widemargin.features.features import Features, SparseScale
+from widemargin.features.transforms import (
+    PERIODS,
+    CategoryTransform,
+    DateTransform,
+    NumberTransform,
+)
 from widemargin.formats.onnx.categories import category_features
 from widemargin.formats.onnx.graph import Value
-from widemargin.tables.cells import identity
-from widemargin.tables.features import Features, SparseScale
-from widemargin.tables.transforms import PERIODS, CategoryTransform, DateTransform, NumberTransform
+from widemargin.native.memory import Array
+from widemargin.tables.cells.text import identity
 
 
 def table_features(

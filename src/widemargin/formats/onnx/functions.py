@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, dense, is_sparse
-from widemargin.estimators.base import KernelMachine
+from widemargin.estimators.svm.base import KernelMachine
 from widemargin.formats.onnx.graph import Value
 from widemargin.formats.onnx.products import l1_distances, times
 from widemargin.kernels.terms import DOT, L1, Term
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix, dense, is_sparse
 
 # The largest gamma z**2, in any one column, at which x**2 + z**2 - 2 x z keeps 12 digits.
 _CANCELS_ABOVE = 1e4

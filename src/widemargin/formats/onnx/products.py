@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, dense, is_sparse
 from widemargin.formats.onnx.graph import Value
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix, dense, is_sparse
 
 _ALWAYS_DENSE = 1 << 14  # entries
 _FASTER_DENSE = 0.1  # share of non-zeros

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import dense
+from widemargin.features.transforms import CategoryTransform, DateTransform, NumberTransform
 from widemargin.formats.onnx.columns import divisors_of
 from widemargin.formats.onnx.functions import linear_weights
 from widemargin.formats.onnx.subject import Subject
-from widemargin.tables.columns import Column, ColumnType, Table
-from widemargin.tables.dates import DAY, to_datetimes
-from widemargin.tables.grid import Places
-from widemargin.tables.terms import Texts
-from widemargin.tables.transforms import CategoryTransform, DateTransform, NumberTransform
+from widemargin.native.memory import Array
+from widemargin.native.rows import dense
+from widemargin.tables.cells.dates import DAY, to_datetimes
+from widemargin.tables.cells.terms import Texts
+from widemargin.tables.grids.grid import Places
+from widemargin.tables.parsing.columns import Column, ColumnType, Table
 
 _ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 256, 2, 1 << 22
 _ODD = 0.03  # share of a table's cells that are gaps, and again of those that are unseen

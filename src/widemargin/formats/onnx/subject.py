@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from widemargin.compute.memory import Array
-from widemargin.estimators.base import KernelMachine
-from widemargin.tables.cells import quoted
-from widemargin.tables.features import Features
-from widemargin.tables.transforms import TextTransform, Transform
-from widemargin.workflow.detectors import RowDetector, SeriesDetector
-from widemargin.workflow.model import Model
-from widemargin.workflow.predictor import Predictor
+from widemargin.estimators.svm.base import KernelMachine
+from widemargin.features.features import Features
+from widemargin.features.transforms import TextTransform, Transform
+from widemargin.native.memory import Array
+from widemargin.selection.predictor import Predictor
+from widemargin.tables.cells.text import quoted
+from widemargin.tasks.detection.detectors import RowDetector, SeriesDetector
+from widemargin.tasks.table.model import Model
 
 MATRIX = "X"  # the name of the input that holds whole rows
 _WIDEST = 1 << 25  # columns, at which one dense row is 256 MB

@@ -7,15 +7,15 @@ import numpy as np
 import onnxruntime
 import scipy.sparse as sp
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix
-from widemargin.estimators.voting import Voting
+from widemargin.estimators.svm.voting import Voting
+from widemargin.features.unseen import Unseen
 from widemargin.formats.onnx.assembly import label_array
 from widemargin.formats.onnx.graph import Port
 from widemargin.formats.onnx.subject import MATRIX, Subject
-from widemargin.tables.columns import Column, Table
-from widemargin.tables.dates import to_seconds
-from widemargin.tables.unseen import Unseen
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix
+from widemargin.tables.cells.dates import to_seconds
+from widemargin.tables.parsing.columns import Column, Table
 
 
 class Differences(NamedTuple):

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from widemargin.compute.memory import Array
-from widemargin.estimators.warning import warn
+from widemargin.base.warning import warn
 from widemargin.formats.atomic import replacing
 from widemargin.formats.exported import Exported
 from widemargin.formats.onnx.assembly import graph_of, metadata_of
 from widemargin.formats.onnx.samples import sample_rows
 from widemargin.formats.onnx.subject import Subject
 from widemargin.formats.onnx.trial import compare, cost_of_float32
-from widemargin.tables.columns import Table
+from widemargin.native.memory import Array
+from widemargin.tables.parsing.columns import Table
 
 _PROMISED = 1e-4  # of the scores' range
 _HARMLESS = _PROMISED / 10  # real rows may fare worse than the sample

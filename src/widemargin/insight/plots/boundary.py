@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from sklearn.pipeline import Pipeline
 
-from widemargin.compute.memory import Array
 from widemargin.estimators.linear.svm import LinearSVC
-from widemargin.estimators.voting import Voting
+from widemargin.estimators.svm.voting import Voting
 from widemargin.insight.plots import canvas
-from widemargin.insight.plots.exhibit import Exhibit
+from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.views import View, span, view_of
+from widemargin.native.memory import Array
 
 _COARSEST, _FINEST = 40, 200  # points along each side of the grid
 _WORK = 1e10  # multiplications, within which the grid is as fine as it can be
@@ -41,22 +41,22 @@ def boundary(
         The axes. Other columns are held at their median or commonest value. By default, rows
         with more than two columns are projected on their first two principal components.
     """
-    exhibit = Exhibit.of(model, X, y, "plot.boundary", ("classification", "one-class"))
-    classes = exhibit.predictor.classes
+    shown = PlotData.of(model, X, y, "plot.boundary", ("classification", "one-class"))
+    classes = shown.predictor.classes
     if len(classes) > _MOST_CLASSES:
         raise ValueError(
             f"plot.boundary shows at most {_MOST_CLASSES} classes, not {len(classes)}."
         )
-    rows = canvas.some_rows(np.shape(exhibit.X)[0])
-    view = view_of(exhibit, rows, [columns] if isinstance(columns, str) else columns, 2)
-    codes = exhibit.outputs(exhibit.X[rows])[0] if exhibit.truth is None else exhibit.truth[rows]
-    vectors = _vectors(exhibit, view, rows, codes)
+    rows = canvas.some_rows(np.shape(shown.X)[0])
+    view = view_of(shown, rows, [columns] if isinstance(columns, str) else columns, 2)
+    codes = shown.outputs(shown.X[rows])[0] if shown.truth is None else shown.truth[rows]
+    vectors = _vectors(shown, view, rows, codes)
     limits = [span(values, 0.08) for values in np.vstack([view.points, vectors]).T]
-    is_one_class = exhibit.predictor.task == "one-class"
+    is_one_class = shown.predictor.task == "one-class"
     colours = [canvas.colour(k) for k in ((1, 0) if is_one_class else range(len(classes)))]
 
     ax = canvas.axes(ax)
-    lines = _draw_regions(ax, exhibit, view, limits, colours)
+    lines = _draw_regions(ax, shown, view, limits, colours)
     entries: list[tuple[Any, str]] = []
     for k, name in enumerate(("outlier", "inlier") if is_one_class else classes):
         points = ax.scatter(*view.points[codes == k].T, color=colours[k], **canvas.dots(len(rows)))
@@ -65,7 +65,7 @@ def boundary(
         points = ax.scatter(*view.points[codes < 0].T, color=canvas.GREY, **canvas.dots(len(rows)))
         entries.append((points, "(unseen)"))
     if len(vectors):
-        entries.append((canvas.ring(ax, vectors, len(rows)), exhibit.vectors_name))
+        entries.append((canvas.ring(ax, vectors, len(rows)), shown.vectors_name))
     canvas.legend(
         ax,
         entries + lines,
@@ -80,32 +80,32 @@ def boundary(
     return ax
 
 
-def _vectors(exhibit: Exhibit, view: View, rows: Array, codes: Array) -> Array:
+def _vectors(shown: PlotData, view: View, rows: Array, codes: Array) -> Array:
     """Where the rings go. Vectors that are not among the rows are shown where they lie."""
-    machine = exhibit.machine
+    machine = shown.machine
     if isinstance(machine, LinearSVC) and len(machine.classes_) == 2:
-        margins = (2 * codes - 1) * exhibit.scores(exhibit.X[rows])
+        margins = (2 * codes - 1) * shown.scores(shown.X[rows])
         return np.asarray(view.points[(margins <= 1 + _ON_THE_EDGE) & (codes >= 0)])
-    found = exhibit.are_vectors(rows)
+    found = shown.are_vectors(rows)
     vectors = getattr(machine, "support_vectors_", np.empty((0, 0)))
-    is_bare = not isinstance(exhibit.predictor.estimator, Pipeline)
+    is_bare = not isinstance(shown.predictor.estimator, Pipeline)
     if found.any() or view.place is None or not (is_bare and vectors.shape[0]):
         return np.asarray(view.points[found])
     return view.place(vectors[canvas.some_rows(vectors.shape[0])])
 
 
 def _draw_regions(
-    ax: Axes, exhibit: Exhibit, view: View, limits: list[tuple[float, float]], colours: list[str]
+    ax: Axes, shown: PlotData, view: View, limits: list[tuple[float, float]], colours: list[str]
 ) -> list[tuple[Any, str]]:
-    vectors = getattr(exhibit.machine, "support_vectors_", np.empty(0))
+    vectors = getattr(shown.machine, "support_vectors_", np.empty(0))
     side = int(np.clip(np.sqrt(_WORK / (50 * view.width + vectors.size)), _COARSEST, _FINEST))
     grid = np.meshgrid(*(np.linspace(*each, side) for each in limits))
-    blocks = [_leads(exhibit, X) for X in view.rows_at(np.reshape(grid, (2, -1)).T)]
+    blocks = [_leads(shown, X) for X in view.rows_at(np.reshape(grid, (2, -1)).T)]
     leads, margins = (
         np.vstack(each).T.reshape(-1, side, side) for each in zip(*blocks, strict=True)
     )
-    is_svm = isinstance(exhibit.machine, Voting) or (
-        isinstance(exhibit.machine, LinearSVC) and len(colours) == 2
+    is_svm = isinstance(shown.machine, Voting) or (
+        isinstance(shown.machine, LinearSVC) and len(colours) == 2
     )
 
     def line(values: Array, level: float, **style: Any) -> None:
@@ -125,23 +125,23 @@ def _draw_regions(
     return [solid, dashed] if is_svm else [solid]
 
 
-def _leads(exhibit: Exhibit, X: Array) -> tuple[Array, Array]:
+def _leads(shown: PlotData, X: Array) -> tuple[Array, Array]:
     """Each class's lead over its nearest rival: in what decides the prediction, and in score."""
     scores, count = (
-        exhibit.scores(X, by_pair=True).reshape(len(X), -1),
-        len(exhibit.predictor.classes),
+        shown.scores(X, by_pair=True).reshape(len(X), -1),
+        len(shown.predictor.classes),
     )
     if count == 2:
         margins = np.hstack([-scores, scores])
-    elif isinstance(exhibit.machine, Voting):
+    elif isinstance(shown.machine, Voting):
         first, second = np.triu_indices(count, 1)
         sides = (np.hstack([scores[:, first == k], -scores[:, second == k]]) for k in range(count))
         margins = np.column_stack([each.min(axis=1) for each in sides])
     else:
         margins = _over_the_rest(scores)
-    if exhibit.predictor.by_vote or not exhibit.predictor.has_probabilities:
+    if shown.predictor.by_vote or not shown.predictor.has_probabilities:
         return margins, margins
-    return _over_the_rest(np.asarray(exhibit.outputs(X)[1])), margins
+    return _over_the_rest(np.asarray(shown.outputs(X)[1])), margins
 
 
 def _over_the_rest(values: Array) -> Array:

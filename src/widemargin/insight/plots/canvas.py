@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import FuncFormatter, MaxNLocator, ScalarFormatter
 
-from widemargin.compute.memory import Array
-from widemargin.tables.cells import visible
+from widemargin.native.memory import Array
+from widemargin.tables.cells.text import visible
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, then four more.
 BLUE, ORANGE, GREEN, PINK = "#0072b2", "#d55e00", "#009e73", "#cc79a7"

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from widemargin.compute.memory import Array
-from widemargin.estimators.display import rounded
-from widemargin.estimators.rules import is_whole
-from widemargin.insight.explaining import overview
-from widemargin.insight.explanation import Explanation
+from widemargin.estimators.common.display import rounded
+from widemargin.estimators.common.rules import is_whole
+from widemargin.insight.explanations.explaining import overview
+from widemargin.insight.explanations.explanation import Explanation
 from widemargin.insight.plots import canvas
-from widemargin.tables.cells import cell_text, counted
+from widemargin.native.memory import Array
+from widemargin.tables.cells.text import cell_text, counted
 
 _LONGEST_NAME = 26
 _WHISKERS = {"ecolor": canvas.INK, "elinewidth": 1}

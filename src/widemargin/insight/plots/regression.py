@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import dense
-from widemargin.estimators.display import rounded
+from widemargin.estimators.common.display import rounded
 from widemargin.estimators.linear.svm import LinearSVR
-from widemargin.estimators.regressors import NuSVR
+from widemargin.estimators.svm.regressors import NuSVR
 from widemargin.insight.plots import canvas
-from widemargin.insight.plots.exhibit import Exhibit
+from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.views import column_names, span, view_of
-from widemargin.workflow.widths import is_from_libsvm
+from widemargin.native.memory import Array
+from widemargin.native.rows import dense
+from widemargin.tasks.common.widths import is_from_libsvm
 
 _POINTS = 300  # along the curve
 _BANDS, _FEWEST_IN_A_BAND = 12, 20
@@ -35,25 +35,25 @@ def regression(
         are held at their median or commonest value. Each row is then drawn at its true distance
         from the curve, so that it is inside the tube just when it really is.
     """
-    exhibit = Exhibit.of(model, X, y, "plot.regression", ("regression",))
-    rows = canvas.some_rows(len(exhibit.answers()))
-    predicted = exhibit.outputs(exhibit.X[rows])[0]
-    column = _closest_column(exhibit, rows, predicted) if column is None else column
-    view = view_of(exhibit, rows, [column], 1)
+    shown = PlotData.of(model, X, y, "plot.regression", ("regression",))
+    rows = canvas.some_rows(len(shown.answers()))
+    predicted = shown.outputs(shown.X[rows])[0]
+    column = _closest_column(shown, rows, predicted) if column is None else column
+    view = view_of(shown, rows, [column], 1)
 
     def curve(x: Array) -> Array:
-        return np.concatenate([exhibit.outputs(X)[0] for X in view.rows_at(x[:, None])])
+        return np.concatenate([shown.outputs(X)[0] for X in view.rows_at(x[:, None])])
 
     known = ~np.isnan(view.points[:, 0])
-    x, errors = view.points[known, 0], (exhibit.answers()[rows] - predicted)[known]
-    heights = curve(x) + errors if view.remark else exhibit.answers()[rows][known]
+    x, errors = view.points[known, 0], (shown.answers()[rows] - predicted)[known]
+    heights = curve(x) + errors if view.remark else shown.answers()[rows][known]
     along = np.linspace(*span(x, 0.02), _POINTS)
-    fitted, ringed = curve(along), exhibit.are_vectors(rows)[known]
-    epsilon = float(getattr(exhibit.machine, "epsilon", 0.0))
+    fitted, ringed = curve(along), shown.are_vectors(rows)[known]
+    epsilon = float(getattr(shown.machine, "epsilon", 0.0))
     # Where the tube is not on record, the rows show it: no support vector is inside.
-    if isinstance(exhibit.machine, NuSVR) or is_from_libsvm(exhibit.machine):
+    if isinstance(shown.machine, NuSVR) or is_from_libsvm(shown.machine):
         epsilon = float(np.abs(errors[ringed]).min()) if ringed.any() else 0.0
-    elif isinstance(exhibit.machine, LinearSVR) and epsilon:
+    elif isinstance(shown.machine, LinearSVR) and epsilon:
         ringed = np.abs(errors) >= epsilon * (1 - 1e-3)
 
     ax = canvas.axes(ax)
@@ -67,19 +67,19 @@ def regression(
         entries.append((tube, f"tube, \N{PLUS-MINUS SIGN}{rounded(epsilon)}"))
     if ringed.any():
         rings = canvas.ring(ax, np.column_stack([x, heights])[ringed], len(x))
-        entries.append((rings, exhibit.vectors_name))
+        entries.append((rings, shown.vectors_name))
     canvas.legend(ax, entries, loc="best")
     adjusted = ", adjusted for the other columns" * bool(view.remark)
-    canvas.label(ax, view.names[0], canvas.short(exhibit.target) + adjusted, view.remark)
+    canvas.label(ax, view.names[0], canvas.short(shown.target) + adjusted, view.remark)
     canvas.brief_ticks(ax.xaxis, ax.yaxis)
     return ax
 
 
-def _closest_column(exhibit: Exhibit, rows: Array, predicted: Array) -> int:
-    if exhibit.features is None:
-        X = dense(exhibit.X[rows][:, :_MOST_COMPARED])
-    elif names := column_names(exhibit):
-        X = np.column_stack([exhibit.X[rows][:, exhibit.features.slices[n].start] for n in names])
+def _closest_column(shown: PlotData, rows: Array, predicted: Array) -> int:
+    if shown.features is None:
+        X = dense(shown.X[rows][:, :_MOST_COMPARED])
+    elif names := column_names(shown):
+        X = np.column_stack([shown.X[rows][:, shown.features.slices[n].start] for n in names])
     else:
         raise ValueError("plot.regression needs a column of numbers. Try plot.residuals.")
     X = X - X.mean(axis=0)
@@ -89,9 +89,9 @@ def _closest_column(exhibit: Exhibit, rows: Array, predicted: Array) -> int:
 
 def residuals(model: Any, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
     """Each row's error against its prediction, with the mean error along the way."""
-    exhibit = Exhibit.of(model, X, y, "plot.residuals", ("regression",))
-    truth, predicted = exhibit.answers(), exhibit.outputs(exhibit.X)[0]
-    return draw_residuals(canvas.axes(ax), truth, predicted, exhibit.target)
+    shown = PlotData.of(model, X, y, "plot.residuals", ("regression",))
+    truth, predicted = shown.answers(), shown.outputs(shown.X)[0]
+    return draw_residuals(canvas.axes(ax), truth, predicted, shown.target)
 
 
 def draw_residuals(ax: Axes, truth: Array, predicted: Array, target: str) -> Axes:

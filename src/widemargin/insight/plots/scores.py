@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from sklearn import metrics
 
-from widemargin.compute.memory import Array
+from widemargin.evaluation.metrics import ClassMetrics
 from widemargin.insight.plots import canvas
-from widemargin.insight.plots.exhibit import Exhibit
-from widemargin.tables.cells import listed, quoted
-from widemargin.workflow.metrics import ClassTally
+from widemargin.insight.plots.data import PlotData
+from widemargin.native.memory import Array
+from widemargin.tables.cells.text import listed, quoted
 
 _MOST_COUNTED, _MOST_NAMED = 12, 40  # classes of a confusion matrix
 _BINS, _FEWEST_IN_A_BIN = 10, 5
@@ -22,9 +22,9 @@ Curve = tuple[str, Array, Array]  # a class's name, which rows are of it, and th
 
 def confusion(model: Any, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
     """The count of rows for each actual and predicted class, shaded by its share of the former."""
-    exhibit = Exhibit.of(model, X, y, "plot.confusion", ("classification",))
-    tally = ClassTally(exhibit.predictor.classes)
-    tally.add(exhibit.answers(), exhibit.outputs(exhibit.X)[0], None)
+    shown = PlotData.of(model, X, y, "plot.confusion", ("classification",))
+    tally = ClassMetrics(shown.predictor.classes)
+    tally.add(shown.answers(), shown.outputs(shown.X)[0], None)
     counts, names = tally.confusion, tally.classes.tolist()
     if tally.unseen.any():
         counts, names = (
@@ -39,7 +39,7 @@ def roc(model: Any, X: Any, y: Any = None, ax: Axes | None = None, *, positive: 
 
     `positive` is that class. By default it is the second of two, or else each against the rest.
     """
-    curves = list(_curves(Exhibit.of(model, X, y, "plot.roc", ("classification",)), positive))
+    curves = list(_curves(PlotData.of(model, X, y, "plot.roc", ("classification",)), positive))
     return draw_roc(canvas.axes(ax), curves)
 
 
@@ -47,8 +47,8 @@ def precision_recall(
     model: Any, X: Any, y: Any = None, ax: Axes | None = None, *, positive: Any = None
 ) -> Axes:
     """Precision against recall, at every threshold. `positive` is as for `roc`."""
-    exhibit = Exhibit.of(model, X, y, "plot.precision_recall", ("classification",))
-    curves = list(_curves(exhibit, positive))
+    shown = PlotData.of(model, X, y, "plot.precision_recall", ("classification",))
+    curves = list(_curves(shown, positive))
     return draw_precision_recall(canvas.axes(ax), curves)
 
 
@@ -59,20 +59,20 @@ def calibration(
 
     `positive` is that class. By default it is the second of two, or else each row's prediction.
     """
-    exhibit = Exhibit.of(model, X, y, "plot.calibration", ("classification",))
-    truth, (predicted, probabilities) = exhibit.answers(), exhibit.outputs(exhibit.X)
+    shown = PlotData.of(model, X, y, "plot.calibration", ("classification",))
+    truth, (predicted, probabilities) = shown.answers(), shown.outputs(shown.X)
     if probabilities is None:
         raise ValueError("This model gives no probabilities. An SVC needs probability=True.")
     if positive is None and probabilities.shape[1] > 2:
         chances = probabilities[np.arange(len(truth)), predicted]
         return draw_calibration(canvas.axes(ax), truth == predicted, chances, None)
-    [k] = _positives(exhibit, positive)
-    name = str(exhibit.predictor.classes[k])
+    [k] = _positives(shown, positive)
+    name = str(shown.predictor.classes[k])
     return draw_calibration(canvas.axes(ax), truth == k, probabilities[:, k], name)
 
 
-def _positives(exhibit: Exhibit, positive: Any) -> list[int]:
-    classes = exhibit.predictor.classes.tolist()
+def _positives(shown: PlotData, positive: Any) -> list[int]:
+    classes = shown.predictor.classes.tolist()
     if positive is None:
         return [1] if len(classes) == 2 else list(range(len(classes)))
     if found := [k for k, name in enumerate(classes) if positive == name or str(positive) == name]:
@@ -80,14 +80,14 @@ def _positives(exhibit: Exhibit, positive: Any) -> list[int]:
     raise ValueError(f"positive is {quoted(positive)}, but the classes are {listed(classes)}.")
 
 
-def _curves(exhibit: Exhibit, positive: Any) -> Iterator[Curve]:
-    truth, classes = exhibit.answers(), exhibit.predictor.classes
-    if len(classes) > 2 and exhibit.predictor.has_probabilities:
-        scores = np.asarray(exhibit.outputs(exhibit.X)[1])
+def _curves(shown: PlotData, positive: Any) -> Iterator[Curve]:
+    truth, classes = shown.answers(), shown.predictor.classes
+    if len(classes) > 2 and shown.predictor.has_probabilities:
+        scores = np.asarray(shown.outputs(shown.X)[1])
     else:
-        scores = exhibit.scores(exhibit.X)
+        scores = shown.scores(shown.X)
     scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-    present = [k for k in _positives(exhibit, positive) if 0 < (truth == k).sum() < len(truth)]
+    present = [k for k in _positives(shown, positive) if 0 < (truth == k).sum() < len(truth)]
     if not present:
         raise ValueError("A curve needs some rows of its class, and some of another.")
     return ((str(classes[k]), truth == k, scores[:, k]) for k in present)

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 
-from widemargin.compute.memory import Array
 from widemargin.insight.plots import canvas
-from widemargin.tables.cells import listed, quoted
-from widemargin.workflow.detectors import Outliers, SeriesDetector
-from widemargin.workflow.forecasting import Forecast
+from widemargin.native.memory import Array
+from widemargin.tables.cells.text import listed, quoted
+from widemargin.tasks.detection.detectors import Outliers, SeriesDetector
+from widemargin.tasks.forecasting.forecast import Forecast
 
 _MOST_DRAWN = 3000  # points of a line
 _MOST_SHADED, _NUMBERED = 12, 4  # of the strangest stretches

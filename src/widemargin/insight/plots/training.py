@@ -9,7 +9,7 @@ from matplotlib.colors import PowerNorm
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.insight.plots import canvas
-from widemargin.tables.cells import listed
+from widemargin.tables.cells.text import listed
 
 _MOST_WRITTEN = 7  # cells across, in which scores can still be read
 _PREFERRED = "C", "gamma"

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from widemargin.compute.memory import Array
 from widemargin.insight.plots import scores
-from widemargin.insight.reports.page import Block, Card, Picture, Table, named, percent
+from widemargin.insight.reports.page import Block, Card, Picture, TextTable, named, percent
 from widemargin.insight.reports.record import Record, weak_spots, worst_misses
-from widemargin.tables.cells import counted
+from widemargin.native.memory import Array
+from widemargin.tables.cells.text import counted
 
 _MOST_LISTED, _MOST_DRAWN = 12, 40  # classes
 
@@ -46,7 +46,7 @@ def merits(record: Record) -> Iterator[Block]:
     shares = figures["recall"], figures["precision"]
     rows = [(names[k], f"{sizes[k]:,}", *(percent(each[k]) for each in shares)) for k in order]
     heads = "Class", "Rows", "Found (recall)", "Right when named (precision)"
-    yield Table(rows, heads, (1, 2, 3), caption)
+    yield TextTable(rows, heads, (1, 2, 3), caption)
     if evidence is None or not len(evidence.chances) or len(names) != 2 or not sizes.all():
         return
     hits, chances, name = _of_the_rarer(record)

@@ -1,7 +1,7 @@
 """How each column was treated, with the terms of art explained."""
 
-from widemargin.insight.reports.page import Block, Section, Table
-from widemargin.tables.features import Features
+from widemargin.features.features import Features
+from widemargin.insight.reports.page import Block, Section, TextTable
 
 TITLE = "How each column was treated"
 MOST_LISTED = 100
@@ -20,7 +20,7 @@ def columns_section(features: Features | None) -> Section:
         given = "The model took its numbers as they were given, with nothing scaled or filled in."
         return Section(TITLE, [given])
     rows = [(name, f"{kind.capitalize()}: {how}") for name, kind, how in features.treatments()]
-    blocks: list[Block] = [Table(rows[:MOST_LISTED], ("Column", "Treatment"))]
+    blocks: list[Block] = [TextTable(rows[:MOST_LISTED], ("Column", "Treatment"))]
     if len(rows) > MOST_LISTED:
         blocks.append(f"There are {len(rows) - MOST_LISTED:,} more, in the model's summary.")
     said = " ".join(how for _, how in rows)

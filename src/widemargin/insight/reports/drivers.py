@@ -9,32 +9,32 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.stats import rankdata
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import dense
-from widemargin.estimators.base import KernelMachine
-from widemargin.insight.explaining import OVERVIEW_ROWS, overview
-from widemargin.insight.explanation import Explanation, Words
+from widemargin.estimators.svm.base import KernelMachine
+from widemargin.insight.explanations.explaining import OVERVIEW_ROWS, overview
+from widemargin.insight.explanations.explanation import Explanation, Words
 from widemargin.insight.plots import canvas
+from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.drivers import draw_bars, draw_importance, waterfall
-from widemargin.insight.plots.exhibit import Exhibit
-from widemargin.insight.reports.page import Block, Picture, Table, joined, named
-from widemargin.tables.cells import counted
-from widemargin.workflow.model import Model
-from widemargin.workflow.predictor import Predictor
+from widemargin.insight.reports.page import Block, Picture, TextTable, joined, named
+from widemargin.native.memory import Array
+from widemargin.native.rows import dense
+from widemargin.selection.predictor import Predictor
+from widemargin.tables.cells.text import counted
+from widemargin.tasks.table.model import Model
 
 _BARS, _STEPS, _DESCRIBED, _WORDS = 12, 7, 6, 8
 _EXAMPLES = 10  # rows, of which one with a high output is shown
 _STEADY = 0.6  # correlation of a column with its effect, from which that has one direction
 
 
-def of_model(model: Any, predictor: Predictor, exhibit: Exhibit | None) -> Iterator[Block]:
+def of_model(model: Any, predictor: Predictor, shown: PlotData | None) -> Iterator[Block]:
     estimator, is_table = predictor.estimator, isinstance(model, Model)
     keeps_rows = is_table and model._background is not None
-    if exhibit is None and not keeps_rows and not isinstance(estimator, KernelMachine):
+    if shown is None and not keeps_rows and not isinstance(estimator, KernelMachine):
         yield from _weights(model, estimator)
         return
     try:
-        rows = None if exhibit is None else _some(exhibit.X)
+        rows = None if shown is None else _some(shown.X)
         found = overview(model, rows)
     except ValueError as error:  # such as a precomputed kernel
         yield f"This model cannot be taken apart by columns. {error}"
@@ -96,7 +96,7 @@ def _effects(
             yield f"The most telling words in column {named(column)} are {most}."
     ways = [(names[k], _direction(found, k, up, down)) for k in order[:_DESCRIBED]]
     if found.pairs is None and (ways := [w for w in ways if w[1] and w[0] not in found.words]):
-        yield Table(ways, ("Column", "Which way it pushes"), caption="How the main columns act")
+        yield TextTable(ways, ("Column", "Which way it pushes"), caption="How the main columns act")
         yield (
             "Columns that say much the same thing share one effect, and may offset each other. So "
             "one of them can seem to push the wrong way: read them together."

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from widemargin.estimators.display import fitted_facts, rounded, settings_text
+from widemargin.estimators.common.display import fitted_facts, rounded, settings_text
 from widemargin.insight.plots import canvas
 from widemargin.insight.plots.series import draw_flagged, series
 from widemargin.insight.reports import columns
@@ -17,16 +17,16 @@ from widemargin.insight.reports.page import (
     Page,
     Picture,
     Section,
-    Table,
+    TextTable,
     beside,
     joined,
     moments,
     named,
 )
 from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
-from widemargin.tables.cells import counted
-from widemargin.workflow.forecasting import Forecast
-from widemargin.workflow.summary import settings_of
+from widemargin.tables.cells.text import counted
+from widemargin.tasks.forecasting.forecast import Forecast
+from widemargin.tasks.table.summary import settings_of
 
 _MOST_LISTED = 48
 
@@ -54,7 +54,7 @@ def forecast_page(found: Forecast) -> Page:
         Section("The forecast", list(_ahead(found, best))),
         Section("How good it is, and where it errs", list(_record(found, rules))),
         Section("What was fitted, and what drives it", list(_method(found))),
-        Section(columns.TITLE, [Table(treatment, ("Column", "Treatment")), others]),
+        Section(columns.TITLE, [TextTable(treatment, ("Column", "Treatment")), others]),
         proof_section([work.svr]),
     ]
     cautions = [doubt] * (not found.beats_naive) + proof_cautions([work.svr])
@@ -83,7 +83,7 @@ def _ahead(found: Forecast, best: str) -> Iterator[Block]:
     figures = (map(beside(found.errors["svr"]), each) for each in shown.values())
     rows = list(zip(moments(found.times), *figures, strict=True))
     caption = "Step by step" if count <= _MOST_LISTED else f"The first {_MOST_LISTED} steps"
-    yield Table(rows[:_MOST_LISTED], ("Time", *shown), (1, 2, 3, 4), caption)
+    yield TextTable(rows[:_MOST_LISTED], ("Time", *shown), (1, 2, 3, 4), caption)
 
 
 def _record(found: Forecast, rules: dict[str, str]) -> Iterator[Block]:
@@ -93,7 +93,7 @@ def _record(found: Forecast, rules: dict[str, str]) -> Iterator[Block]:
         "anything that the past gives no hint of, such as a holiday or a breakdown."
     )
     rows = [(rule, rounded(found.errors[name])) for name, rule in rules.items()]
-    yield Table(rows, ("Method", "Average error"), (1,), chosen=0)
+    yield TextTable(rows, ("Method", "Average error"), (1,), chosen=0)
 
     def by_step(ax: Axes) -> None:
         steps, errors = found._workings.test.by_step()
@@ -128,4 +128,4 @@ def _method(found: Forecast) -> Iterator[Block]:
         * bool(cycles)
     )
     facts = [("Values in the series", f"{len(found._past[1]):,}"), *fitted_facts(work.svr)]
-    yield Table([*facts, ("Settings", settings_text(settings_of(work.svr)))])
+    yield TextTable([*facts, ("Settings", settings_text(settings_of(work.svr)))])

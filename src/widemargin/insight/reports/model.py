@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.estimators.base import KernelMachine
-from widemargin.estimators.display import fitted_facts, rounded, settings_text
+from widemargin.estimators.common.display import fitted_facts, rounded, settings_text
 from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
-from widemargin.estimators.nystroem_base import Nystroem
-from widemargin.insight.plots.exhibit import Exhibit
+from widemargin.estimators.low_rank.base import Nystroem
+from widemargin.estimators.svm.base import KernelMachine
+from widemargin.evaluation.metrics import METRICS
+from widemargin.insight.explanations.inputs import estimator_of
+from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.training import loss_curve, search
 from widemargin.insight.reports import classes, drivers, quantities
 from widemargin.insight.reports.columns import columns_section
@@ -21,19 +23,17 @@ from widemargin.insight.reports.page import (
     Page,
     Picture,
     Section,
-    Table,
+    TextTable,
     named,
     percent,
 )
 from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
 from widemargin.insight.reports.record import Record, record_on
-from widemargin.insight.subjects import estimator_of
-from widemargin.tables.cells import counted
-from widemargin.workflow.metrics import METRICS
-from widemargin.workflow.model import Model
-from widemargin.workflow.predictor import Predictor
-from widemargin.workflow.summary import settings_of
-from widemargin.workflow.widths import is_from_libsvm
+from widemargin.selection.predictor import Predictor
+from widemargin.tables.cells.text import counted
+from widemargin.tasks.common.widths import is_from_libsvm
+from widemargin.tasks.table.model import Model
+from widemargin.tasks.table.summary import settings_of
 
 _NAMES = {
     "svm": "Support vector machine",
@@ -62,20 +62,20 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
     )
     predictor = model._predictor if is_table else Predictor(estimator)
     summary: Mapping[str, Any] = model.summary_ if is_table else {}
-    exhibit = None if X is None else Exhibit.of(model, X, y, "report", _TASKS)
+    shown = None if X is None else PlotData.of(model, X, y, "report", _TASKS)
     record = None
-    if exhibit is not None and exhibit.truth is not None:
-        record = record_on(exhibit)
+    if shown is not None and shown.truth is not None:
+        record = record_on(shown)
     elif summary.get("held_out"):
         record = Record(summary["held_out"], model._evidence, True)
     target = summary.get("target") or getattr(y, "name", None)
 
     errs: list[Block] = []
     if record is None:
-        verdict, cards, good = _unjudged(model, predictor, exhibit)
+        verdict, cards, good = _unjudged(model, predictor, shown)
     elif predictor.task == "regression":
         verdict, cards = quantities.headline(record)
-        good = [_provenance(record), *quantities.merits(record, predictor.usual_reach())]
+        good = [_provenance(record), *quantities.merits(record, predictor.usual_half_width())]
         errs = list(quantities.faults(record, str(target or "value")))
     else:
         verdict, cards = classes.headline(record)
@@ -83,7 +83,7 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
     sections = [
         Section("What was fitted", list(_fitted(model, estimator, summary))),
         Section("How good it is", [*good, *_comparison(summary), *_search(model)]),
-        Section("What drives it", list(drivers.of_model(model, predictor, exhibit))),
+        Section("What drives it", list(drivers.of_model(model, predictor, shown))),
         Section("Where it errs", errs),
         columns_section(model._features if is_table else None),
         proof_section([estimator]),
@@ -138,7 +138,7 @@ def _fitted(model: Any, estimator: Any, summary: Mapping[str, Any]) -> Iterator[
     facts += [(name, fact + _GLOSSES.get(name, "")) for name, fact in fitted_facts(estimator)]
     if settings := settings_text(summary.get("parameters") or _settings(estimator)):
         facts.append(("Settings", settings[:_MOST_SETTINGS]))
-    yield Table(facts)
+    yield TextTable(facts)
     if hasattr(estimator, "loss_curve_"):
         caption = "The loss measures the errors on the training rows. It should fall and level off."
         yield Picture.of("How it learnt", caption, functools.partial(loss_curve, estimator))
@@ -166,7 +166,7 @@ def _provenance(record: Record) -> str:
 
 
 def _unjudged(
-    model: Any, predictor: Predictor, exhibit: Exhibit | None
+    model: Any, predictor: Predictor, shown: PlotData | None
 ) -> tuple[str, list[Card], list[Block]]:
     facts = dict(fitted_facts(predictor.estimator))
     cards = [Card(facts["Features"], "Features", "numbers that describe a row")]
@@ -174,8 +174,8 @@ def _unjudged(
         cards.append(Card(count, "Support vectors", "examples that it stores"))
     if predictor.task == "one-class":
         why = "It learnt from rows without answers, so it has no score."
-        if exhibit is not None:
-            share = percent(float((exhibit.outputs(exhibit.X)[0] == 0).mean()))
+        if shown is not None:
+            share = percent(float((shown.outputs(shown.X)[0] == 0).mean()))
             cards.insert(0, Card(share, "Unusual", "of the rows given"))
         return "This model has learnt what a usual row looks like.", cards, [why]
     verdict = "This model is fitted, but has not been tested on rows of its own."
@@ -209,7 +209,9 @@ def _comparison(summary: Mapping[str, Any]) -> Iterator[Block]:
         )
         rows.append((name, shown))
     chosen = kinds.index(summary["model"]) if summary["model"] in kinds else None
-    yield Table(rows, ("Model", METRICS[summary["metric"]]), (1,), "What else was tried", chosen)
+    yield TextTable(
+        rows, ("Model", METRICS[summary["metric"]]), (1,), "What else was tried", chosen
+    )
     yield (
         f"Each was scored on {counted(size, 'training row')} by cross-validation: it learnt from "
         "some of them and was tested on the rest, in turn. Higher is better. Where scores are "

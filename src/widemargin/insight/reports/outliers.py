@@ -8,8 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 from matplotlib.axes import Axes
 
-from widemargin.estimators.display import fitted_facts, rounded
-from widemargin.insight.explaining import overview
+from widemargin.estimators.common.display import fitted_facts, rounded
+from widemargin.features.unseen import Unseen
+from widemargin.insight.explanations.explaining import overview
 from widemargin.insight.plots import canvas
 from widemargin.insight.plots.drivers import importance
 from widemargin.insight.plots.series import draw_flagged, series
@@ -20,17 +21,16 @@ from widemargin.insight.reports.page import (
     Page,
     Picture,
     Section,
-    Table,
+    TextTable,
     joined,
     moments,
     named,
     percent,
 )
 from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
-from widemargin.tables.cells import cell_text, counted
-from widemargin.tables.columns import Table as Cells
-from widemargin.tables.unseen import Unseen
-from widemargin.workflow.detectors import Detector, Outliers, RowDetector, SeriesDetector
+from widemargin.tables.cells.text import cell_text, counted
+from widemargin.tables.parsing.columns import Table
+from widemargin.tasks.detection.detectors import Detector, Outliers, RowDetector, SeriesDetector
 
 _MOST_LISTED, _MOST_READINGS, _CLOSE_UPS, _REASONS = 12, 3, 4, 3
 _CONTEXT = 150  # rows on each side of a stretch
@@ -118,7 +118,7 @@ def _stretches(detector: SeriesDetector, found: Outliers) -> Iterator[Block]:
             if len(order) > len(listed)
             else "The stretches, from the strangest"
         )
-        yield Table(listed, ("From", "To", "Rows", "Score"), (2, 3), caption)
+        yield TextTable(listed, ("From", "To", "Rows", "Score"), (2, 3), caption)
     yield from pictures
 
 
@@ -141,13 +141,15 @@ def _rows(detector: RowDetector, found: Outliers) -> Iterator[Block]:
         for k in np.argsort(-values, kind="stable")[:_REASONS]:
             name, table = why.feature_names[k], row.inputs
             cell = (
-                table[name].cells().tolist()[0] if isinstance(table, Cells) else why.data[place, k]
+                table[name].cells().tolist()[0] if isinstance(table, Table) else why.data[place, k]
             )
             if values[k] > max(0.2 * values.max(), 0):
                 reasons.append(f"{name} = {canvas.short(cell_text(cell, 6), 60)}")
         listed.append((row.places.at(0).capitalize(), f"{score:.3f}", "; ".join(reasons)))
     yield "The cells named are those that raise each row's score most, by their Shapley values."
-    yield Table(listed, ("In the data", "Score", "What sets it apart"), (1,), "The strangest rows")
+    yield TextTable(
+        listed, ("In the data", "Score", "What sets it apart"), (1,), "The strangest rows"
+    )
     if len(why.feature_names) > 1:
         caption = "How far each column moves the scores of the rows above, on average."
         yield Picture.of("Which columns make them odd", caption, functools.partial(importance, why))
@@ -160,7 +162,7 @@ def _row_method(detector: RowDetector) -> Iterator[Block]:
         "A one-class support vector machine learnt where the rows crowd together. A row's score "
         "says how far it is from any crowd: about 0 or less is usual, and 1 is like no other row."
     )
-    yield Table(fitted_facts(detector.machine))
+    yield TextTable(fitted_facts(detector.machine))
 
 
 def _series_method(detector: SeriesDetector) -> Iterator[Block]:
@@ -181,7 +183,7 @@ def _series_columns(detector: SeriesDetector) -> Section:
     roles[detector.time] = "The time, which puts the rows in order"
     unused = "Left out: a series uses only numbers that vary"
     rows = [(each.name, roles.get(each.name, unused)) for each in detector.schema.columns]
-    return Section(columns.TITLE, [Table(rows[: columns.MOST_LISTED], ("Column", "Treatment"))])
+    return Section(columns.TITLE, [TextTable(rows[: columns.MOST_LISTED], ("Column", "Treatment"))])
 
 
 def _scores(found: Outliers) -> Picture:

@@ -12,10 +12,10 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from widemargin.compute.memory import Array
-from widemargin.compute.threads import SharedHold
-from widemargin.estimators.warning import catch_warnings
+from widemargin.base.warning import catch_warnings
 from widemargin.formats.predictions import time_texts
+from widemargin.native.memory import Array
+from widemargin.native.threads import SharedHold
 
 # In inches. At this width a picture's text is as legible on a phone as in half of a wide page.
 _NARROW, _WIDE = 4.3, 9.2
@@ -37,7 +37,7 @@ class Card(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Without `heads`, each row is a name and a fact."""
 
     TAG: ClassVar[str] = "table"
@@ -70,7 +70,7 @@ class Picture:
         return cls(title, caption, _image(draw, _NARROW, height), wide)
 
 
-Block: TypeAlias = str | Table | Picture  # a string is a paragraph
+Block: TypeAlias = str | TextTable | Picture  # a string is a paragraph
 
 
 class Section(NamedTuple):

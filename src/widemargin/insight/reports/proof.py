@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from widemargin.estimators.base import SharedVectors
-from widemargin.insight.reports.page import Block, Card, Section, Table
+from widemargin.estimators.svm.base import SharedVectors
+from widemargin.insight.reports.page import Block, Card, Section, TextTable
 from widemargin.solvers.certificate import Certificate, Reason
 
 _SHORTFALLS: dict[Reason, str] = {
@@ -91,5 +91,5 @@ def proof_section(estimators: Sequence[Any]) -> Section:
         ("Steps", f"{proof.iterations:,}"),
         ("Outcome", proof.reason),
     ]
-    blocks: list[Block] = [aim + claim, limits, Table(facts, caption="For the specialist")]
+    blocks: list[Block] = [aim + claim, limits, TextTable(facts, caption="For the specialist")]
     return Section(title, blocks)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from widemargin.estimators.display import rounded
+from widemargin.estimators.common.display import rounded
 from widemargin.insight.plots.regression import draw_agreement, draw_residuals
-from widemargin.insight.reports.page import Block, Card, Picture, Table, percent
+from widemargin.insight.reports.page import Block, Card, Picture, TextTable, percent
 from widemargin.insight.reports.record import Record, weak_spots, worst_misses
 
 
@@ -40,7 +40,7 @@ def merits(record: Record, reach: float | None) -> Iterator[Block]:
     if reach is not None and "coverage" in figures:
         held = f"Such a range held the truth for {percent(figures['coverage'])} of the rows"
         rows.append(("90% interval", f"\N{PLUS-MINUS SIGN}{rounded(reach)}", held))
-    yield Table(rows, ("Measure", "Value", "What it means"), (1,))
+    yield TextTable(rows, ("Measure", "Value", "What it means"), (1,))
 
 
 def faults(record: Record, target: str) -> Iterator[Block]:

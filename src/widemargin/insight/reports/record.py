@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from widemargin.insight.plots.exhibit import Exhibit
-from widemargin.insight.reports.page import Block, Table, joined
-from widemargin.tables.cells import counted
-from widemargin.tables.grid import Places
-from widemargin.workflow.evidence import Evidence
-from widemargin.workflow.metrics import ClassTally, ErrorTally
+from widemargin.evaluation.metrics import ClassMetrics, ErrorMetrics
+from widemargin.insight.plots.data import PlotData
+from widemargin.insight.reports.page import Block, TextTable, joined
+from widemargin.tables.cells.text import counted
+from widemargin.tables.grids.grid import Places
+from widemargin.tasks.table.held_out import HeldOutRecord
 
 
 class Record(NamedTuple):
     figures: dict[str, Any]  # as in a summary's "held_out"
-    evidence: Evidence | None
+    evidence: HeldOutRecord | None
     is_held_out: bool
     are_chances: bool = True  # whether the evidence has probabilities, and not only a ranking
 
@@ -26,37 +26,37 @@ class Record(NamedTuple):
         return f"{count} that it had never seen" if self.is_held_out else f"the {count} given"
 
 
-def record_on(exhibit: Exhibit) -> Record:
-    truth, (predicted, probabilities) = exhibit.answers(), exhibit.outputs(exhibit.X)
-    places, classes = Places("", "row", np.arange(1, len(truth) + 1)), exhibit.predictor.classes
+def record_on(shown: PlotData) -> Record:
+    truth, (predicted, probabilities) = shown.answers(), shown.outputs(shown.X)
+    places, classes = Places("", "row", np.arange(1, len(truth) + 1)), shown.predictor.classes
     ranking = probabilities
-    if exhibit.predictor.task == "regression":
-        errors = ErrorTally(exhibit.predictor.usual_reach())
+    if shown.predictor.task == "regression":
+        errors = ErrorMetrics(shown.predictor.usual_half_width())
         errors.add(truth, predicted)
         figures = errors.figures() | {"baseline": 0.0}
     else:
-        hits = ClassTally(classes)
+        hits = ClassMetrics(classes)
         hits.add(truth, predicted, probabilities)
         figures = hits.figures() | {
             "baseline": float(hits.confusion.sum(axis=1).max() / len(truth))
         }
         if probabilities is None and len(classes) == 2:
-            ranking = expit(np.outer(exhibit.scores(exhibit.X), [-1, 1]))
-    evidence = Evidence.of(truth, predicted, ranking, places, exhibit.columns)
+            ranking = expit(np.outer(shown.scores(shown.X), [-1, 1]))
+    evidence = HeldOutRecord.of(truth, predicted, ranking, places, shown.columns)
     return Record(figures, evidence, False, probabilities is not None)
 
 
 def weak_spots(
-    evidence: Evidence, measure: str, shown: Callable[[float], str], usual: float
+    evidence: HeldOutRecord, measure: str, shown: Callable[[float], str], usual: float
 ) -> Iterator[Block]:
     if spots := evidence.weak_spots:
         rows = [(f"{s.column}: {s.group}", f"{s.rows:,}", shown(s.loss)) for s in spots]
         rows.append(("All rows", f"{len(evidence.truth):,}", shown(usual)))
         caption = "The kinds of row that it finds hardest"
-        yield Table(rows, ("Rows with", "Rows", measure), (1, 2), caption, len(spots))
+        yield TextTable(rows, ("Rows with", "Rows", measure), (1, 2), caption, len(spots))
 
 
-def worst_misses(evidence: Evidence, title: str) -> Iterator[Block]:
+def worst_misses(evidence: HeldOutRecord, title: str) -> Iterator[Block]:
     """Only where they are, which tells nothing to a reader who does not have the data."""
     if evidence.worst:
         yield (

@@ -12,9 +12,9 @@ from widemargin.insight.reports.forecast import forecast_page
 from widemargin.insight.reports.model import model_page
 from widemargin.insight.reports.outliers import outliers_page
 from widemargin.insight.reports.page import Page
-from widemargin.tables.cells import visible
-from widemargin.workflow.detectors import Detector, Outliers
-from widemargin.workflow.forecasting import Forecast
+from widemargin.tables.cells.text import visible
+from widemargin.tasks.detection.detectors import Detector, Outliers
+from widemargin.tasks.forecasting.forecast import Forecast
 
 
 def report(model: Any, path: str | os.PathLike[str], *, X: Any = None, y: Any = None) -> None:

@@ -18,10 +18,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from widemargin.compute.jit import compiled, inlined
-from widemargin.compute.memory import Array, Scratch, padded
-from widemargin.compute.rows import Rows, frozen, is_sparse
-from widemargin.compute.simd import (
+from widemargin.base.progress import Meter
+from widemargin.insight.shapley.differences import LANES, transpose
+from widemargin.insight.shapley.fours import dot, four_at, load_four, plus, store_four, times
+from widemargin.insight.shapley.game import Function, Game, Shares, add_up, pieces, task_cost
+from widemargin.kernels.exponential import exponential
+from widemargin.kernels.terms import add_difference
+from widemargin.native.jit import compiled, inlined
+from widemargin.native.memory import Array, Scratch, padded
+from widemargin.native.rows import Rows, frozen, is_sparse
+from widemargin.native.simd import (
     Lanes,
     at,
     fma,
@@ -33,13 +39,7 @@ from widemargin.compute.simd import (
     total,
     zeros,
 )
-from widemargin.compute.threads import Team
-from widemargin.estimators.progress import Meter
-from widemargin.insight.shapley.contrasts import LANES, transpose
-from widemargin.insight.shapley.fours import dot, four_at, load_four, plus, store_four, times
-from widemargin.insight.shapley.game import Function, Game, Shares, add_up, pieces, task_cost
-from widemargin.kernels.exponential import exponential
-from widemargin.kernels.terms import add_difference
+from widemargin.native.threads import Team
 
 _FEWEST_PLAYERS = 4  # loops take four coalitions at a time, so idle players make up the number
 _MOST_PLAYERS = 14  # whose coalitions fill a megabyte

@@ -2,10 +2,10 @@
 
 from typing import TypeAlias
 
-from widemargin.compute.jit import inlined
-from widemargin.compute.memory import Array
-from widemargin.compute.simd import Lanes, at, fma, load, store
-from widemargin.insight.shapley.contrasts import LANES
+from widemargin.insight.shapley.differences import LANES
+from widemargin.native.jit import inlined
+from widemargin.native.memory import Array
+from widemargin.native.simd import Lanes, at, fma, load, store
 
 Four: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
 

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.compute.memory import Array
-from widemargin.compute.once import cached_property
-from widemargin.compute.rows import Matrix, dense, is_sparse
-from widemargin.compute.threads import Team
-from widemargin.estimators.progress import Meter
-from widemargin.estimators.scoring import Scorer
+from widemargin.base.progress import Meter
 from widemargin.kernels.kernel import Kernel
+from widemargin.native.memory import Array
+from widemargin.native.once import cached_property
+from widemargin.native.rows import Matrix, dense, is_sparse
+from widemargin.native.threads import Team
+from widemargin.predictors.functions import KernelExpansion
 
 Task = TypeVar("Task")
 
@@ -69,9 +69,9 @@ class Function:
     intercept: float
 
     @cached_property
-    def _scorer(self) -> Scorer:
+    def _scorer(self) -> KernelExpansion:
         weigh = functools.partial(sp.csr_array, self.weights[None])
-        return Scorer(self.kernel, self.vectors, weigh, balanced=False)
+        return KernelExpansion(self.kernel, self.vectors, weigh, balanced=False)
 
     def __call__(self, X: Matrix, team: Team) -> Array:
         found = np.empty((X.shape[0], 1))
@@ -81,7 +81,7 @@ class Function:
     def terms(self, row: Matrix) -> Array:
         """What each vector adds to f at one row."""
         weigh = functools.partial(sp.diags_array, self.weights, format="csr")
-        scorer = Scorer(self.kernel, self.vectors, weigh, balanced=False)
+        scorer = KernelExpansion(self.kernel, self.vectors, weigh, balanced=False)
         found = np.empty((1, len(self.weights)))
         scorer.evaluate(framed_like(self.vectors, row), None, Team(1), found.__setitem__)
         return np.asarray(found[0])

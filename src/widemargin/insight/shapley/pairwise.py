@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, Rows, is_sparse
-from widemargin.compute.threads import Team
-from widemargin.estimators.progress import Meter
-from widemargin.insight.shapley.contrasts import LANES, Contrasts, contrast
+from widemargin.base.progress import Meter
+from widemargin.insight.shapley.differences import LANES, RowDifferences, find_differences
 from widemargin.insight.shapley.game import Function, Game, Shares, add_up, pieces, task_cost
 from widemargin.insight.shapley.polynomial import add_polynomial, series
 from widemargin.insight.shapley.products import add_product, quadratures
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix, Rows, is_sparse
+from widemargin.native.threads import Team
 
 _MOST_PLACES = 1 << 15  # of one task's contrasts, so that they stay in cache
 _MOST_RESULTS = 1 << 17  # of one task
@@ -69,7 +69,7 @@ class _Job:
 
     def _part(self, rows: slice, others: slice, vectors: slice) -> Array:
         game, term, scratch = self._game, self._term, self._team.scratch
-        pairs = Contrasts.empty(others.stop - others.start, self._room, scratch)
+        pairs = RowDifferences.empty(others.stop - others.start, self._room, scratch)
         most_players = min(game.size, self._room)
         tile = scratch.get("tile", len(game.players) * LANES, np.float64)
         work = scratch.get("work", 3 * most_players * LANES, np.float64)
@@ -78,7 +78,7 @@ class _Job:
         given = pairs, self._vectors, vectors.start, self._weights[vectors]
         values = np.empty((rows.stop - rows.start, game.size))
         for row, out in enumerate(values, rows.start):
-            contrast(self._rows, row, self._background, others.start, game.players, pairs)
+            find_differences(self._rows, row, self._background, others.start, game.players, pairs)
             sums.fill(0)
             if term.is_product:
                 lengths, rules = self._lengths[vectors], quadratures(most_players)

@@ -18,16 +18,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import factorial, roots_legendre
 
-from widemargin.compute.jit import compiled, inlined
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import Rows
-from widemargin.compute.simd import Lanes, at, fma, full, load, store, zeros
-from widemargin.insight.shapley.contrasts import LANES, Contrasts, transpose
+from widemargin.insight.shapley.differences import LANES, RowDifferences, transpose
+from widemargin.native.jit import compiled, inlined
+from widemargin.native.memory import Array
+from widemargin.native.rows import Rows
+from widemargin.native.simd import Lanes, at, fma, full, load, store, zeros
 
 HIGHEST_DEGREE = 12  # the series cancel, and lose about p! / pi**p units of rounding
 
 
-class Series(NamedTuple):
+class PowerSeries(NamedTuple):
     """Coefficients by power of y, with a row for each node t."""
 
     slopes: Array  # of y dL / dy
@@ -35,7 +35,7 @@ class Series(NamedTuple):
 
 
 @functools.cache
-def series(degree: int) -> Series:
+def series(degree: int) -> PowerSeries:
     nodes, weights = roots_legendre(max(math.ceil(degree / 2), 1))
     t, powers = (nodes[:, None] + 1) / 2, np.arange(degree + 1)
     growth = (powers > 0) / factorial(powers)  # e**y - 1
@@ -48,11 +48,11 @@ def series(degree: int) -> Series:
         return quotient
 
     gains = divided(growth) * weights[:, None] * math.factorial(degree) / 2
-    return Series(divided(t * powers * growth), gains)
+    return PowerSeries(divided(t * powers * growth), gains)
 
 
 @inlined
-def _steps(pairs: Contrasts, pair: int, tile: Array, steps: Array) -> Lanes:
+def _steps(pairs: RowDifferences, pair: int, tile: Array, steps: Array) -> Lanes:
     """Store each player's u, and give gamma s.z. The tile holds gamma s."""
     dot, place = zeros(tile), pair * pairs.room
     for agreeing in range(pairs.first_agreeing[pair], place + pairs.room):
@@ -67,7 +67,9 @@ def _steps(pairs: Contrasts, pair: int, tile: Array, steps: Array) -> Lanes:
 
 
 @inlined
-def _polynomial(c: Lanes, terms: Series, power_sums: Array, moments: Array, out: Array) -> None:
+def _polynomial(
+    c: Lanes, terms: PowerSeries, power_sums: Array, moments: Array, out: Array
+) -> None:
     """The coefficients that turn a player's u into its value. `moments` holds those of M."""
     degree = terms.gains.shape[1] - 1
     out[:] = 0.0
@@ -86,13 +88,13 @@ def _polynomial(c: Lanes, terms: Series, power_sums: Array, moments: Array, out:
 
 @compiled
 def add_polynomial(
-    pairs: Contrasts,
+    pairs: RowDifferences,
     vectors: Rows,
     first: int,
     weights: Array,
     gamma: float,
     coef0: float,
-    terms: Series,
+    terms: PowerSeries,
     tile: Array,
     steps: Array,
     by_power: Array,

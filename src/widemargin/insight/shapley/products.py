@@ -17,10 +17,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import roots_legendre
 
-from widemargin.compute.jit import compiled, helper, inlined
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import Rows
-from widemargin.compute.simd import (
+from widemargin.insight.shapley.differences import LANES, RowDifferences, transpose
+from widemargin.kernels.exponential import exponential
+from widemargin.kernels.terms import add_difference
+from widemargin.native.jit import compiled, helper, inlined
+from widemargin.native.memory import Array
+from widemargin.native.rows import Rows
+from widemargin.native.simd import (
     Lanes,
     absolute,
     at,
@@ -32,9 +35,6 @@ from widemargin.compute.simd import (
     where,
     zeros,
 )
-from widemargin.insight.shapley.contrasts import LANES, Contrasts, transpose
-from widemargin.kernels.exponential import exponential
-from widemargin.kernels.terms import add_difference
 
 _TOLERANCE = 1e-15  # of an integral, beside the kernel's largest value, which is 1
 _NEGLIGIBLE = 1e-30
@@ -77,7 +77,7 @@ def quadratures(players: int) -> Quadratures:
 
 @inlined
 def _factors(
-    pairs: Contrasts, pair: int, tile: Array, gamma: float, inner: int, work: Array
+    pairs: RowDifferences, pair: int, tile: Array, gamma: float, inner: int, work: Array
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Store each player's b, a - b and a zero for its integral.
 
@@ -134,7 +134,7 @@ def _integrate(work: Array, count: int, rules: Quadratures, node: int) -> None:
 
 @compiled
 def add_product(
-    pairs: Contrasts,
+    pairs: RowDifferences,
     vectors: Rows,
     first: int,
     weights: Array,

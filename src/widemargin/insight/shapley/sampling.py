@@ -10,12 +10,12 @@ import math
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import dense, is_sparse
-from widemargin.compute.threads import Team, single_threaded_blas
-from widemargin.estimators.progress import Meter
+from widemargin.base.progress import Meter
 from widemargin.insight.shapley.game import Function, Game, Shares, pieces
 from widemargin.kernels.terms import DOT
+from widemargin.native.memory import Array
+from widemargin.native.rows import dense, is_sparse
+from widemargin.native.threads import Team, single_threaded_blas
 
 _WALKS, _FEWEST_ROUNDS = 2048, 10  # for each row
 _BLOCK_ENTRIES = 1 << 18

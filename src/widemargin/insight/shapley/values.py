@@ -6,11 +6,8 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import Matrix, dense, is_sparse
-from widemargin.compute.threads import Team
-from widemargin.estimators.progress import Meter
-from widemargin.estimators.validation import canonical
+from widemargin.base.progress import Meter
+from widemargin.base.validation import canonical
 from widemargin.insight.shapley.coalitions import coalition_cost, coalition_values
 from widemargin.insight.shapley.game import Function, Game, Shares
 from widemargin.insight.shapley.pairwise import pair_cost, pairwise_values
@@ -18,6 +15,9 @@ from widemargin.insight.shapley.polynomial import HIGHEST_DEGREE
 from widemargin.insight.shapley.sampling import round_count, sampled_values
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.terms import Term
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix, dense, is_sparse
+from widemargin.native.threads import Team
 
 _NARROW = 16  # columns, which are quicker dense however they came
 _SCORING = 20  # for each vector and column: to find the base value and outputs, which pairs do not

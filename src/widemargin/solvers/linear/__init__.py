@@ -1,1 +1,1 @@
-"""The linear engine: losses, penalties, one Newton driver, and least squares."""
+"""The linear engine: losses, penalties and one Newton driver."""

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from widemargin.compute.jit import compiled
-from widemargin.compute.memory import Array
-from widemargin.compute.products import add_row, row_dot
-from widemargin.compute.rows import Rows, span
-from widemargin.compute.simd import prefetch
-from widemargin.compute.stored_design import StoredDesign
+from widemargin.backends.cpu.products import add_row, row_dot
+from widemargin.backends.cpu.stored_design import StoredDesign
+from widemargin.native.jit import compiled
+from widemargin.native.memory import Array
+from widemargin.native.rows import Rows, span
+from widemargin.native.simd import prefetch
 from widemargin.solvers.linear.losses import Tube
 
 _TARGET, _LOW, _HIGH, _SOFTNESS, _CURVATURE, _BETA, _REST = range(7)

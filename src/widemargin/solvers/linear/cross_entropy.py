@@ -5,10 +5,10 @@ import math
 import numpy as np
 from scipy.special import entr
 
-from widemargin.compute.jit import compiled
-from widemargin.compute.memory import Array
-from widemargin.compute.simd import fma, full, load, maximum, register_lanes, store, where
 from widemargin.kernels.exponential import exp2
+from widemargin.native.jit import compiled
+from widemargin.native.memory import Array
+from widemargin.native.simd import fma, full, load, maximum, register_lanes, store, where
 from widemargin.solvers.linear.losses import Curvature, Loss
 
 _LOG2_E = math.log2(math.e)

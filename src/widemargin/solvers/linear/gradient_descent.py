@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from widemargin.compute.memory import Array
+from widemargin.native.memory import Array
 from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
 from widemargin.solvers.linear.problem import LinearProblem

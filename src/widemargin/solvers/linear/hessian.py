@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from widemargin.compute.design import Design
-from widemargin.compute.memory import Array
-from widemargin.compute.once import cached_property
-from widemargin.compute.spread import Spread, each, total
+from widemargin.backends.design import Design
+from widemargin.base.partitioned import Partitioned, each, total
+from widemargin.native.memory import Array
+from widemargin.native.once import cached_property
 from widemargin.solvers.linear.losses import Curvature, Loss
 
 LARGEST_MATRIX = 3000  # a larger one would take too much memory, and keep Ctrl-C waiting
@@ -94,7 +94,7 @@ class Hessian:
         self._design, self._loss, self._beta, self._l2 = design, loss, beta, l2
         self.curvature = loss.curvature(beta)
         self._bends = each(_Bends.of, design, self.curvature)
-        curved = design if isinstance(self._bends, Spread) else self._bends.design
+        curved = design if isinstance(self._bends, Partitioned) else self._bends.design
         self.products_per_matrix = products_per_matrix(curved, loss.outputs)
 
     def _ridge(self, *, curved: bool) -> Array:

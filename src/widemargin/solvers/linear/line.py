@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.memory import Array
-from widemargin.compute.spread import inner
+from widemargin.base.partitioned import inner
+from widemargin.native.memory import Array
 from widemargin.solvers.linear.losses import Loss
 from widemargin.solvers.linear.problem import Penalty
 
 
-class Line(NamedTuple):
+class LineSearch(NamedTuple):
     """W + length * step has the scores f + length * change. Searches return a length and beta."""
 
     loss: Loss

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.jit import brief
-from widemargin.compute.memory import Array
-from widemargin.compute.once import cached_property
+from widemargin.native.jit import brief
+from widemargin.native.memory import Array
+from widemargin.native.once import cached_property
 
 
 class Curvature(NamedTuple):

@@ -10,15 +10,15 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from widemargin.compute.design import Design, SpreadDesign
-from widemargin.compute.memory import Array
-from widemargin.compute.spread import each, kept
-from widemargin.compute.stored_design import StoredDesign
+from widemargin.backends.cpu.stored_design import StoredDesign
+from widemargin.backends.design import Design, PartitionedDesign
+from widemargin.base.partitioned import each, kept
+from widemargin.native.memory import Array
 from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.limits import Limits
 from widemargin.solvers.linear.coordinates import is_gentle, passes
 from widemargin.solvers.linear.hessian import products_per_matrix
-from widemargin.solvers.linear.line import Line
+from widemargin.solvers.linear.line import LineSearch
 from widemargin.solvers.linear.losses import Curvature, Loss, Tube
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 from widemargin.solvers.linear.row_space import RowSpace
@@ -78,7 +78,7 @@ def _sampled_start(problem: LinearProblem, limits: Limits) -> Array | None:
         return None
     limits = Limits(min(limits.max_iter, _SAMPLE_STEPS))
     start = each(_solve_sample, design, loss, problem.penalty, loss.total_weight, count, limits)
-    if isinstance(design, SpreadDesign):
+    if isinstance(design, PartitionedDesign):
         start = design.runner.on_block(start, int(design.heights.argmax()))
     return cast(Array | None, start)
 
@@ -246,7 +246,7 @@ class _Run:
         change, decrease = design.times(step), -float(np.vdot(gradient, step))
         if penalty.l1:
             decrease -= penalty.l1 * float((np.abs(W + step) - np.abs(W))[:-1].sum())
-        line = Line(loss, penalty, W, self.f, step, change, decrease)
+        line = LineSearch(loss, penalty, W, self.f, step, change, decrease)
         length, self.beta = line.backtrack() if penalty.has_kinks else line.minimum(self.primal)
         self.W, self.f = W + length * step, kept(self.f + length * change)
         self.steps += 1

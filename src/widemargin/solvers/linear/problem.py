@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.compute.design import Design
-from widemargin.compute.memory import Array
-from widemargin.compute.once import cached_property
-from widemargin.compute.spread import total
+from widemargin.backends.design import Design
+from widemargin.base.partitioned import total
+from widemargin.native.memory import Array
+from widemargin.native.once import cached_property
 from widemargin.solvers.linear.losses import Loss
 
 # An entry of A'beta is known only to this share of the sizes of its terms.

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf
 
-from widemargin.compute.memory import Array
-from widemargin.compute.rows import Rows
-from widemargin.compute.stored_design import StoredDesign
+from widemargin.backends.cpu.stored_design import StoredDesign
+from widemargin.native.memory import Array
+from widemargin.native.rows import Rows
 from widemargin.solvers.linear.problem import LinearProblem
 
 _COLUMNS_A_ROW, _MOST_ROWS = 8, 2000

@@ -6,8 +6,8 @@ A narrow kink brings beta to the optimum in few rounds, but makes Newton's steps
 
 import numpy as np
 
-from widemargin.compute.memory import Array
-from widemargin.compute.spread import kept, total
+from widemargin.base.partitioned import kept, total
+from widemargin.native.memory import Array
 from widemargin.solvers.linear.losses import Loss
 
 _NARROWING, _WIDENING = 4.0, 16.0

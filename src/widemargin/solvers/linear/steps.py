@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.compute.jit import compiled
-from widemargin.compute.memory import Array
+from widemargin.native.jit import compiled
+from widemargin.native.memory import Array
 from widemargin.solvers.linear.hessian import Hessian, conjugate_gradients, solve_semidefinite
 from widemargin.solvers.linear.losses import Curvature, Loss
 from widemargin.solvers.linear.problem import LinearProblem, Penalty

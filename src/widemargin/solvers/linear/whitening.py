@@ -9,11 +9,11 @@ from typing import cast
 
 import numpy as np
 
-from widemargin.compute.design import Design, SpreadDesign
-from widemargin.compute.memory import Array
-from widemargin.compute.spread import each
-from widemargin.compute.stored_design import StoredDesign
-from widemargin.solvers.linear.condensing import factors_of
+from widemargin.backends.cpu.stored_design import StoredDesign
+from widemargin.backends.design import Design, PartitionedDesign
+from widemargin.base.partitioned import each
+from widemargin.native.memory import Array
+from widemargin.solvers.least_squares.condensing import factors_of
 
 _MOST_WORK = 1e9  # rows times columns squared
 
@@ -78,7 +78,7 @@ def well_conditioned(design: Design, weights: Array) -> Design:
     # The shortest coefficients are the ones returned, so they must be the ones that are proved.
     W = spectrum.inverse
     basis = np.block([[W, np.zeros((len(W), 1))], [-means @ W, 1.0]])
-    if isinstance(design, SpreadDesign):
+    if isinstance(design, PartitionedDesign):
         return design.mapped(_Whitened, basis)
     return _Whitened(cast(StoredDesign, design), basis)
 

@@ -1,0 +1,1 @@
+"""Kernel values and matrix products, compiled for this processor."""

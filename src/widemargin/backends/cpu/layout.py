@@ -1,0 +1,125 @@
+"""Chooses the layout in which a kernel reads its rows, and knows what that layout costs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from widemargin.backends.cpu.tiles import Points
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.terms import DOT, L1, Term
+from widemargin.native.memory import Array
+from widemargin.native.rows import Rows, RowStatistics, dense_copy, row_statistics, sparse_copy
+from widemargin.native.threads import Team
+
+# Below this share of non-zeros, skipping the zeros beats the dense product, whichever
+# container the rows came in.
+SPARSE_DENSITY = 0.35
+_NARROW = 12  # up to this width, distances by differences cost little more than by products
+_MEAN_SAMPLE = 512  # any point amid the data will do as a centre
+# The largest gamma |x|^2 at which |x|^2 + |z|^2 - 2 x.z keeps enough digits.
+CANCELS_ABOVE = {np.dtype(np.float32): 50.0, np.dtype(np.float64): 1000.0}
+
+
+def _size(term: Term, squared_norms: Array, nonzeros: Array) -> Array:
+    """At least gamma times a row's dot product with itself, or its distance from the origin."""
+    return term.gamma * (np.sqrt(nonzeros * squared_norms) if term.inner == L1 else squared_norms)
+
+
+@dataclass(frozen=True)
+class RowLayout:
+    """One way to turn a matrix's rows into `Points`."""
+
+    kernel: Kernel
+    dtype: np.dtype[np.floating]
+    sparse: bool
+    centre: Array | None
+    by_differences: bool
+    entry_cost: float  # rough nanoseconds for one kernel value
+
+    @classmethod
+    def choose(
+        cls,
+        kernel: Kernel,
+        rows: Rows,
+        facts: RowStatistics,
+        picked: Array,
+        dtype: type[np.floating],
+        *,
+        shift_invariant: bool = False,
+    ) -> "RowLayout":
+        """The fastest layout that is accurate for the picked rows.
+
+        `shift_invariant` allows the linear kernel to be centred, which changes its values but
+        not the solution of a problem whose coefficients sum to zero.
+        """
+        precision, single, term = np.dtype(dtype), dtype is np.float32, kernel.plain_term
+        nonzeros = facts.nonzeros[picked].sum() / max(len(picked), 1)
+        sparse = bool(term and rows.width > _NARROW and nonzeros < SPARSE_DENSITY * rows.width)
+        largest, centre = facts.squared_norms[picked].max(initial=0.0), None
+        if ((kernel.is_local and single) or (kernel.is_linear and shift_invariant)) and not sparse:
+            sample = picked[:: 1 + len(picked) // _MEAN_SAMPLE]
+            values = dense_copy(rows, sample, np.float64, None, Team(1))
+            centre = values.mean(axis=0)
+            values -= centre
+            largest = np.einsum("ij,ij->i", values, values).max()
+        if term is None or (term.inner == L1 and not sparse):
+            by_differences = True
+        else:
+            cancels = _size(term, largest, nonzeros) > CANCELS_ABOVE[precision]
+            by_differences = term.inner != DOT and bool(cancels or rows.width <= _NARROW)
+        work = 0.04 * nonzeros if sparse else 0.02 * rows.width
+        cost = len(kernel.terms) * (0.35 + work * (1 + by_differences)) * (1 if single else 2.2)
+        return cls(kernel, precision, sparse, centre, by_differences, float(cost))
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """On the same rows, layouts of one layout differ only in the kernel's profile."""
+        term = self.kernel.plain_term
+        inner = term.inner if term else self.kernel
+        return self.dtype, self.centre is None, self.by_differences, inner
+
+    def locate(
+        self, rows: Rows, facts: RowStatistics, picked: Array, team: Team
+    ) -> tuple[Points, Array]:
+        """Points that hold the picked rows, and where. Nothing is copied if `rows` will do."""
+        term, places = self.kernel.plain_term, np.arange(len(picked))
+        longest = int(facts.nonzeros[picked].max(initial=0)) if self.sparse else 0
+        needs_l1_norms = term is not None and term.inner == L1 and self.sparse
+        as_given = rows.values.dtype == self.dtype == np.float64 and self.centre is None
+        if term and as_given and rows.is_sparse == self.sparse and not needs_l1_norms:
+            longest = longest if self.sparse else rows.width
+            return Points(rows, facts.squared_norms, longest, self.by_differences), picked
+        if self.sparse:
+            copy = sparse_copy(rows, picked, self.dtype, facts.nonzeros[picked], team)
+        elif term:
+            copy = Rows.of(dense_copy(rows, picked, self.dtype, self.centre, team))
+        else:
+            values = dense_copy(rows, picked, np.float64, self.centre, team)
+            copy = Rows.of(self.kernel.side_by_side(values).astype(self.dtype, copy=False))
+        if needs_l1_norms:
+            owners = np.repeat(places, np.diff(copy.starts))
+            norms = np.bincount(owners, np.abs(copy.values), len(picked))
+        elif term and self.centre is None:
+            norms = facts.squared_norms[picked]
+        else:
+            norms = row_statistics(copy, team).squared_norms
+        longest = longest if self.sparse else copy.width
+        return Points(copy, norms.astype(self.dtype), longest, self.by_differences), places
+
+    def rounding(self, squared_norms: Array, nonzeros: Array) -> Array:
+        """For each row an s, such that K[i, j] is computed to within about s[i] s[j].
+
+        The norms are those of the rows in this layout. A sum of m rounded terms is taken to be
+        off by sqrt(m) roundings, which is several times its standard deviation.
+        """
+        growth, error = np.sqrt(nonzeros) + 1, np.zeros(len(nonzeros))
+        for term in self.kernel.terms:
+            if term.inner == DOT or not self.by_differences:
+                error += term.weight * term.error(_size(term, squared_norms, nonzeros), growth)
+                continue
+            # Differences do not cancel. But float32 and scales round the coordinates themselves.
+            is_rounded = self.dtype == np.float32 or term.scales is not None
+            moved = term.gamma ** (1 / term.inner) * np.sqrt(squared_norms) if is_rounded else 0
+            error += term.weight * (term.error(np.array(0.4), growth) + moved)
+        scale: Array = np.sqrt(error * (float(np.finfo(self.dtype).eps) / 2))
+        return scale

@@ -1,0 +1,128 @@
+"""Offers a kernel matrix in two precisions: float32 to search with, float64 to prove with."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.backends.cpu.layout import RowLayout
+from widemargin.backends.cpu.stored_design import StoredDesign
+from widemargin.backends.cpu.tiles import Points
+from widemargin.backends.cuda.devices import HOST, Device
+from widemargin.backends.cuda.kernel_values import DeviceGram
+from widemargin.backends.gram import ComputedGram, Gram
+from widemargin.kernels.kernel import Kernel
+from widemargin.native.memory import Array
+from widemargin.native.rows import Rows, RowStatistics
+from widemargin.native.threads import Team
+
+_ALWAYS_DOUBLE = 400  # with so few rows, float32 saves less than checking it costs
+_KEPT_COPY_BYTES = 64 << 20  # a larger float64 copy is made piecemeal, as it is needed
+_SINGLE_DECADES, _DOUBLE_DECADES = 15, 150  # squares of such values stay in range
+
+
+class Grams(NamedTuple):
+    """`fast` is `exact` itself where float32 would not do."""
+
+    fast: Gram
+    exact: Gram
+    definite: bool
+    centre: Array | None = None  # the linear kernel's values are of rows less this
+    factor: Callable[[], StoredDesign] | None = None  # for the linear kernel, X with K = X X'
+
+    def design(self) -> StoredDesign | None:
+        """For the linear kernel, this matrix's rows as the linear engine reads them."""
+        return None if self.factor is None else self.factor().take_rows(self.exact.index)
+
+    def restrict(self, rows: Array) -> "Grams":
+        exact = self.exact.restrict(rows)
+        fast = exact if self.fast is self.exact else self.fast.restrict(rows)
+        return self._replace(fast=fast, exact=exact)
+
+
+Copies = dict[object, Callable[[], tuple[Points, Array]]]  # of the picked rows, by layout
+
+
+def _computed(
+    layout: RowLayout, rows: Rows, facts: RowStatistics, picked: Array, team: Team, copies: Copies
+) -> Gram:
+    entries = facts.nonzeros[picked].sum() if layout.sparse else len(picked) * rows.width
+    piecemeal = layout.dtype == np.float64 and 8 * entries > _KEPT_COPY_BYTES
+    lock = threading.Lock()
+    everything = copies.setdefault(
+        layout.key, functools.cache(lambda: layout.locate(rows, facts, picked, team))
+    )
+
+    def locate(index: Array) -> tuple[Points, Array]:
+        if piecemeal:
+            return layout.locate(rows, facts, picked[index], team)
+        with lock:
+            points, places = everything()
+        return points, places[index]
+
+    if layout.centre is None and layout.kernel.plain_term:
+        norms = facts.squared_norms[picked]
+    elif piecemeal:
+        parts = np.array_split(np.arange(len(picked)), 1 + 64 * entries // _KEPT_COPY_BYTES)
+        norms = np.concatenate([locate(part)[0].norms for part in parts])
+    else:
+        norms = everything()[0].norms.astype(np.float64)
+    nonzeros = facts.nonzeros[picked] if layout.sparse else np.full(len(picked), rows.width)
+    return ComputedGram(layout, locate, layout.rounding(norms, nonzeros), rows.width, team)
+
+
+def check_range(kernel: Kernel, squared_norm: float) -> float:
+    """The order of magnitude of the kernel's values on such rows, if float64 can work with it."""
+    size = squared_norm * kernel.stretch() ** 2
+    decades = max(term.decades(term.gamma * size) for term in kernel.terms)
+    if decades > _DOUBLE_DECADES:
+        cure = ", or lower gamma or degree" if "degree" in kernel.parameters else ""
+        raise ValueError(
+            f"The kernel's values reach 1e{decades:.0f}, and the limit is 1e{_DOUBLE_DECADES}. "
+            f"Scale the columns of X{cure}."
+        )
+    return decades
+
+
+def grams_of(
+    kernel: Kernel,
+    rows: Rows,
+    facts: RowStatistics,
+    picked: Array,
+    team: Team,
+    *,
+    shift_invariant: bool,
+    copies: Copies | None = None,
+    device: Device = HOST,
+) -> Grams:
+    """The kernel matrix of the picked rows. Calls on the same rows may share their `copies`."""
+    copies = {} if copies is None else copies
+    longest = float(facts.squared_norms[picked].max())
+    decades = check_range(kernel, longest)
+
+    def choose(dtype: type[np.floating]) -> RowLayout:
+        return RowLayout.choose(kernel, rows, facts, picked, dtype, shift_invariant=shift_invariant)
+
+    double = choose(np.float64)
+    if device is HOST:
+        fast = exact = _computed(double, rows, facts, picked, team, copies)
+    else:
+        fast = exact = DeviceGram(device, double, rows, picked, team)
+    sizes = decades, *np.log10(np.array([longest, *(t.gamma for t in kernel.terms)]) + 1e-300)
+    if device is HOST and len(picked) > _ALWAYS_DOUBLE and max(map(abs, sizes)) < _SINGLE_DECADES:
+        single = choose(np.float32)
+        # Sparse differences are summed in an order that varies, which the allowance ignores.
+        if not (single.sparse and single.by_differences):
+            fast = _computed(single, rows, facts, picked, team, copies)
+
+    @functools.cache
+    def factor() -> StoredDesign:
+        points, places = double.locate(rows, facts, picked, team)
+        return StoredDesign(points.rows, np.zeros(rows.width), team, intercept=True).take_rows(
+            places
+        )
+
+    linear = factor if kernel.is_linear else None
+    return Grams(fast, exact, kernel.is_definite, double.centre, linear)

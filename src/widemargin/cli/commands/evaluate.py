@@ -1,0 +1,42 @@
+"""`widemargin evaluate`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.options import Data, Jobs, Json, ModelFile
+from widemargin.cli.reading import with_reading_flags
+from widemargin.tables.grids.options import ReadOptions
+
+
+@with_reading_flags
+def evaluate(
+    model: ModelFile,
+    data: Data,
+    target: Annotated[
+        str | None,
+        Option(metavar="COL", help="The column with the answers. [default: as in training]"),
+    ] = None,
+    jobs: Jobs = None,
+    as_json: Json = False,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Score a model on a file that has the answers."""
+    with plain_messages():
+        from widemargin.cli.applying import load_model
+        from widemargin.cli.tables import score_lines
+        from widemargin.tasks.table.model import Model
+
+        fitted = load_model(model, jobs)
+        if not isinstance(fitted, Model):
+            raise ValueError(
+                f"{model} finds outliers, and has no answers to be scored against. "
+                "Apply it with predict, or with outliers --using."
+            )
+        figures = fitted._evaluate(data, target, options, note)
+        if as_json:
+            show_json(figures)
+        else:
+            show("\n".join(score_lines(figures)))

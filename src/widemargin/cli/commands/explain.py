@@ -1,0 +1,56 @@
+"""`widemargin explain`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.options import CsvOutput, Data, Force, Jobs, Json, ModelFile
+from widemargin.cli.reading import with_reading_flags
+from widemargin.tables.grids.options import ReadOptions
+
+
+@with_reading_flags
+def explain(
+    model: ModelFile,
+    data: Data,
+    row: Annotated[
+        list[int] | None,
+        Option(metavar="N", help="Explain only this row, counted from 1 (repeat for more)."),
+    ] = None,
+    background: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Rows to compare with. [default: the model's summary]"),
+    ] = None,
+    top: Annotated[int, Option(metavar="N", min=1, help="Columns and words to print.")] = 10,
+    output: CsvOutput = None,
+    jobs: Jobs = None,
+    as_json: Json = False,
+    force: Force = False,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Show how much each column adds to each prediction, as Shapley values."""
+    with plain_messages():
+        from widemargin.cli.applying import load_model
+        from widemargin.cli.explanations import csv_blocks, explanation_lines, figures_of
+        from widemargin.cli.outputs import Output, check_outputs
+        from widemargin.cli.tables import write_csv
+        from widemargin.formats.recognising import FileKind
+        from widemargin.insight.explanations.explaining import explain_rows
+
+        if str(data) == str(background) == "-":
+            raise ValueError("DATA and --background cannot both be standard input (-).")
+        inputs = model, data, background
+        check_outputs(Output(output, FileKind.EXPLANATIONS), inputs=inputs, force=force)
+        fitted = load_model(model, jobs)
+        found = explain_rows(fitted, data, background, options, jobs, announce=note, numbers=row)
+        numbers = row or list(range(1, len(found.values) + 1))
+        if output is not None:
+            write_csv(csv_blocks(found, numbers), output)
+            note(f"Wrote the values to {output}")
+        if as_json:
+            show_json(figures_of(found))
+        else:
+            show("\n".join(explanation_lines(found, numbers, top, in_full=bool(row))))

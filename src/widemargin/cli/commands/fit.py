@@ -1,0 +1,169 @@
+"""`widemargin fit`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from widemargin.cli.choices import KernelName, ModelName, Scale, TaskName
+from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.options import Data, Force, Jobs, Json, Report
+from widemargin.cli.reading import with_reading_flags
+from widemargin.cli.reporting import save_report
+from widemargin.tables.cells.text import quoted
+from widemargin.tables.grids.options import ReadOptions
+
+_GAMMA = "--gamma takes a number, scale or auto"
+_CLASS_WEIGHT = "--class-weight takes LABEL=NUMBER, or balanced on its own"
+
+
+@with_reading_flags
+def fit(
+    data: Data,
+    target: Annotated[
+        str | None, Option(metavar="COL", help="The column to predict. [default: the last]")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="MODEL", help="Where to save it. [default: ./NAME.wm]"),
+    ] = None,
+    report: Report = None,
+    model: Annotated[
+        ModelName, Option(help="The kind of model; auto compares them.")
+    ] = ModelName.AUTO,
+    task: Annotated[
+        TaskName | None, Option(help="What to learn. [default: from the target]")
+    ] = None,
+    time_limit: Annotated[float, Option(metavar="S", help="The seconds to plan for.")] = 60,
+    scale: Annotated[
+        Scale | None,
+        Option(
+            help="How to scale numbers. [default: auto; none with --gamma; "
+            "standard for a linear regression]"
+        ),
+    ] = None,
+    kernel: Annotated[KernelName | None, Option(help="The kernel. [default: rbf]")] = None,
+    C: Annotated[
+        float | None,
+        Option("-C", "--C", metavar="X", help="The cost of an error. [default: tuned]"),
+    ] = None,
+    gamma: Annotated[
+        str | None,
+        Option(metavar="X", help="The kernel's scale: a number, scale or auto. [default: tuned]"),
+    ] = None,
+    degree: Annotated[
+        int | None, Option(metavar="N", help="The power of the poly kernel. [default: tuned]")
+    ] = None,
+    coef0: Annotated[
+        float | None, Option(metavar="X", help="The offset of the poly and sigmoid kernels.")
+    ] = None,
+    epsilon: Annotated[
+        float | None,
+        Option(metavar="X", help="The error that regression ignores. [default: tuned]"),
+    ] = None,
+    nu: Annotated[
+        float | None,
+        Option(metavar="X", help="Use the nu form: at most this share of rows are margin errors."),
+    ] = None,
+    class_weight: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL=X", help="Weigh one class (repeat for more), or 'balanced'."),
+    ] = None,
+    tol: Annotated[
+        float | None, Option(metavar="X", help="How close to the optimum the last fit must come.")
+    ] = None,
+    cache_size: Annotated[
+        float | None, Option(metavar="MB", help="Memory for kernel values.")
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Fit Parquet files on this Dask cluster, not here."),
+    ] = None,
+    jobs: Jobs = None,
+    as_json: Json = False,
+    force: Force = False,
+    *,
+    kinds: dict[str, Any],
+    options: ReadOptions,
+) -> None:
+    """Choose, tune and fit a model of a file or a folder, and save it."""
+    with plain_messages():
+        from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
+        from widemargin.cli.summary import describe_fit
+        from widemargin.formats.model_file.saving import save
+        from widemargin.formats.recognising import FileKind
+        from widemargin.selection.request import Request
+        from widemargin.tasks.table.fitting import fit_table
+
+        keeps, output = not (output or force), output or _default_output(data)
+        outputs = Output(output, FileKind.MODEL), Output(report, FileKind.REPORT, "--report")
+        check_outputs(*outputs, inputs=[data], force=force)
+        flags = {
+            "kernel": kernel and kernel.value,
+            "C": C,
+            "gamma": gamma if gamma in (None, "scale", "auto") else _number(gamma, _GAMMA),
+            "degree": degree,
+            "coef0": coef0,
+            "epsilon": epsilon,
+            "nu": nu,
+            "class_weight": _class_weight(class_weight) if class_weight else None,
+            "tol": tol,
+            "cache_size": cache_size,
+        }
+        request = Request(
+            model=model.value,
+            task=task and task.value,
+            time_limit=time_limit,
+            scale=None if scale is None else scale.value,
+            parameters={name: value for name, value in flags.items() if value is not None},
+            n_jobs=jobs,
+        )
+        fitted = fit_table(
+            data,
+            target,
+            kinds,
+            options,
+            request,
+            note,
+            progress=sys.stderr.isatty(),
+            scheduler=scheduler,
+        )
+        with keeping_earlier(output, wanted=keeps):
+            save(fitted, output)
+        if as_json:
+            show_json(fitted.summary_ | {"output": str(output)})
+        else:
+            show("\n".join([*describe_fit(fitted), f"Saved the model to {output}"]))
+        save_report(fitted, report, data)
+
+
+def _default_output(data: Path) -> Path:
+    """`NAME.wm` in the current folder."""
+    from widemargin.tables.readers.streams import DECOMPRESSORS, STANDARD_INPUT
+
+    if str(data) == STANDARD_INPUT:
+        return Path("model.wm")
+    if data.is_dir():
+        return Path(f"{data.resolve().name or 'model'}.wm")
+    plain = Path(data.stem) if data.suffix.lower() in (*DECOMPRESSORS, ".zip") else data
+    return Path(f"{plain.stem}.wm")
+
+
+def _class_weight(items: list[str]) -> str | dict[str, float]:
+    if items == ["balanced"]:
+        return "balanced"
+    weights = {}
+    for item in items:
+        label, equals, weight = item.rpartition("=")
+        if not equals:
+            raise ValueError(f"{_CLASS_WEIGHT}, not {quoted(item)}.")
+        weights[label] = _number(weight, _CLASS_WEIGHT)
+    return weights
+
+
+def _number(text: Any, usage: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{usage}, not {quoted(text)}.") from None

@@ -1,0 +1,77 @@
+"""`widemargin predict`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from widemargin.cli.console import note, plain_messages
+from widemargin.cli.options import Data, Force, Jobs, ModelFile
+from widemargin.cli.reading import with_reading_flags
+from widemargin.tables.grids.options import ReadOptions
+
+if TYPE_CHECKING:
+    from widemargin.tasks.detection.detectors import Detector
+    from widemargin.tasks.table.model import Model
+
+
+@with_reading_flags
+def predict(
+    model: ModelFile,
+    data: Data,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="OUT.csv", help="Where to write. [default: stdout]"),
+    ] = None,
+    level: Annotated[
+        float | None,
+        Option(metavar="X", help="The share that a regressor's intervals hold. [default: 0.9]"),
+    ] = None,
+    jobs: Jobs = None,
+    force: Force = False,
+    *,
+    options: ReadOptions,
+) -> None:
+    """Predict each row of a file, as CSV, with probabilities or intervals."""
+    with plain_messages():
+        from widemargin.cli.applying import load_model
+        from widemargin.cli.outputs import Output, check_outputs
+        from widemargin.cli.tables import write_csv
+        from widemargin.formats.recognising import FileKind
+        from widemargin.selection.flags import check_share
+        from widemargin.tasks.table.model import Model
+
+        output = None if str(output) == "-" else output
+        check_outputs(Output(output, FileKind.PREDICTIONS), inputs=[model, data], force=force)
+        if level is not None:
+            check_share("--level", level, 0.9)
+        fitted = load_model(model, jobs)
+        if isinstance(fitted, Model):
+            rows = write_csv(_predictions(fitted, data, options, level), output)
+        elif level is None:
+            rows = write_csv(_scores(fitted, data, options), output)
+        else:
+            raise ValueError("--level does not apply to a model that finds outliers.")
+        if output is not None:
+            note(f"Wrote {rows:,} predictions to {output}")
+
+
+def _predictions(
+    model: "Model", data: Path, options: ReadOptions, level: float | None
+) -> Iterator[dict[str, Any]]:
+    predictor = model._predictor
+    reach = predictor.usual_half_width() if level is None else predictor.reach(level)
+    for found, probabilities in model._outputs(data, options, note):
+        columns = {"prediction": found}
+        if found.ndim > 1:  # least squares may have several targets
+            columns = {f"prediction_{k}": column for k, column in enumerate(found.T, 1)}
+        if probabilities is not None:
+            names = (f"probability_{label}" for label in predictor.classes.tolist())
+            columns |= zip(names, probabilities.T, strict=True)
+        yield columns | ({} if reach is None else {"low": found - reach, "high": found + reach})
+
+
+def _scores(model: "Detector", data: Path, options: ReadOptions) -> Iterator[dict[str, Any]]:
+    for scores, _ in model._scores(data, options, note):
+        yield {"prediction": 1 - 2 * model.flags(scores), "score": scores}

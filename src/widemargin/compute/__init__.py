@@ -1,1 +1,0 @@
-"""The compile policy, vector arithmetic, threads, and rows of either layout."""

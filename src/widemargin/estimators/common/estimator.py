@@ -1,0 +1,124 @@
+"""The frame of every fit: checks, threads, progress, and a last model that survives failure."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from widemargin.base.progress import ProgressBar, progress_bar
+from widemargin.base.validation import PRECISIONS, canonical, checked_weights
+from widemargin.estimators.common.display import Displayed
+from widemargin.estimators.common.kernel_choice import count_rows
+from widemargin.estimators.common.lazy import check_rows_meet, is_lazy, unwrapped
+from widemargin.estimators.common.rules import RULES, Rule, check_parameters
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix, is_sparse
+from widemargin.native.threads import Team, thread_count
+
+
+def _is_copy(X: Any, given: Any) -> bool:
+    """Whether checking the caller's rows has copied them."""
+    if X is given or not (is_sparse(X) and is_sparse(given)):
+        return X is not given and not is_sparse(X)
+    values = getattr(given, "data", None)
+    return not (isinstance(values, np.ndarray) and np.may_share_memory(X.data, values))
+
+
+class Estimator(Displayed):
+    """The base of every estimator but the tuned ones. A subclass's `fit` calls `_fit`."""
+
+    _rules: ClassVar[dict[str, Rule]] = RULES
+    _several_targets: ClassVar[bool] = False
+
+    n_jobs: int | None
+    verbose: bool | int
+    warm_start: bool
+    time_limit: float | None
+    tol: float
+
+    def _learn(
+        self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
+    ) -> None:
+        """Set the fitted attributes."""
+        raise NotImplementedError
+
+    def _advise(self, X: Any) -> None:
+        """Warn if the fit fell short."""
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        check_parameters(self, self._rules)
+        before = dict(self.__dict__)
+        try:
+            with (
+                self._checked_input(X, y, sample_weight) as (rows, targets, weights),
+                progress_bar(f"Fitting {type(self).__name__}", visible=self.verbose > 0) as bar,
+                Team(thread_count(self.n_jobs)) as team,
+            ):
+                self._learn(rows, targets, weights, team, bar, is_copy=_is_copy(rows, X))
+        except BaseException:  # a fit that fails or is interrupted leaves the last model whole
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+        self._advise(rows)
+        return self
+
+    def _checked_input(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> AbstractContextManager[tuple[Any, Any, Any]]:
+        check_rows_meet(X, y if y is None else self._required_targets(y), sample_weight)
+        if is_lazy(X):
+            from widemargin.estimators.common.dask_input import partitioned_input
+
+            given = X, self._required_targets(y), sample_weight
+            return partitioned_input(self, *map(unwrapped, given))
+        X = self._checked_rows(X, reset=True)
+        y, weights = self._checked_targets(y, X), checked_weights(sample_weight, count_rows(X))
+        return nullcontext((X, y, weights))
+
+    def _checked_rows(self, X: Any, *, reset: bool) -> Matrix:
+        if is_lazy(X):
+            raise TypeError(
+                "This needs its rows in memory, and X is a Dask collection. Pass X.compute(), or a "
+                "sample of it."
+            )
+        if self._is_plain(X, reset=reset):
+            self.n_features_in_ = X.shape[1]
+            return canonical(X)
+        if is_sparse(X) and X.format == "csr" and X.ndim == 2:
+            X = canonical(X)  # before any conversion trusts its indices
+        # Images come as bytes, and float32 holds those exactly in half the memory.
+        small = isinstance(X, np.ndarray) and X.dtype.kind in "biu" and X.itemsize <= 2
+        options: dict[str, Any] = {"dtype": np.float32 if small else PRECISIONS}
+        options |= {"accept_sparse": "csr", "order": "C", "ensure_all_finite": False}
+        return canonical(validate_data(self, X, reset=reset, **options))
+
+    def _is_plain(self, X: Any, *, reset: bool) -> bool:
+        """Whether scikit-learn's checks, which take longer than a small fit, would find nothing."""
+        if type(X) is not np.ndarray or hasattr(self, "feature_names_in_"):
+            return False
+        usable = X.ndim == 2 and X.size > 0 and X.dtype in PRECISIONS
+        return usable and (reset or X.shape[1] == self.n_features_in_)
+
+    def _required_targets(self, y: Any) -> Any:
+        """y, or None for a model that has no use for one."""
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        return y
+
+    def _checked_targets(self, y: Any, X: Any) -> Any:
+        if (y := self._required_targets(y)) is None:
+            return None
+        if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
+            if self._several_targets:
+                y = check_array(y, ensure_2d=False, ensure_all_finite=False, input_name="y")
+            else:
+                y = column_or_1d(y, warn=True)
+        if len(y) != count_rows(X):
+            raise ValueError(
+                f"X and y have inconsistent numbers of samples: {count_rows(X)} rows in X "
+                f"and {len(y)} in y."
+            )
+        return y

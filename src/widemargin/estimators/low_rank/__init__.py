@@ -1,0 +1,1 @@
+"""Kernel SVMs on a few landmarks."""

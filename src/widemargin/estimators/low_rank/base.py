@@ -1,0 +1,146 @@
+"""What the two low-rank estimators share: their landmarks, features and limits."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from widemargin.backends.design import Design
+from widemargin.backends.landmarks import choose_landmarks, sample_size
+from widemargin.backends.low_rank import Landmarks, LowRankDesign, within_budget
+from widemargin.backends.precision import check_range
+from widemargin.base.partitioned import same, total
+from widemargin.base.progress import ProgressBar
+from widemargin.base.validation import checked_statistics
+from widemargin.estimators.common.advice import warn_if_gap_remains
+from widemargin.estimators.common.budgets import limits_of
+from widemargin.estimators.common.kernel_choice import choose_kernel
+from widemargin.estimators.common.lazy import for_workers
+from widemargin.estimators.common.partitioned_rows import PartitionedRows
+from widemargin.estimators.common.rules import LINEAR_RULES, Rule, is_whole, one_of
+from widemargin.estimators.svm.base import SharedVectors
+from widemargin.evaluation.keyed_samples import KeyedSample, scrambled, seed_of
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.registry import KERNELS
+from widemargin.native.duplicates import hashes
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix, Rows
+from widemargin.native.threads import Team, single_threaded_blas
+from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.linear.newton import LinearSettings, LinearSolution
+
+_MOST_COMPONENTS = 10_000  # their kernel matrix alone takes 800 MB
+_NAMED = one_of(*KERNELS)
+
+
+class LowRankFit(NamedTuple):
+    """One fit's rows, features and limits."""
+
+    X: Any
+    design: Design
+    settings: Callable[[float], LinearSettings]  # for a problem that is this share of the work
+    starts: Array | None  # the last fit's functions on these features, a column each
+    budget: float  # bytes in which features may be kept
+
+
+class Nystroem(SharedVectors):
+    """A linear SVM on the features of a few landmarks, which become its `support_vectors_`."""
+
+    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
+        "kernel": Rule(lambda v: isinstance(v, Kernel) or _NAMED.holds(v), _NAMED.wanted),
+        "n_components": Rule(
+            lambda v: is_whole(v) and 0 < v <= _MOST_COMPONENTS,
+            f"a whole number from 1 to {_MOST_COMPONENTS:,}",
+        ),
+    }
+
+    n_components: int
+    random_state: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
+        return self._fit(X, y, sample_weight)
+
+    def _stratified(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
+        """Each row's target, stratum and weight."""
+        raise NotImplementedError
+
+    def _minimise(self, job: LowRankFit, targets: Any, weights: Array) -> list[LinearSolution]:
+        """A solution for each function, with the intercept as it is to be kept."""
+        raise NotImplementedError
+
+    def _learn(
+        self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
+    ) -> None:
+        limits = limits_of(self)
+        last = for_workers(self) if self.warm_start and hasattr(self, "_scorer") else None
+        names, facts = getattr(self, "feature_names_in_", None), None
+        if not isinstance(X, PartitionedRows):
+            facts = checked_statistics(X, team, "X", names)
+        self._kernel = choose_kernel(self, X, facts, weights)
+        targets, strata, weights = self._stratified(y, weights)
+        with single_threaded_blas():
+            landmarks = self._landmarks(X, strata, weights)
+            if isinstance(X, PartitionedRows):
+                design: Design = X.design(LowRankDesign, landmarks, self.device, team=team)
+            else:
+                design = LowRankDesign(X, landmarks, self.device, team)
+            budget = self.cache_size * 2.0**20
+            job = LowRankFit(
+                X,
+                within_budget(design, budget),
+                lambda share: LinearSettings(float(self.tol), limits, bar.part(share)),
+                None if last is None else self._carried(last, landmarks),
+                budget,
+            )
+            solutions = self._minimise(job, targets, weights)
+        W = np.hstack([solution.W for solution in solutions])
+        self.support_vectors_, self.intercept_ = landmarks.vectors, W[-1].copy()
+        self.dual_coef_ = np.ascontiguousarray((landmarks.basis @ W[:-1]).T)
+        self.certificate_ = Certificate._of_all([solution.certificate for solution in solutions])
+        if not landmarks.kernel.is_definite:  # only its positive part was solved for
+            self.certificate_ = self.certificate_._without_bound()
+        self.n_iter_ = max(1, *(solution.certificate.iterations for solution in solutions))
+        self._prepare()
+
+    def _landmarks(self, X: Any, strata: Array, weights: Array) -> Landmarks:
+        kernel, count = self._kernel, int(self.n_components)
+        seed = seed_of(self.random_state)
+        quota = max(count, sample_size(count) // len(getattr(self, "classes_", [0])))
+        join = functools.partial(KeyedSample.joined, quota=quota)
+        choose = functools.partial(_among, kernel=kernel, count=count, seed=seed)
+        data = X, strata, weights, kernel, quota, seed
+        landmarks: Landmarks = total(_sampled, *data, combine=join, then=choose)
+        return landmarks
+
+    def _carried(self, last: Any, landmarks: Landmarks) -> Array | None:
+        """The last fit's functions, projected on the new landmarks' span."""
+        alike = last.support_vectors_.shape[1] == self.n_features_in_
+        if not alike or len(last.intercept_) != self._function_count():
+            return None
+        values = last._scores(landmarks.vectors, same) - last.intercept_
+        return np.vstack([landmarks.basis.T @ values, last.intercept_])
+
+    def _advise(self, X: Any) -> None:
+        warn_if_gap_remains(self)
+
+
+def _sampled(
+    X: Matrix, strata: Array, weights: Array, kernel: Kernel, quota: int, seed: int
+) -> KeyedSample:
+    """Keyed by their values, so that equal rows merge and the order of the rows has no say."""
+    check_range(kernel, float(checked_statistics(X, Team(1)).squared_norms.max()))
+    keys = scrambled(hashes(Rows.of(X), strata, Team(1)), seed)
+    return KeyedSample(keys, strata, strata, strata, weights, X).least(
+        quota, np.flatnonzero(weights)
+    )
+
+
+def _among(sample: KeyedSample, *, kernel: Kernel, count: int, seed: int) -> Landmarks:
+    """Every class gets the same say, however rare it is: each pair's boundary has two sides."""
+    if len(sample.keys) > (size := sample_size(count)):
+        ranks = np.arange(len(sample.keys)) - sample.strata.searchsorted(sample.strata)
+        sample = sample.take(np.sort(np.argsort(ranks, kind="stable")[:size]))
+    weights = sample.weights / np.bincount(sample.strata, sample.weights)[sample.strata]
+    return choose_landmarks(kernel, sample.X.astype(np.float64), weights, count, seed)

@@ -1,0 +1,211 @@
+"""Support vector classification."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from widemargin.base.warning import warn
+from widemargin.estimators.common.documentation import documented
+from widemargin.estimators.common.rules import POSITIVE_OR_INFINITE, RULES, Rule
+from widemargin.estimators.svm.formulations import (
+    ZeroMarginError,
+    c_classification,
+    nu_classification,
+)
+from widemargin.estimators.svm.hard_margin import hard_classification
+from widemargin.estimators.svm.results import Machine, Subproblem
+from widemargin.estimators.svm.voting import PairwiseClassifier
+from widemargin.native.memory import Array
+from widemargin.solvers.dual.easy_pairs import Soft
+
+
+@documented
+class SVC(PairwiseClassifier):
+    """The soft-margin support vector classifier.
+
+    For each pair of classes it minimises |w|**2 / 2 + C * sum of weight * max(0, 1 - y f(x)).
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of a margin error. Larger values follow the training rows more closely.
+        Infinity is the hard margin, which raises `NotSeparableError` if there is none.
+    {kernel}
+    {classes}
+    random_state : int, RandomState or None, default=None
+        Accepted for compatibility. The fit draws no random numbers.
+
+    Attributes
+    ----------
+    {attributes}
+    classes_, class_weight_
+        The classes that have any weight, and the multiplier of each.
+    margin_
+        The width 2 / |w| of the gutter: a number for two classes, or else one for each pair.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = RULES | {"C": POSITIVE_OR_INFINITE}
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        device: str = "cpu",
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.time_limit = time_limit
+        self.warm_start = warm_start
+        self.device = device
+
+    @property
+    def _soft(self) -> Soft | None:
+        return None if np.inf == self.C else Soft(C=float(self.C))
+
+    def _solve_pair(self, task: Subproblem) -> Machine:
+        soft = self._soft
+        return hard_classification(task) if soft is None else c_classification(task, soft.C)
+
+
+@documented
+class NuSVC(PairwiseClassifier):
+    """The support vector classifier, steered by a share of the rows in place of C.
+
+    For each pair of classes it minimises |w|**2 / 2 - nu r + the weighted mean of
+    max(0, r - y f(x)), and then divides f by the margin r.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this share of a pair's weight violates the margin, and at least this share is
+        in support vectors. It cannot exceed twice the lighter class's share.
+    {kernel}
+    {classes}
+    random_state : int, RandomState or None, default=None
+        Accepted for compatibility. The fit draws no random numbers.
+
+    Attributes
+    ----------
+    {attributes}
+    classes_, class_weight_
+        The classes that have any weight, and the multiplier of each.
+    margin_
+        The width 2 / |w| of the gutter: a number for two classes, or else one for each pair.
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        time_limit: float | None = None,
+        warm_start: bool = False,
+        device: str = "cpu",
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.time_limit = time_limit
+        self.warm_start = warm_start
+        self.device = device
+
+    def _check_totals(self, totals: Array) -> None:
+        weighted, limit = self._largest_nu(totals * self.class_weight_), self._largest_nu(totals)
+        if weighted is None:
+            return
+        if limit is not None:
+            raise ValueError(
+                f"The specified nu is infeasible: nu must be at most {weighted}. Lower nu, or use "
+                "class_weight='balanced'."
+            )
+        message = (
+            f"With these class weights nu can be at most {weighted}. Beyond that the model "
+            "leans ever more to the heavier class. Lower nu, or even out the class weights."
+        )
+        warn(message)
+
+    def _least_support(self, totals: Array) -> Array:
+        return np.asarray(self.nu * (totals + totals.max()) / 2)
+
+    def _largest_nu(self, totals: Array) -> str | None:
+        """The limit on nu in words, if nu is beyond it."""
+        light, heavy = totals.argmin(), totals.argmax()
+        limit = 2 * totals[light] / (totals[light] + totals[heavy])
+        if self.nu <= limit * (1 + 1e-12):
+            return None
+        scale = 10.0 ** (3 - np.floor(np.log10(limit)))  # rounded down, so that it can be copied
+        first, second = self.classes_[sorted([light, heavy])]
+        return f"{np.floor(limit * scale * (1 + 1e-13)) / scale:g} for classes {first} and {second}"
+
+    @property
+    def _soft(self) -> Soft:
+        return Soft(nu=float(self.nu))
+
+    def _solve_pair(self, task: Subproblem) -> Machine:
+        try:
+            return nu_classification(task, float(self.nu))
+        except ZeroMarginError:
+            first, second = task.classes
+            raise ValueError(
+                f"nu is too small for this overlap: the margin is zero between classes {first} "
+                f"and {second} at nu={self.nu:g}. Raise nu, or use SVC."
+            ) from None

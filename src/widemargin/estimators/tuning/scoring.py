@@ -1,0 +1,187 @@
+"""Scores a candidate from its held-out decision values, with any of scikit-learn's scorers."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.metrics import get_scorer
+
+from widemargin.base.warning import catch_warnings, warn
+from widemargin.estimators.common.kernel_choice import take_rows
+from widemargin.estimators.svm.calibration import sigmoids_from
+from widemargin.estimators.tuning.data import Fold, SearchData
+from widemargin.native.memory import Array
+
+
+class _StandIn:
+    """Passes for a fold's fitted model. It is really fitted only if a scorer needs more than
+    its outputs on the fold's test rows."""
+
+    def __init__(
+        self, shell: Any, X: Any, outputs: dict[str, Callable[[], Any]], fit: Callable[[], Any]
+    ) -> None:
+        self._shell, self._X, self._outputs, self._fit = shell, X, outputs, functools.cache(fit)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._outputs:
+            known = name in vars(self._shell) or name.startswith("_") or name == "get_params"
+            absent = not name.endswith("_") and not hasattr(self._shell, name)
+            return getattr(self._shell if known or absent else self._fit(), name)
+
+        def method(X: Any) -> Any:
+            known = self._outputs[name]() if X is self._X else None
+            return getattr(self._fit(), name)(X) if known is None else known
+
+        method.__name__ = name  # scorers go by it
+        return method
+
+    def __sklearn_tags__(self) -> Any:
+        return self._shell.__sklearn_tags__()
+
+
+def _takes_weights(scorer: Any) -> bool:
+    if hasattr(scorer, "_accept_sample_weight"):  # scikit-learn's own ask their metric
+        return bool(scorer._accept_sample_weight())
+    return "sample_weight" in inspect.signature(scorer).parameters
+
+
+class FoldScorer:
+    """Scores folds from their *responses*: what is kept of the test rows' decision values."""
+
+    def __init__(self, data: SearchData, scoring: Any) -> None:
+        if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
+            raise ValueError(
+                "scoring must be None, the name of a scorer, or a function of (estimator, X, y). "
+                f"Got {scoring!r}. A search has one score."
+            )
+        self._data, self._scoring = data, scoring
+        default = "r2" if data.classes is None else "accuracy"
+        # The default is computed here, as a scorer's checks take longer than a fold's solve.
+        self.is_default = scoring is None or scoring == default
+        self._scorer = get_scorer(scoring or default)
+        self._weighs = data.weighted and (self.is_default or _takes_weights(self._scorer))
+        self.first_error: Exception | None = None
+
+    def shell(self, model: Any) -> Any:
+        """An unfitted model that can turn decision values into its outputs."""
+        shell = copy.copy(model)
+        if self._data.classes is not None:
+            shell.classes_ = self._data.classes
+        return shell
+
+    def response(self, shell: Any, scores: Array) -> Array:
+        """What to keep of some rows' scores, which have a column for each machine."""
+        if self._data.classes is None:
+            return scores[:, 0]
+        return np.asarray(shell._winners(scores)) if self.is_default else scores
+
+    def check(self, model: Any) -> None:
+        """Try the scorer on made-up decision values, so that it fails before any work does."""
+        if self.is_default:
+            return
+        data, shell = self._data, self.shell(model)
+        rows, rng = np.arange(len(data.y)), np.random.default_rng(0)
+        if data.classes is None:
+            rows = rows[:: 1 + len(rows) // 200]
+            response, sigmoids = rng.uniform(0.8, 0.9) * data.y[rows] + 0.1 * data.y.mean(), None
+        else:
+            rows = np.union1d(np.unique(data.targets, return_index=True)[1], rows[:200])
+            pairs = len(data.classes) * (len(data.classes) - 1) // 2
+            response, sigmoids = rng.normal(size=(len(rows), pairs)), np.tile([1.0, 0], (pairs, 1))
+        try:
+            with catch_warnings(action="ignore"):
+                self._call(shell, Fold(rows, rows), response, lambda: sigmoids)
+        except (AttributeError, TypeError, ValueError) as error:
+            hint = " Set probability=True." * (
+                "predict_proba" in str(error) and sigmoids is not None
+            )
+            labels = "a regression" if sigmoids is None else f"{len(shell.classes_)} classes"
+            raise ValueError(
+                f"scoring={self._scoring!r} does not suit this search, on {labels}: "
+                f"{str(error).rstrip('.')}.{hint}"
+            ) from error
+        if data.weighted and not self._weighs:
+            message = f"scoring={self._scoring!r} takes no sample_weight, so only the fits use it."
+            warn(message)
+
+    def scores(self, shell: Any, folds: list[Fold], responses: list[Array], own: Array) -> Array:
+        """A score for each fold. `own` has the out-of-fold values of all their test rows."""
+        if self.is_default:
+            return np.array([self._default(*each) for each in zip(folds, responses, strict=True)])
+        scores = np.full(len(folds), np.nan)
+        for k, fold in enumerate(folds):
+            calibrate = functools.partial(calibrated, shell, self._data, folds, own, fold.train)
+            try:
+                scores[k] = self._call(shell, fold, responses[k], calibrate)
+            except (ArithmeticError, ValueError) as error:
+                self.first_error = self.first_error or error
+        return scores
+
+    def _default(self, fold: Fold, response: Array) -> float:
+        """Accuracy, or R**2."""
+        truth, weights = self._data.targets[fold.test], self._data.weights[fold.test]
+        if self._data.classes is not None:
+            return float((weights * (response == truth)).sum() / weights.sum())
+        missed = (weights * (truth - response) ** 2).sum()
+        spread = (weights * (truth - np.average(truth, weights=weights)) ** 2).sum()
+        if len(truth) < 2:
+            return np.nan
+        return float(1 - missed / spread if spread else missed == 0)
+
+    def _call(
+        self, shell: Any, fold: Fold, response: Array, calibrate: Callable[[], Array | None]
+    ) -> float:
+        data, X = self._data, self._rows(shell, fold.test, fold.train)
+
+        def fit() -> Any:
+            rows, train = self._rows(shell, fold.train, fold.train), fold.train
+            return clone(shell).fit(rows, data.y[train], data.weights[train])
+
+        def likeliest() -> Any:
+            found = probabilities()
+            return None if found is None else shell.classes_[found.argmax(axis=1)]
+
+        @functools.cache
+        def probabilities() -> Any:
+            model = copy.copy(shell)
+            model._sigmoids = calibrate()
+            return None if model._sigmoids is None else model._probabilities(response)
+
+        outputs: dict[str, Callable[[], Any]] = {"predict": response.copy}
+        if data.classes is not None:
+            outputs["predict"] = lambda: shell.classes_[shell._winners(response)]
+            outputs["decision_function"] = lambda: shell._decisions(response)
+            if shell.probability:
+                outputs |= {"predict_proba": probabilities, "predict": likeliest}
+        extra = {"sample_weight": data.weights[fold.test]} if self._weighs else {}
+        return float(self._scorer(_StandIn(shell, X, outputs, fit), X, data.y[fold.test], **extra))
+
+    def _rows(self, model: Any, rows: Array, train: Array) -> Any:
+        if model.kernel == "precomputed":
+            return self._data.X[np.ix_(rows, train)]
+        return take_rows(self._data.table, rows)
+
+
+def calibrated(
+    model: Any, data: SearchData, folds: list[Fold], values: Array, trained: Array
+) -> Array | None:
+    """Sigmoids for a classifier of the `trained` rows, from the folds' values for those rows.
+
+    A fold that lacked a class, or had far fewer rows, gives values of another kind and is left
+    out. Returns None if too few remain.
+    """
+    assert data.classes is not None
+
+    def is_alike(fold: Fold) -> bool:
+        totals = np.bincount(data.targets[fold.train], data.weights[fold.train], len(everyone))
+        return len(fold.train) >= 0.45 * len(trained) and bool(totals.all())
+
+    everyone, rows = data.classes, np.concatenate([fold.test for fold in folds])
+    alike = np.repeat([*map(is_alike, folds)], [len(fold.test) for fold in folds])
+    usable = alike & np.isin(rows, trained)
+    labels, weights = data.targets[rows[usable]], data.weights[rows[usable]]
+    return sigmoids_from(values[usable], labels, weights * data.class_weights(model)[labels])

@@ -1,0 +1,1 @@
+"""How rows are split and predictions are scored, with calibration and intervals."""

@@ -1,0 +1,1 @@
+"""From typed columns to features, with a file for each transform."""

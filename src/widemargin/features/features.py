@@ -1,0 +1,226 @@
+"""Columns to features, on a scale that suits a kernel: each column moves a row by about 1."""
+
+import typing
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from widemargin.base.plain_data import from_data, require, to_data
+from widemargin.features.learning import Decision, learn_columns
+from widemargin.features.scaling import Scaling
+from widemargin.features.transforms import (
+    CategoryTransform,
+    NumberTransform,
+    TextTransform,
+    Transform,
+)
+from widemargin.features.unseen import Unseen
+from widemargin.native.once import cached_property
+from widemargin.native.rows import Matrix, dense
+from widemargin.tables.cells.text import listed, quoted
+from widemargin.tables.dataset import Inputs
+from widemargin.tables.parsing.columns import Column, Table
+
+_WIDEST_DENSE = 256  # features of categories
+_LISTED_SINGLY = 30  # columns
+
+
+@dataclass(frozen=True, eq=False)
+class SparseScale:
+    """LIBSVM's features, of which those at `indices` are divided by `divisors`."""
+
+    TAG: ClassVar[str] = "sparse"
+    width: int
+    indices: NDArray[np.int64]  # rising
+    divisors: NDArray[np.float64]
+
+    def __post_init__(self) -> None:
+        is_rising = (np.diff(self.indices, prepend=-1, append=self.width) > 0).all()
+        require(self.width > 0 and is_rising, "its scaled features are out of order")
+        is_sound = len(self.divisors) == len(self.indices) and (self.divisors > 0).all()
+        require(is_sound, "a scale is missing or not positive")
+
+    def apply(self, X: sp.csr_matrix) -> sp.csr_matrix:
+        if not len(self.indices):
+            return X
+        # No array here is as long as the width, which can be a hundred million.
+        places = np.minimum(np.searchsorted(self.indices, X.indices), len(self.indices) - 1)
+        values = X.data / np.where(self.indices[places] == X.indices, self.divisors[places], 1)
+        return sp.csr_matrix((values, X.indices, X.indptr), shape=X.shape)
+
+
+@dataclass(frozen=True)
+class Features:
+    """The fitted column handling. `transforms[i]` gives the features `slices[its column]`."""
+
+    transforms: tuple[Transform, ...]  # none for LIBSVM text
+    sparse_scale: SparseScale | None  # only for LIBSVM text
+    decisions: tuple[Decision, ...]  # one for each of the user's columns
+
+    def __post_init__(self) -> None:
+        require(bool(self.transforms) == (self.sparse_scale is None), "it has no features")
+        require(len(self.slices) == len(self.transforms), "a column comes twice")
+
+    @classmethod
+    def learn(cls, inputs: Inputs, scaling: Scaling = "auto") -> Self:
+        """Learn from these rows only.
+
+        "standard" scales each number on its own and tames no tail; "none" leaves numbers as they
+        are, but for filling gaps.
+        """
+        if scaling not in typing.get_args(Scaling):
+            choices = listed(typing.get_args(Scaling))
+            raise ValueError(f"The scaling can be one of {choices}, not {quoted(scaling)}.")
+        if not isinstance(inputs, Table):
+            scale, detail = _learn_sparse(inputs, scaling)
+            return cls((), scale, (Decision("All features", "number", detail),))
+        transforms, decisions = learn_columns(inputs, scaling)
+        if not transforms:
+            reasons = "; ".join(f"{quoted(d.column)} is {d.detail}" for d in decisions[:6])
+            raise ValueError(
+                f"{inputs.places.source} has no column to learn from: {reasons}. "
+                "--number, --category or --text keeps an identifier."
+            )
+        return cls(tuple(transforms), None, tuple(decisions))
+
+    @cached_property
+    def slices(self) -> dict[str, slice]:
+        ends = accumulate(transform.width for transform in self.transforms)
+        return {
+            t.column: slice(end - t.width, end)
+            for t, end in zip(self.transforms, ends, strict=True)
+        }
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that later files must have."""
+        return list(self.slices)
+
+    @property
+    def width(self) -> int:
+        return (
+            self.sparse_scale.width if self.sparse_scale else sum(t.width for t in self.transforms)
+        )
+
+    @property
+    def is_sparse(self) -> bool:
+        levels = sum(t.width for t in self.transforms if isinstance(t, CategoryTransform))
+        has_text = any(isinstance(t, TextTransform) for t in self.transforms)
+        return bool(self.sparse_scale or has_text or levels > max(_WIDEST_DENSE, self.width / 2))
+
+    def feature_names(self) -> list[str]:
+        if self.sparse_scale:
+            return [str(index + 1) for index in range(self.width)]
+        return [name for transform in self.transforms for name in transform.feature_names()]
+
+    def transform(self, inputs: Inputs, unseen: Unseen | None = None) -> Matrix:
+        """The features in float64: a CSR matrix if `is_sparse`, otherwise an array.
+
+        Unseen values are added to `unseen`; without one, they are warned of at once. LIBSVM rows
+        keep the extra column that `read_chunks` may have given them.
+        """
+        if self.sparse_scale:
+            if isinstance(inputs, Table):
+                inputs = sp.csr_matrix(numbers_of(inputs))
+            return self.sparse_scale.apply(inputs)
+        if not isinstance(inputs, Table):
+            raise ValueError(
+                f"The model needs a table with the columns {listed(self.columns)}, not LIBSVM text."
+            )
+        tally = unseen or Unseen()
+        blocks = (_apply(transform, inputs, tally) for transform in self.transforms)
+        X: Matrix
+        if self.is_sparse:
+            X = sp.hstack([sp.csr_matrix(block) for block in blocks], format="csr")
+            X.sort_indices()
+        else:
+            X = np.empty((len(inputs), self.width))
+            for place, block in zip(self.slices.values(), blocks, strict=True):
+                X[:, place] = dense(block)
+        if unseen is None:
+            tally.warn()
+        return X
+
+    def notes(self) -> list[str]:
+        return [f"{names}: {kind}, {detail}" for names, kind, detail in self.treatments()]
+
+    def treatments(self) -> list[tuple[str, str, str]]:
+        """Each column's name, kind and handling. A wide table groups those that are alike."""
+        groups = defaultdict(list)
+        for decision in self.decisions:
+            alone = decision.column if len(self.decisions) <= _LISTED_SINGLY else None
+            groups[decision.kind or "left out", decision.detail, alone].append(decision.column)
+        return [(_several(names), kind, detail) for (kind, detail, _), names in groups.items()]
+
+    def to_data(self) -> dict[str, Any]:
+        """Dicts, tuples, strings, numbers, None and arrays."""
+        return dict(to_data(self))
+
+    @classmethod
+    def from_data(cls, data: Any) -> Self:
+        """Raises ValueError if `data` is not what `to_data` could have given."""
+        return from_data(cls, data)
+
+
+def numbers_of(table: Table) -> NDArray[np.float64]:
+    """Numeric columns as they are, for a model that has no way to fill a gap."""
+    X = np.column_stack([column.values for column in table.columns])
+    for row, column in np.argwhere(np.isnan(X))[:1].tolist():
+        where = (
+            f"{table.places.source}, {table.places.at(row)}, column {quoted(table.names[column])}"
+        )
+        raise ValueError(f"{where}: the value is missing, and this model needs them all.")
+    return X
+
+
+def _apply(transform: Transform, table: Table, unseen: Unseen) -> Matrix:
+    column = table[transform.column]
+    if column.kind != transform.TAG:
+        raise ValueError(
+            f"Column {quoted(column.name)} was read as a {column.kind}, not as a {transform.TAG}."
+        )
+    _count_unseen(transform, column, unseen)
+    if not isinstance(transform, NumberTransform):
+        return transform.apply(column)
+    with np.errstate(over="ignore"):
+        block = transform.apply(column)
+    for row in np.flatnonzero(np.isinf(block[:, 0]))[:1].tolist():
+        raise table.places.error(row, column.name, column.values[row], "is too large to scale")
+    return block
+
+
+def _count_unseen(transform: Transform, column: Column, unseen: Unseen) -> None:
+    if not (isinstance(transform, TextTransform) or transform.marks_gaps):
+        unseen.gaps[column.name] += int(column.blanks.sum())
+    if isinstance(transform, NumberTransform) and column.qualifiers is not None:
+        new = column.qualifiers[~np.isin(column.qualifiers, ["", *transform.qualifiers])]
+        if len(new):
+            unseen.add(column.name, len(new), np.unique(new))
+    if isinstance(transform, CategoryTransform):
+        codes = column.values[np.append(transform.lookup(column) < 0, False)[column.values]]
+        if len(codes):
+            unseen.add(column.name, len(codes), (column.levels[code] for code in np.unique(codes)))
+
+
+def _learn_sparse(X: sp.csr_matrix, scaling: Scaling) -> tuple[SparseScale, str]:
+    """Dividing by each feature's largest size keeps the zeros, as centring would not."""
+    indices, places = np.unique(X.indices, return_inverse=True)
+    largest = np.zeros(len(indices))
+    np.maximum.at(largest, places, np.abs(X.data))
+    # Whoever wrote a file within [-1, 1] has scaled it, perhaps by rows, which this would undo.
+    if scaling == "none" or (0.1 <= largest.max(initial=0) <= 1):
+        return SparseScale(X.shape[1], np.empty(0, np.int64), np.empty(0)), "left as they are"
+    used = largest > 0
+    scale = SparseScale(X.shape[1], indices[used].astype(np.int64), largest[used])
+    return scale, "each divided by its largest size"
+
+
+def _several(names: list[str]) -> str:
+    if len(names) <= 4:
+        return ", ".join(names)
+    return f"{names[0]}, {names[1]} ... {names[-1]} ({len(names):,} columns)"

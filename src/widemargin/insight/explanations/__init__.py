@@ -1,0 +1,1 @@
+"""`explain`: Shapley values by the columns and words that a user knows."""

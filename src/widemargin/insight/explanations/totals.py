@@ -1,0 +1,86 @@
+"""Gathers the Shapley values of a model's functions, each for the rows that it explains."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from widemargin.base.progress import Meter
+from widemargin.features.transforms import TextTransform
+from widemargin.insight.explanations.contrasts import Contrast, own_term
+from widemargin.insight.explanations.explanation import Words, by_size
+from widemargin.insight.explanations.inputs import Subject
+from widemargin.insight.shapley.game import Function, Game, pieces
+from widemargin.insight.shapley.values import has_formula, shapley_values
+from widemargin.native.memory import Array
+from widemargin.native.threads import Team
+
+_VALUES_AT_ONCE = 1 << 21
+
+
+class ShapleyTotals:
+    """Its arrays have a last axis for the targets."""
+
+    def __init__(self, subject: Subject, game: Game, targets: int, team: Team) -> None:
+        self._subject, self._game, self._team = subject, game, team
+        count, kernel = game.rows.shape[0], getattr(subject.estimator, "_kernel", None)
+        self.values = np.zeros((count, game.size, targets))
+        self.errors = None if kernel is None or has_formula(kernel) else np.zeros_like(self.values)
+        self.base_values, self.outputs = np.zeros((2, count, targets))
+        self._word_players = subject.players(len(game.players), by_word=True)
+        # The values of the words that each row has, in the places of its stored entries.
+        self._word_values = np.zeros(game.rows.nnz if subject.texts else 0)
+
+    def add(self, contrast: Contrast, rows: Array, target: int, meter: Meter) -> None:
+        function, detector = contrast.function(self._subject.estimator), self._subject.detector
+        if detector is None:
+            self._add(function, rows, target, meter)
+            return
+        self._add(function, rows, target, meter.part(0.9))
+        weights = -contrast.factors[0] * detector.own_weights(self._game.rows)
+        vouching = np.flatnonzero(weights)
+        for row in vouching:  # a training row does not vouch for itself
+            own = own_term(function, self._game.rows[[row]], weights[row])
+            self._add(own, np.array([row]), target, meter.part(0.1 / len(vouching)))
+
+    def _add(self, function: Function, rows: Array, target: int, meter: Meter) -> None:
+        whole, team = self._game, self._team
+        find_base = functools.cache(lambda: function(whole.background, team).mean())
+        share = 0.2 if self._subject.texts else 1.0
+        for part in pieces(len(rows), _VALUES_AT_ONCE / len(whole.players)):
+            block, portion = rows[part], meter.part((part.stop - part.start) / len(rows))
+            game = whole._replace(rows=whole.rows[block])
+            values, errors, ends = shapley_values(function, game, team, portion.part(share))
+            base, outputs = ends or (find_base(), function(game.rows, team))
+            self.base_values[block, target] += base
+            self.outputs[block, target] += outputs
+            self.values[block, :, target] += values
+            if self.errors is not None:
+                self.errors[block, :, target] = errors
+            if self._subject.texts:
+                self._add_words(function, game, block, portion.part(1 - share))
+
+    def _add_words(self, function: Function, game: Game, rows: Array, meter: Meter) -> None:
+        """From a second game, in which each word is a player of its own."""
+        X, players = self._game.rows, self._word_players
+        values = shapley_values(function, game._replace(players=players), self._team, meter).values
+        for row, found in zip(rows, values, strict=True):
+            stored = slice(X.indptr[row], X.indptr[row + 1])
+            self._word_values[stored] += found[players[X.indices[stored]]]
+
+    def words(self) -> dict[str, list[Words]]:
+        return {text.column: list(self._words_of(text)) for text in self._subject.texts}
+
+    def _words_of(self, text: TextTransform) -> Iterator[Words]:
+        X, place, terms = (
+            self._game.rows,
+            self._subject.columns[text.column],
+            text.terms.split("\n"),
+        )
+        for stored in map(slice, X.indptr[:-1], X.indptr[1:]):
+            entries = zip(
+                X.indices[stored].tolist(), self._word_values[stored].tolist(), strict=True
+            )
+            yield by_size(
+                [(terms[k - place.start], v) for k, v in entries if place.start <= k < place.stop]
+            )

@@ -1,0 +1,1 @@
+"""Fitted models as data: their functions, and the heads that turn those into answers."""

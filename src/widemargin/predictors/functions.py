@@ -1,0 +1,110 @@
+"""Evaluates a fitted model's functions, whatever kind of kernel it has."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.backends.cpu.expansion import ExpansionEvaluator
+from widemargin.base.partitioned import same
+from widemargin.base.validation import canonical, checked_statistics
+from widemargin.estimators.common.kernel_choice import call_kernel, count_rows, take_rows
+from widemargin.kernels.kernel import Kernel
+from widemargin.native.memory import Array
+from widemargin.native.once import cached_property
+from widemargin.native.rows import Matrix, dense, frozen, is_sparse, without_empty_columns
+from widemargin.native.threads import Team
+
+_BLOCK_ENTRIES = 2 << 20
+_MOST_DENSE = 16 << 20  # linear weights
+
+
+class KernelExpansion:
+    """f[o](x) = sum over i of weights[o, i] k(centre i, x). All is prepared on first use.
+
+    The centres are support vectors or, for a precomputed kernel, their positions.
+    """
+
+    def __init__(
+        self, kernel: Kernel, centres: Any, weigh: Callable[[], Matrix], *, balanced: bool
+    ) -> None:
+        self._kernel, self._centres, self._weigh, self._balanced = kernel, centres, weigh, balanced
+
+    @cached_property
+    def weights(self) -> Matrix:
+        """Sparse, with a row for each function and a column for each centre."""
+        return self._weigh()
+
+    @cached_property
+    def linear_weights(self) -> Matrix:
+        centres = self._centres
+        # Coefficients that sum to zero ignore a shift, and without it the sum would cancel.
+        shift = _near_origin if self._balanced and centres.shape[0] else same
+        if not is_sparse(centres):
+            return frozen(np.ascontiguousarray(self.weights @ shift(centres)))
+        used, narrowed = without_empty_columns(centres)
+        product = canonical(self.weights @ shift(narrowed))
+        columns = product.indices if used is None else used[product.indices]
+        shape = product.shape[0], centres.shape[1]
+        return type(centres)((product.data, columns, product.indptr), shape)
+
+    @cached_property
+    def _dense_weights(self) -> Array:
+        return np.ascontiguousarray(dense(self.linear_weights).T)
+
+    def along(self, row: Array) -> Array:
+        """The linear kernel's functions at one dense row."""
+        weights = self.linear_weights
+        return np.asarray(weights @ row if is_sparse(weights) else (weights * row).sum(axis=1))
+
+    @cached_property
+    def _expansion(self) -> ExpansionEvaluator:
+        if self._kernel.is_linear:  # one centre for each function will do
+            identity = sp.eye_array(self.weights.shape[0], format="csr")
+            return ExpansionEvaluator(self._kernel, self.linear_weights, identity)
+        return ExpansionEvaluator(self._kernel, self._centres, self.weights)
+
+    def evaluate(
+        self, X: Any, columns: Any, team: Team, deliver: Callable[[slice, Array], None]
+    ) -> None:
+        """Call `deliver(rows, f)` for blocks of the rows of X, whose `columns` may have names."""
+        called, size = self._kernel.function is not None, count_rows(X)
+        (outputs, centres), is_linear = self.weights.shape, self._kernel.is_linear
+        is_product = is_linear and is_sparse(X) and outputs * X.shape[1] <= _MOST_DENSE
+        if centres and self._kernel.is_built_in and not is_product:
+            statistics_of = functools.partial(checked_statistics, X, columns=columns)
+            self._expansion.evaluate(X, statistics_of, team, deliver)
+            return
+        if not called:
+            checked_statistics(X, team, "X", columns)
+        if centres == 0:
+            deliver(slice(0, size), np.zeros((size, outputs)))
+            return
+        if is_product:
+            step = max(1, _BLOCK_ENTRIES // outputs)
+            for first in range(0, size, step):
+                block = X[first : first + step] if size > step else X
+                deliver(slice(first, first + block.shape[0]), block @ self._dense_weights)
+            return
+        step = max(1, _BLOCK_ENTRIES // max(centres, outputs))
+        for first in range(0, size, step):
+            rows = slice(first, min(first + step, size))
+            if called:
+                block = take_rows(X, np.arange(first, rows.stop))
+                values = call_kernel(self._kernel, block, self._centres)
+            else:
+                values = dense(X[rows, self._centres])
+            deliver(rows, np.ascontiguousarray((self.weights @ values.T).T))
+
+
+def _near_origin(X: Matrix) -> Matrix:
+    """X less its first row. A sparse column with any gap is near the origin, and stays as it is."""
+    if not is_sparse(X):
+        return X - X[0]
+    full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+    if not full.any():
+        return X
+    first = dense(X[[0]])[0] * full
+    return sp.csr_array((X.data - first[X.indices], X.indices, X.indptr), X.shape)

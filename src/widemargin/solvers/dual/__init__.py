@@ -1,0 +1,1 @@
+"""The kernel engine: one dual problem for every SVM, and its certificate."""

@@ -1,0 +1,170 @@
+"""Block decomposition: the loop that does the dual solver's work.
+
+A round takes the free variables and some violators, solves for them on their stored block of K,
+and updates the gradient for only those that moved. When most variables are out of play, a round
+instead runs the same loop on the rest.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from widemargin.backends.gram import Gram, combine_rows
+from widemargin.native.memory import Array
+from widemargin.solvers.dual.newton import newton
+from widemargin.solvers.dual.smo import smo
+from widemargin.solvers.dual.state import (
+    BETA,
+    GRADIENT,
+    HIGH,
+    LOW,
+    Scan,
+    adopt,
+    in_play,
+    levels,
+    open_box,
+    scan,
+    working_set,
+)
+from widemargin.solvers.limits import Limits
+
+_ONE_BLOCK = 512  # a problem this small is solved whole
+_FEWEST_NEW, _MOST_NEW = 128, 512  # violators that join a round; more as the support grows
+_BLOCK_BYTES = 56 << 20
+_SHRINKS_ABOVE = 1500
+# A round cuts the violation to this share. Solving it exactly would overfit the block.
+_ROUND_GOAL = 0.1
+_LONGEST_BURST = 100_000_000  # variables visited by SMO between looks at the clock
+_LARGEST_FACE = 2000  # beyond this a factorisation would keep Ctrl-C waiting
+_BURSTS_PER_BLOCK = 30
+_ROUNDS_NEAR_NOISE = 200  # beyond these, rounding is taken to be undoing each step
+LAZY_ROWS, _LAZY_STEPS_PER_ROW = range(200, 2500), 4
+
+
+@dataclass
+class Descent:
+    """One problem's descent, which may be resumed on another matrix or subset."""
+
+    epsilon: float
+    groups: int
+    limits: Limits
+    steps: int = 0
+    few_rounds: bool = False  # whether a round costs more in overhead than in kernel values
+    stuck: bool = False  # this precision can take it no further
+
+    def stopped(self) -> bool:
+        return self.stuck or self.limits.reached(self.steps) is not None
+
+    def solve_if_easy(self, gram: Gram, state: Array, aim: Callable[[Scan], float]) -> None:
+        """A few SMO steps for each row of a small problem, which usually solve it.
+
+        They compute only the rows of K that they need, and never return to Python meanwhile.
+        """
+        size = state.shape[1]
+        if size not in LAZY_ROWS or (matrix := gram.on_demand()) is None:
+            return
+        everything, end = np.arange(size), self.steps + _LAZY_STEPS_PER_ROW * size
+        while self.steps < end and not self.stopped():
+            found = scan(state, self.epsilon)
+            if not found.violation > (goal := max(aim(found), found.noise)):
+                return
+            target = max(0.9 * goal, _ROUND_GOAL * found.violation if self.epsilon else 0)
+            box = open_box(state, everything, self.epsilon, levels(found))
+            limit = min(end - self.steps, self.limits.steps_left(self.steps))
+            steps, _ = smo(matrix.K, box, self.groups, found.violation, target, limit, matrix)
+            self.steps += steps
+            moved, change = adopt(state, everything, box)
+            combine_rows(matrix.K, moved, -change, state[GRADIENT], gram.team)
+            if len(moved) == 0:
+                return
+
+    def run(self, gram: Gram, state: Array, aim: Callable[[Scan], float]) -> None:
+        """Improve `state` until its violation is at most `aim`, or is lost in rounding."""
+        size, first, wary = state.shape[1], True, 0
+        whole = None  # the last block, if that was all of K
+        while True:
+            found = scan(state, self.epsilon)
+            goal = max(aim(found), found.noise)
+            gram.team.checkpoint()
+            wary += found.violation < 30 * found.noise
+            self.stuck |= wary > _ROUNDS_NEAR_NOISE
+            if not found.violation > goal or self.stopped():
+                return
+            share = _ROUND_GOAL**2 if self.few_rounds else _ROUND_GOAL
+            target = max(0.9 * goal, share * found.violation)
+            shrinks = size > _SHRINKS_ABOVE and not (first or self.few_rounds)
+            # A subset's rows would be computed twice, and would push out others that are kept.
+            shrinks &= found.free >= 3 * gram.rows_kept
+            if shrinks and 2 * len(live := in_play(state, self.epsilon, found)) < size:
+                self._subset_round(gram, state, live, target)
+                whole = None
+                continue
+            members = np.arange(size) if whole is not None else self._members(gram, state, found)
+            K = gram.block(members) if whole is None else whole
+            whole, first = K if len(members) == size else None, False
+            # With epsilon, a variable that must change sign needs another round anyway.
+            at_once = size <= _ONE_BLOCK and not self.epsilon
+            self._block_round(gram, K, state, members, found, 0.9 * goal if at_once else target)
+
+    def _subset_round(self, gram: Gram, state: Array, live: Array, target: float) -> None:
+        idle = np.ones(state.shape[1], bool)
+        idle[live] = False
+        part, rest = state.take(live, axis=1), idle.nonzero()[0]
+        self.run(gram.restrict(live), part, lambda _: target)
+        moved, change = adopt(state, live, part)
+        state[GRADIENT, live] = part[GRADIENT]
+        state[GRADIENT, rest] -= gram.times(rest, moved, change)
+        self.stuck |= len(moved) == 0
+
+    def _block_round(
+        self, gram: Gram, K: Array, state: Array, members: Array, found: Scan, target: float
+    ) -> None:
+        box = open_box(state, members, self.epsilon, levels(found))
+        self._solve(gram, K, box, found.violation, target)
+        moved, change = adopt(state, members, box)
+        if len(members) == state.shape[1]:
+            combine_rows(K, moved, -change, state[GRADIENT], gram.team)
+        else:
+            state[GRADIENT] -= gram.times(np.arange(state.shape[1]), moved, change)
+        self.stuck |= len(moved) == 0
+
+    def _members(self, gram: Gram, state: Array, found: Scan) -> Array:
+        """A round's working set."""
+        size, largest = state.shape[1], math.isqrt(_BLOCK_BYTES // gram.dtype.itemsize)
+        new = min(max(_FEWEST_NEW, min(found.support, size // 8)), _MOST_NEW)
+        # A round costs as much as its free variables do, so more join when they are many.
+        new = max(new, min(found.free, largest - found.free))
+        if size <= _ONE_BLOCK or size <= min(largest, 3 * found.free):
+            return np.arange(size)
+        keep_free = found.free + new <= largest
+        new = new if keep_free else largest // 2
+        return working_set(state, self.epsilon, found, new // self.groups, keep_free, self.steps)
+
+    def _solve(self, gram: Gram, K: Array, box: Array, violation: float, target: float) -> None:
+        """Bursts of SMO, with a Newton step whenever SMO has spent as long as one would take."""
+        size, spent = len(K), 0.0
+        for _ in range(_BURSTS_PER_BLOCK):
+            before = box[BETA].copy()
+            limit = min(10 * size + 100, _LONGEST_BURST // size, self.limits.steps_left(self.steps))
+            steps, done = smo(K, box, self.groups, violation, target, limit, None)
+            self.steps += steps
+            gram.team.checkpoint()
+            if done or self.stopped():
+                return
+            _catch_up(gram, K, box, before)
+            free = np.flatnonzero((box[BETA] > box[LOW]) & (box[BETA] < box[HIGH]))
+            spent += steps * (size + 200) * 0.3  # nanoseconds
+            if 1 < len(free) <= _LARGEST_FACE and spent > len(free) ** 3 / 100:
+                before = box[BETA].copy()
+                newton(K, box, free, 20 * spent, self.stopped)
+                _catch_up(gram, K, box, before)
+                spent = 0.0
+        self.stuck = gram.dtype == np.float32
+
+
+def _catch_up(gram: Gram, K: Array, box: Array, before: Array) -> None:
+    """Bring the box's gradient up to date with its variables."""
+    moved = np.flatnonzero(box[BETA] != before)
+    combine_rows(K, moved, before[moved] - box[BETA, moved], box[GRADIENT], gram.team)

@@ -1,0 +1,233 @@
+"""Solves many small pairs of classes at a time, since Python's share of each would cost more.
+
+Tiny pairs are cut from a float64 block of K. Larger ones, of narrow rows, compute rows of K on
+demand in float32, and have their rounding spot-checked. Any that is not easy is left out.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.backends.cpu.on_demand import OnDemand, lay_out
+from widemargin.backends.cpu.tiles import Points, Weights, expand
+from widemargin.backends.gram import ComputedGram, Gram
+from widemargin.backends.precision import Grams
+from widemargin.native.jit import compiled, runtime_int
+from widemargin.native.memory import Array, padded
+from widemargin.native.simd import panel_lanes
+from widemargin.solvers.certificate import Certificate, Reason
+from widemargin.solvers.dual.descent import LAZY_ROWS
+from widemargin.solvers.dual.pair_steps import (
+    FIGURES,
+    Family,
+    Pair,
+    conclude,
+    descend,
+    meet_sums,
+    open_pair,
+)
+from widemargin.solvers.dual.proof import allowances
+from widemargin.solvers.dual.solver import FINISH_FACTOR, SPOT_CHECKS, Settings
+from widemargin.solvers.dual.state import BETA, GRADIENT, ROUNDING
+
+_TINY_CLASS, _BAND = 64, 256  # rows; a block holds the classes of two bands
+_LEAST_ROOM = 8  # that a class takes in a band, which bounds the pairs in a call
+_FEWEST_TINY, _FEWEST_LAZY = 10, 100  # fewer pairs would not repay compiling
+_MOST_ENTRIES = 1 << 23  # of X, which is copied whole for rows on demand
+_ROWS_A_CALL = 8000
+_DESCENTS = 4  # of a pair, each to a smaller violation, while its gap is wide
+
+# Some pairs, and a function that writes their figures.
+_Batch = tuple[Array, Callable[[Array, Array], None]]
+
+
+class Soft(NamedTuple):
+    """A soft margin: C-classification with its C, or nu-classification with its nu."""
+
+    C: float = 1.0
+    nu: float = 0.0
+
+
+class EasyPair(NamedTuple):
+    intercept: float
+    certificate: Certificate
+    squared_norm: float
+
+
+class _Side(NamedTuple):
+    """The rows in one precision."""
+
+    points: Points
+    places: Array
+    rounding: Array
+
+
+@compiled
+def _solve_tiny(
+    family: Family, block: Array, places: Array, rounding: Array, K: Array, pairs: Array, out: Array
+) -> None:
+    """Row i of the data is row `places[i]` of the block. K is room for one pair's matrix."""
+    for k in range(len(pairs)):
+        pair = open_pair(family, pairs[k, 0], pairs[k, 1], rounding)
+        size, state, own = len(pair.rows), pair.state, pair.state[ROUNDING]
+        width = -(-size // panel_lanes(K)) * panel_lanes(K)
+        square = K[: size * width].reshape(size, width)
+        for i in range(size):
+            row = block[places[pair.rows[i]]]
+            for j in range(width):
+                square[i, j] = row[places[pair.rows[j]]] if j < size else 0.0
+        if family.nu and not meet_sums(family, square, state):
+            continue
+        steps, share = runtime_int(0), 1.0
+        for _ in range(_DESCENTS):
+            taken = descend(family, square, None, state, share)
+            if taken < 0:
+                break
+            steps += taken
+            errors = allowances(state, pair.target, np.ones(size, np.bool_), own, own, 1.0)
+            factor = conclude(family, pair, steps, errors, own, out[k])
+            if factor == 1:
+                break
+            share *= factor
+
+
+@compiled
+def _passes_spot_check(kernel: Array, exact: _Side, pair: Pair, errors: Array) -> bool:
+    """Whether, on some support vectors, the gradient's true error is well within the allowed."""
+    size, count = len(errors), 0
+    support, sources, beta = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
+    for i in range(size):
+        support[count], sources[count] = i, exact.places[pair.rows[i]]
+        beta[count] = pair.state[BETA, i]
+        count += beta[count] != 0
+    checks = min(count, SPOT_CHECKS)
+    sample, sums = np.empty(checks, np.int64), np.empty((checks, 1))
+    for k in range(checks):
+        sample[k] = sources[k * count // checks]
+    weights = Weights(np.arange(count), np.zeros(count, np.int64), beta[:count])
+    expand(kernel, exact.points, sources[:count], weights, exact.points, sample, sums)
+    for k in range(checks):
+        i = support[k * count // checks]
+        if not 1.5 * abs(pair.target[i] - sums[k, 0] - pair.state[GRADIENT, i]) <= errors[i]:
+            return False
+    return True
+
+
+@compiled
+def _solve_lazy(
+    family: Family, kernel: Array, fast: _Side, exact: _Side, room: Array, pairs: Array, out: Array
+) -> None:
+    depth = fast.points.rows.width + 1
+    for k in range(len(pairs)):
+        pair = open_pair(family, pairs[k, 0], pairs[k, 1], fast.rounding)
+        size, state = len(pair.rows), pair.state
+        width = -(-size // panel_lanes(room)) * panel_lanes(room)
+        places, rounding = np.empty(size, np.int64), np.empty(size)
+        for i, row in enumerate(pair.rows):
+            places[i], rounding[i] = fast.places[row], exact.rounding[row]
+        both = room[: (size + depth) * width].reshape(size + depth, width)
+        ready, trusted = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
+        lazy = OnDemand(both[:size], ready, kernel, fast.points, places, both[size:])
+        lay_out(lazy)
+        steps, share = runtime_int(0), 1.0
+        for _ in range(_DESCENTS):
+            taken = descend(family, lazy.K, lazy, state, share)
+            if taken < 0:
+                break
+            steps += taken
+            errors = allowances(state, pair.target, trusted, state[ROUNDING], rounding, 1.0)
+            if not _passes_spot_check(kernel, exact, pair, errors):
+                break
+            factor = conclude(family, pair, steps, errors, rounding, out[k])
+            if factor == 1:
+                break
+            share *= factor
+
+
+def _tiny_batches(family: Family, gram: Gram, is_tiny: Array) -> list[_Batch]:
+    """The pairs of tiny classes, a batch for each two bands of them."""
+    sizes, classes = np.diff(family.edges), np.flatnonzero(is_tiny)
+    band_of = np.cumsum(np.maximum(sizes[classes], _LEAST_ROOM)) // _BAND
+    class_of = np.repeat(np.arange(len(sizes)), sizes)
+
+    def solve(pairs: Array, out: Array) -> None:
+        used = np.zeros(len(sizes), bool)
+        used[pairs] = True
+        rows, places = np.flatnonzero(used[class_of]), np.empty(len(class_of), np.int64)
+        places[rows] = np.arange(len(rows))
+        room = gram.team.scratch.get("pair", (2 * _TINY_CLASS) ** 2, np.float64)
+        _solve_tiny(family, gram.block(rows), places, gram.rounding, room, pairs, out)
+
+    batches: list[_Batch] = []
+    bands = np.split(classes, np.flatnonzero(np.diff(band_of)) + 1)
+    for first, second in itertools.combinations_with_replacement(bands, 2):
+        a, b = np.nonzero(first[:, None] < second)
+        if len(a):
+            batches.append((np.column_stack([first[a], second[b]]), solve))
+    return batches
+
+
+def _lazy_batches(family: Family, grams: Grams, is_tiny: Array) -> list[_Batch]:
+    """The other pairs that are small enough."""
+    fast, exact, sizes = grams.fast, grams.exact, np.diff(family.edges)
+    if not (isinstance(fast, ComputedGram) and isinstance(exact, ComputedGram)):
+        return []
+    small = (sizes[:, None] + sizes < LAZY_ROWS.stop) & ~(is_tiny[:, None] & is_tiny)
+    pairs = np.argwhere(np.triu(small, 1))
+    if len(pairs) < _FEWEST_LAZY or fast is exact or family.nu:
+        return []
+    largest = int(sizes[pairs].sum(axis=1).max())
+    if not fast.suits_single_rows(largest) or len(fast.index) * fast.width > _MOST_ENTRIES:
+        return []
+    single, double = (_Side(*gram.located(), gram.rounding) for gram in (fast, exact))
+
+    def solve(pairs: Array, out: Array) -> None:
+        entries = (largest + fast.width + 1) * padded(largest, fast.dtype)
+        room = fast.team.scratch.get("block", entries, fast.dtype)
+        _solve_lazy(family, fast.kernel, single, double, room, pairs, out)
+
+    step = 1 + _ROWS_A_CALL // largest
+    return [(np.ascontiguousarray(pairs[k : k + step]), solve) for k in range(0, len(pairs), step)]
+
+
+def solve_easy_pairs(
+    grams: Grams,
+    edges: Array,
+    weights: Array,
+    soft: Soft,
+    settings: Settings,
+    solutions: tuple[Array, Array],
+    done: Callable[[int], None],
+) -> dict[tuple[int, int], EasyPair]:
+    """Those pairs that prove easy, for rows in order of class.
+
+    `solutions` gets their coefficients and bounds, both laid out as `dual_coef_`. `done` hears of
+    rows as they are solved. The deadline is not looked at: every pair must take its first steps
+    anyway, and they are quickest here.
+    """
+    if math.comb(len(edges) - 1, 2) < _FEWEST_TINY:
+        return {}
+    sizes, tol, max_iter = np.diff(edges), settings.tol, float(settings.limits.max_iter)
+    is_tiny = sizes <= _TINY_CLASS
+    is_tiny &= math.comb(int(is_tiny.sum()), 2) >= _FEWEST_TINY
+    aim = tol * (FINISH_FACTOR if grams.fast is grams.exact else 0.9)  # as the dual solver's
+    family = Family(edges, weights, *soft, tol, aim, max_iter, *solutions)
+    reason: Reason = "optimal" if grams.definite else "stationary"
+    solved: dict[tuple[int, int], EasyPair] = {}
+
+    def work(batch: _Batch) -> None:
+        (pairs, solve), out = batch, np.full((len(batch[0]), FIGURES), np.nan)
+        solve(pairs, out)
+        easy = np.isfinite(out[:, 0])
+        for (a, b), figures in zip(pairs[easy].tolist(), out[easy].tolist(), strict=True):
+            intercept, primal, dual, violation, steps, squared_norm = figures
+            proof = Certificate._of_one(primal, dual, violation, int(steps), reason)
+            solved[a, b] = EasyPair(intercept, proof, squared_norm)
+        done(int(sizes[pairs[easy]].sum()))
+
+    batches = _tiny_batches(family, grams.exact, is_tiny) if is_tiny.any() else []
+    grams.exact.team.each(work, batches + _lazy_batches(family, grams, is_tiny))
+    return solved

@@ -1,0 +1,120 @@
+"""Solves a linear kernel's dual problem with the linear engine, where that is faster."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from widemargin.backends.cpu.factored import FactoredGram
+from widemargin.backends.design import Design
+from widemargin.backends.precision import Grams
+from widemargin.native.memory import Array
+from widemargin.native.threads import single_threaded_blas
+from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.dual.problem import DualProblem
+from widemargin.solvers.dual.solver import DualSolution, Settings, solve
+from widemargin.solvers.linear.losses import Tube
+from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
+from widemargin.solvers.linear.problem import LinearProblem, Penalty
+
+_ONE_BLOCK, _FEWEST_ROWS, _STEPS_PER_ROW = 512, 2500, 30
+_GLANCE = 150  # steps; enough for classes that are well apart
+_GAP, _MOST_STEPS = 1e-6, 200  # for the start, which the dual solver then makes exact
+
+
+def solve_by_fastest(
+    problem: DualProblem, grams: Grams, settings: Settings, guess: Array | None
+) -> DualSolution:
+    """For a problem with one group, whose sum is zero.
+
+    The dual solver's cost grows with rows times support vectors, and the linear engine's with
+    rows times columns.
+    """
+    solution = _by_cost(problem, grams, settings, guess)
+    if solution.certificate.reason not in ("precision", "stalled"):
+        return solution
+    design = grams.design()
+    return solution if design is None else _with_weights(problem, grams, settings, design, solution)
+
+
+def _by_cost(
+    problem: DualProblem, grams: Grams, settings: Settings, guess: Array | None
+) -> DualSolution:
+    size = len(problem.target)
+    design = grams.design() if size > _ONE_BLOCK and np.isfinite(problem.high).all() else None
+    if design is None or size < min(10 * design.width, 5000):
+        return solve(problem, grams, settings, guess)
+    # The dual solver is quicker on few rows, unless the columns are raw, or if few are support.
+    steps = 0
+    if size <= _FEWEST_ROWS:
+        solution = solve(problem, grams, _hurried(settings, _STEPS_PER_ROW * size), guess)
+        if solution.certificate.reason != "stalled":
+            return solution
+        steps = solution.certificate.iterations
+    elif guess is None:
+        # A failed glance leaves no trace. Its steps would use up a max_iter that is ample for
+        # Newton's method.
+        solution = solve(problem, grams, replace(_hurried(settings, _GLANCE), report=None))
+        if solution.certificate.converged:
+            if settings.report is not None:
+                settings.report(1.0)
+            return solution
+    if steps < settings.limits.max_iter:
+        found = _in_the_primal(problem, design, _after(settings, steps), guess)
+        guess, steps = found.beta[:, 0], steps + found.certificate.iterations
+    gram = FactoredGram(grams.exact, design)
+    solution = solve(problem, Grams(gram, gram, definite=True), _after(settings, steps), guess)
+    proof = solution.certificate
+    return solution._replace(certificate=replace(proof, iterations=proof.iterations + steps))
+
+
+def _with_weights(
+    problem: DualProblem, grams: Grams, settings: Settings, design: Design, failed: DualSolution
+) -> DualSolution:
+    """The linear engine's model, if it is the better.
+
+    In K, a huge column drowns the others. The model is then still found and bounded in terms of
+    w, but no coefficients of rows reproduce it, so their violation stays above tol.
+    """
+    proof = failed.certificate
+    found = _in_the_primal(problem, design, _after(settings, proof.iterations), None)
+    bounds, w = found.certificate, found.W[:-1, 0].copy()
+    if not bounds.primal < proof.primal:
+        return failed
+    unmoved = replace(settings, limits=replace(settings.limits, max_iter=0), report=None)
+    rows = solve(problem, grams._replace(fast=grams.exact), unmoved, found.beta[:, 0])
+    level, steps = float(found.W[-1, 0]) + _middle(problem), proof.iterations + bounds.iterations
+    proof = Certificate._of_one(
+        bounds.primal, bounds.dual, rows.certificate.violation, steps, proof.reason
+    )
+    return DualSolution(rows.beta, (level, 0.0), rows.ceiling, proof, float(w @ w), w)
+
+
+def _middle(problem: DualProblem) -> float:
+    """Of a regression's targets, which the linear engine sees without it."""
+    return float(np.median(problem.target)) if (problem.low < 0).all() else 0.0
+
+
+def _hurried(settings: Settings, steps: int) -> Settings:
+    patience = min(settings.limits.patience, steps)
+    return replace(settings, limits=replace(settings.limits, patience=patience))
+
+
+def _after(settings: Settings, steps: int) -> Settings:
+    left = max(settings.limits.max_iter - steps, 0)
+    return replace(settings, limits=replace(settings.limits, max_iter=left))
+
+
+def _in_the_primal(
+    problem: DualProblem, design: Design, settings: Settings, guess: Array | None
+) -> LinearSolution:
+    target = problem.target - _middle(problem)
+    sides = target, problem.low, problem.high, np.maximum(problem.high, -problem.low)
+    target, low, high, caps = (np.array(side[:, None]) for side in sides)
+    loss, start = Tube(target, low, high, caps, None, problem.epsilon), None
+    limits = replace(settings.limits, max_iter=min(settings.limits.max_iter, _MOST_STEPS))
+    with single_threaded_blas():
+        if guess is not None and guess.any():
+            start = design.transposed_times(guess[:, None])
+            start[-1] += np.median((target - design.times(start))[guess != 0])
+        rough = LinearSettings(_GAP, limits, settings.report)
+        return minimise(LinearProblem(design, loss, Penalty(1.0)), rough, start)

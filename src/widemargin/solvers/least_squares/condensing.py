@@ -1,0 +1,97 @@
+"""Least squares on blocks of rows: a tree of QR factors, and a few rows that stand for all.
+
+If R is the triangle of the weighted [1, X, Y], its first row gives the total weight W and the
+means, and its k other rows give the sums of products about the means. The 2k rows
+
+    means +- sqrt(k / W) R[i],   each of weight W / 2k
+
+have the same total, means and sums of products. So they have the same objective everywhere.
+"""
+
+import math
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from widemargin.backends.cpu.stored_design import StoredDesign
+from widemargin.backends.design import Design, PartitionedDesign
+from widemargin.base.partitioned import each, total
+from widemargin.native.memory import Array
+from widemargin.native.rows import Rows
+from widemargin.solvers.least_squares.factors import stacked, triangle
+from widemargin.solvers.least_squares.solver import (
+    MOST_COLUMNS,
+    Fit,
+    LeastSquares,
+    NotFiniteError,
+    by_newton,
+)
+from widemargin.solvers.linear.newton import EXACT, LinearSettings
+from widemargin.solvers.linear.problem import Penalty
+
+
+def _block_triangle(design: StoredDesign, Y: Array, weights: Array, offsets: Array) -> Array:
+    # The column of ones stays even without an intercept, as the means are wanted.
+    rows, picked, centre = design.as_rows()
+    with_ones = StoredDesign(rows, centre, design.team, intercept=True).take_rows(picked)
+    return triangle(with_ones, weights, Y - offsets)
+
+
+def _first_counted(Y: Array, weights: Array) -> Array:
+    return np.asarray(Y[np.flatnonzero(weights)[:1]])
+
+
+def _earlier(a: Array, b: Array) -> Array:
+    return a if len(a) else b
+
+
+def _typical_row(Y: Array, weights: Array) -> Array:
+    """The first row of Y that has any weight."""
+    return np.asarray(total(_first_counted, Y, weights, combine=_earlier)[0])
+
+
+def factors_of(design: Design, Y: Array, weights: Array) -> LeastSquares:
+    """The least-squares problem of stored or of spread rows."""
+    if not isinstance(design, PartitionedDesign):
+        return LeastSquares(cast(StoredDesign, design), Y, weights)
+    offsets = _typical_row(Y, weights)
+    R = total(_block_triangle, design, Y, weights, offsets, combine=stacked)
+    if not np.isfinite(np.square(R).sum()):
+        raise NotFiniteError("The weighted sums of squares of X and y overflow float64.")
+    weight, count = R[0, 0] ** 2, len(R) - 1
+    spreads = math.sqrt(count / weight) * R[1:, 1:]
+    rows = np.concatenate([design.centre, offsets]) + R[0, 1:] / R[0, 0]
+    X, Y = np.hsplit(np.vstack([rows + spreads, rows - spreads]), [design.width - 1])
+    X = np.ascontiguousarray(X)
+    few = StoredDesign(Rows.of(X), design.centre, design.team, intercept=design.intercept)
+    few.precision = cast(StoredDesign, design.like).precision
+    return LeastSquares(few, Y, np.full(2 * count, weight / (2 * count)))
+
+
+class _TooWide:
+    """Spread rows whose triangle would be too large. Newton's method needs only products."""
+
+    def __init__(self, design: Design, Y: Array, weights: Array) -> None:
+        self._design, self._Y, self._weights = design, Y, weights
+        self._offsets = _typical_row(Y, weights) * design.intercept
+
+    def solve(
+        self,
+        target: int,
+        alpha: float,
+        settings: LinearSettings,
+        start: Array | None,
+        *,
+        positive: bool,
+    ) -> Fit:
+        y, penalty = each(np.take, self._Y, target, axis=1), Penalty(2 * alpha, positive=positive)
+        settings = replace(settings, tol=max(settings.tol, EXACT), exact=True)
+        data = self._design, y, self._offsets[target], self._weights
+        return by_newton(*data, penalty, settings, start if alpha or positive else None)
+
+
+def least_squares_of(design: Design, Y: Array, weights: Array) -> LeastSquares | _TooWide:
+    if isinstance(design, PartitionedDesign) and design.width - 1 > MOST_COLUMNS:
+        return _TooWide(design, Y, weights)
+    return factors_of(design, Y, weights)

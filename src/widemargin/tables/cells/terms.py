@@ -1,0 +1,42 @@
+"""Free text as counts of its terms: words, signs, and pairs of neighbours."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+from sklearn.feature_extraction.text import CountVectorizer
+
+from widemargin.native.once import cached_property
+
+# Saved models depend on these rules, so a change needs a new kind of transform.
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: a word a character
+_MARKS = "\u0300-\u036f\u0610-\u065f\u0900-\u0963\u0970-\u0dff"  # parts of words that \w omits
+_TOKEN = re.compile(rf"(?:[^\W{UNSPACED}]|[{_MARKS}])+|[^\s.,]")
+_LONG_NUMBER = re.compile(r"\d{3,}")  # of a price or a phone number, only the length recurs
+
+
+def terms_of(text: str) -> list[str]:
+    text = unicodedata.normalize("NFKC", text).casefold()
+    words = _TOKEN.findall(_LONG_NUMBER.sub(lambda digits: "0" * len(digits[0]), text))
+    return words + list(map(" ".join, pairwise(words)))
+
+
+class Texts:
+    """A column's different texts. All its folds share this, so each text is split only once."""
+
+    def __init__(self, levels: Sequence[str]) -> None:
+        self.levels = list(levels)
+
+    @cached_property
+    def counts(self) -> tuple[pa.Array, sp.csr_matrix]:
+        """The terms in order, and how often each text has each. A last, empty row is for gaps."""
+        texts = [*self.levels, ""]
+        if not any(map(terms_of, texts)):
+            return pa.array([], pa.string()), sp.csr_matrix(np.empty((len(texts), 0)))
+        counter = CountVectorizer(analyzer=terms_of, dtype=np.int32)
+        counts = sp.csr_matrix(counter.fit_transform(texts))
+        return pa.array(counter.get_feature_names_out(), pa.string()), counts

@@ -1,0 +1,1 @@
+"""Decides what each column holds, and turns its cells into values."""

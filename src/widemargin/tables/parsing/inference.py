@@ -1,0 +1,159 @@
+"""Decides which column of a training file is the target, and what each of the others is."""
+
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import pyarrow as pa
+
+from widemargin.tables.cells.arrays import as_text, matches
+from widemargin.tables.cells.dates import has_zones
+from widemargin.tables.cells.text import listed, quoted
+from widemargin.tables.grids.grid import Chunk, Grid
+from widemargin.tables.grids.options import ReadOptions
+from widemargin.tables.parsing import meanings
+from widemargin.tables.parsing.columns import Column, ColumnType, Kind
+from widemargin.tables.parsing.kinds import guess_kind, guess_type, holds_durations, why_left_out
+from widemargin.tables.parsing.parser import Parser
+from widemargin.tables.parsing.schema import columns_in_use
+
+Override = Literal["number", "category", "date", "text", "ignore"]
+
+_IGNORED = "ignored, as asked"
+_OUTLIERS = 0.02  # share of the rows
+
+
+@dataclass(frozen=True)
+class Found:
+    columns: list[Column]
+    target: Column | None
+    target_cells: pa.Array | None
+    position: int | None  # of the target, among the columns in use
+    notes: list[str]
+
+
+def infer_columns(
+    grid: Grid,
+    chunk: Chunk,
+    parser: Parser,
+    options: ReadOptions,
+    target: str | None,
+    needs_target: bool,
+    kinds: Mapping[str, Override],
+    default_kind: Override | None,
+    seeks_outliers: bool,
+) -> Found:
+    declared = _declared(grid, kinds)
+    answer = None if target is None else grid.require(str(target))
+    used = sorted({*columns_in_use(grid, chunk), *declared, *([] if answer is None else [answer])})
+    notes = []
+    if grid.header and used and used[0] > 0 and not grid.is_named(0):
+        notes.append("The first column has no name, so it is left out.")
+    for column in used:
+        grid.require(grid.names[column])  # refuses a name that is used twice
+
+    def guess(column: int) -> Kind:
+        return guess_kind(grid.names[column], chunk.arrays[column], parser.missing)
+
+    if answer is None and needs_target and used:
+        choices = [column for column in reversed(used) if declared.get(column) != "ignore"]
+        answer = next((column for column in choices if guess(column) != "text"), used[-1])
+    features = [column for column in used if column != answer]
+    if not features:
+        raise ValueError(
+            f"{grid.source} has only one column, so there is nothing to learn from. "
+            "If it has more, name what separates them with --delimiter."
+        )
+    if needs_target and answer is not None and declared.get(answer) == "ignore":
+        raise ValueError(
+            f"Column {quoted(grid.names[answer])} is the target and cannot be ignored."
+        )
+
+    wanted = []
+    for column in features:
+        name, cells = grid.names[column], chunk.arrays[column]
+        kind = _input_type(name, cells, declared.get(column, default_kind), parser)
+        # Without a target, a column that is declared a number is itself the series or the line.
+        if kind.kind == "number" and (needs_target or not kind.declared):
+            kind = replace(kind, qualifiers=())
+        wanted.append((kind, pa.nulls(len(cells)) if kind.left_out else cells))
+    if answer is not None:
+        cells = chunk.arrays[answer]
+        wanted.append(
+            (_target_type(grid.names[answer], cells, declared.get(answer), parser), cells)
+        )
+    wanted = [(replace(kind, keep_case=options.keep_case), cells) for kind, cells in wanted]
+    columns = parser.parse(wanted, chunk.places)
+    if options.gap_codes:
+        last = columns[-1] if answer is not None and needs_target else None
+        least_share = _OUTLIERS if seeks_outliers else 0
+        columns, remarks = meanings.with_gap_codes(columns, last, chunk.places, least_share)
+        notes += remarks
+    if zoned := [each.name for each, cells in wanted if each.kind == "date" and has_zones(cells)]:
+        notes.append(f"Times in {listed(zoned)} have a zone, so they are taken and given in UTC.")
+    if timed := [each.name for each, _ in wanted if each.is_duration]:
+        notes.append(f"Lengths of time in {listed(timed)} are read as seconds: 1:30 is 90.")
+    answers = None if answer is None else columns.pop()
+    inputs = [
+        meanings.as_input(column, cells, answers if needs_target else None, parser)
+        for column, (_, cells) in zip(
+            _without_identifiers(grid, chunk, columns), wanted, strict=False
+        )
+    ]
+    if answer is None or answers is None:
+        return Found(inputs, None, None, None, notes)
+    answers = meanings.as_target(answers, inputs)
+    return Found(inputs, answers, chunk.arrays[answer], used.index(answer), notes)
+
+
+def _input_type(
+    name: str, cells: pa.Array, override: Override | None, parser: Parser
+) -> ColumnType:
+    if override is None:
+        return guess_type(name, cells, parser.missing)
+    if override == "ignore":
+        return ColumnType(name, "category", _IGNORED)
+    # Times of day that are declared numbers can only be lengths of time.
+    is_duration = override == "number" and holds_durations("duration", cells, parser.missing)
+    withholds = override == "text"
+    return ColumnType(name, override, declared=True, is_duration=is_duration, withholds=withholds)
+
+
+def _target_type(
+    name: str, cells: pa.Array, override: Override | None, parser: Parser
+) -> ColumnType:
+    if override not in (None, "number"):
+        return ColumnType(name, "category")
+    if holds_durations("duration" if override else name, cells, parser.missing):
+        return ColumnType(name, "number", is_duration=True)
+    if parser.has_words(cells):
+        return ColumnType(name, "category")
+    # Whole numbers stay numbers under any name, and are classes or not by the task.
+    is_whole = not matches(as_text(cells), r"\.\d*[1-9]").any()
+    kind = guess_kind("" if is_whole else name, cells, parser.missing)
+    return ColumnType(name, "number" if kind == "number" else "category")
+
+
+def _declared(grid: Grid, kinds: Mapping[str, Override]) -> dict[int, Override]:
+    for name, kind in kinds.items():
+        if kind not in typing.get_args(Override):
+            choices = listed(typing.get_args(Override))
+            raise ValueError(f"Column {quoted(name)} can be one of {choices}, not {quoted(kind)}.")
+    return {grid.require(str(name)): kind for name, kind in kinds.items()}
+
+
+def _without_identifiers(grid: Grid, chunk: Chunk, columns: list[Column]) -> list[Column]:
+    """Marks them, but for the only column there is, such as the x of 1, 2, 3..."""
+
+    def judged(place: int, column: Column) -> Column:
+        if column.type.declared or column.type.left_out:
+            return column
+        reason = why_left_out(
+            column, chunk.places, is_first=place == 0, is_named=grid.header is not None
+        )
+        return replace(column, type=replace(column.type, left_out=reason)) if reason else column
+
+    if len(columns) == 1 and columns[0].kind == "number":
+        return columns
+    return [judged(place, column) for place, column in enumerate(columns)]

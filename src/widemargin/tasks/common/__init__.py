@@ -1,0 +1,1 @@
+"""What the tasks share: reading later files, times, and made-up rows."""

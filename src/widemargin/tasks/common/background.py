@@ -1,0 +1,172 @@
+"""Made-up rows that summarise the training rows, for explanations to be measured against.
+
+The rows are blurred, and divided into groups of similar rows. A made-up row takes each column, and
+each word of a text, from a row of one group drawn at random. So each column keeps its spread of
+values, and columns that go together still do, but no row is kept.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.features.features import Features
+from widemargin.features.transforms import TextTransform
+from widemargin.features.unseen import Unseen
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix, dense, is_sparse
+from widemargin.tables.dataset import Dataset
+from widemargin.tasks.common.blurring import CROWD, blurred
+from widemargin.tasks.detection.detectors import row_keys
+
+BACKGROUND_ROWS = 100
+_FEWEST_ROWS, _MOST_ENTRIES = 10, 1 << 17  # very wide rows are cut to about a megabyte
+_GROUP = 2 * CROWD  # rows, at the least
+_DRAWS = 8  # for each made-up row, of which one is chosen
+_DIRECTIONS = 32  # in which wide rows are compared
+
+
+class Background(NamedTuple):
+    rows: Matrix  # as features
+    is_made_up: bool = True  # older files have real training rows
+
+
+def evenly(count: int, most: int) -> Array:
+    """The middles of at most `most` equal parts of `range(count)`."""
+    parts = min(count, most)
+    return (2 * np.arange(parts) + 1) * count // (2 * parts)
+
+
+def background_of(dataset: Dataset, features: Features, ranking: Array | None = None) -> Background:
+    """It is spread evenly along `ranking`, such as the target, and comes in that order."""
+    order = np.random.default_rng(0).permutation(len(dataset))
+    if ranking is not None:
+        order = order[np.argsort(ranking[order], kind="stable")]
+    glimpse = features.transform(dataset.take(order[evenly(len(order), 50)]).inputs, Unseen())
+    rows = order[evenly(len(order), 2 * _GROUP * _affordable(glimpse))]
+    X = features.transform(dataset.take(rows).inputs, Unseen())
+    return Background(made_up_rows(X, features, None if ranking is None else ranking[rows]))
+
+
+def made_up_rows(X: Matrix, features: Features | None, ranking: Array | None = None) -> Matrix:
+    """At most `BACKGROUND_ROWS`, in the form of `X`."""
+    random, rows = np.random.default_rng(0), sp.csr_matrix(X, dtype=np.float64)
+    # No array here is as long as the width, which can be a hundred million.
+    used, places = np.unique(rows.indices, return_inverse=True)
+    rows = sp.csr_matrix((rows.data, places, rows.indptr), shape=(X.shape[0], max(len(used), 1)))
+    if X.shape[0] < _GROUP or not len(used):
+        found = sp.csr_matrix(_around_the_mean(rows.toarray(), random))
+    else:
+        columns, players = _owners(used, features)
+        safe = blurred(rows, columns[places], random)
+        groups = _groups(safe, ranking, random)
+        count = min(_affordable(X), X.shape[0])
+        groups = [groups[k] for k in (2 * np.arange(count) + 1) * len(groups) // (2 * count)]
+        shunned = _rare_rows(rows) | _rare_rows(safe)
+        draws = [_drawn(safe[group], players, shunned, random) for group in groups]
+        found = _balanced(draws, np.asarray(rows.mean(axis=0)).ravel())
+    parts = found.data, used[found.indices], found.indptr
+    found = sp.csr_matrix(parts, shape=(found.shape[0], X.shape[1]))
+    return found if is_sparse(X) else found.toarray()
+
+
+def _affordable(X: Matrix) -> int:
+    entries = max(X.nnz if is_sparse(X) else X.size, 1)
+    return int(np.clip(X.shape[0] * _MOST_ENTRIES // entries, _FEWEST_ROWS, BACKGROUND_ROWS))
+
+
+def _around_the_mean(X: Array, random: np.random.Generator) -> Array:
+    """Too few rows to make a group are summarised by each feature's mean and spread alone."""
+    steps = random.normal(size=(_FEWEST_ROWS // 2, X.shape[1]))
+    steps *= X.std(axis=0) / np.sqrt((steps**2).mean(axis=0))
+    return np.asarray(X.mean(axis=0) + np.vstack([steps, -steps]))
+
+
+def _owners(used: Array, features: Features | None) -> tuple[Array, Array]:
+    """Each feature's column, and what it is drawn with: that column, unless it is a word."""
+    if features is None or not features.transforms:
+        return np.zeros(len(used), np.intp), used
+    starts = np.array([place.start for place in features.slices.values()])
+    columns = starts.searchsorted(used, "right") - 1
+    players = starts[columns]
+    for column, transform in enumerate(features.transforms):
+        if isinstance(transform, TextTransform):
+            own = columns == column
+            players[own] += _rarest_words(transform, used[own] - starts[column])
+    return columns, players
+
+
+def _rarest_words(text: TextTransform, places: Array) -> Array:
+    """A pair of words is drawn with the rarer of the two, since they say much the same."""
+    terms = text.terms.split("\n")
+    known = {term: place for place, term in enumerate(terms)}
+    words = ([known.get(word, place) for word in terms[place].split(" ")] for place in places)
+    return np.array([max(each, key=text.idf.__getitem__) for each in words], np.intp)
+
+
+def _groups(X: sp.csr_matrix, ranking: Array | None, random: np.random.Generator) -> list[Array]:
+    """Of equal size, in the order of their mean ranking."""
+    count, width = X.shape
+    ranks = np.zeros(count) if ranking is None else np.sort(ranking).searchsorted(ranking)
+    X = sp.csr_matrix(X / (abs(X).max() or 1.0))
+    X = sp.csr_matrix(X @ sp.diags(_emphasis(X, ranks)))
+    points = X @ random.normal(size=(width, _DIRECTIONS)) if width > _DIRECTIONS else X.toarray()
+    weight = np.sqrt(points.var(axis=0).sum() / (4 * ranks.var() or 1.0))
+    points = np.column_stack([points, weight * ranks])
+    groups = _halves(points, np.arange(count), min(count // _GROUP, BACKGROUND_ROWS))
+    return sorted(groups, key=lambda group: ranks[group].mean())
+
+
+def _emphasis(X: sp.csr_matrix, ranks: Array) -> Array:
+    """Scales that give half of all the variance to the features that go with the ranking."""
+    means, squares = (np.asarray(each.mean(axis=0)).ravel() for each in (X, X.power(2)))
+    variances = np.maximum(squares - means**2, 1e-12)
+    explained = (X.T @ (ranks - ranks.mean())) ** 2 / variances
+    return np.asarray(np.sqrt(1 / variances.sum() + explained / (explained.sum() or 1) / variances))
+
+
+def _halves(points: Array, rows: Array, parts: int) -> Iterator[Array]:
+    """Cuts across the direction in which the rows differ most, again and again."""
+    if parts == 1:
+        yield rows
+        return
+    centred = points[rows] - points[rows].mean(axis=0)
+    along = centred[:, centred.var(axis=0).argmax()]
+    for _ in range(4):  # power iteration, without BLAS, whose rounding depends on its threads
+        along = np.einsum("ij,j", centred, np.einsum("i,ij", along, centred))
+        along /= np.abs(along).max() or 1.0
+    rows, cut = rows[np.argsort(along, kind="stable")], len(rows) * (parts // 2) // parts
+    yield from _halves(points, rows[:cut], parts // 2)
+    yield from _halves(points, rows[cut:], parts - parts // 2)
+
+
+def _rare_rows(X: sp.csr_matrix) -> set[bytes]:
+    return {key for key, copies in Counter(row_keys(X)).items() if copies < CROWD}
+
+
+def _drawn(
+    group: sp.csr_matrix, players: Array, shunned: set[bytes], random: np.random.Generator
+) -> sp.csr_matrix:
+    """Some made-up rows of one group, but none that chance has made into a real one."""
+    entries, size = group.tocoo(), group.shape[0]
+    present, places = np.unique(players[entries.col], return_inverse=True)
+    donors = random.integers(size, size=(_DRAWS, len(present)))
+    rows, taken = np.nonzero(donors[:, places] == entries.row)
+    parts = entries.data[taken], (rows, entries.col[taken])
+    found = sp.csr_matrix(parts, shape=(_DRAWS, group.shape[1]))
+    fresh = [place for place, key in enumerate(row_keys(found)) if key not in shunned]
+    return found[fresh] if fresh else sp.csr_matrix(group.mean(axis=0))
+
+
+def _balanced(draws: list[sp.csr_matrix], mean: Array) -> sp.csr_matrix:
+    """One row of each draw, chosen so that together they have nearly this mean."""
+    chosen = [0] * len(draws)
+    excess = np.asarray(sum(dense(each[0])[0] for each in draws) - len(draws) * mean)
+    for place, each in enumerate(draws):
+        excess -= dense(each[0])[0]
+        lengths = np.asarray(each.power(2).sum(axis=1)).ravel()
+        chosen[place] = int(np.argmin(2 * (each @ excess) + lengths))
+        excess += dense(each[chosen[place]])[0]
+    return sp.csr_matrix(sp.vstack([each[k] for each, k in zip(draws, chosen, strict=True)]))

@@ -1,0 +1,113 @@
+"""The way from a caller's data to the rows that a fitted estimator can take."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from widemargin.features.features import Features, numbers_of
+from widemargin.features.unseen import Unseen
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix
+from widemargin.tables.cells.text import quoted
+from widemargin.tables.dataset import Dataset, Inputs, read_chunks
+from widemargin.tables.grids.grid import Places
+from widemargin.tables.grids.options import ReadOptions
+from widemargin.tables.parsing.columns import Table
+from widemargin.tables.parsing.schema import Schema
+from widemargin.tables.readers.sources import Data
+
+Read: TypeAlias = Mapping[str, Any] | ReadOptions | None
+Announce: TypeAlias = Callable[[str], None]  # hears what is decided along the way
+
+_BLOCK_ENTRIES = 1 << 22
+_LARGEST = 1e100
+_LARGEST_FEATURE = 1e150  # whose square is still finite
+
+
+def silence(_: str) -> None:
+    """For a caller who wants no notes."""
+
+
+def read_options(read: Read) -> ReadOptions:
+    if isinstance(read, ReadOptions):
+        return read
+    known = [field.name for field in dataclasses.fields(ReadOptions)]
+    for name in sorted(set(read or ()) - set(known)):
+        raise ValueError(f"read has no setting {quoted(name)}. It takes {', '.join(known)}.")
+    return ReadOptions(**(read or {}))
+
+
+def check_sizes(name: str, values: Array, places: Places) -> None:
+    """Refuse numbers whose squares, and the sums of those, would overflow."""
+    for row in np.flatnonzero(np.abs(values) > _LARGEST)[:1].tolist():
+        raise places.error(row, name, values[row], f"is past the limit of {_LARGEST:g}")
+
+
+def blocks_of(
+    data: Data,
+    schema: Schema,
+    features: Features | None,
+    read: Read,
+    *,
+    outputs: int = 1,
+    target: str | None = None,
+    needs_target: bool = False,
+    announce: Announce = silence,
+) -> Iterator[tuple[Matrix, Dataset]]:
+    """A later file's features, in blocks of bounded size. Without `features`, its bare numbers."""
+    unseen, options = Unseen(), read_options(read)
+    columns = features.columns if features and features.transforms else None
+    width = features.width if features and not features.is_sparse else 0
+    step = max(1, _BLOCK_ENTRIES // (width + outputs))
+    for chunk in read_chunks(
+        data, schema, columns=columns, target=target, needs_target=needs_target, options=options
+    ):
+        for note in chunk.notes:
+            announce(note)
+        for first in range(0, len(chunk), step):
+            block = chunk if step >= len(chunk) else chunk.take(slice(first, first + step))
+            inputs = block.inputs
+            if features is not None:
+                yield features_of(features, inputs, block.places, unseen), block
+            else:
+                yield numbers_of(inputs) if isinstance(inputs, Table) else inputs, block
+    unseen.warn()
+
+
+def features_of(features: Features, inputs: Inputs, places: Places, unseen: Unseen) -> Matrix:
+    """Names a cell that is so far from the training rows that its feature would overflow."""
+    with np.errstate(over="ignore"):
+        X = features.transform(inputs, unseen)
+    entries = X if isinstance(X, np.ndarray) else X.data
+    if isinstance(inputs, Table) and float(np.abs(entries).max(initial=0)) > _LARGEST_FEATURE:
+        row = int((abs(X) > _LARGEST_FEATURE).nonzero()[0].min())
+        numbers = [c for c in inputs.columns if c.kind == "number" and not c.gaps[row]]
+        for column in sorted(numbers, key=lambda c: -abs(c.values[row]))[:1]:
+            fault = "is too far from the training rows to compute with"
+            raise places.error(row, column.name, column.values[row], fault)
+    return X
+
+
+def read_whole(
+    data: Data, schema: Schema, names: list[str], read: Read, announce: Announce
+) -> Table:
+    """Some columns of numbers or dates of a later file, with all their rows."""
+    tables = []
+    for chunk in read_chunks(data, schema, columns=names, options=read_options(read)):
+        for note in chunk.notes:
+            announce(note)
+        tables.append(as_table(chunk, "A series"))
+    columns = (
+        dataclasses.replace(column, values=np.concatenate([t[column.name].values for t in tables]))
+        for column in tables[0].columns
+    )
+    numbers = np.concatenate([table.places.numbers for table in tables])
+    return Table(tuple(columns), dataclasses.replace(tables[0].places, numbers=numbers))
+
+
+def as_table(dataset: Dataset, use: str) -> Table:
+    if not isinstance(dataset.inputs, Table):
+        raise ValueError(f"{use} needs a table, but {dataset.places.source} is LIBSVM text.")
+    return dataset.inputs

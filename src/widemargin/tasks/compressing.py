@@ -1,0 +1,169 @@
+"""`compress`: a model with far fewer vectors that gives nearly the same answers."""
+
+import copy
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from widemargin.estimators.compression.checks import SIZE_RULES, checked_machine
+from widemargin.estimators.compression.models import CompressedOneClassSVM, compress_estimator
+from widemargin.estimators.compression.report import Labeller
+from widemargin.estimators.compression.rows import MOST_ROWS, affordable_rows
+from widemargin.features.features import Features
+from widemargin.native.matrices import stacked
+from widemargin.native.rows import Matrix
+from widemargin.tables.readers.sources import Data
+from widemargin.tasks.common.background import Background, made_up_rows
+from widemargin.tasks.common.reading import Announce, Read, blocks_of, read_whole, silence
+from widemargin.tasks.detection.detectors import Outliers, RowDetector, SeriesDetector, WindowModel
+from widemargin.tasks.detection.windows import Series
+from widemargin.tasks.table.model import Model
+
+
+def compress(
+    model: Any,
+    n_vectors: int | None = None,
+    *,
+    max_disagreement: float | None = None,
+    X: Any = None,
+    read: Read = None,
+    verbose: bool = False,
+) -> Any:
+    """A copy of a kernel model with fewer vectors. Its `compression_` reports what that cost.
+
+    Parameters
+    ----------
+    model
+        A fitted kernel estimator or search, or a result of `fit` or `outliers`. It is not changed.
+    n_vectors : int, optional
+        The most vectors to keep, for all pairs of classes together.
+    max_disagreement : float, optional
+        Keep the fewest vectors that change at most this share of the labels. In regression it is
+        the root mean squared change over the standard deviation of the predictions. With neither
+        this nor `n_vectors`, it is 0.01 for labels and 0.1 in regression.
+    X : rows as the model takes them, optional
+        They need no answers. Some guide the fit, and the others measure the agreement. Rows that
+        the model was not trained on measure it best; without any, the estimate is cautious.
+    read : dict, optional
+        As for `fit`, if X is a file.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+    """
+    parameters = {"n_vectors": n_vectors, "max_disagreement": max_disagreement, "verbose": verbose}
+    for name, rule in SIZE_RULES.items():
+        if not rule.holds(parameters[name]):
+            raise ValueError(f"{name} must be {rule.wanted}, not {parameters[name]!r}.")
+    return compress_any(model, X, read, parameters, silence)
+
+
+def compress_any(
+    model: Any, X: Any, read: Read, parameters: dict[str, Any], announce: Announce
+) -> Any:
+    model = model.model if isinstance(model, Outliers) else model
+    if isinstance(model, Model):
+        return _table_model(model, feature_sample(model, X, read, announce), parameters)
+    if isinstance(model, RowDetector):
+        rows = feature_sample(model, X, read, announce)
+        flags = _flags(model.machine, model.threshold)
+        machine: Any = compress_estimator(model.machine, rows, parameters, labeller=flags)
+        return replace(
+            model, machine=machine, background=_made_up(model.background, model.features)
+        )
+    if isinstance(model, SeriesDetector):
+        return _series_detector(model, X, read, parameters, announce)
+    if isinstance(X, str | os.PathLike):
+        raise TypeError(
+            f"A {type(model).__name__} takes arrays, so X cannot be a path. Read the file first, "
+            "or use `widemargin compress`."
+        )
+    return compress_estimator(model, X, parameters)
+
+
+def feature_sample(
+    model: Model | RowDetector, table: Data | None, read: Read, announce: Announce
+) -> Matrix | None:
+    """The features of a random sample of a table's rows, however long it is."""
+    if isinstance(model, Model):
+        machine, schema, features = model.estimator_, model._schema, model._features
+    else:
+        machine, schema, features = model.machine, model.schema, model.features
+    vectors = checked_machine(machine).support_vectors_
+    if table is None:
+        return None
+    rng, most = np.random.default_rng(0), affordable_rows(vectors, len(machine.intercept_))
+    sample, lots = vectors[:0], np.empty(0)
+    for X, _ in blocks_of(table, schema, features, read, announce=announce):
+        lots = np.append(lots, rng.random(X.shape[0]))
+        kept = np.sort(np.argsort(lots)[:most])
+        # A LIBSVM file may have features that training never saw, and no vector uses.
+        sample, lots = stacked(sample, X[:, : vectors.shape[1]])[kept], lots[kept]
+    return sample
+
+
+def _table_model(model: Model, X: Matrix | None, parameters: dict[str, Any]) -> Model:
+    predictor = model._predictor
+    votes = predictor._voter._winners if predictor.by_vote else None
+    small = compress_estimator(
+        predictor.estimator, X, parameters, errors=predictor.errors, labeller=votes
+    )
+    summary = copy.deepcopy(model.summary_)
+    # The held-out score and evidence are the original's, and must not pass for this model's.
+    before = {
+        k: summary.pop(k)
+        for k in ("estimator", "support_vectors", "held_out", "low_rank")
+        if k in summary
+    }
+    summary.setdefault("original", before)
+    summary |= {"estimator": type(small).__name__, "support_vectors": small.compression_.vectors}
+    summary["compression"] = small.compression_._lasting()
+    predictor = replace(predictor, estimator=small, errors=small.__dict__.pop("_errors", None))
+    background = _made_up(model._background, model._features)
+    return replace(
+        model, _predictor=predictor, summary_=summary, _background=background, _evidence=None
+    )
+
+
+def _made_up(background: Background | None, features: Features | None) -> Background | None:
+    """A new model does not inherit the real rows that a file of version 1 holds."""
+    if background is None or background.is_made_up:
+        return background
+    return Background(made_up_rows(background.rows, features))
+
+
+def _flags(machine: Any, strangeness: float) -> Labeller:
+    """A detector flags by its own threshold, and not by the SVM's boundary."""
+    return lambda scores: -scores[:, 0] / machine.offset_ > strangeness
+
+
+def _series_detector(
+    detector: SeriesDetector,
+    table: Data | None,
+    read: Read,
+    parameters: dict[str, Any],
+    announce: Announce,
+) -> SeriesDetector:
+    """The machines for the lengths of window share the vectors, and the disagreement, equally."""
+    count, limit = parameters["n_vectors"], parameters["max_disagreement"]
+    parts = len(detector.models)
+    if count is not None and count < parts:
+        raise ValueError(f"This model has {parts} lengths of window, and needs a vector for each.")
+    if count is None and limit is None:
+        limit = CompressedOneClassSVM._usual_disagreement
+    shares = {"n_vectors": count and count // parts, "max_disagreement": limit and limit / parts}
+    values = np.empty(0)
+    if table is not None:
+        names = [detector.time, *detector.columns]
+        whole = read_whole(table, detector.schema, names, read, announce)
+        values = Series.of(whole, detector.time, detector.columns).values
+
+    def smaller(model: WindowModel) -> WindowModel:
+        starts = np.arange(len(values) - model.windows.length + 1)
+        starts = np.random.default_rng(0).permutation(starts)[:MOST_ROWS]
+        X = model.windows.features(values, starts) if len(starts) else None
+        flags = _flags(model.machine, np.interp(detector.threshold, model.rarities, model.knots))
+        machine: Any = compress_estimator(model.machine, X, parameters | shares, labeller=flags)
+        return replace(model, machine=machine)
+
+    return replace(detector, models=tuple(map(smaller, detector.models)))

@@ -1,0 +1,1 @@
+"""Outliers among rows, and in a series."""

@@ -1,0 +1,1 @@
+"""`fit`, and the model that it returns."""

@@ -1,0 +1,119 @@
+"""Signs in the training rows that a score may mislead."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.special import gammaln
+
+from widemargin.native.memory import Array
+from widemargin.selection.samples import shuffled
+from widemargin.tables.cells.text import counted, listed, quoted
+from widemargin.tables.dataset import Inputs
+from widemargin.tables.parsing.columns import Table
+
+_UNEVEN = 10  # times the rows of the rarest class
+_ROWS_EXAMINED, _FEWEST_ROWS = 5000, 40
+_LEFT_UNEXPLAINED = 0.01  # of the target's variation, below which one column is suspect
+_ODDS_AGAINST_LUCK = 1e5  # that any column puts the target in order by chance
+_MANY_TWINS = 0.2  # share of the held-out rows, beyond what chance gives
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def imbalance(classes: Array, sizes: Array) -> str | None:
+    if sizes.max() < _UNEVEN * sizes.min():
+        return None
+    rare, common = (quoted(classes[place]) for place in (sizes.argmin(), sizes.argmax()))
+    return (
+        f"The classes are uneven: {rare} has {counted(int(sizes.min()), 'row')} and {common} has "
+        f"{sizes.max():,}, so accuracy flatters. See each class's recall. "
+        "--class-weight balanced finds more of the rare rows, with more false alarms."
+    )
+
+
+def nothing_learnt(score: float, trivial: float) -> str | None:
+    if score > max(trivial, 0):
+        return None
+    return (
+        "The model is no better than the baseline in the folds, so it has learnt little or nothing."
+    )
+
+
+def leaks(inputs: Inputs, used: list[str], y: Array, *, are_classes: bool) -> str | None:
+    """Names the columns that give the target away, each on its own.
+
+    Sorted by such a column, a row has nearly the target of its neighbour.
+    """
+    if not isinstance(inputs, Table) or len(used) < 2 or len(y) < _FEWEST_ROWS:
+        return None
+    random = np.random.default_rng(0)
+    order = shuffled(y) if are_classes else random.permutation(len(y))  # rare classes come first
+    rows = random.permutation(order[:_ROWS_EXAMINED])
+    y = y[rows]
+    _, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
+    log_orders = gammaln(len(y) + 1) - gammaln(sizes + 1).sum()
+    if log_orders - are_classes * gammaln(len(sizes) + 1) < np.log(_ODDS_AGAINST_LUCK * len(used)):
+        return None
+
+    def roughness(ordered: Array) -> float:
+        steps = np.diff(ordered)
+        return float(np.count_nonzero(steps) if are_classes else np.square(steps).sum())
+
+    def allowance(values: Array, least: float) -> float:
+        return least + _LEFT_UNEXPLAINED * (roughness(values) - least)
+
+    # A skewed target is rough even in its own order, so its ranks are judged too.
+    ranks = (np.cumsum(sizes) - sizes / 2)[codes]
+    views = [(ranks, allowance(ranks, roughness(np.sort(ranks))))]
+    if not are_classes:
+        views.append((y, allowance(y, 0)))
+
+    def tells(name: str) -> bool:
+        by_column = np.argsort(inputs[name].values[rows], kind="stable")
+        return any(roughness(values[by_column]) <= allowed for values, allowed in views)
+
+    suspects = [name for name in used if inputs[name].kind != "text" and tells(name)]
+    if not suspects:
+        return None
+    which = "Column {}" if len(suspects) == 1 else "Each of the columns {}"
+    return (
+        f"{which.format(listed(suspects))} tells the target almost perfectly on its own. If it "
+        f"leaks the answer, and will not be known in time, pass --ignore {quoted(suspects[0])}."
+    )
+
+
+def twins(inputs: Inputs, used: list[str], y: Array, searched: Array, held: Array) -> str | None:
+    """Counts the held-out rows that repeat a training row, target and all.
+
+    Columns with few values repeat by chance, and will in new rows too, which misleads nobody.
+    """
+    if not len(held):
+        return None
+    random = np.random.default_rng(0)
+    if isinstance(inputs, Table):
+        columns = [y, *(inputs[name].values for name in used)]
+    else:  # a weighted sum stands for the row
+        terms = inputs.copy()
+        terms.data = terms.data * np.sin(terms.indices + 1.0)
+        columns = [y, np.asarray(terms.sum(axis=1)).ravel()]
+
+    def share(parts: Iterable[Array]) -> float:
+        keys = _row_hashes(parts, len(y))
+        return float(np.isin(keys[held], keys[searched]).mean())
+
+    found = share(columns)
+    if found < _MANY_TWINS or found - share(map(random.permutation, columns)) < _MANY_TWINS:
+        return None
+    return (
+        f"{found:.0%} of the held-out rows have an exact twin among the training rows, so the "
+        "scores flatter the model. Unless new rows will repeat these too, remove the repeats."
+    )
+
+
+def _row_hashes(columns: Iterable[Array], rows: int) -> Array:
+    keys = np.zeros(rows, np.uint64)
+    for values in columns:
+        keys ^= values.astype(np.float64).view(np.uint64)
+        for _ in range(2):
+            keys ^= keys >> np.uint64(32)
+            keys *= _MIXER
+    return keys

@@ -1,0 +1,92 @@
+"""From rows that have been read to a model: the task, the features, and the training."""
+
+import dataclasses
+
+from widemargin.base.progress import Meter, progress_bar
+from widemargin.base.warning import warn
+from widemargin.estimators.svm.one_class import OneClassSVM
+from widemargin.features.features import Features
+from widemargin.selection.predictor import Predictor
+from widemargin.selection.request import Request
+from widemargin.selection.samples import WholeTable
+from widemargin.selection.wording import in_users_words
+from widemargin.tables.cells.text import counted, quoted
+from widemargin.tables.dataset import Dataset
+from widemargin.tasks.common.background import background_of
+from widemargin.tasks.common.reading import Announce
+from widemargin.tasks.table.model import Model
+from widemargin.tasks.table.summary import fit_summary
+from widemargin.tasks.table.task_guess import has_classes
+from widemargin.tasks.table.training import TrainedModel, Training
+
+
+def fit_dataset(
+    dataset: Dataset,
+    request: Request,
+    started: float,
+    announce: Announce,
+    *,
+    named: bool,
+    progress: bool,
+    whole: WholeTable | None = None,
+) -> TrainedModel:
+    """`named` says that the caller chose the target. These rows may be a sample of a `whole`."""
+    rows = len(dataset) if whole is None else whole.rows
+    for note in _describe(dataset, rows, named=named), *dataset.notes:
+        announce(note)
+    if rows > len(dataset):
+        announce(f"The columns and the model are chosen on a sample of {len(dataset):,} of them.")
+    task = request.task or task_of(dataset, request, announce)
+    training = None if task == "one-class" else Training(dataset, task, request, started, whole)
+    features = Features.learn(dataset.inputs, request.scaling_for(task))
+    for note in features.notes():
+        announce(f"  {note}")
+    if request.fixes_units and request.scale is None:
+        announce("Numbers are not scaled, as --gamma is in their units; --scale auto scales them.")
+    if training is None:
+        model, is_draft = _one_class(dataset, rows, features, request, progress=progress), False
+    else:
+        with progress_bar("Choosing and fitting", visible=progress) as bar:
+            model, is_draft = training.run(features, Meter(bar.part(1.0)), announce)
+    assert model._features is not None
+    model.summary_["columns"] = [dataclasses.asdict(each) for each in model._features.decisions]
+    return TrainedModel(model, is_draft)
+
+
+def _describe(dataset: Dataset, rows: int, *, named: bool) -> str:
+    noun = "column" if dataset.schema.columns else "feature"
+    text = f"Read {counted(rows, 'row')} with {counted(dataset.schema.width, noun)}"
+    if dataset.target is None or dataset.schema.target_position is None:
+        return f"{text}."
+    default = "" if named else " (--target changes that)"
+    return f"{text} and the target {quoted(dataset.target.name)}{default}."
+
+
+def task_of(dataset: Dataset, request: Request, announce: Announce) -> str:
+    assert dataset.target is not None
+    # Whole numbers may be either, and then a model or a flag that suits only one says which.
+    is_quantity = request.model == "linear" or "epsilon" in request.parameters
+    if is_quantity and dataset.target.values is not None:
+        return "regression"
+    task = "classification" if has_classes(dataset) else "regression"
+    announce(f"Taking this as {task}, from the target's values; --task changes that.")
+    return task
+
+
+def _one_class(
+    dataset: Dataset, rows: int, features: Features, request: Request, *, progress: bool
+) -> Model:
+    request.models_for("one-class")
+    settings = {"time_limit": request.time_limit, "n_jobs": request.n_jobs, "verbose": progress}
+    estimator = OneClassSVM().set_params(**request.parameters, **settings)
+    X = features.transform(dataset.inputs)
+    with in_users_words(dataset.places):
+        estimator.fit(X).set_params(time_limit=None, n_jobs=None, verbose=False)
+    if timed_out := estimator.certificate_.reason == "time_limit":
+        warn(f"--time-limit {request.time_limit:g} stopped the fit short of the optimum.")
+    if rows > len(dataset):  # a share nu of them all would be support vectors
+        warn(f"The model learnt from {len(dataset):,} of the {rows:,} rows, drawn at random.")
+    figures = {"task": "one-class", "model": "svm", "timed_out": timed_out}
+    figures |= {"rows": rows, "rows_fitted": len(dataset), **fit_summary(estimator)}
+    background = background_of(dataset, features)
+    return Model(Predictor(estimator), dataset.schema, features, figures, background)

@@ -1,1 +1,0 @@
-"""From a table to a result: a chosen and fitted model, outliers, or a forecast."""
