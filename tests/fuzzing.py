@@ -180,7 +180,7 @@ def model_document(content, path):
             model.predict(sp.eye_array(2, model.n_features_in_, format="csr"))
     elif isinstance(model, wm.Model):
         with contextlib.suppress(ValueError, TypeError):
-            model.predict({column.name: ["1", "?"] for column in model._schema.columns})
+            model.predict({column.name: ["1", "?"] for column in model._parts.schema.columns})
 
 
 def table_cells(content, _):

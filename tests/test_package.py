@@ -1,10 +1,15 @@
+import re
 import subprocess
 import sys
+from collections import Counter
 from importlib import resources
+from pathlib import Path
 
 import pytest
 
 import widemargin as wm
+from widemargin.cli.choices import ModelName
+from widemargin.selection.candidates.registry import CANDIDATES
 
 PUBLIC = {
     *("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "NotSeparableError"),
@@ -33,3 +38,17 @@ def test_importing_the_package_loads_no_numpy():
 
 def test_the_package_declares_its_types():
     assert resources.files(wm).joinpath("py.typed").is_file()
+
+
+def test_no_two_classes_share_a_name():
+    sources = Path(wm.__file__).parent.rglob("*.py")
+    names = [
+        n
+        for path in sources
+        for n in re.findall(r"^class (\w+)", path.read_text("utf-8"), re.MULTILINE)
+    ]
+    assert [name for name, count in Counter(names).items() if count > 1] == []
+
+
+def test_the_command_line_offers_every_candidate():
+    assert {each.value for each in ModelName} == {"auto", *CANDIDATES}

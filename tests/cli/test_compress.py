@@ -38,7 +38,7 @@ def test_each_saved_file_gets_one_note_on_its_rows(run):
 def test_a_table_model_keeps_its_background_but_not_its_held_out_rows(run, model):
     run("compress iris.wm -n 8")
     small = wm.load("iris-small.wm")
-    assert (model._evidence is not None, small._evidence) == (True, None)
+    assert (model._parts.held_out is not None, small._parts.held_out) == (True, None)
     before, after = (wm.explain(each, "iris.csv").values for each in (model, small))
     assert np.abs(before - after).mean() < 0.1 * np.abs(before).mean()
     assert wm.export(small, "small.onnx").relative_difference < 1e-9

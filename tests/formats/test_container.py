@@ -36,14 +36,14 @@ def npy(dtype, shape, data=b""):
 
 def test_round_trip(path):
     document, arrays = read_container(path)
-    assert document == {"version": 1, "note": "é"}
+    assert document == {"version": 2, "note": "é"}
     assert arrays["a.npy"].tolist() == [[0, 3], [1, 4], [2, 5]]
 
 
 def test_numpy_alone_can_open_it(path):
     with np.load(path, allow_pickle=False) as archive:
         assert archive["a"].shape == (3, 2)
-        assert json.loads(archive["widemargin.json"])["version"] == 1
+        assert json.loads(archive["widemargin.json"])["version"] == 2
 
 
 def test_every_truncation_is_noticed(path):
@@ -84,8 +84,8 @@ def test_another_zip_is_foreign(tmp_path):
 
 
 def test_a_newer_version_asks_for_an_upgrade(path):
-    write_container(path, {"version": 2}, {})
-    with pytest.raises(ValueError, match=r"version 2 .* Upgrade"):
+    write_container(path, {"version": 3}, {})
+    with pytest.raises(ValueError, match=r"version 3 .* Upgrade"):
         read_container(path)
 
 

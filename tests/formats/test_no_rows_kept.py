@@ -10,7 +10,6 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import widemargin as wm
-from widemargin.features.restoring import cells_of
 from widemargin.native.rows import dense
 from widemargin.tasks.table.held_out import HeldOutRecord
 
@@ -39,14 +38,14 @@ def test_a_linear_models_file_has_no_cell_target_or_prediction(count, tmp_path):
     inputs = table[["age", "years"]]
     assert not shared(numbers, [table.pay, model.predict(table)])
     assert not shared(numbers, (inputs - inputs.mean()) / inputs.std(ddof=0))
-    assert not shared(cells_of(model._features, model._background.rows), inputs)
+    assert not shared(model._parts.features.restore(model._parts.background.rows), inputs)
 
 
 def test_an_outlier_models_summary_leaves_out_the_outlier():
     table = staff(60).assign(bonus=np.arange(60) % 2 * 100.0)
     table.loc[9, "bonus"] = 7777
     model = wm.outliers(table).model
-    cells = cells_of(model.features, model.background.rows)
+    cells = model.features.restore(model.background.rows)
     assert not shared(cells[:, :3], table.iloc[:, :3])
     assert set(cells[:, 3].round(6)) == {0, 100}
 
@@ -57,7 +56,7 @@ def test_chance_never_makes_a_rare_row_of_categories():
     table["y"] = (answers == "yes").sum(axis=1) > 1
     model = wm.fit(table, model="logistic", parameters={"C": 1})
     [(real, _)] = model._blocks(table, None)
-    copies = (dense(model._background.rows)[:, None] == real).all(axis=2).sum(axis=1)
+    copies = (dense(model._parts.background.rows)[:, None] == real).all(axis=2).sum(axis=1)
     assert not ((copies > 0) & (copies < 5)).any()
 
 
@@ -69,7 +68,9 @@ def test_no_text_can_be_read_back_and_rare_words_part_company():
     table = pd.DataFrame({"note": [*notes, secret, secret]})
     table["y"] = table.note.str.contains("bata|celo|dimu")
     model = wm.fit(table, model="logistic", kinds={"note": "text"}, parameters={"C": 100})
-    kept = [set(text.split()) for [text] in cells_of(model._features, model._background.rows)]
+    kept = [
+        set(text.split()) for [text] in model._parts.features.restore(model._parts.background.rows)
+    ]
     assert np.mean([len(each) for each in kept]) > 6
     assert not any(set(note.split()) <= each for note in table.note for each in kept)
     assert max(len(each & set(secret.split())) for each in kept) <= 2

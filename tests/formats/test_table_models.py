@@ -1,4 +1,5 @@
 import json
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import widemargin as wm
 from widemargin.formats.model_file.container import read_container, write_container
 
 FROZEN = Path(__file__).parent / "version_1"
+VARIED = runpy.run_path(str(FROZEN / "varied.py"))
 MAKERS = {
     "table-svm": lambda table: wm.fit(table, target="kind", model="svm"),
     "table-linear-svm": lambda table: wm.fit(table, target="kind", model="linear-svm"),
@@ -66,3 +68,15 @@ def test_a_field_of_the_wrong_kind_is_refused(name, tmp_path):
         write_container(tmp_path / "bad.wm", document, arrays)
         with pytest.raises(ValueError, match=r"bad\.wm"):
             wm.load(tmp_path / "bad.wm")
+
+
+@pytest.mark.parametrize("name", VARIED["HOW_FITTED"])
+def test_varied_version_1_files_keep_their_answers_when_saved_again(name, tmp_path):
+    expected = json.loads((FROZEN / "expected_of_varied.json").read_text(encoding="utf-8"))[name]
+    rows = VARIED["libsvm_text"](tmp_path) if name == "libsvm" else VARIED["table"]()
+    wm.save(old := wm.load(FROZEN / f"varied-{name}.wm"), tmp_path / "new.wm")
+    for model in old, wm.load(tmp_path / "new.wm"):
+        found = VARIED["answers"](model, rows)
+        assert found.keys() == expected.keys()
+        for key, values in expected.items():
+            np.testing.assert_allclose(np.array(found[key], float), values, atol=1e-8)

@@ -67,7 +67,7 @@ def test_each_word_is_a_player_of_the_second_game():
     texts = ["win cash", "see you", "win you", "see cash", "cash", "see"] * 3
     table = pd.DataFrame({"note": texts, "price": [9.5, 1.5, 6.5, 4.5, 7.5, 0.5] * 3})
     model = fit(table, task="regression")
-    found, (text,) = wm.explain(model, table[:6], table), model._features.transforms
+    found, (text,) = wm.explain(model, table[:6], table), model._parts.features.transforms
     X = sp.vstack([X for X, _ in model._blocks(table, None)]).toarray()
     expected, terms = of_arrays(model.estimator_.predict, X[:6], X), text.terms.split("\n")
     for row, words in enumerate(found.words["note"]):
@@ -169,7 +169,7 @@ def test_files_without_a_background_are_explained(name):
     "damage", [lambda Z: Z[:, 1:], lambda Z: Z[:0], lambda Z: Z * np.nan, lambda Z: Z.toarray()]
 )
 def test_a_damaged_background_is_refused(model, damage, tmp_path):
-    background = model._background._replace(rows=damage(model._background.rows))
+    background = model._parts.background._replace(rows=damage(model._parts.background.rows))
     wm.save(replace(model, _background=background), tmp_path / "bad.wm")
     with pytest.raises(ValueError, match="background"):
         wm.load(tmp_path / "bad.wm")

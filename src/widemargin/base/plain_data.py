@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 Record = TypeVar("Record")
 
-ADDED = {"added": True}  # the metadata of a field that older files lack, and so take its default
 # Annotations are compared whole, because NumPy's releases differ in what is inside them.
 _ARRAYS = {NDArray[np.float64]: np.float64, NDArray[np.int64]: np.int64}
 
@@ -65,12 +64,7 @@ def _checked(annotation: Any, value: Any, name: str) -> Any:
 
 
 def _record(record_type: Any, data: Any, name: str) -> Any:
-    given = data if isinstance(data, dict) else {}
-    fields = {
-        field.name: field.type
-        for field in dataclasses.fields(record_type)
-        if field.name in given or field.metadata != ADDED
-    }
+    fields = {field.name: field.type for field in dataclasses.fields(record_type)}
     require(
         isinstance(data, dict) and set(data) - {"type"} == set(fields), f"{name} has other fields"
     )

@@ -41,7 +41,7 @@ def _describe(value: float) -> str:
 def checked_statistics(
     X: Matrix, team: Team, name: str = "X", columns: Any = None
 ) -> RowStatistics:
-    """RowStatistics X, and refuse it if an entry is NaN, infinite or too large."""
+    """The statistics of the rows. X is refused if an entry is NaN, infinite or too large."""
     facts = row_statistics(Rows.of(X), team)
     for row in np.flatnonzero(~(facts.squared_norms <= LARGEST_VALUE**2)):
         entries = sp.coo_array(X[[row]])

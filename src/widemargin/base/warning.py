@@ -23,4 +23,5 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("widemargin."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(printable(message), category, stacklevel=level)
+    safe = printable(message)
+    warnings.warn(message if safe == message else safe, category, stacklevel=level)

@@ -31,11 +31,12 @@ def describe_fit(model: Model) -> list[str]:
 def _comparison(figures: Mapping[str, Any]) -> list[str]:
     if not figures.get("comparison"):
         return []
-    size, is_regression = figures["comparison"][0]["rows"], figures["metric"] == "r2"
-    rows = [["Model", METRICS[figures["metric"]], "", ""]]
+    size, is_regression = figures["comparison"][0]["rows"], figures["task"] == "regression"
+    metric = METRICS[figures["metric"]]
+    rows = [["Model", metric.title, "", ""]]
     for entry in figures["comparison"]:
         score, remark = entry["score"], settings_text(entry["parameters"])
-        shown = "-" if score is None else f"{score:.4f}" if is_regression else f"{score:.2%}"
+        shown = "-" if score is None else metric.shown(score)
         if entry["model"] == "baseline":
             remark = "always the mean" if is_regression else "always the commonest class"
         if score is not None and entry["rows"] != size:

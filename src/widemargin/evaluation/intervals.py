@@ -40,11 +40,6 @@ def half_width(errors: Array, level: Any) -> float:
     return float(sizes[min(place, len(sizes) - 1)])
 
 
-def intervals_around(predictions: Array, errors: Array, level: Any) -> Array:
-    reach = half_width(errors, level)
-    return np.column_stack([predictions - reach, predictions + reach])
-
-
 def widened(errors: Array, changes: Array) -> Array:
     """The `ranked_errors` of a model whose predictions have moved by amounts like `changes`.
 

@@ -1,91 +1,208 @@
-"""Scores that are added up a chunk at a time, in memory that does not grow with the rows."""
+"""The figures by which predictions are judged, added up a chunk at a time in bounded memory."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import logit
 
 from widemargin.native.memory import Array
 
-METRICS = {"accuracy": "Accuracy", "weighted_accuracy": "Weighted accuracy", "r2": "R squared"}
 _LEAST_PROBABILITY = 1e-15
-_LARGEST_LOGIT, _BINS = 40.0, 1 << 18  # rows closer than one bin count as tied in the AUC
+_LARGEST_LOGIT, _BINS = 40.0, 1 << 18  # rows closer than one bin count as tied in a ranking
 
 
 class ClassMetrics:
-    def __init__(self, classes: Array) -> None:
-        self.classes = classes
-        self.confusion = np.zeros((len(classes), len(classes)), np.int64)
-        self.unseen = np.zeros(len(classes), np.int64)  # rows of no known class, by prediction
-        self._log_loss: float | None = None
-        self._ranks = np.zeros((2, _BINS), np.int64)
+    """`positive` is the class that F1 and average precision are about, if there are two."""
 
-    def add(self, truth: Array, predicted: Array, probabilities: Array | None) -> None:
+    def __init__(self, classes: Array, positive: int = 1, *, ranks: bool = True) -> None:
+        self.classes, self.positive, count = classes, positive, len(classes)
+        # A row for each actual class, and a last one for labels that are none of them.
+        self._counts, self._weights = (
+            np.zeros((count + 1, count), np.int64),
+            np.zeros((count + 1, count)),
+        )
+        self._log_loss: float | None = None
+        self._ranks = np.zeros((2, _BINS * (ranks and count == 2)))
+
+    @property
+    def confusion(self) -> Array:
+        return self._counts[:-1]
+
+    @property
+    def unseen(self) -> Array:
+        """The rows of no known class, by their prediction."""
+        return np.asarray(self._counts[-1])
+
+    def add(
+        self, truth: Array, predicted: Array, probabilities: Array | None, weights: Any = 1.0
+    ) -> None:
         """`truth` and `predicted` are places among the classes. A truth of -1 is none of them."""
-        seen = truth >= 0
-        np.add.at(self.confusion, (truth[seen], predicted[seen]), 1)
-        np.add.at(self.unseen, predicted[~seen], 1)
+        np.add.at(self._counts, (truth, predicted), 1)
+        np.add.at(self._weights, (truth, predicted), weights)
         if probabilities is None:
             return
-        own = np.maximum(probabilities[np.arange(len(truth)), truth] * seen, _LEAST_PROBABILITY)
-        self._log_loss = (self._log_loss or 0.0) - float(np.log(own).sum())
-        if len(self.classes) == 2:
-            place = np.clip(logit(probabilities[:, 1]) / _LARGEST_LOGIT, -1, 1)
+        own = probabilities[np.arange(len(truth)), truth] * (truth >= 0)
+        losses = -weights * np.log(np.maximum(own, _LEAST_PROBABILITY))
+        self._log_loss = (self._log_loss or 0.0) + float(losses.sum())
+        if self._ranks.size:
+            place = np.clip(logit(probabilities[:, self.positive]) / _LARGEST_LOGIT, -1, 1)
             bins = ((place + 1) / 2 * (_BINS - 1)).astype(np.intp)
-            np.add.at(self._ranks, (truth * seen, bins), 1)  # the second class against the rest
+            np.add.at(self._ranks, ((truth == self.positive).astype(np.intp), bins), weights)
 
-    def figures(self, unseen_classes: int = 0) -> dict[str, Any]:
-        hits, actual = self.confusion.diagonal(), self.confusion.sum(axis=1)
-        rows, called = (
-            int(actual.sum() + self.unseen.sum()),
-            self.confusion.sum(axis=0) + self.unseen,
+    def by_class(self) -> dict[str, Array]:
+        hits, actual, called = (
+            self._weights.diagonal(),
+            self._weights[:-1].sum(1),
+            self._weights.sum(0),
         )
         with np.errstate(invalid="ignore"):
-            recall, precision, f1 = hits / actual, hits / called, 2 * hits / (actual + called)
-        figures: dict[str, Any] = {
-            "accuracy": int(hits.sum()) / rows,
-            "correct": int(hits.sum()),
-            "rows": rows,
-            "balanced_accuracy": float(np.append(recall[actual > 0], [0] * unseen_classes).mean()),
-        }
+            return {
+                "precision": hits / called,
+                "recall": hits / actual,
+                "f1": 2 * hits / (actual + called),
+            }
+
+    def scores(self, unseen_classes: int = 0, costs: Array | None = None) -> dict[str, float]:
+        """Each figure that is one number. With more than two classes, F1 is their mean."""
+        total, each = self._weights.sum(), self.by_class()
+        recalls = np.append(each["recall"][~np.isnan(each["recall"])], [0] * unseen_classes)
+        f1 = each["f1"][[self.positive]] if len(self.classes) == 2 else each["f1"]
+        scores = {"accuracy": self._weights.trace() / total, "balanced_accuracy": recalls.mean()}
+        scores["f1"] = np.nansum(f1) / max(np.isfinite(f1).sum(), 1)
+        if costs is not None:
+            scores["cost"] = (self._weights * np.vstack([costs, costs.max(axis=0)])).sum() / total
         if self._log_loss is not None:
-            figures["log_loss"] = self._log_loss / rows
+            scores["log_loss"] = self._log_loss / total
         if self._ranks.any(axis=1).all():
-            first, second = self._ranks / self._ranks.sum(axis=1, keepdims=True)
-            figures["auc"] = float(second @ (np.cumsum(first) - first / 2))
-        return figures | {
-            "classes": self.classes.tolist(),
-            "precision": precision.tolist(),
-            "recall": recall.tolist(),
-            "f1": f1.tolist(),
-            "confusion": self.confusion.tolist(),
-        }
+            others, own = self._ranks[:, self._ranks.any(axis=0)][:, ::-1]  # from the likeliest
+            found, alarms = np.cumsum(own), np.cumsum(others)
+            scores["auc"] = others @ (found - own / 2) / (found[-1] * alarms[-1])
+            scores["average_precision"] = own @ (found / (found + alarms)) / found[-1]
+        return {name: float(score) for name, score in scores.items()}
+
+    def figures(self, unseen_classes: int = 0, costs: Array | None = None) -> dict[str, Any]:
+        """Here "f1", like "precision" and "recall", has an entry for each class."""
+        counts = {"correct": int(self._counts.trace()), "rows": int(self._counts.sum())}
+        lists = {"classes": self.classes, **self.by_class(), "confusion": self.confusion}
+        return (
+            self.scores(unseen_classes, costs) | counts | {k: v.tolist() for k, v in lists.items()}
+        )
 
 
 class ErrorMetrics:
-    """`reach` is half the width of the 90% interval, if the model has one."""
+    def __init__(self) -> None:
+        self._rows, self._weight, self._mean, self._spread = 0, 0.0, 0.0, 0.0
+        self._squares, self._sizes, self._covered = 0.0, 0.0, math.nan
 
-    def __init__(self, reach: float | None = None) -> None:
-        self._reach, self._rows, self._covered = reach, 0, 0
-        self._mean = self._spread = self._squares = self._sizes = 0.0
-
-    def add(self, truth: Array, predicted: Array) -> None:
+    def add(
+        self, truth: Array, predicted: Array, intervals: Array | None = None, weights: Any = 1.0
+    ) -> None:
+        weights, errors = np.broadcast_to(weights, len(truth)), np.abs(truth - predicted)
         # Sums about each chunk's own mean, so that a large offset does not cancel the spread.
-        count, mean, errors = len(truth), float(truth.mean()), np.abs(truth - predicted)
-        share, shift = count / (self._rows + count), mean - self._mean
-        self._spread += float(np.square(truth - mean).sum()) + shift * shift * self._rows * share
+        weight, mean = float(weights.sum()), float(np.average(truth, weights=weights))
+        share, shift = weight / (self._weight + weight), mean - self._mean
+        self._spread += float((weights * (truth - mean) ** 2).sum())
+        self._spread += shift * shift * self._weight * share
         self._mean += shift * share
-        self._rows += count
-        self._squares += float(np.square(errors).sum())
-        self._sizes += float(errors.sum())
-        self._covered += int((errors <= (self._reach or 0)).sum())
+        self._rows, self._weight = self._rows + len(truth), self._weight + weight
+        self._squares += float((weights * errors**2).sum())
+        self._sizes += float((weights * errors).sum())
+        if intervals is not None:
+            inside = (intervals[:, 0] <= truth) & (truth <= intervals[:, 1])
+            self._covered = float(np.nansum([self._covered, weights[inside].sum()]))
+
+    def scores(self) -> dict[str, float]:
+        return {
+            "r2": 1 - self._squares / self._spread if self._spread else math.nan,
+            "rmse": math.sqrt(self._squares / self._weight),
+            "mae": self._sizes / self._weight,
+        } | ({} if math.isnan(self._covered) else {"coverage": self._covered / self._weight})
 
     def figures(self) -> dict[str, Any]:
-        figures = {
-            "r2": 1 - self._squares / self._spread if self._spread else math.nan,
-            "rmse": math.sqrt(self._squares / self._rows),
-            "mae": self._sizes / self._rows,
-            "rows": self._rows,
-        }
-        return figures | ({} if self._reach is None else {"coverage": self._covered / self._rows})
+        return self.scores() | {"rows": self._rows}
+
+
+class Predictions(NamedTuple):
+    """Numbers or places among the classes, for rows that a model did not learn from."""
+
+    truth: Array
+    predicted: Array
+    probabilities: Array | None  # or a regressor's intervals
+    weights: Array
+    blocks: Array  # from `Splitter.blocks`
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(*(each if each is None else each[rows] for each in self))  # type: ignore[arg-type]
+
+    def without_each_block(self) -> list[Self]:
+        blocks = np.unique(self.blocks)
+        return [
+            self.take(self.blocks != block) for block in blocks[: len(blocks) * (len(blocks) > 1)]
+        ]
+
+
+def standard_error(replicates: Array) -> float:
+    """The jackknife's, from a figure worked out without each block of rows in turn."""
+    known = replicates[np.isfinite(replicates)]
+    return float(np.sqrt((len(known) - 1) * known.var())) if len(known) > 1 else math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """One figure by which to tune and compare models."""
+
+    name: str
+    title: str
+    task: str = "classification"
+    is_loss: bool = False  # whether lower is better
+    needs_labels: bool = False  # and so a threshold, where the others need probabilities or values
+    classes: int = 0
+    positive: int = 1
+    costs: Array | None = None  # of each prediction, in a row for each actual class
+
+    def accumulated(self, given: Predictions, *, ranks: bool = True) -> Any:
+        sums = ErrorMetrics() if self.task == "regression" else None
+        found = sums or ClassMetrics(np.arange(self.classes), self.positive, ranks=ranks)
+        found.add(*given[:4])
+        return found
+
+    def scores(self, given: Predictions, *, ranks: bool = True) -> dict[str, float]:
+        """This figure and all the others."""
+        found = self.accumulated(given, ranks=ranks)
+        return dict(found.scores() if self.costs is None else found.scores(costs=self.costs))
+
+    def __call__(self, given: Predictions) -> float:
+        ranks = self.name in ("auc", "average_precision")
+        return self.scores(given, ranks=ranks).get(self.name, math.nan)
+
+    def loss(self, given: Predictions) -> float:
+        """The figure as something to minimise, which is 0 at best."""
+        return self(given) if self.is_loss else 1 - self(given)
+
+    def lead(self, better: Predictions, worse: Predictions) -> tuple[float, float]:
+        """How much less the first's loss is on the same rows, and the standard error of that."""
+        pairs = zip(better.without_each_block(), worse.without_each_block(), strict=True)
+        replicates = np.array([self.loss(second) - self.loss(first) for first, second in pairs])
+        return self.loss(worse) - self.loss(better), standard_error(replicates)
+
+    def shown(self, score: float) -> str:
+        return f"{score:.2%}" if self.name.endswith("accuracy") else f"{score:z.4g}"
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("log_loss", "Log loss", is_loss=True),
+        Metric("accuracy", "Accuracy", needs_labels=True),
+        Metric("balanced_accuracy", "Balanced accuracy", needs_labels=True),
+        Metric("auc", "AUC"),
+        Metric("average_precision", "Average precision"),
+        Metric("f1", "F1", needs_labels=True),
+        Metric("cost", "Mean cost", is_loss=True, needs_labels=True),
+        Metric("r2", "R squared", "regression"),
+        Metric("rmse", "Root mean squared error", "regression", is_loss=True),
+        Metric("mae", "Mean absolute error", "regression", is_loss=True),
+    )
+}

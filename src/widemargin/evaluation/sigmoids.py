@@ -79,7 +79,7 @@ def fit_sigmoid(
     return slope / spread, offset - slope / spread * centre
 
 
-def probabilities(scores: Array, sigmoids: Array, classes: int) -> Array:
+def coupled_probabilities(scores: Array, sigmoids: Array, classes: int) -> Array:
     """Each row's class probabilities, from a fitted model's scores for its pairs.
 
     With r[a, b] the probability of a against b, p minimises the sum of
@@ -99,3 +99,14 @@ def probabilities(scores: Array, sigmoids: Array, classes: int) -> Array:
         found = np.linalg.solve(form, np.ones((len(scores), classes, 1)))[:, :, 0]
     found = np.maximum(found, SUREST_PAIR**2)
     return np.asarray(found / found.sum(axis=1, keepdims=True))
+
+
+def sigmoids_against_the_rest(scores: Array, codes: Array, weights: Array) -> Array:
+    """Platt's slope and offset for each column of held-out scores."""
+    scores = scores.reshape(len(codes), -1)
+    sigmoids = []
+    for column, values in enumerate(scores.T):
+        own = codes == (column if scores.shape[1] > 1 else 1)
+        counts = int(own.sum()), int((~own).sum())
+        sigmoids.append(fit_sigmoid(np.ascontiguousarray(values), own, weights, counts))
+    return np.array(sigmoids)

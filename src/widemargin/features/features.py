@@ -3,31 +3,34 @@
 import typing
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any, ClassVar, Self
+from itertools import accumulate, groupby
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from widemargin.base.plain_data import from_data, require, to_data
+from widemargin.features.categories import CategoryTransform
+from widemargin.features.dates import DateTransform
 from widemargin.features.learning import Decision, learn_columns
+from widemargin.features.numbers import NumberTransform
 from widemargin.features.scaling import Scaling
-from widemargin.features.transforms import (
-    CategoryTransform,
-    NumberTransform,
-    TextTransform,
-    Transform,
-)
+from widemargin.features.texts import TextTransform
+from widemargin.features.transform import Transform
 from widemargin.features.unseen import Unseen
+from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
 from widemargin.native.rows import Matrix, dense
 from widemargin.tables.cells.text import listed, quoted
 from widemargin.tables.dataset import Inputs
-from widemargin.tables.parsing.columns import Column, Table
+from widemargin.tables.parsing.columns import Table
 
 _WIDEST_DENSE = 256  # features of categories
 _LISTED_SINGLY = 30  # columns
+
+# Every transform. A model file can hold only those that are listed here.
+AnyTransform: TypeAlias = NumberTransform | CategoryTransform | DateTransform | TextTransform
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,24 +58,33 @@ class SparseScale:
 
 
 @dataclass(frozen=True)
-class Features:
-    """The fitted column handling. `transforms[i]` gives the features `slices[its column]`."""
+class Recipe:
+    """How columns are to become features. Each kind of model asks for its own.
 
-    transforms: tuple[Transform, ...]  # none for LIBSVM text
+    The scaling "standard" scales each number on its own and tames no tail; "none" leaves numbers
+    as they are, but for filling gaps.
+    """
+
+    scaling: Scaling = "auto"
+
+
+@dataclass(frozen=True)
+class Features:
+    """The fitted column handling. The transforms of one column follow each other."""
+
+    transforms: tuple[AnyTransform, ...]  # none for LIBSVM text
     sparse_scale: SparseScale | None  # only for LIBSVM text
     decisions: tuple[Decision, ...]  # one for each of the user's columns
 
     def __post_init__(self) -> None:
         require(bool(self.transforms) == (self.sparse_scale is None), "it has no features")
-        require(len(self.slices) == len(self.transforms), "a column comes twice")
+        runs = [column for column, _ in groupby(each.column for each in self.transforms)]
+        require(len(runs) == len(self.slices), "a column's transforms are apart")
 
     @classmethod
-    def learn(cls, inputs: Inputs, scaling: Scaling = "auto") -> Self:
-        """Learn from these rows only.
-
-        "standard" scales each number on its own and tames no tail; "none" leaves numbers as they
-        are, but for filling gaps.
-        """
+    def learn(cls, inputs: Inputs, recipe: Recipe | None = None) -> Self:
+        """Learn from these rows only."""
+        scaling = (recipe or Recipe()).scaling
         if scaling not in typing.get_args(Scaling):
             choices = listed(typing.get_args(Scaling))
             raise ValueError(f"The scaling can be one of {choices}, not {quoted(scaling)}.")
@@ -86,15 +98,29 @@ class Features:
                 f"{inputs.places.source} has no column to learn from: {reasons}. "
                 "--number, --category or --text keeps an identifier."
             )
-        return cls(tuple(transforms), None, tuple(decisions))
+        return cls(typing.cast(tuple[AnyTransform, ...], tuple(transforms)), None, tuple(decisions))
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The features of each transform."""
+        ends = list(accumulate((transform.width for transform in self.transforms), initial=0))
+        return list(map(slice, ends, ends[1:]))
 
     @cached_property
     def slices(self) -> dict[str, slice]:
-        ends = accumulate(transform.width for transform in self.transforms)
-        return {
-            t.column: slice(end - t.width, end)
-            for t, end in zip(self.transforms, ends, strict=True)
-        }
+        """The features of each column, which an explanation takes as one."""
+        found: dict[str, slice] = {}
+        for transform, span in zip(self.transforms, self.spans, strict=True):
+            found[transform.column] = slice(found.get(transform.column, span).start, span.stop)
+        return found
+
+    @cached_property
+    def firsts(self) -> list[tuple[AnyTransform, slice]]:
+        """Each column's first transform, with its features."""
+        pairs = zip(self.transforms, self.spans, strict=True)
+        return [
+            (each, span) for each, span in pairs if span.start == self.slices[each.column].start
+        ]
 
     @property
     def columns(self) -> list[str]:
@@ -133,18 +159,28 @@ class Features:
                 f"The model needs a table with the columns {listed(self.columns)}, not LIBSVM text."
             )
         tally = unseen or Unseen()
-        blocks = (_apply(transform, inputs, tally) for transform in self.transforms)
+        blocks = (_apply(transform, inputs) for transform in self.transforms)
         X: Matrix
         if self.is_sparse:
             X = sp.hstack([sp.csr_matrix(block) for block in blocks], format="csr")
             X.sort_indices()
         else:
             X = np.empty((len(inputs), self.width))
-            for place, block in zip(self.slices.values(), blocks, strict=True):
+            for place, block in zip(self.spans, blocks, strict=True):
                 X[:, place] = dense(block)
+        for transform, _ in self.firsts:
+            transform.count_unseen(inputs[transform.column], tally)
         if unseen is None:
             tally.warn()
         return X
+
+    def restore(self, X: Matrix) -> Array:
+        """The cells that features came from, as nearly as they tell, with a column for each."""
+        if self.sparse_scale:
+            X = dense(X).copy()
+            X[:, self.sparse_scale.indices] *= self.sparse_scale.divisors
+            return np.asarray(X)
+        return side_by_side([transform.restore(X[:, span]) for transform, span in self.firsts])
 
     def notes(self) -> list[str]:
         return [f"{names}: {kind}, {detail}" for names, kind, detail in self.treatments()]
@@ -167,6 +203,13 @@ class Features:
         return from_data(cls, data)
 
 
+def side_by_side(columns: list[Array]) -> Array:
+    """Floats if all the columns are numbers, and otherwise Python's own objects."""
+    if all(column.dtype.kind == "f" for column in columns):
+        return np.column_stack(columns)
+    return np.column_stack([column.astype(object) for column in columns])
+
+
 def numbers_of(table: Table) -> NDArray[np.float64]:
     """Numeric columns as they are, for a model that has no way to fill a gap."""
     X = np.column_stack([column.values for column in table.columns])
@@ -178,13 +221,12 @@ def numbers_of(table: Table) -> NDArray[np.float64]:
     return X
 
 
-def _apply(transform: Transform, table: Table, unseen: Unseen) -> Matrix:
+def _apply(transform: Transform, table: Table) -> Matrix:
     column = table[transform.column]
-    if column.kind != transform.TAG:
+    if column.kind != transform.KIND:
         raise ValueError(
-            f"Column {quoted(column.name)} was read as a {column.kind}, not as a {transform.TAG}."
+            f"Column {quoted(column.name)} was read as a {column.kind}, not as a {transform.KIND}."
         )
-    _count_unseen(transform, column, unseen)
     if not isinstance(transform, NumberTransform):
         return transform.apply(column)
     with np.errstate(over="ignore"):
@@ -192,19 +234,6 @@ def _apply(transform: Transform, table: Table, unseen: Unseen) -> Matrix:
     for row in np.flatnonzero(np.isinf(block[:, 0]))[:1].tolist():
         raise table.places.error(row, column.name, column.values[row], "is too large to scale")
     return block
-
-
-def _count_unseen(transform: Transform, column: Column, unseen: Unseen) -> None:
-    if not (isinstance(transform, TextTransform) or transform.marks_gaps):
-        unseen.gaps[column.name] += int(column.blanks.sum())
-    if isinstance(transform, NumberTransform) and column.qualifiers is not None:
-        new = column.qualifiers[~np.isin(column.qualifiers, ["", *transform.qualifiers])]
-        if len(new):
-            unseen.add(column.name, len(new), np.unique(new))
-    if isinstance(transform, CategoryTransform):
-        codes = column.values[np.append(transform.lookup(column) < 0, False)[column.values]]
-        if len(codes):
-            unseen.add(column.name, len(codes), (column.levels[code] for code in np.unique(codes)))
 
 
 def _learn_sparse(X: sp.csr_matrix, scaling: Scaling) -> tuple[SparseScale, str]:

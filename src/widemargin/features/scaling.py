@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from widemargin.features.transforms import NumberTransform
+from widemargin.features.numbers import NumberTransform
 from widemargin.tables.cells.arrays import Floats
 from widemargin.tables.parsing.columns import Column
 

@@ -19,6 +19,8 @@ class Unseen:
         self._examples: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
     def add(self, column: str, rows: int, values: Iterable[str]) -> None:
+        if not rows:
+            return
         self.rows[column] += rows
         if len(self._examples[column]) < _EXAMPLES:
             self._examples[column] |= dict.fromkeys(islice(values, _EXAMPLES))

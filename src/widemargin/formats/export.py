@@ -1,23 +1,22 @@
 """`export`: a fitted model in a format that other programs run."""
 
-import copy
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from sklearn.utils.validation import check_is_fitted
 
-from widemargin.estimators.common.estimator import Estimator
-from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator
+from widemargin.estimators.common.estimator import predictor_of
 from widemargin.formats.atomic import check_writable
 from widemargin.formats.exported import Exported
 from widemargin.formats.libsvm.estimators import contents_of
 from widemargin.formats.sharing import tell_of_rows
+from widemargin.predictors.predictor import Predictor
 from widemargin.selection.flags import check_choice, check_extra
-from widemargin.tasks.detection.detectors import Detector, Outliers
-from widemargin.tasks.table.model import Model
+from widemargin.tasks.table.parts import ModelParts
+from widemargin.tasks.unwrapping import unwrap
 
 SUFFIXES = {"onnx": (".onnx",), "libsvm": (".model", ".libsvm", ".svm")}  # the usual one first
 
@@ -62,17 +61,15 @@ def export(
         dtype = dtype if isinstance(dtype, str) else np.dtype(dtype).name
         check_choice("dtype", dtype, ("float32", "float64"))
     check_writable(path)
-    model = model.model if isinstance(model, Outliers) else model
-    if not isinstance(model, Model | Detector):
-        model = _fitted_estimator(model)
+    parts = unwrap(model, "export")
     if chosen == "libsvm":
-        contents_of(_without_table(model)).write(path)
+        contents_of(parts.estimator, _without_table(parts)).write(path)
         tell_of_rows(model, path)
         return Exported(path, chosen, path.stat().st_size)
     check_extra("Export to ONNX", "onnx", "onnx", "onnxruntime")
     from widemargin.formats.onnx.writing import write_onnx
 
-    exported = write_onnx(model, path, dtype)
+    exported = write_onnx(parts, path, dtype)
     tell_of_rows(model, path, weights_only=True)
     return exported
 
@@ -87,27 +84,14 @@ def format_of(path: Path) -> str:
     )
 
 
-def _fitted_estimator(model: Any) -> Any:
-    """The estimator that `model` is, or has chosen."""
-    if not isinstance(model, Estimator | TunedMachine):
-        raise TypeError(
-            f"Cannot export a {type(model).__module__}.{type(model).__qualname__}: it takes one of "
-            "widemargin's estimators, or a result of fit or outliers."
-        )
-    check_is_fitted(model, None if hasattr(model, "__sklearn_is_fitted__") else "coef_")
-    return chosen_estimator(model)
-
-
-def _without_table(model: Any) -> Any:
-    """The estimator of a table model, if it takes the numbers of LIBSVM text as they are."""
-    if isinstance(model, Estimator):
-        return model
-    scale = model._features.sparse_scale if isinstance(model, Model) and model._features else None
-    if scale is None or len(scale.indices):
+def _without_table(parts: ModelParts) -> Predictor:
+    """A table model's predictor will do only if it takes LIBSVM text as it is."""
+    if parts.features is None or parts.schema is None:
+        return predictor_of(parts.estimator)
+    scale = parts.features.sparse_scale
+    if scale is None or len(scale.indices) or parts.detector:
         raise ValueError(
             "A LIBSVM model file has no place for a table model's scaling and column handling. "
             "Export it as ONNX, or fit LIBSVM text with --scale none."
         )
-    estimator = copy.copy(model.estimator_)
-    estimator._first_index = model._schema.first_index
-    return estimator
+    return replace(predictor_of(parts.estimator), first_index=parts.schema.first_index)

@@ -16,21 +16,13 @@ _LOG = logging.getLogger(__name__)
 def tell_of_rows(model: Any, path: Path, *, weights_only: bool = False) -> None:
     """`weights_only` says that the file has a linear kernel's weights in place of its vectors."""
     # Here, so that `libsvm train` can use `rows_note` without the time that these imports take.
-    from widemargin.estimators.svm.base import KernelMachine
-    from widemargin.estimators.tuning.base import chosen_estimator
-    from widemargin.tasks.detection.detectors import Detector
-    from widemargin.tasks.table.model import Model
+    from widemargin.estimators.common.estimator import predictor_of
+    from widemargin.tasks.unwrapping import estimators_in
 
-    if isinstance(model, Detector):
-        estimators: list[Any] = model.machines
-    else:
-        estimators = [model.estimator_ if isinstance(model, Model) else chosen_estimator(model)]
-    rowless = ("precomputed", "linear") if weights_only else ("precomputed",)
-    machines = [
-        each
-        for each in estimators
-        if isinstance(each, KernelMachine) and each._kernel.name not in rowless
-    ]
+    def has_rows(kernel: Any) -> bool:
+        return bool(kernel and kernel.is_built_in and not (weights_only and kernel.is_linear))
+
+    machines = [each for each in estimators_in(model) if has_rows(predictor_of(each).kernel)]
     if count := sum(each.support_vectors_.shape[0] for each in machines):
         are_rows = all(hasattr(each, "support_") for each in machines)
         _LOG.warning(printable(rows_note(path, count, are_rows=are_rows)))

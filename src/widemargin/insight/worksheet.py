@@ -21,7 +21,7 @@ from widemargin.tables.cells.text import counted, quoted
 from widemargin.tables.dataset import read_for_training
 from widemargin.tables.parsing.inference import Override
 from widemargin.tables.readers.sources import Data
-from widemargin.tasks.common.reading import Announce, Read, as_table, check_sizes, read_options
+from widemargin.tasks.common.reading import Announce, Read, as_table, read_options
 
 MOST_ROWS = 100_000  # a spreadsheet recalculates eight formulas for each, at every edit
 _SHEET = "Fit"
@@ -93,7 +93,7 @@ def read_line(data: Data, x: str, y: str, read: Read, announce: Announce) -> Str
             f"{quoted(up.name)}, and a worksheet takes from 2 to {MOST_ROWS:,}."
         )
     for column in across, up:
-        check_sizes(column.name, column.values, table.places)
+        table.places.check_sizes(column.name, column.values)
     if gaps.any():
         first = table.places.at(int(gaps.argmax()))
         warn(f"{source}: left out {counted(int(gaps.sum()), 'row')} with a gap (first at {first}).")

@@ -1,6 +1,6 @@
 """New matrices from others, whether those are dense or CSR."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import scipy.sparse as sp
@@ -42,6 +42,15 @@ def with_rows(X: Matrix, rows: Mapping[int, Array], columns: Array | None) -> Ma
 
 def with_width(X: Matrix, width: int) -> Matrix:
     """A dense or CSR matrix with columns of zeros after its own."""
+    if X.shape[1] == width:
+        return X
     if is_sparse(X):
         return type(X)((X.data, X.indices, X.indptr), (X.shape[0], width))
     return np.pad(X, ((0, 0), (0, width - X.shape[1])))
+
+
+def row_keys(X: Matrix) -> Iterator[bytes]:
+    if not is_sparse(X):
+        return (row.tobytes() for row in X)
+    indices, spans = X.indices.astype(np.int64), map(slice, X.indptr[:-1], X.indptr[1:])
+    return (indices[span].tobytes() + X.data[span].tobytes() for span in spans)

@@ -1,16 +1,15 @@
-"""A model's record in cross-validation."""
+"""A model's record on rows that it did not learn from, and fits that the clock may end."""
 
-import math
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
 
-from widemargin.estimators.tuning.data import Fold
+from widemargin.evaluation.metrics import Metric, Predictions
 from widemargin.native.jit import clock
 from widemargin.native.memory import Array
-from widemargin.selection.samples import Sample
+from widemargin.predictors.heads import Head, ValueHead
+from widemargin.selection.examples import Sample
 
 _CLEAR_LEAD = 3  # standard errors
 
@@ -19,43 +18,41 @@ class OutOfTimeError(Exception):
     """The clock ended a step before it had a result."""
 
 
-@dataclass(frozen=True)
-class OutOfFold:
-    """Out-of-fold outputs for the rows `tested` of a sample of `size` rows."""
-
-    size: int
-    tested: Array
-    outputs: Array  # predictions, or a linear classifier's scores
-    losses: Array  # their mean is one less the score
-    score: float  # accuracy, or R squared
+class OutOfFold(NamedTuple):
+    size: int  # of the sample whose folds these were
+    metric: Metric
+    predictions: Predictions
+    head: Head  # as calibrated on these rows
+    loss: float
 
     @classmethod
-    def of(cls, sample: Sample, folds: list[Fold], outputs: Array) -> Self:
-        tested = np.concatenate([fold.test for fold in folds])
-        truth, weights = sample.y[tested], sample.weights[tested]
-        if not sample.classes:
-            losses = np.square((truth - outputs) / (truth.std() or 1.0))
-        else:
-            losses = (_winners(outputs) != truth) * weights / weights.mean()
-        return cls(len(sample), tested, outputs, losses, 1 - float(losses.mean()))
+    def of(cls, metric: Metric, sample: Sample, rows: Array, head: Head, values: Array) -> Self:
+        predictions = sample.predictions(rows, head, *head.outputs(values))
+        return cls(len(sample), metric, predictions, head, metric.loss(predictions))
 
-    def clearly_beats(self, other: "OutOfFold", errors: float = _CLEAR_LEAD) -> bool:
+    @property
+    def score(self) -> float:
+        return self.loss if self.metric.is_loss else 1 - self.loss
+
+    def clearly_beats(self, other: Self, errors: float = _CLEAR_LEAD) -> bool:
         """Whether it leads by more than so many standard errors."""
-        if self.size != other.size:
+        if len(self.predictions.truth) != len(other.predictions.truth):
             return False
-        lead = other.losses - self.losses
-        return bool(lead.mean() > errors * lead.std() / math.sqrt(len(lead)))
+        lead, error = self.metric.lead(self.predictions, other.predictions)
+        return lead > errors * error
 
 
-def _winners(outputs: Array) -> Array:
-    if outputs.dtype.kind != "f":
-        return outputs
-    return np.asarray(outputs > 0 if outputs.ndim == 1 else outputs.argmax(axis=1))
-
-
-def outputs_of(model: Any, X: Any) -> Array:
-    is_linear_classifier = hasattr(model, "classes_") and not hasattr(model, "kernel")
-    return np.asarray(model.decision_function(X) if is_linear_classifier else model.predict(X))
+def baseline(metric: Metric, sample: Sample) -> OutOfFold:
+    """Always the mean, or always the classes' shares."""
+    rows = np.concatenate([test for _, test in sample.folds])
+    parts = [np.tile(sample.guess(train), (len(test), 1)) for train, test in sample.folds]
+    guesses, head = (
+        np.concatenate(parts),
+        Head(sample.classes) if len(sample.classes) else ValueHead(),
+    )
+    outputs = (guesses.argmax(axis=1), guesses) if len(sample.classes) else (guesses[:, 0], None)
+    predictions = sample.predictions(rows, head, *outputs)
+    return OutOfFold(len(sample), metric, predictions, head, metric.loss(predictions))
 
 
 def time_left(deadline: float) -> float:
@@ -73,24 +70,3 @@ def in_time(model: Any) -> Any:
 def fitted_to(estimator: Any, sample: Sample, rows: Array, deadline: float) -> Any:
     model = clone(estimator).set_params(time_limit=time_left(deadline))
     return in_time(model.fit(sample.X[rows], sample.y[rows], sample.weights[rows]))
-
-
-def cross_validate(estimator: Any, sample: Sample, deadline: float) -> OutOfFold:
-    folds = sample.folds()
-    outputs = [
-        outputs_of(fitted_to(estimator, sample, train, deadline), sample.X[test])
-        for train, test in folds
-    ]
-    return OutOfFold.of(sample, folds, np.concatenate(outputs))
-
-
-def baseline(sample: Sample) -> OutOfFold:
-    """Always the commonest class, or always the mean."""
-
-    def guess(rows: Array) -> Any:
-        y = sample.y[rows]
-        return np.bincount(y, sample.weights[rows]).argmax() if sample.classes else y.mean()
-
-    folds = sample.folds()
-    outputs = [np.full(len(test), guess(train)) for train, test in folds]
-    return OutOfFold.of(sample, folds, np.concatenate(outputs))

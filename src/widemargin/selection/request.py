@@ -5,32 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from widemargin.base.warning import warn
 from widemargin.estimators.common.rules import POSITIVE
 from widemargin.features.scaling import Scaling
 from widemargin.kernels.registry import KERNELS
 from widemargin.native.memory import Array
-from widemargin.selection.flags import check_choice, check_flag, flag_of
+from widemargin.selection.flags import check_choice, check_flag
 from widemargin.tables.cells.text import listed, quoted, tidy
 from widemargin.tables.targets import places_among
 
-# For each task, its models from the simplest, which wins a tie.
-MODELS = {
-    "classification": ("logistic", "linear-svm", "svm"),
-    "regression": ("linear", "linear-svm", "svm"),
-    "one-class": ("svm",),
-}
-_OF_KERNELS = ("kernel", "gamma", "degree", "coef0", "nu", "cache_size")
-_SHAPING = ("C", "epsilon", *_OF_KERNELS[:-1])  # each means nothing until the model is known
-_PARAMETERS = (*_SHAPING, "class_weight", "tol", "cache_size")
-_FOREIGN = {
-    "classification": ("epsilon",),
-    "regression": ("class_weight",),
-    "one-class": ("C", "epsilon", "class_weight"),
-    "linear-svm": _OF_KERNELS,
-    "logistic": _OF_KERNELS,
-    "linear": (*_OF_KERNELS, "C", "epsilon"),
-}
+TASKS = "classification", "regression", "one-class"
+SHAPING = "C", "epsilon", "kernel", "gamma", "degree", "coef0", "nu"  # each implies a model
+_PARAMETERS = (*SHAPING, "class_weight", "tol", "cache_size")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,8 +31,7 @@ class Request:
     is_frugal: bool = False  # whether the search must fit on a worker of 1 GB
 
     def __post_init__(self) -> None:
-        check_choice("--model", self.model, ("auto", "svm", "linear-svm", "logistic", "linear"))
-        check_choice("--task", self.task or "regression", tuple(MODELS))
+        check_choice("--task", self.task or "regression", TASKS)
         check_choice("--scale", self.scale or "auto", ("auto", "standard", "none"))
         check_flag("time_limit", self.time_limit)
         check_flag("n_jobs", self.n_jobs)
@@ -83,35 +67,6 @@ class Request:
         given = self.parameters
         has_both = "C" in given and ("gamma" in given or self.kernel == "linear")
         return has_both or "nu" in given or given.get("C") == math.inf
-
-    def models_for(self, task: str) -> tuple[str, ...]:
-        """The models to compare. Raises ValueError if the request does not suit the task."""
-        model, given = self.model, self.parameters
-        if model == "auto" and given.keys() & set(_SHAPING):
-            model = "svm"
-        if model not in ("auto", *MODELS[task]):
-            other = {"logistic": "classification", "linear": "regression"}.get(model)
-            raise ValueError(
-                f"--model {model} does not do {task}. Choose {' or '.join(MODELS[task])}"
-                + (f", or pass --task {other}." if other else ".")
-            )
-        replaced = ("C" if task == "classification" else "epsilon") if "nu" in given else None
-        for name in given:
-            for flag, value in ("--task", task), ("--model", model):
-                if name in _FOREIGN.get(value, ()):
-                    raise ValueError(f"{flag_of(name)} does not apply to {flag} {value}.")
-            if name == replaced:
-                raise ValueError(
-                    f"{flag_of(name)} does not apply with --nu, which takes its place."
-                )
-            if name in {"gamma", "coef0", "degree"} - set(KERNELS[self.kernel].parameters):
-                warn(f"{flag_of(name)} has no effect on the {self.kernel} kernel.")
-        if given.get("C") == math.inf and (task == "regression" or model == "linear-svm"):
-            raise ValueError(
-                "-C inf is the hard margin, for classification with --model svm. "
-                "--kernel linear makes it linear."
-            )
-        return MODELS[task] if model == "auto" else (model,)
 
     def class_weight(self, classes: Array) -> str | dict[Any, float] | None:
         """The weights by the classes' own labels, however those were typed."""

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.estimators.compression.checks import SIZE_RULES, checked_machine
+from widemargin.estimators.common.estimator import predictor_of
+from widemargin.estimators.compression.checks import SIZE_RULES, checked_machine, checked_rows
 from widemargin.estimators.compression.models import CompressedOneClassSVM, compress_estimator
 from widemargin.estimators.compression.report import Labeller
 from widemargin.estimators.compression.rows import MOST_ROWS, affordable_rows
@@ -16,10 +17,12 @@ from widemargin.native.matrices import stacked
 from widemargin.native.rows import Matrix
 from widemargin.tables.readers.sources import Data
 from widemargin.tasks.common.background import Background, made_up_rows
-from widemargin.tasks.common.reading import Announce, Read, blocks_of, read_whole, silence
-from widemargin.tasks.detection.detectors import Outliers, RowDetector, SeriesDetector, WindowModel
+from widemargin.tasks.common.reading import Announce, Read, read_whole, silence
+from widemargin.tasks.detection.detectors import Outliers, SeriesDetector, WindowModel
 from widemargin.tasks.detection.windows import Series
 from widemargin.tasks.table.model import Model
+from widemargin.tasks.table.parts import ModelParts
+from widemargin.tasks.unwrapping import unwrap
 
 
 def compress(
@@ -62,39 +65,38 @@ def compress_any(
     model: Any, X: Any, read: Read, parameters: dict[str, Any], announce: Announce
 ) -> Any:
     model = model.model if isinstance(model, Outliers) else model
-    if isinstance(model, Model):
-        return _table_model(model, feature_sample(model, X, read, announce), parameters)
-    if isinstance(model, RowDetector):
-        rows = feature_sample(model, X, read, announce)
-        flags = _flags(model.machine, model.threshold)
-        machine: Any = compress_estimator(model.machine, rows, parameters, labeller=flags)
-        return replace(
-            model, machine=machine, background=_made_up(model.background, model.features)
-        )
     if isinstance(model, SeriesDetector):
         return _series_detector(model, X, read, parameters, announce)
-    if isinstance(X, str | os.PathLike):
+    parts = unwrap(model, "compress")
+    machine, predictor, detector = checked_machine(parts.estimator), parts.predictor, parts.detector
+    if parts.schema is None and isinstance(X, str | os.PathLike):
         raise TypeError(
             f"A {type(model).__name__} takes arrays, so X cannot be a path. Read the file first, "
             "or use `widemargin compress`."
         )
-    return compress_estimator(model, X, parameters)
+    rows = _sample(parts, X, read, announce) if parts.schema else checked_rows(machine, X)
+    flags = _flags(machine, detector.threshold) if detector else None
+    small: Any = compress_estimator(machine, predictor, rows, parameters, flags)
+    if parts.features is None:
+        return small
+    background = _made_up(parts.background, parts.features)
+    if detector:
+        return replace(detector, machine=small, background=background)
+    head = dict(parts.head)
+    if "_errors" in vars(small):
+        head["errors"] = vars(small).pop("_errors")
+    changes: Any = {"summary": _summary(parts.summary, small), "background": background}
+    return Model(replace(parts, estimator=small, head=head, held_out=None, **changes))
 
 
-def feature_sample(
-    model: Model | RowDetector, table: Data | None, read: Read, announce: Announce
-) -> Matrix | None:
+def _sample(parts: ModelParts, table: Data | None, read: Read, announce: Announce) -> Matrix | None:
     """The features of a random sample of a table's rows, however long it is."""
-    if isinstance(model, Model):
-        machine, schema, features = model.estimator_, model._schema, model._features
-    else:
-        machine, schema, features = model.machine, model.schema, model.features
-    vectors = checked_machine(machine).support_vectors_
     if table is None:
         return None
-    rng, most = np.random.default_rng(0), affordable_rows(vectors, len(machine.intercept_))
+    vectors, outputs = parts.predictor.vectors, len(parts.predictor.intercepts)
+    rng, most = np.random.default_rng(0), affordable_rows(vectors, outputs)
     sample, lots = vectors[:0], np.empty(0)
-    for X, _ in blocks_of(table, schema, features, read, announce=announce):
+    for X, _ in parts.blocks(table, read, announce=announce):
         lots = np.append(lots, rng.random(X.shape[0]))
         kept = np.sort(np.argsort(lots)[:most])
         # A LIBSVM file may have features that training never saw, and no vector uses.
@@ -102,27 +104,12 @@ def feature_sample(
     return sample
 
 
-def _table_model(model: Model, X: Matrix | None, parameters: dict[str, Any]) -> Model:
-    predictor = model._predictor
-    votes = predictor._voter._winners if predictor.by_vote else None
-    small = compress_estimator(
-        predictor.estimator, X, parameters, errors=predictor.errors, labeller=votes
-    )
-    summary = copy.deepcopy(model.summary_)
-    # The held-out score and evidence are the original's, and must not pass for this model's.
-    before = {
-        k: summary.pop(k)
-        for k in ("estimator", "support_vectors", "held_out", "low_rank")
-        if k in summary
-    }
-    summary.setdefault("original", before)
+def _summary(original: dict[str, Any], small: Any) -> dict[str, Any]:
+    """The held-out score is the original's, and must not pass for the small model's."""
+    summary, own = copy.deepcopy(original), ("estimator", "support_vectors", "held_out", "low_rank")
+    summary.setdefault("original", {key: summary.pop(key) for key in own if key in summary})
     summary |= {"estimator": type(small).__name__, "support_vectors": small.compression_.vectors}
-    summary["compression"] = small.compression_._lasting()
-    predictor = replace(predictor, estimator=small, errors=small.__dict__.pop("_errors", None))
-    background = _made_up(model._background, model._features)
-    return replace(
-        model, _predictor=predictor, summary_=summary, _background=background, _evidence=None
-    )
+    return summary | {"compression": small.compression_._lasting()}
 
 
 def _made_up(background: Background | None, features: Features | None) -> Background | None:
@@ -163,7 +150,9 @@ def _series_detector(
         starts = np.random.default_rng(0).permutation(starts)[:MOST_ROWS]
         X = model.windows.features(values, starts) if len(starts) else None
         flags = _flags(model.machine, np.interp(detector.threshold, model.rarities, model.knots))
-        machine: Any = compress_estimator(model.machine, X, parameters | shares, labeller=flags)
+        machine: Any = compress_estimator(
+            model.machine, predictor_of(model.machine), X, parameters | shares, flags
+        )
         return replace(model, machine=machine)
 
     return replace(detector, models=tuple(map(smaller, detector.models)))

@@ -92,7 +92,7 @@ def test_the_bound_is_the_kernel_norm_and_holds_at_the_worst_input(name, classes
     everywhere = np.vstack([grid, X, small.support_vectors_, [[1e6, 1e6]]])
     worst = np.abs(scores(model, everywhere) - scores(small, everywhere)).max()
     assert worst <= small.compression_.bound < 10 * worst
-    terms = np.hstack([model._scorer.weights.toarray(), -small.dual_coef_])
+    terms = np.hstack([model._predictor.weights.toarray(), -small.dual_coef_])
     K = pairwise_kernels(
         np.vstack([model.support_vectors_, small.support_vectors_]), metric="rbf", gamma=2.0
     )

@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics
 
 import widemargin as wm
-from widemargin.selection import samples
+from widemargin.evaluation.splitters import Splitter
 from widemargin.selection.plan import Plan
 from widemargin.tables.dataset import read_for_training
 from widemargin.tables.grids import limits
@@ -121,7 +121,7 @@ def test_every_source_gives_the_same_bytes(ringed, rings, tmp_path):
 
 
 def test_the_search_never_sees_the_held_out_rows(houses):
-    table, (_, held) = houses[:200], samples.split(np.zeros(200, int))
+    table, (_, held) = houses[:200], Splitter(np.zeros(200, int)).holdout()
     spoilt = table.copy()
     spoilt.loc[held, ["age", "price"]] *= 3
     first, second = (wm.fit(each).summary_ for each in (table, spoilt))
@@ -164,7 +164,7 @@ def test_tiny_tables_and_classes_of_one_row(model, labels):
 
 
 def test_the_plan_and_not_the_clock_limits_the_rows(houses, monkeypatch):
-    monkeypatch.setattr(Plan, "_budget", 1e6)
+    monkeypatch.setattr(Plan, "budget", 1e6)
     with pytest.warns(UserWarning, match="learnt from 3.. of the 900 rows"):
         summary = wm.fit(houses, model="svm").summary_
     assert (summary["timed_out"], summary["held_out"]["rows"]) == (False, 180)

@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 
 import widemargin as wm
 from widemargin.cli.app import app
-from widemargin.selection.plan import LowRank, Plan
+from widemargin.selection.candidates import low_rank
+from widemargin.selection.plan import Plan
 from widemargin.tasks.table import blocks, scheduler
 
 ROWS = 6000
@@ -60,7 +61,7 @@ def test_what_the_sample_misses_is_found(table, tmp_path):
     with pytest.warns(UserWarning, match=r"uneven: 'rare' has 2 rows and '\w+' has [23],\d\d\d"):
         model = wm.fit(written(table, tmp_path), target="y", model="logistic")
     assert model.classes_.tolist() == ["high", "low", "rare"]
-    names = model._features.feature_names()
+    names = model._parts.features.feature_names()
     assert {"town = Lima", "a is missing", "flag", "late = yes"} <= set(names)
     assert "key" not in names
     assert_optimal_on_every_row(model, table)
@@ -96,7 +97,7 @@ def test_text_class_weights_and_labels_from_the_paths(table, tmp_path):
     table.to_parquet(tmp_path, partition_cols=["y"])
     parameters = {"class_weight": {"low": 3}}
     model = wm.fit(tmp_path, target="y", model="linear-svm", parameters=parameters)
-    assert model._features.is_sparse
+    assert model._parts.features.is_sparse
     assert model.estimator_.class_weight == {"low": 3}
     assert_optimal_on_every_row(model, table)
 
@@ -107,7 +108,8 @@ def test_kernel_models_take_every_row(table, tmp_path, monkeypatch, kind):
     table = labelled(table[::3])
     if kind == "NystroemSVC":
         monkeypatch.setattr(Plan, "last_rows", lambda *_: 300)
-        monkeypatch.setattr(Plan, "low_rank", lambda _, rows, *a, **k: LowRank(30, rows, 480))
+        size = low_rank.LowRankSize
+        monkeypatch.setattr(low_rank, "size_for", lambda _, rows, *a, **k: size(30, rows, 480))
     model = wm.fit(written(table, tmp_path / "a"), parameters={"C": 1}, kinds={"key": "ignore"})
     assert model.summary_["estimator"] == kind
     assert_optimal_on_every_row(model, table, probability=False)
@@ -216,5 +218,5 @@ def test_values_keep_their_meaning_in_every_block(table, tmp_path):
     with pytest.warns(UserWarning, match="left out 600 of 6,000 rows"):
         model = wm.fit(written(spelt, tmp_path), target="y", model="linear")
     names = {"a qualifier = <", "b is missing", "town = mW", "town = MW"}
-    assert names <= set(model._features.feature_names())
+    assert names <= set(model._parts.features.feature_names())
     assert_optimal_on_every_row(model, spelt[spelt.y != -999])

@@ -1,3 +1,5 @@
+import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -11,13 +13,17 @@ from typer.testing import CliRunner
 import widemargin as wm
 from widemargin.cli.app import app
 from widemargin.cli.summary import describe_fit
-from widemargin.selection import low_rank, plan
-from widemargin.selection.contenders import Contender
+from widemargin.evaluation.metrics import METRICS, Predictions
+from widemargin.selection import plan
+from widemargin.selection.candidates import low_rank
+from widemargin.selection.candidates.candidate import Candidate, Fitted
+from widemargin.selection.candidates.low_rank import LowRankComparison, LowRankSize, size_for
+from widemargin.selection.candidates.svm import Svm
+from widemargin.selection.examples import Examples
 from widemargin.selection.out_of_fold import OutOfFold
-from widemargin.selection.plan import LowRank, Plan
-from widemargin.selection.refit import LastFits
+from widemargin.selection.plan import Plan
 from widemargin.selection.request import Request
-from widemargin.selection.samples import Sample
+from widemargin.tables.dataset import read_for_training
 
 
 def disc(rows, seed):
@@ -33,10 +39,10 @@ def sides(table):
 def fitted(table, landmarks, exact_rows=400, **parameters):
     """As if the exact SVM could afford only 400 rows."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Plan, "_budget", 1e6)
+        patch.setattr(Plan, "budget", 1e6)
         patch.setattr(Plan, "last_rows", lambda *_: exact_rows)
-        patch.setattr(Plan, "checking_rows", lambda *_: 400)
-        patch.setattr(Plan, "low_rank", lambda _, rows, *a, **k: LowRank(landmarks, rows, 1000))
+        patch.setattr(Svm, "rows_within", lambda *_: 400)
+        patch.setattr(low_rank, "size_for", lambda _, n, *a, **k: LowRankSize(landmarks, n, 1000))
         return wm.fit(table, model="svm", parameters=parameters)
 
 
@@ -83,7 +89,8 @@ def test_a_clearly_better_exact_model_of_fewer_rows_is_kept():
     assert isinstance(model.estimator_, wm.SVR)
     assert not figures["chosen"]
     assert figures["score"] < figures["exact_score"]
-    assert figures["exact_score"] == pytest.approx(model.summary_["held_out"]["r2"])
+    assert figures["exact_score"] != model.summary_["held_out"]["r2"]  # those rows choose nothing
+    assert figures["exact_score"] == pytest.approx(model.summary_["held_out"]["r2"], abs=0.05)
 
 
 def test_the_exact_model_that_wins_goes_on_to_more_rows_than_its_trial():
@@ -94,11 +101,12 @@ def test_the_exact_model_that_wins_goes_on_to_more_rows_than_its_trial():
 
 @pytest.mark.parametrize("pinned", [{}, {"C": 1.0}])
 def test_a_kernel_too_narrow_for_its_landmarks_is_widened(pinned):
-    table = disc(3000, 0)
-    sample = Sample(table[["a", "b"]].to_numpy(), table.y.to_numpy(), np.ones(3000), 0)
-    narrow = wm.NystroemSVR(n_components=20, gamma=16.0, C=1.0)
-    entry = Contender("svm", narrow)
-    low_rank.tune_width(entry, sample, 1000, Request(parameters=pinned), math.inf)
+    request = Request(parameters=pinned, scale="none")
+    entry = Svm(Examples(read_for_training(disc(3000, 0)), "regression", request, None))
+    entry.estimator = wm.SVR(gamma=16.0, C=1.0)
+    entry = low_rank.LowRankSvm(entry, LowRankSize(20, 3000, 3000))
+    narrow, sample = entry.estimator, entry.sample(3000)
+    entry.tune(0, math.inf, None)
     before, after = (
         each.fit(sample.X[:2000], sample.y[:2000]).score(sample.X[2000:], sample.y[2000:])
         for each in (narrow, entry.estimator)
@@ -109,14 +117,14 @@ def test_a_kernel_too_narrow_for_its_landmarks_is_widened(pinned):
 
 @pytest.mark.parametrize(("landmarks", "rows"), [(40, 1000), (2, 400)])
 def test_a_last_fit_that_the_clock_spoils_gives_way_to_its_trial(monkeypatch, landmarks, rows):
-    real = LastFits._fit
+    real = Candidate._fit
 
-    def hurried(self, entry, features, taken):
-        if len(taken) > 1000:
-            self = self._replace(deadline=-math.inf, request=Request(time_limit=1e-9))
-        return real(self, entry, features, taken)
+    def hurried(self, estimator, X, taken):
+        return real(
+            self, estimator.set_params(time_limit=1e-9 if len(taken) > 1000 else None), X, taken
+        )
 
-    monkeypatch.setattr(LastFits, "_fit", hurried)
+    monkeypatch.setattr(Candidate, "_fit", hurried)
     table = disc(3000, 0).eval("y = y + 3 * a * b")
     with pytest.warns(UserWarning, match=f"learnt from {rows:,} of the|cut the search short"):
         model = fitted(table, landmarks, exact_rows=2000)
@@ -135,22 +143,24 @@ def test_a_gamma_that_was_given_is_kept():
 )
 def test_the_exact_model_needs_a_lead_that_is_both_sure_and_large(ours, theirs, chosen):
     rows = np.arange(10_000)
-    trials = (
-        OutOfFold(len(rows), rows, rows, 1.0 * (rows < k), 1 - k / 1e4) for k in (ours, theirs)
+    metric, zeros = dataclasses.replace(METRICS["accuracy"], classes=2), 0 * rows
+    found = (
+        Predictions(zeros, 1 * (rows < k), None, 1.0 + zeros, rows % 30) for k in (ours, theirs)
     )
-    duel = low_rank.Duel.of(*trials, exact_rows=1, landmarks=1, exact_timed_out=False)
-    assert duel.chosen is chosen
+    records = (OutOfFold(len(rows), metric, each, None, metric.loss(each)) for each in found)
+    rival = Fitted(wm.SVC().fit([[0], [1]], [0, 1]), {}, None, 2)
+    assert LowRankComparison.of(*records, rival, 1).chosen is chosen
 
 
 def test_the_plan_spends_more_time_on_landmarks_and_less_on_many_classes():
     def size(seconds, classes=2, rows=500_000, held=True):
-        return Plan(seconds, classes, 2, 2, False).low_rank(rows, 20_000, 1 / classes, held=held)
+        return size_for(Plan(seconds, classes, 2, 2, False), rows, 20_000, 1 / classes, held=held)
 
     assert size(60).rows == size(600).rows == 500_000
     assert size(60).landmarks < size(600).landmarks > size(600, classes=10).landmarks
     assert size(10).rows == 500_000
-    assert size(10).landmarks in plan._SCANT_LANDMARKS
-    assert size(10, rows=5_000_000).landmarks == plan._LANDMARKS[-1]
+    assert size(10).landmarks in low_rank._SCANT_LANDMARKS
+    assert size(10, rows=5_000_000).landmarks == low_rank._LANDMARKS[-1]
     assert 30_000 < size(10, rows=5_000_000).rows < 500_000
     assert size(1) is size(60, classes=100) is None
     assert size(10, rows=10**9, held=False).rows == 10**9
@@ -158,7 +168,8 @@ def test_the_plan_spends_more_time_on_landmarks_and_less_on_many_classes():
 
 def test_an_exact_fit_in_blocks_affords_fewer_rows_than_one_in_memory():
     minute, effort = Plan(60, 2, 2, 2, False), plan.Effort(0.25, 1.0)
-    rows = minute.last_rows("svm", effort, 10**7)
+    effort = functools.partial(minute.kernel_rows, effort)
+    rows = minute.last_rows(effort, 10**7)
     assert minute.affords_in_blocks(effort, rows // 3)
     assert not minute.affords_in_blocks(effort, rows)
 

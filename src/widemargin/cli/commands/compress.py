@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -51,12 +51,15 @@ def compress(
     with plain_messages():
         from sklearn.base import is_regressor
 
+        from widemargin.cli.loading import load_model
         from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
         from widemargin.estimators.compression.checks import SIZE_RULES
         from widemargin.formats.export import export
         from widemargin.formats.model_file.saving import save
         from widemargin.formats.recognising import FileKind
         from widemargin.selection.flags import check_flag
+        from widemargin.tasks.compressing import compress_any
+        from widemargin.tasks.unwrapping import estimators_in
 
         keeps, output = not (output or force), output or Path(f"{model.stem}-small.wm")
         if output.suffix.lower() == ".onnx":
@@ -66,8 +69,9 @@ def compress(
         parameters = {"n_vectors": n_vectors, "max_disagreement": max_disagreement, "n_jobs": jobs}
         for name, value in parameters.items():
             check_flag(name, value, SIZE_RULES)
-        small, machines = _compressed(model, data, options, parameters)
-        for machine in machines:
+        shown = {"verbose": sys.stderr.isatty()}
+        small = compress_any(load_model(model, None), data, options, parameters | shown, note)
+        for machine in (machines := estimators_in(small)):
             machine.set_params(n_jobs=None)  # it belongs to this run
         with keeping_earlier(output, wanted=keeps):
             (export if kind is FileKind.LIBSVM_MODEL else save)(small, output)
@@ -76,31 +80,6 @@ def compress(
         else:
             lines = _describe(small.compression_, is_regression=is_regressor(machines[0]))
             show("\n".join([*lines, f"Saved the model to {output}"]))
-
-
-def _compressed(
-    path: Path, data: Path | None, options: ReadOptions, parameters: dict[str, Any]
-) -> tuple[Any, list[Any]]:
-    """The small model, of the kind that the file held, and the estimators in it."""
-    from widemargin.cli.applying import load_model
-    from widemargin.formats.model_file.saving import load
-    from widemargin.tasks.compressing import compress_any
-    from widemargin.tasks.table.model import Model
-
-    fitted, parameters = load_model(path, None), parameters | {"verbose": sys.stderr.isatty()}
-    small = compress_any(fitted, data, options, parameters, note)
-    if not isinstance(small, Model):
-        return small, small.machines
-    if small._features is not None:
-        return small, [small.estimator_]
-    # A bare estimator gets back what was taken from it to read the file.
-    bare = small.estimator_
-    taken = {
-        "_errors": small._predictor.errors,
-        "feature_names_in_": getattr(load(path), "feature_names_in_", None),
-    }
-    vars(bare).update({name: value for name, value in taken.items() if value is not None})
-    return bare, [bare]
 
 
 def _kind_of_output(source: Path, output: Path) -> "FileKind":

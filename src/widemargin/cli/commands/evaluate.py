@@ -25,17 +25,17 @@ def evaluate(
 ) -> None:
     """Score a model on a file that has the answers."""
     with plain_messages():
-        from widemargin.cli.applying import load_model
+        from widemargin.cli.loading import load_model
         from widemargin.cli.tables import score_lines
-        from widemargin.tasks.table.model import Model
+        from widemargin.tasks.table.parts import ModelParts
 
         fitted = load_model(model, jobs)
-        if not isinstance(fitted, Model):
+        if not isinstance(fitted, ModelParts):
             raise ValueError(
                 f"{model} finds outliers, and has no answers to be scored against. "
                 "Apply it with predict, or with outliers --using."
             )
-        figures = fitted._evaluate(data, target, options, note)
+        figures = fitted.evaluate(data, target, options, note)
         if as_json:
             show_json(figures)
         else:

@@ -33,8 +33,8 @@ def explain(
 ) -> None:
     """Show how much each column adds to each prediction, as Shapley values."""
     with plain_messages():
-        from widemargin.cli.applying import load_model
         from widemargin.cli.explanations import csv_blocks, explanation_lines, figures_of
+        from widemargin.cli.loading import load_model
         from widemargin.cli.outputs import Output, check_outputs
         from widemargin.cli.tables import write_csv
         from widemargin.formats.recognising import FileKind

@@ -80,12 +80,12 @@ def outliers(
 
 
 def _with_saved(path: Path, data: Path, options: ReadOptions, jobs: int | None) -> "Outliers":
-    from widemargin.cli.applying import load_model
+    from widemargin.cli.loading import load_model
     from widemargin.tasks.detection.detectors import Detector
 
     if not isinstance(model := load_model(path, jobs), Detector):
         raise ValueError(f"{path} was not saved by outliers --save. Apply it with predict.")
-    return model._outliers(data, options, note)
+    return model.find_outliers(data, options, note)
 
 
 def _columns(found: "Outliers") -> dict[str, Any]:

@@ -13,7 +13,7 @@ from widemargin.tables.grids.options import ReadOptions
 
 if TYPE_CHECKING:
     from widemargin.tasks.detection.detectors import Detector
-    from widemargin.tasks.table.model import Model
+    from widemargin.tasks.table.parts import ModelParts
 
 
 @with_reading_flags
@@ -35,19 +35,19 @@ def predict(
 ) -> None:
     """Predict each row of a file, as CSV, with probabilities or intervals."""
     with plain_messages():
-        from widemargin.cli.applying import load_model
+        from widemargin.cli.loading import load_model
         from widemargin.cli.outputs import Output, check_outputs
         from widemargin.cli.tables import write_csv
         from widemargin.formats.recognising import FileKind
         from widemargin.selection.flags import check_share
-        from widemargin.tasks.table.model import Model
+        from widemargin.tasks.table.parts import ModelParts
 
         output = None if str(output) == "-" else output
         check_outputs(Output(output, FileKind.PREDICTIONS), inputs=[model, data], force=force)
         if level is not None:
             check_share("--level", level, 0.9)
         fitted = load_model(model, jobs)
-        if isinstance(fitted, Model):
+        if isinstance(fitted, ModelParts):
             rows = write_csv(_predictions(fitted, data, options, level), output)
         elif level is None:
             rows = write_csv(_scores(fitted, data, options), output)
@@ -58,20 +58,23 @@ def predict(
 
 
 def _predictions(
-    model: "Model", data: Path, options: ReadOptions, level: float | None
+    model: "ModelParts", data: Path, options: ReadOptions, level: float | None
 ) -> Iterator[dict[str, Any]]:
-    predictor = model._predictor
-    reach = predictor.usual_half_width() if level is None else predictor.reach(level)
-    for found, probabilities in model._outputs(data, options, note):
-        columns = {"prediction": found}
+    predictor = model.predictor
+    head = predictor.head
+    for found, probabilities in model.outputs(data, options, note):
+        columns = {
+            "prediction": found if predictor.task == "regression" else predictor.classes[found]
+        }
         if found.ndim > 1:  # least squares may have several targets
             columns = {f"prediction_{k}": column for k, column in enumerate(found.T, 1)}
         if probabilities is not None:
             names = (f"probability_{label}" for label in predictor.classes.tolist())
             columns |= zip(names, probabilities.T, strict=True)
-        yield columns | ({} if reach is None else {"low": found - reach, "high": found + reach})
+        bounds = head.usual_intervals(found) if level is None else head.intervals(found, level)
+        yield columns | ({} if bounds is None else {"low": bounds[:, 0], "high": bounds[:, 1]})
 
 
 def _scores(model: "Detector", data: Path, options: ReadOptions) -> Iterator[dict[str, Any]]:
-    for scores, _ in model._scores(data, options, note):
+    for scores, _ in model.scores_in_blocks(data, options, note):
         yield {"prediction": 1 - 2 * model.flags(scores), "score": scores}

@@ -2,13 +2,14 @@
 
 import inspect
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from widemargin.cli.libsvm.flags import Given
-from widemargin.estimators.svm.pairs import reordered_pairs
+from widemargin.estimators.common.estimator import predictor_of
 from widemargin.formats.libsvm.contents import (
     CLASSIFIERS,
     KERNEL_PARAMETERS,
@@ -18,6 +19,7 @@ from widemargin.formats.libsvm.contents import (
 )
 from widemargin.formats.libsvm.estimators import ESTIMATORS, KERNELS, contents_of
 from widemargin.native.memory import Array
+from widemargin.predictors.pairs import reordered_pairs
 from widemargin.solvers.certificate import Certificate
 from widemargin.tables.readers.libsvm_text import LibsvmRows
 
@@ -41,16 +43,18 @@ def fit(given: Given, rows: LibsvmRows) -> tuple[LibsvmModel, list[Certificate]]
     if kernel_type == "precomputed":
         numbers = serials(rows)
         model.fit(rows.X[:, numbers].toarray(), y)
-        model.support_ = numbers[model.support_] - 1
     else:
         first = rows.first_index
         model.fit(rows.aligned(first, max(rows.X.shape[1] - first, 1)), y)
-        model._first_index = first
+    predictor = replace(predictor_of(model), first_index=rows.first_index)
+    if kernel_type == "precomputed" and predictor.expansion:
+        predictor.expansion.vectors = numbers[model.support_] - 1
     parts = list(model.certificate_.parts)
     if svm_type in CLASSIFIERS:
-        model._precedence = _label_order(y, model.classes_)
-        parts = [parts[place] for place in reordered_pairs(model._precedence)[0]]
-    return contents_of(model), parts
+        order = _label_order(y, model.classes_)
+        predictor = replace(predictor, head=predictor_of(model, precedence=order).head)
+        parts = [parts[place] for place in reordered_pairs(order)[0]]
+    return contents_of(model, predictor), parts
 
 
 def class_labels(rows: LibsvmRows) -> Array:

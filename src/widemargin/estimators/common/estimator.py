@@ -1,20 +1,24 @@
 """The frame of every fit: checks, threads, progress, and a last model that survives failure."""
 
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from widemargin.base.progress import ProgressBar, progress_bar
 from widemargin.base.validation import PRECISIONS, canonical, checked_weights
 from widemargin.estimators.common.display import Displayed
-from widemargin.estimators.common.kernel_choice import count_rows
 from widemargin.estimators.common.lazy import check_rows_meet, is_lazy, unwrapped
 from widemargin.estimators.common.rules import RULES, Rule, check_parameters
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, is_sparse
 from widemargin.native.threads import Team, thread_count
+from widemargin.predictors.functions import KernelExpansion, LinearFunction
+from widemargin.predictors.heads import Head
+from widemargin.predictors.predictor import Predictor
+from widemargin.predictors.supplied import count_rows
 
 
 def _is_copy(X: Any, given: Any) -> bool:
@@ -31,6 +35,8 @@ class Estimator(Displayed):
     _rules: ClassVar[dict[str, Rule]] = RULES
     _several_targets: ClassVar[bool] = False
 
+    _first_index: int | None = None  # see `Predictor`
+    intercept_: Any
     n_jobs: int | None
     verbose: bool | int
     warm_start: bool
@@ -46,6 +52,31 @@ class Estimator(Displayed):
     def _advise(self, X: Any) -> None:
         """Warn if the fit fell short."""
         raise NotImplementedError
+
+    @property
+    def _function(self) -> LinearFunction | KernelExpansion:
+        raise NotImplementedError
+
+    @property
+    def _head(self) -> Head:
+        raise NotImplementedError
+
+    @property
+    def _predictor(self) -> Predictor:
+        """It follows any change to the fitted attributes or the parameters."""
+        check_is_fitted(self, "intercept_")
+        names, intercepts = getattr(self, "feature_names_in_", None), np.ravel(self.intercept_)
+        facts = names, self._first_index, self.n_jobs
+        return Predictor(self._function, intercepts, self._head, *facts)
+
+    def _apply(self, X: Any, output: str) -> Array:
+        """One of the head's outputs, such as "scores", for the caller's rows."""
+        predictor, X = self._predictor, self._checked_rows(X, reset=False)
+        return (
+            predictor.predict(X)
+            if output == "predict"
+            else predictor.values(X, getattr(predictor.head, output))
+        )
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         check_parameters(self, self._rules)
@@ -122,3 +153,14 @@ class Estimator(Displayed):
                 f"and {len(y)} in y."
             )
         return y
+
+
+def predictor_of(estimator: Any, **settings: Any) -> Predictor:
+    """Of a fitted estimator or search. `settings` replace fields of its head."""
+    predictor: Predictor = estimator._predictor
+    return replace(predictor, head=replace(predictor.head, **settings)) if settings else predictor
+
+
+def rows_for(estimator: Estimator, X: Any) -> Any:
+    """A caller's rows, checked as `predict` checks them, for the estimator's predictor."""
+    return estimator._checked_rows(X, reset=False)

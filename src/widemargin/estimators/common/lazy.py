@@ -11,6 +11,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from widemargin.native.memory import Array
+from widemargin.predictors.heads import ValueHead
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -110,6 +113,17 @@ class Classifier(ClassifierMixin):  # type: ignore[misc]
 
 
 class Regressor(RegressorMixin):  # type: ignore[misc]
+    _errors: Array | None = None  # on held-out rows, from `ranked_errors`
+
+    @property
+    def _head(self) -> ValueHead:
+        return ValueHead(errors=self._errors)
+
+    @by_blocks
+    def predict(self, X: Any) -> Array:
+        """The estimated target of each row."""
+        return cast(Array, self._apply(X, "predict"))
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R squared. With Dask, y and the predictions are gathered, but not X."""
         return _scored(r2_score, self, X, y, sample_weight)

@@ -1,12 +1,15 @@
 """Finds a given number of vectors, with their coefficients, for one model."""
 
+import functools
 import math
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
-from widemargin.base.partitioned import same
 from widemargin.base.progress import Meter
+from widemargin.base.validation import canonical
 from widemargin.estimators.compression.coordinates import Coordinates
 from widemargin.estimators.compression.greedy import pick
 from widemargin.estimators.compression.moving import move
@@ -18,6 +21,8 @@ from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
 from widemargin.native.rows import Matrix, dense, is_sparse
 from widemargin.native.threads import Team
+from widemargin.predictors.functions import KernelExpansion
+from widemargin.predictors.predictor import Predictor
 
 MOST_VECTORS = 4000  # the normal equations grow as its square
 _USUAL_CANDIDATES, _FEWEST_REUSED = 1200, 40
@@ -35,58 +40,60 @@ class ReducedModel(NamedTuple):
     coefficients: Array
     intercepts: Array
 
+    def like(self, original: Predictor) -> Predictor:
+        assert original.kernel is not None
+        weigh = functools.partial(sp.csr_array, self.coefficients)
+        function = KernelExpansion(original.kernel, canonical(self.vectors), weigh, original.width)
+        return replace(original, function=function, intercepts=self.intercepts)
 
-def scores_of(model: Any, X: Matrix) -> Array:
-    """The values of a kernel machine's functions, a column for each."""
-    return np.asarray(model._scores(X, same))
 
-
-def _unchanged(model: Any) -> ReducedModel:
-    return ReducedModel(
-        model.support_vectors_.copy(), dense(model._scorer.weights), model.intercept_ + 0
-    )
+def _unchanged(model: Predictor) -> ReducedModel:
+    return ReducedModel(model.vectors.copy(), dense(model.weights), model.intercepts + 0)
 
 
 class LinearReduction:
     """Each function of a linear kernel is one vector. Fewer are their principal components."""
 
-    def __init__(self, model: Any, split: RowSplit) -> None:
+    def __init__(self, model: Predictor, split: RowSplit) -> None:
         self._model, self._split = model, split
-        self.exact_count = min(len(model.intercept_), model.support_vectors_.shape[0])
+        self.exact_count = min(len(model.intercepts), model.vectors.shape[0])
 
     def exact(self) -> ReducedModel:
         model = self._model
-        if self.exact_count < len(model.intercept_):
+        if self.exact_count < len(model.intercepts):
             return _unchanged(model)
-        return ReducedModel(model.coef_.copy(), np.eye(self.exact_count), model.intercept_ + 0)
+        return ReducedModel(
+            model.function.linear_weights.copy(), np.eye(self.exact_count), model.intercepts + 0
+        )
 
     def reduce(self, count: int, effort: float, meter: Meter) -> ReducedModel:
         model, (counted, given, filling, *_) = self._model, self._split
-        rows = stacked(model.support_vectors_[counted], given, filling)
-        scores = scores_of(model, rows) - model.intercept_
-        mean, weights = scores.mean(axis=0), model.coef_
+        rows = stacked(model.vectors[counted], given, filling)
+        scores = model.values(rows) - model.intercepts
+        mean, weights = scores.mean(axis=0), model.function.linear_weights
         axes = np.linalg.svd(scores - mean, full_matrices=False)[2][:count]
         vectors = mixed(axes, weights)
         meter.advance(1.0)
         return ReducedModel(
-            vectors, axes.T.copy(), model.intercept_ + mean - axes.T @ (axes @ mean)
+            vectors, axes.T.copy(), model.intercepts + mean - axes.T @ (axes @ mean)
         )
 
 
 class Reduction:
     """Picks vectors among the rows, moves them if the kernel is smooth, and finds their weights."""
 
-    def __init__(self, model: Any, split: RowSplit, team: Team, *, shifts: bool) -> None:
-        self._model, self._kernel = model, model._kernel
-        vectors = model.support_vectors_
+    def __init__(self, model: Predictor, split: RowSplit, team: Team, *, shifts: bool) -> None:
+        assert model.kernel is not None
+        self._model, self._kernel = model, model.kernel
+        vectors = model.vectors
         self.exact_count: int = vectors.shape[0]
         self._moved: dict[int, NormedRows] = {}  # by their number
         self._coordinates = Coordinates(vectors, self._kernel)
         rows = stacked(vectors, split.given, split.filling)
         self._rows = self._coordinates.enter(rows)
-        targets = scores_of(model, rows) - model.intercept_
+        targets = model.values(rows) - model.intercepts
         loads, shares = np.zeros_like(targets), np.ones(len(targets))
-        loads[: self.exact_count] = dense(model._scorer.weights).T
+        loads[: self.exact_count] = dense(model.weights).T
         shares[: self.exact_count] = split.counted
         # Candidates are drawn in this order: support vectors first.
         order = np.random.default_rng(0).permutation(np.flatnonzero(shares))
@@ -126,7 +133,7 @@ class Reduction:
                 vectors = self._picked(count, vectors)
         B, shift, _ = self._objective.solve(self._objective.system(vectors))
         found = self._coordinates.leave(vectors.values)
-        return ReducedModel(found, np.ascontiguousarray(B.T), self._model.intercept_ + shift)
+        return ReducedModel(found, np.ascontiguousarray(B.T), self._model.intercepts + shift)
 
     def _picked(self, count: int, given: NormedRows | None) -> NormedRows:
         """The given vectors, and the best rows to add to them."""
@@ -151,7 +158,7 @@ class Reduction:
         A moved vector fills every column, so on wide text a few hundred would outweigh the
         original. They may take half of the entries that dropping vectors has saved.
         """
-        vectors, entries = self._model.support_vectors_, _MOST_MOVED
+        vectors, entries = self._model.vectors, _MOST_MOVED
         if is_sparse(vectors):
             entries = min(entries, vectors.nnz * (1 - count / self.exact_count) / 2)
         return min(count, max(int(entries // self._rows.values.shape[1]), 1))

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from widemargin.estimators.compression.reduction import scores_of
 from widemargin.estimators.compression.rows import Judges
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse
+from widemargin.predictors.predictor import Predictor
 
 Labeller: TypeAlias = Callable[[Array], Array] | None  # from scores to labels; None in regression
 
@@ -94,17 +94,17 @@ def combined(reports: list[Compression]) -> Compression:
 class Comparison:
     """The original's answers on some rows, to hold smaller models against."""
 
-    def __init__(self, original: Any, rows: Matrix, labeller: Labeller) -> None:
+    def __init__(self, original: Predictor, rows: Matrix, labeller: Labeller) -> None:
         self.rows, self._labeller = rows, labeller
-        self._scores = scores_of(original, rows)
+        self._scores = original.values(rows)
 
-    def differences(self, small: Any) -> Array:
-        return np.asarray(scores_of(small, self.rows) - self._scores)
+    def differences(self, small: Predictor) -> Array:
+        return np.asarray(small.values(self.rows) - self._scores)
 
-    def disagreement(self, small: Any) -> tuple[float, float]:
+    def disagreement(self, small: Predictor) -> tuple[float, float]:
         """The figure, and its standard error."""
         if self._labeller is not None:
-            differs = self._labeller(scores_of(small, self.rows)) != self._labeller(self._scores)
+            differs = self._labeller(small.values(self.rows)) != self._labeller(self._scores)
             return float(differs.mean()), float(differs.std()) / math.sqrt(len(differs))
         squares = np.square(self.differences(small))
         rms, spread = math.sqrt(squares.mean()), float(self._scores.std())
@@ -113,57 +113,65 @@ class Comparison:
         return rms / spread, float(squares.std()) / (2 * rms * spread * math.sqrt(len(squares)))
 
 
-def measure(original: Any, small: Any, judging: Comparison, judges: Judges) -> Compression:
+def measure(
+    original: Predictor,
+    small: Predictor,
+    judging: Comparison,
+    judges: Judges,
+    sizes: tuple[int, int],
+) -> Compression:
+    """`sizes` are the bytes of the original and of the small model."""
     differences = judging.differences(small)
     return Compression(
-        vectors=small.support_vectors_.shape[0],
-        original_vectors=original.support_vectors_.shape[0],
-        bytes=_size(small),
-        original_bytes=_size(original),
+        vectors=small.vectors.shape[0],
+        original_vectors=original.vectors.shape[0],
+        bytes=sizes[1],
+        original_bytes=sizes[0],
         disagreement=judging.disagreement(small)[0],
         rms_difference=math.sqrt(np.square(differences).mean()),
         largest_difference=float(np.abs(differences).max()),
         rows=len(differences),
         measured_on=judges,
-        bound=_bound(original, small) if original._kernel.is_local else None,
+        bound=_bound(original, small) if original.kernel and original.kernel.is_local else None,
         speedup=_seconds(original, judging.rows) / _seconds(small, judging.rows),
     )
 
 
-def _size(model: Any) -> int:
+def size_of(estimator: Any) -> int:
     return sum(
         sum(part.nbytes for part in ((M.data, M.indices, M.indptr) if is_sparse(M) else (M,)))
-        for M in (model.support_vectors_, model.dual_coef_)
+        for M in (estimator.support_vectors_, estimator.dual_coef_)
     )
 
 
-def _seconds(model: Any, rows: Matrix) -> float:
+def _seconds(model: Predictor, rows: Matrix) -> float:
     def once() -> float:
         started = time.perf_counter()
-        scores_of(model, rows)
+        model.values(rows)
         return time.perf_counter() - started
 
     return min(once() for _ in range(_TIMINGS))
 
 
-def _bound(original: Any, small: Any) -> float:
+def _bound(original: Predictor, small: Predictor) -> float:
     """The largest over the functions of |f - g| + |the change of intercept|.
 
     By Cauchy and Schwarz |f(x) - g(x)| <= |f - g| sqrt(k(x, x)) in the kernel's norm, and
     k(x, x) is the sum of the kernel's weights. The square of that norm is f - g summed over its own
     terms.
     """
-    shift = small.intercept_ - original.intercept_
+    shift = small.intercepts - original.intercepts
     squares, mass = np.zeros((2, len(shift)))
     step = max(1, _BLOCK_ENTRIES // len(shift))
     for model, sign in (original, 1), (small, -1):
-        for first in range(0, model.support_vectors_.shape[0], step):
-            vectors = model.support_vectors_[first : first + step]
-            weights = dense(model._scorer.weights[:, first : first + step]).T
-            gaps = scores_of(original, vectors) - scores_of(small, vectors) + shift
+        for first in range(0, model.vectors.shape[0], step):
+            vectors = model.vectors[first : first + step]
+            weights = dense(model.weights[:, first : first + step]).T
+            gaps = original.values(vectors) - small.values(vectors) + shift
             squares += sign * np.einsum("jp,jp->p", weights, gaps)
             mass += np.abs(weights).sum(axis=0)
     # The sum cancels, so it gets an allowance for rounding.
-    diagonal = sum(term.weight for term in original._kernel.terms)
+    assert original.kernel is not None
+    diagonal = sum(term.weight for term in original.kernel.terms)
     norms = np.sqrt(diagonal * (np.maximum(squares, 0) + _ROUNDING * diagonal * np.square(mass)))
     return float((norms + np.abs(shift)).max())

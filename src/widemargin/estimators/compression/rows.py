@@ -6,19 +6,19 @@ blends of neighbouring rows, which fall near the boundary more often than new ro
 """
 
 import functools
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from widemargin.base.validation import canonical
 from widemargin.estimators.compression.points import NormedRows
-from widemargin.estimators.svm.base import SharedVectors
 from widemargin.native.duplicates import merge
 from widemargin.native.matrices import mixed, stacked
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, Rows, dense, is_sparse, without_empty_columns
 from widemargin.native.threads import Team
+from widemargin.predictors.predictor import Predictor
 
 Judges = Literal[
     "given rows", "blends of given rows", "blends of training rows", "blends of support vectors"
@@ -69,20 +69,25 @@ def blends(
     return mixed(sp.csr_array(entries, (count, size)), rows)
 
 
-def gather(model: Any, X: Matrix | None, choosers: int, team: Team) -> RowSplit:
-    """The split for compressing `model`, with at least `choosers` rows to choose a size by."""
-    rng, vectors = np.random.default_rng(0), model.support_vectors_
+def split_rows(
+    model: Predictor, trained_on: int | None, X: Matrix | None, choosers: int, team: Team
+) -> RowSplit:
+    """The split for compressing `model`, with at least `choosers` rows to choose a size by.
+
+    `trained_on` counts its training rows. It is None if its vectors are not among those.
+    """
+    rng, vectors = np.random.default_rng(0), model.vectors
     vectors = canonical(vectors.astype(np.float64, copy=False))
-    count, outputs = vectors.shape[0], len(model.intercept_)
+    count, outputs = vectors.shape[0], len(model.intercepts)
     X = vectors[:0] if X is None else _sample(X, vectors, outputs, rng)
     both = canonical(stacked(vectors, X))
-    if model._first_index is not None:  # or the rows would not equal the vectors that they became
+    if model.first_index is not None:  # or the rows would not equal the vectors that they became
         both.data = _as_libsvm_writes(both.data)
     ones = np.ones(both.shape[0])
     distinct = merge(Rows.of(both), ones, ones, team).distinct
     of_vectors, of_X = distinct[:count], distinct[count:]
 
-    judges = _judges(model, both, count, len(np.unique(of_X)), team)
+    judges = _judges(trained_on, both, count, len(np.unique(of_X)), team)
     eligible = rng.permutation(np.unique(of_vectors if "vectors" in judges else of_X))
     if judges == "given rows":
         held = eligible[: len(eligible) // 2]
@@ -93,7 +98,7 @@ def gather(model: Any, X: Matrix | None, choosers: int, team: Team) -> RowSplit:
     given = X[~is_held & ~np.isin(of_X, of_vectors)]
 
     # Vectors that are no rows are averages of rows, and so less spread out than the data.
-    outwards = isinstance(model, SharedVectors) and "vectors" in judges
+    outwards = trained_on is None and "vectors" in judges
     blend = functools.partial(blends, rng=rng, outwards=outwards)
     most = affordable_rows(vectors, outputs) // 2
     fitted = stacked(vectors[counted], given)
@@ -108,7 +113,9 @@ def gather(model: Any, X: Matrix | None, choosers: int, team: Team) -> RowSplit:
     if "vectors" not in judges:
         # Inward blends alone would miss the data's edge, where regressors and detectors err most.
         # One that stays near its row would keep that row's distance from a classifier's boundary.
-        blend = functools.partial(blend, outwards=True, least=0.25 * hasattr(model, "classes_"))
+        blend = functools.partial(
+            blend, outwards=True, least=0.25 * (model.task == "classification")
+        )
     choosing = blend(parents, min(choosers and max(choosers, _BLENDS), most))
     judging = blend(parents, min(_BLENDS, most))
     return RowSplit(counted, given, filling, choosing, judging, judges)
@@ -120,16 +127,16 @@ def _as_libsvm_writes(values: Array) -> Array:
     return np.asarray(np.round(values / units) * units)
 
 
-def _judges(model: Any, both: Matrix, count: int, distinct: int, team: Team) -> Judges:
+def _judges(trained_on: int | None, both: Matrix, count: int, distinct: int, team: Team) -> Judges:
     """`both` has `count` vectors, and then the given rows, of which so many are `distinct`."""
     if distinct < _FEWEST_GIVEN:
         return "blends of support vectors"
-    if isinstance(model, SharedVectors):  # it keeps nothing by which to know its training rows
+    if trained_on is None:  # it keeps nothing by which to know its training rows
         return "blends of given rows"
     with np.errstate(over="ignore"):  # the rows may have been kept in another precision
         rounded, ones = canonical(both.astype(np.float32)), np.ones(both.shape[0])
     of_vectors, of_X = np.split(merge(Rows.of(rounded), ones, ones, team).distinct, [count])
-    as_in_training = np.isin(of_X, of_vectors).mean() > _SOME * count / model.shape_fit_[0]
+    as_in_training = np.isin(of_X, of_vectors).mean() > _SOME * count / trained_on
     # A LIBSVM file does not count its training rows, so there only the second sign shows.
     is_training = as_in_training or np.isin(of_vectors, of_X).mean() > _MOSTLY
     return "blends of training rows" if is_training else "given rows"

@@ -1,8 +1,6 @@
 """Settles the number of vectors: as asked, or the fewest that keep within a disagreement."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 from widemargin.base.progress import Meter
 from widemargin.estimators.compression.reduction import (
@@ -12,6 +10,7 @@ from widemargin.estimators.compression.reduction import (
     Reduction,
 )
 from widemargin.estimators.compression.report import Comparison
+from widemargin.predictors.predictor import Predictor
 
 _CAUTION = 1.5  # standard errors by which the choosing rows must clear the limit
 _TRIAL_EFFORT = 0.4
@@ -36,7 +35,7 @@ def fewest(
     reduction: Reduction | LinearReduction,
     limit: float,
     most: int | None,
-    build: Callable[[ReducedModel], Any],
+    original: Predictor,
     choosing: Comparison,
     judging: Comparison,
     meter: Meter,
@@ -55,7 +54,7 @@ def fewest(
         else:
             count = max(round(math.sqrt(failed * passed)), failed + 1)
         terms = reduction.reduce(count, _TRIAL_EFFORT, meter.part(0.08))
-        small = build(terms)
+        small = terms.like(original)
         found, error = choosing.disagreement(small)
         if found + _CAUTION * error <= limit and judging.disagreement(small)[0] <= limit:
             passed, best = count, terms

@@ -21,13 +21,14 @@ from widemargin.estimators.common.partitioned_rows import PartitionedRows
 from widemargin.estimators.common.rules import LINEAR_RULES, Rule
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse, without_empty_columns
-from widemargin.native.threads import Team, single_threaded_blas, thread_count
+from widemargin.native.threads import Team, single_threaded_blas
+from widemargin.predictors.functions import LinearFunction
+from widemargin.predictors.heads import ClassScores
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.limits import Limits
 from widemargin.solvers.linear.newton import LinearSettings
 
 _MOST_COEFFICIENTS = 1 << 29  # 4 GB
-_BLOCK_ENTRIES = 1 << 20
 
 
 class LinearFit(NamedTuple):
@@ -46,7 +47,6 @@ class LinearModel(Estimator):
 
     fit_intercept: bool
     coef_: Matrix
-    intercept_: Any
     certificate_: Certificate
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -124,16 +124,9 @@ class LinearModel(Estimator):
         if height != self.n_features_in_ + 1 or (classes and max(outputs, 2) != classes):
             raise ValueError(f"coef_ has the wrong shape, {self.coef_.shape}.")
 
-    def _scores(self, X: Any) -> Array:
-        check_is_fitted(self, "coef_")
-        X = self._checked_rows(X, reset=False)
-        coef = np.atleast_2d(dense(self.coef_)).astype(np.float64, copy=False).T
-        with Team(thread_count(self.n_jobs)) as team:
-            checked_statistics(X, team, "X", getattr(self, "feature_names_in_", None))
-        if is_sparse(X) or X.dtype == np.float64:
-            return np.asarray(X @ coef + self.intercept_)
-        blocks = np.array_split(X, 1 + X.size // _BLOCK_ENTRIES)  # so X is never all widened
-        return np.asarray(np.concatenate([block @ coef for block in blocks]) + self.intercept_)
+    @property
+    def _function(self) -> LinearFunction:
+        return LinearFunction(self.coef_ if is_sparse(self.coef_) else np.atleast_2d(self.coef_))
 
     def _advise(self, X: Any) -> None:
         warn_if_gap_remains(self)
@@ -158,16 +151,16 @@ class LinearClassifier(Classifier, LinearModel):
     @by_blocks
     def decision_function(self, X: Any) -> Array:
         """A score for each class; with two classes, one that is positive for the second."""
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return self._apply(X, "scores")
 
     @by_blocks
     def predict(self, X: Any) -> Array:
         """Each row's class."""
-        scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        return self._apply(X, "predict")
+
+    @property
+    def _head(self) -> ClassScores:
+        return ClassScores(self.classes_)
 
     def sparsify(self) -> Self:
         """Hold `coef_` as a sparse matrix, which saves memory after an L1 fit."""

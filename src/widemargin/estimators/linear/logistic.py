@@ -19,6 +19,7 @@ from widemargin.estimators.common.rules import (
 )
 from widemargin.estimators.linear.base import LinearClassifier, LinearFit
 from widemargin.native.memory import Array
+from widemargin.predictors.heads import ClassScores
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.linear.cross_entropy import log_loss
 from widemargin.solvers.linear.gradient_descent import descend
@@ -118,14 +119,16 @@ class LogisticRegression(LinearClassifier):
     @by_blocks
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of each class's probability, with columns as in `classes_`."""
-        scores = self._scores(X)
-        both = scores if scores.shape[1] > 1 else np.hstack([np.zeros_like(scores), scores])
-        return np.asarray(log_softmax(both, axis=1))
+        return np.asarray(log_softmax(self._apply(X, "logits"), axis=1))
 
     @by_blocks
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, with columns as in `classes_`."""
-        return np.asarray(np.exp(self.predict_log_proba(X)))
+        return self._apply(X, "probabilities")
+
+    @property
+    def _head(self) -> ClassScores:
+        return ClassScores(self.classes_, is_softmax=True)
 
     @property
     def _is_penalised(self) -> bool:

@@ -9,7 +9,7 @@ from widemargin.base.partitioned import Partitioned, each
 from widemargin.base.progress import ProgressBar
 from widemargin.base.validation import check_finite
 from widemargin.estimators.common.documentation import documented
-from widemargin.estimators.common.lazy import Regressor, by_blocks
+from widemargin.estimators.common.lazy import Regressor
 from widemargin.estimators.common.rules import (
     FLAG,
     LINEAR_RULES,
@@ -22,6 +22,7 @@ from widemargin.estimators.linear.base import LinearFit, LinearModel
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
 from widemargin.native.threads import Team
+from widemargin.predictors.heads import ValueHead
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.least_squares.condensing import least_squares_of
 from widemargin.solvers.least_squares.solver import (
@@ -60,11 +61,9 @@ class _LeastSquares(MultiOutputMixin, Regressor, LinearModel):  # type: ignore[m
 
     positive: bool
 
-    @by_blocks
-    def predict(self, X: Any) -> Array:
-        """The estimated targets of each row."""
-        scores = self._scores(X)
-        return scores[:, 0] if self.coef_.ndim == 1 else scores
+    @property
+    def _head(self) -> ValueHead:
+        return ValueHead(is_flat=self.coef_.ndim == 1)
 
     def _describe(self, solver: LeastSquares, fits: list[Fit]) -> None:
         """Set the fitted attributes that are the subclass's own."""

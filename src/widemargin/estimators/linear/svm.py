@@ -10,7 +10,7 @@ from widemargin.base.validation import check_finite
 from widemargin.estimators.common.advice import warn_if_tube_covers
 from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.labels import signs_of
-from widemargin.estimators.common.lazy import Regressor, by_blocks
+from widemargin.estimators.common.lazy import Regressor
 from widemargin.estimators.common.rules import LINEAR_RULES, Rule, one_of
 from widemargin.estimators.linear.base import LinearClassifier, LinearFit, LinearModel
 from widemargin.native.memory import Array
@@ -179,11 +179,6 @@ class LinearSVR(Regressor, LinearModel):
         self.n_jobs = n_jobs
         self.warm_start = warm_start
         self.time_limit = time_limit
-
-    @by_blocks
-    def predict(self, X: Any) -> Array:
-        """The estimated target of each row."""
-        return self._scores(X)[:, 0]
 
     def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
         problem = job.design, y, self.C * weights, float(self.epsilon)

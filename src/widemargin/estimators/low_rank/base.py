@@ -10,7 +10,7 @@ from widemargin.backends.design import Design
 from widemargin.backends.landmarks import choose_landmarks, sample_size
 from widemargin.backends.low_rank import Landmarks, LowRankDesign, within_budget
 from widemargin.backends.precision import check_range
-from widemargin.base.partitioned import same, total
+from widemargin.base.partitioned import total
 from widemargin.base.progress import ProgressBar
 from widemargin.base.validation import checked_statistics
 from widemargin.estimators.common.advice import warn_if_gap_remains
@@ -74,7 +74,7 @@ class Nystroem(SharedVectors):
         self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
     ) -> None:
         limits = limits_of(self)
-        last = for_workers(self) if self.warm_start and hasattr(self, "_scorer") else None
+        last = for_workers(self) if self.warm_start and hasattr(self, "_expansion") else None
         names, facts = getattr(self, "feature_names_in_", None), None
         if not isinstance(X, PartitionedRows):
             facts = checked_statistics(X, team, "X", names)
@@ -119,7 +119,7 @@ class Nystroem(SharedVectors):
         alike = last.support_vectors_.shape[1] == self.n_features_in_
         if not alike or len(last.intercept_) != self._function_count():
             return None
-        values = last._scores(landmarks.vectors, same) - last.intercept_
+        values = last._predictor.values(landmarks.vectors) - last.intercept_
         return np.vstack([landmarks.basis.T @ values, last.intercept_])
 
     def _advise(self, X: Any) -> None:

@@ -13,14 +13,15 @@ from widemargin.backends.low_rank import within_budget
 from widemargin.base.partitioned import each, kept, total
 from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.labels import Labels, signs_of
-from widemargin.estimators.common.lazy import Regressor, by_blocks
+from widemargin.estimators.common.lazy import Regressor
 from widemargin.estimators.linear.svm import solve_tube
 from widemargin.estimators.low_rank.base import LowRankFit, Nystroem
-from widemargin.estimators.svm.calibration import FOLDS, warn_of_rough_sigmoids
+from widemargin.estimators.svm.calibration import warn_of_rough_sigmoids
 from widemargin.estimators.svm.voting import Voting
 from widemargin.evaluation.keyed_samples import scrambled
 from widemargin.evaluation.repeats import copies_by_class, keys_of
 from widemargin.evaluation.sketches import ScoreSketch, sigmoid_of
+from widemargin.evaluation.splitters import FOLDS
 from widemargin.native.memory import Array
 from widemargin.solvers.dual.few_rows import solve_if_few
 from widemargin.solvers.linear.losses import Tube
@@ -255,11 +256,6 @@ class NystroemSVR(Regressor, Nystroem):
         self.time_limit = time_limit
         self.warm_start = warm_start
         self.device = device
-
-    @by_blocks
-    def predict(self, X: Any) -> Array:
-        """The estimated target of each row."""
-        return self._scores(X, np.ravel)
 
     def _stratified(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
         return y, each(np.zeros_like, weights, np.intp), weights

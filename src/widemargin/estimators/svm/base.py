@@ -1,21 +1,19 @@
 """What every kernel model shares: its fitted attributes and scoring, and an exact SVM's fit."""
 
-import copy
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from widemargin.backends.cuda.devices import open_device
 from widemargin.base.progress import ProgressBar
-from widemargin.base.validation import canonical
+from widemargin.base.validation import PRECISIONS, canonical
 from widemargin.estimators.common.advice import warn_if_unconverged
 from widemargin.estimators.common.estimator import Estimator
-from widemargin.estimators.common.kernel_choice import count_rows, take_rows
 from widemargin.estimators.common.lazy import is_lazy
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
 from widemargin.estimators.svm.results import Fitted, Machine, Subproblem
@@ -26,8 +24,9 @@ from widemargin.native.duplicates import Merged
 from widemargin.native.matrices import with_rows, with_width
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, Rows, dense, dense_copy, is_sparse
-from widemargin.native.threads import Team, thread_count
+from widemargin.native.threads import Team
 from widemargin.predictors.functions import KernelExpansion
+from widemargin.predictors.supplied import count_rows, take_rows
 from widemargin.solvers.certificate import Certificate
 
 
@@ -41,9 +40,6 @@ class KernelMachine(Estimator):
     cache_size: float
     device: str
     max_iter: int
-    # Of a model from a LIBSVM file: the index of column 0. The file does not say how wide the
-    # rows were, so the model takes any width, and a column that either side lacks is zero.
-    _first_index: int | None = None
 
     def _solve(self, training: KernelFit, y: Any, weights: Array) -> Fitted:
         raise NotImplementedError
@@ -78,29 +74,15 @@ class KernelMachine(Estimator):
                 raise ValueError("X has no rows.")
             X = validate_data(self, X, reset=reset, skip_check_array=True)
             return X.tocsr() if is_sparse(X) else X
-        if self._first_index is not None and not reset:
-            X = self._padded(X)
+        if self._first_index is not None and not reset and not is_lazy(X):
+            X = check_array(X, accept_sparse="csr", dtype=PRECISIONS, ensure_all_finite=False)
+            if X.shape[1] >= self.n_features_in_:
+                return canonical(X)
+            if kernel != "precomputed":
+                return canonical(with_width(sp.csr_array(X), self.n_features_in_))
         elif kernel == "precomputed" and is_sparse(X):
             raise TypeError("Sparse precomputed kernels are not supported: pass a dense matrix.")
         return super()._checked_rows(X, reset=reset)
-
-    def _padded(self, X: Any) -> Any:
-        """Rows that are narrower than the model, with zeros after them."""
-        X = check_array(X, accept_sparse="csr", ensure_all_finite=False)
-        if X.shape[1] >= self.n_features_in_ or self._kernel.name == "precomputed":
-            return X
-        return with_width(sp.csr_array(X), self.n_features_in_)
-
-    def _widened(self, width: int) -> Self:
-        """A copy for wider rows, whose further columns are zero in every vector."""
-        wider = copy.copy(self)
-        wider.n_features_in_ = width
-        if self._kernel.is_built_in:
-            wider.support_vectors_ = with_width(self.support_vectors_, width)
-        if hasattr(self, "_linear_weights"):
-            wider._linear_weights = with_width(self._linear_weights, width)
-        wider._prepare()
-        return wider
 
     def _solve_one(
         self,
@@ -158,7 +140,7 @@ class KernelMachine(Estimator):
             self._linear_weights = with_rows(self.coef_, fitted.linear_weights, training.columns)
             self._prepare()
         if fitted.centre is not None:
-            self.intercept_ = fitted.intercept - self._scorer.along(fitted.centre)
+            self.intercept_ = fitted.intercept - self._expansion.along(fitted.centre)
 
     def _iterations(self, certificate: Certificate) -> Any:
         return certificate.iterations
@@ -204,43 +186,39 @@ class KernelMachine(Estimator):
             centres = canonical(self.support_vectors_)
         else:
             centres = self._support_rows if kernel.function else self.support_
-        self._scorer = KernelExpansion(kernel, centres, self._weigher(), balanced=self._balanced)
+        self._expansion = KernelExpansion(
+            kernel,
+            centres,
+            self._weigher(),
+            getattr(self, "n_features_in_", 0),
+            balanced=self._balanced,
+        )
         if exact is not None:
-            self._scorer.linear_weights = canonical(exact)
+            self._expansion.linear_weights = canonical(exact)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_scorer"}
+        return {
+            name: value for name, value in super().__getstate__().items() if name != "_expansion"
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if hasattr(self, "dual_coef_"):
             self._prepare()
 
-    def _scores(self, X: Any, finish: Callable[[Array], Array]) -> Array:
-        """`finish` applied to blocks of the decision values, which have a column a function."""
-        check_is_fitted(self)
-        if self._first_index is not None and (X := self._padded(X)).shape[1] > self.n_features_in_:
-            return self._widened(X.shape[1])._scores(X, finish)
-        X = self._checked_rows(X, reset=False)
-        blocks: dict[int, Array] = {}
-
-        def deliver(rows: slice, values: Array) -> None:
-            values += self.intercept_
-            blocks[rows.start] = finish(values)
-
-        with Team(thread_count(self.n_jobs)) as team:
-            self._scorer.evaluate(X, getattr(self, "feature_names_in_", None), team, deliver)
-        return np.concatenate([blocks[start] for start in sorted(blocks)])
+    @property
+    def _function(self) -> KernelExpansion:
+        return self._expansion
 
     @property
     def coef_(self) -> Matrix:
         """The weight of each column in each function. Only the linear kernel has them."""
         if not hasattr(self, "_kernel") or not self._kernel.is_linear:
             raise AttributeError("coef_ is only available after a fit with kernel='linear'.")
-        return self._scorer.linear_weights
+        return self._expansion.linear_weights
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_scorer")
+        return hasattr(self, "_expansion")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from widemargin.backends.gram import Gram
+from widemargin.base.messages import Message
 from widemargin.base.warning import warn
 from widemargin.estimators.svm.formulations import signed_box
 from widemargin.estimators.svm.results import Machine, Subproblem
@@ -18,13 +19,13 @@ from widemargin.evaluation.repeats import (
 )
 from widemargin.evaluation.sigmoids import fit_sigmoid
 from widemargin.evaluation.sketches import ScoreSketch, sigmoid_of
+from widemargin.evaluation.splitters import FOLDS
 from widemargin.native.duplicates import Merged
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
 from widemargin.solvers.dual.path import fold_values
 from widemargin.solvers.dual.problem import DualProblem
 
-FOLDS = 5  # a class with fewer rows than this is too small to hold any out
 _LOOSER = 10  # errors of this many tol are far below what a sigmoid can tell
 _LARGEST_COUNT = 1e9
 _MOST_LATE = 100  # pairs that get a sigmoid of their own after the deadline
@@ -144,7 +145,8 @@ def warn_of_rough_sigmoids(tiny_classes: Array, *, out_of_time: bool) -> None:
             f"class{'es' * (len(tiny) > 1)} {names}. Their probabilities {rough}"
         )
     if out_of_time:
-        warn(f"time_limit cut the calibration short. Some probabilities {rough}")
+        cut = f"cut the calibration short. Some probabilities {rough}"
+        warn(Message.of(lambda say: f"{say('time_limit')} {cut}"))
 
 
 def _in_sample(task: Subproblem, machine: Machine) -> tuple[Array, Array, Array]:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from widemargin.base.messages import Message, Spelling
 from widemargin.base.warning import warn
 from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.rules import POSITIVE_OR_INFINITE, RULES, Rule
@@ -172,16 +173,21 @@ class NuSVC(PairwiseClassifier):
         weighted, limit = self._largest_nu(totals * self.class_weight_), self._largest_nu(totals)
         if weighted is None:
             return
+
+        def write(say: Spelling) -> str:
+            if limit is None:
+                return (
+                    f"With these class weights nu can be at most {weighted}. Beyond that the model "
+                    f"leans ever more to the heavier class. Lower {say('nu')}, or even out the "
+                    "class weights."
+                )
+            fault = say.either("The specified nu is infeasible: nu", "--nu is infeasible: it")
+            balanced = say("class_weight", "'balanced'")
+            return f"{fault} must be at most {weighted}. Lower {say('nu')}, or use {balanced}."
+
         if limit is not None:
-            raise ValueError(
-                f"The specified nu is infeasible: nu must be at most {weighted}. Lower nu, or use "
-                "class_weight='balanced'."
-            )
-        message = (
-            f"With these class weights nu can be at most {weighted}. Beyond that the model "
-            "leans ever more to the heavier class. Lower nu, or even out the class weights."
-        )
-        warn(message)
+            raise ValueError(Message.of(write))
+        warn(Message.of(write))
 
     def _least_support(self, totals: Array) -> Array:
         return np.asarray(self.nu * (totals + totals.max()) / 2)
@@ -205,7 +211,11 @@ class NuSVC(PairwiseClassifier):
             return nu_classification(task, float(self.nu))
         except ZeroMarginError:
             first, second = task.classes
-            raise ValueError(
-                f"nu is too small for this overlap: the margin is zero between classes {first} "
-                f"and {second} at nu={self.nu:g}. Raise nu, or use SVC."
-            ) from None
+            message = Message.of(
+                lambda say: (
+                    f"{say('nu')} is too small for this overlap: the margin is zero "
+                    f"between classes {first} and {second} at {say('nu', f'{self.nu:g}')}. "
+                    f"Raise {say('nu')}, or {say.either('use SVC', 'drop --nu')}."
+                )
+            )
+            raise ValueError(message) from None

@@ -13,6 +13,7 @@ from widemargin.estimators.svm.formulations import one_class
 from widemargin.estimators.svm.results import Fitted
 from widemargin.estimators.svm.training import KernelFit
 from widemargin.native.memory import Array
+from widemargin.predictors.heads import BoundaryHead
 
 
 class Region(OutlierMixin, KernelMachine):  # type: ignore[misc]
@@ -21,7 +22,7 @@ class Region(OutlierMixin, KernelMachine):  # type: ignore[misc]
     @by_blocks
     def decision_function(self, X: Any) -> Array:
         """Negative for outliers, and the more so the stranger they are."""
-        return self._scores(X, np.ravel)
+        return self._apply(X, "scores")
 
     @by_blocks
     def score_samples(self, X: Any) -> Array:
@@ -32,11 +33,15 @@ class Region(OutlierMixin, KernelMachine):  # type: ignore[misc]
     @by_blocks
     def predict(self, X: Any) -> Array:
         """1 for inliers and -1 for outliers."""
-        return np.where(self.decision_function(X) >= 0, 1, -1)
+        return self._apply(X, "predict")
+
+    @property
+    def _head(self) -> BoundaryHead:
+        return BoundaryHead()
 
     @property
     def offset_(self) -> Array:
-        return -self.intercept_
+        return np.asarray(-self.intercept_)
 
 
 @documented

@@ -8,7 +8,7 @@ import numpy as np
 from widemargin.base.validation import check_finite
 from widemargin.estimators.common.advice import warn_if_tube_covers
 from widemargin.estimators.common.documentation import documented
-from widemargin.estimators.common.lazy import Regressor, by_blocks
+from widemargin.estimators.common.lazy import Regressor
 from widemargin.estimators.common.rules import POSITIVE_OR_INFINITE, RULES, Rule
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.estimators.svm.formulations import epsilon_regression, nu_regression
@@ -21,11 +21,6 @@ class _Regressor(Regressor, KernelMachine):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
         return self._fit(X, y, sample_weight)
-
-    @by_blocks
-    def predict(self, X: Any) -> Array:
-        """The estimated target of each row."""
-        return self._scores(X, np.ravel)
 
     def _regress(self, task: Subproblem) -> Machine:
         raise NotImplementedError

@@ -12,12 +12,7 @@ from widemargin.backends.supplied import CalledGram, StoredGram, looks_definite
 from widemargin.base.progress import ProgressBar
 from widemargin.base.validation import checked_statistics
 from widemargin.estimators.common.budgets import cache_bytes_of, limits_of
-from widemargin.estimators.common.kernel_choice import (
-    call_kernel,
-    choose_kernel,
-    count_rows,
-    take_rows,
-)
+from widemargin.estimators.common.kernel_choice import choose_kernel
 from widemargin.estimators.common.labels import Tally
 from widemargin.estimators.svm.definiteness import MOST_PROVED, is_proved_definite
 from widemargin.evaluation.sketches import ScoreSketch
@@ -26,6 +21,7 @@ from widemargin.native.duplicates import Merged, merge
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, without_empty_columns
 from widemargin.native.threads import Team
+from widemargin.predictors.supplied import call_kernel, count_rows, take_rows
 from widemargin.solvers.dual.solver import Settings
 
 

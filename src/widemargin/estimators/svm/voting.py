@@ -13,12 +13,13 @@ from widemargin.estimators.common.labels import Labels
 from widemargin.estimators.common.lazy import Classifier, by_blocks
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.estimators.svm.calibration import Calibrator
-from widemargin.estimators.svm.pairs import fit_pairs, pair_weights, reordered_pairs, tally
+from widemargin.estimators.svm.pairs import fit_pairs
 from widemargin.estimators.svm.results import Fitted, Machine, Subproblem
 from widemargin.estimators.svm.training import KernelFit
-from widemargin.evaluation.sigmoids import probabilities
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense
+from widemargin.predictors.heads import PairVote
+from widemargin.predictors.pairs import pair_weights
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.dual.easy_pairs import Soft
 
@@ -47,14 +48,14 @@ class Voting(Classifier, KernelMachine):
         each class its votes, plus a fraction that grows with its pairs' scores; "ovo" gives each
         pair its score, positive for the pair's first class.
         """
-        return self._scores(X, self._decisions)
+        return self._apply(X, "scores")
 
     @by_blocks
     def predict(self, X: Any) -> Array:
         """Each row's class: the one that wins the most pairs, or else the most probable one."""
-        self._check_ties()
-        winners = self._scores(X, self._winners)
-        return self.classes_[winners]
+        check_is_fitted(self)
+        self._head.check_ties()
+        return self._apply(X, "predict")
 
     @available_if(gives_probabilities)  # type: ignore[untyped-decorator]
     @by_blocks
@@ -65,7 +66,7 @@ class Voting(Classifier, KernelMachine):
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False. Fit again."
             )
-        return self._scores(X, self._probabilities)
+        return self._apply(X, "probabilities")
 
     @available_if(gives_probabilities)  # type: ignore[untyped-decorator]
     @by_blocks
@@ -85,37 +86,19 @@ class Voting(Classifier, KernelMachine):
         check_is_fitted(self)
         return np.empty(0) if self._sigmoids is None else -self._sigmoids[:, 1]
 
-    def _check_ties(self) -> None:
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+    def _calibrate(self, sigmoids: Array) -> None:
+        """Take each pair's slope and offset from a cross-validation that was done elsewhere."""
+        self.probability, self._sigmoids = True, sigmoids
 
-    def _decisions(self, scores: Array) -> Array:
-        if len(self.classes_) == 2:
-            return scores[:, 0]
-        return scores if self.decision_function_shape == "ovo" else self._standing(scores, True)
-
-    def _winners(self, scores: Array) -> Array:
-        if self._sigmoids is not None:
-            return np.asarray(self._probabilities(scores).argmax(axis=1))
-        if self._precedence is not None and not self.break_ties:
-            places, signs = reordered_pairs(self._precedence)
-            signs *= -1 if len(self.classes_) == 2 else 1
-            votes = self._standing(scores.take(places, axis=1) * signs, False)
-            return np.asarray(self._precedence[votes.argmax(axis=1)])
-        if len(self.classes_) == 2:
-            return (scores[:, 0] >= 0).astype(np.intp)
-        return np.asarray(self._standing(scores, self.break_ties).argmax(axis=1))
-
-    def _probabilities(self, scores: Array) -> Array:
-        assert self._sigmoids is not None
-        return probabilities(scores, self._sigmoids, len(self.classes_))
-
-    def _standing(self, scores: Array, graded: bool) -> Array:
-        votes, confidence = np.zeros((2, len(scores), len(self.classes_)))
-        # As in scikit-learn, a score of 0 is the second class's vote but the first's graded one.
-        tally(scores, bool(graded), votes, confidence)
-        # The fraction lies within 1/3 of zero, so it can only settle ties.
-        return np.asarray(votes + confidence / (3 * (np.abs(confidence) + 1)) if graded else votes)
+    @property
+    def _head(self) -> PairVote:
+        return PairVote(
+            self.classes_,
+            self._sigmoids,
+            precedence=self._precedence,
+            break_ties=self.break_ties,
+            by_pair=self.decision_function_shape == "ovo",
+        )
 
     def _function_count(self) -> int:
         return max(len(self.classes_) * (len(self.classes_) - 1) // 2, 1)

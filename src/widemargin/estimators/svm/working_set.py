@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from widemargin.base.partitioned import each, same, total, widest
+from widemargin.base.partitioned import each, total, widest
 from widemargin.base.progress import ProgressBar
 from widemargin.base.validation import check_finite
 from widemargin.estimators.common.advice import warn_if_tube_covers
@@ -64,7 +64,7 @@ class _Block(NamedTuple):
         )
         for first in range(0, len(rows), step):
             part = rows[first : first + step]
-            yield part, model._scores(self.rows.X[part], same)
+            yield part, model._predictor.values(self.rows.X[part])
 
 
 class _Violators(NamedTuple):

@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from widemargin.base.progress import Meter
-from widemargin.estimators.tuning.data import Fold
 from widemargin.estimators.tuning.space import Point, Space
 from widemargin.estimators.tuning.stage import SearchContext, Stage
 from widemargin.estimators.tuning.trials import Trial
+from widemargin.evaluation.splitters import Fold
 
 _FIRST_ROWS, _FIRST_ROWS_PER_CLASS, _GROWTH = 1000, 150, 4
 _PROMOTED = 3  # lines along C that go on to the next stage

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from widemargin.base.progress import progress_bar
 from widemargin.base.warning import warn
 from widemargin.estimators.common.display import Displayed, Facts, settings_text
+from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.common.rules import Rule, check_parameters
 from widemargin.estimators.tuning.data import SearchData
 from widemargin.estimators.tuning.search import SearchResult, grid_points, refit, search
@@ -22,6 +23,7 @@ from widemargin.estimators.tuning.trials import configured
 from widemargin.evaluation.keyed_samples import seed_of
 from widemargin.native.jit import clock
 from widemargin.native.memory import Array
+from widemargin.predictors.predictor import Predictor
 
 _SEARCH_SHARE = 0.75  # of time_limit; the rest is kept for the last fit
 _OF_THE_SEARCH = ("param_grid", "cv", "scoring", "time_limit", "verbose")
@@ -142,6 +144,10 @@ class TunedMachine(Displayed):
     def _best(self) -> Any:
         check_is_fitted(self)
         return self.best_estimator_
+
+    @property
+    def _predictor(self) -> Predictor:
+        return predictor_of(self._best())
 
     def predict(self, X: Any) -> Array:
         """The chosen model's prediction for each row."""

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
@@ -16,17 +16,13 @@ from widemargin.estimators.common.labels import Labels, class_multipliers, encod
 from widemargin.estimators.common.lazy import check_rows_meet
 from widemargin.estimators.svm.training import supplied_gram
 from widemargin.evaluation.repeats import FEW_COPIES, equal_kernel_rows, equal_rows, originals
+from widemargin.evaluation.splitters import Fold
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
 from widemargin.native.rows import RowStatistics
 from widemargin.native.threads import Team
 
 _FEWEST_OF_A_CLASS = 25  # rows that a subsample keeps, where a class has them
-
-
-class Fold(NamedTuple):
-    train: Array
-    test: Array
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from widemargin.backends.cuda.devices import open_device
 from widemargin.backends.precision import Copies, Grams, grams_of
 from widemargin.estimators.common.kernel_choice import choose_kernel, parameters_of
 from widemargin.estimators.svm.training import check_device, supplied_gram
-from widemargin.estimators.tuning.data import Fold, SearchData
+from widemargin.estimators.tuning.data import SearchData
+from widemargin.evaluation.splitters import Fold
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.duplicates import Merged, merge
 from widemargin.native.memory import Array

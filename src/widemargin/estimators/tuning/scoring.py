@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from sklearn.base import clone
 from sklearn.metrics import get_scorer
 
 from widemargin.base.warning import catch_warnings, warn
-from widemargin.estimators.common.kernel_choice import take_rows
 from widemargin.estimators.svm.calibration import sigmoids_from
-from widemargin.estimators.tuning.data import Fold, SearchData
+from widemargin.estimators.tuning.data import SearchData
+from widemargin.evaluation.splitters import Fold
 from widemargin.native.memory import Array
+from widemargin.predictors.supplied import take_rows
 
 
 class _StandIn:
@@ -77,7 +79,7 @@ class FoldScorer:
         """What to keep of some rows' scores, which have a column for each machine."""
         if self._data.classes is None:
             return scores[:, 0]
-        return np.asarray(shell._winners(scores)) if self.is_default else scores
+        return np.asarray(shell._head.predict(scores)) if self.is_default else scores
 
     def check(self, model: Any) -> None:
         """Try the scorer on made-up decision values, so that it fails before any work does."""
@@ -147,14 +149,13 @@ class FoldScorer:
 
         @functools.cache
         def probabilities() -> Any:
-            model = copy.copy(shell)
-            model._sigmoids = calibrate()
-            return None if model._sigmoids is None else model._probabilities(response)
+            head = replace(shell._head, sigmoids=calibrate())
+            return head.probabilities(response) if head.has_probabilities else None
 
         outputs: dict[str, Callable[[], Any]] = {"predict": response.copy}
         if data.classes is not None:
-            outputs["predict"] = lambda: shell.classes_[shell._winners(response)]
-            outputs["decision_function"] = lambda: shell._decisions(response)
+            outputs["predict"] = lambda: shell.classes_[shell._head.predict(response)]
+            outputs["decision_function"] = lambda: shell._head.scores(response)
             if shell.probability:
                 outputs |= {"predict_proba": probabilities, "predict": likeliest}
         extra = {"sample_weight": data.weights[fold.test]} if self._weighs else {}

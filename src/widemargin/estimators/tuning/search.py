@@ -20,12 +20,13 @@ from widemargin.base.warning import warn
 from widemargin.estimators.common.rules import check_parameters
 from widemargin.estimators.svm.training import check_square
 from widemargin.estimators.tuning.automatic import choose
-from widemargin.estimators.tuning.data import Fold, SearchData
+from widemargin.estimators.tuning.data import SearchData
 from widemargin.estimators.tuning.results import cv_results, screening_results
 from widemargin.estimators.tuning.scoring import FoldScorer, calibrated
 from widemargin.estimators.tuning.space import Space
 from widemargin.estimators.tuning.stage import SearchContext, Stage
 from widemargin.estimators.tuning.trials import Trial, configured
+from widemargin.evaluation.splitters import Fold
 from widemargin.native.memory import Array
 from widemargin.native.threads import Team, thread_count
 from widemargin.solvers.dual.path import OUT_OF_TIME, UNCONVERGED
@@ -70,7 +71,7 @@ def grid_points(model: Any, grid: Any) -> list[dict[str, Any]]:
 
 def _check_against_data(model: Any, data: SearchData) -> None:
     if data.classes is not None:
-        model._check_ties()
+        configured(model, {"classes_": data.classes})._head.check_ties()
         data.class_weights(model)
     if model.kernel == "precomputed":
         check_square(data.X)

@@ -14,13 +14,14 @@ from sklearn.utils.extmath import row_norms
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from widemargin.backends.low_rank import Tiles
-from widemargin.estimators.common.kernel_choice import call_kernel, parameters_of, take_rows
+from widemargin.estimators.common.kernel_choice import parameters_of
 from widemargin.estimators.tuning.data import SearchData
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.registry import KERNELS
 from widemargin.kernels.terms import DOT, L1
 from widemargin.native.memory import Array
 from widemargin.native.rows import is_sparse, without_empty_columns
+from widemargin.predictors.supplied import call_kernel, take_rows
 
 CHOSEN = ("kernel", "C", "gamma", "degree", "coef0", "epsilon")
 _STEP = 2  # octaves between neighbours

@@ -14,11 +14,12 @@ from widemargin.backends.precision import Grams
 from widemargin.base.progress import Meter
 from widemargin.estimators.common.budgets import cache_bytes_of, steps_of
 from widemargin.estimators.svm.pairs import Pairs
-from widemargin.estimators.tuning.data import Fold, SearchData
+from widemargin.estimators.tuning.data import SearchData
 from widemargin.estimators.tuning.machines import Machines
 from widemargin.estimators.tuning.matrices import Matrices
 from widemargin.estimators.tuning.scoring import FoldScorer
 from widemargin.estimators.tuning.trials import FAILED, PathOfC, Trial, configured, lines_of
+from widemargin.evaluation.splitters import Fold
 from widemargin.native.jit import clock
 from widemargin.native.memory import Array, Scratch
 from widemargin.native.threads import Team, single_threaded_blas

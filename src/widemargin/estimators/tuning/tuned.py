@@ -6,6 +6,7 @@ from typing import Any, ClassVar, cast
 from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators.common.documentation import documented
+from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.common.lazy import Classifier, Regressor
 from widemargin.estimators.common.rules import Rule
 from widemargin.estimators.svm.classifiers import SVC
@@ -14,8 +15,9 @@ from widemargin.estimators.svm.voting import gives_probabilities
 from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator, open_rules
 from widemargin.estimators.tuning.data import SearchData
 from widemargin.estimators.tuning.search import SearchResult
-from widemargin.evaluation.intervals import intervals_around, ranked_errors
+from widemargin.evaluation.intervals import ranked_errors
 from widemargin.native.memory import Array
+from widemargin.predictors.predictor import Predictor
 
 
 def _has_probabilities(model: Any) -> bool:
@@ -168,13 +170,19 @@ class TunedSVR(Regressor, TunedMachine):
         self.random_state = random_state
         self.device = device
 
+    predict = TunedMachine.predict
+
+    @property
+    def _predictor(self) -> Predictor:
+        return predictor_of(self._best(), errors=self._errors)
+
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """A lower and an upper bound for each row, as two columns.
 
         They hold y for about a share `level` of rows that are drawn like the training rows. Their
         distance from the prediction is that quantile of the search's out-of-fold errors.
         """
-        return intervals_around(self.predict(X), self._errors, level)
+        return self._head.intervals(self.predict(X), level)
 
     def _keep(self, data: SearchData, outcome: SearchResult, best: Any) -> None:
         residuals = data.targets[outcome.rows] - outcome.values[:, 0]

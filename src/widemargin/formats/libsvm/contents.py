@@ -31,7 +31,7 @@ class LibsvmModel:
     """Each function is the sum of coefficient * k(vector, x), less its rho.
 
     A classifier has one for each pair of `labels`, positive for the earlier label. Its vectors
-    are grouped by label, with coefficients laid out as `estimators.svm.pairs` describes.
+    are grouped by label, with coefficients laid out as `predictors.pairs` describes.
     """
 
     svm_type: str

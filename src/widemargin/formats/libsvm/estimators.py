@@ -15,7 +15,6 @@ from sklearn.base import is_regressor
 from widemargin.estimators.svm.base import KernelMachine, SharedVectors
 from widemargin.estimators.svm.classifiers import SVC, NuSVC
 from widemargin.estimators.svm.one_class import OneClassSVM
-from widemargin.estimators.svm.pairs import pair_weights, reordered_pairs
 from widemargin.estimators.svm.regressors import SVR, NuSVR
 from widemargin.estimators.svm.voting import Voting
 from widemargin.formats.libsvm.contents import (
@@ -28,6 +27,9 @@ from widemargin.formats.libsvm.contents import (
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense
+from widemargin.predictors.heads import PairVote
+from widemargin.predictors.pairs import pair_weights, reordered_pairs
+from widemargin.predictors.predictor import Predictor
 
 ESTIMATORS: dict[str, Any] = dict(
     zip(SVM_TYPES, (SVC, NuSVC, OneClassSVM, SVR, NuSVR), strict=True)
@@ -35,7 +37,7 @@ ESTIMATORS: dict[str, Any] = dict(
 KERNELS = {name: name for name in KERNEL_PARAMETERS} | {"polynomial": "poly"}
 
 
-def contents_of(machine: Any) -> LibsvmModel:
+def contents_of(machine: Any, predictor: Predictor) -> LibsvmModel:
     """A file with which `svm-predict` gives a fitted estimator's predictions. Column 0 is index 1.
 
     Raises
@@ -43,14 +45,14 @@ def contents_of(machine: Any) -> LibsvmModel:
     ValueError
         If the format cannot hold the estimator.
     """
-    if not isinstance(machine, KernelMachine):
+    if (kernel := predictor.kernel) is None:
         name = type(machine).__name__
         raise ValueError(f"A LIBSVM model file holds a kernel SVM, which a {name} is not.")
-    if machine._kernel.function:
+    if kernel.function:
         raise ValueError(
             'A LIBSVM model file cannot hold a callable kernel. Use kernel="precomputed".'
         )
-    kernel, svm_type = machine._kernel, _svm_type(machine)
+    svm_type, head = _svm_type(machine), predictor.head
     kernel_type = {ours: theirs for theirs, ours in KERNELS.items()}.get(kernel.name)
     if kernel_type is None or (kernel.is_built_in and not kernel.plain_term):
         raise ValueError(f"LIBSVM has no {kernel.name} kernel. Export this model to ONNX instead.")
@@ -58,8 +60,14 @@ def contents_of(machine: Any) -> LibsvmModel:
     rho, coefficients = -machine.intercept_, dense(machine.dual_coef_)
     if svm_type == "one_class":  # a score of exactly 0 is inside for us, and outside for LIBSVM
         rho = np.nextafter(rho, -np.inf)
-    contents = LibsvmModel(svm_type, kernel_type, parameters, rho, coefficients, _vectors(machine))
-    return _with_classes(contents, machine) if isinstance(machine, Voting) else contents
+    contents = LibsvmModel(
+        svm_type, kernel_type, parameters, rho, coefficients, _vectors(predictor)
+    )
+    return (
+        _with_classes(contents, machine, predictor, head)
+        if isinstance(head, PairVote)
+        else contents
+    )
 
 
 def estimator_of(contents: LibsvmModel) -> Any:
@@ -103,12 +111,12 @@ def _svm_type(machine: KernelMachine) -> str:
     return "one_class"
 
 
-def _vectors(machine: KernelMachine) -> sp.csr_matrix:
-    if machine._kernel.name == "precomputed":
-        return sp.csr_matrix(machine.support_[:, None] + 1.0)
-    vectors = sp.csr_matrix(machine.support_vectors_, dtype=np.float64, copy=True)
+def _vectors(predictor: Predictor) -> sp.csr_matrix:
+    if predictor.vectors.ndim == 1:  # a precomputed kernel's are places among the training rows
+        return sp.csr_matrix(predictor.vectors[:, None] + 1.0)
+    vectors = sp.csr_matrix(predictor.vectors, dtype=np.float64, copy=True)
     vectors.sum_duplicates()
-    first = 1 if machine._first_index is None else machine._first_index
+    first = 1 if predictor.first_index is None else predictor.first_index
     parts = vectors.data, vectors.indices + first, vectors.indptr
     return sp.csr_matrix(parts, (vectors.shape[0], vectors.shape[1] + first))
 
@@ -124,23 +132,25 @@ def _whole_labels(classes: Array) -> Array:
     return classes.astype(np.int64)
 
 
-def _with_classes(contents: LibsvmModel, machine: Voting) -> LibsvmModel:
+def _with_classes(
+    contents: LibsvmModel, machine: Any, predictor: Predictor, head: PairVote
+) -> LibsvmModel:
     labels, count = _whole_labels(machine.classes_), len(machine.classes_)
-    if machine.break_ties and count > 2 and machine._sigmoids is None:
+    if head.break_ties and count > 2 and head.sigmoids is None:
         raise ValueError(
             "LIBSVM gives a tied vote to the first class. Call set_params(break_ties=False), so "
             "that this model does too."
         )
-    order = np.arange(count) if machine._precedence is None else machine._precedence
+    order = np.arange(count) if head.precedence is None else head.precedence
     places, turns = reordered_pairs(order)
     signs = -turns if count == 2 else turns
     owners = None
     if not isinstance(machine, SharedVectors):
         owners = np.repeat(order.argsort(), machine.n_support_)
-    weights = sp.csr_array(machine._scorer.weights)[places] * signs[:, None]
+    weights = sp.csr_array(predictor.weights)[places] * signs[:, None]
     coefficients, rows, counts = _grouped(weights, owners, count)
     probability = {}
-    if machine._sigmoids is not None:
+    if head.sigmoids is not None:
         probability = {"probA": machine.probA_[places], "probB": machine.probB_[places] * turns}
     return dataclasses.replace(
         contents,

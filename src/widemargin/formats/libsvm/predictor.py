@@ -5,11 +5,12 @@ import dataclasses
 import numpy as np
 from scipy.special import expit
 
-from widemargin.estimators.svm.pairs import reordered_pairs
+from widemargin.estimators.common.estimator import predictor_of
 from widemargin.formats.libsvm.contents import DENSITY_MARKS, LibsvmModel
 from widemargin.formats.libsvm.estimators import estimator_of
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
+from widemargin.predictors.pairs import reordered_pairs
 from widemargin.tables.readers.libsvm_text import LibsvmRows
 
 _SUREST_PAIR, _LEAST_NORMAL = 1e-7, 0.001
@@ -59,7 +60,7 @@ class LibsvmPredictor:
         width = self._model.n_features_in_
         if self._contents.kernel_type == "precomputed" and rows.X.shape[1] <= width:
             raise rows.error(0, f"the model needs kernel values up to index {width}")
-        return rows.aligned(self._model._first_index, width)
+        return rows.aligned(predictor_of(self._model).first_index or 0, width)
 
 
 def _coupled(wins: Array, classes: int) -> Array:

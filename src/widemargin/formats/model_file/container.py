@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from widemargin.formats.atomic import replacing
 
-VERSION = 1
+VERSION = 2
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -63,7 +63,7 @@ def read_container(path: Path) -> tuple[dict[str, Any], Arrays]:
                 raise ValueError("its members claim more bytes than it has")
             document = json.loads(archive.read(_DOCUMENT))
             version = document["version"]
-            if version == VERSION:
+            if version in range(1, VERSION + 1):
                 return document, {m.filename: _array(archive.read(m)) for m in members[1:]}
             if version < VERSION:
                 raise ValueError(f"there is no version {version}")

@@ -66,11 +66,11 @@ def _check_floats(fitted: dict[str, Any], *keys: str) -> None:
 def _store_kernel(model: Any, sections: Sections) -> None:
     _refuse_callable(model._kernel.function)
     _refuse_callable(model.kernel)
-    sections["kernel"] = {"name": model._kernel.name} | model._kernel.parameters
 
 
 def _restore_kernel(model: Any, sections: Sections) -> None:
-    model._kernel = Kernel.of(sections["kernel"].pop("name"), **sections["kernel"])
+    if not isinstance(model._kernel, Kernel):
+        raise ValueError("its kernel is not one")
     numbers = "support_vectors", "dual_coefficients", "intercepts", "sigmoids", "linear_weights"
     _check_floats(sections["fitted"], *numbers)
     if not (model._first_index is None or model._first_index in range(2)):
@@ -122,6 +122,7 @@ def _restore_search(model: Any, sections: Sections) -> None:
 
 def _kernel_machine(estimator: type) -> EstimatorKind:
     fields = {
+        "kernel": "_kernel",
         "support": "support_",
         "support_vectors": "support_vectors_",
         "support_counts": "n_support_",
@@ -168,6 +169,7 @@ def _restore_compressed(model: Any, sections: Sections) -> None:
 
 def _shared_vectors(estimator: type, fields: Mapping[str, str], **optional: str) -> EstimatorKind:
     shared = {
+        "kernel": "_kernel",
         "support_vectors": "support_vectors_",
         "dual_coefficients": "dual_coef_",
         "intercepts": "intercept_",

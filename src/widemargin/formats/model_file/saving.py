@@ -1,6 +1,5 @@
 """Saving and loading fitted models."""
 
-import dataclasses
 import os
 from pathlib import Path
 from typing import Any
@@ -10,21 +9,13 @@ import numpy as np
 from widemargin.estimators.common.rules import check_parameters
 from widemargin.formats.libsvm.estimators import estimator_of
 from widemargin.formats.libsvm.parser import is_libsvm_model, parse_model
+from widemargin.formats.model_file import version_1
 from widemargin.formats.model_file.container import Arrays, read_container, write_container
 from widemargin.formats.model_file.kinds import KINDS, EstimatorKind, Sections
 from widemargin.formats.model_file.table_models import TABLE_KINDS
 from widemargin.formats.model_file.values import decode, encode
 from widemargin.formats.sharing import tell_of_rows
 from widemargin.tasks.detection.detectors import Outliers
-
-
-@dataclasses.dataclass(frozen=True)
-class Source:
-    """What a bare estimator's file may say of its training data. A table model has a schema."""
-
-    target: str | None = None
-    target_position: int | None = None  # among the columns in use, from 0
-    first_index: int | None = None  # of a LIBSVM file's features
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -44,7 +35,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     arrays: Arrays = {}
     model = model.model if isinstance(model, Outliers) else model
     record = _describe(model, "model", arrays)
-    write_container(Path(path), {"model": record, "source": dataclasses.asdict(Source())}, arrays)
+    write_container(Path(path), {"model": record}, arrays)
     tell_of_rows(model, Path(path))
 
 
@@ -58,15 +49,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     ValueError
         If the file is damaged, is not a model file, or needs a newer widemargin.
     """
-    return load_with_source(Path(path))[0]
-
-
-def load_with_source(path: Path) -> tuple[Any, Source]:
-    if is_libsvm_model(path):
-        return estimator_of(parse_model(path)), Source()
+    if is_libsvm_model(path := Path(path)):
+        return estimator_of(parse_model(path))
     document, arrays = read_container(path)
     try:
-        return _rebuild(document["model"], arrays), _source(document["source"])
+        return _rebuild(document["model"], arrays, document["version"])
     except KeyError as error:
         raise ValueError(f"{path} is not a valid model file: it lacks {error}.") from error
     except (AttributeError, IndexError, OverflowError, RecursionError, TypeError, ValueError) as e:
@@ -117,7 +104,7 @@ def _estimator_sections(model: Any, kind: EstimatorKind) -> Sections:
     return sections
 
 
-def _rebuild(record: dict[str, Any], arrays: Arrays) -> Any:
+def _rebuild(record: dict[str, Any], arrays: Arrays, version: int) -> Any:
     if record["kind"] not in (*KINDS, *TABLE_KINDS):
         raise ValueError(
             f"it holds a {record['kind']!r} model, which this widemargin does not know. "
@@ -126,13 +113,15 @@ def _rebuild(record: dict[str, Any], arrays: Arrays) -> Any:
 
     def read(node: Any) -> Any:
         nested = isinstance(node, dict) and node.get("type") == "model"
-        return _rebuild(node, arrays) if nested else decode(node, arrays)
+        return _rebuild(node, arrays, version) if nested else decode(node, arrays)
 
     sections = {
         section: {key: read(node) for key, node in nodes.items()}
         for section, nodes in record.items()
         if section not in ("kind", "type")
     }
+    if version == 1:
+        sections = version_1.upgraded(record["kind"], sections)
     if record["kind"] in TABLE_KINDS:
         return TABLE_KINDS[record["kind"]].build(sections["fitted"])
     kind = KINDS[record["kind"]]
@@ -143,15 +132,3 @@ def _rebuild(record: dict[str, Any], arrays: Arrays) -> Any:
         setattr(model, attribute, fitted[key])
     kind.restore(model, sections)
     return model
-
-
-def _source(record: dict[str, Any]) -> Source:
-    source = Source(record["target"], record["target_position"], record["first_index"])
-    position = source.target_position
-    if not (
-        isinstance(source.target, str | None)
-        and (position is None or (isinstance(position, int) and position >= 0))
-        and source.first_index in (None, 0, 1)
-    ):
-        raise ValueError("its record of the training file is not valid")
-    return source

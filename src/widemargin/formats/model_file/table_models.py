@@ -4,6 +4,7 @@ Their estimators are nested models. As in `kinds`, the names here are part of th
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +13,15 @@ from widemargin.base.plain_data import from_data, to_data
 from widemargin.estimators.svm.one_class import Region
 from widemargin.features.features import Features
 from widemargin.native.rows import is_sparse
-from widemargin.selection.predictor import Predictor
+from widemargin.predictors.predictor import Predictor
 from widemargin.tables.parsing.schema import Schema
 from widemargin.tasks.common.background import Background
 from widemargin.tasks.detection.detectors import RowDetector, SeriesDetector, WindowModel
 from widemargin.tasks.detection.windows import Windows
 from widemargin.tasks.table.held_out import HeldOutRecord
 from widemargin.tasks.table.model import Model
+from widemargin.tasks.table.parts import ModelParts
+from widemargin.tasks.unwrapping import unwrap
 
 Fields = dict[str, Any]
 
@@ -52,12 +55,10 @@ def _columns(fields: Fields, estimator: Any) -> tuple[Schema, Features]:
 
 
 def _background(fields: Fields, features: Features) -> Background | None:
-    """Older files have none."""
-    rows = fields.get("background")
-    if rows is None:
+    if (rows := fields["background"]) is None:
         return None
     _require(is_sparse(rows) == features.is_sparse, "its background does not suit its features")
-    is_made_up = bool(fields.get("background_is_made_up"))
+    is_made_up = bool(fields["background_is_made_up"])
     if not is_sparse(rows):
         return Background(_floats(rows, (-1, features.width), "background rows"), is_made_up)
     _floats(np.append(rows.data, 0.0), (-1,), "background rows")
@@ -67,72 +68,48 @@ def _background(fields: Fields, features: Features) -> Background | None:
     return Background(rows, is_made_up)
 
 
-def _background_fields(background: Background | None) -> Fields:
-    rows, is_made_up = background or (None, False)
-    return {"background": rows, "background_is_made_up": is_made_up}
-
-
-def _model_fields(model: Model) -> Fields:
-    assert model._features is not None
-    predictor = model._predictor
-    return {
-        "estimator": predictor.estimator,
-        "sigmoids": predictor.sigmoids,
-        "errors": predictor.errors,
-        "by_vote": predictor.by_vote,
-        "schema": model._schema.to_data(),
-        "features": model._features.to_data(),
-        "summary": model.summary_,
-        **_background_fields(model._background),
-        "held_out": to_data(model._evidence),
+def _row_fields(model: Model | RowDetector) -> Fields:
+    parts = unwrap(model, "save")
+    rows, is_made_up = parts.background or (None, False)
+    fields = {
+        "estimator": parts.estimator,
+        "schema": to_data(parts.schema),
+        "features": to_data(parts.features),
+        "background": rows,
+        "background_is_made_up": is_made_up,
     }
+    if parts.detector:
+        return fields | {"threshold": parts.detector.threshold}
+    own = {"head": dict(parts.head), "summary": parts.summary, "held_out": to_data(parts.held_out)}
+    return fields | own
 
 
 def _model(fields: Fields) -> Model:
-    estimator, sigmoids, errors = fields["estimator"], fields["sigmoids"], fields["errors"]
-    if sigmoids is not None:
-        _floats(sigmoids, (len(estimator.coef_), 2), "sigmoids")
-    if errors is not None:
-        _floats(errors, (2, -1), "errors")
-    predictor = Predictor(estimator, sigmoids, errors, bool(fields["by_vote"]))
+    estimator, head = fields["estimator"], dict(fields["head"])
     schema, features = _columns(fields, estimator)
-    kept = _background(fields, features), _evidence(fields, predictor)
-    return Model(predictor, schema, features, dict(fields["summary"]), *kept)
+    parts = ModelParts(estimator, head, schema, features, dict(fields["summary"]))
+    shapes = {"sigmoids": (len(parts.predictor.intercepts), 2), "errors": (2, -1)}
+    for name in head.keys() - {"by_vote"}:
+        _floats(head[name], shapes[name], name)
+    background, held_out = _background(fields, features), _held_out(fields, parts.predictor)
+    return Model(replace(parts, background=background, held_out=held_out))
 
 
-def _evidence(fields: Fields, predictor: Predictor) -> HeldOutRecord | None:
-    """Older files have none, or have the rows' own figures as `evidence`."""
-    is_regression = predictor.task == "regression"
-    if fields.get("held_out") is not None:
-        evidence = from_data(HeldOutRecord, fields["held_out"])
-    elif (rows := fields.get("evidence")) is not None:
-        worst = tuple(miss["where"] for miss in rows["worst"])
-        own = from_data(HeldOutRecord, rows | {"worst": worst, "errors": ()})
-        truth = own.truth if is_regression else own.truth.astype(np.intp)
-        evidence = HeldOutRecord.blurred(truth, own.predicted, own.chances, worst, own.weak_spots)
-    else:
+def _held_out(fields: Fields, predictor: Predictor) -> HeldOutRecord | None:
+    if fields["held_out"] is None:
         return None
-    if is_regression:
-        _require(len(evidence.errors) == 3, "its held-out rows lack their errors")
+    record = from_data(HeldOutRecord, fields["held_out"])
+    if predictor.task == "regression":
+        _require(len(record.errors) == 3, "its held-out rows lack their errors")
     else:
-        are_known = np.isin([evidence.truth, evidence.predicted], range(len(predictor.classes)))
+        are_known = np.isin([record.truth, record.predicted], range(len(predictor.classes)))
         _require(are_known.all(), "its held-out rows have classes that it lacks")
-    return evidence
+    return record
 
 
 def _machine(value: Any) -> Region:
     _require(isinstance(value, Region), "its estimator is no one-class SVM")
     return value  # type: ignore[no-any-return]
-
-
-def _row_fields(detector: RowDetector) -> Fields:
-    return {
-        "estimator": detector.machine,
-        "threshold": detector.threshold,
-        "schema": detector.schema.to_data(),
-        "features": detector.features.to_data(),
-        **_background_fields(detector.background),
-    }
 
 
 def _row_detector(fields: Fields) -> RowDetector:
@@ -171,7 +148,7 @@ def _series_detector(fields: Fields) -> SeriesDetector:
 
 
 TABLE_KINDS = {
-    "table": TableKind(Model, _model_fields, _model),
+    "table": TableKind(Model, _row_fields, _model),
     "row-detector": TableKind(RowDetector, _row_fields, _row_detector),
     "series-detector": TableKind(SeriesDetector, _series_fields, _series_detector),
 }

@@ -5,6 +5,7 @@ object whose "type" is one of a closed set, so a file can never name something t
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ import scipy.sparse as sp
 
 from widemargin.base.validation import canonical
 from widemargin.formats.model_file.container import ARRAY_KINDS, Arrays
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.registry import term_named
+from widemargin.kernels.terms import Term
 from widemargin.solvers.certificate import REASONS, Certificate
 
 _CERTIFICATE_FIELDS = ("converged", "primal", "dual", "gap", "violation", "iterations", "reason")
@@ -50,6 +54,9 @@ def encode(value: Any, name: str, arrays: Arrays) -> Any:
         return {"type": kind, **fields(("shape", *_CSR_PARTS))}
     if isinstance(value, Certificate):
         return {"type": "certificate", **fields((*_CERTIFICATE_FIELDS, "parts"))}
+    if isinstance(value, Kernel):
+        terms = ({"name": term.name} | vars(term) for term in value.terms)
+        return {"type": "kernel", "terms": each(terms)}
     raise TypeError(f"A model file holds only data, but {name} is a {type(value).__name__}.")
 
 
@@ -76,5 +83,13 @@ def decode(node: Any, arrays: Arrays) -> Any:
             return canonical(matrix)  # checks the indices, which compiled code trusts
         case "certificate" if parts["reason"] in REASONS:
             return Certificate(**parts)
+        case "kernel":
+            return Kernel(tuple(map(_term, parts["terms"])))
         case kind:
             raise ValueError(f"it holds an unknown kind of {kind!r} value")
+
+
+def _term(fields: dict[str, Any]) -> Term:
+    scales = fields["scales"]
+    scales = None if scales is None else np.asarray_chkfinite(scales, np.float64).reshape(-1)
+    return replace(term_named(**fields), weight=float(fields["weight"]), scales=scales)

@@ -6,35 +6,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from widemargin.estimators.svm.base import KernelMachine
-from widemargin.features.transforms import NumberTransform
+from widemargin.features.numbers import NumberTransform
+from widemargin.features.transform import Transform
 from widemargin.formats.onnx.classes import Verdict, classify
 from widemargin.formats.onnx.columns import scaled, table_features
 from widemargin.formats.onnx.functions import decision_values
 from widemargin.formats.onnx.graph import Graph, Port, Value
-from widemargin.formats.onnx.subject import MATRIX, Subject
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense
+from widemargin.predictors import heads
+from widemargin.predictors.heads import ClassHead
 from widemargin.tasks.detection.detectors import ROUNDING, RowDetector
+from widemargin.tasks.table.parts import ModelParts
 
+MATRIX = "X"  # the name of the input that holds whole rows
 _ROUNDING = 1e-12  # by which two ways to compute one number may differ
 _NUMBERS = ""  # the key of a table's numeric columns, which is no column's name
 
 
-def graph_of(subject: Subject, dtype: DTypeLike) -> Graph:
+def graph_of(parts: ModelParts, dtype: DTypeLike) -> Graph:
     """`dtype` is that of the numbers that go in and come out. All between is float64."""
-    graph = Graph(_inputs(subject, np.dtype(dtype)))
+    graph = Graph(_inputs(parts, np.dtype(dtype)))
     matrices = {name: graph.input(name) for name in graph.inputs}
-    if numbers := [matrices.pop(t.column) for t in subject.transforms if t.TAG == "number"]:
+    if numbers := [matrices.pop(t.column) for t in _transforms(parts) if t.KIND == "number"]:
         matrices[_NUMBERS] = numbers[0].beside(*numbers[1:])
-    if subject.transforms or isinstance(subject.estimator, KernelMachine):
-        results = graph.in_blocks(matrices, lambda block: _results(block, subject))
+    if _transforms(parts) or parts.predictor.kernel:
+        results = graph.in_blocks(matrices, lambda block: _results(block, parts))
     else:
-        results = _results(matrices, subject)
-    for name, shape in _shapes(subject, results).items():
+        results = _results(matrices, parts)
+    for name, shape in _shapes(parts, results).items():
         value = results[name] if shape else results[name].apply("Squeeze", [1])
         if name == "label":
-            labels = label_array(subject.labels)
+            labels = label_array(parts.labels)
             value = graph.apply("Gather", labels, value.cast(np.int64))
             graph.output(name, value, Port(labels.dtype, shape))
         else:
@@ -42,17 +45,17 @@ def graph_of(subject: Subject, dtype: DTypeLike) -> Graph:
     return graph
 
 
-def metadata_of(subject: Subject) -> dict[str, str]:
+def metadata_of(parts: ModelParts) -> dict[str, str]:
     """What a service needs beside the outputs, each as JSON."""
     facts: dict[str, Any] = {}
-    if subject.task == "classification":
-        facts["classes"] = label_array(subject.labels)[subject.order].tolist()
-    if subject.column_names:
-        facts["columns"] = subject.column_names
-    if subject.detector:
-        facts["threshold"] = subject.detector.threshold
-    if (reach := subject.predictor.usual_half_width()) is not None:
-        facts["interval_half_width"] = reach
+    if parts.predictor.task == "classification":
+        facts["classes"] = label_array(parts.labels)[parts.order].tolist()
+    if parts.predictor.feature_names is not None:
+        facts["columns"] = list(map(str, parts.predictor.feature_names))
+    if parts.detector:
+        facts["threshold"] = parts.detector.threshold
+    if (bounds := parts.predictor.head.usual_intervals(np.zeros(1))) is not None:
+        facts["interval_half_width"] = float(bounds[0, 1])
     return {key: json.dumps(fact) for key, fact in facts.items()}
 
 
@@ -66,55 +69,68 @@ def label_array(labels: Array) -> Array:
     return labels.astype(str).astype(object)
 
 
-def _inputs(subject: Subject, dtype: np.dtype[Any]) -> dict[str, Port]:
-    if not subject.transforms:
-        return {MATRIX: Port(dtype, (int(subject.estimator.n_features_in_),))}
+def scores_in_order(parts: ModelParts) -> tuple[float, Array | None]:
+    """The sign and the order of columns that suit the predictor's scores to the user's classes."""
+    if (np.diff(order := parts.order) > 0).all():
+        return 1.0, None
+    return (-1.0, None) if len(order) == 2 else (1.0, order)
+
+
+def _transforms(parts: ModelParts) -> tuple[Transform, ...]:
+    """One for each column. There are none if the input is one matrix."""
+    return tuple(each for each, _ in parts.features.firsts) if parts.features else ()
+
+
+def _inputs(parts: ModelParts, dtype: np.dtype[Any]) -> dict[str, Port]:
+    if not _transforms(parts):
+        return {MATRIX: Port(dtype, (parts.predictor.width,))}
     types: dict[str, DTypeLike] = {"number": dtype, "date": np.float64, "category": object}
     ports = {}
-    for each in subject.transforms:
-        ports[each.column] = Port(np.dtype(types[each.TAG]), (1,))
+    for each in _transforms(parts):
+        ports[each.column] = Port(np.dtype(types[each.KIND]), (1,))
         if isinstance(each, NumberTransform) and each.qualifiers:
             ports[each.qualifier_name] = Port(np.dtype(object), (1,))
     return ports
 
 
-def _features(block: dict[str, Value], subject: Subject) -> Value:
-    if subject.features is None:
+def _features(block: dict[str, Value], parts: ModelParts) -> Value:
+    if parts.features is None:
         return block[MATRIX].cast()
-    if subject.features.sparse_scale:
-        return scaled(block[MATRIX].cast(), subject.features.sparse_scale)
-    return table_features(block.get(_NUMBERS), block, subject.features, subject.missing)
+    if parts.features.sparse_scale:
+        return scaled(block[MATRIX].cast(), parts.features.sparse_scale)
+    return table_features(
+        block.get(_NUMBERS), block, parts.features, parts.schema.missing if parts.schema else ()
+    )
 
 
-def _results(block: dict[str, Value], subject: Subject) -> dict[str, Value]:
+def _results(block: dict[str, Value], parts: ModelParts) -> dict[str, Value]:
     """Each output as a float64 matrix, with a label as its place among the classes."""
-    x = _features(block, subject)
-    values = decision_values(x, subject.estimator)
-    if subject.task == "regression":
+    x = _features(block, parts)
+    values = decision_values(x, parts.predictor)
+    if parts.predictor.task == "regression":
         return {"prediction": values}
-    if subject.detector:
-        verdict = _strangeness(x, values, subject.detector)
-    elif subject.task == "one-class":
-        slack = _ROUNDING * np.abs(subject.estimator.intercept_)  # the boundary itself is inside
+    if parts.detector:
+        verdict = _strangeness(x, values, parts.detector)
+    elif not isinstance(head := parts.predictor.head, ClassHead):
+        slack = _ROUNDING * np.abs(parts.predictor.intercepts)  # the boundary itself is inside
         verdict = Verdict(values.apply("GreaterOrEqual", -slack), values)
     else:
-        verdict = classify(values, subject.predictor)
-    sign, order = subject.scores_in_order()
+        verdict = classify(values, head)
+    sign, order = scores_in_order(parts)
     scores = verdict.scores if order is None else verdict.scores.take(order)
     results = {"label": verdict.winners.cast(), "scores": scores if sign > 0 else -scores}
     if verdict.probabilities is not None:
-        results["probabilities"] = verdict.probabilities.take(subject.order)
+        results["probabilities"] = verdict.probabilities.take(parts.order)
     return results
 
 
-def _shapes(subject: Subject, results: dict[str, Value]) -> dict[str, tuple[int, ...]]:
+def _shapes(parts: ModelParts, results: dict[str, Value]) -> dict[str, tuple[int, ...]]:
     """Of one row of each output, as the estimator's own methods have them."""
-    estimator, classes = subject.estimator, len(subject.labels)
-    if subject.task == "regression":
-        is_one = isinstance(estimator, KernelMachine) or estimator.coef_.ndim == 1
-        return {"prediction": () if is_one else estimator.coef_.shape[:1]}
-    by_pair = getattr(estimator, "decision_function_shape", None) == "ovo"
-    scores = () if classes == 2 else (len(estimator.intercept_) if by_pair else classes,)
+    head, classes = parts.predictor.head, len(parts.labels)
+    if isinstance(head, heads.ValueHead):
+        return {"prediction": () if head.is_flat else parts.estimator.coef_.shape[:1]}
+    by_pair = isinstance(head, heads.PairVote) and head.by_pair
+    scores = () if classes == 2 else (len(parts.predictor.intercepts) if by_pair else classes,)
     shapes = {"label": (), "scores": scores, "probabilities": (classes,)}
     return {name: shapes[name] for name in results}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from widemargin.features.transforms import CategoryTransform
+from widemargin.features.categories import CategoryTransform
 from widemargin.formats.onnx.graph import Value
 from widemargin.tables.cells.text import TRUTHS, WORD_GAPS, identity, tidy
 

@@ -1,21 +1,19 @@
 """From a classifier's decision values to its winners, scores and probabilities.
 
-Each function mirrors one in `estimators` or `selection.predictor`, ties included.
+Each function mirrors a method of one of `predictors.heads`, ties included.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.estimators.linear.logistic import LogisticRegression
-from widemargin.estimators.svm.pairs import reordered_pairs
-from widemargin.estimators.svm.voting import Voting
 from widemargin.evaluation.sigmoids import LARGEST_LOGIT, SUREST_PAIR
 from widemargin.formats.onnx.graph import Value
 from widemargin.formats.onnx.products import times
 from widemargin.native.memory import Array
-from widemargin.selection.predictor import Predictor
+from widemargin.predictors.heads import ClassHead, ClassScores, PairVote
+from widemargin.predictors.pairs import reordered_pairs
 
 
 class Verdict(NamedTuple):
@@ -26,42 +24,39 @@ class Verdict(NamedTuple):
     probabilities: Value | None = None
 
 
-def classify(values: Value, predictor: Predictor) -> Verdict:
-    estimator = predictor.estimator
-    if isinstance(estimator, Voting):
-        verdict = _by_pairs(values, estimator, by_vote=predictor.by_vote)
+def classify(values: Value, head: ClassHead) -> Verdict:
+    if isinstance(head, PairVote):
+        verdict = _by_pairs(values, head)
+    elif isinstance(head, ClassScores):
+        verdict = _by_classes(values, head)
     else:
-        verdict = _by_classes(values, estimator)
-    if predictor.sigmoids is None:
-        return verdict
-    probabilities = _against_the_rest(verdict.scores, predictor.sigmoids)
-    winners = verdict.winners if predictor.by_vote else _best(probabilities)
-    return Verdict(winners, verdict.scores, probabilities)
+        raise TypeError(f"The head {type(head).__name__} has no rule for ONNX.")
+    if verdict.probabilities is not None and head.by_probability:
+        return verdict._replace(winners=_best(verdict.probabilities))
+    return verdict
 
 
-def _by_classes(values: Value, model: Any) -> Verdict:
-    each = values if len(model.classes_) > 2 else (values * 0.0).beside(values)
-    is_logistic = isinstance(model, LogisticRegression)
-    return Verdict(_best(each), values, each.apply("Softmax") if is_logistic else None)
+def _by_classes(values: Value, head: ClassScores) -> Verdict:
+    each = values if len(head.classes) > 2 else (values * 0.0).beside(values)
+    if head.sigmoids is not None:
+        return Verdict(_best(each), values, _against_the_rest(values, head.sigmoids))
+    return Verdict(_best(each), values, each.apply("Softmax") if head.is_softmax else None)
 
 
-def _by_pairs(values: Value, model: Voting, *, by_vote: bool) -> Verdict:
-    model._check_ties()
-    count, scores = len(model.classes_), values
-    if count > 2 and model.decision_function_shape != "ovo":
-        scores = _standing(values, count, graded=True)
-    probabilities = None
-    if model._sigmoids is not None:
-        probabilities = _probabilities(values, model._sigmoids, count)
-    if probabilities is not None and not by_vote:
-        winners = _best(probabilities)
-    elif model._precedence is not None and not model.break_ties:
-        winners = _by_precedence(values, model._precedence)
+def _by_pairs(values: Value, head: PairVote) -> Verdict:
+    head.check_ties()
+    count = len(head.classes)
+    scores = values if count == 2 or head.by_pair else _standing(values, count, graded=True)
+    probabilities = None if head.sigmoids is None else _probabilities(values, head.sigmoids, count)
+    if head.by_probability:
+        winners = values  # `classify` puts the likeliest class in its place
+    elif head.precedence is not None and not head.break_ties:
+        winners = _by_precedence(values, head.precedence)
     elif count == 2:
         winners = values.apply("GreaterOrEqual", 0.0)
     else:
-        winners = _best(scores if model.break_ties else _standing(values, count, graded=False))
-    return Verdict(winners, scores, probabilities if model.probability else None)
+        winners = _best(scores if head.break_ties else _standing(values, count, graded=False))
+    return Verdict(winners, scores, probabilities)
 
 
 def _by_precedence(values: Value, order: Array) -> Value:

@@ -1,16 +1,13 @@
-"""A table's raw columns to its features. Each function mirrors one of `features.transforms`."""
+"""A table's raw columns to its features. Each function mirrors a transform in `features`."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
+from widemargin.features.categories import CategoryTransform
+from widemargin.features.dates import PERIODS, DateTransform
 from widemargin.features.features import Features, SparseScale
-from widemargin.features.transforms import (
-    PERIODS,
-    CategoryTransform,
-    DateTransform,
-    NumberTransform,
-)
+from widemargin.features.numbers import NumberTransform
 from widemargin.formats.onnx.categories import category_features
 from widemargin.formats.onnx.graph import Value
 from widemargin.native.memory import Array

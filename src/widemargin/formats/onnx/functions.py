@@ -1,40 +1,38 @@
 """An estimator's decision functions, in float64, with a column for each."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.estimators.svm.base import KernelMachine
 from widemargin.formats.onnx.graph import Value
 from widemargin.formats.onnx.products import l1_distances, times
 from widemargin.kernels.terms import DOT, L1, Term
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse
+from widemargin.predictors.predictor import Predictor
 
 # The largest gamma z**2, in any one column, at which x**2 + z**2 - 2 x z keeps 12 digits.
 _CANCELS_ABOVE = 1e4
 _UNDERFLOW = 2.0**-900  # below which `kernels.exponential.exp2` gives 0
 
 
-def linear_weights(estimator: Any) -> Matrix | None:
+def linear_weights(predictor: Predictor) -> Matrix | None:
     """A row for each function, if they are linear."""
-    if not isinstance(estimator, KernelMachine):
-        return estimator.coef_ if is_sparse(estimator.coef_) else np.atleast_2d(estimator.coef_)
-    if estimator.support_vectors_.shape[0] == 0:  # as when an SVR's tube holds every row
-        return sp.csr_array((len(estimator.intercept_), estimator.n_features_in_))
-    return estimator.coef_ if estimator._kernel.is_linear else None
+    if predictor.kernel and predictor.vectors.shape[0] == 0:  # as when a tube holds every row
+        return sp.csr_array((len(predictor.intercepts), predictor.width))
+    return predictor.linear_weights
 
 
-def decision_values(x: Value, estimator: Any) -> Value:
-    intercept = np.asarray(estimator.intercept_, np.float64)
-    if (weights := linear_weights(estimator)) is not None:
+def decision_values(x: Value, predictor: Predictor) -> Value:
+    intercept = np.asarray(predictor.intercepts, np.float64)
+    if (weights := linear_weights(predictor)) is not None:
         return times(x, weights) + intercept
-    kernel, vectors = estimator._kernel, estimator.support_vectors_.astype(np.float64, copy=False)
+    kernel, vectors = predictor.kernel, predictor.vectors.astype(np.float64, copy=False)
+    assert kernel is not None
     vectors = sp.csr_array(vectors) if is_sparse(vectors) else vectors
     first, *others = (_term_values(x, vectors, term) for term in kernel.terms)
-    sums = times(sum(others, first), estimator._scorer.weights)
+    sums = times(sum(others, first), predictor.weights)
     if kernel.is_local:  # far from every vector, a tie must stay a tie
         sums = abs(sums).apply("Less", _UNDERFLOW).select(0.0, sums)
     return sums + intercept

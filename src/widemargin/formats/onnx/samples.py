@@ -4,16 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.features.transforms import CategoryTransform, DateTransform, NumberTransform
+from widemargin.features.categories import CategoryTransform
+from widemargin.features.dates import DateTransform
+from widemargin.features.numbers import NumberTransform
 from widemargin.formats.onnx.columns import divisors_of
 from widemargin.formats.onnx.functions import linear_weights
-from widemargin.formats.onnx.subject import Subject
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense
+from widemargin.predictors.predictor import Predictor
 from widemargin.tables.cells.dates import DAY, to_datetimes
 from widemargin.tables.cells.terms import Texts
 from widemargin.tables.grids.grid import Places
 from widemargin.tables.parsing.columns import Column, ColumnType, Table
+from widemargin.tasks.table.parts import ModelParts
 
 _ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 256, 2, 1 << 22
 _ODD = 0.03  # share of a table's cells that are gaps, and again of those that are unseen
@@ -21,44 +24,43 @@ _JITTER = 1e-3
 _FARTHEST = 30.0  # of a tamed number, before sinh undoes the taming
 
 
-def sample_rows(subject: Subject) -> Array | Table:
+def sample_rows(parts: ModelParts) -> Array | Table:
     """What the user would give: a table's own columns, or else a matrix."""
     random = np.random.default_rng(0)
-    X, features = _sample_features(subject.estimator, random), subject.features
+    X, features = _sample_features(parts.predictor, random), parts.features
     if features is None:
         return X
     # No row may be a support vector but for rounding, since a detector looks for those.
     X += _JITTER * random.normal(size=X.shape) * (X != 0)
     if features.sparse_scale:
         return np.asarray(X * divisors_of(features.sparse_scale))
-    columns = (
-        _MAKERS[each.TAG](each, X[:, features.slices[each.column]], random)
-        for each in features.transforms
-    )
+    columns = (_MAKERS[each.TAG](each, X[:, span], random) for each, span in features.firsts)
     return Table(tuple(columns), Places("The sample", "row", np.arange(1, len(X) + 1)))
 
 
-def _sample_features(estimator: Any, random: np.random.Generator) -> Array:
+def _sample_features(predictor: Predictor, random: np.random.Generator) -> Array:
     """Support vectors and points between them or, without those, round where scores are 0."""
-    width = estimator.n_features_in_
+    width = predictor.width
     count = max(_FEWEST_ROWS, min(_ROWS, _MOST_ENTRIES // width))
-    vectors = getattr(estimator, "support_vectors_", np.empty((0, width)))
+    vectors = predictor.vectors
     if (known := vectors.shape[0]) > 1:
         firsts = random.integers(known, size=count)
         seconds = (firsts + random.integers(1, known, size=count)) % known
         starts, ends = (dense(vectors[each]).astype(np.float64) for each in (firsts, seconds))
         steps = ends - starts
-        if estimator._kernel.is_local:  # or a narrow kernel would be 0 at them all
-            term = estimator._kernel.terms[0]
+        if (
+            predictor.kernel and predictor.kernel.is_local
+        ):  # or a narrow kernel would be 0 at them all
+            term = predictor.kernel.terms[0]
             lengths = np.linalg.norm(term.scaled(steps), term.inner, axis=1, keepdims=True)
             steps[::2] /= np.maximum(term.gamma ** (1 / term.inner) * lengths[::2], 1)
         steps[1::4] = 0
         return np.asarray(starts + steps * random.random((count, 1)))
-    weights = linear_weights(estimator)
+    weights = linear_weights(predictor)
     if weights is None:
         centre = dense(vectors)
     else:
-        intercept = np.broadcast_to(estimator.intercept_, weights.shape[0])
+        intercept = np.broadcast_to(predictor.intercepts, weights.shape[0])
         centre = weights.T @ np.linalg.lstsq(dense(weights @ weights.T), -intercept)[0]
     return np.asarray(centre + random.normal(size=(count, width)))
 
@@ -83,8 +85,8 @@ def _dates(transform: DateTransform, X: Array, random: np.random.Generator) -> C
 
 
 def _categories(transform: CategoryTransform, X: Array, random: np.random.Generator) -> Column:
-    levels = [*transform.levels, *transform.rare[:1], "a value that training never saw"]
-    codes, chance = X.argmax(axis=1), random.random(len(X))
+    levels = [*transform.levels, "a value that training never saw"]
+    codes, chance = np.minimum(X.argmax(axis=1), len(levels) - 1), random.random(len(X))
     codes[chance < 2 * _ODD] = len(levels) - 1
     codes[chance < _ODD] = -1
     return Column(ColumnType(transform.column, "category"), codes, Texts(levels))

@@ -7,15 +7,14 @@ import numpy as np
 import onnxruntime
 import scipy.sparse as sp
 
-from widemargin.estimators.svm.voting import Voting
 from widemargin.features.unseen import Unseen
-from widemargin.formats.onnx.assembly import label_array
+from widemargin.formats.onnx.assembly import MATRIX, label_array, scores_in_order
 from widemargin.formats.onnx.graph import Port
-from widemargin.formats.onnx.subject import MATRIX, Subject
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
 from widemargin.tables.cells.dates import to_seconds
 from widemargin.tables.parsing.columns import Column, Table
+from widemargin.tasks.table.parts import ModelParts
 
 
 class Differences(NamedTuple):
@@ -26,7 +25,7 @@ class Differences(NamedTuple):
 
 
 def compare(
-    content: bytes, inputs: Mapping[str, Port], subject: Subject, rows: Array | Table
+    content: bytes, inputs: Mapping[str, Port], parts: ModelParts, rows: Array | Table
 ) -> Differences:
     """The model gets the rows as they are, so the cost of rounding them is counted."""
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
@@ -36,20 +35,18 @@ def compare(
             given[f"{column.name} qualifier"] = column.qualifiers[:, None]
     with np.errstate(over="ignore"):
         found = session.run(None, {name: given[name].astype(inputs[name].dtype) for name in given})
-    X = subject.features.transform(_for_features(rows), Unseen()) if subject.features else rows
-    if subject.task == "regression":
-        return Differences(*_difference(found[0], subject.estimator.predict(X)), None, None)
-    labels, scores, probabilities = _own_outputs(subject, X, has_probabilities=len(found) > 2)
+    X = parts.features.transform(_for_features(rows), Unseen()) if parts.features else rows
+    if parts.predictor.task == "regression":
+        return Differences(*_difference(found[0], parts.predictor.predict(X)), None, None)
+    labels, scores, probabilities = _own_outputs(parts, X)
     doubt = None if probabilities is None else _difference(found[2], probabilities)[0]
     return Differences(*_difference(found[1], scores), doubt, int((found[0] != labels).sum()))
 
 
-def cost_of_float32(subject: Subject, rows: Array) -> float:
+def cost_of_float32(parts: ModelParts, rows: Array) -> float:
     """How far it moves an estimator's scores, relative to their range."""
-    estimator = subject.estimator
-    methods = [estimator.predict if subject.task == "regression" else estimator.decision_function]
-    if isinstance(estimator, Voting):  # its votes would hide how far each pair's score moves
-        methods.append(lambda X: estimator._scores(X, np.copy))
+    # Votes would hide how far each pair's score moves.
+    methods = parts.predictor.scores, parts.predictor.values
     with np.errstate(over="ignore"):
         rounded = rows.astype(np.float32).astype(np.float64)
         if not np.isfinite(rounded).all():
@@ -67,21 +64,15 @@ def _for_features(rows: Array | Table) -> Matrix:
     return rows if isinstance(rows, Table) else sp.csr_matrix(rows)
 
 
-def _own_outputs(
-    subject: Subject, X: Matrix, *, has_probabilities: bool
-) -> tuple[Array, Array, Array | None]:
-    if subject.detector:
-        scores = subject.detector.score(X)
-        return np.where(subject.detector.flags(scores), -1, 1), scores, None
-    predictor, probabilities = subject.predictor, None
-    if has_probabilities:
-        labels, probabilities = predictor.outputs(X)
-        probabilities = np.take(np.asarray(probabilities), subject.order, axis=1)
-    else:
-        labels = subject.estimator.predict(X)
-    place_of = {label: place for place, label in enumerate(predictor.classes.tolist())}
-    labels = label_array(subject.labels)[[place_of[label] for label in labels.tolist()]]
-    (sign, order), scores = subject.scores_in_order(), subject.estimator.decision_function(X)
+def _own_outputs(parts: ModelParts, X: Matrix) -> tuple[Array, Array, Array | None]:
+    if parts.detector:
+        scores = parts.detector.score(X)
+        return np.where(parts.detector.flags(scores), -1, 1), scores, None
+    places, chances = parts.predictor.outputs(X)
+    labels, probabilities = label_array(parts.labels)[places], None
+    if chances is not None:
+        probabilities = chances[:, parts.order]
+    (sign, order), scores = scores_in_order(parts), parts.predictor.scores(X)
     return labels, sign * (scores if order is None else scores[:, order]), probabilities
 
 

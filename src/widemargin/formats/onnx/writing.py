@@ -1,31 +1,32 @@
 """Builds a model's graph, tries it, and only then writes it."""
 
 from pathlib import Path
-from typing import Any
 
 from widemargin.base.warning import warn
 from widemargin.formats.atomic import replacing
 from widemargin.formats.exported import Exported
 from widemargin.formats.onnx.assembly import graph_of, metadata_of
 from widemargin.formats.onnx.samples import sample_rows
-from widemargin.formats.onnx.subject import Subject
 from widemargin.formats.onnx.trial import compare, cost_of_float32
 from widemargin.native.memory import Array
+from widemargin.tables.cells.text import quoted
 from widemargin.tables.parsing.columns import Table
+from widemargin.tasks.table.parts import ModelParts
 
+_WIDEST = 1 << 25  # columns, at which one dense row is 256 MB
 _PROMISED = 1e-4  # of the scores' range
 _HARMLESS = _PROMISED / 10  # real rows may fare worse than the sample
 
 
-def write_onnx(model: Any, path: Path, dtype: str | None) -> Exported:
-    subject = Subject.of(model)
-    rows = sample_rows(subject)
-    dtype = dtype or _usual_dtype(subject, rows)
-    graph = graph_of(subject, dtype)
-    content = graph.serialized(type(subject.estimator).__name__, metadata_of(subject))
+def write_onnx(parts: ModelParts, path: Path, dtype: str | None) -> Exported:
+    _check_exportable(parts)
+    rows = sample_rows(parts)
+    dtype = dtype or _usual_dtype(parts, rows)
+    graph = graph_of(parts, dtype)
+    content = graph.serialized(type(parts.estimator).__name__, metadata_of(parts))
     inputs, outputs = graph.inputs, graph.outputs
     del graph  # it has a copy of every constant
-    found = compare(content, inputs, subject, rows)
+    found = compare(content, inputs, parts, rows)
     if found.relative > _PROMISED:
         cure = "Export with dtype float64." if dtype == "float32" else "Scale the columns."
         warn(
@@ -48,8 +49,26 @@ def write_onnx(model: Any, path: Path, dtype: str | None) -> Exported:
     )
 
 
-def _usual_dtype(subject: Subject, rows: Array | Table) -> str:
+def _check_exportable(parts: ModelParts) -> None:
+    predictor, transforms = parts.predictor, parts.features.transforms if parts.features else ()
+    if texts := [quoted(each.column) for each in transforms if each.TAG == "text"]:
+        raise ValueError(
+            f"Free text cannot be exported to ONNX, and the model reads it from "
+            f"{', '.join(texts)}. Fit again with --ignore or --category for "
+            f"{'that column' if len(texts) == 1 else 'those columns'}."
+        )
+    if predictor.kernel and not predictor.kernel.is_built_in:
+        kind = "a function" if predictor.kernel.function else "precomputed"
+        raise ValueError(f"Cannot export a model whose kernel is {kind}: only a named one can be.")
+    if predictor.width > _WIDEST:
+        raise ValueError(
+            f"The model has {predictor.width:,} features. ONNX takes dense rows, and the "
+            f"limit is {_WIDEST:,}. Remove the empty columns, or export to LIBSVM's format."
+        )
+
+
+def _usual_dtype(parts: ModelParts, rows: Array | Table) -> str:
     """float32 is the custom for a matrix, but it cannot tell one second from the next."""
-    if subject.features or isinstance(rows, Table):
+    if parts.features or isinstance(rows, Table):
         return "float64"
-    return "float32" if cost_of_float32(subject, rows) <= _HARMLESS else "float64"
+    return "float32" if cost_of_float32(parts, rows) <= _HARMLESS else "float64"

@@ -1,69 +1,55 @@
-"""Any model as it is explained: how it reads rows, who its players are, and what it outputs."""
+"""How an explanation reads rows, and which of their features play as one."""
 
 import os
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_array
 
 from widemargin.base.validation import checked_statistics
-from widemargin.estimators.linear.base import LinearModel
-from widemargin.estimators.svm.base import KernelMachine
-from widemargin.estimators.tuning.base import TunedMachine
-from widemargin.features.features import Features
-from widemargin.features.restoring import cells_of, side_by_side
-from widemargin.features.transforms import TextTransform
-from widemargin.insight.explanations.contrasts import Contrast
+from widemargin.estimators.common.estimator import rows_for
+from widemargin.features.features import side_by_side
+from widemargin.features.texts import TextTransform
 from widemargin.insight.shapley.values import as_floats
+from widemargin.native.matrices import with_width
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse
 from widemargin.native.threads import Team
-from widemargin.selection.predictor import Predictor
-from widemargin.tables.cells.text import quoted
 from widemargin.tables.parsing.columns import Table
-from widemargin.tables.parsing.schema import Schema
-from widemargin.tasks.common.background import Background
-from widemargin.tasks.common.reading import Announce, Read, blocks_of
-from widemargin.tasks.common.widths import wide_enough, widened
-from widemargin.tasks.detection.detectors import Outliers, RowDetector, SeriesDetector
-from widemargin.tasks.table.model import Model
+from widemargin.tasks.common.reading import Announce, Read
+from widemargin.tasks.unwrapping import unwrap
 
 _MOST_VALUES = 1 << 28  # 2 GB
 _MOST_FEATURES = 1 << 24
 
 
-class Sheet(NamedTuple):
+class ReadRows(NamedTuple):
     """Rows as the estimator takes them, and as the user knows them."""
 
     X: Matrix
     cells: Array | None = None  # None if they are X itself
 
-    def picked(self, numbers: list[int]) -> "Sheet":
+    def picked(self, numbers: list[int]) -> "ReadRows":
         count = self.X.shape[0]
         for number in numbers:
             if not 1 <= number <= count:
                 raise ValueError(f"--row must be from 1 to {count:,}, not {number}.")
         rows = np.array(numbers) - 1
-        return Sheet(self.X[rows], None if self.cells is None else self.cells[rows])
+        return ReadRows(self.X[rows], None if self.cells is None else self.cells[rows])
 
 
-@dataclass(frozen=True, eq=False)
-class Subject:
-    predictor: Predictor
-    contrast: Contrast  # the output, unless there are many classes or targets
-    output_name: str
-    labels: Array | None = None  # the estimator's classes as the user gave them
-    schema: Schema | None = None  # None for an estimator that takes arrays
-    features: Features | None = None
-    background: Background | None = None  # that the model keeps
-    detector: RowDetector | None = None
+class Inputs:
+    """A model's inputs as the user knows them."""
 
-    @property
-    def estimator(self) -> Any:
-        return self.predictor.estimator
+    def __init__(self, model: Any) -> None:
+        self.parts = unwrap(model, "explain")
+        self.predictor, self.features = self.parts.predictor, self.parts.features
+        if self.predictor.kernel and self.predictor.kernel.name == "precomputed":
+            raise ValueError(
+                "A precomputed kernel has no features to explain. Fit with a named kernel or a "
+                "kernel function, on the rows themselves."
+            )
 
     @property
     def columns(self) -> dict[str, slice]:
@@ -78,12 +64,11 @@ class Subject:
     def names(self, width: int) -> list[str]:
         if self.columns:
             return list(self.columns)
-        known = self.estimator.n_features_in_
-        if self.schema is None:
-            given = getattr(self.estimator, "feature_names_in_", None)
-            return [f"x{k}" for k in range(known)] if given is None else list(map(str, given))
-        first = 1 if self.schema.first_index is None else self.schema.first_index
-        names = [column.name for column in self.schema.columns]
+        known, given, schema = self.predictor.width, self.predictor.feature_names, self.parts.schema
+        if schema is None:
+            return [f"x{k}" for k in range(width)] if given is None else list(map(str, given))
+        first = 1 if schema.first_index is None else schema.first_index
+        names = [column.name for column in schema.columns]
         names = names or [str(k + first) for k in range(known)]
         return names + ["unseen features"] * (width - known)
 
@@ -98,10 +83,10 @@ class Subject:
 
     def cells(self, X: Matrix) -> Array:
         """What the user's cells were, as far as these features tell."""
-        return dense(X) if self.features is None else cells_of(self.features, X)
+        return dense(X) if self.features is None else self.features.restore(X)
 
     def check_size(self, rows: int) -> None:
-        features = len(self.columns) or self.estimator.n_features_in_
+        features = len(self.columns) or self.predictor.width
         if features > _MOST_FEATURES:
             raise ValueError(
                 f"This model has {features:,} features, and the most that can be explained is "
@@ -113,13 +98,13 @@ class Subject:
                 "explained at once. Give fewer rows."
             )
 
-    def read(self, rows: Any, name: str, read: Read, announce: Announce) -> Sheet:
+    def read(self, rows: Any, name: str, read: Read, announce: Announce) -> ReadRows:
         """`name` says which argument they are."""
-        if self.schema is None:
-            return Sheet(self._array(rows, name))
+        if self.parts.schema is None:
+            return ReadRows(self._array(rows, name))
         blocks: list[Matrix] = []
         cells: list[Matrix] = []
-        for X, block in blocks_of(rows, self.schema, self.features, read, announce=announce):
+        for X, block in self.parts.blocks(rows, read, announce=announce):
             blocks.append(X)
             if name != "rows":
                 continue
@@ -130,22 +115,22 @@ class Subject:
                 cells.append(table)
         if not blocks:
             raise ValueError(f"There is nothing in {name}: it needs at least one row.")
-        return Sheet(_stacked(blocks), _stacked(cells) if cells else None)
+        return ReadRows(_stacked(blocks), _stacked(cells) if cells else None)
 
     def _array(self, rows: Any, name: str) -> Matrix:
         if isinstance(rows, str | os.PathLike):
             raise TypeError(
-                f"{type(self.estimator).__name__} takes arrays, so {name} cannot be a path. "
+                f"{type(self.parts.estimator).__name__} takes arrays, so {name} cannot be a path. "
                 "Read the file first, or use `widemargin explain`."
             )
         try:
-            X = self.estimator._checked_rows(rows, reset=False)
-            if callable(getattr(self.estimator, "kernel", None)):
+            X = rows_for(self.parts.estimator, rows)
+            if self.predictor.kernel and self.predictor.kernel.function:
                 X = check_array(X, accept_sparse="csr", dtype=np.float64)
         except ValueError as error:
             raise ValueError(f"{name} must be a matrix of the model's features. {error}") from None
         X = as_floats(X, sparse=is_sparse(X))
-        checked_statistics(X, Team(1), name, getattr(self.estimator, "feature_names_in_", None))
+        checked_statistics(X, Team(1), name, self.predictor.feature_names)
         return X
 
 
@@ -153,68 +138,4 @@ def _stacked(blocks: list[Matrix]) -> Matrix:
     if not is_sparse(blocks[0]):
         return np.concatenate(blocks)
     width = max(block.shape[1] for block in blocks)
-    return sp.vstack([widened(block, width) for block in blocks], format="csr")
-
-
-def subject_of(model: Any, *given: Any) -> Subject:
-    """`given` are the sets of rows that it will have to read."""
-    model = model.model if isinstance(model, Outliers) else model
-    if isinstance(model, SeriesDetector):
-        raise ValueError(
-            "A series' outlier score cannot be explained by columns: it is the rarity of the "
-            "strangest window around a row. To explain single rows, find outliers without a time."
-        )
-    if isinstance(model, RowDetector):
-        # As in `RowDetector.score`, which is 1 - (decision function + offset) / offset.
-        contrast = Contrast((0,), (-1 / float(model.machine.offset_[0]),))
-        tables = model.schema, model.features, model.background
-        return Subject(
-            Predictor(model.machine), contrast, "the outlier score", None, *tables, model
-        )
-    if isinstance(model, Model):
-        predictor, target = model._predictor, model._schema.target
-        _check_kernel(predictor.estimator)
-        labels = model._as_given(predictor.classes)
-        is_flipped = predictor.task == "classification" and model._order[0] == 1
-        contrast = Contrast((0,), (-1.0 if is_flipped else 1.0,))
-        ordered = labels[::-1] if is_flipped else labels
-        name = _output_name(predictor.task, ordered, target.name if target else "")
-        kept = model._schema, model._features, model._background
-        return Subject(predictor, contrast, name, labels, *kept)
-    model = estimator_of(model, "explain", "outliers")
-    _check_kernel(model)
-    predictor = Predictor(wide_enough(model, *given))
-    name = _output_name(predictor.task, predictor.classes, "")
-    return Subject(predictor, Contrast((0,), (1.0,)), name, predictor.classes)
-
-
-def estimator_of(model: Any, use: str, results: str) -> Any:
-    """A bare estimator, or the best of a search. `use` names the caller in errors."""
-    estimator = model._best() if isinstance(model, TunedMachine) else model
-    if not isinstance(estimator, KernelMachine | LinearModel):
-        hint = " Load a saved model first, with `load`." * isinstance(model, str | os.PathLike)
-        hint += " Give its last step, and that step's own rows." * isinstance(model, Pipeline)
-        raise TypeError(
-            f"{use} takes one of widemargin's fitted models or a result of {results}, not a "
-            f"{type(model).__name__}.{hint}"
-        )
-    check_is_fitted(estimator)
-    return estimator
-
-
-def _check_kernel(estimator: Any) -> None:
-    if isinstance(estimator, KernelMachine) and estimator._kernel.name == "precomputed":
-        raise ValueError(
-            "A precomputed kernel has no features to explain. Fit with a named kernel or a "
-            "kernel function, on the rows themselves."
-        )
-
-
-def _output_name(task: str, labels: Array, target: str) -> str:
-    if task == "regression":
-        return f"the prediction of {quoted(target)}" if target else "the prediction"
-    if task == "one-class":
-        return "the decision function, which is negative for outliers"
-    if len(labels) > 2:
-        return "the score of the winner against the runner-up"
-    return f"the score of {quoted(str(labels[1]))} against {quoted(str(labels[0]))}"
+    return sp.vstack([with_width(block, width) for block in blocks], format="csr")

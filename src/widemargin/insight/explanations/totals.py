@@ -6,14 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from widemargin.base.progress import Meter
-from widemargin.features.transforms import TextTransform
-from widemargin.insight.explanations.contrasts import Contrast, own_term
+from widemargin.features.texts import TextTransform
+from widemargin.insight.explanations.contrasts import function_of, own_term
 from widemargin.insight.explanations.explanation import Words, by_size
-from widemargin.insight.explanations.inputs import Subject
+from widemargin.insight.explanations.inputs import Inputs
 from widemargin.insight.shapley.game import Function, Game, pieces
 from widemargin.insight.shapley.values import has_formula, shapley_values
 from widemargin.native.memory import Array
 from widemargin.native.threads import Team
+from widemargin.predictors.heads import Contrast
+from widemargin.predictors.predictor import Predictor
 
 _VALUES_AT_ONCE = 1 << 21
 
@@ -21,18 +23,20 @@ _VALUES_AT_ONCE = 1 << 21
 class ShapleyTotals:
     """Its arrays have a last axis for the targets."""
 
-    def __init__(self, subject: Subject, game: Game, targets: int, team: Team) -> None:
-        self._subject, self._game, self._team = subject, game, team
-        count, kernel = game.rows.shape[0], getattr(subject.estimator, "_kernel", None)
+    def __init__(
+        self, inputs: Inputs, predictor: Predictor, game: Game, targets: int, team: Team
+    ) -> None:
+        self._inputs, self._predictor, self._game, self._team = inputs, predictor, game, team
+        count, kernel = game.rows.shape[0], predictor.kernel
         self.values = np.zeros((count, game.size, targets))
         self.errors = None if kernel is None or has_formula(kernel) else np.zeros_like(self.values)
         self.base_values, self.outputs = np.zeros((2, count, targets))
-        self._word_players = subject.players(len(game.players), by_word=True)
+        self._word_players = inputs.players(len(game.players), by_word=True)
         # The values of the words that each row has, in the places of its stored entries.
-        self._word_values = np.zeros(game.rows.nnz if subject.texts else 0)
+        self._word_values = np.zeros(game.rows.nnz if inputs.texts else 0)
 
     def add(self, contrast: Contrast, rows: Array, target: int, meter: Meter) -> None:
-        function, detector = contrast.function(self._subject.estimator), self._subject.detector
+        function, detector = function_of(self._predictor, contrast), self._inputs.parts.detector
         if detector is None:
             self._add(function, rows, target, meter)
             return
@@ -46,7 +50,7 @@ class ShapleyTotals:
     def _add(self, function: Function, rows: Array, target: int, meter: Meter) -> None:
         whole, team = self._game, self._team
         find_base = functools.cache(lambda: function(whole.background, team).mean())
-        share = 0.2 if self._subject.texts else 1.0
+        share = 0.2 if self._inputs.texts else 1.0
         for part in pieces(len(rows), _VALUES_AT_ONCE / len(whole.players)):
             block, portion = rows[part], meter.part((part.stop - part.start) / len(rows))
             game = whole._replace(rows=whole.rows[block])
@@ -57,7 +61,7 @@ class ShapleyTotals:
             self.values[block, :, target] += values
             if self.errors is not None:
                 self.errors[block, :, target] = errors
-            if self._subject.texts:
+            if self._inputs.texts:
                 self._add_words(function, game, block, portion.part(1 - share))
 
     def _add_words(self, function: Function, game: Game, rows: Array, meter: Meter) -> None:
@@ -69,12 +73,12 @@ class ShapleyTotals:
             self._word_values[stored] += found[players[X.indices[stored]]]
 
     def words(self) -> dict[str, list[Words]]:
-        return {text.column: list(self._words_of(text)) for text in self._subject.texts}
+        return {text.column: list(self._words_of(text)) for text in self._inputs.texts}
 
     def _words_of(self, text: TextTransform) -> Iterator[Words]:
         X, place, terms = (
             self._game.rows,
-            self._subject.columns[text.column],
+            self._inputs.columns[text.column],
             text.terms.split("\n"),
         )
         for stored in map(slice, X.indptr[:-1], X.indptr[1:]):

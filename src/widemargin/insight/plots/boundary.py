@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from sklearn.pipeline import Pipeline
 
 from widemargin.estimators.linear.svm import LinearSVC
 from widemargin.estimators.svm.voting import Voting
@@ -87,9 +86,8 @@ def _vectors(shown: PlotData, view: View, rows: Array, codes: Array) -> Array:
         margins = (2 * codes - 1) * shown.scores(shown.X[rows])
         return np.asarray(view.points[(margins <= 1 + _ON_THE_EDGE) & (codes >= 0)])
     found = shown.are_vectors(rows)
-    vectors = getattr(machine, "support_vectors_", np.empty((0, 0)))
-    is_bare = not isinstance(shown.predictor.estimator, Pipeline)
-    if found.any() or view.place is None or not (is_bare and vectors.shape[0]):
+    vectors = shown.vectors
+    if found.any() or view.place is None or shown.is_pipeline or not vectors.shape[0]:
         return np.asarray(view.points[found])
     return view.place(vectors[canvas.some_rows(vectors.shape[0])])
 
@@ -97,7 +95,7 @@ def _vectors(shown: PlotData, view: View, rows: Array, codes: Array) -> Array:
 def _draw_regions(
     ax: Axes, shown: PlotData, view: View, limits: list[tuple[float, float]], colours: list[str]
 ) -> list[tuple[Any, str]]:
-    vectors = getattr(shown.machine, "support_vectors_", np.empty(0))
+    vectors = shown.vectors
     side = int(np.clip(np.sqrt(_WORK / (50 * view.width + vectors.size)), _COARSEST, _FINEST))
     grid = np.meshgrid(*(np.linspace(*each, side) for each in limits))
     blocks = [_leads(shown, X) for X in view.rows_at(np.reshape(grid, (2, -1)).T)]
@@ -139,7 +137,8 @@ def _leads(shown: PlotData, X: Array) -> tuple[Array, Array]:
         margins = np.column_stack([each.min(axis=1) for each in sides])
     else:
         margins = _over_the_rest(scores)
-    if shown.predictor.by_vote or not shown.predictor.has_probabilities:
+    by_vote = shown.last_step and getattr(shown.last_step.head, "by_vote", False)
+    if by_vote or not shown.has_probabilities:
         return margins, margins
     return _over_the_rest(np.asarray(shown.outputs(X)[1])), margins
 

@@ -3,33 +3,63 @@
 import contextlib
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from widemargin.base.warning import catch_warnings
-from widemargin.estimators.common.estimator import Estimator
+from widemargin.estimators.common.estimator import Estimator, predictor_of, rows_for
 from widemargin.estimators.svm.base import SharedVectors
-from widemargin.estimators.svm.voting import Voting
 from widemargin.estimators.tuning.base import chosen_estimator
 from widemargin.features.features import Features
+from widemargin.native.matrices import row_keys, stacked
 from widemargin.native.memory import Array
-from widemargin.native.rows import Matrix, dense, is_sparse
-from widemargin.selection.predictor import Predictor
+from widemargin.native.rows import Matrix, dense
+from widemargin.predictors.heads import PairVote
+from widemargin.predictors.predictor import Predictor
 from widemargin.tables.cells.text import listed
 from widemargin.tables.parsing.columns import Column, Table
-from widemargin.tasks.common.widths import matched, wide_enough
-from widemargin.tasks.detection.detectors import row_keys
 from widemargin.tasks.table.answers import Answers
-from widemargin.tasks.table.model import Model
+from widemargin.tasks.table.parts import ModelParts
+from widemargin.tasks.unwrapping import OWN_MODELS, unwrap
+
+
+@dataclass(frozen=True, eq=False)
+class _Foreign:
+    """A pipeline or another library's model, with as much of a `Predictor` as a plot needs."""
+
+    model: Any
+
+    @property
+    def task(self) -> str:
+        if is_regressor(self.model):
+            return "regression"
+        return "classification" if is_classifier(self.model) else "one-class"
+
+    @property
+    def classes(self) -> Array:
+        return np.asarray(getattr(self.model, "classes_", [-1, 1]))
+
+    @property
+    def feature_names(self) -> Array | None:
+        return getattr(self.model, "feature_names_in_", None)
+
+    def outputs(self, X: Matrix) -> tuple[Array, Array | None]:
+        if hasattr(self.model, "predict_proba"):
+            probabilities = self.model.predict_proba(X)
+            return probabilities.argmax(axis=1), probabilities
+        found = self.model.predict(X)
+        return found if self.task == "regression" else self.classes.searchsorted(found), None
 
 
 @dataclass(frozen=True, eq=False)
 class PlotData:
-    predictor: Predictor
+    predictor: Predictor | _Foreign
+    machine: Any  # the estimator itself, without any pipeline or search round it
     X: Any
     truth: Array | None  # numbers, or places among the classes; -1 is none of them
     target: str
@@ -39,36 +69,36 @@ class PlotData:
     @classmethod
     def of(cls, model: Any, X: Any, y: Any, use: str, tasks: tuple[str, ...]) -> Self:
         """`use` names the caller in errors, and `tasks` are those that it can show."""
-        is_table = isinstance(model, Model)
-        if not is_table and not (hasattr(model, "fit") and hasattr(model, "predict")):
-            raise TypeError(f"{use} takes a fitted model, not a {type(model).__name__}.")
-        if not is_table:
+        parts, predictor = None, cast(Predictor | _Foreign, _Foreign(chosen_estimator(model)))
+        if isinstance(model, OWN_MODELS):
+            parts = unwrap(model, use)
+            predictor, machine = parts.predictor, parts.estimator
+        elif hasattr(model, "fit") and hasattr(model, "predict"):
             check_is_fitted(model)
-        predictor = (
-            model._predictor if is_table else Predictor(wide_enough(chosen_estimator(model), X))
-        )
+            machine = chosen_estimator(model)
+            machine = chosen_estimator(machine[-1]) if isinstance(machine, Pipeline) else machine
+        else:
+            raise TypeError(f"{use} takes a fitted model, not a {type(model).__name__}.")
         if predictor.task not in tasks:
             raise ValueError(
                 f"{use} is for {' or '.join(tasks)}, but this model's task is {predictor.task}."
             )
         y = None if predictor.task == "one-class" else y
-        if is_table:
-            return cls._of_table(model, X, y)
-        estimator = predictor.estimator
-        if isinstance(estimator, Estimator):
-            rows = estimator._checked_rows(X, reset=False)
+        if parts and parts.schema:
+            return cls._of_table(parts, X, y)
+        if parts:
+            predictor, rows = parts.predictor.matched(rows_for(machine, X))
         else:
             rows = check_array(X, accept_sparse="csr")
         truth = None if y is None else _truth(predictor, y, np.shape(rows)[0])
-        return cls(predictor, rows, truth, str(getattr(y, "name", None) or "y"))
+        return cls(predictor, machine, rows, truth, str(getattr(y, "name", None) or "y"))
 
     @classmethod
-    def _of_table(cls, model: Model, table: Any, y: Any) -> Self:
-        predictor, named = model._predictor, y if isinstance(y, str) else None
+    def _of_table(cls, parts: ModelParts, table: Any, y: Any) -> Self:
+        predictor, named = parts.predictor, y if isinstance(y, str) else None
         reads = predictor.task != "one-class" and (y is None or named is not None)
-        blocks = list(model._blocks(table, None, target=named, needs_target=reads))
-        parts: list[Any] = [X[:, : model.estimator_.n_features_in_] for X, _ in blocks]
-        X = sp.vstack(parts, format="csr") if is_sparse(parts[0]) else np.vstack(parts)
+        blocks = list(parts.blocks(table, None, target=named, needs_target=reads))
+        X = stacked(*(X[:, : predictor.width] for X, _ in blocks))
         targets = [block.target for _, block in blocks if block.target is not None]
         tables = [block.inputs for _, block in blocks if isinstance(block.inputs, Table)]
         if not reads:
@@ -84,19 +114,36 @@ class PlotData:
             for each in (tables[0].columns if tables else ())
             if each.kind == "number"
         )
-        features = model._features if model._features and model._features.transforms else None
-        target = model._schema.target.name if model._schema.target else "y"
-        return cls(predictor, X, truth, target, features, numbers)
+        features, target = parts.features if parts.has_columns else None, parts.target
+        name = target.name if target else "y"
+        return cls(predictor, parts.estimator, X, truth, name, features, numbers)
 
     @property
     def numbers(self) -> dict[str, Array]:
         return {column.name: column.values for column in self.columns}
 
     @property
-    def machine(self) -> Any:
-        """The estimator itself, without any pipeline round it."""
-        estimator = self.predictor.estimator
-        return chosen_estimator(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+    def last_step(self) -> Predictor | None:
+        """The machine's own predictor, unless it is another library's."""
+        if isinstance(self.predictor, Predictor):
+            return self.predictor
+        return predictor_of(self.machine) if isinstance(self.machine, Estimator) else None
+
+    @property
+    def has_probabilities(self) -> bool:
+        last = self.last_step
+        return last.head.has_probabilities if last else hasattr(self.machine, "predict_proba")
+
+    @property
+    def is_pipeline(self) -> bool:
+        return isinstance(self.predictor, _Foreign) and isinstance(self.predictor.model, Pipeline)
+
+    @property
+    def vectors(self) -> Matrix:
+        """A kernel machine's, if they are rows of numbers."""
+        if (last := self.last_step) and last.kernel and last.kernel.is_built_in:
+            return last.vectors
+        return getattr(self.machine, "support_vectors_", np.empty((0, 0)))
 
     @property
     def vectors_name(self) -> str:
@@ -113,7 +160,7 @@ class PlotData:
         with _without_names():
             found, probabilities = self.predictor.outputs(X)
         if self.predictor.task != "regression":
-            return self.predictor.classes.searchsorted(found), probabilities
+            return found, probabilities
         if found.size > len(found):
             raise ValueError("This model has several targets, and only one can be shown.")
         return found.ravel(), None
@@ -121,28 +168,27 @@ class PlotData:
     def scores(self, X: Matrix, *, by_pair: bool = False) -> Array:
         """The decision function; with `by_pair`, a kernel classifier's score for each pair."""
         with _without_names():
-            machine, rows = matched(self.machine, self._as_seen(X))
-            if by_pair and isinstance(machine, Voting):
-                return machine._scores(rows, np.copy)
-            if isinstance(machine, Voting) and len(machine.classes_) > 2:
-                return machine._scores(rows, lambda scores: machine._standing(scores, True))
-            return np.asarray(machine.decision_function(rows))
+            rows, last = self._as_seen(X), self.last_step
+            if last is None:
+                return np.asarray(self.machine.decision_function(rows))
+            rows = rows if last is self.predictor else rows_for(self.machine, rows)
+        head = replace(last.head, by_pair=by_pair) if isinstance(last.head, PairVote) else last.head
+        return last.values(rows, head.scores)
 
     def are_vectors(self, rows: Array) -> Array:
         """Which of these rows are among a kernel machine's support vectors."""
         machine = self.machine
-        if getattr(machine, "support_vectors_", np.empty((0, 0))).shape[0] == 0:
+        if self.vectors.shape[0] == 0:
             is_training = getattr(machine, "shape_fit_", (0,))[0] == self.X.shape[0]
             return np.isin(rows, getattr(machine, "support_", []) if is_training else [])
         with _without_names():
             seen = self._as_seen(self.X[rows])
-        known = set(row_keys(_canonical(machine.support_vectors_)))
+        known = set(row_keys(_canonical(self.vectors)))
         return np.array([key in known for key in row_keys(_canonical(seen))])
 
     def _as_seen(self, X: Matrix) -> Any:
-        estimator = self.predictor.estimator
-        has_steps = isinstance(estimator, Pipeline) and len(estimator) > 1
-        return estimator[:-1].transform(X) if has_steps else X
+        model = self.predictor.model if isinstance(self.predictor, _Foreign) else ()
+        return model[:-1].transform(X) if isinstance(model, Pipeline) and len(model) > 1 else X
 
     def typical_row(self, rows: Array) -> Array:
         """Each feature's median, and each category's commonest value."""
@@ -151,9 +197,8 @@ class PlotData:
         common = np.flatnonzero(np.asarray((X != 0).sum(axis=0)).ravel() >= len(rows) / 2)
         row = np.zeros(X.shape[1])
         row[common] = np.median(dense(X[:, common]), axis=0)
-        for each in self.features.transforms if self.features else ():
-            if each.TAG == "category" and self.features:
-                span = self.features.slices[each.column]
+        for each, span in self.features.firsts if self.features else ():
+            if each.TAG == "category":
                 row[span] = np.arange(each.width) == means[span].argmax()
         return row
 
@@ -173,7 +218,7 @@ def _canonical(X: Any) -> sp.csr_matrix:
     return rows
 
 
-def _truth(predictor: Predictor, y: Any, rows: int) -> Array:
+def _truth(predictor: Predictor | _Foreign, y: Any, rows: int) -> Array:
     y = column_or_1d(y)
     if len(y) != rows:
         raise ValueError(f"X has {rows:,} rows, but y has {len(y):,}.")

@@ -13,7 +13,6 @@ from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.views import column_names, span, view_of
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense
-from widemargin.tasks.common.widths import is_from_libsvm
 
 _POINTS = 300  # along the curve
 _BANDS, _FEWEST_IN_A_BAND = 12, 20
@@ -51,7 +50,8 @@ def regression(
     fitted, ringed = curve(along), shown.are_vectors(rows)[known]
     epsilon = float(getattr(shown.machine, "epsilon", 0.0))
     # Where the tube is not on record, the rows show it: no support vector is inside.
-    if isinstance(shown.machine, NuSVR) or is_from_libsvm(shown.machine):
+    is_from_libsvm = shown.last_step and shown.last_step.first_index is not None
+    if isinstance(shown.machine, NuSVR) or is_from_libsvm:
         epsilon = float(np.abs(errors[ringed]).min()) if ringed.any() else 0.0
     elif isinstance(shown.machine, LinearSVR) and epsilon:
         ringed = np.abs(errors) >= epsilon * (1 - 1e-3)

@@ -82,7 +82,7 @@ def _positives(shown: PlotData, positive: Any) -> list[int]:
 
 def _curves(shown: PlotData, positive: Any) -> Iterator[Curve]:
     truth, classes = shown.answers(), shown.predictor.classes
-    if len(classes) > 2 and shown.predictor.has_probabilities:
+    if len(classes) > 2 and shown.has_probabilities:
         scores = np.asarray(shown.outputs(shown.X)[1])
     else:
         scores = shown.scores(shown.X)

@@ -60,7 +60,7 @@ def column_names(shown: PlotData) -> list[str]:
     if shown.features is not None:
         numbers = shown.numbers
         return [name for name in shown.features.columns if name in numbers]
-    given = getattr(shown.predictor.estimator, "feature_names_in_", None)
+    given = shown.predictor.feature_names
     return [f"x{k}" for k in range(shown.X.shape[1])] if given is None else list(map(str, given))
 
 

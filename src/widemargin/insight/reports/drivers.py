@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.stats import rankdata
 
-from widemargin.estimators.svm.base import KernelMachine
 from widemargin.insight.explanations.explaining import OVERVIEW_ROWS, overview
 from widemargin.insight.explanations.explanation import Explanation, Words
 from widemargin.insight.plots import canvas
@@ -18,32 +17,30 @@ from widemargin.insight.plots.drivers import draw_bars, draw_importance, waterfa
 from widemargin.insight.reports.page import Block, Picture, TextTable, joined, named
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense
-from widemargin.selection.predictor import Predictor
+from widemargin.predictors.predictor import Predictor
 from widemargin.tables.cells.text import counted
-from widemargin.tasks.table.model import Model
+from widemargin.tasks.table.parts import ModelParts
 
 _BARS, _STEPS, _DESCRIBED, _WORDS = 12, 7, 6, 8
 _EXAMPLES = 10  # rows, of which one with a high output is shown
 _STEADY = 0.6  # correlation of a column with its effect, from which that has one direction
 
 
-def of_model(model: Any, predictor: Predictor, shown: PlotData | None) -> Iterator[Block]:
-    estimator, is_table = predictor.estimator, isinstance(model, Model)
-    keeps_rows = is_table and model._background is not None
-    if shown is None and not keeps_rows and not isinstance(estimator, KernelMachine):
-        yield from _weights(model, estimator)
+def of_model(parts: ModelParts, shown: PlotData | None) -> Iterator[Block]:
+    if shown is None and parts.background is None and parts.predictor.kernel is None:
+        yield from _weights(parts)
         return
     try:
         rows = None if shown is None else _some(shown.X)
-        found = overview(model, rows)
+        found = overview(parts, rows)
     except ValueError as error:  # such as a precomputed kernel
         yield f"This model cannot be taken apart by columns. {error}"
         return
     if found.values.ndim > 2:
-        yield from _weights(model, estimator)
+        yield from _weights(parts)
         return
-    examples = overview(model, rows, made_up=_EXAMPLES)  # a page must show no real row
-    yield from _effects(found, examples, predictor, getattr(model, "classes_", predictor.classes))
+    examples = overview(parts, rows, made_up=_EXAMPLES)  # a page must show no real row
+    yield from _effects(found, examples, parts.predictor, parts.labels[parts.order])
 
 
 def _some(X: Any) -> Any:
@@ -148,15 +145,15 @@ def _direction(found: Explanation, column: int, up: str, down: str) -> str:
     return f"Higher values {up if steadiness > 0 else down}."
 
 
-def _weights(model: Any, estimator: Any) -> Iterator[Block]:
+def _weights(parts: ModelParts) -> Iterator[Block]:
     """All that a linear model can say without rows."""
-    weights = dense(estimator.coef_).reshape(-1, estimator.n_features_in_)
+    weights = dense(parts.predictor.linear_weights)
     is_single = len(weights) == 1
     weights = weights[0] if is_single else np.abs(weights).max(axis=0)
     order = np.argsort(-np.abs(weights), kind="stable")[:_BARS]
-    given = getattr(estimator, "feature_names_in_", None)
-    if isinstance(model, Model) and model._features and model._features.transforms:
-        given = model._features.feature_names()
+    given: Any = parts.predictor.feature_names
+    if parts.features and parts.has_columns:
+        given = parts.features.feature_names()
     names = [f"x{k}" if given is None else str(given[k]) for k in order]
     yield (
         "These are the model's largest weights. A weight is the effect of one unit of its feature, "

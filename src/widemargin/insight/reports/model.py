@@ -10,9 +10,7 @@ from widemargin.estimators.common.display import fitted_facts, rounded, settings
 from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
 from widemargin.estimators.low_rank.base import Nystroem
-from widemargin.estimators.svm.base import KernelMachine
 from widemargin.evaluation.metrics import METRICS
-from widemargin.insight.explanations.inputs import estimator_of
 from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.training import loss_curve, search
 from widemargin.insight.reports import classes, drivers, quantities
@@ -29,97 +27,88 @@ from widemargin.insight.reports.page import (
 )
 from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
 from widemargin.insight.reports.record import Record, record_on
-from widemargin.selection.predictor import Predictor
+from widemargin.selection.candidates.registry import CANDIDATES
 from widemargin.tables.cells.text import counted
-from widemargin.tasks.common.widths import is_from_libsvm
-from widemargin.tasks.table.model import Model
+from widemargin.tasks.table.parts import ModelParts
 from widemargin.tasks.table.summary import settings_of
+from widemargin.tasks.unwrapping import unwrap
 
-_NAMES = {
-    "svm": "Support vector machine",
-    "linear-svm": "Linear support vector machine",
-    "logistic": "Logistic regression",
-    "linear": "Least squares",
-}
-_SUM = "It multiplies each feature of a row by a weight and adds them up."
-_WAYS = {
-    "svm": "It compares a new row with some stored examples, its support vectors, and each of "
-    "those pulls the answer its own way according to how alike they are. So it can follow curves, "
-    "and columns that act together.",
-    "linear-svm": f"{_SUM} The weights are set by the rows that are hardest to get right.",
-    "logistic": f"{_SUM} The sum is then turned into a probability.",
-    "linear": f"{_SUM} The weights are those that make the squared errors smallest.",
-}
 _GLOSSES = {"Features": " (the numbers that stand for a row)"}
 _TASKS = "classification", "regression", "one-class"
 _MOST_SETTINGS = 200  # characters
 
 
 def model_page(model: Any, X: Any, y: Any) -> Page:
-    is_table = isinstance(model, Model)
-    estimator = (
-        model.estimator_ if is_table else estimator_of(model, "report", "outliers or forecast")
-    )
-    predictor = model._predictor if is_table else Predictor(estimator)
-    summary: Mapping[str, Any] = model.summary_ if is_table else {}
+    parts = unwrap(model, "report")
+    estimator, predictor, summary = parts.estimator, parts.predictor, parts.summary
     shown = None if X is None else PlotData.of(model, X, y, "report", _TASKS)
     record = None
     if shown is not None and shown.truth is not None:
         record = record_on(shown)
     elif summary.get("held_out"):
-        record = Record(summary["held_out"], model._evidence, True)
+        record = Record(summary["held_out"], parts.held_out, True)
     target = summary.get("target") or getattr(y, "name", None)
 
     errs: list[Block] = []
     if record is None:
-        verdict, cards, good = _unjudged(model, predictor, shown)
+        verdict, cards, good = _unjudged(parts, shown)
     elif predictor.task == "regression":
         verdict, cards = quantities.headline(record)
-        good = [_provenance(record), *quantities.merits(record, predictor.usual_half_width())]
+        good = [_provenance(record), *quantities.merits(record, predictor.head)]
         errs = list(quantities.faults(record, str(target or "value")))
     else:
         verdict, cards = classes.headline(record)
         good, errs = [_provenance(record), *classes.merits(record)], list(classes.faults(record))
     sections = [
-        Section("What was fitted", list(_fitted(model, estimator, summary))),
+        Section("What was fitted", list(_fitted(parts))),
         Section("How good it is", [*good, *_comparison(summary), *_search(model)]),
-        Section("What drives it", list(drivers.of_model(model, predictor, shown))),
+        Section("What drives it", list(drivers.of_model(parts, shown))),
         Section("Where it errs", errs),
-        columns_section(model._features if is_table else None),
+        columns_section(parts.features),
         proof_section([estimator]),
     ]
     cautions = [*summary.get("warnings", ()), *proof_cautions([estimator])]
     sections = [section for section in sections if section.blocks]
     return Page(
-        _title(model, target), verdict, [*cards, *proof_card([estimator])], sections, cautions
+        _title(model, parts, target),
+        verdict,
+        [*cards, *proof_card([estimator])],
+        sections,
+        cautions,
     )
 
 
-def _title(model: Any, target: str | None) -> str:
+def _title(model: Any, parts: ModelParts, target: str | None) -> str:
     if not target:
         return f"A fitted {type(getattr(model, 'estimator_', model)).__name__}"
-    if not isinstance(model, Model) or model._schema.has_header:
+    if parts.schema is None or parts.schema.has_header:
         return f"Predicting {named(target)}"
     if len(labels := list(getattr(model, "classes_", []))) == 2:
         return f"Telling {named(labels[0])} from {named(labels[1])}"
     return f"Predicting column {target}"
 
 
-def _kind(estimator: Any) -> str:
-    if isinstance(estimator, KernelMachine):
-        return "linear-svm" if estimator._kernel.name == "linear" else "svm"
+def _kind(parts: ModelParts) -> str:
+    estimator, kernel = parts.estimator, parts.predictor.kernel
+    if kernel:
+        return "linear-svm" if kernel.is_linear else "svm"
     if isinstance(estimator, LinearSVC | LinearSVR):
         return "linear-svm"
     return "logistic" if isinstance(estimator, LogisticRegression) else "linear"
 
 
-def _fitted(model: Any, estimator: Any, summary: Mapping[str, Any]) -> Iterator[Block]:
-    kind, task = _kind(estimator), Predictor(estimator).task
+def _fitted(parts: ModelParts) -> Iterator[Block]:
+    estimator, summary, kind, task = (
+        parts.estimator,
+        parts.summary,
+        _kind(parts),
+        parts.predictor.task,
+    )
     job = {"regression": "estimates a number for each row", "one-class": "spots unusual rows"}.get(
         task, "puts each row in a class"
     )
-    name = _NAMES[kind].lower() + " fit" * (kind == "linear")
-    yield f"The model is a {name}, which {job}. {_WAYS[kind]}"
+    name = CANDIDATES[kind].title.lower() + " fit" * (kind == "linear")
+    yield f"The model is a {name}, which {job}. {CANDIDATES[kind].description}"
     if isinstance(estimator, Nystroem):
         yield (
             f"It has low rank: its stored examples are {estimator.dual_coef_.shape[1]:,} "
@@ -130,13 +119,13 @@ def _fitted(model: Any, estimator: Any, summary: Mapping[str, Any]) -> Iterator[
     if "rows_fitted" in summary:
         rows, total = summary["rows_fitted"], summary["rows"]
         facts.append(("Rows learnt from", f"{rows:,}" + f" of {total:,}" * (rows < total)))
-    elif hasattr(estimator, "support_") and not is_from_libsvm(estimator):
+    elif hasattr(estimator, "support_") and parts.predictor.first_index is None:
         facts.append(("Rows learnt from", f"{estimator.shape_fit_[0]:,}"))
-    if isinstance(model, Model) and model._features and model._features.transforms:
-        used, total = len(model._features.columns), len(model._features.decisions)
+    if parts.features and parts.has_columns:
+        used, total = len(parts.features.columns), len(parts.features.decisions)
         facts.append(("Columns used", f"{used:,}" + f" of {total:,}" * (used < total)))
     facts += [(name, fact + _GLOSSES.get(name, "")) for name, fact in fitted_facts(estimator)]
-    if settings := settings_text(summary.get("parameters") or _settings(estimator)):
+    if settings := settings_text(summary.get("parameters") or _settings(parts)):
         facts.append(("Settings", settings[:_MOST_SETTINGS]))
     yield TextTable(facts)
     if hasattr(estimator, "loss_curve_"):
@@ -144,11 +133,11 @@ def _fitted(model: Any, estimator: Any, summary: Mapping[str, Any]) -> Iterator[
         yield Picture.of("How it learnt", caption, functools.partial(loss_curve, estimator))
 
 
-def _settings(estimator: Any) -> dict[str, Any]:
+def _settings(parts: ModelParts) -> dict[str, Any]:
     """Of a model that was not fitted here, only the kernel is known for sure."""
-    if not (is_from_libsvm(estimator) or hasattr(estimator, "compression_")):
-        return settings_of(estimator)
-    kernel = estimator._kernel
+    is_foreign = parts.predictor.first_index is not None or hasattr(parts.estimator, "compression_")
+    if not (is_foreign and (kernel := parts.predictor.kernel)):
+        return settings_of(parts.estimator)
     return {"kernel": kernel.name, **kernel.parameters}
 
 
@@ -165,10 +154,8 @@ def _provenance(record: Record) -> str:
     )
 
 
-def _unjudged(
-    model: Any, predictor: Predictor, shown: PlotData | None
-) -> tuple[str, list[Card], list[Block]]:
-    facts = dict(fitted_facts(predictor.estimator))
+def _unjudged(parts: ModelParts, shown: PlotData | None) -> tuple[str, list[Card], list[Block]]:
+    predictor, facts = parts.predictor, dict(fitted_facts(parts.estimator))
     cards = [Card(facts["Features"], "Features", "numbers that describe a row")]
     if count := facts.get("Support vectors"):
         cards.append(Card(count, "Support vectors", "examples that it stores"))
@@ -179,15 +166,15 @@ def _unjudged(
             cards.insert(0, Card(share, "Unusual", "of the rows given"))
         return "This model has learnt what a usual row looks like.", cards, [why]
     verdict = "This model is fitted, but has not been tested on rows of its own."
-    if isinstance(model, Model) and "held_out" not in model.summary_:
+    if parts.features and "held_out" not in parts.summary:
         why = "This model was compressed from another, whose test does not speak for it. "
         why += "To judge it, give the report a table, as X."
-        if figures := model.summary_.get("original", {}).get("held_out"):
-            record = Record(figures, model._evidence, True)
+        if figures := parts.summary.get("original", {}).get("held_out"):
+            record = Record(figures, parts.held_out, True)
             told = (quantities if predictor.task == "regression" else classes).headline(record)[0]
             verdict = f"This model was compressed from {facts['Compressed from']}. "
             verdict += f"Only the original was tested. {told}"
-    elif isinstance(model, Model):
+    elif parts.features:
         why = "No rows could be set aside to test it: that takes more rows, or more time."
     else:
         why = "An estimator keeps no test rows. To judge it, give the report some, as X and y."
@@ -197,24 +184,21 @@ def _unjudged(
 def _comparison(summary: Mapping[str, Any]) -> Iterator[Block]:
     if not (entries := summary.get("comparison")):
         return
-    is_regression, size = summary["metric"] == "r2", entries[0]["rows"]
+    metric = METRICS[summary["metric"].removeprefix("weighted_")]  # as older files have it
+    is_regression, size = metric.task == "regression", entries[0]["rows"]
     trivial = "Baseline: always the " + ("average" if is_regression else "commonest class")
     rows, kinds = [], [entry["model"] for entry in entries]
     for entry in entries:
-        score, name = entry["score"], _NAMES.get(entry["model"], trivial)
+        score, name = entry["score"], getattr(CANDIDATES.get(entry["model"]), "title", trivial)
         name += " (chosen)" * (entry["model"] == summary["model"])
         name += f", on {entry['rows']:,} rows" * (score is not None and entry["rows"] != size)
-        shown = (
-            "no score" if score is None else f"{score:z.3f}" if is_regression else f"{score:.2%}"
-        )
-        rows.append((name, shown))
+        rows.append((name, "no score" if score is None else metric.shown(score)))
     chosen = kinds.index(summary["model"]) if summary["model"] in kinds else None
-    yield TextTable(
-        rows, ("Model", METRICS[summary["metric"]]), (1,), "What else was tried", chosen
-    )
+    yield TextTable(rows, ("Model", metric.title), (1,), "What else was tried", chosen)
     yield (
         f"Each was scored on {counted(size, 'training row')} by cross-validation: it learnt from "
-        "some of them and was tested on the rest, in turn. Higher is better. Where scores are "
+        f"some of them and was tested on the rest, in turn. "
+        f"{'Lower' if metric.is_loss else 'Higher'} is better. Where scores are "
         "close, a simpler model that can learn from more rows may be chosen."
     )
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from widemargin.estimators.common.display import rounded
 from widemargin.insight.plots.regression import draw_agreement, draw_residuals
 from widemargin.insight.reports.page import Block, Card, Picture, TextTable, percent
 from widemargin.insight.reports.record import Record, weak_spots, worst_misses
+from widemargin.predictors.heads import Head
 
 
 def headline(record: Record) -> tuple[str, list[Card]]:
@@ -26,7 +29,7 @@ def _r2(value: float) -> str:
     )
 
 
-def merits(record: Record, reach: float | None) -> Iterator[Block]:
+def merits(record: Record, head: Head) -> Iterator[Block]:
     figures = record.figures
     rows = [
         ("R squared", _r2(figures["r2"]), "The share of the variation that it accounts for"),
@@ -37,7 +40,8 @@ def merits(record: Record, reach: float | None) -> Iterator[Block]:
             "The same, but big misses count more",
         ),
     ]
-    if reach is not None and "coverage" in figures:
+    if (bounds := head.usual_intervals(np.zeros(1))) is not None and "coverage" in figures:
+        reach = float(bounds[0, 1])
         held = f"Such a range held the truth for {percent(figures['coverage'])} of the rows"
         rows.append(("90% interval", f"\N{PLUS-MINUS SIGN}{rounded(reach)}", held))
     yield TextTable(rows, ("Measure", "Value", "What it means"), (1,))

@@ -9,6 +9,7 @@ from scipy.special import expit
 from widemargin.evaluation.metrics import ClassMetrics, ErrorMetrics
 from widemargin.insight.plots.data import PlotData
 from widemargin.insight.reports.page import Block, TextTable, joined
+from widemargin.predictors.heads import Head
 from widemargin.tables.cells.text import counted
 from widemargin.tables.grids.grid import Places
 from widemargin.tasks.table.held_out import HeldOutRecord
@@ -31,8 +32,9 @@ def record_on(shown: PlotData) -> Record:
     places, classes = Places("", "row", np.arange(1, len(truth) + 1)), shown.predictor.classes
     ranking = probabilities
     if shown.predictor.task == "regression":
-        errors = ErrorMetrics(shown.predictor.usual_half_width())
-        errors.add(truth, predicted)
+        errors = ErrorMetrics()
+        head = shown.last_step.head if shown.last_step else Head()
+        errors.add(truth, predicted, head.usual_intervals(predicted))
         figures = errors.figures() | {"baseline": 0.0}
     else:
         hits = ClassMetrics(classes)

@@ -16,9 +16,10 @@ from widemargin.base.progress import Meter
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
-from widemargin.native.rows import Matrix, dense, is_sparse
+from widemargin.native.rows import Matrix, is_sparse
 from widemargin.native.threads import Team
 from widemargin.predictors.functions import KernelExpansion
+from widemargin.predictors.supplied import framed_like
 
 Task = TypeVar("Task")
 
@@ -69,29 +70,22 @@ class Function:
     intercept: float
 
     @cached_property
-    def _scorer(self) -> KernelExpansion:
+    def _expansion(self) -> KernelExpansion:
         weigh = functools.partial(sp.csr_array, self.weights[None])
-        return KernelExpansion(self.kernel, self.vectors, weigh, balanced=False)
+        return KernelExpansion(self.kernel, self.vectors, weigh, 0)
 
     def __call__(self, X: Matrix, team: Team) -> Array:
         found = np.empty((X.shape[0], 1))
-        self._scorer.evaluate(framed_like(self.vectors, X), None, team, found.__setitem__)
+        self._expansion.evaluate(framed_like(self.vectors, X), None, team, found.__setitem__)
         return found[:, 0] + self.intercept
 
     def terms(self, row: Matrix) -> Array:
         """What each vector adds to f at one row."""
         weigh = functools.partial(sp.diags_array, self.weights, format="csr")
-        scorer = KernelExpansion(self.kernel, self.vectors, weigh, balanced=False)
+        expansion = KernelExpansion(self.kernel, self.vectors, weigh, 0)
         found = np.empty((1, len(self.weights)))
-        scorer.evaluate(framed_like(self.vectors, row), None, Team(1), found.__setitem__)
+        expansion.evaluate(framed_like(self.vectors, row), None, Team(1), found.__setitem__)
         return np.asarray(found[0])
-
-
-def framed_like(vectors: Any, X: Matrix) -> Any:
-    """A kernel function that was fitted to a frame may pick its columns by name."""
-    if not hasattr(vectors, "columns"):
-        return X
-    return type(vectors)(dict(zip(vectors.columns, dense(X).T, strict=True)))
 
 
 def pieces(count: int, most: float) -> list[slice]:

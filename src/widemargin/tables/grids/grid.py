@@ -27,6 +27,11 @@ class Places:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def check_sizes(self, name: str, values: NDArray[np.float64]) -> None:
+        """Refuse numbers whose squares, and the sums of those, would overflow."""
+        for row in np.flatnonzero(np.abs(values) > 1e100)[:1].tolist():
+            raise self.error(row, name, values[row], "is past the limit of 1e+100")
+
     def take(self, rows: NDArray[np.intp]) -> "Places":
         return replace(self, numbers=self.numbers[rows])
 

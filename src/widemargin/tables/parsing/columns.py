@@ -1,13 +1,12 @@
 """Typed columns, and a table of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from widemargin.base.plain_data import ADDED
 from widemargin.native.once import cached_property
 from widemargin.tables.cells.terms import Texts
 from widemargin.tables.cells.text import identity_in, name_key, quoted
@@ -28,16 +27,16 @@ class ColumnType:
     unit: str = ""  # typed beside each number, such as "kg" or "$"
     flipped: bool | None = None  # decimal commas, or day first; None if no cell showed
     keep_case: bool = False
-    percent: bool | None = field(default=None, metadata=ADDED)  # signs beside numbers, if known
-    apart: tuple[str, ...] = field(default=(), metadata=ADDED)  # values that match only as typed
-    is_flag: bool = field(default=False, metadata=ADDED)  # whether True and Yes are 1
-    is_duration: bool = field(default=False, metadata=ADDED)  # whether 1:30 is 90 seconds
-    withholds: bool = field(default=False, metadata=ADDED)  # whether personal details are hidden
-    gap_codes: tuple[float, ...] = field(default=(), metadata=ADDED)  # such as -999
+    percent: bool | None = None  # signs beside numbers, if known
+    apart: tuple[str, ...] = ()  # values that match only as typed
+    is_flag: bool = False  # whether True and Yes are 1
+    is_duration: bool = False  # whether 1:30 is 90 seconds
+    withholds: bool = False  # whether personal details are hidden
+    gap_codes: tuple[float, ...] = ()  # such as -999
     # Such as "<" or "trace". If None, not even a sign is allowed.
-    qualifiers: tuple[str, ...] | None = field(default=None, metadata=ADDED)
+    qualifiers: tuple[str, ...] | None = None
     # The latest year that two digits stand for. If None, it is 2068.
-    last_year: int | None = field(default=None, metadata=ADDED)
+    last_year: int | None = None
 
     @property
     def identity(self) -> Callable[[str], str | float]:

@@ -1,10 +1,10 @@
 """What a model remembers of its training data, and how a later file is lined up with it."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
-from widemargin.base.plain_data import ADDED, from_data, require, to_data
+from widemargin.base.plain_data import from_data, require, to_data
 from widemargin.tables.cells.arrays import as_text, matches
 from widemargin.tables.cells.text import counted, listed
 from widemargin.tables.grids import limits
@@ -29,9 +29,9 @@ class Schema:
     sparse_width: int | None = None  # of LIBSVM text, which has no `columns`
     first_index: int | None = None  # of its features; None takes it from each file
     missing: tuple[str, ...] = ()  # the user's own marks for a gap
-    label_dtype: str | None = field(default=None, metadata=ADDED)  # of a typed source's target
+    label_dtype: str | None = None  # of a typed source's target
     # Of LIBSVM text: a few indices, each with how many rows in a thousand had it.
-    index_use: tuple[tuple[int, ...], ...] = field(default=(), metadata=ADDED)
+    index_use: tuple[tuple[int, ...], ...] = ()
 
     def __post_init__(self) -> None:
         names = [column.name for column in self.columns]

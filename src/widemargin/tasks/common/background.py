@@ -13,13 +13,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.features.features import Features
-from widemargin.features.transforms import TextTransform
+from widemargin.features.texts import TextTransform
 from widemargin.features.unseen import Unseen
+from widemargin.native.matrices import row_keys
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse
 from widemargin.tables.dataset import Dataset
 from widemargin.tasks.common.blurring import CROWD, blurred
-from widemargin.tasks.detection.detectors import row_keys
 
 BACKGROUND_ROWS = 100
 _FEWEST_ROWS, _MOST_ENTRIES = 10, 1 << 17  # very wide rows are cut to about a megabyte

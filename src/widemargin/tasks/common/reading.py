@@ -8,7 +8,6 @@ import numpy as np
 
 from widemargin.features.features import Features, numbers_of
 from widemargin.features.unseen import Unseen
-from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
 from widemargin.tables.cells.text import quoted
 from widemargin.tables.dataset import Dataset, Inputs, read_chunks
@@ -22,7 +21,6 @@ Read: TypeAlias = Mapping[str, Any] | ReadOptions | None
 Announce: TypeAlias = Callable[[str], None]  # hears what is decided along the way
 
 _BLOCK_ENTRIES = 1 << 22
-_LARGEST = 1e100
 _LARGEST_FEATURE = 1e150  # whose square is still finite
 
 
@@ -37,12 +35,6 @@ def read_options(read: Read) -> ReadOptions:
     for name in sorted(set(read or ()) - set(known)):
         raise ValueError(f"read has no setting {quoted(name)}. It takes {', '.join(known)}.")
     return ReadOptions(**(read or {}))
-
-
-def check_sizes(name: str, values: Array, places: Places) -> None:
-    """Refuse numbers whose squares, and the sums of those, would overflow."""
-    for row in np.flatnonzero(np.abs(values) > _LARGEST)[:1].tolist():
-        raise places.error(row, name, values[row], f"is past the limit of {_LARGEST:g}")
 
 
 def blocks_of(

@@ -2,26 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.compression.report import Compression, combined
 from widemargin.estimators.svm.one_class import OneClassSVM, Region
 from widemargin.estimators.tuning.space import moments
 from widemargin.features.features import Features
+from widemargin.native.matrices import row_keys
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
-from widemargin.native.rows import Matrix, dense, is_sparse
+from widemargin.native.rows import Matrix, dense
 from widemargin.tables.dataset import Dataset
 from widemargin.tables.parsing.schema import Schema
 from widemargin.tables.readers.sources import Data
+from widemargin.tasks.common.background import Background
 from widemargin.tasks.common.reading import Announce, Read, blocks_of, read_whole, silence
-from widemargin.tasks.common.widths import matched
 from widemargin.tasks.detection.windows import Series, Windows
-
-if TYPE_CHECKING:
-    from widemargin.tasks.common.background import Background
 
 # With half of the rows as support vectors the score ranks all rows by density, and the rate then
 # sets a threshold of its own. A small nu would bend the boundary round the outliers themselves.
@@ -120,16 +119,18 @@ class Detector:
 
     def outliers(self, table: Data, *, read: Read = None) -> Outliers:
         """Score and flag new rows, against the threshold of the rows that it was fitted to."""
-        return self._outliers(table, read, silence)
+        return self.find_outliers(table, read, silence)
 
     def predict(self, table: Data, *, read: Read = None) -> Array:
         """1 for each usual row, and -1 for each that is flagged."""
         return np.where(self.outliers(table, read=read).flags, -1, 1)
 
-    def _outliers(self, table: Data, read: Read, announce: Announce) -> Outliers:
+    def find_outliers(self, table: Data, read: Read, announce: Announce) -> Outliers:
         raise NotImplementedError
 
-    def _scores(self, table: Data, read: Read, announce: Announce) -> Iterator[tuple[Array, Array]]:
+    def scores_in_blocks(
+        self, table: Data, read: Read, announce: Announce
+    ) -> Iterator[tuple[Array, Array]]:
         """Blocks of scores, with the line of each."""
         raise NotImplementedError
 
@@ -144,7 +145,7 @@ class Detector:
 class RowDetector(Detector):
     features: Features
     machine: Region
-    background: "Background | None" = None  # for `explain`
+    background: Background | None = None  # for `explain`
 
     @property
     def machines(self) -> list[Region]:
@@ -160,8 +161,8 @@ class RowDetector(Detector):
         A row that is a support vector does not vouch for itself. So the training rows score as
         new rows would, and a threshold set on them keeps its rate.
         """
-        machine, X = matched(self.machine, X)
-        return np.asarray(1 - (machine.score_samples(X) - self.own_weights(X)) / machine.offset_)
+        values = predictor_of(self.machine).scores(X)
+        return np.asarray((self.own_weights(X) - values) / self.machine.offset_)
 
     def own_places(self, X: Matrix) -> Array:
         """Of each row among the support vectors, or -1."""
@@ -177,11 +178,13 @@ class RowDetector(Detector):
             return {}
         return {key: place for place, key in enumerate(row_keys(self.machine.support_vectors_))}
 
-    def _scores(self, table: Data, read: Read, announce: Announce) -> Iterator[tuple[Array, Array]]:
+    def scores_in_blocks(
+        self, table: Data, read: Read, announce: Announce
+    ) -> Iterator[tuple[Array, Array]]:
         for X, block in blocks_of(table, self.schema, self.features, read, announce=announce):
             yield self.score(X), block.places.numbers
 
-    def _outliers(self, table: Data, read: Read, announce: Announce) -> Outliers:
+    def find_outliers(self, table: Data, read: Read, announce: Announce) -> Outliers:
         scores, lines = [], []
         suspects: list[Suspect] = []
         for X, block in blocks_of(table, self.schema, self.features, read, announce=announce):
@@ -190,13 +193,6 @@ class RowDetector(Detector):
             suspects = strangest(block, scores[-1], suspects)
         found = self._result(np.concatenate(scores), np.concatenate(lines))
         return replace(found, _suspects=suspects)
-
-
-def row_keys(X: Matrix) -> Iterator[bytes]:
-    if not is_sparse(X):
-        return (row.tobytes() for row in X)
-    indices, spans = X.indices.astype(np.int64), map(slice, X.indptr[:-1], X.indptr[1:])
-    return (indices[span].tobytes() + X.data[span].tobytes() for span in spans)
 
 
 @dataclass(frozen=True, eq=False)
@@ -266,12 +262,14 @@ class SeriesDetector(Detector):
             _peaks=[float(scores[run].max()) for run in runs],
         )
 
-    def _outliers(self, table: Data, read: Read, announce: Announce) -> Outliers:
+    def find_outliers(self, table: Data, read: Read, announce: Announce) -> Outliers:
         names = [self.time, *self.columns]
         whole = read_whole(table, self.schema, names, read, announce)
         series = Series.of(whole, self.time, self.columns)
         return self.locate(series, self.score(series))
 
-    def _scores(self, table: Data, read: Read, announce: Announce) -> Iterator[tuple[Array, Array]]:
-        found = self._outliers(table, read, announce)
+    def scores_in_blocks(
+        self, table: Data, read: Read, announce: Announce
+    ) -> Iterator[tuple[Array, Array]]:
+        found = self.find_outliers(table, read, announce)
         yield found.scores, found._lines

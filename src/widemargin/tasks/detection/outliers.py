@@ -7,8 +7,8 @@ import numpy as np
 
 from widemargin.base.warning import warn
 from widemargin.features.features import Features
+from widemargin.features.numbers import NumberTransform
 from widemargin.features.scaling import learn_stray
-from widemargin.features.transforms import NumberTransform
 from widemargin.features.unseen import Unseen
 from widemargin.selection.flags import check_flag, check_share
 from widemargin.selection.plan import Effort, Plan
@@ -120,8 +120,9 @@ def _among_rows(dataset: Dataset, rate: float, n_jobs: int | None, announce: Ann
         announce(f"  {note}")
     rows = np.random.default_rng(0).permutation(len(dataset))[:_MOST_ROWS]
     X = features.transform(dataset.take(rows).inputs, Unseen())
+    plan = Plan.of(X, 2, _SECONDS)
     machine = one_class_svm(
-        X[: Plan.of(X, 2, _SECONDS).last_rows("svm", _EFFORT, len(rows))], n_jobs
+        X[: plan.last_rows(lambda share: plan.kernel_rows(_EFFORT, share), len(rows))], n_jobs
     )
     detector = RowDetector(dataset.schema, 0.0, features, machine)
     blocks = np.array_split(np.arange(len(dataset)), 1 + len(dataset) // _ROWS_AT_ONCE)

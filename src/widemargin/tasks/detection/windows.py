@@ -12,7 +12,6 @@ from widemargin.base.warning import warn
 from widemargin.native.memory import Array
 from widemargin.tables.cells.text import counted, quoted
 from widemargin.tables.parsing.columns import Table
-from widemargin.tasks.common.reading import check_sizes
 from widemargin.tasks.common.timeline import time_column, timeline_of
 
 _MOST_PIECES = 16  # a longer window is described by the means of so many pieces
@@ -32,7 +31,7 @@ class Series:
         rows = timeline_of(table, clock, repeats=repeats, holes=holes).rows
         values = np.column_stack([table[name].values[rows] for name in columns])
         for name, column in zip(columns, values.T, strict=True):
-            check_sizes(name, column, table.places.take(rows))
+            table.places.take(rows).check_sizes(name, column)
             gaps = np.isnan(column)
             if gaps.all():
                 raise ValueError(f"{source}: column {quoted(name)} has no values.")

@@ -18,7 +18,6 @@ from widemargin.tasks.common.reading import (
     Announce,
     Read,
     as_table,
-    check_sizes,
     read_options,
     silence,
 )
@@ -162,7 +161,7 @@ def forecast_table(
     table.refuse_qualifiers(column.name)
     if clock is None:
         warn_of_unused_times(table, column)
-    check_sizes(column.name, column.values, table.places)
+    table.places.check_sizes(column.name, column.values)
     if column.gaps.any():
         first = table.places.at(int(column.gaps.argmax()))
         count = counted(int(column.gaps.sum()), "row")

@@ -21,7 +21,7 @@ from widemargin.tables.readers import frames
 from widemargin.tables.readers.folders import Folder, open_folder
 from widemargin.tables.readers.sources import Data
 from widemargin.tables.targets import Target
-from widemargin.tasks.common.reading import check_sizes, features_of
+from widemargin.tasks.common.reading import features_of
 from widemargin.tasks.table.scan import Block, Reader, drawn
 
 # A worker of 1 GB holds the libraries, and a few copies of a block or of the sample.
@@ -136,7 +136,7 @@ def _answers(block: Block, reader: Reader, classes: Array | None) -> Array:
     assert target is not None
     if classes is None:
         values = target.numbers() if isinstance(target, Target) else target.values
-        check_sizes(target.name, values, table.places)
+        table.places.check_sizes(target.name, values)
         return values
     assert isinstance(target, Target)
     places = target.places_among(classes)

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.special import gammaln
 
+from widemargin.evaluation.splitters import Splitter
 from widemargin.native.memory import Array
-from widemargin.selection.samples import shuffled
+from widemargin.selection.out_of_fold import OutOfFold
 from widemargin.tables.cells.text import counted, listed, quoted
 from widemargin.tables.dataset import Inputs
 from widemargin.tables.parsing.columns import Table
@@ -30,8 +31,8 @@ def imbalance(classes: Array, sizes: Array) -> str | None:
     )
 
 
-def nothing_learnt(score: float, trivial: float) -> str | None:
-    if score > max(trivial, 0):
+def nothing_learnt(record: OutOfFold, trivial: OutOfFold) -> str | None:
+    if record.loss < trivial.loss and (record.metric.name != "r2" or record.score > 0):
         return None
     return (
         "The model is no better than the baseline in the folds, so it has learnt little or nothing."
@@ -46,7 +47,9 @@ def leaks(inputs: Inputs, used: list[str], y: Array, *, are_classes: bool) -> st
     if not isinstance(inputs, Table) or len(used) < 2 or len(y) < _FEWEST_ROWS:
         return None
     random = np.random.default_rng(0)
-    order = shuffled(y) if are_classes else random.permutation(len(y))  # rare classes come first
+    order = (
+        Splitter(y).shuffled() if are_classes else random.permutation(len(y))
+    )  # rare classes come first
     rows = random.permutation(order[:_ROWS_EXAMINED])
     y = y[rows]
     _, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)

@@ -9,6 +9,7 @@ from typing import Any
 from widemargin.base.terminal import printable
 from widemargin.features.scaling import Scaling
 from widemargin.native.jit import clock
+from widemargin.selection.candidates.registry import check_model
 from widemargin.selection.flags import check_extra
 from widemargin.selection.request import Request
 from widemargin.tables.dataset import read_for_training
@@ -94,6 +95,7 @@ def fit_table(
     progress: bool,
     scheduler: str | None = None,
 ) -> Model:
+    check_model(request.model)
     started, options = clock(), read_options(read)
     if scheduler is not None or is_folder(table) or is_dask_frame(table):
         _check_dask(table)
@@ -102,7 +104,7 @@ def fit_table(
 
         job = SampleFit(target, kinds, options, request)
         table = located(table, [str(name) for name in (*(kinds or ()), target) if name is not None])
-        return fit_large(table, job, scheduler, announce, progress=progress)
+        return Model(fit_large(table, job, scheduler, announce, progress=progress))
     is_one_class = request.task == "one-class"
     dataset = read_for_training(
         table,
@@ -113,7 +115,9 @@ def fit_table(
         seeks_outliers=is_one_class,
     )
     named = target is not None
-    return fit_dataset(dataset, request, started, announce, named=named, progress=progress).model
+    return Model(
+        fit_dataset(dataset, request, started, announce, named=named, progress=progress).parts
+    )
 
 
 def _check_dask(table: Data) -> None:

@@ -5,16 +5,16 @@ import dataclasses
 from widemargin.base.progress import Meter, progress_bar
 from widemargin.base.warning import warn
 from widemargin.estimators.svm.one_class import OneClassSVM
-from widemargin.features.features import Features
-from widemargin.selection.predictor import Predictor
+from widemargin.features.features import Features, Recipe
+from widemargin.selection.candidates.registry import candidates_for
+from widemargin.selection.examples import WholeTable
+from widemargin.selection.flags import in_users_words
 from widemargin.selection.request import Request
-from widemargin.selection.samples import WholeTable
-from widemargin.selection.wording import in_users_words
 from widemargin.tables.cells.text import counted, quoted
 from widemargin.tables.dataset import Dataset
 from widemargin.tasks.common.background import background_of
 from widemargin.tasks.common.reading import Announce
-from widemargin.tasks.table.model import Model
+from widemargin.tasks.table.parts import ModelParts
 from widemargin.tasks.table.summary import fit_summary
 from widemargin.tasks.table.task_guess import has_classes
 from widemargin.tasks.table.training import TrainedModel, Training
@@ -38,19 +38,24 @@ def fit_dataset(
         announce(f"The columns and the model are chosen on a sample of {len(dataset):,} of them.")
     task = request.task or task_of(dataset, request, announce)
     training = None if task == "one-class" else Training(dataset, task, request, started, whole)
-    features = Features.learn(dataset.inputs, request.scaling_for(task))
+    if training is None:
+        features = Features.learn(dataset.inputs, Recipe(request.scaling_for(task)))
+    else:
+        features = training.examples.features(
+            training.examples.recipe(is_linear=False), blind=False
+        )
     for note in features.notes():
         announce(f"  {note}")
     if request.fixes_units and request.scale is None:
         announce("Numbers are not scaled, as --gamma is in their units; --scale auto scales them.")
     if training is None:
-        model, is_draft = _one_class(dataset, rows, features, request, progress=progress), False
+        parts, is_draft = _one_class(dataset, rows, features, request, progress=progress), False
     else:
         with progress_bar("Choosing and fitting", visible=progress) as bar:
-            model, is_draft = training.run(features, Meter(bar.part(1.0)), announce)
-    assert model._features is not None
-    model.summary_["columns"] = [dataclasses.asdict(each) for each in model._features.decisions]
-    return TrainedModel(model, is_draft)
+            parts, is_draft = training.run(Meter(bar.part(1.0)), announce)
+    assert parts.features is not None
+    parts.summary["columns"] = [dataclasses.asdict(each) for each in parts.features.decisions]
+    return TrainedModel(parts, is_draft)
 
 
 def _describe(dataset: Dataset, rows: int, *, named: bool) -> str:
@@ -75,8 +80,8 @@ def task_of(dataset: Dataset, request: Request, announce: Announce) -> str:
 
 def _one_class(
     dataset: Dataset, rows: int, features: Features, request: Request, *, progress: bool
-) -> Model:
-    request.models_for("one-class")
+) -> ModelParts:
+    candidates_for(request, "one-class")
     settings = {"time_limit": request.time_limit, "n_jobs": request.n_jobs, "verbose": progress}
     estimator = OneClassSVM().set_params(**request.parameters, **settings)
     X = features.transform(dataset.inputs)
@@ -89,4 +94,4 @@ def _one_class(
     figures = {"task": "one-class", "model": "svm", "timed_out": timed_out}
     figures |= {"rows": rows, "rows_fitted": len(dataset), **fit_summary(estimator)}
     background = background_of(dataset, features)
-    return Model(Predictor(estimator), dataset.schema, features, figures, background)
+    return ModelParts(estimator, {}, dataset.schema, features, figures, background)

@@ -19,12 +19,13 @@ from widemargin.base.partitioned import each, kept, same, total
 from widemargin.base.warning import catch_warnings, warn
 from widemargin.estimators.low_rank.base import Nystroem
 from widemargin.estimators.svm.base import KernelMachine
-from widemargin.estimators.svm.calibration import FOLDS, warn_of_rough_sigmoids
+from widemargin.estimators.svm.calibration import warn_of_rough_sigmoids
+from widemargin.evaluation.splitters import FOLDS
 from widemargin.native.jit import clock
 from widemargin.native.memory import Array
+from widemargin.selection.examples import WholeTable
+from widemargin.selection.flags import in_users_words
 from widemargin.selection.request import Request
-from widemargin.selection.samples import WholeTable
-from widemargin.selection.wording import in_users_words
 from widemargin.tables.cells.text import counted
 from widemargin.tables.dataset import Dataset, Unanswered, read_for_training
 from widemargin.tables.grids.options import ReadOptions
@@ -34,7 +35,7 @@ from widemargin.tables.readers.sources import Data
 from widemargin.tasks.common.reading import Announce, silence
 from widemargin.tasks.table.blocks import Blocks, located
 from widemargin.tasks.table.in_memory import fit_dataset, task_of
-from widemargin.tasks.table.model import Model
+from widemargin.tasks.table.parts import ModelParts
 from widemargin.tasks.table.scan import Block, Drawn, Known, Reader, TableScan, joined
 from widemargin.tasks.table.scheduler import cancellable, running_on
 from widemargin.tasks.table.summary import fit_summary
@@ -95,7 +96,7 @@ class SampleFit:
 
 def fit_large(
     table: Data, job: SampleFit, scheduler: str | None, announce: Announce, *, progress: bool
-) -> Model:
+) -> ModelParts:
     table, job = located(table), replace(job, request=replace(job.request, is_frugal=True))
     for note in table.notes if isinstance(table, Folder) else ():
         announce(note)
@@ -116,9 +117,9 @@ def fit_large(
             return model
         del sample
         assert reader is not None
-        assert model._features is not None
-        if isinstance(table, Folder) and not model._features.is_sparse:
-            narrower = Blocks.of(table, cluster, model._features.width)
+        assert model.features is not None
+        if isinstance(table, Folder) and not model.features.is_sparse:
+            narrower = Blocks.of(table, cluster, model.features.width)
             if not np.array_equal(narrower.heights, blocks.heights):
                 blocks, answered = narrower, narrower.heights.tolist()
                 if scan.unanswered.left_out:
@@ -166,18 +167,19 @@ def _search(
 
 
 def _finished(
-    draft: Model,
+    draft: ModelParts,
     blocks: Blocks,
     reader: Reader,
     heights: Array,
     whole: WholeTable,
     request: Request,
     progress: bool,
-) -> Model:
+) -> ModelParts:
     """The draft's estimator, fitted to every row."""
-    assert draft._features is not None
-    last, classes = draft.estimator_, getattr(draft.estimator_, "classes_", None)
-    X, y = blocks.arrays(replace(reader, schema=draft._schema), draft._features, classes, heights)
+    assert draft.features is not None
+    assert draft.schema is not None
+    last, classes = draft.estimator, getattr(draft.estimator, "classes_", None)
+    X, y = blocks.arrays(replace(reader, schema=draft.schema), draft.features, classes, heights)
     estimator = copy.copy(last)
     is_exact = isinstance(last, KernelMachine) and not isinstance(last, Nystroem)
     # An exact SVM of every row was either planned for, or asked for and may never end.
@@ -195,13 +197,12 @@ def _finished(
     if classes is not None:
         estimator.classes_ = classes
         if is_exact:
-            estimator._sigmoids = last._sigmoids
+            estimator._calibrate(last._sigmoids)
         elif isinstance(estimator, Nystroem):
             warn_of_rough_sigmoids(classes[whole.sizes(classes) < FOLDS], out_of_time=False)
-    figures = draft.summary_ | fit_summary(estimator)
+    figures = draft.summary | fit_summary(estimator)
     if estimator.certificate_.reason == "time_limit":
         message = f"--time-limit {limit:g} stopped the last fit short of the optimum."
         figures |= {"timed_out": True, "warnings": [*figures["warnings"], message]}
         warn(message)
-    predictor = replace(draft._predictor, estimator=estimator)
-    return replace(draft, _predictor=predictor, summary_=figures)
+    return replace(draft, estimator=estimator, summary=figures)

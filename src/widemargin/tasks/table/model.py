@@ -1,7 +1,6 @@
 """A model of a table: how its columns become features, and what predicts from those."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,13 @@ from widemargin.estimators.common.display import (
     html_table,
     settings_text,
 )
-from widemargin.evaluation.metrics import METRICS, ClassMetrics, ErrorMetrics
-from widemargin.features.features import Features
+from widemargin.evaluation.metrics import METRICS
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
-from widemargin.selection.predictor import USUAL_LEVEL, Predictor
-from widemargin.tables.cells.text import quoted
-from widemargin.tables.dataset import Dataset
-from widemargin.tables.parsing.schema import Schema
+from widemargin.predictors.heads import USUAL_LEVEL
 from widemargin.tables.readers.sources import Data
-from widemargin.tasks.common.background import Background
-from widemargin.tasks.common.reading import Announce, Read, blocks_of, silence
-from widemargin.tasks.table.answers import Answers
-from widemargin.tasks.table.held_out import HeldOutRecord
+from widemargin.tasks.common.reading import Read
+from widemargin.tasks.table.parts import ModelParts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,16 +35,15 @@ class Model:
         What `widemargin fit --json` prints: the comparison, the held-out score and the rest.
     """
 
-    _predictor: Predictor
-    _schema: Schema
-    _features: Features | None  # None around a bare estimator, which takes numbers as they are
-    summary_: dict[str, Any] = field(default_factory=dict)
-    _background: Background | None = None  # for `explain`
-    _evidence: HeldOutRecord | None = None  # on the held-out rows, for `report`
+    _parts: ModelParts
 
     @property
     def estimator_(self) -> Any:
-        return self._predictor.estimator
+        return self._parts.estimator
+
+    @property
+    def summary_(self) -> dict[str, Any]:
+        return self._parts.summary
 
     @property
     def support_vectors_(self) -> Matrix:
@@ -65,42 +57,27 @@ class Model:
 
     @property
     def classes_(self) -> Array:
-        if self._predictor.task != "classification":
-            raise AttributeError(f"A {self._predictor.task} model has no classes_.")
-        return self._as_given(self._predictor.classes)[self._order]
-
-    def _as_given(self, labels: Array) -> Array:
-        """In the type that the training frame gave. An estimator has 0.5 as text, and 1.0 as 1."""
-        dtype = self._schema.label_dtype
-        if dtype is None or self._predictor.task != "classification":
-            return labels
-        return labels.astype(dtype)
-
-    @property
-    def _order(self) -> Array:
-        """Of the estimator's classes in `classes_`: numbers do not sort as their text does."""
-        classes = self._predictor.classes
-        if self._schema.label_dtype is None:
-            return np.arange(len(classes))
-        return np.argsort(self._as_given(classes))
+        if (task := self._parts.predictor.task) != "classification":
+            raise AttributeError(f"A {task} model has no classes_.")
+        return self._parts.labels[self._parts.order]
 
     def predict(self, table: Data, *, read: Read = None) -> Array:
         """Each row's label or value. A one-class model gives 1, or -1 for an outlier."""
-        return self._as_given(np.concatenate([found for found, _ in self._outputs(table, read)]))
+        found = np.concatenate([found for found, _ in self._parts.outputs(table, read)])
+        return found if self._parts.predictor.task == "regression" else self._parts.labels[found]
 
     def predict_proba(self, table: Data, *, read: Read = None) -> Array:
         """Each row's probability of each class in `classes_`."""
-        if not self._predictor.has_probabilities:
-            raise ValueError(f"This {self._predictor.task} model has no probabilities.")
-        blocks = [np.asarray(found)[:, self._order] for _, found in self._outputs(table, read)]
-        return np.concatenate(blocks)
+        if not (head := self._parts.predictor.head).has_probabilities:
+            raise ValueError(f"This {head.task} model has no probabilities.")
+        blocks = [np.asarray(found) for _, found in self._parts.outputs(table, read)]
+        return np.concatenate(blocks)[:, self._parts.order]
 
     def predict_interval(
         self, table: Data, level: float = USUAL_LEVEL, *, read: Read = None
     ) -> Array:
         """Two columns, between which the target lies for about a share `level` of new rows."""
-        reach = self._predictor.reach(level)
-        return np.asarray(self.predict(table, read=read)[:, None] + np.array([-reach, reach]))
+        return self._parts.predictor.head.intervals(self.predict(table, read=read), level)
 
     def evaluate(
         self, table: Data, *, target: str | None = None, read: Read = None
@@ -109,32 +86,11 @@ class Model:
 
         The answers are in the column `target`; by default, the one that training had.
         """
-        return self._evaluate(table, target, read, silence)
-
-    def _evaluate(
-        self, table: Data, target: str | None, read: Read, announce: Announce
-    ) -> dict[str, Any]:
-        blocks = self._blocks(table, read, target=target, needs_target=True, announce=announce)
-        if self._predictor.task == "regression":
-            return _errors(self._predictor, blocks)
-        return _hits(self._predictor, blocks)
-
-    def _outputs(
-        self, table: Data, read: Read, announce: Announce = silence
-    ) -> Iterator[tuple[Array, Array | None]]:
-        target = self._schema.target
-        if target and target.percent and self._predictor.task == "regression":
-            announce(f"Predictions of {quoted(target.name)} are fractions: 0.12 is 12%.")
-        for X, _ in self._blocks(table, read, announce=announce):
-            yield self._predictor.outputs(X)
-
-    def _blocks(self, table: Data, read: Read, **more: Any) -> Iterator[tuple[Matrix, Dataset]]:
-        outputs = len(self._predictor.classes) * 8  # each becomes text in `widemargin predict`
-        return blocks_of(table, self._schema, self._features, read, outputs=outputs, **more)
+        return self._parts.evaluate(table, target, read)
 
     def __repr__(self) -> str:
-        target = f" of {self._schema.target.name!r}" if self._schema.target else ""
-        return f"<Model: {self._predictor.task}{target} by {type(self.estimator_).__name__}>"
+        target = f" of {self._parts.target.name!r}" if self._parts.target else ""
+        return f"<Model: {self._parts.predictor.task}{target} by {type(self.estimator_).__name__}>"
 
     def _repr_html_(self) -> str:
         figures, facts = self.summary_, []
@@ -145,28 +101,6 @@ class Model:
         if scores := figures.get("held_out"):
             key, style = ("r2", ".4f") if "r2" in scores else ("accuracy", ".1%")
             both = f"{scores[key]:{style}}; the baseline has {scores['baseline']:{style}}"
-            facts.append((f"{METRICS[key]}, held out", both))
+            facts.append((f"{METRICS[key].title}, held out", both))
         facts += fitted_facts(self.estimator_) + certificate_facts(self.estimator_)
         return html_table(repr(self)[1:-1], facts)
-
-
-def _errors(predictor: Predictor, blocks: Iterable[tuple[Matrix, Dataset]]) -> dict[str, Any]:
-    tally = ErrorMetrics(predictor.usual_half_width())
-    for X, block in blocks:
-        assert block.target is not None
-        predictions = predictor.outputs(X)[0]
-        if predictions.size > len(predictions):
-            raise ValueError("This model has several targets, and only one can be scored.")
-        tally.add(block.target.numbers(), predictions.ravel())
-    return tally.figures()
-
-
-def _hits(predictor: Predictor, blocks: Iterable[tuple[Matrix, Dataset]]) -> dict[str, Any]:
-    classes = predictor.classes
-    tally, answers = ClassMetrics(classes), Answers(classes)
-    for X, block in blocks:
-        assert block.target is not None
-        truth, (labels, probabilities) = answers.places(block.target), predictor.outputs(X)
-        tally.add(truth, classes.searchsorted(labels), probabilities)
-    answers.report()
-    return tally.figures(len(answers.unseen)) | {"unseen_labels": sorted(answers.unseen)}

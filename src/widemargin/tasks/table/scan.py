@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol, Self, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from widemargin.features.learning import COMMON_LEVEL
+from widemargin.features.categories import COMMON_LEVEL
 from widemargin.native.memory import Array
 from widemargin.tables.cells.arrays import common_type, converted
 from widemargin.tables.dataset import Dataset, Unanswered

@@ -3,9 +3,10 @@
 import dataclasses
 from typing import Any
 
+from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.common.kernel_choice import parameters_of
-from widemargin.selection.comparison import Contest
-from widemargin.selection.out_of_fold import OutOfFold, baseline
+from widemargin.selection.comparison import ModelComparison
+from widemargin.selection.out_of_fold import OutOfFold
 
 
 def settings_of(estimator: Any) -> dict[str, Any]:
@@ -14,7 +15,8 @@ def settings_of(estimator: Any) -> dict[str, Any]:
     names = ("kernel", "C", "nu", "epsilon", "alpha", "n_components")
     chosen = {name: parameters[name] for name in names if name in parameters}
     chosen |= {name: parameters[name] for name in parameters_of(chosen.get("kernel"))}
-    return chosen | (estimator._kernel.parameters if hasattr(estimator, "_kernel") else {})
+    kernel = predictor_of(estimator).kernel if hasattr(estimator, "intercept_") else None
+    return chosen | (kernel.parameters if kernel else {})
 
 
 def fit_summary(estimator: Any) -> dict[str, Any]:
@@ -30,14 +32,17 @@ def fit_summary(estimator: Any) -> dict[str, Any]:
     }
 
 
-def comparison(contest: Contest) -> list[dict[str, Any]]:
+def comparison(compared: ModelComparison) -> list[dict[str, Any]]:
     """A row for the baseline and for each model. Without a score, `score` is None."""
 
-    def row(model: str, parameters: dict[str, Any], trial: OutOfFold | None) -> dict[str, Any]:
-        score, rows = (None, 0) if trial is None else (trial.score, trial.size)
+    def row(model: str, parameters: dict[str, Any], record: OutOfFold | None) -> dict[str, Any]:
+        score, rows = (None, 0) if record is None else (record.score, record.size)
         return {"model": model, "parameters": parameters, "score": score, "rows": rows}
 
-    if not contest.compared.folds():
+    if (trivial := compared.baseline()) is None:
         return []
-    rows = [row(each.model, settings_of(each.estimator), each.trial) for each in contest.entries]
-    return [row("baseline", {}, baseline(contest.compared)), *rows]
+    rows = (
+        row(each.name, settings_of(each.estimator), each.out_of_fold)
+        for each in compared.candidates
+    )
+    return [row("baseline", {}, trivial), *rows]

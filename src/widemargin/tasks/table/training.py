@@ -6,33 +6,25 @@ import numpy as np
 
 from widemargin.base.progress import Meter
 from widemargin.base.warning import warn
-from widemargin.evaluation.metrics import ClassMetrics, ErrorMetrics
-from widemargin.features.features import Features
-from widemargin.features.unseen import Unseen
-from widemargin.selection.comparison import Contest
-from widemargin.selection.examples import Examples
-from widemargin.selection.out_of_fold import baseline
-from widemargin.selection.plan import EASIEST, Plan
-from widemargin.selection.predictor import Predictor
-from widemargin.selection.refit import Fits, LastFits
+from widemargin.selection.candidates.candidate import Candidate, Fitted
+from widemargin.selection.candidates.registry import candidates_for
+from widemargin.selection.comparison import ModelComparison
+from widemargin.selection.examples import Examples, WholeTable
+from widemargin.selection.refit import Refit, refit
 from widemargin.selection.request import Request
-from widemargin.selection.samples import WholeTable
-from widemargin.selection.wording import reworded
 from widemargin.tables.dataset import Dataset
 from widemargin.tables.parsing.columns import Table
 from widemargin.tasks.common.background import background_of
 from widemargin.tasks.common.reading import Announce
-from widemargin.tasks.table import checks as cautions
-from widemargin.tasks.table import summary
+from widemargin.tasks.table import checks, summary
 from widemargin.tasks.table.held_out import HeldOutRecord
-from widemargin.tasks.table.model import Model
+from widemargin.tasks.table.parts import ModelParts
 
 _SEARCH_ENDS = 0.6  # share of the time limit, on the clock
-_ROWS_TO_PLAN_BY = 500
 
 
 class TrainedModel(NamedTuple):
-    model: Model
+    parts: ModelParts
     is_draft: bool  # whether its estimator has still to be fitted to the whole table
 
 
@@ -51,86 +43,80 @@ class Training:
         started: float,
         whole: WholeTable | None,
     ) -> None:
-        self._task, self._models = task, request.models_for(task)
-        self._request, self._started = request, started
-        self._examples = Examples(dataset, task, request, whole)
+        self._kinds, self._request, self._started = candidates_for(request, task), request, started
+        self.examples = Examples(dataset, task, request, whole)
         self._warnings: list[str] = []
 
-    def run(self, features: Features, meter: Meter, announce: Announce) -> TrainedModel:
-        """`features` were learnt from all the rows, and serve only the last fit."""
-        request, examples = self._request, self._examples
-        dataset, y, are_classes = examples.dataset, examples.y, examples.are_classes
-        if are_classes and examples.class_weight is None:
-            self._warn(cautions.imbalance(examples.classes, examples.sizes))
-        self._warn(cautions.leaks(dataset.inputs, features.columns, y, are_classes=are_classes))
-
-        blind = examples.blind_features(features, request.scaling_for(self._task))
-        searched, held = examples.searched, examples.held
-        self._warn(cautions.twins(dataset.inputs, features.columns, y, searched, held))
-        contest, plan = self._contest(blind, announce)
-        winner = contest.run(self._started + _SEARCH_ENDS * request.time_limit, meter.part(0.7))
-        if winner.trial is not None and len(held):
-            self._warn(
-                cautions.nothing_learnt(winner.trial.score, baseline(contest.compared).score)
-            )
-        deadline = self._started + request.time_limit
-        fits = LastFits(examples, contest, plan, request, deadline, features, blind).of(winner)
-        held_out, evidence = _scored(fits.checked, examples, blind)
+    def run(self, meter: Meter, announce: Announce) -> TrainedModel:
+        request, examples = self._request, self.examples
+        comparison = ModelComparison(self._candidates(announce))
+        self._check(comparison.candidates[0].features.columns)
+        winner = comparison.winner(
+            self._started + _SEARCH_ENDS * request.time_limit, meter.part(0.7)
+        )
+        if winner.out_of_fold and len(examples.held) and (trivial := comparison.baseline()):
+            self._warn(checks.nothing_learnt(winner.out_of_fold, trivial))
+        fits = refit(winner, self._started + request.time_limit)
+        final, (held_out, record) = fits.final, scored(fits.checked, examples)
         meter.advance(1.0)
 
-        is_cut_short = fits.predictor.was_cut_short and not fits.is_draft
-        self._warn_of_shortfalls(contest, fits, is_cut_short=is_cut_short)
-        metric = "accuracy" if are_classes else "r2"
+        is_cut_short = final.was_cut_short and not fits.is_draft
+        self._warn_of_shortfalls(comparison, fits, is_cut_short=is_cut_short)
+        dataset = examples.dataset
         figures = {
-            "task": self._task,
+            "task": examples.task,
             "target": dataset.target and dataset.target.name,
-            "model": winner.model,
+            "model": winner.name,
             "rows": examples.count,
-            "rows_fitted": fits.rows,
-            **summary.fit_summary(fits.predictor.estimator),
-            "metric": metric if examples.class_weight is None else "weighted_accuracy",
-            "comparison": summary.comparison(contest),
+            "rows_fitted": final.rows,
+            **summary.fit_summary(final.estimator),
+            "metric": examples.metric.name,
+            "comparison": summary.comparison(comparison),
             "held_out": held_out,
-            "low_rank": fits.duel and fits.duel._asdict(),
-            "timed_out": contest.timed_out or is_cut_short,
+            "low_rank": fits.low_rank and fits.low_rank._asdict(),
+            "timed_out": comparison.timed_out or is_cut_short,
             "warnings": self._warnings,
         }
-        background = background_of(dataset, fits.features, y)
-        model = Model(fits.predictor, dataset.schema, fits.features, figures, background, evidence)
-        return TrainedModel(model, fits.is_draft)
+        background = background_of(dataset, final.features, examples.y)
+        table = dataset.schema, final.features, figures, background, record
+        return TrainedModel(ModelParts(final.estimator, final.head, *table), fits.is_draft)
+
+    def _check(self, used: list[str]) -> None:
+        examples, inputs = self.examples, self.examples.dataset.inputs
+        if examples.are_classes and examples.class_weight is None:
+            self._warn(checks.imbalance(examples.classes, examples.sizes))
+        self._warn(checks.leaks(inputs, used, examples.y, are_classes=examples.are_classes))
+        self._warn(checks.twins(inputs, used, examples.y, examples.searched, examples.held))
 
     def _warn(self, message: str | None) -> None:
         if message is not None:
             self._warnings.append(message)
             warn(message)
 
-    def _contest(self, features: Features, announce: Announce) -> tuple[Contest, Plan]:
-        examples, request, models = self._examples, self._request, self._models
-        glimpse = examples.matrix(features, examples.searched[:_ROWS_TO_PLAN_BY])
-        plan = Plan.of(glimpse, len(examples.classes), request.time_limit, frugal=request.is_frugal)
-        if len(models) > 1:
-            for model in filter(plan.obstacle, models):
-                announce(f"Not trying --model {model}: {plan.obstacle(model)}.")
-            models = tuple(model for model in models if not plan.obstacle(model))
-        largest = max(max(plan.tuning_rows(m), plan.run_off_rows(m, EASIEST)) for m in models)
-        sample = examples.sample(features, examples.searched[:largest])
-        return Contest(models, sample, examples.count, plan, request), plan
+    def _candidates(self, announce: Announce) -> list[Candidate]:
+        found = [kind(self.examples) for kind in self._kinds]
+        if len(found) == 1:
+            return found
+        for each in found:
+            if obstacle := each.obstacle():
+                announce(f"Not trying --model {each.name}: {obstacle}.")
+        return [each for each in found if not each.obstacle()]
 
-    def _warn_of_shortfalls(self, contest: Contest, fits: Fits, *, is_cut_short: bool) -> None:
-        limit, count = f"--time-limit {self._request.time_limit:g}", self._examples.count
-        said = [] if fits.duel is None else [fits.duel.verdict(self._request.time_limit)]
-        if fits.rows < count:
+    def _warn_of_shortfalls(
+        self, comparison: ModelComparison, fits: Refit, *, is_cut_short: bool
+    ) -> None:
+        limit, count = f"--time-limit {self._request.time_limit:g}", self.examples.count
+        said = [] if fits.low_rank is None else [fits.low_rank.verdict(self._request.time_limit)]
+        if fits.final.rows < count:
             said.append(
-                f"To fit within {limit} and in memory, the model learnt from {fits.rows:,} of the "
+                f"To fit within {limit} and in memory, the model learnt from {fits.final.rows:,} of the "
                 f"{count:,} rows, drawn at random. A higher limit may let it use more."
             )
         self._warn(" ".join(said) or None)
-        for entry in contest.entries:
-            if entry.trial is None and entry.fault:
-                self._warn(
-                    f"--model {entry.model} has no score in the folds: {reworded(entry.fault)}"
-                )
-        if contest.timed_out:
+        for entry in comparison.candidates:
+            if entry.out_of_fold is None and entry.fault:
+                self._warn(f"--model {entry.name} has no score in the folds: {entry.fault}")
+        if comparison.timed_out:
             unscored = ", and left no held-out score" * (fits.checked is None)
             self._warn(
                 f"{limit} cut the search short{unscored}. "
@@ -140,24 +126,23 @@ class Training:
             self._warn(f"{limit} stopped the last fit short of the optimum. Raise it to finish.")
 
 
-def _scored(
-    predictor: Predictor | None, examples: Examples, features: Features
+def scored(
+    fitted: Fitted | None, examples: Examples
 ) -> tuple[dict[str, Any] | None, HeldOutRecord | None]:
     """Its figures and its record on the held-out rows."""
-    if predictor is None:
+    if fitted is None:
         return None, None
-    truth, known = examples.y[examples.held], examples.y[examples.searched]
-    held = examples.dataset.take(examples.held)
-    predictions, probabilities = predictor.outputs(features.transform(held.inputs, Unseen()))
-    predictions, table = examples.coded(predictions), held.inputs
-    columns = [table[name] for name in features.columns] if isinstance(table, Table) else []
-    evidence = HeldOutRecord.of(truth, predictions, probabilities, held.places, columns)
+    held, metric = examples.dataset.take(examples.held), examples.metric
+    found = examples.predictions(fitted.predictor, fitted.features, examples.held)
+    table, chances = held.inputs, found.probabilities if examples.are_classes else None
+    columns = [table[name] for name in fitted.features.columns] if isinstance(table, Table) else []
+    record = HeldOutRecord.of(found.truth, found.predicted, chances, held.places, columns)
+    known, figures = examples.y[examples.searched], metric.accumulated(found).figures()
+    guess = np.bincount(known).argmax() if examples.are_classes else known.mean()
+    trivial = metric.scores(found._replace(predicted=np.full(len(held), guess), probabilities=None))
     if examples.are_classes:
-        hits = ClassMetrics(examples.classes)
-        hits.add(truth, predictions, probabilities)
-        trivial = float(np.mean(truth == np.bincount(known).argmax()))
-        return hits.figures() | {"baseline": trivial}, evidence
-    errors, guess = ErrorMetrics(predictor.usual_half_width()), ErrorMetrics()
-    errors.add(truth, predictions)
-    guess.add(truth, np.full(len(truth), known.mean()))
-    return errors.figures() | {"baseline": guess.figures()["r2"]}, evidence
+        return figures | {
+            "classes": examples.classes.tolist(),
+            "baseline": trivial["accuracy"],
+        }, record
+    return figures | {"baseline": trivial["r2"]}, record

@@ -1,0 +1,1 @@
+"""The models that `fit` can try, each a `Candidate`."""

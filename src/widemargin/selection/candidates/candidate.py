@@ -1,0 +1,189 @@
+"""One kind of model that `fit` can try: how it is tuned, what it costs, and how it is fitted."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from widemargin.base.messages import with_flags
+from widemargin.base.progress import Meter
+from widemargin.base.warning import catch_warnings
+from widemargin.estimators.common.estimator import predictor_of
+from widemargin.estimators.tuning.space import octave
+from widemargin.evaluation.intervals import ranked_errors
+from widemargin.evaluation.splitters import Fold
+from widemargin.features.features import Features, Recipe
+from widemargin.native.jit import clock
+from widemargin.native.memory import Array
+from widemargin.predictors.heads import Head, ValueHead
+from widemargin.predictors.predictor import Predictor
+from widemargin.selection.examples import Examples, Sample
+from widemargin.selection.flags import in_users_words
+from widemargin.selection.out_of_fold import OutOfFold, OutOfTimeError, fitted_to
+from widemargin.selection.plan import Plan
+
+LOOSE_TOL = 1e-3  # in the folds, and of a kernel SVM whose target has a spread of 1
+_LEAST_FOR_A_FIT = 0.08  # of the time limit, however late the fit starts
+_MOST_ERRORS = 5000  # kept for intervals
+_ROWS_TO_PLAN_BY = 500
+
+
+class Fitted(NamedTuple):
+    """An estimator of some rows, with what cross-validation adds to its head."""
+
+    estimator: Any
+    head: dict[str, Any]
+    features: Features
+    rows: int
+
+    @property
+    def predictor(self) -> Predictor:
+        return predictor_of(self.estimator, **self.head)
+
+    @property
+    def was_cut_short(self) -> bool:
+        return bool(self.estimator.certificate_.reason == "time_limit")
+
+
+class Candidate:
+    """Each subclass is listed in `registry`. It sees only the rows that the search may see."""
+
+    name: ClassVar[str]  # for --model
+    title: ClassVar[str]
+    description: ClassVar[str]  # for the report
+    tasks: ClassVar[tuple[str, ...]]
+    parameters: ClassVar[tuple[str, ...]]  # that the user may give
+    is_linear: ClassVar[bool] = False
+
+    def __init__(self, examples: Examples) -> None:
+        self.examples, self.request = examples, examples.request
+        self.features = examples.features(self.recipe(), blind=True)
+        glimpse = examples.matrix(self.features, examples.searched[:_ROWS_TO_PLAN_BY])
+        self.plan = Plan.of(
+            glimpse, len(examples.classes), self.request.time_limit, frugal=self.request.is_frugal
+        )
+        self.estimator: Any = None  # unfitted, with the best parameters so far
+        self.out_of_fold: OutOfFold | None = None
+        self.fault = ""  # why a fold could not be fitted
+        self.timed_out = False  # whether the clock ended a step that was to inform a choice
+        self._sample: Sample | None = None
+
+    def recipe(self) -> Recipe:
+        return self.examples.recipe(is_linear=self.is_linear)
+
+    def obstacle(self) -> str | None:
+        """Why it is not worth trying unasked."""
+        return None
+
+    def rows_within(self, share: float) -> int:
+        """How many rows one fit can take in this share of the time limit."""
+        raise NotImplementedError
+
+    def tuning_rows(self) -> int:
+        raise NotImplementedError
+
+    def affords_folds(self) -> bool:
+        """Whether one setting can be scored in time. With very many classes it may not."""
+        return True
+
+    def most_held_out(self) -> float:
+        """The rows that there is time to predict."""
+        return math.inf
+
+    def start(self) -> None:
+        """Make `estimator`, with the user's parameters and others that suit data of this scale."""
+        estimator = self._estimator()
+        given = {k: v for k, v in self.request.parameters.items() if k in estimator.get_params()}
+        given.pop("class_weight", None)
+        self.estimator = estimator.set_params(**given, n_jobs=self.request.n_jobs)
+
+    def _estimator(self) -> Any:
+        raise NotImplementedError
+
+    def tune(self, compared: int, deadline: float, meter: Meter) -> None:
+        """Choose the parameters. It may set `out_of_fold`, best of all for `compared` rows."""
+
+    def _head_for(self, sample: Sample, rows: Array, values: Array) -> Head:
+        """A classifier's head, calibrated on its functions' values for some rows of a sample."""
+        raise NotImplementedError
+
+    def stand_in(self, rows: int) -> "Candidate | None":
+        """A model to try in its place, if it could take only so many of the rows."""
+        return None
+
+    def sample(self, size: int) -> Sample:
+        """The first rows of the search, which are the same for every candidate."""
+        rows = self.examples.searched[:size]
+        if self._sample is None or len(self._sample) < len(rows):
+            self._sample = self.examples.sample(self.features, rows)
+        return self._sample.first(len(rows))
+
+    def spread(self) -> float:
+        """Of a regression's target, as a power of two."""
+        return (
+            1.0
+            if self.examples.are_classes
+            else octave(float(self.sample(self.tuning_rows()).y.std()))
+        )
+
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        """A step may run out of time, or fail on a fold. The last fit speaks for itself."""
+        try:
+            with catch_warnings(action="ignore"):
+                yield
+        except OutOfTimeError:
+            self.timed_out = True
+        except ValueError as error:  # such as a nu that is infeasible in one fold
+            self.fault = with_flags(error)
+
+    def cross_validate(self, size: int, deadline: float) -> OutOfFold:
+        sample = self.sample(size)
+        values = [
+            predictor_of(fitted_to(self.estimator, sample, train, deadline)).values(sample.X[test])
+            for train, test in sample.folds
+        ]
+        return self.judged(sample, sample.folds, np.concatenate(values))
+
+    def judged(self, sample: Sample, folds: list[Fold], values: Array) -> OutOfFold:
+        """From the functions' values for the folds' test rows, one fold after another."""
+        rows = np.concatenate([fold.test for fold in folds])
+        head: Head
+        if self.examples.are_classes:
+            head = self._head_for(sample, rows, values)
+        else:
+            some = slice(None, None, 1 + len(rows) // _MOST_ERRORS)
+            residuals = sample.y[rows] - values[:, 0]
+            head = ValueHead(errors=ranked_errors(residuals[some], sample.weights[rows][some]))
+        return OutOfFold.of(self.examples.metric, sample, rows, head, values)
+
+    def fit(self, rows: Array, deadline: float, *, blind: bool) -> Fitted:
+        """If `blind`, even its features are learnt without the held-out rows."""
+        examples, rows = self.examples, np.sort(rows)
+        features = examples.features(self.recipe(), blind=blind)
+        X, estimator = examples.matrix(features, rows), clone(self.estimator)
+        estimator.time_limit = max(deadline - clock(), _LEAST_FOR_A_FIT * self.request.time_limit)
+        if examples.are_classes:
+            estimator.class_weight = examples.class_weight
+        with in_users_words(examples.dataset.places.take(rows)):
+            head = self._fit(estimator, X, rows)
+        estimator.set_params(time_limit=None, n_jobs=None)  # they belong to this run
+        return Fitted(estimator, head, features, len(rows))
+
+    def _fit(self, estimator: Any, X: Any, rows: Array) -> dict[str, Any]:
+        """Returns what is to be added to the estimator's head."""
+        estimator.fit(X, self.examples.answers[rows])
+        return self.settings_of(self.out_of_fold.head) if self.out_of_fold else {}
+
+    def settings_of(self, head: Head) -> dict[str, Any]:
+        """What a head that was calibrated in the folds passes on to a last fit."""
+        return {"errors": head.errors} if isinstance(head, ValueHead) else {}
+
+    def sigmoids_for(self, rows: Array) -> Array | None:
+        """Those from cross-validation, if that had the classes that these rows have."""
+        head = self.out_of_fold and self.out_of_fold.head
+        is_alike = head and np.array_equal(head.classes, np.unique(self.examples.y[rows]))
+        return getattr(head, "sigmoids", None) if is_alike else None

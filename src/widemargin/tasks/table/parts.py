@@ -1,0 +1,114 @@
+"""Any fitted model taken apart, which is the form that the rest of the package works on."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from widemargin.estimators.common.estimator import predictor_of
+from widemargin.evaluation.metrics import ClassMetrics, ErrorMetrics
+from widemargin.features.features import Features
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix
+from widemargin.predictors.predictor import Predictor
+from widemargin.tables.cells.text import quoted
+from widemargin.tables.dataset import Dataset
+from widemargin.tables.parsing.columns import ColumnType
+from widemargin.tables.parsing.schema import Schema
+from widemargin.tables.readers.sources import Data
+from widemargin.tasks.common.background import Background
+from widemargin.tasks.common.reading import Announce, Read, blocks_of, silence
+from widemargin.tasks.detection.detectors import RowDetector
+from widemargin.tasks.table.answers import Answers
+from widemargin.tasks.table.held_out import HeldOutRecord
+
+
+@dataclass(frozen=True, eq=False)
+class ModelParts:
+    """A table is read by `schema`, becomes `features`, and goes to `predictor`."""
+
+    estimator: Any  # never a search
+    head: Mapping[str, Any] = field(default_factory=dict)  # replaces fields of the estimator's head
+    schema: Schema | None = None  # None if it takes arrays
+    features: Features | None = None  # None if it takes numbers as they are
+    summary: dict[str, Any] = field(default_factory=dict)
+    background: Background | None = None  # for `explain`
+    held_out: HeldOutRecord | None = None  # for `report`
+    detector: RowDetector | None = None  # which scores rows by this estimator
+
+    @property
+    def predictor(self) -> Predictor:
+        return predictor_of(self.estimator, **self.head)
+
+    @property
+    def target(self) -> ColumnType | None:
+        return self.schema.target if self.schema else None
+
+    @property
+    def has_columns(self) -> bool:
+        """Whether it turns named columns into features."""
+        return bool(self.features and self.features.transforms)
+
+    @property
+    def labels(self) -> Array:
+        """The classes in their type in training. An estimator has 0.5 as text, and 1.0 as 1."""
+        predictor, dtype = self.predictor, self.schema.label_dtype if self.schema else None
+        is_typed = dtype and predictor.task == "classification"
+        return predictor.classes.astype(dtype) if is_typed else predictor.classes
+
+    @property
+    def order(self) -> Array:
+        """Of the classes as a user sees them: numbers do not sort as their text does."""
+        is_typed = self.schema and self.schema.label_dtype
+        return np.argsort(self.labels) if is_typed else np.arange(len(self.labels))
+
+    def reading_files(self) -> Self:
+        """A bare estimator gets a schema, by which it takes a file's numbers as they are."""
+        if self.schema is not None:
+            return self
+        predictor = self.predictor
+        if predictor.feature_names is None:
+            schema = Schema(sparse_width=predictor.width, first_index=predictor.first_index)
+        else:
+            schema = Schema(tuple(ColumnType(str(n), "number") for n in predictor.feature_names))
+        return replace(self, schema=schema)
+
+    def blocks(self, table: Data, read: Read, **more: Any) -> Iterator[tuple[Matrix, Dataset]]:
+        assert self.schema is not None
+        outputs = len(self.predictor.classes) * 8  # each becomes text in `widemargin predict`
+        return blocks_of(table, self.schema, self.features, read, outputs=outputs, **more)
+
+    def outputs(
+        self, table: Data, read: Read, announce: Announce = silence
+    ) -> Iterator[tuple[Array, Array | None]]:
+        """Blocks of numbers or places among the classes, with any probabilities."""
+        predictor, target = self.predictor, self.target
+        if target and target.percent and predictor.task == "regression":
+            announce(f"Predictions of {quoted(target.name)} are fractions: 0.12 is 12%.")
+        for X, _ in self.blocks(table, read, announce=announce):
+            yield predictor.outputs(X)
+
+    def evaluate(
+        self, table: Data, target: str | None, read: Read, announce: Announce = silence
+    ) -> dict[str, Any]:
+        predictor = self.predictor
+        answers, hits = Answers(predictor.classes), ClassMetrics(predictor.classes)
+        errors = ErrorMetrics()
+        for X, block in self.blocks(
+            table, read, target=target, needs_target=True, announce=announce
+        ):
+            assert block.target is not None
+            found, probabilities = predictor.outputs(X)
+            if predictor.task != "regression":
+                hits.add(answers.places(block.target), found, probabilities)
+            elif found.size > len(found):
+                raise ValueError("This model has several targets, and only one can be scored.")
+            else:
+                errors.add(
+                    block.target.numbers(), found.ravel(), predictor.head.usual_intervals(found)
+                )
+        if predictor.task == "regression":
+            return errors.figures()
+        answers.report()
+        return hits.figures(len(answers.unseen)) | {"unseen_labels": sorted(answers.unseen)}
