@@ -109,8 +109,8 @@ class Training:
         said = [] if fits.low_rank is None else [fits.low_rank.verdict(self._request.time_limit)]
         if fits.final.rows < count:
             said.append(
-                f"To fit within {limit} and in memory, the model learnt from {fits.final.rows:,} of the "
-                f"{count:,} rows, drawn at random. A higher limit may let it use more."
+                f"To fit within {limit} and in memory, the model learnt from {fits.final.rows:,} "
+                f"of the {count:,} rows, drawn at random. A higher limit may let it use more."
             )
         self._warn(" ".join(said) or None)
         for entry in comparison.candidates:
