@@ -163,7 +163,8 @@ def _class_codes(model: LogisticRegression, y: Array, weights: Array) -> Array:
     unknown = ~np.isin(y, model.classes_) & (weights > 0)
     if unknown.any():
         row = int(unknown.argmax())
-        raise ValueError(f"y has the label {y[row]} at row {row}, which the model never saw.")
+        label = _printable(str(y[row]))
+        raise ValueError(f"y has the label {label} at row {row}, which the model never saw.")
     return np.asarray(np.minimum(model.classes_.searchsorted(y), len(model.classes_) - 1))
 
 

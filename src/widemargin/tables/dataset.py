@@ -92,7 +92,8 @@ def read_for_training(
         missing=tuple(options.missing),
         label_dtype=None if found.target_cells is None else label_dtype(found.target_cells),
     )
-    table = Table(tuple(found.columns), chunk.places)
+    others = {key: file.names[column] for key, column in file.other_names.items()}
+    table = Table(tuple(found.columns), chunk.places, others)
     dataset = Dataset(table, None, schema, chunk.places, file.notes + found.notes)
     if signed := [c.name for c in (*types, schema.target) if c and c.percent]:
         dataset.notes.append(f"Percentages in {listed(signed)} are read as fractions: 12% is 0.12.")

@@ -20,7 +20,8 @@ def target_of(
     grid: Grid, parser: Parser, column: Column, cells: pa.Array, places: Places
 ) -> Target:
     """`column` is the `cells` as they were parsed."""
-    words = parser.words(replace(column.type, kind="category"), cells, LABEL_GAPS)
+    codes = () if column.kind == "number" else column.type.gap_codes  # or they are gaps already
+    words = parser.words(replace(column.type, kind="category", gap_codes=codes), cells, LABEL_GAPS)
     if column.kind == "number":
         words.values[column.gaps] = -1
     target = Target(words, column.values if column.kind == "number" else None, places)
@@ -63,7 +64,8 @@ def later_target(
     kind = replace(trained or ColumnType(name, "category"), name=name)
     if kind.kind == "number" and kind.is_flag:
         cells = as_digits(as_text(cells))
-    if kind.kind == "number" and (kind.is_duration or not parser.has_words(cells)):
+    signs = kind.qualifiers is not None
+    if kind.kind == "number" and (kind.is_duration or not parser.has_words(cells, signs=signs)):
         [column] = parser.parse([(kind, cells)], chunk.places)
     else:
         column = Column(replace(kind, kind="category"), np.empty(0))

@@ -124,6 +124,9 @@ def where(condition: Mask, texts: pa.Array) -> pa.Array:
 def distinct(texts: pa.Array) -> tuple[NDArray[np.int32], list[str]]:
     """Each cell's place among the different texts, or -1 for null; and those texts, tidied."""
     encoded = texts.dictionary_encode()
+    codes, levels = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+    if not matches(encoded.dictionary, "[^!-~]").any():  # as with a million different numbers
+        return codes.copy(), levels
     places: dict[str, int] = {}
-    merged = [places.setdefault(tidy(text), len(places)) for text in encoded.dictionary.to_pylist()]
-    return np.array([*merged, -1], np.int32)[encoded.indices.fill_null(-1).to_numpy()], list(places)
+    merged = [places.setdefault(tidy(text), len(places)) for text in levels]
+    return np.array([*merged, -1], np.int32)[codes], list(places)

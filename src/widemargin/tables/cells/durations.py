@@ -9,6 +9,8 @@ from widemargin.tables.cells.arrays import Floats, floats, mask, matches, where
 
 _NUMBER = r"\d+(?:[.,]\d+)?"
 _UNITS = {  # from the longest
+    "y(?:rs?|ears?)?": 31_557_600,
+    "mo(?:s|nths?)?": 2_629_800,
     "w(?:ks?|eeks?)?": 604_800,
     "d(?:ays?)?": 86_400,
     "h(?:rs?|ours?)?": 3600,
@@ -16,6 +18,7 @@ _UNITS = {  # from the longest
     "s(?:ecs?|econds?)?": 1,
     "ms": 0.001,
 }
+_FEW_VALUES = 10
 _SIXTY = r"[0-5]\d(?:[.,]\d+)?"
 _DURATION = (
     r"(?i)^(?P<minus>-)?"
@@ -44,8 +47,11 @@ def read_durations(texts: pa.Array) -> Floats:
 
 
 def are_durations(name: str, sample: pa.Array) -> bool:
-    """As against times of day, and numbers that all have one unit."""
-    if matches(sample, r"^-?(P|\d.*[:\pL])").mean() <= 0.5:
+    """As against times of day, a short list of choices, and numbers that all have one unit."""
+    if matches(sample, r"^-?(P|\d.*[:A-Za-z])").sum() <= len(sample) / 2:
+        return False
+    is_named = names.is_duration(name)
+    if not is_named and len(sample.unique()) <= min(_FEW_VALUES, len(sample) / 4):
         return False
     fits = ~np.isnan(read_durations(sample))
     if fits.mean() <= 0.5 or (fits | matches(sample, rf"^{_NUMBER}$")).mean() < 0.9:
@@ -53,11 +59,14 @@ def are_durations(name: str, sample: pa.Array) -> bool:
     cells = sample.filter(fits)
     if not matches(cells, ":").any():
         units = pc.replace_substring_regex(cells, r"[\d., -]", "").unique()
+        has_long, has_short = (matches(units, f"(?i){u}").any() for u in ("^[ywd]", "(^|d)h|^m?s"))
+        if has_long and not has_short and matches(units, "(?i)m$").any():  # which may be months
+            return False
         lengths = read_durations(pc.binary_join_element_wise("1", units, ""))
         # Alone, 5m and 3s may be metres or sizes; a compound or an ISO form has no one length.
-        is_worded = matches(units, r"(?i)^[hwd]|[a-z]{3}").any() or names.is_duration(name)
+        is_worded = matches(units, r"^[hwd]|[A-Za-z]{3}").any() or is_named
         return bool(np.isnan(lengths).any() or (len(np.unique(lengths)) > 1 and is_worded))
-    if names.is_duration(name) or not matches(cells, _CLOCK).all():
+    if is_named or not matches(cells, _CLOCK).all():
         return True
     # A clock shows two parts or three throughout, and does not stay in the small hours.
     has_both = (

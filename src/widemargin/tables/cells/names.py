@@ -2,6 +2,8 @@
 
 import re
 
+_BREAKS = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+")
+
 
 class Hint:
     """Whole words of a name, whether it is written `birth_date`, `BirthDate` or `Birth date`."""
@@ -10,11 +12,10 @@ class Hint:
         self._pattern = re.compile(rf"\b(?:{words})\b")
 
     def __call__(self, name: str) -> bool:
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", name)
-        return self._pattern.search(spaced.lower().strip()) is not None
+        return self._pattern.search(_BREAKS.sub(" ", name).lower().strip()) is not None
 
 
-_POSTCODE = r"(zip|post|postal|pin) ?code$|(zip|postal|plz|postleitzahl|cep|zcta|c[oó]digo postal)$"
+_POSTCODE = r"((zip|post|postal|pin) ?(code|cd)|zip|postal|plz|postleitzahl|cep|zcta)$"
 _CODE = rf"{_POSTCODE}|((?<!of )code|fips|naics|sic|sku|mcc|icd|upc|ean|isbn|barcode)$"
 _COUNT = r"count|cnt|quantity|qty|units|(number|no) of|^(n|num)(?= )"
 _MONEY = r"(price|cost|fee|fare|rent|salary|wage|income|revenue|spend|payment|charge|amount)s?"
@@ -26,6 +27,7 @@ is_class = Hint(
     rf"{_CODE}|(class|label|category|type|kind|group|cluster|segment|digit|letter|species|status"
     r"|id)$"
 )
+is_rate = Hint("per|by")  # as in pupils_per_class
 is_band = Hint(r"(range|band|tier|bracket|level)$")
 is_money = Hint(_MONEY)
 is_count = Hint(_COUNT)

@@ -16,11 +16,11 @@ from widemargin.tables.cells.numbers import read_numbers, read_plain
 SIGNS = frozenset("<>~")
 
 _SIGNED = {
-    "<": r"^(?:<=?|≤) ?(.*\d.*)$",
-    ">": r"^(?:>=?|≥) ?(.*\d.*)$|^(.*\d)\+$",
-    "~": r"^[~≈] ?(.*\d.*)$",
+    "<": r"(?i)^(?:<=?|≤|less than|under|below|up to) ?(.*\d.*)$",
+    ">": r"(?i)^(?:>=?|≥|(?:more|greater) than|over|above|at least) ?(.*\d.*)$|^(.*\d)\+$",
+    "~": r"(?i)^(?:[~≈]|about|approx\.?|ca\.) ?(.*\d.*)$|^(.*\d) ?\*+$",
 }
-_WORD = r"^[^\p{Nd}@]{1,30}$"
+_WORD = r"^[^\p{Nd}@]{1,30}$|^\d{1,3}(\.\d+)?( ?[-\x{2013}] ?| to )\d{1,3}(\.\d+)?$"  # or a range
 _INFINITY = r"(?i)^[-+]?(inf|infinity|∞)$"
 _MOST = 10  # words and units in a column
 _FEW_VALUES = 10
@@ -37,7 +37,7 @@ def read_qualified(texts: pa.Array) -> tuple[Readings, pa.Array | None, NDArray[
     for sign, pattern in _SIGNED.items():
         if (is_signed := matches(texts, pattern)).any():
             found[is_signed] = sign
-            number = r"\1\2" if sign == ">" else r"\1"
+            number = r"\1" if sign == "<" else r"\1\2"
             texts = pc.replace_substring_regex(texts, pattern, number)
     return *read_numbers(where(~is_word, texts)), found
 
@@ -59,8 +59,6 @@ def recurring(found: NDArray[np.object_]) -> tuple[str, ...]:
 
 def are_qualified_numbers(sample: pa.Array) -> bool:
     """Whether there are too many numbers for a list of choices, and few other spellings."""
-    if not matches(sample, r"\d").any():
-        return False
     readings, units, found = read_qualified(sample)
     fits = readings.fit_either()
     values = np.fmax(readings.usual, readings.other)[fits & (found == "")]

@@ -17,6 +17,7 @@ _VALUE = re.compile(
     r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}([ T][\d:]+)?|[A-Za-z]{3,9} \d\d?,? \d{4}"
 )
 _YEAR = re.compile(r"(18|19|20)\d\d|2100")
+_PERIOD = re.compile(rf"{_YEAR.pattern}|\d{{4}}-\d\d(-\d\d.*)?|\d+/\d+/\d+")
 _COLUMNS_SAMPLED = 2000
 _LONGEST_NAME = 12  # words
 
@@ -133,17 +134,22 @@ def is_names(cells: list[str], below: list[list[str]], least: int = 1) -> bool:
 def _are_periods(cells: list[str], below: list[list[str]]) -> bool:
     """Whether the row's only values are years or dates that name columns of other numbers."""
     values = {k: c.strip() for k, c in enumerate(cells[:_COLUMNS_SAMPLED]) if is_value(c)}
+    if len(set(values.values())) < 2 or not all(map(_PERIOD.fullmatch, values.values())):
+        return False
     under = [
         r[k].strip() for r in below[:20] for k in values if k < len(r) and not is_missing(r[k])
     ]
-    if len(set(values.values())) < 2 or not under:
+    if not under:
+        return False
+    pairs = (pair for row in below[:20] if row != cells for pair in zip(cells, row, strict=False))
+    if any(a == b and not (is_value(a) or is_missing(a)) for a, b in pairs):  # a category
         return False
     if all(map(_YEAR.fullmatch, values.values())):
         steps = [abs(int(second) - int(first)) for first, second in pairwise(values.values())]
         return (
             min(steps) <= 10 and sum(_YEAR.fullmatch(c) is not None for c in under) < len(under) / 2
         )
-    are_dates = all(re.fullmatch(r"\d{4}-\d\d(-\d\d.*)?|\d+/\d+/\d+", c) for c in values.values())
+    are_dates = not any(map(_YEAR.fullmatch, values.values()))
     return are_dates and sum(map(is_number, under)) > len(under) / 2
 
 
@@ -210,7 +216,12 @@ def _with_levels(rows: list[list[str]], top: int) -> Layout | None:
         is_clear = not any(cell.strip() for cell in rows[top][1 : len(names)])
         return names if are_new and is_clear and len(names) < len(cells) == width else []
 
-    while stop < min(top + 3, len(rows) - 1) and is_level(rows[stop]):
+    def is_ticker(row: int) -> bool:
+        """Such as 7203.T, which only its place above the index's name tells from a row of data."""
+        is_named = not is_value(rows[row][0]) and holds_values(body, 0)
+        return is_named and len(rows[row]) == width and bool(index_names(rows[row + 1]))
+
+    while stop < min(top + 3, len(rows) - 1) and (is_level(rows[stop]) or is_ticker(stop)):
         if index_names(rows[stop]):
             break
         stop += 1

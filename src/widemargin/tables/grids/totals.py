@@ -5,7 +5,6 @@ A label only makes a row a suspect, since a firm may be called Total. Its figure
 
 import re
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -33,6 +32,7 @@ _LABEL = (
 _PLAIN = rf"(?i)^\W*(?:{_WORDS})\W*$|^totals?\b|total\W*$"
 _MOST = 12  # columns of labels, columns of figures and kinds of label that are examined
 _MOST_ROWS = 200_000  # that are examined at once
+_MOST_TRIED = 1000  # rows of one label, before the rest are examined
 _ROUNDING = 0.005  # the share by which a printed figure may be off
 _COMMONPLACE = 0.05  # a figure that so many ordinary rows have may agree by chance
 
@@ -161,16 +161,16 @@ def _label_columns(arrays: Sequence[pa.Array]) -> dict[int, pa.Array]:
 
 def _families(labels: dict[int, pa.Array], words: dict[int, Rows]) -> list[Rows]:
     """The rows that have the same word in the same columns, the largest group first."""
-    marks: dict[int, str] = defaultdict(str)
-    for column, rows in words.items():
-        parts = pc.extract_regex(labels[column].take(rows), _LABEL).flatten()
-        found = pc.utf8_lower(pc.binary_join_element_wise(*parts, "|")).to_pylist()
-        for row, word in zip(rows.tolist(), found, strict=True):
-            marks[row] += f"{column}{word}"
-    families = defaultdict(list)
-    for row in sorted(marks):
-        families[marks[row]].append(row)
-    return [np.array(rows) for rows in sorted(families.values(), key=len, reverse=True)[:_MOST]]
+    suspects = np.unique(np.concatenate(list(words.values())))
+    family = np.zeros(len(suspects), np.intp)
+    for column in words:
+        texts = labels[column].take(suspects).dictionary_encode()
+        parts = pc.extract_regex(texts.dictionary, _LABEL).flatten()
+        marks = pc.utf8_lower(pc.binary_join_element_wise(*parts, "|")).dictionary_encode().indices
+        codes = marks.take(texts.indices).fill_null(len(marks)).to_numpy()
+        family = np.unique(family * (len(marks) + 1) + codes, return_inverse=True)[1]
+    _, firsts, sizes = np.unique(family, return_index=True, return_counts=True)
+    return [suspects[family == each] for each in np.lexsort((firsts, -sizes))[:_MOST]]
 
 
 def _figures(grid: Grid, chunk: Chunk) -> Floats:
@@ -198,17 +198,20 @@ def _summing(figures: Floats, rows: Rows, aside: Mask) -> Rows:
     """Those of these like rows that sum up others, provided that most of them clearly do."""
     aside = aside | np.isin(np.arange(len(aside)), rows)
     own, others = figures[rows], np.where(aside[:, None], np.nan, figures)
-    start = np.zeros((1, figures.shape[1]))
-    sums = np.vstack([start, np.nancumsum(others, axis=0)])
-    counts = np.vstack([start, np.isfinite(others).cumsum(axis=0)])
-    squares = np.vstack([start, np.nancumsum(others**2, axis=0)])
-    is_rare = _are_rare(own, others[~aside])
     # Each row may stand for a part that is told by its other cells, and lies anywhere.
-    together = np.isclose(np.nansum(own, axis=0), sums[-1], 1e-4, 0) & (
-        counts[-1] > 1.8 * len(rows)
-    )
-    if (together & (is_rare.mean(axis=0) > 0.5) & (sums[-1] != 0)).any():
+    total, count = np.nansum(others, axis=0), np.isfinite(others).sum(axis=0)
+    together = np.isclose(np.nansum(own, axis=0), total, 1e-4, 0) & (count > 1.8 * len(rows))
+    if not together.any() and len(rows) > _MOST_TRIED:  # a common category is soon cleared
+        end = rows[_MOST_TRIED]
+        if not len(_summing(figures[:end], rows[:_MOST_TRIED], aside[:end])):
+            return rows[:0]
+    is_rare = _are_rare(own, others[~aside])
+    if (together & (is_rare.mean(axis=0) > 0.5) & (total != 0)).any():
         return rows
+    sums, counts, squares = (
+        np.pad(np.nancumsum(each, axis=0), ((1, 0), (0, 0)))
+        for each in (others, np.isfinite(others), others**2)
+    )
     spans = [(np.zeros_like(rows), np.full_like(rows, len(aside)))]
     for marks in np.flatnonzero(aside), rows:  # back or on to the next of any kind, or of its own
         edges, places = np.r_[0, marks, len(aside)], marks.searchsorted(rows)

@@ -1,6 +1,6 @@
 """Typed columns, and a table of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -92,6 +92,7 @@ class Column:
 class Table:
     columns: tuple[Column, ...]
     places: Places
+    other_names: Mapping[str, str] = field(default_factory=dict)  # keys, for a header of levels
 
     def __len__(self) -> int:
         return len(self.places)
@@ -103,7 +104,9 @@ class Table:
     @cached_property
     def _by_name(self) -> dict[str, Column]:
         alike = {name_key(column.name): column for column in self.columns}
-        return alike | {column.name: column for column in self.columns}
+        exact = {column.name: column for column in self.columns}
+        others = {key: exact[name] for key, name in self.other_names.items() if name in exact}
+        return others | alike | exact
 
     def __getitem__(self, name: str) -> Column:
         """The column of this name, in any letter case. Failing that, an error with the nearest."""
@@ -123,4 +126,4 @@ class Table:
         """Some of the rows, as for a fold. Nothing is parsed or split into words again."""
         picked = np.arange(len(self))[rows]
         columns = (column.take(picked) for column in self.columns)
-        return Table(tuple(columns), self.places.take(picked))
+        return Table(tuple(columns), self.places.take(picked), self.other_names)

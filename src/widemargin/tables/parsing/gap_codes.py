@@ -10,12 +10,14 @@ from widemargin.tables.cells import names
 from widemargin.tables.cells.arrays import Floats
 from widemargin.tables.parsing.columns import Column
 
-_NINES = re.compile(r"-?(9+[6-9]|99+\.9+|7{2,}|8{2,})|-9\.9+")
+_NINES = re.compile(r"-?(9+[6-9]|99+\.9+|7{2,}|8{2,})|-9\.9+|-999[\d.]+|-1{3,}")
 _ROUND = re.compile(r"-[1-9]00+")
 _SMALL = frozenset([-1, -7, -8, -9])
 _LIMITS = frozenset([-(2**15), 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1, 2**32 - 1])
 _HUGE = 1e20  # and beyond: the fill values of scientific formats
+_USUAL = -99_999.0, -9999.0, -999.0, -99.0, 999.0, 9999.0, 99_999.0
 _FEW_VALUES = 10
+_MOST_CLASSES = 26
 _ENOUGH_ROWS = 20  # to show a column's range
 
 
@@ -78,13 +80,15 @@ def _is_gap(name: str, code: float, count: int, others: Floats) -> bool | None:
     is_long = _is_nines(code) and abs(code) >= 999
     if count < 2 and not (is_long and distance > 5 and len(others) >= _ENOUGH_ROWS):
         return False
+    step = float(np.median(np.diff(different)))
     if code > 0:
         are_prices = np.mean([f"{value:g}".endswith("9") for value in different[-50:]]) > 0.5
         has_tail = high - middle > 4 * (most - middle)  # which may well reach so far
         is_likely_real = has_tail or names.is_money(name)
         needed = 10 if is_likely_real else 1 if is_long else 3
-        return bool(distance > needed and not are_prices and (is_long or count > 2))
-    steps = (low - code) / float(np.median(np.diff(different)))
+        is_off_a_scale = count > 2 and step <= 1  # unlike the 96 of 12, 24, 96
+        return bool(distance > needed and not are_prices and (is_long or is_off_a_scale))
+    steps = (low - code) / step
     if steps < 4:  # as in -100, 0, 100
         return False
     if names.is_signed(name):
@@ -97,9 +101,22 @@ def _is_gap(name: str, code: float, count: int, others: Floats) -> bool | None:
     return True if _is_nines(code) or distance > 1 else None
 
 
-def is_beyond(column: Column, code: float, own: Collection[float]) -> bool:
-    """Whether another column's code could be no value of this one."""
-    others = column.values[~column.gaps & ~np.isin(column.values, [code, *own])]
-    if not len(others) or abs(code) < 99 or names.is_signed(column.name):
-        return False
-    return bool(others.min() > code / 4 if code < 0 else np.abs(others).max() < code / 10)
+def beyond(column: Column, codes: Collection[float], own: Collection[float]) -> list[float]:
+    """Those of other columns' `codes` that could be no value of this one."""
+    others = column.values[~column.gaps & ~np.isin(column.values, [*codes, *own])]
+    return _outside(column.name, others, codes) if len(others) else []
+
+
+def unseen_codes(column: Column, *, is_target: bool) -> list[float]:
+    """The usual codes that could be no value of this column, should a later file have them."""
+    values = column.values[~column.gaps]
+    if len(values) < _ENOUGH_ROWS or (is_target and len(np.unique(values)) <= _MOST_CLASSES):
+        return []
+    is_money = names.is_money(column.name)  # 999 is a likely price
+    return [code for code in _outside(column.name, values, _USUAL) if code < 0 or not is_money]
+
+
+def _outside(name: str, values: Floats, codes: Collection[float]) -> list[float]:
+    low, size = values.min(), np.abs(values).max()
+    found = [c for c in codes if (c <= -99 and low > c / 4) or (c >= 99 and size < c / 8)]
+    return [] if names.is_signed(name) else found

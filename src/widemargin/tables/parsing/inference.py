@@ -14,7 +14,13 @@ from widemargin.tables.grids.grid import Chunk, Grid
 from widemargin.tables.grids.options import ReadOptions
 from widemargin.tables.parsing import meanings
 from widemargin.tables.parsing.columns import Column, ColumnType, Kind
-from widemargin.tables.parsing.kinds import guess_kind, guess_type, holds_durations, why_left_out
+from widemargin.tables.parsing.kinds import (
+    guess_kind,
+    guess_type,
+    holds_amounts,
+    holds_durations,
+    why_left_out,
+)
 from widemargin.tables.parsing.parser import Parser
 from widemargin.tables.parsing.schema import columns_in_use
 
@@ -95,6 +101,8 @@ def infer_columns(
     if timed := [each.name for each, _ in wanted if each.is_duration]:
         notes.append(f"Lengths of time in {listed(timed)} are read as seconds: 1:30 is 90.")
     answers = None if answer is None else columns.pop()
+    if answers is not None and answers.qualifiers is not None:
+        notes.append(f"Signs in {quoted(answers.name)} are dropped, so that <5 is read as 5.")
     inputs = [
         meanings.as_input(column, cells, answers if needs_target else None, parser)
         for column, (_, cells) in zip(
@@ -128,7 +136,10 @@ def _target_type(
     if holds_durations("duration" if override else name, cells, parser.missing):
         return ColumnType(name, "number", is_duration=True)
     if parser.has_words(cells):
-        return ColumnType(name, "category")
+        # An amount with a sign, such as <5, is taken at its bound. But 1, 2, 3+ are classes.
+        if parser.has_words(cells, signs=True) or not holds_amounts(cells, parser.missing):
+            return ColumnType(name, "category")
+        return ColumnType(name, "number", qualifiers=())
     # Whole numbers stay numbers under any name, and are classes or not by the task.
     is_whole = not matches(as_text(cells), r"\.\d*[1-9]").any()
     kind = guess_kind("" if is_whole else name, cells, parser.missing)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from widemargin.tables.cells import names
-from widemargin.tables.cells.arrays import Mask, as_text, floats, matches, without_gaps
+from widemargin.tables.cells.arrays import Floats, Mask, as_text, floats, matches, without_gaps
 from widemargin.tables.cells.dates import is_temporal, read_dates
 from widemargin.tables.cells.durations import are_durations
 from widemargin.tables.cells.numbers import read_numbers
@@ -28,7 +28,9 @@ _CELLS_SAMPLED = 1000
 _FEW_VALUES = 10
 _ENOUGH_ROWS = 20  # fewer rows may all differ by chance
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$|^(?i:id)[\W_]")
-_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha|when|datetime)($|[\W_])|stamp$)|Date$")
+_DATE_NAME = re.compile(
+    r"(?i:(^|[\W_])(date|datum|fecha|when|datetime)($|[\W_])|stamp$|^(day|week|month)$)|Date$"
+)
 _QUANTITY_NAME = re.compile(r"(?i)[xtn]\d*|(time|step|period|age|hour|day|week|month|year)s?")
 _COUNTER_NAME = re.compile(r"(?i)(row|s|sl|sr|serial)?[\W_]*(index|idx|no\.?|nr\.?|number|#)|row")
 
@@ -42,28 +44,38 @@ def is_numeric(array: pa.Array) -> bool:
 
 def guess_type(name: str, array: pa.Array, missing: frozenset[str]) -> ColumnType:
     kind = guess_kind(name, array, missing)
-    may_be_personal = kind != "date" and (kind != "number" or _has_long_cells(array))
-    sample = _sample(array, missing) if may_be_personal else array[:0]
+    if kind == "date" or (kind == "number" and _are_below_a_million(array)):
+        return ColumnType(name, kind)
+    sample = _sample(array, missing)
     if len(sample) and is_personal(name, sample, is_prose=kind == "text"):
         return ColumnType(name, "category", PERSONAL)
     is_duration = kind == "number" and holds_durations(name, array, missing)
-    return ColumnType(name, kind, is_duration=is_duration, withholds=kind in ("category", "text"))
+    return ColumnType(name, kind, is_duration=is_duration, withholds=kind != "number")
 
 
-def _has_long_cells(array: pa.Array) -> bool:
-    """A quick test, since a wide file has thousands of columns of numbers."""
+def _are_below_a_million(array: pa.Array) -> bool:
+    """A quick test that settles most columns of a wide file: they are not personal or timed."""
+    values = _plain_numbers(array[:_CELLS_SAMPLED])
+    return values is not None and not (values >= 1e6).any()
+
+
+def _plain_numbers(array: pa.Array) -> Floats | None:
     try:
-        return bool((floats(array[:_CELLS_SAMPLED]) >= 1e6).any())
+        if len(array) > _CELLS_SAMPLED:
+            floats(array[:_FEW_VALUES])  # Arrow would go on to the end, and a failure is slow
+        return floats(array)
     except pa.ArrowException:
-        return True
+        return None
 
 
 def holds_durations(name: str, array: pa.Array, missing: frozenset[str]) -> bool:
     if pa.types.is_duration(array.type):
         return True
-    if is_numeric(array) or _are_short_numbers(array):
-        return False
-    return bool(len(sample := _sample(array, missing)) and are_durations(name, sample))
+    return not is_numeric(array) and are_durations(name, _sample(array, missing))
+
+
+def holds_amounts(array: pa.Array, missing: frozenset[str]) -> bool:
+    return are_qualified_numbers(_sample(array, missing))
 
 
 def _sample(array: pa.Array, missing: frozenset[str]) -> pa.Array:
@@ -84,13 +96,20 @@ def guess_kind(name: str, array: pa.Array, missing: frozenset[str]) -> Kind:
     if is_numeric(array) or _are_short_numbers(array):
         if _is_code_name(name) and _are_whole(array):
             return "category"
-        may_be_codes = not is_numeric(array) and _has_spare_zeros(array)
+        # A quick test first, since a wide file has thousands of columns of numbers.
+        may_be_codes = not is_numeric(array) and matches(array, r"^0\d|\.\d\d?0$").any()
         is_code = may_be_codes and are_spelt_as_codes(name, _sample(array, missing))
         return "category" if is_code else "number"
     if not len(sample := _sample(array, missing)):
         return "category"
     if names.is_postcode(name) or _is_worded_flag(sample):
         return "category"
+    if matches(sample, r"\pN").any() and (kind := _kind_with_digits(name, sample)):
+        return kind
+    return "text" if _is_prose(without_gaps(as_text(array), WORD_GAPS), sample) else "category"
+
+
+def _kind_with_digits(name: str, sample: pa.Array) -> Kind | None:
     if are_durations(name, sample):
         return "number"
     readings, units = read_numbers(sample)
@@ -102,7 +121,6 @@ def guess_kind(name: str, array: pa.Array, missing: frozenset[str]) -> Kind:
         return "category" if is_code or _are_sections(name, sample) else "number"
     if not _is_code_name(name) and are_qualified_numbers(sample):
         return "category" if _are_codes(name, sample.filter(matches(sample, r"\d"))) else "number"
-    # Plain words cannot be dates, and need not be parsed to find that out.
     if matches(sample, r"\d").mean() > 0.5:
         fits = read_dates(sample).fit_either()
         if _mostly(fits, sample) or _are_varied(fits, sample):
@@ -110,16 +128,11 @@ def guess_kind(name: str, array: pa.Array, missing: frozenset[str]) -> Kind:
         # A spreadsheet gives its count of days for the cells that have lost their format.
         if fits.any() and _are_counted_dates(sample.filter(~fits)):
             return "date"
-    return "text" if _is_prose(without_gaps(as_text(array), WORD_GAPS), sample) else "category"
+    return None
 
 
 def _is_code_name(name: str) -> bool:
     return bool(_KEY_NAME.search(name)) or names.is_code(name)
-
-
-def _has_spare_zeros(texts: pa.Array) -> bool:
-    """A quick test for `are_spelt_as_codes`."""
-    return bool(matches(texts, r"^0\d|\.\d\d?0$").any())
 
 
 def _is_worded_flag(sample: pa.Array) -> bool:
@@ -138,11 +151,7 @@ def _are_sections(name: str, sample: pa.Array) -> bool:
 
 def _are_short_numbers(array: pa.Array) -> bool:
     """The quick test that settles most columns of a wide file."""
-    if not pa.types.is_string(array.type):
-        return False
-    try:
-        values = floats(array)
-    except pa.ArrowInvalid:
+    if not pa.types.is_string(array.type) or (values := _plain_numbers(array)) is None:
         return False
     is_whole = (values == np.floor(values)).all()
     return bool(np.isfinite(values).all() and not (is_whole and _may_be_codes(array)))

@@ -12,7 +12,7 @@ from widemargin.tables.grids.grid import Places
 from widemargin.tables.parsing import spellings
 from widemargin.tables.parsing.codes import act_as_codes
 from widemargin.tables.parsing.columns import Column
-from widemargin.tables.parsing.gap_codes import find_codes, is_beyond
+from widemargin.tables.parsing.gap_codes import beyond, find_codes, unseen_codes
 from widemargin.tables.parsing.parser import Parser
 
 
@@ -29,7 +29,7 @@ def with_gap_codes(
     changed, met = {}, dict[float, list[str]]()
     for column in numbers:
         sure, doubtful = found[column.name]
-        codes = {*sure, *(code for code in shared if is_beyond(column, code, sure))}
+        codes = {*sure, *(beyond(column, shared, sure) if shared else ())}
         # A wrong guess costs an input little, as gaps have a feature, but loses a target's rows.
         if column is not target:
             codes.update(doubtful)
@@ -41,18 +41,27 @@ def with_gap_codes(
             raise places.error(
                 int(np.argmax(column.values == code)), column.name, f"{code:g}", fault
             )
+        changed[column.name] = column
         if codes and (is_gap := np.isin(column.values, list(codes))).mean() >= least_share:
             for code in np.unique(column.values[is_gap]).tolist():
                 met.setdefault(code, []).append(column.name)
             kind = replace(column.type, gap_codes=tuple(sorted(codes)))
             values = np.where(is_gap, np.nan, column.values)
             changed[column.name] = replace(column, type=kind, values=values)
+    if target is not None:
+        changed = {name: _ready_for_codes(c, name == target.name) for name, c in changed.items()}
     notes = [
         f"{code:.10g} is far outside the other values of {listed(where)}, so it is read as a gap; "
         "--no-gap-codes keeps it."
         for code, where in met.items()
     ]
     return [changed.get(column.name, column) for column in columns], notes
+
+
+def _ready_for_codes(column: Column, is_target: bool) -> Column:
+    """A code may first come in a later file, where the column's range is no longer known."""
+    codes = {*column.type.gap_codes, *unseen_codes(column, is_target=is_target)}
+    return replace(column, type=replace(column.type, gap_codes=tuple(sorted(codes))))
 
 
 def as_input(column: Column, cells: pa.Array, target: Column | None, parser: Parser) -> Column:

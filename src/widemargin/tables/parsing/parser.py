@@ -43,7 +43,7 @@ class Parser:
     def __init__(self, grid: Grid, options: ReadOptions, *, training: bool) -> None:
         self.missing = frozenset(word.strip().lower() for word in options.missing)
         self._codes = [code for code in map(identity, self.missing) if isinstance(code, float)]
-        self._training = training
+        self._training, self._takes_codes = training, options.gap_codes
         self._warned: set[str] = set()  # columns, of their percent signs
         self._points_may_group = grid.points_may_group
         self._conventions = {
@@ -72,15 +72,22 @@ class Parser:
         if column_type.withholds:
             texts = withheld(column_type.name, texts, is_prose=column_type.kind == "text")
         codes, levels = distinct(texts)
-        if gap_codes := [*self._codes, *column_type.gap_codes]:  # -200 may also be written -200.0
+        if gap_codes := self._codes_of(column_type):  # -200 may also be written -200.0
             is_code = np.array([identity(level) in gap_codes for level in levels] + [True])
             codes[is_code[codes]] = -1
         return Column(column_type, codes, Texts(levels))
 
-    def has_words(self, array: pa.Array) -> bool:
-        """Whether any cell is neither a number nor a gap."""
-        texts = without_gaps(as_text(array), NUMBER_GAPS | self.missing)
-        return bool((mask(texts.is_valid()) & ~read_numbers(texts)[0].fit_either()).any())
+    def _codes_of(self, column_type: ColumnType) -> list[float]:
+        return [*self._codes, *(column_type.gap_codes if self._takes_codes else ())]
+
+    def has_words(self, array: pa.Array, *, signs: bool = False) -> bool:
+        """Whether any cell is neither a number nor a gap. With `signs`, <5 is a number."""
+        if is_numeric(array):
+            return bool(np.isinf(floats(array)).any())
+        texts = without_gaps(as_text(array).unique(), NUMBER_GAPS | self.missing)
+        readings, units, *_ = qualifiers.read_qualified(texts) if signs else read_numbers(texts)
+        has_two_units = signs and units is not None and len(units.drop_null().unique()) > 1
+        return bool(has_two_units or (mask(texts.is_valid()) & ~readings.fit_either()).any())
 
     def _read(self, column_type: ColumnType, array: pa.Array, places: Places) -> Parsed:
         if (readings := _read_directly(column_type, array)) is not None:
@@ -135,9 +142,7 @@ class Parser:
         if (has_signs or trained) and name not in self._warned:
             sizes = np.abs(np.fmax(column.readings.usual, column.readings.other))
             is_percent = has_signs if trained is None else trained
-            telling = (sizes > 0) & ~np.isin(
-                column.readings.usual, [*self._codes, *column.type.gap_codes]
-            )
+            telling = (sizes > 0) & ~np.isin(column.readings.usual, self._codes_of(column.type))
             if (odd := telling & (signed != is_percent)).any():
                 self._warned.add(name)
                 others = (
@@ -178,7 +183,7 @@ class Parser:
         values = column.readings.under(bool(flipped))
         if kind == "date":
             return self._dates(replace(column.type, flipped=flipped), column.cells, values)
-        if gap_codes := [*self._codes, *column.type.gap_codes]:
+        if gap_codes := self._codes_of(column.type):
             values = np.where(np.isin(values, gap_codes), np.nan, values)
         if (is_huge := np.abs(values) > _LARGEST).any():
             row = int(np.argmax(is_huge))

@@ -5,13 +5,14 @@ import io
 import re
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 
 from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
+    MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -75,7 +76,12 @@ def _cells_to(column: bytes, row: int) -> int:
 
 
 def _choose(name: str, book: CalamineWorkbook, wanted: str | int | None) -> CalamineSheet:
-    load = partial(book.get_sheet_by_name, load_merged_cells=False)
+    def load(sheet: str) -> CalamineSheet:
+        try:
+            return book.get_sheet_by_name(sheet, load_merged_cells=True)
+        except MergedCellsNotSupported:
+            return book.get_sheet_by_name(sheet, load_merged_cells=False)
+
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
     if wanted is not None:
@@ -101,11 +107,31 @@ def _choose(name: str, book: CalamineWorkbook, wanted: str | int | None) -> Cala
 def _records(sheet: CalamineSheet, options: ReadOptions) -> Iterator[Record]:
     if not sheet.height:
         return
+    merged, above = _merged_downwards(sheet), dict[int, tuple[int, str]]()
     # The iterator starts at the sheet's first row, even if that is empty.
     for number, row in enumerate(sheet.iter_rows(), 1):
         cells = [_text(value, options.decimal or ".") for value in row]
+        above = {column: held for column, held in above.items() if held[0] >= number}
+        for column, (_, text) in above.items() if any(cells) else ():
+            cells[column] = text
+        for column, last in merged.get(number, ()):
+            above[column] = last, cells[column]
         if not options.skips(number):
             yield number, cells
+
+
+def _merged_downwards(sheet: CalamineSheet) -> dict[int, list[tuple[int, int]]]:
+    """For a row's number, the column and last row of each cell that spans the rows below.
+
+    A row that also has a cell merged sideways is a title, or the top of a header.
+    """
+    ranges, left = sheet.merged_cell_ranges or [], (sheet.start or (0, 0))[1]
+    headings = {top for (top, first), (_, last) in ranges if last > first}
+    found = defaultdict(list)
+    for (top, column), (bottom, _) in ranges:
+        if top not in headings and 0 <= column - left < sheet.width:
+            found[top + 1].append((column - left, bottom + 1))
+    return found
 
 
 def _text(value: object, decimal: str) -> str:

@@ -100,9 +100,13 @@ def _flat(rows: pa.RecordBatch | pa.Table, flattener: Flattener) -> Any:
     """Of the same class."""
     if not any(is_nested(kind) or pa.types.is_null(kind) for kind in rows.schema.types):
         return rows
-    arrays = (c.combine_chunks() if isinstance(c, pa.ChunkedArray) else c for c in rows.columns)
+    arrays = map(_joined, rows.columns)
     names, flat = zip(*flattener.flat(zip(rows.schema.names, arrays, strict=True)), strict=True)
     return type(rows).from_arrays(list(flat), names=list(names))
+
+
+def _joined(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
 def grid_of_frame(
@@ -123,7 +127,8 @@ def grid_of_frame(
 def _with_labels(grid: Grid, frame: Any) -> Grid:
     """With what the two indexes of a pandas frame say besides the columns' names."""
     levels = map(frame.index.get_level_values, range(frame.index.nlevels))
-    grid = replace(grid, row_names=[_array(level) for level in levels if level.dtype.kind == "O"])
+    names = [_joined(_array(level)) for level in levels if level.dtype.kind == "O"]
+    grid = replace(grid, row_names=names)
     if frame.columns.nlevels == 1 or grid.width < frame.shape[1]:
         return grid
     columns = [tuple(map(str, column)) for column in frame.columns]

@@ -16,6 +16,7 @@ from widemargin.tables.parsing.contrasts import Groups
 from widemargin.tables.parsing.gap_codes import looks_like_code
 
 _FEW_CLASSES = 10
+_FEWEST_COUNTS = 6  # fewer values are as likely to be grades
 _ROWS_OF_A_CLASS = 5
 _MOST_ROWS, _MOST_FEATURES = 3000, 1000  # that are examined
 
@@ -31,7 +32,7 @@ def has_classes(dataset: Dataset) -> bool:
         return False
     name = target.name if isinstance(dataset.inputs, Table) else ""
     # In machine learning, "label" is also the usual word for an amount to predict.
-    is_named = names.is_class(name) and name.lower() != "label"
+    is_named = names.is_class(name) and name.lower() != "label" and not names.is_rate(name)
     is_sparse = len(values) > min(len(target) / _ROWS_OF_A_CLASS, limits.LIMITS.classes)
     if not may_be_classes:
         return is_named and not is_sparse
@@ -40,7 +41,8 @@ def has_classes(dataset: Dataset) -> bool:
     steps, is_few = np.diff(values), len(values) <= _FEW_CLASSES
     are_small = values[-1] - values[0] <= _FEW_CLASSES or _has_other_class(values)
     if is_few and are_small and values[0] < _FEW_CLASSES:  # an income of 1, 2 or 3 is a band
-        return names.is_band(name) or not names.is_count(name)
+        are_counts = names.is_count(name) or _are_counts(dataset, target.values)
+        return names.is_band(name) or not are_counts
     if names.is_amount(name):
         return False
     if is_few and are_small:
@@ -60,6 +62,16 @@ def has_classes(dataset: Dataset) -> bool:
     if rare > 0.15:
         return bool((groups.explained[groups.telling()] > 0.7).any())
     return bool(is_numbering or (groups.telling().any() and not is_sparse))
+
+
+def _are_counts(dataset: Dataset, answers: Array) -> bool:
+    """Whether they start at 0 or 1, thin out at the top, and go with the inputs in order."""
+    values, sizes = np.unique(answers, return_counts=True)
+    has_tail = sizes[-2:].max() < sizes.max() / 4 and sizes[-1] < sizes.max() / 10
+    if len(values) < _FEWEST_COUNTS or values[0] not in (0, 1) or not has_tail:
+        return False
+    groups = _groups(dataset, answers)
+    return not _has_other_class(values) and groups.are_in_order() and groups.overlap()
 
 
 def _has_other_class(values: Array) -> bool:
