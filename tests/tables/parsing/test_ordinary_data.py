@@ -119,6 +119,16 @@ def test_a_first_row_that_resembles_years_is_data_if_its_words_recur(write):
     assert len(read(write("".join(["2001,2005,a\n", *rows])))) == 31
 
 
+def test_recurring_names_are_left_out_if_they_are_shown_to_be_peoples():
+    def used(**more):
+        columns = read({**more, "z": X[:60], "y": X[60:120]}).inputs.columns
+        return [column.name for column in columns if not column.type.left_out]
+
+    assert used(Name=["Ann Lee", "Bo Chan"] * 30, mail=["a@b.org", "c@d.org"] * 30) == ["z"]
+    assert used(seen_by=["Dr Lee", "Mrs. Chan"] * 30) == ["z"]
+    assert used(Name=["Golden Delicious", "Granny Smith"] * 30) == ["Name", "z"]
+
+
 def prices(ticker):
     columns = pd.MultiIndex.from_product([["Close", "Volume"], [ticker]], names=["Price", "Ticker"])
     days = pd.date_range("2023-01-02", periods=60, name="Date")

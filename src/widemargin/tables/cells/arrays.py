@@ -121,6 +121,12 @@ def where(condition: Mask, texts: pa.Array) -> pa.Array:
     return pc.if_else(condition, texts, _NO_TEXT)
 
 
+def number_in(parts: pa.Array, name: str) -> Floats:
+    """A group that `pc.extract_regex` found, with either decimal mark, or 0 if it is empty."""
+    digits = pc.replace_substring(pc.struct_field(parts, name), ",", ".")
+    return np.nan_to_num(floats(where(mask(pc.not_equal(digits, "")), digits)))
+
+
 def distinct(texts: pa.Array) -> tuple[NDArray[np.int32], list[str]]:
     """Each cell's place among the different texts, or -1 for null; and those texts, tidied."""
     encoded = texts.dictionary_encode()

@@ -3,6 +3,7 @@
 import contextlib
 import datetime as dt
 import re
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from widemargin.tables.cells.arrays import (
     floats,
     mask,
     matches,
+    number_in,
     where,
 )
 
@@ -131,9 +133,7 @@ def _seconds(text: str, spelling: str) -> float:
 
 
 def _time_of_day(parts: pa.Array) -> Floats:
-    def number(name: str) -> Floats:
-        digits = pc.replace_substring(pc.struct_field(parts, name), ",", ".")
-        return np.nan_to_num(floats(where(mask(pc.not_equal(digits, "")), digits)))
+    number = partial(number_in, parts)
 
     def starts(name: str, prefix: str) -> NDArray[np.bool_]:
         return mask(pc.starts_with(pc.utf8_lower(pc.struct_field(parts, name)), prefix))

@@ -1,11 +1,13 @@
 """Lengths of time as people and programs write them, read as seconds."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from widemargin.tables.cells import names
-from widemargin.tables.cells.arrays import Floats, floats, mask, matches, where
+from widemargin.tables.cells.arrays import Floats, mask, matches, number_in, where
 
 _NUMBER = r"\d+(?:[.,]\d+)?"
 _UNITS = {  # from the longest
@@ -34,9 +36,7 @@ def read_durations(texts: pa.Array) -> Floats:
     texts = pc.replace_substring_regex(texts, _ISO, r"\1\2\3")
     parts = pc.extract_regex(where(matches(texts, r"\d"), texts), _DURATION)
 
-    def number(name: str) -> Floats:
-        digits = pc.replace_substring(pc.struct_field(parts, name), ",", ".")
-        return np.nan_to_num(floats(where(mask(pc.not_equal(digits, "")), digits)))
+    number = partial(number_in, parts)
 
     units = sum(number(f"u{k}") * size for k, size in enumerate(_UNITS.values()))
     clock = 3600 * number("hours") + 60 * (number("within") + number("minutes")) + number("seconds")

@@ -21,6 +21,7 @@ _NUMBERS = [
     r"(?i:[\da-f]{4}(:[\da-f]{1,4}){7}|[\da-f]{4}(:[\da-f]{1,4})*::[\da-f:]*)",  # IPv6
 ]
 _IP = rf"(2[0-2]\d|1\d\d|[1-9]\d)(\.{_BYTE}){{3}}(:\d+|/\d\d?)?"
+_TITLED = r"^([^,]+, )?(Mrs?|Ms|Miss|Dr|Prof)\.? [A-Z]"
 _ALSO_A_NUMBER = r"^\d{1,3}(\.\d{3})+$"
 
 
@@ -30,9 +31,11 @@ def _pattern(name: str) -> str:
 
 
 def is_personal(name: str, sample: pa.Array, *, is_prose: bool) -> bool:
-    """Whether the column is mostly addresses, or numbers of telephones, cards or accounts."""
+    """Whether the column is mostly names, addresses, or telephone, card or account numbers."""
     if names.is_personal_text(name):
         return len(sample.unique()) > 2 and bool(matches(sample, r"\D").any())
+    if not is_prose and matches(sample, _TITLED).mean() > 0.5:
+        return True
     is_long = matches(sample, r"^[^.]*(\d[^.]*){7,}(\.0)?$|\d\.\d+\.\d")
     if names.is_personal_number(name) and not names.is_amount(name) and is_long.mean() > 0.5:
         return True

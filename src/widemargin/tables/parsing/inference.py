@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from widemargin.tables.cells.arrays import as_text, matches
 from widemargin.tables.cells.dates import has_zones
-from widemargin.tables.cells.text import listed, quoted
+from widemargin.tables.cells.text import listed, name_key, quoted
 from widemargin.tables.grids.grid import Chunk, Grid
 from widemargin.tables.grids.options import ReadOptions
 from widemargin.tables.parsing import meanings
 from widemargin.tables.parsing.columns import Column, ColumnType, Kind
 from widemargin.tables.parsing.kinds import (
+    PERSONAL,
     guess_kind,
     guess_type,
     holds_amounts,
@@ -157,9 +158,13 @@ def _declared(grid: Grid, kinds: Mapping[str, Override]) -> dict[int, Override]:
 def _without_identifiers(grid: Grid, chunk: Chunk, columns: list[Column]) -> list[Column]:
     """Marks them, but for the only column there is, such as the x of 1, 2, 3..."""
 
+    is_of_people = any(column.type.left_out == PERSONAL for column in columns)
+
     def judged(place: int, column: Column) -> Column:
         if column.type.declared or column.type.left_out:
             return column
+        if is_of_people and column.kind in ("category", "text") and name_key(column.name) == "name":
+            return replace(column, type=replace(column.type, left_out=PERSONAL))
         reason = why_left_out(
             column, chunk.places, is_first=place == 0, is_named=grid.header is not None
         )
