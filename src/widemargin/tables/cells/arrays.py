@@ -121,9 +121,18 @@ def where(condition: Mask, texts: pa.Array) -> pa.Array:
     return pc.if_else(condition, texts, _NO_TEXT)
 
 
+def number_in(parts: pa.Array, name: str) -> Floats:
+    """A group that `pc.extract_regex` found, with either decimal mark, or 0 if it is empty."""
+    digits = pc.replace_substring(pc.struct_field(parts, name), ",", ".")
+    return np.nan_to_num(floats(where(mask(pc.not_equal(digits, "")), digits)))
+
+
 def distinct(texts: pa.Array) -> tuple[NDArray[np.int32], list[str]]:
     """Each cell's place among the different texts, or -1 for null; and those texts, tidied."""
     encoded = texts.dictionary_encode()
+    codes, levels = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+    if not matches(encoded.dictionary, "[^!-~]").any():  # as with a million different numbers
+        return codes.copy(), levels
     places: dict[str, int] = {}
-    merged = [places.setdefault(tidy(text), len(places)) for text in encoded.dictionary.to_pylist()]
-    return np.array([*merged, -1], np.int32)[encoded.indices.fill_null(-1).to_numpy()], list(places)
+    merged = [places.setdefault(tidy(text), len(places)) for text in levels]
+    return np.array([*merged, -1], np.int32)[codes], list(places)
