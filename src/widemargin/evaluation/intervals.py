@@ -4,9 +4,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 
 from widemargin.base.warning import warn
 from widemargin.native.memory import Array
+
+_ROWS_OF_A_BAND, _MOST_BANDS, _BY_CHANCE = 80, 16, 0.01
+_TAIL = 0.8, 0.85, 0.9, 0.95  # quantiles, whose mean is steadier than any one of them
 
 
 def ranked_errors(residuals: Array, weights: Array) -> Array:
@@ -19,6 +23,33 @@ def ranked_errors(residuals: Array, weights: Array) -> Array:
     order = np.argsort(sizes, kind="stable")
     total = weights.sum() * (1 + 1 / max(len(weights), 1))
     return np.array([sizes[order], np.cumsum(weights[order]) / total])
+
+
+def error_scales(predictions: Array, residuals: Array) -> Array | None:
+    """Two rows: rising predictions, and the usual size of a large error at each.
+
+    None unless large errors are clearly commoner at some predictions than at others.
+    """
+    count = min(len(predictions) // _ROWS_OF_A_BAND, _MOST_BANDS)
+    if count < 2:
+        return None
+    sizes, bands = np.abs(residuals), np.array_split(np.argsort(predictions, kind="stable"), count)
+    are_large = sizes > np.quantile(sizes, 0.75)
+    excess = sum((are_large[band].mean() - 0.25) ** 2 * len(band) for band in bands)
+    if chdtrc(count - 1, excess / (0.25 * 0.75)) > _BY_CHANCE:
+        return None
+    middles, firsts = np.unique([np.median(predictions[b]) for b in bands], return_index=True)
+    tails = np.array([np.quantile(sizes[band], _TAIL).mean() for band in bands])[firsts]
+    if len(tails) < 2 or not tails.any():
+        return None
+    logs = np.log(np.maximum(tails, 0.01 * tails.mean()))
+    logs[1:-1] = (logs[:-2] + 2 * logs[1:-1] + logs[2:]) / 4
+    tails = np.exp(logs)
+    # The highest band is wide, and errors go on growing within it.
+    half = len(tails) // 2 - 1
+    slope = max((tails[-1] - tails[half]) / (middles[-1] - middles[half]), 0)
+    step = 4 * (middles[-1] - middles[-2])
+    return np.array([[*middles, middles[-1] + step], [*tails, tails[-1] + slope * step]])
 
 
 def half_width(errors: Array, level: Any) -> float:

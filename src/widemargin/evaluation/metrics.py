@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import logit, stdtrit
 
 from widemargin.native.memory import Array
 
 _LEAST_PROBABILITY = 1e-15
+_SHARES = "accuracy", "coverage", "balanced_accuracy", "f1", "auc", "average_precision"
 _LARGEST_LOGIT, _BINS = 40.0, 1 << 18  # rows closer than one bin count as tied in a ranking
 
 
@@ -24,7 +25,9 @@ class ClassMetrics:
             np.zeros((count + 1, count)),
         )
         self._log_loss: float | None = None
-        self._ranks = np.zeros((2, _BINS * (ranks and count == 2)))
+        self._has_ranks = ranks and count == 2
+        # The bins that have any rows, and the weight in each of the other class and the positive.
+        self._bins, self._ranks = np.empty(0, np.intp), np.zeros((2, 0))
 
     @property
     def confusion(self) -> Array:
@@ -46,10 +49,13 @@ class ClassMetrics:
         own = probabilities[np.arange(len(truth)), truth] * (truth >= 0)
         losses = -weights * np.log(np.maximum(own, _LEAST_PROBABILITY))
         self._log_loss = (self._log_loss or 0.0) + float(losses.sum())
-        if self._ranks.size:
+        if self._has_ranks:
             place = np.clip(logit(probabilities[:, self.positive]) / _LARGEST_LOGIT, -1, 1)
             bins = ((place + 1) / 2 * (_BINS - 1)).astype(np.intp)
-            np.add.at(self._ranks, ((truth == self.positive).astype(np.intp), bins), weights)
+            own = truth == self.positive
+            added = np.hstack([self._ranks, np.array([~own, own]) * weights])
+            self._bins, places = np.unique(np.append(self._bins, bins), return_inverse=True)
+            self._ranks = np.array([np.bincount(places, each) for each in added])
 
     def by_class(self) -> dict[str, Array]:
         hits, actual, called = (
@@ -187,8 +193,38 @@ class Metric:
         replicates = np.array([self.loss(second) - self.loss(first) for first, second in pairs])
         return self.loss(worse) - self.loss(better), standard_error(replicates)
 
+    def intervals(self, given: Predictions, units: int) -> dict[str, list[float]]:
+        """95% intervals of all the figures, from rows of so many independent `units`.
+
+        A share takes Wilson's interval, which has a width even when every row was right.
+        """
+        replicates = [self.scores(part) for part in given.without_each_block()]
+        if not replicates:
+            return {}
+        found, factor = {}, float(stdtrit(len(replicates) - 1, 0.975))
+        rarest = np.unique(given.truth, return_counts=True)[1].min() if self.classes else units
+        for name, score in self.scores(given).items():
+            error = standard_error(np.array([each.get(name, math.nan) for each in replicates]))
+            if not math.isfinite(score + error):
+                continue
+            if name in _SHARES:
+                count = units if name in _SHARES[:2] else min(units, 2 * rarest)
+                count = score * (1 - score) / error**2 if error > 1e-9 else count
+                found[name] = _wilson(score, max(count, 1), factor)
+            else:
+                low, high = score - factor * error, score + factor * error
+                least = -math.inf if name in ("r2", "cost") else 0.0
+                found[name] = [max(low, least), min(high, 1.0) if name == "r2" else high]
+        return found
+
     def shown(self, score: float) -> str:
         return f"{score:.2%}" if self.name.endswith("accuracy") else f"{score:z.4g}"
+
+
+def _wilson(share: float, count: float, factor: float) -> list[float]:
+    pull = factor**2 / count
+    half = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4)
+    return [float(np.clip((share + pull / 2 + each) / (1 + pull), 0, 1)) for each in (-half, half)]
 
 
 METRICS = {

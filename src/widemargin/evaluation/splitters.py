@@ -44,6 +44,10 @@ class Splitter:
     def __len__(self) -> int:
         return len(self.strata)
 
+    @property
+    def is_random(self) -> bool:
+        return self.groups is None and self.times is None
+
     def take(self, rows: Array | slice) -> Self:
         parts = self.groups, self.times
         return type(self)(

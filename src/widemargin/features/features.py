@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from widemargin.base.plain_data import from_data, require, to_data
 from widemargin.features.categories import CategoryTransform
-from widemargin.features.dates import DateTransform
+from widemargin.features.dates import DateTransform, Trends
 from widemargin.features.learning import Decision, learn_columns
 from widemargin.features.numbers import NumberTransform
 from widemargin.features.scaling import Scaling
@@ -66,6 +66,9 @@ class Recipe:
     """
 
     scaling: Scaling = "auto"
+    trends: Trends = ()
+    # A date then gives its calendar too, and later rows that lie outside the range are counted.
+    has_target: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,14 +87,14 @@ class Features:
     @classmethod
     def learn(cls, inputs: Inputs, recipe: Recipe | None = None) -> Self:
         """Learn from these rows only."""
-        scaling = (recipe or Recipe()).scaling
+        scaling = (recipe := recipe or Recipe()).scaling
         if scaling not in typing.get_args(Scaling):
             choices = listed(typing.get_args(Scaling))
             raise ValueError(f"The scaling can be one of {choices}, not {quoted(scaling)}.")
         if not isinstance(inputs, Table):
             scale, detail = _learn_sparse(inputs, scaling)
             return cls((), scale, (Decision("All features", "number", detail),))
-        transforms, decisions = learn_columns(inputs, scaling)
+        transforms, decisions = learn_columns(inputs, scaling, recipe.trends, recipe.has_target)
         if not transforms:
             reasons = "; ".join(f"{quoted(d.column)} is {d.detail}" for d in decisions[:6])
             raise ValueError(
@@ -170,6 +173,7 @@ class Features:
                 X[:, place] = dense(block)
         for transform, _ in self.firsts:
             transform.count_unseen(inputs[transform.column], tally)
+        tally.end_block()
         if unseen is None:
             tally.warn()
         return X

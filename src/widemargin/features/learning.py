@@ -1,9 +1,10 @@
 """Learns a transform for each column from the training rows, and says what it decided."""
 
+import math
 from dataclasses import dataclass, replace
 
 from widemargin.features.categories import learn_category
-from widemargin.features.dates import learn_date
+from widemargin.features.dates import Trends, learn_date
 from widemargin.features.numbers import NumberTransform
 from widemargin.features.scaling import Scaling, learn_number, learn_shared
 from widemargin.features.texts import learn_text
@@ -21,7 +22,9 @@ class Decision:
     detail: str
 
 
-def learn_columns(table: Table, scaling: Scaling) -> tuple[list[Transform], list[Decision]]:
+def learn_columns(
+    table: Table, scaling: Scaling, trends: Trends, has_target: bool
+) -> tuple[list[Transform], list[Decision]]:
     reasons = {
         column.name: column.type.left_out or _why_useless(column) for column in table.columns
     }
@@ -36,10 +39,14 @@ def learn_columns(table: Table, scaling: Scaling) -> tuple[list[Transform], list
             transform, detail = shared[column.name], "scaled together with columns in its unit"
         elif column.kind == "number":
             transform, detail = learn_number(column, scaling)
+        elif column.kind == "date":
+            trend = dict(trends).get(column.name, "linear")
+            transform, detail = learn_date(column, trend, has_target=has_target)
         else:
             transform, detail = _LEARNERS[column.kind](column)
         if isinstance(transform, NumberTransform):
             transform = _with_qualifiers(transform, column)
+            transform = replace(transform, usual=_usual(column)) if has_target else transform
         if transform is None:
             decisions.append(Decision(column.name, None, detail))
         else:
@@ -59,6 +66,16 @@ def _with_qualifiers(transform: NumberTransform, column: Column) -> NumberTransf
         qualifiers=_qualifiers(column),
         gap_codes=column.type.gap_codes,
     )
+
+
+def _usual(column: Column) -> tuple[float, ...]:
+    """Round figures, half the range or more beyond it. The extremes are single rows' cells."""
+    values = column.values[~column.gaps]
+    low, high = float(values.min()), float(values.max())
+    if not 1e-300 < (width := high - low) < 1e300:
+        return ()
+    step = 10.0 ** math.floor(math.log10(width / 2))
+    return math.floor((low - width / 2) / step) * step, math.ceil((high + width / 2) / step) * step
 
 
 def _why_useless(column: Column) -> str:
@@ -88,4 +105,4 @@ def _remarks(column: Column) -> str:
     return "".join(f"; {remark}" for remark in remarks)
 
 
-_LEARNERS = {"category": learn_category, "date": learn_date, "text": learn_text}
+_LEARNERS = {"category": learn_category, "text": learn_text}

@@ -30,9 +30,11 @@ class NumberTransform(Transform):
     marks_gaps: bool = False
     qualifiers: tuple[str, ...] = ()
     gap_codes: tuple[float, ...] = ()  # as read, for an export
+    usual: tuple[float, ...] = ()  # bounds that lie well outside the training rows
 
     def __post_init__(self) -> None:
         require(self.scale > 0 and (self.knee is None or self.knee > 0), "a scale is not positive")
+        require(len(self.usual) in (0, 2), "a number has one bound")
 
     @property
     def width(self) -> int:
@@ -64,6 +66,9 @@ class NumberTransform(Transform):
     def count_unseen(self, column: Column, unseen: Unseen) -> None:
         if not self.marks_gaps:
             unseen.gaps[column.name] += int(column.blanks.sum())
+        if self.usual:
+            low, high = self.usual
+            unseen.add_outside(column.name, (column.values < low) | (column.values > high))
         if column.qualifiers is not None:
             new = column.qualifiers[~np.isin(column.qualifiers, ["", *self.qualifiers])]
             unseen.add(column.name, len(new), np.unique(new))

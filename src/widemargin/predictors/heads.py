@@ -9,6 +9,7 @@ from scipy.special import log_expit, softmax
 from widemargin.evaluation.intervals import half_width
 from widemargin.evaluation.sigmoids import coupled_probabilities
 from widemargin.native.memory import Array
+from widemargin.predictors.links import PowerLink
 from widemargin.predictors.pairs import pair_of, reordered_pairs, tally
 
 USUAL_LEVEL = 0.9
@@ -56,22 +57,30 @@ class Head:
 
 @dataclass(frozen=True, eq=False)
 class ValueHead(Head):
-    """A regressor, whose functions are its predictions."""
+    """A regressor. Its functions are its predictions, unless it has a link."""
 
     task = "regression"
-    errors: Array | None = None  # on held-out rows, from `ranked_errors`
+    errors: Array | None = None  # on held-out rows, in `units`, from `ranked_errors`
     is_flat: bool = True  # whether there is one target, given as a vector
+    link: PowerLink | None = None
+    scales: Array | None = None  # from `error_scales`, if errors depend on the prediction
+    never_negative: bool = False  # whether that was so of the target
 
     def predict(self, values: Array) -> Array:
+        values = values if self.link is None else self.link(values)
         return values[:, 0] if self.is_flat else values
+
+    def units(self, predictions: Array) -> Array | float:
+        return 1.0 if self.scales is None else np.interp(predictions, *self.scales)
 
     def intervals(self, predictions: Array, level: float) -> Array:
         if self.errors is None:
             raise ValueError(
                 "This model has no intervals: too few rows or too little time to hold any out."
             )
-        half = half_width(self.errors, level)
-        return np.column_stack([predictions - half, predictions + half])
+        half = half_width(self.errors, level) * self.units(predictions)
+        bounds = np.column_stack([predictions - half, predictions + half])
+        return np.maximum(bounds, 0) if self.never_negative else bounds
 
     def usual_intervals(self, predictions: Array) -> Array | None:
         if self.errors is None or self.errors[1].max(initial=0) < USUAL_LEVEL:
@@ -96,6 +105,8 @@ class ClassHead(Head):
     sigmoids: Array | None = None  # Platt's slope and offset for each function
     # An SVM whose every parameter was given predicts as it does anywhere, whatever its sigmoids.
     by_vote: bool = False
+    # Of each prediction, in a row for each actual class. The least expected cost then decides.
+    costs: Array | None = None
 
     @property
     def has_probabilities(self) -> bool:
@@ -104,7 +115,7 @@ class ClassHead(Head):
     @property
     def by_probability(self) -> bool:
         """Whether the probabilities decide, and not the scores."""
-        return self.sigmoids is not None and not self.by_vote
+        return self.costs is not None or (self.sigmoids is not None and not self.by_vote)
 
     def winners(self, values: Array) -> Array:
         """By the scores alone."""
@@ -124,7 +135,8 @@ class ClassHead(Head):
     def outputs(self, values: Array) -> tuple[Array, Array | None]:
         chances = self.probabilities(values) if self.has_probabilities else None
         if chances is not None and self.by_probability:
-            return chances.argmax(axis=1), chances
+            gains = chances if self.costs is None else -chances @ self.costs
+            return gains.argmax(axis=1), chances
         return self.winners(values), chances
 
 

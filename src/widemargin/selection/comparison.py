@@ -25,7 +25,7 @@ class ModelComparison:
     def baseline(self) -> OutOfFold | None:
         """None if there are too few rows for folds."""
         sample = self.candidates[0].sample(self.size)
-        return baseline(self._examples.metric, sample) if sample.folds else None
+        return baseline(self._examples.rule, sample) if sample.folds else None
 
     def winner(self, deadline: float, meter: Meter) -> Candidate:
         if self.baseline() is None:

@@ -1,29 +1,37 @@
 """A table's rows with their answers, divided into those for the search and those held out."""
 
+import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from widemargin.base.validation import canonical
 from widemargin.estimators.common.labels import class_multipliers
-from widemargin.evaluation.metrics import METRICS, Predictions
-from widemargin.evaluation.repeats import equal_rows, originals
+from widemargin.evaluation.metrics import Predictions
 from widemargin.evaluation.splitters import Fold, Splitter
+from widemargin.features.dates import Trend, Trends
 from widemargin.features.features import Features, Recipe
 from widemargin.features.unseen import Unseen
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
 from widemargin.native.rows import Matrix
 from widemargin.predictors.heads import Head
+from widemargin.predictors.links import powered
 from widemargin.predictors.predictor import Predictor
+from widemargin.selection.dependence import Validation, says_when, times_of, validation_for
+from widemargin.selection.objective import metric_for, rule_for
 from widemargin.selection.request import Request
+from widemargin.selection.trials import FEWEST_TRIAL_ROWS, TRIAL_ROWS, Trial
 from widemargin.tables.cells.text import quoted
 from widemargin.tables.dataset import Dataset
+from widemargin.tables.grids.grid import Places
+from widemargin.tables.parsing.columns import Column, Table
 from widemargin.tables.targets import places_among
 
-_MANY_COPIES = 1 / 3  # of the rows; a table may well hold fewer, and so will its later rows
+_SKEWED = 0.75  # a target with less skewness than this is fitted as it is
+_MOST_TRENDS = 3
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,7 @@ class Sample:
     weights: Array
     splitter: Splitter
     all_classes: int  # 0 for regression
+    truth: Array  # y, before any power was taken of it
 
     def __len__(self) -> int:
         return len(self.y)
@@ -56,7 +65,7 @@ class Sample:
         if rows >= len(self):
             return self
         parts = self.X[:rows], self.y[:rows], self.weights[:rows], self.splitter.take(slice(rows))
-        return type(self)(*parts, self.all_classes)
+        return type(self)(*parts, self.all_classes, self.truth[:rows])
 
     @cached_property
     def classes(self) -> Array:
@@ -69,7 +78,7 @@ class Sample:
 
     def guess(self, rows: Array) -> Array:
         """The mean of these rows, or their share in each of `classes`."""
-        own = self.y[rows, None] == self.classes if self.all_classes else self.y[rows, None]
+        own = self.y[rows, None] == self.classes if self.all_classes else self.truth[rows, None]
         return np.asarray(np.average(own, axis=0, weights=self.weights[rows]))
 
     def predictions(
@@ -81,7 +90,7 @@ class Sample:
             found, chances = head.classes[found], np.zeros((len(rows), self.all_classes))
             chances[:, head.classes] = own
         blocks = self.splitter.take(rows).blocks()
-        return Predictions(self.y[rows], found, chances, self.weights[rows], blocks)
+        return Predictions(self.truth[rows], found, chances, self.weights[rows], blocks)
 
 
 class Examples:
@@ -90,14 +99,26 @@ class Examples:
     def __init__(
         self, dataset: Dataset, task: str, request: Request, whole: WholeTable | None
     ) -> None:
+        self.row_weights, self.mean_weight = np.ones(len(dataset)), 1.0
+        if request.weight:
+            weights = weights_of(dataset.column(request.weight, "--weight"), dataset.places)
+            if not weights.any():
+                raise ValueError(f"Every weight in column {quoted(request.weight)} is 0.")
+            dataset, weights = dataset.take(weights > 0), weights[weights > 0]
+            # The search's ranges suit a mean weight of 1, whatever unit the weights are in.
+            self.mean_weight = 1.0 if request.pins_penalty else float(weights.mean())
+            self.row_weights = weights / self.mean_weight
         assert dataset.target is not None
         self.dataset, self.request, self.is_sample = dataset, request, whole is not None
         self.task = task
         self._features: dict[tuple[Recipe, bool], Features] = {}
+        self._recipes: dict[bool, Recipe] = {}
+        self._powers: dict[bool, float] = {}
         self.count = len(dataset) if whole is None else whole.rows
-        self.classes, self.weights = np.empty(0), np.ones(len(dataset))
+        self.classes, self.weights = np.empty(0), self.row_weights  # for the fits in the folds
         self.sizes = np.array([self.count])  # of the classes
-        self.class_weight: Any = None
+        self.class_weight: Any = None  # for the estimator
+        moves = None  # the weights of classes that move only the decision
         self.y: Array  # numbers, or places among the classes
         if task == "regression":
             self.answers = self.y = dataset.target.numbers()
@@ -107,25 +128,44 @@ class Examples:
             self.answers = dataset.target.labels()
             self.classes = np.array(sorted(set(self.answers.tolist())), self.answers.dtype)
             strata = self.y = self.classes.searchsorted(self.answers)
-            self.class_weight = request.class_weight(self.classes)
             self.sizes = sizes = np.bincount(self.y)
             if whole is not None and whole.labels:
                 self.sizes = np.maximum(whole.sizes(self.classes), sizes)
-            self.weights = class_multipliers(self.class_weight, self.classes, sizes)[self.y]
+            if (given := request.class_weight(self.classes)) is not None:
+                totals = np.bincount(self.y, self.row_weights) * self.sizes / sizes
+                moves = class_multipliers(given, self.classes, totals)
+                if request.pins_penalty:
+                    self.class_weight, self.weights = given, self.row_weights * moves[self.y]
+                    moves = None
         if (self.y == self.y[0]).all():
             raise ValueError(
                 f"{dataset.places.source}: the target {quoted(dataset.target.name)} is "
                 f"{quoted(dataset.target.words.cells()[0])} in every row. "
                 "Learning needs at least two classes or values."
             )
-        metric = METRICS["accuracy" if self.are_classes else "r2"]
-        self.metric = replace(metric, classes=len(self.classes))
-        self.splitter = Splitter(strata)
+        self.metric = metric_for(request, self.classes, self.sizes)
+        totals = np.bincount(strata, self.row_weights) * self.sizes / np.bincount(strata)
+        self.rule = rule_for(request, self.metric, totals, moves)
+        self._sought = np.isin(dataset.places.numbers, whole.sought if whole else [])
+        self._split(validation_for(dataset, self.y, strata, request, self._trial))
+
+    def _split(self, validation: Validation) -> None:
+        self.validation, self.splitter = validation, validation.splitter
         self.searched, self.held = self.splitter.holdout()
-        if whole is not None:  # only rows that were drawn at random can give a fair score
-            sought = np.isin(dataset.places.numbers[self.held], whole.sought)
-            self.searched = np.append(self.searched, self.held[sought])
-            self.held = self.held[~sought]
+        self._release(self._sought[self.held])  # only rows drawn at random give a fair score
+
+    def _release(self, unwanted: Array) -> None:
+        """Stop holding some rows out. The search gets them, unless they would give others away."""
+        if self.splitter.is_random:
+            self.searched = np.append(self.searched, self.held[unwanted])
+        self.held = self.held[~unwanted]
+
+    def at_random(self) -> Self:
+        """The same rows, split as if they had no groups or times."""
+        other = copy.copy(self)
+        other._features = {}
+        other._split(self.validation.at_random())
+        return other
 
     @property
     def are_classes(self) -> bool:
@@ -133,15 +173,61 @@ class Examples:
 
     def first(self, count: int) -> Array:
         """So many rows for a last fit, which may take the held-out ones too."""
-        return np.concatenate([self.searched, self.held])[:count]
+        if self.splitter.is_random:
+            return np.concatenate([self.searched, self.held])[:count]
+        return self.splitter.shuffled()[:count]  # the latest rows matter no less than the others
 
     def hold_out_at_most(self, rows: float) -> None:
-        if len(self.held) > rows:
-            held, spare = np.split(np.random.default_rng(0).permutation(self.held), [int(rows)])
-            self.held, self.searched = np.sort(held), np.append(self.searched, spare)
+        self._release(np.random.default_rng(0).permutation(len(self.held)) >= rows)
+
+    def _trial(self, rows: Array, trends: Trends = ()) -> Trial:
+        inputs = self.dataset.take(rows).inputs
+        try:
+            X = Features.learn(inputs, Recipe("auto", trends, True)).transform(inputs, Unseen())
+        except ValueError:  # no column varies in these rows
+            X = np.zeros((len(rows), 1))
+        return Trial(X, self.y[rows], are_classes=self.are_classes)
 
     def recipe(self, *, is_linear: bool) -> Recipe:
-        return Recipe(self.request.scaling_for(self.task))
+        if is_linear not in self._recipes:
+            scaling = self.request.scaling_for(self.task)
+            self._recipes[is_linear] = Recipe(scaling, self._trends(is_linear), True)
+        return self._recipes[is_linear]
+
+    def _trends(self, is_linear: bool) -> Trends:
+        """Later rows will lie beyond every date, so a trend has to prove itself on later rows."""
+        inputs, rows = self.dataset.inputs, self.searched[:TRIAL_ROWS]
+        columns = inputs.columns if isinstance(inputs, Table) else ()
+        dates = [c for c in columns if c.kind == "date" and not c.type.left_out]
+        dates = [c for c in dates if c.name == self.validation.time or says_when(c)]
+        trends: dict[str, Trend] = {c.name: "linear" if is_linear else "held" for c in dates}
+        is_only = sum(not c.type.left_out for c in columns) == 1
+        for column in dates[: _MOST_TRENDS * (len(rows) >= FEWEST_TRIAL_ROWS)]:
+            trial = self._trial(rows, (*{**trends, column.name: "none"}.items(),))
+            splitter = Splitter(self.splitter.strata[rows], None, times_of(column)[rows])
+            found = trial.trend(splitter, is_linear=is_linear)
+            trends[column.name] = "held" if is_only and found == "none" else found
+        return (*trends.items(),)
+
+    @cached_property
+    def powers(self) -> tuple[float, ...]:
+        """Those that may be taken of the target. A model that was asked for is not bent."""
+        request, y = self.request, self.y[self.searched]
+        is_fixed = request.pins_penalty or request.model in ("linear", "linear-svm")
+        if self.are_classes or is_fixed or self.y.min() < 0 or len(y) < FEWEST_TRIAL_ROWS:
+            return (1,)
+        if not y.std() or np.mean(((y - y.mean()) / y.std()) ** 3) < _SKEWED:
+            return (1,)
+        # Beyond a sample there may be a zero, which has no logarithm.
+        return (1, 0.5, 0) if self.y.min() > 0 and not self.is_sample else (1, 0.5)
+
+    def power(self, *, is_linear: bool) -> float:
+        if is_linear not in self._powers:
+            rows, self._powers[is_linear] = self.searched[:TRIAL_ROWS], 1
+            if len(self.powers) > 1 and (folds := self.splitter.take(rows).folds(3)):
+                trial = self._trial(rows, self.recipe(is_linear=is_linear).trends)
+                self._powers[is_linear] = trial.power(folds, self.powers, is_linear=is_linear)
+        return self._powers[is_linear]
 
     def features(self, recipe: Recipe, *, blind: bool) -> Features:
         """If `blind`, without the held-out rows. If those cannot be spared, none is held out."""
@@ -162,13 +248,13 @@ class Examples:
         part = self.dataset if is_whole else self.dataset.take(rows)
         return features.transform(part.inputs, Unseen())
 
-    def sample(self, features: Features, rows: Array) -> Sample:
-        X = self.matrix(features, rows)
-        splitter = self.splitter.take(rows)
-        copies = originals(X := canonical(X), equal_rows(X), self.y[rows])
-        if copies is not None and len(np.unique(copies)) < (1 - _MANY_COPIES) * len(rows):
-            splitter = replace(splitter, groups=copies)
-        return Sample(X, self.y[rows], self.weights[rows], splitter, len(self.classes))
+    def sample(self, features: Features, rows: Array, power: float = 1) -> Sample:
+        X, y, splitter = (
+            canonical(self.matrix(features, rows)),
+            self.y[rows],
+            self.splitter.take(rows),
+        )
+        return Sample(X, powered(y, power), self.weights[rows], splitter, len(self.classes), y)
 
     def predictions(self, predictor: Predictor, features: Features, rows: Array) -> Predictions:
         """Of a model that was fitted to the `answers`."""
@@ -178,4 +264,14 @@ class Examples:
             head = Head(self.classes.searchsorted(head.classes))
         else:
             chances = head.usual_intervals(found)
-        return sample.predictions(np.arange(len(rows)), head, found, chances)
+        given = sample.predictions(np.arange(len(rows)), head, found, chances)
+        return given._replace(weights=self.row_weights[rows])
+
+
+def weights_of(column: Column, places: Places) -> Array:
+    if column.kind != "number":
+        raise ValueError(f"--weight needs numbers, but column {quoted(column.name)} has others.")
+    for row in np.flatnonzero(~(column.values >= 0))[:1].tolist():
+        cell = "" if column.gaps[row] else column.values[row]
+        raise places.error(row, column.name, cell, "is no weight, which must be 0 or more")
+    return column.values

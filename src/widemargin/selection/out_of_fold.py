@@ -9,6 +9,7 @@ from widemargin.evaluation.metrics import Metric, Predictions
 from widemargin.native.jit import clock
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import Head, ValueHead
+from widemargin.selection.decisions import DecisionRule, decided
 from widemargin.selection.examples import Sample
 
 _CLEAR_LEAD = 3  # standard errors
@@ -24,11 +25,12 @@ class OutOfFold(NamedTuple):
     predictions: Predictions
     head: Head  # as calibrated on these rows
     loss: float
+    costs: Array | None = None  # that decide among all the table's classes
 
     @classmethod
-    def of(cls, metric: Metric, sample: Sample, rows: Array, head: Head, values: Array) -> Self:
-        predictions = sample.predictions(rows, head, *head.outputs(values))
-        return cls(len(sample), metric, predictions, head, metric.loss(predictions))
+    def of(cls, rule: DecisionRule, size: int, predictions: Predictions, head: Head) -> Self:
+        predictions = decided(predictions, costs := rule.costs(predictions))
+        return cls(size, rule.metric, predictions, head, rule.metric.loss(predictions), costs)
 
     @property
     def score(self) -> float:
@@ -42,7 +44,7 @@ class OutOfFold(NamedTuple):
         return lead > errors * error
 
 
-def baseline(metric: Metric, sample: Sample) -> OutOfFold:
+def baseline(rule: DecisionRule, sample: Sample) -> OutOfFold:
     """Always the mean, or always the classes' shares."""
     rows = np.concatenate([test for _, test in sample.folds])
     parts = [np.tile(sample.guess(train), (len(test), 1)) for train, test in sample.folds]
@@ -51,8 +53,7 @@ def baseline(metric: Metric, sample: Sample) -> OutOfFold:
         Head(sample.classes) if len(sample.classes) else ValueHead(),
     )
     outputs = (guesses.argmax(axis=1), guesses) if len(sample.classes) else (guesses[:, 0], None)
-    predictions = sample.predictions(rows, head, *outputs)
-    return OutOfFold(len(sample), metric, predictions, head, metric.loss(predictions))
+    return OutOfFold.of(rule, len(sample), sample.predictions(rows, head, *outputs), head)
 
 
 def time_left(deadline: float) -> float:

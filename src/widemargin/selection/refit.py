@@ -7,6 +7,7 @@ from widemargin.native.jit import clock
 from widemargin.native.memory import Array
 from widemargin.selection.candidates.candidate import Candidate, Fitted
 from widemargin.selection.candidates.low_rank import LowRankComparison, LowRankSvm, is_close
+from widemargin.selection.examples import Examples
 from widemargin.selection.plan import CHECKING_FIT
 
 
@@ -46,6 +47,15 @@ def refit(winner: Candidate, deadline: float) -> Refit:
     return Refit(final, _checked(winner, fewer, deadline) if has_held else None)
 
 
+def refit_at_random(winner: Candidate, deadline: float) -> tuple[Fitted | None, Examples]:
+    """The winner on a random split, whose score shows how much the groups or times matter."""
+    other = winner.on(examples := winner.examples.at_random())
+    examples.hold_out_at_most(winner.most_held_out())
+    rows = examples.searched[: winner.rows_within(CHECKING_FIT)]
+    has_time = len(examples.held) and clock() < deadline
+    return _checked(other, rows, deadline) if has_time else None, examples
+
+
 def _for_every_row(candidate: Candidate, draft: Fitted) -> Fitted:
     features = candidate.examples.features(candidate.recipe(), blind=False)
     return draft._replace(features=features, rows=candidate.examples.count)
@@ -53,6 +63,10 @@ def _for_every_row(candidate: Candidate, draft: Fitted) -> Fitted:
 
 def _partial(winner: Candidate, rows: Array, deadline: float) -> Refit:
     """Without the held-out rows, one fit serves as the model and for its score."""
+    examples = winner.examples
+    if examples.splitter.times is not None:  # but a model must not lack the latest rows
+        final = winner.fit(examples.first(len(rows)), deadline, blind=False)
+        return Refit(final, _checked(winner, rows[: winner.rows_within(CHECKING_FIT)], deadline))
     fitted = winner.fit(rows, deadline, blind=True)
     return Refit(fitted, fitted)
 

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from widemargin.estimators.common.rules import POSITIVE
 from widemargin.features.scaling import Scaling
 from widemargin.kernels.registry import KERNELS
 from widemargin.native.memory import Array
-from widemargin.selection.flags import check_choice, check_flag
+from widemargin.selection.flags import check_choice, check_flag, check_share
 from widemargin.tables.cells.text import listed, quoted, tidy
+from widemargin.tables.parsing.inference import Override
 from widemargin.tables.targets import places_among
 
 TASKS = "classification", "regression", "one-class"
@@ -28,6 +29,12 @@ class Request:
     scale: Scaling | None = None
     parameters: Mapping[str, Any] = field(default_factory=dict)
     n_jobs: int | None = None
+    # Columns by name. False says that the rows are independent, and None that this is to be tested.
+    group: str | Literal[False] | None = None
+    time: str | Literal[False] | None = None
+    weight: str | None = None
+    metric: Any = None  # a name, or a table of costs
+    threshold: float | None = None
     is_frugal: bool = False  # whether the search must fit on a worker of 1 GB
 
     def __post_init__(self) -> None:
@@ -35,6 +42,18 @@ class Request:
         check_choice("--scale", self.scale or "auto", ("auto", "standard", "none"))
         check_flag("time_limit", self.time_limit)
         check_flag("n_jobs", self.n_jobs)
+        if self.threshold is not None:
+            check_share("--threshold", self.threshold, 0.3)
+        for name in "group", "time", "weight":
+            if not (isinstance(value := getattr(self, name), str | None) or value is False):
+                raise TypeError(
+                    f"{name} is a column's name, not a {type(value).__name__}. Put the values in "
+                    f'the table, as with X.assign({name}=values), and pass {name}="{name}".'
+                )
+        for name in "group", "time", "weight", "metric", "threshold":
+            value = getattr(self, name)
+            if self.task == "one-class" and value is not None and value is not False:
+                raise ValueError(f"--{name} does not apply to --task one-class.")
         for name, value in self.parameters.items():
             if name not in _PARAMETERS:
                 known = ", ".join(_PARAMETERS)
@@ -67,6 +86,15 @@ class Request:
         given = self.parameters
         has_both = "C" in given and ("gamma" in given or self.kernel == "linear")
         return has_both or "nu" in given or given.get("C") == math.inf
+
+    @property
+    def pins_penalty(self) -> bool:
+        """Then the user's own objective is solved, with its weights and its target as they are."""
+        return bool(self.parameters.keys() & {"C", "nu", "epsilon"})
+
+    def kinds(self, given: Mapping[str, Override] | None) -> dict[str, Override]:
+        """A weight is not known of a new row, so it is no feature."""
+        return {**(given or {}), **({self.weight: "ignore"} if self.weight else {})}
 
     def class_weight(self, classes: Array) -> str | dict[Any, float] | None:
         """The weights by the classes' own labels, however those were typed."""

@@ -38,6 +38,7 @@ class Dataset:
     schema: Schema
     places: Places
     notes: list[str] = field(default_factory=list)  # on how the file was read, to be printed
+    unread: tuple[Column, ...] = ()  # the values of columns that `inputs` has as gaps
 
     def __len__(self) -> int:
         return len(self.places)
@@ -46,7 +47,17 @@ class Dataset:
         picked = np.arange(len(self))[rows]
         inputs = self.inputs.take(picked) if isinstance(self.inputs, Table) else self.inputs[picked]
         target = None if self.target is None else self.target.take(picked)
-        return replace(self, inputs=inputs, target=target, places=self.places.take(picked))
+        places, unread = self.places.take(picked), tuple(c.take(picked) for c in self.unread)
+        return replace(self, inputs=inputs, target=target, places=places, unread=unread)
+
+    def column(self, name: str, flag: str) -> Column:
+        """The column that this flag names, even if it is ignored."""
+        if not isinstance(self.inputs, Table):
+            raise ValueError(f"{flag} names a column, but {self.places.source} is LIBSVM text.")
+        if self.target is not None and name == self.target.name:
+            raise ValueError(f"Column {quoted(name)} is the target, so it cannot be the {flag}.")
+        found = self.inputs[name]
+        return next((each for each in self.unread if each.name == found.name), found)
 
 
 def read_for_training(
@@ -94,7 +105,7 @@ def read_for_training(
     )
     others = {key: file.names[column] for key, column in file.other_names.items()}
     table = Table(tuple(found.columns), chunk.places, others)
-    dataset = Dataset(table, None, schema, chunk.places, file.notes + found.notes)
+    dataset = Dataset(table, None, schema, chunk.places, file.notes + found.notes, (*found.unread,))
     if signed := [c.name for c in (*types, schema.target) if c and c.percent]:
         dataset.notes.append(f"Percentages in {listed(signed)} are read as fractions: 12% is 0.12.")
     if not needs_target or found.target is None or found.target_cells is None:

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -29,6 +29,29 @@ def fit(
         Option("--output", "-o", metavar="MODEL", help="Where to save it. [default: ./NAME.wm]"),
     ] = None,
     report: Report = None,
+    group: Annotated[
+        str | None,
+        Option(metavar="COL", help="Who or what each row belongs to. [default: tested]"),
+    ] = None,
+    no_group: Annotated[bool, Option("--no-group", help="Rows have no groups.")] = False,
+    time: Annotated[
+        str | None, Option(metavar="COL", help="When each row happened. [default: tested]")
+    ] = None,
+    no_time: Annotated[bool, Option("--no-time", help="The rows' times do not matter.")] = False,
+    weight: Annotated[str | None, Option(metavar="COL", help="The rows' weights.")] = None,
+    metric: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="What to tune and compare: log_loss, accuracy, balanced_accuracy, auc, "
+            "average_precision, f1, r2, rmse, mae, or costs such as 'ill>well=50,well>ill=1'. "
+            "[default: log_loss or r2]",
+        ),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        Option(metavar="P", help="Predict the positive class above this probability."),
+    ] = None,
     model: Annotated[
         ModelName, Option(help="The kind of model; auto compares them.")
     ] = ModelName.AUTO,
@@ -118,6 +141,11 @@ def fit(
             scale=None if scale is None else scale.value,
             parameters={name: value for name, value in flags.items() if value is not None},
             n_jobs=jobs,
+            group=_column("group", group, is_denied=no_group),
+            time=_column("time", time, is_denied=no_time),
+            weight=weight,
+            metric=metric,
+            threshold=threshold,
         )
         fitted = fit_table(
             data,
@@ -136,6 +164,12 @@ def fit(
         else:
             show("\n".join([*describe_fit(fitted), f"Saved the model to {output}"]))
         save_report(fitted, report, data)
+
+
+def _column(flag: str, name: str | None, *, is_denied: bool) -> str | Literal[False] | None:
+    if is_denied and name is not None:
+        raise ValueError(f"Give --{flag} or --no-{flag}, not both.")
+    return False if is_denied else name
 
 
 def _default_output(data: Path) -> Path:

@@ -115,7 +115,7 @@ class Compressed(SharedVectors):
             small, sizes = reduced.like(original), (size_of(machine), size_of(self))
             self.compression_ = measure(original, small, judging, split.judges, sizes)
             if isinstance(head, ValueHead) and head.errors is not None:
-                self._errors = widened(head.errors, judging.differences(small)[:, 0])
+                self._errors = widened(head.errors, judging.changes(small, head))
             meter.advance(1.0)
         self._warn_of_shortfall(limit)
 

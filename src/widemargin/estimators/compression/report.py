@@ -11,6 +11,7 @@ import numpy as np
 from widemargin.estimators.compression.rows import Judges
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse
+from widemargin.predictors.heads import ValueHead
 from widemargin.predictors.predictor import Predictor
 
 Labeller: TypeAlias = Callable[[Array], Array] | None  # from scores to labels; None in regression
@@ -100,6 +101,11 @@ class Comparison:
 
     def differences(self, small: Predictor) -> Array:
         return np.asarray(small.values(self.rows) - self._scores)
+
+    def changes(self, small: Predictor, head: ValueHead) -> Array:
+        """Of a regressor's predictions, in the units in which its head keeps its errors."""
+        before = head.predict(self._scores)
+        return np.asarray((head.predict(small.values(self.rows)) - before) / head.units(before))
 
     def disagreement(self, small: Predictor) -> tuple[float, float]:
         """The figure, and its standard error."""

@@ -5,9 +5,10 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 from sklearn.base import clone
 from sklearn.metrics import get_scorer
 
@@ -51,10 +52,37 @@ def _takes_weights(scorer: Any) -> bool:
     return "sample_weight" in inspect.signature(scorer).parameters
 
 
+class OwnValuesScore(NamedTuple):
+    """A scoring that needs only the values of each row's own pairs, and may run on any thread."""
+
+    of_folds: Callable[[list[Fold], Array], Array]
+
+
+def pair_log_losses(own: Array, codes: Array, weights: Array) -> Array:
+    """Each row's log loss, as nearly as the values of its own pairs tell it.
+
+    It is log(1 + sum over the other classes of exp(-slope * margin)), with one slope for all pairs.
+    """
+    others = np.arange(own.shape[1]) + (np.arange(own.shape[1]) >= codes[:, None])
+    margins = np.where(others > codes[:, None], own, -own)
+    if own.shape[1] == 1 and (sigmoid := sigmoids_from(own, codes, weights)) is not None:
+        [(slope, offset)] = sigmoid  # two classes are worth an offset too
+        return np.logaddexp(0, np.where(codes, 1, -1) * (own[:, 0] * slope + offset))
+
+    def losses(log_slope: float) -> Array:
+        odds = np.exp(np.minimum(-np.exp(log_slope) * margins, 50))
+        return np.asarray(np.log1p(odds.sum(axis=1)))
+
+    best = minimize_scalar(lambda s: weights @ losses(s), bounds=(-2, 3), options={"xatol": 0.02})
+    return losses(best.x)
+
+
 class FoldScorer:
     """Scores folds from their *responses*: what is kept of the test rows' decision values."""
 
     def __init__(self, data: SearchData, scoring: Any) -> None:
+        self._own = scoring if isinstance(scoring, OwnValuesScore) else None
+        scoring = None if self._own else scoring
         if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
             raise ValueError(
                 "scoring must be None, the name of a scorer, or a function of (estimator, X, y). "
@@ -112,6 +140,8 @@ class FoldScorer:
 
     def scores(self, shell: Any, folds: list[Fold], responses: list[Array], own: Array) -> Array:
         """A score for each fold. `own` has the out-of-fold values of all their test rows."""
+        if self._own:
+            return self._own.of_folds(folds, own)
         if self.is_default:
             return np.array([self._default(*each) for each in zip(folds, responses, strict=True)])
         scores = np.full(len(folds), np.nan)

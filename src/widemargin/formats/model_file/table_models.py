@@ -13,6 +13,7 @@ from widemargin.base.plain_data import from_data, to_data
 from widemargin.estimators.svm.one_class import Region
 from widemargin.features.features import Features
 from widemargin.native.rows import is_sparse
+from widemargin.predictors.links import PowerLink
 from widemargin.predictors.predictor import Predictor
 from widemargin.tables.parsing.schema import Schema
 from widemargin.tasks.common.background import Background
@@ -80,7 +81,8 @@ def _row_fields(model: Model | RowDetector) -> Fields:
     }
     if parts.detector:
         return fields | {"threshold": parts.detector.threshold}
-    own = {"head": dict(parts.head), "summary": parts.summary, "held_out": to_data(parts.held_out)}
+    head = {k: np.array(v) if isinstance(v, PowerLink) else v for k, v in parts.head.items()}
+    own = {"head": head, "summary": parts.summary, "held_out": to_data(parts.held_out)}
     return fields | own
 
 
@@ -88,9 +90,13 @@ def _model(fields: Fields) -> Model:
     estimator, head = fields["estimator"], dict(fields["head"])
     schema, features = _columns(fields, estimator)
     parts = ModelParts(estimator, head, schema, features, dict(fields["summary"]))
-    shapes = {"sigmoids": (len(parts.predictor.intercepts), 2), "errors": (2, -1)}
-    for name in head.keys() - {"by_vote"}:
+    classes, functions = len(parts.predictor.classes), len(parts.predictor.intercepts)
+    shapes = {"sigmoids": (functions, 2), "costs": (classes, classes)}
+    shapes |= {"errors": (2, -1), "scales": (2, -1)}
+    for name in head.keys() - {"by_vote", "never_negative", "link"}:
         _floats(head[name], shapes[name], name)
+    if "link" in head:
+        head["link"] = PowerLink(*_floats(head["link"], (len(PowerLink._fields),), "link").tolist())
     background, held_out = _background(fields, features), _held_out(fields, parts.predictor)
     return Model(replace(parts, background=background, held_out=held_out))
 

@@ -105,13 +105,14 @@ def _transform(old: Fields) -> Fields:
     match old["type"]:
         case "number":
             new |= _same(old, "fill", "centre", "scale", "pivot", "knee", "marks_gaps")
-            return new | {"qualifiers": (), "gap_codes": ()}
+            return new | {"qualifiers": (), "gap_codes": (), "usual": ()}
         case "category":
             rare = (identity(level, keep_case=old["keep_case"]) for level in old["rare"])
             new |= _same(old, "levels", "keep_case", "marks_gaps")
             return new | {"rare": tuple(map(fingerprint, rare)), "apart": (), "is_flag": False}
         case "date":
-            return new | _same(old, "centre", "scale", "cycles", "marks_gaps")
+            new |= _same(old, "centre", "scale", "cycles", "marks_gaps")
+            return new | {"parts": (), "span": (), "is_held": False}
     return new | _same(old, "terms", "idf")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from widemargin.evaluation.intervals import half_width
 from widemargin.features.numbers import NumberTransform
 from widemargin.features.transform import Transform
 from widemargin.formats.onnx.classes import Verdict, classify
@@ -16,6 +17,7 @@ from widemargin.native.memory import Array
 from widemargin.native.rows import dense
 from widemargin.predictors import heads
 from widemargin.predictors.heads import ClassHead
+from widemargin.predictors.links import PowerLink
 from widemargin.tasks.detection.detectors import ROUNDING, RowDetector
 from widemargin.tasks.table.parts import ModelParts
 
@@ -54,9 +56,18 @@ def metadata_of(parts: ModelParts) -> dict[str, str]:
         facts["columns"] = list(map(str, parts.predictor.feature_names))
     if parts.detector:
         facts["threshold"] = parts.detector.threshold
-    if (bounds := parts.predictor.head.usual_intervals(np.zeros(1))) is not None:
-        facts["interval_half_width"] = float(bounds[0, 1])
-    return {key: json.dumps(fact) for key, fact in facts.items()}
+    if threshold := parts.summary.get("threshold"):
+        facts["positive_class"], facts["threshold"] = threshold["class"], threshold["value"]
+    head = parts.predictor.head
+    if isinstance(head, heads.ValueHead) and head.usual_intervals(np.zeros(1)) is not None:
+        half = half_width(np.asarray(head.errors), heads.USUAL_LEVEL)
+        if head.scales is None:
+            facts["interval_half_width"] = half
+        else:  # to be interpolated, and level beyond the ends
+            facts["interval_half_widths"] = (head.scales * [[1], [half]]).T.tolist()
+        if head.never_negative:
+            facts["interval_floor"] = 0.0
+    return {key: json.dumps(fact, default=str) for key, fact in facts.items()}
 
 
 def label_array(labels: Array) -> Array:
@@ -107,8 +118,9 @@ def _results(block: dict[str, Value], parts: ModelParts) -> dict[str, Value]:
     """Each output as a float64 matrix, with a label as its place among the classes."""
     x = _features(block, parts)
     values = decision_values(x, parts.predictor)
-    if parts.predictor.task == "regression":
-        return {"prediction": values}
+    if isinstance(parts.predictor.head, heads.ValueHead):
+        link = parts.predictor.head.link
+        return {"prediction": values if link is None else _linked(values, link)}
     if parts.detector:
         verdict = _strangeness(x, values, parts.detector)
     elif not isinstance(head := parts.predictor.head, ClassHead):
@@ -122,6 +134,11 @@ def _results(block: dict[str, Value], parts: ModelParts) -> dict[str, Value]:
     if verdict.probabilities is not None:
         results["probabilities"] = verdict.probabilities.take(parts.order)
     return results
+
+
+def _linked(values: Value, link: PowerLink) -> Value:
+    kept = values.apply("Clip", link.low, link.high)
+    return (kept * kept + link.variance if link.power else kept.apply("Exp")) * link.factor
 
 
 def _shapes(parts: ModelParts, results: dict[str, Value]) -> dict[str, tuple[int, ...]]:

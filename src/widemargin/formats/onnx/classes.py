@@ -32,7 +32,9 @@ def classify(values: Value, head: ClassHead) -> Verdict:
     else:
         raise TypeError(f"The head {type(head).__name__} has no rule for ONNX.")
     if verdict.probabilities is not None and head.by_probability:
-        return verdict._replace(winners=_best(verdict.probabilities))
+        chances = verdict.probabilities
+        gains = chances if head.costs is None else chances.apply("MatMul", -head.costs)
+        return verdict._replace(winners=_best(gains))
     return verdict
 
 

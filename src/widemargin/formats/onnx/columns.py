@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from widemargin.features.categories import CategoryTransform
-from widemargin.features.dates import PERIODS, DateTransform
+from widemargin.features.dates import LEVELS, PART_WEIGHT, PERIODS, DateTransform
 from widemargin.features.features import Features, SparseScale
 from widemargin.features.numbers import NumberTransform
 from widemargin.formats.onnx.categories import category_features
 from widemargin.formats.onnx.graph import Value
 from widemargin.native.memory import Array
+from widemargin.tables.cells.dates import DAY
 from widemargin.tables.cells.text import identity
 
 
@@ -102,14 +103,34 @@ def _asinh(x: Value) -> Value:
     return (unit.apply("Log") + rest.apply("Log")) * x.apply("Sign")
 
 
+def _whole(value: Value, unit: float) -> Value:
+    return (value / float(unit)).apply("Floor")
+
+
+def _months(days: Value) -> Value:
+    """Since a January. The Gregorian calendar repeats in 146,097 days, counted from a March."""
+    day = days + 719_468.0
+    day = day - _whole(day, 146_097) * 146_097.0
+    year = _whole(day - _whole(day, 1460) + _whole(day, 36_524) - _whole(day, 146_096), 365)
+    day = day - (year * 365.0 + _whole(year, 4) - _whole(year, 100))
+    return _whole(day * 5.0 + 2.0, 153) + 2.0
+
+
 def _date_features(seconds: Value, transform: DateTransform) -> list[Value]:
     gaps, blocks = seconds.apply("IsNaN"), []
     if transform.scale is not None:
-        blocks.append((seconds - float(transform.centre)) / float(transform.scale))
+        held = seconds.apply("Clip", *transform.span) if transform.is_held else seconds
+        blocks.append((held - float(transform.centre)) / float(transform.scale))
     for cycle in transform.cycles:
         turns = seconds / float(PERIODS[cycle])
         # The cosine is a shifted sine, since older runtimes have Cos only in float32.
         angles = (turns - turns.apply("Floor")) * (2 * np.pi) + [0.0, np.pi / 2]
         blocks.append(angles.apply("Sin") / len(transform.cycles) ** 0.5)
+    for part in transform.parts:
+        count, units = float(LEVELS[part]), _whole(seconds, 3600 if part == "hour" else DAY)
+        if part != "hour":  # 1970 began on a Thursday
+            units = _months(units) if part == "month" else units + 3.0
+        place = units - _whole(units, count) * count
+        blocks.append(place.apply("Equal", np.arange(count)).cast() * PART_WEIGHT)
     blocks = [gaps.select(0.0, block) for block in blocks]
     return [*blocks, gaps.cast()] if transform.marks_gaps else blocks

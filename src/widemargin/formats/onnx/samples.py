@@ -78,7 +78,10 @@ def _numbers(transform: NumberTransform, X: Array, random: np.random.Generator) 
 
 def _dates(transform: DateTransform, X: Array, random: np.random.Generator) -> Column:
     seconds = random.uniform(0, DAY, len(X))
-    if transform.scale is not None:
+    if transform.span:
+        first, last = transform.span
+        seconds += random.uniform(first, last + (last - first) / 4, len(X))
+    elif transform.scale is not None:
         seconds += transform.centre + transform.scale * X[:, 0].clip(-3, 3)
     seconds[random.random(len(X)) < _ODD] = np.nan
     return Column(ColumnType(transform.column, "date"), to_datetimes(seconds))

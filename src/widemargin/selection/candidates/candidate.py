@@ -1,9 +1,11 @@
 """One kind of model that `fit` can try: how it is tuned, what it costs, and how it is fitted."""
 
 import contextlib
+import copy
 import math
 from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -13,12 +15,14 @@ from widemargin.base.progress import Meter
 from widemargin.base.warning import catch_warnings
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.tuning.space import octave
-from widemargin.evaluation.intervals import ranked_errors
+from widemargin.evaluation.intervals import error_scales, ranked_errors
 from widemargin.evaluation.splitters import Fold
 from widemargin.features.features import Features, Recipe
 from widemargin.native.jit import clock
 from widemargin.native.memory import Array
+from widemargin.native.once import cached_property
 from widemargin.predictors.heads import Head, ValueHead
+from widemargin.predictors.links import PowerLink, powered
 from widemargin.predictors.predictor import Predictor
 from widemargin.selection.examples import Examples, Sample
 from widemargin.selection.flags import in_users_words
@@ -74,6 +78,17 @@ class Candidate:
     def recipe(self) -> Recipe:
         return self.examples.recipe(is_linear=self.is_linear)
 
+    @cached_property
+    def power(self) -> float:
+        """Of a regression's target, as its estimator is given it."""
+        return self.examples.power(is_linear=self.is_linear)
+
+    def on(self, examples: Examples) -> Self:
+        """As it has been tuned, but for another split of the rows."""
+        other = copy.copy(self)
+        other.examples, other._sample = examples, None
+        return other
+
     def obstacle(self) -> str | None:
         """Why it is not worth trying unasked."""
         return None
@@ -118,7 +133,7 @@ class Candidate:
         """The first rows of the search, which are the same for every candidate."""
         rows = self.examples.searched[:size]
         if self._sample is None or len(self._sample) < len(rows):
-            self._sample = self.examples.sample(self.features, rows)
+            self._sample = self.examples.sample(self.features, rows, self.power)
         return self._sample.first(len(rows))
 
     def spread(self) -> float:
@@ -151,14 +166,24 @@ class Candidate:
     def judged(self, sample: Sample, folds: list[Fold], values: Array) -> OutOfFold:
         """From the functions' values for the folds' test rows, one fold after another."""
         rows = np.concatenate([fold.test for fold in folds])
-        head: Head
-        if self.examples.are_classes:
-            head = self._head_for(sample, rows, values)
-        else:
-            some = slice(None, None, 1 + len(rows) // _MOST_ERRORS)
-            residuals = sample.y[rows] - values[:, 0]
-            head = ValueHead(errors=ranked_errors(residuals[some], sample.weights[rows][some]))
-        return OutOfFold.of(self.examples.metric, sample, rows, head, values)
+        make = self._head_for if self.examples.are_classes else self._value_head
+        head = make(sample, rows, values)
+        predictions = sample.predictions(rows, head, *head.outputs(values))
+        return OutOfFold.of(self.examples.rule, len(sample), predictions, head)
+
+    def _link(self) -> PowerLink | None:
+        targets = self.examples.y[self.examples.searched]
+        return None if self.power == 1 else PowerLink.to_median(self.power, targets)
+
+    def _value_head(self, sample: Sample, rows: Array, values: Array) -> Head:
+        truth, weights, link = sample.truth[rows], sample.weights[rows], self._link()
+        if link and self.examples.metric.name != "mae":  # which the median makes least
+            link = link.to_mean(values[:, 0], truth, weights)
+        head = ValueHead(link=link, never_negative=bool(self.examples.y.min() >= 0))
+        predicted, some = head.predict(values), slice(None, None, 1 + len(rows) // _MOST_ERRORS)
+        head = replace(head, scales=error_scales(predicted, truth - predicted))
+        errors = (truth - predicted) / head.units(predicted)
+        return replace(head, errors=ranked_errors(errors[some], weights[some]))
 
     def fit(self, rows: Array, deadline: float, *, blind: bool) -> Fitted:
         """If `blind`, even its features are learnt without the held-out rows."""
@@ -169,18 +194,33 @@ class Candidate:
         if examples.are_classes:
             estimator.class_weight = examples.class_weight
         with in_users_words(examples.dataset.places.take(rows)):
-            head = self._fit(estimator, X, rows)
+            head = self._fit(estimator, X, rows) | self.decision_for(rows)
         estimator.set_params(time_limit=None, n_jobs=None)  # they belong to this run
         return Fitted(estimator, head, features, len(rows))
 
     def _fit(self, estimator: Any, X: Any, rows: Array) -> dict[str, Any]:
         """Returns what is to be added to the estimator's head."""
-        estimator.fit(X, self.examples.answers[rows])
-        return self.settings_of(self.out_of_fold.head) if self.out_of_fold else {}
+        examples = self.examples
+        weights = examples.row_weights[rows] if self.request.weight else None
+        estimator.fit(X, powered(examples.answers[rows], self.power), weights)
+        if self.out_of_fold:
+            return self.settings_of(self.out_of_fold.head)
+        return {"link": link} if (link := self._link()) else {}
 
     def settings_of(self, head: Head) -> dict[str, Any]:
         """What a head that was calibrated in the folds passes on to a last fit."""
-        return {"errors": head.errors} if isinstance(head, ValueHead) else {}
+        names = (
+            ("errors", "link", "scales", "never_negative") if isinstance(head, ValueHead) else ()
+        )
+        return {name: getattr(head, name) for name in names if getattr(head, name) is not None}
+
+    def decision_for(self, rows: Array) -> dict[str, Any]:
+        """The costs by which a classifier of these rows decides, if not by the likeliest class."""
+        costs = self.out_of_fold.costs if self.out_of_fold else self.examples.rule.costs()
+        if costs is None:
+            return {}
+        classes = np.unique(self.examples.y[rows])
+        return {"costs": costs[np.ix_(classes, classes)]}
 
     def sigmoids_for(self, rows: Array) -> Array | None:
         """Those from cross-validation, if that had the classes that these rows have."""

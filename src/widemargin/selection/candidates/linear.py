@@ -79,9 +79,12 @@ class _Linear(Candidate):
                 loss = np.average(
                     self._losses(sample, tested, values), weights=sample.weights[tested]
                 )
-                if loss < least:
-                    self.out_of_fold = self.judged(sample, folds, values)
-                    estimator.set_params(**{name: setting})
+                is_own = self.request.metric is None  # or else the user's metric chooses
+                if loss < least or not is_own:
+                    record, best = self.judged(sample, folds, values), self.out_of_fold
+                    if is_own or best is None or record.loss < best.loss:
+                        self.out_of_fold = record
+                        estimator.set_params(**{name: setting})
                 meter.advance(1 / len(settings))
                 if power > 0 and not loss < (1 - _LEAST_GAIN) * least:
                     return

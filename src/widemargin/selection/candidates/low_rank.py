@@ -11,6 +11,8 @@ from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.low_rank.nystroem import ROWS_A_FEATURE, NystroemSVC, NystroemSVR
 from widemargin.evaluation.splitters import Fold
 from widemargin.kernels.registry import KERNELS
+from widemargin.native.memory import Array
+from widemargin.predictors.heads import ClassHead, Head
 from widemargin.selection.candidates.candidate import Fitted
 from widemargin.selection.candidates.svm import Svm
 from widemargin.selection.out_of_fold import OutOfFold, fitted_to
@@ -130,7 +132,9 @@ class LowRankSvm(Svm):
         """
         if "gamma" in self.request.parameters or not KERNELS[self.request.kernel].is_product:
             return
-        sample = self.examples.sample(self.features, self.train[: self.size.tuning_rows])
+        sample = self.examples.sample(
+            self.features, self.train[: self.size.tuning_rows], self.power
+        )
         setting, good = self.estimator, list[tuple[OutOfFold, Any]]()
         for _ in range(_WIDTHS):
             fitted = fitted_to(setting, sample, np.arange(len(sample)), deadline)
@@ -146,16 +150,25 @@ class LowRankSvm(Svm):
             setting = clone(setting).set_params(gamma=gamma, C=C)
 
     def _calibration(self, fitted: Fitted) -> OutOfFold:
-        sample = self.examples.sample(fitted.features, self._test)
+        sample = self.examples.sample(fitted.features, self._test, self.power)
         fold = Fold(self._test[:0], np.arange(len(sample)))
         return self.judged(sample, [fold], fitted.predictor.values(sample.X))
 
     def calibrated(self, trial: Fitted) -> Fitted:
-        """A regressor's intervals come from its own errors."""
-        if self.examples.are_classes:
-            return trial
+        """Intervals and a threshold come from its own errors."""
         self.out_of_fold = self._calibration(trial)
-        return trial._replace(head=self.settings_of(self.out_of_fold.head))
+        settings = self.settings_of(self.out_of_fold.head) | self.decision_for(self.trial_rows)
+        return trial._replace(head=settings)
+
+    def sigmoids_for(self, rows: Array) -> None:
+        """The estimator finds its own, from far more rows than were kept from the trials."""
+
+    def settings_of(self, head: Head) -> dict[str, Any]:
+        """The estimator's own sigmoids come from random folds, which ignore groups and times."""
+        is_whole = len(head.classes) == len(self.examples.classes)
+        if isinstance(head, ClassHead) and is_whole and not self.examples.validation.is_random:
+            return {"sigmoids": head.sigmoids}
+        return super().settings_of(head)
 
     def validated(self, fitted: Fitted) -> OutOfFold:
         """Any fit's record on the rows that were kept from the trials."""

@@ -11,9 +11,10 @@ from widemargin.estimators.svm.calibration import sigmoids_from
 from widemargin.estimators.svm.classifiers import SVC, NuSVC
 from widemargin.estimators.svm.regressors import SVR, NuSVR
 from widemargin.estimators.tuning.data import SearchData
-from widemargin.estimators.tuning.scoring import calibrated
+from widemargin.estimators.tuning.scoring import OwnValuesScore, calibrated, pair_log_losses
 from widemargin.estimators.tuning.search import search
 from widemargin.estimators.tuning.space import CHOSEN
+from widemargin.evaluation.splitters import Fold
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import Head, PairVote
 from widemargin.predictors.pairs import own_pairs
@@ -30,6 +31,12 @@ _SCORING, _FEWEST_SCORED = 0.15, 200  # share of the time limit; rows
 def _in_units(parameters: dict[str, Any], unit: float) -> dict[str, Any]:
     """The same model's parameters for a target that is multiplied by `unit`."""
     return {k: unit * v if k in ("C", "epsilon") else v for k, v in parameters.items()}
+
+
+def _places(folds: list[Fold]) -> list[Array]:
+    """Of each fold's test rows, among those of all the folds."""
+    ends = np.cumsum([len(fold.test) for fold in folds])
+    return np.split(np.arange(ends[-1]), ends[:-1])
 
 
 class Svm(Candidate):
@@ -126,7 +133,8 @@ class Svm(Candidate):
             meter.advance(share - done[0])
             done[0] = share
 
-        found = search(model, data, sample.folds, pinned=pinned, deadline=deadline, report=report)
+        terms: dict[str, Any] = {"pinned": pinned, "deadline": deadline, "report": report}
+        found = search(model, data, sample.folds, scoring=self._scoring(sample), **terms)
         if len(found.rows):
             self.estimator.set_params(**_in_units(found.params, spread))
             judged = np.unique(np.concatenate([side for fold in found.folds for side in fold]))
@@ -138,6 +146,29 @@ class Svm(Candidate):
                 self.out_of_fold = self.judged(sample, found.folds, values)._replace(size=size)
         if found.timed_out:
             raise OutOfTimeError
+
+    def _scoring(self, sample: Sample) -> OwnValuesScore | None:
+        """The metric, from what the search has of each row. Accuracy and R squared are its own."""
+        metric, count = self.examples.metric, len(sample.classes)
+        if metric.name in ("accuracy", "r2", "rmse"):
+            return None
+
+        def by_metric(folds: list[Fold], own: Array) -> Array:
+            values = own * (-1 if count else self.spread())
+            found = self.judged(sample, folds, values).predictions
+            parts = [found.take(places) for places in _places(folds)]
+            scores = np.array([-metric.loss(part) for part in parts])
+            return np.where(np.isnan(scores), -metric.loss(found), scores)
+
+        def by_log_loss(folds: list[Fold], own: Array) -> Array:
+            rows = np.concatenate([fold.test for fold in folds])
+            codes, weights = sample.classes.searchsorted(sample.y[rows]), sample.weights[rows]
+            if metric.name != "log_loss":  # among many classes, all the others favour the rare
+                weights = weights / np.bincount(codes, weights)[codes]
+            losses = pair_log_losses(own, codes, weights)
+            return np.array([-np.average(losses[k], weights=weights[k]) for k in _places(folds)])
+
+        return OwnValuesScore(by_log_loss if count > 2 or metric.name == "log_loss" else by_metric)
 
     def cross_validate(self, size: int, deadline: float) -> OutOfFold:
         if (

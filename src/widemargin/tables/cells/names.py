@@ -41,6 +41,17 @@ is_duration = Hint(
     r"duration|dur|elapsed|length|lap|pace|split|runtime|uptime|downtime|wait|delay|spent|taken"
     r"|worked|played|(run|running|race|chip|net|total|travel|talk|hold|handle|response) time"
 )
+_KEY = r"( ?(id|no|nr|num|number|code|key|name))"
+_SUBJECT = r"^(patient|subject|participant|speaker|respondent|customer|hospital|store|shop|school)"
+is_subject = Hint(rf"{_SUBJECT}{_KEY}?$")
+is_owner = Hint(
+    rf"{_SUBJECT}$|(id|uuid|guid|pid|uid|mrn|serial)$|^id\b"
+    r"|^(subj|person|individual|user|client|account|member|student|pupil|employee|author|writer"
+    r"|player|driver|rater|animal|mouse|donor|household|clinic|site|cent(er|re)|lab|company|firm"
+    r"|device|machine|sensor|engine|vehicle|station|batch|lot|session|recording|trial|case|group"
+    rf"){_KEY}?$|{_SUBJECT}{_KEY}$"
+)
+is_time = Hint(r"^(t|time|timestamp|epoch|date|year|month|week|day|period|step|era)$|stamp$")
 is_birth = Hint(r"birth\w*|dob|d o b|born|geburt\w*|naissance|nacimiento")
 is_deadline = Hint(r"exp|expir\w+|due|matur\w+|until|end|ends|valid|renew\w*|deadline|retire\w*")
 is_personal_number = Hint(

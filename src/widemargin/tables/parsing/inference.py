@@ -1,15 +1,19 @@
 """Decides which column of a training file is the target, and what each of the others is."""
 
+import contextlib
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from widemargin.tables.cells.arrays import as_text, matches
+from widemargin.base.warning import catch_warnings
+from widemargin.tables.cells.arrays import as_text, matches, without_gaps
 from widemargin.tables.cells.dates import has_zones
-from widemargin.tables.cells.text import listed, name_key, quoted
+from widemargin.tables.cells.terms import Texts
+from widemargin.tables.cells.text import WORD_GAPS, listed, name_key, quoted
 from widemargin.tables.grids.grid import Chunk, Grid
 from widemargin.tables.grids.options import ReadOptions
 from widemargin.tables.parsing import meanings
@@ -38,6 +42,7 @@ class Found:
     target_cells: pa.Array | None
     position: int | None  # of the target, among the columns in use
     notes: list[str]
+    unread: list[Column]  # the values of columns that are ignored or personal
 
 
 def infer_columns(
@@ -110,10 +115,29 @@ def infer_columns(
             _without_identifiers(grid, chunk, columns), wanted, strict=False
         )
     ]
+    unread = [
+        _unread(kind, chunk.arrays[column], parser, chunk)
+        for column, (kind, _) in zip(features, wanted, strict=False)
+        if kind.left_out and needs_target
+    ]
     if answer is None or answers is None:
-        return Found(inputs, None, None, None, notes)
+        return Found(inputs, None, None, None, notes, unread)
     answers = meanings.as_target(answers, inputs)
-    return Found(inputs, answers, chunk.arrays[answer], used.index(answer), notes)
+    return Found(inputs, answers, chunk.arrays[answer], used.index(answer), notes, unread)
+
+
+def _unread(kind: ColumnType, cells: pa.Array, parser: Parser, chunk: Chunk) -> Column:
+    """A column that gives no feature may still tell a row's group, time or weight.
+
+    No cell of it is an error, and its texts are not kept.
+    """
+    if kind.left_out == _IGNORED:
+        with contextlib.suppress(ValueError), catch_warnings(action="ignore"):
+            if (guess := guess_kind(kind.name, cells, parser.missing)) in ("number", "date"):
+                [column] = parser.parse([(ColumnType(kind.name, guess), cells)], chunk.places)
+                return replace(column, type=replace(column.type, left_out=_IGNORED))
+    texts = without_gaps(pc.utf8_lower(pc.utf8_trim_whitespace(as_text(cells))), WORD_GAPS)
+    return Column(kind, texts.dictionary_encode().indices.fill_null(-1).to_numpy(), Texts([]))
 
 
 def _input_type(

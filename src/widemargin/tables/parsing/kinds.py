@@ -132,7 +132,7 @@ def _kind_with_digits(name: str, sample: pa.Array) -> Kind | None:
 
 
 def _is_code_name(name: str) -> bool:
-    return bool(_KEY_NAME.search(name)) or names.is_code(name)
+    return bool(_KEY_NAME.search(name)) or names.is_code(name) or names.is_subject(name)
 
 
 def _is_worded_flag(sample: pa.Array) -> bool:

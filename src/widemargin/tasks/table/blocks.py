@@ -1,7 +1,7 @@
 """A folder or a Dask frame in blocks of rows, which are read and made features where they lie."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +14,11 @@ from widemargin.features.features import Features
 from widemargin.features.unseen import Unseen
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
+from widemargin.selection.examples import weights_of
 from widemargin.tables.grids.grid import Grid
 from widemargin.tables.grids.layout import Expectation
 from widemargin.tables.grids.totals import with_totals_emptied
+from widemargin.tables.parsing.columns import ColumnType
 from widemargin.tables.readers import frames
 from widemargin.tables.readers.folders import Folder, open_folder
 from widemargin.tables.readers.sources import Data
@@ -121,6 +123,17 @@ class Blocks:
                 y, heights, np.zeros(0, np.float64 if classes is None else np.int16)
             ),
         )
+
+    def weights(self, reader: Reader, name: str, heights: Array) -> Any:
+        """A Dask array of the column of weights, which the schema ignores."""
+        schema = replace(reader.schema, columns=(ColumnType(name, "number"),), target_position=None)
+        found = each(_weights, self.parts, replace(reader, schema=schema), name)
+        return self.cluster.array(found, heights, np.zeros(0))
+
+
+def _weights(block: Block, reader: Reader, name: str) -> Array:
+    table, _, _ = reader.read(block, [name])
+    return weights_of(table[name], table.places)
 
 
 def _features(block: Block, reader: Reader, features: Features, has_gaps: bool) -> Matrix:

@@ -1,7 +1,5 @@
 """Signs in the training rows that a score may mislead."""
 
-from collections.abc import Iterable
-
 import numpy as np
 from scipy.special import gammaln
 
@@ -16,8 +14,6 @@ _UNEVEN = 10  # times the rows of the rarest class
 _ROWS_EXAMINED, _FEWEST_ROWS = 5000, 40
 _LEFT_UNEXPLAINED = 0.01  # of the target's variation, below which one column is suspect
 _ODDS_AGAINST_LUCK = 1e5  # that any column puts the target in order by chance
-_MANY_TWINS = 0.2  # share of the held-out rows, beyond what chance gives
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def imbalance(classes: Array, sizes: Array) -> str | None:
@@ -82,41 +78,3 @@ def leaks(inputs: Inputs, used: list[str], y: Array, *, are_classes: bool) -> st
         f"{which.format(listed(suspects))} tells the target almost perfectly on its own. If it "
         f"leaks the answer, and will not be known in time, pass --ignore {quoted(suspects[0])}."
     )
-
-
-def twins(inputs: Inputs, used: list[str], y: Array, searched: Array, held: Array) -> str | None:
-    """Counts the held-out rows that repeat a training row, target and all.
-
-    Columns with few values repeat by chance, and will in new rows too, which misleads nobody.
-    """
-    if not len(held):
-        return None
-    random = np.random.default_rng(0)
-    if isinstance(inputs, Table):
-        columns = [y, *(inputs[name].values for name in used)]
-    else:  # a weighted sum stands for the row
-        terms = inputs.copy()
-        terms.data = terms.data * np.sin(terms.indices + 1.0)
-        columns = [y, np.asarray(terms.sum(axis=1)).ravel()]
-
-    def share(parts: Iterable[Array]) -> float:
-        keys = _row_hashes(parts, len(y))
-        return float(np.isin(keys[held], keys[searched]).mean())
-
-    found = share(columns)
-    if found < _MANY_TWINS or found - share(map(random.permutation, columns)) < _MANY_TWINS:
-        return None
-    return (
-        f"{found:.0%} of the held-out rows have an exact twin among the training rows, so the "
-        "scores flatter the model. Unless new rows will repeat these too, remove the repeats."
-    )
-
-
-def _row_hashes(columns: Iterable[Array], rows: int) -> Array:
-    keys = np.zeros(rows, np.uint64)
-    for values in columns:
-        keys ^= values.astype(np.float64).view(np.uint64)
-        for _ in range(2):
-            keys ^= keys >> np.uint64(32)
-            keys *= _MIXER
-    return keys

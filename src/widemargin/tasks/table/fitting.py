@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from widemargin.base.terminal import printable
 from widemargin.features.scaling import Scaling
@@ -26,6 +26,11 @@ def fit(
     table: Data,
     *,
     target: str | None = None,
+    group: str | Literal[False] | None = None,
+    time: str | Literal[False] | None = None,
+    weight: str | None = None,
+    metric: Any = None,
+    threshold: float | None = None,
     model: str = "auto",
     time_limit: float | None = 60,
     task: str | None = None,
@@ -45,6 +50,22 @@ def fit(
         A folder of Parquet files, or a Dask frame, is never gathered and may exceed memory.
     target : str, optional
         The column to predict. By default the last that is not free text.
+    group : str or False, optional
+        The column that says who or what each row belongs to. A group is never on both sides of a
+        split, so the score is the one to expect on new groups. By default likely columns are
+        tested; False says that the rows are independent.
+    time : str or False, optional
+        The column that says when each row happened. A model is then tested only on later rows.
+        The default and False are as for `group`.
+    weight : str, optional
+        The column of the rows' weights, for the fits and the scores. It is not a feature.
+    metric : str or table of costs, optional
+        What is tuned and compared. For classes "log_loss" (the default), "accuracy",
+        "balanced_accuracy", "auc", "average_precision", "f1", or {actual: {predicted: cost}}.
+        For numbers "r2" (the default), "rmse" or "mae".
+    threshold : float, optional
+        Of two classes, predict the positive one above this probability. That is the class that
+        says yes, such as 1 or True, or else the rarer. By default the metric tunes it.
     model : {"auto", "svm", "linear-svm", "logistic", "linear"}, default="auto"
         "auto" compares those that suit the task.
     time_limit : float or None, default=60
@@ -77,6 +98,11 @@ def fit(
         scale=scale,
         parameters=dict(parameters or {}),
         n_jobs=n_jobs,
+        group=group,
+        time=time,
+        weight=weight,
+        metric=metric,
+        threshold=threshold,
     )
     announce = _print_note if verbose else silence
     return fit_table(
@@ -96,7 +122,7 @@ def fit_table(
     scheduler: str | None = None,
 ) -> Model:
     check_model(request.model)
-    started, options = clock(), read_options(read)
+    started, options, kinds = clock(), read_options(read), request.kinds(kinds)
     if scheduler is not None or is_folder(table) or is_dask_frame(table):
         _check_dask(table)
         from widemargin.tasks.table.blocks import located

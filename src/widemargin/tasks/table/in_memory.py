@@ -49,13 +49,16 @@ def fit_dataset(
     if request.fixes_units and request.scale is None:
         announce("Numbers are not scaled, as --gamma is in their units; --scale auto scales them.")
     if training is None:
-        parts, is_draft = _one_class(dataset, rows, features, request, progress=progress), False
+        trained = TrainedModel(
+            _one_class(dataset, rows, features, request, progress=progress), False
+        )
     else:
         with progress_bar("Choosing and fitting", visible=progress) as bar:
-            parts, is_draft = training.run(Meter(bar.part(1.0)), announce)
+            trained = training.run(Meter(bar.part(1.0)), announce)
+    parts = trained.parts
     assert parts.features is not None
     parts.summary["columns"] = [dataclasses.asdict(each) for each in parts.features.decisions]
-    return TrainedModel(parts, is_draft)
+    return trained
 
 
 def _describe(dataset: Dataset, rows: int, *, named: bool) -> str:

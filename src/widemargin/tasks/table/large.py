@@ -23,6 +23,7 @@ from widemargin.estimators.svm.calibration import warn_of_rough_sigmoids
 from widemargin.evaluation.splitters import FOLDS
 from widemargin.native.jit import clock
 from widemargin.native.memory import Array
+from widemargin.predictors.links import powered
 from widemargin.selection.examples import WholeTable
 from widemargin.selection.flags import in_users_words
 from widemargin.selection.request import Request
@@ -112,7 +113,7 @@ def fit_large(
         if len(sought := np.setdiff1d(scan.sought(len(lots) // 4), lots)):
             sample = each(list.__add__, sample, blocks.rows(sought))
         whole = WholeTable(len(blocks) - scan.unanswered.left_out, sought, scan.labels)
-        model, is_draft = _search(blocks, sample, job, whole, announce, progress)
+        model, is_draft, unit = _search(blocks, sample, job, whole, announce, progress)
         if not is_draft:
             return model
         del sample
@@ -127,7 +128,9 @@ def fit_large(
         announce(
             f"Fitting all {whole.rows:,} rows where they lie, in {counted(len(answered), 'block')}."
         )
-        return _finished(model, blocks, reader, np.array(answered), whole, job.request, progress)
+        return _finished(
+            model, blocks, reader, np.array(answered), whole, job.request, progress, unit
+        )
 
 
 def _scan(block: Block, known: Known) -> tuple[TableScan, list[int]]:
@@ -174,12 +177,18 @@ def _finished(
     whole: WholeTable,
     request: Request,
     progress: bool,
+    unit: float,
 ) -> ModelParts:
-    """The draft's estimator, fitted to every row."""
+    """The draft's estimator, fitted to every row. `unit` is that of the weights."""
     assert draft.features is not None
     assert draft.schema is not None
     last, classes = draft.estimator, getattr(draft.estimator, "classes_", None)
     X, y = blocks.arrays(replace(reader, schema=draft.schema), draft.features, classes, heights)
+    y, weights = powered(y, draft.summary["target_power"]), None
+    if request.weight:
+        weights = (
+            blocks.weights(replace(reader, schema=draft.schema), request.weight, heights) / unit
+        )
     estimator = copy.copy(last)
     is_exact = isinstance(last, KernelMachine) and not isinstance(last, Nystroem)
     # An exact SVM of every row was either planned for, or asked for and may never end.
@@ -192,7 +201,7 @@ def _finished(
     settings = {name: value for name, value in settings.items() if name in before}
     with in_users_words(None):
         warnings.filterwarnings("ignore", "Too few rows to cross-validate")
-        estimator.set_params(**settings).fit(X, y)
+        estimator.set_params(**settings).fit(X, y, weights)
     estimator.set_params(**{name: before[name] for name in settings})
     if classes is not None:
         estimator.classes_ = classes

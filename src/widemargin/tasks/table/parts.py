@@ -93,7 +93,9 @@ class ModelParts:
         self, table: Data, target: str | None, read: Read, announce: Announce = silence
     ) -> dict[str, Any]:
         predictor = self.predictor
-        answers, hits = Answers(predictor.classes), ClassMetrics(predictor.classes)
+        classes, costs = predictor.classes, self.summary.get("costs")
+        is_first = classes.tolist()[:1] == [self.summary.get("positive_class")]
+        answers, hits = Answers(classes), ClassMetrics(classes, positive=int(not is_first))
         errors = ErrorMetrics()
         for X, block in self.blocks(
             table, read, target=target, needs_target=True, announce=announce
@@ -111,4 +113,5 @@ class ModelParts:
         if predictor.task == "regression":
             return errors.figures()
         answers.report()
-        return hits.figures(len(answers.unseen)) | {"unseen_labels": sorted(answers.unseen)}
+        costs = np.array(costs) if costs and len(costs) == len(classes) else None
+        return hits.figures(len(answers.unseen), costs) | {"unseen_labels": sorted(answers.unseen)}

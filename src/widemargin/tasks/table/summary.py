@@ -5,7 +5,10 @@ from typing import Any
 
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.common.kernel_choice import parameters_of
+from widemargin.selection.candidates.candidate import Fitted
 from widemargin.selection.comparison import ModelComparison
+from widemargin.selection.decisions import threshold_of
+from widemargin.selection.examples import Examples
 from widemargin.selection.out_of_fold import OutOfFold
 
 
@@ -29,6 +32,22 @@ def fit_summary(estimator: Any) -> dict[str, Any]:
         "features": int(estimator.n_features_in_),
         "support_vectors": None if vectors is None else vectors.shape[0],
         "certificate": certificate,
+    }
+
+
+def decision(examples: Examples, fitted: Fitted) -> dict[str, Any]:
+    """How the function's values become answers. "costs" are those that the caller gave."""
+    metric, costs, link = examples.metric, fitted.head.get("costs"), fitted.head.get("link")
+    positive = examples.classes.tolist()[metric.positive] if metric.classes == 2 else None
+    threshold = None
+    if metric.classes == 2 and (costs is not None or metric.needs_labels):
+        value = 0.5 if costs is None else threshold_of(costs, metric.positive)
+        threshold = {"class": positive, "value": examples.request.threshold or value}
+    return {
+        "positive_class": positive,
+        "threshold": threshold,
+        "costs": None if metric.costs is None else metric.costs.tolist(),
+        "target_power": link.power if link else 1,
     }
 
 

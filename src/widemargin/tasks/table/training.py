@@ -10,8 +10,9 @@ from widemargin.selection.candidates.candidate import Candidate, Fitted
 from widemargin.selection.candidates.registry import candidates_for
 from widemargin.selection.comparison import ModelComparison
 from widemargin.selection.examples import Examples, WholeTable
-from widemargin.selection.refit import Refit, refit
+from widemargin.selection.refit import Refit, refit, refit_at_random
 from widemargin.selection.request import Request
+from widemargin.tables.cells.text import quoted
 from widemargin.tables.dataset import Dataset
 from widemargin.tables.parsing.columns import Table
 from widemargin.tasks.common.background import background_of
@@ -26,6 +27,7 @@ _SEARCH_ENDS = 0.6  # share of the time limit, on the clock
 class TrainedModel(NamedTuple):
     parts: ModelParts
     is_draft: bool  # whether its estimator has still to be fitted to the whole table
+    mean_weight: float = 1.0  # by which the rows' weights were divided
 
 
 class Training:
@@ -49,6 +51,13 @@ class Training:
 
     def run(self, meter: Meter, announce: Announce) -> TrainedModel:
         request, examples = self._request, self.examples
+        for name in examples.validation.detected:
+            is_time = name == examples.validation.time
+            rows, flag = ("later rows", "--no-time") if is_time else ("new values", "--no-group")
+            announce(
+                f"Rows are split by {quoted(name)}, as a model clearly does worse on {rows}. "
+                f"{flag} says that the rows are independent."
+            )
         comparison = ModelComparison(self._candidates(announce))
         self._check(comparison.candidates[0].features.columns)
         winner = comparison.winner(
@@ -58,6 +67,8 @@ class Training:
             self._warn(checks.nothing_learnt(winner.out_of_fold, trivial))
         fits = refit(winner, self._started + request.time_limit)
         final, (held_out, record) = fits.final, scored(fits.checked, examples)
+        validation = examples.validation.summary() | {"weight": request.weight or None}
+        validation["random_split"] = self._at_random(winner) if held_out else None
         meter.advance(1.0)
 
         is_cut_short = final.was_cut_short and not fits.is_draft
@@ -71,6 +82,8 @@ class Training:
             "rows_fitted": final.rows,
             **summary.fit_summary(final.estimator),
             "metric": examples.metric.name,
+            **summary.decision(examples, final),
+            "validation": validation,
             "comparison": summary.comparison(comparison),
             "held_out": held_out,
             "low_rank": fits.low_rank and fits.low_rank._asdict(),
@@ -79,14 +92,23 @@ class Training:
         }
         background = background_of(dataset, final.features, examples.y)
         table = dataset.schema, final.features, figures, background, record
-        return TrainedModel(ModelParts(final.estimator, final.head, *table), fits.is_draft)
+        return TrainedModel(
+            ModelParts(final.estimator, final.head, *table), fits.is_draft, examples.mean_weight
+        )
+
+    def _at_random(self, winner: Candidate) -> dict[str, float] | None:
+        if self.examples.validation.is_random:
+            return None
+        fitted, examples = refit_at_random(winner, self._started + self._request.time_limit)
+        found = fitted and examples.predictions(fitted.predictor, fitted.features, examples.held)
+        return examples.metric.scores(found) if found else None
 
     def _check(self, used: list[str]) -> None:
         examples, inputs = self.examples, self.examples.dataset.inputs
-        if examples.are_classes and examples.class_weight is None:
+        is_plain = examples.metric.name in ("log_loss", "accuracy") and examples.rule.pinned is None
+        if examples.are_classes and examples.class_weight is None and is_plain:
             self._warn(checks.imbalance(examples.classes, examples.sizes))
         self._warn(checks.leaks(inputs, used, examples.y, are_classes=examples.are_classes))
-        self._warn(checks.twins(inputs, used, examples.y, examples.searched, examples.held))
 
     def _warn(self, message: str | None) -> None:
         if message is not None:
@@ -137,8 +159,23 @@ def scored(
     table, chances = held.inputs, found.probabilities if examples.are_classes else None
     columns = [table[name] for name in fitted.features.columns] if isinstance(table, Table) else []
     record = HeldOutRecord.of(found.truth, found.predicted, chances, held.places, columns)
-    known, figures = examples.y[examples.searched], metric.accumulated(found).figures()
-    guess = np.bincount(known).argmax() if examples.are_classes else known.mean()
+    known, weights = examples.y[examples.searched], examples.row_weights[examples.searched]
+    figures, groups = (
+        metric.accumulated(found).figures(),
+        examples.splitter.take(examples.held).groups,
+    )
+    figures |= {
+        "score": metric(found),
+        "intervals": metric.intervals(found, len(held if groups is None else np.unique(groups))),
+        "blocks": len(np.unique(found.blocks)),
+    }
+    if metric.costs is not None:
+        figures["cost"] = figures["score"]
+    guess = (
+        np.bincount(known, weights).argmax()
+        if examples.are_classes
+        else np.average(known, weights=weights)
+    )
     trivial = metric.scores(found._replace(predicted=np.full(len(held), guess), probabilities=None))
     if examples.are_classes:
         return figures | {

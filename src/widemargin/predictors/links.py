@@ -1,0 +1,45 @@
+"""A skewed target is fitted on another scale, and a link brings the predictions back."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from widemargin.native.memory import Array
+
+_BEYOND = 0.1  # standard deviations above the largest target, on the fitted scale
+
+
+def powered(y: Any, power: float) -> Any:
+    """The target itself for the power 1, its square root for 0.5, and its logarithm for 0."""
+    if power == 1:
+        return y
+    return np.sign(y) * np.sqrt(np.abs(y)) if power else np.log(y)
+
+
+class PowerLink(NamedTuple):
+    """factor * (f**2 + variance) for the power 0.5, and factor * exp(f) for the power 0.
+
+    To undo the power alone would give the median, which for a skewed target is below the mean.
+    f is first kept from `low` to `high`, since an exponential would blow up a stray value.
+    """
+
+    power: float
+    low: float
+    high: float
+    variance: float = 0.0
+    factor: float = 1.0
+
+    @classmethod
+    def to_median(cls, power: float, targets: Array) -> Self:
+        own = powered(targets, power)
+        return cls(float(power), float(own.min()), float(own.max() + _BEYOND * own.std()))
+
+    def to_mean(self, values: Array, truth: Array, weights: Array) -> Self:
+        """Corrected so that these out-of-fold values give the right total."""
+        squares = np.square(powered(truth, self.power) - values)
+        link = self._replace(variance=float(np.average(squares, weights=weights)), factor=1.0)
+        return link._replace(factor=float(weights @ truth / (weights @ link(values) or 1.0)))
+
+    def __call__(self, values: Array) -> Array:
+        kept = np.clip(values, self.low, self.high)
+        return np.asarray(self.factor * (kept**2 + self.variance if self.power else np.exp(kept)))

@@ -1,0 +1,221 @@
+"""Rows that depend on each other, and so may not be split at random: groups, times and copies."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from widemargin.base.validation import canonical
+from widemargin.evaluation.repeats import are_by_chance, equal_rows, observations
+from widemargin.evaluation.splitters import Splitter, ranks_within
+from widemargin.native.memory import Array
+from widemargin.selection.request import Request
+from widemargin.selection.trials import FEWEST_TRIAL_ROWS, TRIAL_ROWS, Trial
+from widemargin.tables.cells import names
+from widemargin.tables.cells.dates import DAY, to_seconds
+from widemargin.tables.cells.text import quoted
+from widemargin.tables.dataset import Dataset
+from widemargin.tables.parsing.columns import Column, Table
+from widemargin.tables.parsing.kinds import IDENTIFIER, PERSONAL
+
+_FEWEST_GROUPS, _FEWEST_UNNAMED_GROUPS, _FEWEST_TIMES = 5, 10, 8
+_IN_COMPANY = 0.1  # share of the rows that must have another of their group
+_ROWS_OF_A_GROUP = 8  # in a trial, or more where groups are few
+_MOST_TRIED = 4  # columns of each sort
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """How the rows are split, and why."""
+
+    splitter: Splitter
+    group: str | None = None
+    time: str | None = None
+    detected: tuple[str, ...] = ()  # the columns that the caller did not name
+    copies: Array | None = None  # for each row, a number that its copies share
+
+    @property
+    def is_random(self) -> bool:
+        return self.group is None and self.time is None
+
+    def at_random(self) -> "Validation":
+        return Validation(Splitter(self.splitter.strata, self.copies), copies=self.copies)
+
+    def summary(self) -> dict[str, Any]:
+        sorts = [sort for sort in ("group", "time") if getattr(self, sort) is not None]
+        return {
+            "split": " and ".join(sorts) or "random",
+            "group": self.group,
+            "time": self.time,
+            "detected": list(self.detected),
+            "copies": self.copies is not None,
+        }
+
+
+def validation_for(
+    dataset: Dataset, y: Array, strata: Array, request: Request, trial: Callable[[Array], Trial]
+) -> Validation:
+    """Obeys the columns that were named, and of the others the one that would flatter most."""
+    found = Validation(Splitter(strata), copies=_copies(dataset, y))
+    if isinstance(request.group, str):
+        found = _grouped(found, dataset.column(request.group, "--group"))
+    if isinstance(request.time, str):
+        found = _timed(found, dataset.column(request.time, "--time"), dataset)
+    columns = [
+        c for c in _columns(dataset) if c.name not in (found.group, found.time, request.weight)
+    ]
+    suspects: list[tuple[str, Splitter]] = []
+    if request.group is None:
+        groups = [(c.name, Splitter(strata, codes)) for c, codes in _possible_groups(columns, y)]
+        suspects += groups[:_MOST_TRIED]
+    if request.time is None:
+        times = [(c.name, Splitter(strata, None, times_of(c))) for c in columns if says_when(c)]
+        suspects += times[:_MOST_TRIED]
+    leaks = [_leak(splitter, found.copies, trial) for _, splitter in suspects]
+    if any(leaks):
+        name, own = suspects[int(np.argmax(leaks))]
+        if own.times is None:
+            found = replace(found, splitter=replace(found.splitter, groups=own.groups), group=name)
+        else:
+            found = replace(found, splitter=replace(found.splitter, times=own.times), time=name)
+        found = replace(found, detected=(name,))
+    # Copies of a dated row share its date, so a split in time keeps them together as it is.
+    if found.copies is None or (found.time is not None and found.group is None):
+        return found
+    groups_ = found.copies if found.group is None else _joined(found.splitter.groups, found.copies)
+    return replace(found, splitter=replace(found.splitter, groups=groups_))
+
+
+def says_when(column: Column) -> bool:
+    """Whether it looks like the time at which each row happened."""
+    if column.kind == "number":
+        if not names.is_time(column.name):
+            return False
+        steps = np.diff(column.values[~column.gaps])
+        if not ((steps >= 0).all() or (steps <= 0).all()):
+            return False
+    elif column.kind != "date" or names.is_birth(column.name) or names.is_deadline(column.name):
+        return False
+    times = np.unique(times_of(column))
+    is_time_of_day = column.kind == "date" and times[0] >= 0 and times[-1] <= DAY
+    return len(times) >= _FEWEST_TIMES and column.gaps.mean() < 0.5 and not is_time_of_day
+
+
+def times_of(column: Column) -> Array:
+    """A row without a time counts as the earliest, so it is learnt from and never tested."""
+    times = to_seconds(column.values) if column.kind == "date" else column.values
+    return np.where(column.gaps, times[~column.gaps].min(initial=np.finfo(float).max), times)
+
+
+def _columns(dataset: Dataset) -> list[Column]:
+    inputs = dataset.inputs
+    return [dataset.column(name, "") for name in inputs.names] if isinstance(inputs, Table) else []
+
+
+def _codes(column: Column) -> Array:
+    """Spellings of one value share a code, and each gap is a group of its own."""
+    values = column.values
+    if levels := column.levels:
+        places: dict[object, int] = {}
+        keys = map(column.type.identity, levels)
+        values = np.array([places.setdefault(key, len(places)) for key in keys])[values]
+    codes = np.unique(values, return_inverse=True)[1]
+    codes[column.gaps] = codes.max() + 1 + np.arange(column.gaps.sum())
+    return np.asarray(np.unique(codes, return_inverse=True)[1])
+
+
+def _grouped(found: Validation, column: Column) -> Validation:
+    codes = _codes(column)
+    if codes.max() < 2:
+        raise ValueError(
+            f"--group needs at least 3 groups, to learn, to choose and to test, but column "
+            f"{quoted(column.name)} has {codes.max() + 1}."
+        )
+    return replace(found, splitter=replace(found.splitter, groups=codes), group=column.name)
+
+
+def _timed(found: Validation, column: Column, dataset: Dataset) -> Validation:
+    if column.kind not in ("date", "number"):
+        raise ValueError(
+            f"--time needs dates or numbers, but column {quoted(column.name)} has other values. "
+            f"--date {quoted(column.name)} shows the first that is no date."
+        )
+    times = times_of(column)
+    if (count := len(np.unique(times))) < 3:
+        raise ValueError(
+            f"--time needs at least 3 different times, but column {quoted(column.name)} of "
+            f"{dataset.places.source} has {count}."
+        )
+    return replace(found, splitter=replace(found.splitter, times=times), time=column.name)
+
+
+def _possible_groups(columns: list[Column], y: Array) -> Iterator[tuple[Column, Array]]:
+    """Columns that may name who or what a row belongs to. A colour or a district does not."""
+    for place, column in sorted(enumerate(columns), key=lambda e: not names.is_owner(e[1].name)):
+        is_named = names.is_owner(column.name) or column.type.left_out in (IDENTIFIER, PERSONAL)
+        is_number = column.kind == "number"
+        if column.kind in ("date", "text") or names.is_postcode(column.name):
+            continue
+        if is_number and not ((is_named or place == 0) and not np.nansum(column.values % 1)):
+            continue
+        codes = _codes(column)
+        sizes = np.bincount(codes)
+        fewest = _FEWEST_GROUPS if is_named else _FEWEST_UNNAMED_GROUPS
+        if (sizes > 1).sum() < fewest or sizes[sizes > 1].sum() < _IN_COMPANY * len(codes):
+            continue
+        if is_number:  # a file of measurements lists each subject's rows together
+            is_in_runs = np.count_nonzero(np.diff(codes)) < len(sizes)
+            is_code = is_in_runs and not (
+                names.is_time(column.name) or names.is_amount(column.name)
+            )
+        else:
+            has_digits = [any(map(str.isdigit, k)) and " " not in k for k in column.levels[:200]]
+            has_one_target = len(observations(codes, y)[0]) < 1.1 * len(sizes)
+            is_code = has_one_target or sum(has_digits) > 0.9 * len(has_digits)
+        if is_named or is_code:
+            yield column, codes
+
+
+def _leak(splitter: Splitter, copies: Array | None, trial: Callable[[Array], Trial]) -> float:
+    """Tried on rows that this splitter would not hold out."""
+    rows = splitter.holdout().train
+    if copies is not None:  # they leak on their own account
+        rows = rows[ranks_within(copies[rows])[0] == 0]
+    if splitter.groups is not None:  # several rows of each of some groups
+        groups = splitter.groups[rows]
+        most = max(_ROWS_OF_A_GROUP, TRIAL_ROWS // len(np.unique(groups)))
+        rows = rows[ranks_within(groups)[0] < most]
+        lots = np.random.default_rng(0).permutation(splitter.groups.max() + 1)
+        rows = rows[np.sort(np.argsort(lots[splitter.groups[rows]], kind="stable")[:TRIAL_ROWS])]
+    rows = rows[:TRIAL_ROWS]
+    return trial(rows).leak(splitter.take(rows)) if len(rows) >= FEWEST_TRIAL_ROWS else 0.0
+
+
+def _copies(dataset: Dataset, y: Array) -> Array | None:
+    X = dataset.inputs
+    if isinstance(X, Table):
+        used = [column for column in X.columns if not column.type.left_out]
+        # One column of measurements is often enough to show that no two rows are equal.
+        if not used or any(len(np.unique(c.values)) == len(y) for c in used[:3]):
+            return None
+        cells = [to_seconds(c.values) if c.kind == "date" else c.values for c in used]
+        X = np.nan_to_num(np.column_stack(cells).astype(np.float64, copy=False), nan=-1e100)
+    groups = equal_rows(X := canonical(X))
+    if groups.max() + 1 == len(y):
+        return None
+    firsts, sets = observations(groups, y)
+    if len(firsts) == len(y) or are_by_chance(X, firsts, groups[firsts], np.bincount(sets)):
+        return None
+    return sets
+
+
+def _joined(groups: Any, copies: Array) -> Array:
+    """Groups that share a row become one."""
+    links = sp.coo_array((np.ones(len(groups)), (groups, copies)))
+    graph = sp.block_array([[None, links], [links.T, None]])
+    joined = connected_components(graph, directed=False)[1][groups]
+    # Rows that are equal across nearly all the groups are no copies, but a common reading.
+    return np.asarray(joined if 2 * len(np.unique(joined)) > groups.max() + 1 else groups)

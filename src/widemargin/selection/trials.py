@@ -1,0 +1,125 @@
+"""Quick trials on a few hundred rows, which settle what must be known before any search.
+
+Each fits a small kernel ridge model, f = K (K + ridge I)^-1 y, in the folds that it is given.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from widemargin.evaluation.splitters import Fold, Splitter
+from widemargin.features.dates import Trend
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix, dense
+from widemargin.native.threads import single_threaded_blas
+from widemargin.predictors.links import PowerLink, powered
+
+TRIAL_ROWS, FEWEST_TRIAL_ROWS = 1000, 30
+_RIDGES = 0.01, 0.1, 1.0
+_MOST_CLASSES = 20
+_MEMORY = 0.05  # share of the rows' time over which a level is taken to last
+_BEYOND_CHANCE = 3  # standard errors
+_NOTABLE_DROP, _NOTABLE_RATIO = 0.03, 1.5  # in R squared, or else in the squared error
+_LEAST_GAIN = 0.01  # of the squared error, for which a model may be less plain
+
+
+class Trial:
+    """Classes become a column of 0 and 1 for each. All targets are scaled to a variance of 1."""
+
+    def __init__(self, X: Matrix, y: Array, *, are_classes: bool) -> None:
+        products = dense(X @ X.T)
+        means = products.mean(axis=0)
+        self._products = products - means - means[:, None] + means.mean()
+        self._variance = float(self._products.diagonal().mean()) or 1.0
+        Y = y[:, None] == np.argsort(-np.bincount(y))[:_MOST_CLASSES] if are_classes else y[:, None]
+        self._y, self._Y = y, (Y - Y.mean(axis=0)) / (np.sqrt(Y.var(axis=0).sum()) or 1.0)
+
+    def _kernel(self, *, is_linear: bool = False, trend: Array | None = None) -> Array:
+        products = self._products if trend is None else self._products + np.outer(trend, trend)
+        if is_linear:
+            return 1 + products / self._variance
+        halves = products.diagonal() / 2
+        return np.asarray(1 + np.exp((products - halves - halves[:, None]) / self._variance))
+
+    def _losses(self, fits: list[tuple[Array, Fold]]) -> Array:
+        """Each row's squared error at the best ridge, or NaN if it is never tested."""
+        errors = [np.square(found - self._Y).sum(axis=1) for found in _predictions(fits, self._Y)]
+        return np.asarray(min(errors, key=np.nanmean))
+
+    def leak(self, splitter: Splitter) -> float:
+        """How much lower R squared is in the splitter's folds than in random ones, if clearly so.
+
+        The model is given every chance to recognise a group, or to remember a recent level.
+        """
+        K, count = self._kernel(), 5
+        if splitter.times is not None:
+            ranks = np.sort(splitter.times).searchsorted(splitter.times) / len(splitter)
+            K, count = K + 0.3 * np.exp(-np.abs(ranks - ranks[:, None]) / _MEMORY), 3
+        elif splitter.groups is not None:
+            K = K + 0.3 * (splitter.groups == splitter.groups[:, None])
+        sides = splitter.folds(), Splitter(splitter.strata).folds(count)
+        if not all(sides):
+            return 0.0
+        apart, mixed = (self._losses([(K, fold) for fold in folds]) for folds in sides)
+        tested = np.isfinite(apart + mixed)
+        if tested.sum() < FEWEST_TRIAL_ROWS / 2:
+            return 0.0
+        # If the column does not matter the rows are independent, so this is the right error.
+        drops = (apart - mixed)[tested]
+        is_clear = drops.mean() > _BEYOND_CHANCE * drops.std() / np.sqrt(len(drops))
+        least = min(_NOTABLE_DROP, max((_NOTABLE_RATIO - 1) * mixed[tested].mean(), 0.005))
+        return float(drops.mean()) if is_clear and drops.mean() > least else 0.0
+
+    def trend(self, splitter: Splitter, *, is_linear: bool) -> Trend:
+        """The form of a date's trend that does best on later rows. The features must lack it."""
+        assert splitter.times is not None
+        times = (splitter.times - splitter.times.mean()) / (splitter.times.std() or 1.0)
+        if not (folds := replace(splitter, groups=None).folds()):
+            return "held"
+
+        def loss(trend: Trend) -> float:
+            ends = [times[fold.train].max() if trend == "held" else np.inf for fold in folds]
+            values = [np.minimum(times, end) * (trend != "none") for end in ends]
+            kernels = (self._kernel(is_linear=is_linear, trend=each) for each in values)
+            return float(np.nanmean(self._losses(list(zip(kernels, folds, strict=True)))))
+
+        # A kernel fades with distance, so it cannot carry a trend on.
+        choices: tuple[Trend, ...] = ("none", "held", "linear") if is_linear else ("none", "held")
+        return min(choices, key=lambda k: loss(k) * (1 + _LEAST_GAIN * choices.index(k)))
+
+    def power(self, folds: list[Fold], powers: tuple[float, ...], *, is_linear: bool) -> float:
+        """Of the target, by the squared error in its own units. The first power is 1."""
+        y, K = self._y, self._kernel(is_linear=is_linear)
+        Y, rows = (
+            np.column_stack([powered(y, k) for k in powers]),
+            np.hstack([f.test for f in folds]),
+        )
+        found = _predictions([(K, fold) for fold in folds], Y - Y.mean(axis=0)) + Y.mean(axis=0)
+
+        def errors(power: float, values: Array) -> Array:
+            if power != 1:
+                link = PowerLink.to_median(power, y).to_mean(values, y[rows], np.ones(len(rows)))
+                values = link(values)
+            return np.asarray(np.square(values - y[rows]))
+
+        losses = [
+            min((errors(power, each[rows, k]) for each in found), key=np.mean)
+            for k, power in enumerate(powers)
+        ]
+        best = int(np.argmin([each.mean() for each in losses]))
+        gains = losses[0] - losses[best]
+        least = max(_LEAST_GAIN * losses[0].mean(), gains.std() / np.sqrt(len(gains)))
+        return powers[best] if gains.mean() > least else 1
+
+
+def _predictions(fits: list[tuple[Array, Fold]], Y: Array) -> Array:
+    """By ridge, row and target."""
+    found = np.full((len(_RIDGES), *Y.shape), np.nan)
+    with single_threaded_blas():  # whose rounding does not depend on the machine's cores
+        for K, (train, test) in fits:
+            known, new = K[np.ix_(train, train)], K[np.ix_(test, train)]
+            for place, ridge in enumerate(_RIDGES):
+                factor = cho_factor(known + ridge * np.eye(len(train)), check_finite=False)
+                found[place, test] = new @ cho_solve(factor, Y[train], check_finite=False)
+    return found
