@@ -208,7 +208,7 @@ class Metric:
             if not math.isfinite(score + error):
                 continue
             if name in _SHARES:
-                count = units if name in _SHARES[:2] else min(units, 2 * rarest)
+                count: float = units if name in _SHARES[:2] else min(units, 2 * rarest)
                 count = score * (1 - score) / error**2 if error > 1e-9 else count
                 found[name] = _wilson(score, max(count, 1), factor)
             else:

@@ -65,7 +65,7 @@ class DateTransform(Transform):
 
     def apply(self, column: Column) -> Floats:
         seconds = to_seconds(column.values)
-        held = seconds.clip(*self.span) if self.is_held else seconds
+        held = seconds.clip(self.span[0], self.span[1]) if self.is_held else seconds
         features = [] if self.scale is None else [(held - self.centre) / self.scale]
         for cycle in self.cycles:
             angle = 2 * np.pi * (seconds / PERIODS[cycle] % 1)

@@ -195,7 +195,7 @@ def _leak(splitter: Splitter, copies: Array | None, trial: Callable[[Array], Tri
 
 
 def _copies(dataset: Dataset, y: Array) -> Array | None:
-    X = dataset.inputs
+    X: Any = dataset.inputs
     if isinstance(X, Table):
         used = [column for column in X.columns if not column.type.left_out]
         # One column of measurements is often enough to show that no two rows are equal.

@@ -38,7 +38,7 @@ class Trial:
     def _kernel(self, *, is_linear: bool = False, trend: Array | None = None) -> Array:
         products = self._products if trend is None else self._products + np.outer(trend, trend)
         if is_linear:
-            return 1 + products / self._variance
+            return np.asarray(1 + products / self._variance)
         halves = products.diagonal() / 2
         return np.asarray(1 + np.exp((products - halves - halves[:, None]) / self._variance))
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import fminbound
 from sklearn.base import clone
 from sklearn.metrics import get_scorer
 
@@ -67,14 +67,13 @@ def pair_log_losses(own: Array, codes: Array, weights: Array) -> Array:
     margins = np.where(others > codes[:, None], own, -own)
     if own.shape[1] == 1 and (sigmoid := sigmoids_from(own, codes, weights)) is not None:
         [(slope, offset)] = sigmoid  # two classes are worth an offset too
-        return np.logaddexp(0, np.where(codes, 1, -1) * (own[:, 0] * slope + offset))
+        return np.asarray(np.logaddexp(0, np.where(codes, 1, -1) * (own[:, 0] * slope + offset)))
 
     def losses(log_slope: float) -> Array:
         odds = np.exp(np.minimum(-np.exp(log_slope) * margins, 50))
         return np.asarray(np.log1p(odds.sum(axis=1)))
 
-    best = minimize_scalar(lambda s: weights @ losses(s), bounds=(-2, 3), options={"xatol": 0.02})
-    return losses(best.x)
+    return losses(float(fminbound(lambda s: float(weights @ losses(s)), -2, 3, xtol=0.02)))
 
 
 class FoldScorer:
