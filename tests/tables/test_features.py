@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from reading import read
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from widemargin.features.features import Features
+from widemargin.features.features import Features, Recipe
 from widemargin.features.unseen import Unseen
 from widemargin.formats.model_file.values import decode, encode
 from widemargin.tables.cells.terms import terms_of
@@ -37,7 +37,7 @@ def frame():
 
 def learn(frame, scaling="auto", **settings):
     data = read(frame, needs_target=False, **settings)
-    return data, Features.learn(data.inputs, scaling)
+    return data, Features.learn(data.inputs, Recipe(scaling))
 
 
 def blocks(features, table, unseen=None):
@@ -188,7 +188,9 @@ def test_libsvm_features_are_scaled_without_losing_their_zeros(write):
     features = Features.from_data(Features.learn(raw.inputs).to_data())
     assert features.transform(raw.inputs).toarray().tolist() == [[0.5, 0, -1], [-1, 0, 0]]
     for data, scaling in [(raw, "none"), (scaled, "auto")]:
-        assert (Features.learn(data.inputs, scaling).transform(data.inputs) != data.inputs).nnz == 0
+        assert (
+            Features.learn(data.inputs, Recipe(scaling)).transform(data.inputs) != data.inputs
+        ).nnz == 0
     [chunk] = read_chunks(write("10,7,1\n"), raw.schema)
     assert features.transform(chunk.inputs).toarray().tolist() == [[0.1, 7, 0.5]]
 

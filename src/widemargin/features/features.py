@@ -80,6 +80,8 @@ class Features:
         require(bool(self.transforms) == (self.sparse_scale is None), "it has no features")
         runs = [column for column, _ in groupby(each.column for each in self.transforms)]
         require(len(runs) == len(self.slices), "a column's transforms are apart")
+        distinct = {(each.column, each.TAG) for each in self.transforms}
+        require(len(distinct) == len(self.transforms), "a column has one transform twice")
 
     @classmethod
     def learn(cls, inputs: Inputs, recipe: Recipe | None = None) -> Self:
