@@ -70,6 +70,9 @@ class ModelParts:
         predictor = self.predictor
         if predictor.feature_names is None:
             schema = Schema(sparse_width=predictor.width, first_index=predictor.first_index)
+            if predictor.kernel and not predictor.kernel.is_built_in:
+                # Every row of a precomputed kernel starts with its serial number, at index 0.
+                schema = replace(schema, index_use=((0, 1000),))
         else:
             schema = Schema(tuple(ColumnType(str(n), "number") for n in predictor.feature_names))
         return replace(self, schema=schema)
