@@ -78,13 +78,15 @@ def _describe(model: Any, name: str, arrays: Arrays) -> dict[str, Any]:
     else:
         sections = _estimator_sections(model, KINDS[kind_name])
 
-    def written(key: str, value: Any) -> Any:
+    def written(section: str, key: str, value: Any) -> Any:
+        # A parameter may share its key with a fitted field, as the kernel does.
+        member = f"{name}/{key}" if section == "fitted" else f"{name}/{section}/{key}"
         if _kind_of(value) is None:
-            return encode(value, f"{name}/{key}", arrays)
-        return {"type": "model", **_describe(value, f"{name}/{key}", arrays)}
+            return encode(value, member, arrays)
+        return {"type": "model", **_describe(value, member, arrays)}
 
     return {"kind": kind_name} | {
-        section: {key: written(key, value) for key, value in values.items()}
+        section: {key: written(section, key, value) for key, value in values.items()}
         for section, values in sections.items()
     }
 
