@@ -46,7 +46,7 @@ def _fitted(work):
 
 def _scores(model, rows):
     if isinstance(model, wm.Model):
-        features = np.concatenate([X for X, _ in model._blocks(rows, None)])
+        features = np.concatenate([X for X, _ in model._parts.blocks(rows, None)])
         return model.estimator_.decision_function(features)
     return getattr(model, "decision_function", model.predict)(rows)
 

@@ -139,6 +139,7 @@ def test_one_class_rows_on_the_boundary_stay_inside():
 
 class Shared(SharedVectors, Voting):
     probability, break_ties, n_jobs, kernel = False, False, None, "rbf"
+    decision_function_shape = "ovr"
 
     def fit(self, X, y):
         raise AssertionError("the test sets the fitted attributes")

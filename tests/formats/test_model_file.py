@@ -31,6 +31,11 @@ def outputs(model, rows):
     return getattr(model, "decision_function", model.predict)(rows)
 
 
+def rename_kernel(model):
+    [term] = model["fitted"]["kernel"]["terms"]
+    term["items"] = [[key, "other" if key == "name" else value] for key, value in term["items"]]
+
+
 def assert_same_state(loaded, model):
     assert type(loaded) is type(model)
     assert vars(loaded).keys() == vars(model).keys()
@@ -41,7 +46,11 @@ def assert_same_state(loaded, model):
             found, value = found.toarray(), value.toarray()  # noqa: PLW2901
         if isinstance(value, np.ndarray):
             np.testing.assert_array_equal(found, value, strict=True)
-        elif name != "_scorer":
+        elif name == "_kernel":
+            assert [(type(t), vars(t)) for t in found.terms] == [
+                (type(t), vars(t)) for t in value.terms
+            ]
+        elif name != "_expansion":  # which is made from the others
             assert found == value, name
 
 
@@ -130,7 +139,7 @@ def test_what_cannot_be_saved_is_refused_by_name(path):
         (lambda model, _: model["fitted"].update(classes={"type": "eval"}), "unknown kind"),
         (lambda model, _: model["parameters"].update(C=-1), "C"),
         (lambda model, _: model["parameters"].update(colour=1), "colour"),
-        (lambda model, _: model["kernel"].update(name="other"), "kernel 'other' is unknown"),
+        (lambda model, _: rename_kernel(model), "no kernel 'other'"),
         (lambda _, arrays: arrays["model/support_vectors/indices.npy"].fill(99), "indices"),
         (lambda _, arrays: arrays.update({"model/intercepts.npy": np.ones(3, "U1")}), "floating"),
     ],

@@ -55,7 +55,7 @@ def test_chance_never_makes_a_rare_row_of_categories():
     table = pd.DataFrame(answers, columns=list("abcd"))
     table["y"] = (answers == "yes").sum(axis=1) > 1
     model = wm.fit(table, model="logistic", parameters={"C": 1})
-    [(real, _)] = model._blocks(table, None)
+    [(real, _)] = model._parts.blocks(table, None)
     copies = (dense(model._parts.background.rows)[:, None] == real).all(axis=2).sum(axis=1)
     assert not ((copies > 0) & (copies < 5)).any()
 

@@ -197,7 +197,7 @@ def test_it_converts_to_shap_and_agrees_with_it():
     [
         (wm.SVC(), ROWS, None, NotFittedError, "not fitted"),
         (wm.TunedSVC(), ROWS, None, NotFittedError, "not fitted"),
-        (make_pipeline(wm.SVC()), ROWS, None, TypeError, "not a Pipeline. Give its last"),
+        (make_pipeline(wm.SVC()), ROWS, None, TypeError, "not a Pipeline from .* Give its last"),
         (Path("model.wm"), ROWS, None, TypeError, "Load a saved model first"),
         ("precomputed", ROWS, None, ValueError, "precomputed kernel has no features"),
         ("rbf", ROWS[:, :4], None, ValueError, "rows must be.*4 features"),

@@ -68,7 +68,7 @@ def test_each_word_is_a_player_of_the_second_game():
     table = pd.DataFrame({"note": texts, "price": [9.5, 1.5, 6.5, 4.5, 7.5, 0.5] * 3})
     model = fit(table, task="regression")
     found, (text,) = wm.explain(model, table[:6], table), model._parts.features.transforms
-    X = sp.vstack([X for X, _ in model._blocks(table, None)]).toarray()
+    X = sp.vstack([X for X, _ in model._parts.blocks(table, None)]).toarray()
     expected, terms = of_arrays(model.estimator_.predict, X[:6], X), text.terms.split("\n")
     for row, words in enumerate(found.words["note"]):
         assert dict(words) == pytest.approx(
@@ -170,6 +170,6 @@ def test_files_without_a_background_are_explained(name):
 )
 def test_a_damaged_background_is_refused(model, damage, tmp_path):
     background = model._parts.background._replace(rows=damage(model._parts.background.rows))
-    wm.save(replace(model, _background=background), tmp_path / "bad.wm")
+    wm.save(wm.Model(replace(model._parts, background=background)), tmp_path / "bad.wm")
     with pytest.raises(ValueError, match="background"):
         wm.load(tmp_path / "bad.wm")

@@ -153,4 +153,4 @@ def test_what_is_unknown_is_an_error():
 
 
 def test_the_command_line_offers_every_kernel():
-    assert {each.value for each in choices.Kernel} == set(KERNELS)
+    assert {each.value for each in choices.KernelName} == set(KERNELS)

@@ -14,7 +14,7 @@ from sklearn.model_selection import cross_val_predict, cross_val_score
 
 import widemargin as wm
 from widemargin.estimators.svm import calibration
-from widemargin.evaluation.sigmoids import fit_sigmoid, probabilities
+from widemargin.evaluation.sigmoids import coupled_probabilities, fit_sigmoid
 
 CLASSIFIERS = ["SVC", "NuSVC", "TunedSVC"]
 
@@ -52,7 +52,9 @@ def test_coupling_recovers_the_distribution_behind_consistent_pairs():
     truth = np.random.default_rng(0).dirichlet(np.ones(5), 20)
     pairs = itertools.combinations(truth.T, 2)
     scores = np.column_stack([logit(a / (a + b)) for a, b in pairs])
-    assert_allclose(probabilities(scores, np.tile([1.0, 0.0], (10, 1)), 5), truth, atol=1e-9)
+    assert_allclose(
+        coupled_probabilities(scores, np.tile([1.0, 0.0], (10, 1)), 5), truth, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -299,7 +299,7 @@ def test_refusals_leave_the_old_file(tmp_path, monkeypatch):
         (wm.SVC(), {}, NotFittedError, "not fitted"),
         (wm.Ridge(), {}, NotFittedError, "not fitted"),
         (wm.TunedSVR(), {}, NotFittedError, "not fitted"),
-        (sklearn.svm.SVC().fit(X, y), {}, TypeError, "Cannot export a sklearn"),
+        (sklearn.svm.SVC().fit(X, y), {}, TypeError, "export takes .* not a SVC from sklearn"),
         ("model.wm", {}, TypeError, "Cannot export a builtins.str"),
         (wm.SVC(kernel="precomputed").fit(X @ X.T, y), {}, ValueError, "is precomputed"),
         (wm.SVC(kernel=lambda a, b: a @ b.T).fit(X, y), {}, ValueError, "is a function"),

@@ -174,7 +174,7 @@ def test_what_cannot_be_exported_is_refused_by_column(tmp_path):
     with pytest.raises(ValueError, match=r"from 'review'\. Fit again with --ignore"):
         wm.export(model, tmp_path / "model.onnx")
     series = pd.DataFrame({"step": np.arange(60), "load": np.sin(np.arange(60))})
-    with pytest.raises(ValueError, match="Column 'step' cannot be exported"):
+    with pytest.raises(ValueError, match="export cannot take this model: column 'step'"):
         wm.export(wm.outliers(series, time="step"), tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
 

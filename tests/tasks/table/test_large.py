@@ -48,7 +48,9 @@ def written(table, path, files=4):
 
 
 def assert_optimal_on_every_row(model, table, **options):
-    X = np.vstack([X.toarray() if hasattr(X, "nnz") else X for X, _ in model._blocks(table, None)])
+    X = np.vstack(
+        [X.toarray() if hasattr(X, "nnz") else X for X, _ in model._parts.blocks(table, None)]
+    )
     local = clone(model.estimator_).set_params(**options).fit(X, table.y.to_numpy())
     assert model.summary_["rows_fitted"] == len(table)
     assert model.summary_["certificate"]["primal"] == pytest.approx(local.certificate_.primal, 2e-4)

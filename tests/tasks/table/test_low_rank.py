@@ -76,10 +76,12 @@ def test_its_score_and_probabilities_hold_on_new_rows(classifier):
 
 
 def test_its_intervals_hold_on_new_rows():
+    # One model's errors come from 480 rows, so its coverage has a standard deviation of 0.014.
     with pytest.warns(UserWarning, match="low-rank"):
-        model = fitted(disc(3000, 0), 40)
-    assert isinstance(model.estimator_, wm.NystroemSVR)
-    assert model.evaluate(disc(8000, 1))["coverage"] == pytest.approx(0.9, abs=0.025)
+        models = [fitted(disc(3000, seed), 40) for seed in range(4)]
+    assert all(isinstance(model.estimator_, wm.NystroemSVR) for model in models)
+    coverages = [model.evaluate(disc(8000, 9))["coverage"] for model in models]
+    assert np.mean(coverages) == pytest.approx(0.9, abs=0.02)
 
 
 def test_a_clearly_better_exact_model_of_fewer_rows_is_kept():
