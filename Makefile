@@ -31,7 +31,7 @@ bounds: export NUMBA_BOUNDSCHECK := 1
 bounds: export NUMBA_CACHE_DIR := $(CURDIR)/build/bounds
 bounds: $(DEV)/installed
 	$(DEV)/bin/python tests/stress.py $(SEEDS)
-	$(DEV)/bin/pytest tests/kernels tests/insight/test_shapley.py tests/estimators/tuning
+	$(DEV)/bin/pytest tests/kernels tests/backends tests/insight/test_shapley.py tests/estimators/tuning
 
 # Old releases use things that their own, newer dependencies have since deprecated.
 oldest: $(OLDEST)/installed

@@ -22,7 +22,7 @@ if __name__ == "__main__":
     import atheris
 
     # These come first, because Numba cannot compile instrumented code.
-    for name in "classifiers", "regressors", "one_class", "tuning.tuned", "linear.logistic":
+    for name in "svm.one_class", "tuning.tuned", "linear.logistic":
         importlib.import_module(f"widemargin.estimators.{name}")
     with atheris.instrument_imports(["widemargin"]):
         for name in "cli.libsvm.scale", "tables.dataset", "formats.model_file.saving":
@@ -37,6 +37,7 @@ from sklearn.datasets import load_svmlight_file
 import widemargin as wm
 from widemargin.cli.libsvm import flags
 from widemargin.cli.libsvm.files import data_file
+from widemargin.estimators.common.estimator import predictor_of
 from widemargin.formats.libsvm.estimators import contents_of, estimator_of
 from widemargin.formats.libsvm.parser import parse_model
 from widemargin.formats.libsvm.predictor import LibsvmPredictor
@@ -109,7 +110,8 @@ def libsvm_model(content, path):
         if contents.probability and len(contents.labels):
             predictor.with_probabilities(ROWS)
     if len(contents.labels) != 1:
-        contents_of(estimator_of(contents)).write(path)
+        model = estimator_of(contents)
+        contents_of(model, predictor_of(model)).write(path)
         again = parse_model(path)
         assert again.labels.tolist() == contents.labels.tolist()
         assert again.rho.tolist() == contents.rho.tolist()
@@ -132,7 +134,7 @@ def libsvm_flags(content, _):
             contextlib.redirect_stderr(quiet),
         ):
             given, files = tool.parse(content.decode(errors="replace").split(" "))
-            assert given.keys() == tool.flags.keys()
+            assert given.keys() == {*tool.flags, "force"}
             assert 0 < len(files) <= len(tool.files)
 
 
