@@ -138,7 +138,7 @@ def test_a_link_is_saved_exported_and_kept_by_compress(priced, tmp_path):
 def test_the_calendar_of_an_export_is_that_of_the_model(tmp_path):
     rng = np.random.default_rng(0)
     when = pd.to_datetime(rng.integers(-3e9, 5e9, 1500), unit="s")
-    y = 3.0 * (when.month == 2) + 2 * (when.weekday == 0) + (when.hour == 23)
+    y = 3.0 * (when.month == 2) + 2 * (when.day_of_week == 0) + (when.hour == 23)
     table = pd.DataFrame({"when": when, "y": y + 0.01 * rng.normal(size=1500)})
     model = wm.fit(table, target="y", model="linear")
     assert model.predict(table) == pytest.approx(y, abs=0.05)

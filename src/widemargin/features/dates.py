@@ -20,7 +20,8 @@ Part = Literal["month", "weekday", "hour"]
 PARTS: dict[Cycle, Part] = {"year": "month", "week": "weekday", "day": "hour"}
 LEVELS: dict[Part, int] = {"month": 12, "weekday": 7, "hour": 24}
 PART_WEIGHT = 0.5  # beside the waves, which say much the same
-# Beyond the training rows' dates, a trend that is "held" stays as it was, and "linear" goes on.
+# A trend that is "held" stays at the level of the latest rows, and one that is "linear" goes on.
+HELD_FROM = 0.9  # share of the rows; the level at the very last date would rest on too few
 Trend = Literal["none", "held", "linear"]
 Trends = tuple[tuple[str, Trend], ...]  # by column; any other has "linear"
 
@@ -45,11 +46,11 @@ class DateTransform(Transform):
     marks_gaps: bool = False
     parts: tuple[Part, ...] = ()
     span: tuple[float, ...] = ()  # the first and the last t of training, if they are known
-    is_held: bool = False  # whether the trend's t is kept within the span
+    held: tuple[float, ...] = ()  # the least and the most t of a trend that is held
 
     def __post_init__(self) -> None:
         require(self.width and (self.scale is None or self.scale > 0), "a date has no scale")
-        require(len(self.span) == 2 or not (self.span or self.is_held), "a date has no span")
+        require({len(self.span), len(self.held)} <= {0, 2}, "a date has one bound")
 
     @property
     def width(self) -> int:
@@ -65,7 +66,7 @@ class DateTransform(Transform):
 
     def apply(self, column: Column) -> Floats:
         seconds = to_seconds(column.values)
-        held = seconds.clip(self.span[0], self.span[1]) if self.is_held else seconds
+        held = seconds.clip(self.held[0], self.held[1]) if self.held else seconds
         features = [] if self.scale is None else [(held - self.centre) / self.scale]
         for cycle in self.cycles:
             angle = 2 * np.pi * (seconds / PERIODS[cycle] % 1)
@@ -126,9 +127,9 @@ def learn_date(column: Column, trend: Trend = "linear", *, has_target: bool = Fa
         gaps,
         tuple(part for part in parts if len(seconds) >= _ROWS_OF_A_LEVEL * LEVELS[part]),
         (float(times[0]), float(times[-1])) if has_target else (),
-        trend == "held",
+        (float(times[0]), float(np.quantile(seconds, HELD_FROM))) if trend == "held" else (),
     )
-    said = ["trend" + " held level after the last date" * (trend == "held")] * (trend != "none")
+    said = ["trend" + " held at its latest level" * (trend == "held")] * (trend != "none")
     return transform, ", ".join(
         [*said, *(f"time of {cycle}" for cycle in cycles), *transform.parts]
     )

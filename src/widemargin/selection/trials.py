@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from widemargin.evaluation.splitters import Fold, Splitter
-from widemargin.features.dates import Trend
+from widemargin.features.dates import HELD_FROM, Trend
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense
 from widemargin.native.threads import single_threaded_blas
@@ -79,7 +79,10 @@ class Trial:
             return "held"
 
         def loss(trend: Trend) -> float:
-            ends = [times[fold.train].max() if trend == "held" else np.inf for fold in folds]
+            ends = [
+                np.quantile(times[fold.train], HELD_FROM) if trend == "held" else np.inf
+                for fold in folds
+            ]
             values = [np.minimum(times, end) * (trend != "none") for end in ends]
             kernels = (self._kernel(is_linear=is_linear, trend=each) for each in values)
             return float(np.nanmean(self._losses(list(zip(kernels, folds, strict=True)))))
@@ -107,10 +110,7 @@ class Trial:
             min((errors(power, each[rows, k]) for each in found), key=np.mean)
             for k, power in enumerate(powers)
         ]
-        best = int(np.argmin([each.mean() for each in losses]))
-        gains = losses[0] - losses[best]
-        least = max(_LEAST_GAIN * losses[0].mean(), gains.std() / np.sqrt(len(gains)))
-        return powers[best] if gains.mean() > least else 1
+        return powers[int(np.argmin([each.mean() for each in losses]))]
 
 
 def _predictions(fits: list[tuple[Array, Fold]], Y: Array) -> Array:

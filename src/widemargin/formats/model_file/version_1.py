@@ -112,7 +112,7 @@ def _transform(old: Fields) -> Fields:
             return new | {"rare": tuple(map(fingerprint, rare)), "apart": (), "is_flag": False}
         case "date":
             new |= _same(old, "centre", "scale", "cycles", "marks_gaps")
-            return new | {"parts": (), "span": (), "is_held": False}
+            return new | {"parts": (), "span": (), "held": ()}
     return new | _same(old, "terms", "idf")
 
 

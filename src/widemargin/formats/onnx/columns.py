@@ -119,7 +119,7 @@ def _months(days: Value) -> Value:
 def _date_features(seconds: Value, transform: DateTransform) -> list[Value]:
     gaps, blocks = seconds.apply("IsNaN"), []
     if transform.scale is not None:
-        held = seconds.apply("Clip", *transform.span) if transform.is_held else seconds
+        held = seconds.apply("Clip", *transform.held) if transform.held else seconds
         blocks.append((held - float(transform.centre)) / float(transform.scale))
     for cycle in transform.cycles:
         turns = seconds / float(PERIODS[cycle])

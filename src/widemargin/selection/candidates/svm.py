@@ -25,6 +25,7 @@ from widemargin.selection.plan import HARDEST, MOST_PAIRED_CLASSES, RUN_OFF, TUN
 
 _SEARCH_CACHE, _FRUGAL_CACHE = 400, 100  # MB
 _PAIR, _MEETING = 15_000, 1000  # the least cost of a pair of classes, and of each of its rows
+_REFIT_NOISE = 0.05  # of the margin
 _SCORING, _FEWEST_SCORED = 0.15, 200  # share of the time limit; rows
 
 
@@ -153,8 +154,13 @@ class Svm(Candidate):
         if metric.name in ("accuracy", "r2", "rmse"):
             return None
 
+        def blurred(own: Array) -> Array:
+            """A rare class can make an SVM's values all but equal. Their order may still be good,
+            but no sigmoid or threshold of them would survive the last fit."""
+            return np.asarray(own + _REFIT_NOISE * np.random.default_rng(0).normal(size=own.shape))
+
         def by_metric(folds: list[Fold], own: Array) -> Array:
-            values = own * (-1 if count else self.spread())
+            values = -blurred(own) if count else own * self.spread()
             found = self.judged(sample, folds, values).predictions
             parts = [found.take(places) for places in _places(folds)]
             scores = np.array([-metric.loss(part) for part in parts])
@@ -165,7 +171,7 @@ class Svm(Candidate):
             codes, weights = sample.classes.searchsorted(sample.y[rows]), sample.weights[rows]
             if metric.name != "log_loss":  # among many classes, all the others favour the rare
                 weights = weights / np.bincount(codes, weights)[codes]
-            losses = pair_log_losses(own, codes, weights)
+            losses = pair_log_losses(blurred(own), codes, weights)
             return np.array([-np.average(losses[k], weights=weights[k]) for k in _places(folds)])
 
         return OwnValuesScore(by_log_loss if count > 2 or metric.name == "log_loss" else by_metric)
