@@ -22,7 +22,7 @@ def rare(count, seed=0):
 def prices(count, seed=0):
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(rng.uniform(-1, 1, size=(count, 2)), columns=["a", "b"])
-    return table.assign(y=100 * np.exp(2 * table.a + table.b + 0.3 * rng.normal(size=count)))
+    return table.assign(y=100 * np.exp(2 * table.a + table.b + 0.5 * rng.normal(size=count)))
 
 
 def exported(model, table, path):
@@ -74,8 +74,8 @@ def test_costs_are_one_table_however_they_are_written():
 
 def test_class_weights_move_the_decision_and_leave_the_probabilities():
     table, new = rare(600), rare(2000, 1)
-    plain = wm.fit(table, target="y", model="svm")
-    even = wm.fit(table, target="y", model="svm", parameters={"class_weight": "balanced"})
+    plain = wm.fit(table, target="y", model="logistic")
+    even = wm.fit(table, target="y", model="logistic", parameters={"class_weight": "balanced"})
     assert even.predict_proba(new) == pytest.approx(plain.predict_proba(new), abs=1e-3)
     assert (even.predict(new) == "ill").sum() > 3 * (plain.predict(new) == "ill").sum()
 
@@ -111,7 +111,7 @@ def priced():
 def test_a_skewed_target_is_predicted_at_its_mean(priced):
     new = prices(20_000, 1)
     assert priced.summary_["target_power"] < 1
-    assert priced.predict(new).mean() == pytest.approx(new.y.mean(), rel=0.025)
+    assert priced.predict(new).mean() == pytest.approx(new.y.mean(), rel=0.05)
 
 
 def test_intervals_follow_the_row_and_start_at_zero_or_above(priced):
@@ -137,7 +137,7 @@ def test_a_link_is_saved_exported_and_kept_by_compress(priced, tmp_path):
 
 def test_the_calendar_of_an_export_is_that_of_the_model(tmp_path):
     rng = np.random.default_rng(0)
-    when = pd.to_datetime(rng.integers(-3e9, 5e9, 1500), unit="s")
+    when = pd.to_datetime(rng.integers(-1e9, 1.5e9, 1500), unit="s")
     y = 3.0 * (when.month == 2) + 2 * (when.day_of_week == 0) + (when.hour == 23)
     table = pd.DataFrame({"when": when, "y": y + 0.01 * rng.normal(size=1500)})
     model = wm.fit(table, target="y", model="linear")

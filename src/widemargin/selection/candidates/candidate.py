@@ -191,7 +191,7 @@ class Candidate:
         features = examples.features(self.recipe(), blind=blind)
         X, estimator = examples.matrix(features, rows), clone(self.estimator)
         estimator.time_limit = max(deadline - clock(), _LEAST_FOR_A_FIT * self.request.time_limit)
-        if examples.are_classes:
+        if examples.class_weight is not None:
             estimator.class_weight = examples.class_weight
         with in_users_words(examples.dataset.places.take(rows)):
             head = self._fit(estimator, X, rows) | self.decision_for(rows)

@@ -25,6 +25,7 @@ from widemargin.selection.plan import HARDEST, MOST_PAIRED_CLASSES, RUN_OFF, TUN
 
 _SEARCH_CACHE, _FRUGAL_CACHE = 400, 100  # MB
 _PAIR, _MEETING = 15_000, 1000  # the least cost of a pair of classes, and of each of its rows
+_RARE = 0.25  # share of the rows
 _REFIT_NOISE = 0.05  # of the margin
 _SCORING, _FEWEST_SCORED = 0.15, 200  # share of the time limit; rows
 
@@ -112,9 +113,25 @@ class Svm(Candidate):
         sample = self.sample(self.tuning_rows())
         if not self.request.is_one_svm:
             self._search(sample, deadline, meter)
+            self._try_even_classes(sample, deadline)
         if self.plan.run_off_rows(self.rows_within) < self.examples.count:  # or cost is no matter
             pilot = fitted_to(self.estimator, sample, np.arange(len(sample)), deadline)
             self.effort = Effort.of(pilot)
+
+    def _try_even_classes(self, sample: Sample, deadline: float) -> None:
+        """The hinge tells only where a class is the likelier. Of a rare class that is nowhere the
+        likelier it learns nothing, unless the classes are given equal weight."""
+        examples, plain = self.examples, (clone(self.estimator), self.out_of_fold)
+        is_sought = self.request.metric is not None or examples.rule.pinned is not None
+        is_rare = len(examples.classes) == 2 and examples.rule.shares.min() < _RARE
+        if plain[1] is None or self.request.pins_penalty or not (is_sought and is_rare):
+            return
+        try:
+            self.estimator.class_weight = "balanced"
+            self._search(sample, deadline, Meter(None))
+        finally:
+            if self.out_of_fold is None or self.out_of_fold.loss >= plain[1].loss:
+                self.estimator, self.out_of_fold = plain
 
     def _search(self, sample: Sample, deadline: float, meter: Meter) -> None:
         time_left(deadline)
