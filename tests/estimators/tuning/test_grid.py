@@ -252,7 +252,8 @@ def test_a_fold_that_lacks_a_class_does_not_spoil_the_probabilities():
     X, y = rows_and_targets("SVC", 1400, classes=3)
     groups = np.where(y[:400] == 2, 0, np.arange(400) % 5)
     tuned = wm.TunedSVC(param_grid={"C": [1]}, cv=selection.GroupKFold(5), probability=True)
-    tuned.fit(X[:400], y[:400], groups=groups)
+    with pytest.warns(UserWarning, match="come from random folds"):
+        tuned.fit(X[:400], y[:400], groups=groups)
     plain = wm.SVC(probability=True).fit(X[:400], y[:400])
     assert_allclose(tuned.predict_proba(X[400:]), plain.predict_proba(X[400:]), atol=1e-6)
 

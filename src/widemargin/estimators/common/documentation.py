@@ -102,7 +102,8 @@ _SEARCH = """\
 param_grid : dict, list of dicts or None, default=None
     The candidates, as for `GridSearchCV`. With None, the ranges are derived from the data.
 cv : int, splitter or iterable of (train, test), default=5
-    As for `GridSearchCV`. Without a grid, a number of folds shuffles the rows.
+    As for `GridSearchCV`. Without a grid, a number of folds shuffles the rows. With `groups`, it
+    keeps each group whole.
 scoring : str, callable or None, default=None
     One of scikit-learn's scorers, or a function of (estimator, X, y). None is accuracy, or R**2.
 kernel, C, gamma, degree, coef0 : default=None

@@ -16,7 +16,7 @@ from widemargin.base.warning import warn
 from widemargin.estimators.common.display import Displayed, Facts, settings_text
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.common.rules import Rule, check_parameters
-from widemargin.estimators.tuning.data import SearchData
+from widemargin.estimators.tuning.data import SearchData, splits_by_row
 from widemargin.estimators.tuning.search import SearchResult, grid_points, refit, search
 from widemargin.estimators.tuning.space import CHOSEN
 from widemargin.estimators.tuning.trials import configured
@@ -68,7 +68,8 @@ class TunedMachine(Displayed):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose the parameters by cross-validation, and then fit all the rows with them.
 
-        `sample_weight` counts in the fits and in the scores; `groups` goes to the splitter.
+        `sample_weight` counts in the fits and in the scores; `groups` goes to the splitter, and a
+        number of folds keeps each group whole. Probabilities and intervals use the same folds.
         """
         started, limit = clock(), self.time_limit
         check_parameters(self, self._rules | {"cv": _CV})
@@ -79,7 +80,8 @@ class TunedMachine(Displayed):
         data = SearchData.of(
             configured(model, {"kernel": min(kernels, key=callable)}), X, y, sample_weight
         )
-        folds = data.folds(5 if self.cv is None else self.cv, groups, seed=None if grid else seed)
+        cv = 5 if self.cv is None else self.cv
+        folds = data.folds(cv, groups, seed=None if grid else seed)
         deadline = started + _SEARCH_SHARE * (limit or math.inf)
         with progress_bar(f"Tuning {type(model).__name__}", visible=self.verbose > 0) as bar:
             searched, fitted = bar.part(0.9), bar.part(0.1)
@@ -95,7 +97,8 @@ class TunedMachine(Displayed):
                 report=searched,
             )
             splits = len(outcome.folds)
-            if self._needs_values(model, outcome) and data.leaks(outcome.folds):
+            is_by_row = groups is None and splits_by_row(cv)
+            if is_by_row and self._needs_values(model, outcome) and data.leaks(outcome.folds):
                 # The caller's folds give the scores, but not probabilities or intervals.
                 folds = data.folds(5, seed=seed)
                 fair = search(model, data, folds, grid=[outcome.params], deadline=deadline)
@@ -105,7 +108,8 @@ class TunedMachine(Displayed):
             if self.warm_start and hasattr(self, "best_estimator_"):
                 model = copy.copy(self.best_estimator_).set_params(**model.get_params())
             left = limit and max(started + limit - clock(), 0.1 * limit)
-            self._keep(data, outcome, refit(model, data, outcome, time_limit=left))
+            best = refit(model, data, outcome, time_limit=left, is_by_row=is_by_row)
+            self._keep(data, outcome, best)
             self.n_splits_ = splits
             if fitted is not None:
                 fitted(1.0)

@@ -6,8 +6,15 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn import model_selection
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
 
 from widemargin.base.validation import check_finite, checked_statistics, checked_weights
 from widemargin.base.warning import catch_warnings, warn
@@ -23,6 +30,15 @@ from widemargin.native.rows import RowStatistics
 from widemargin.native.threads import Team
 
 _FEWEST_OF_A_CLASS = 25  # rows that a subsample keeps, where a class has them
+_BY_ROW = (
+    *("KFold", "StratifiedKFold", "RepeatedKFold", "RepeatedStratifiedKFold"),
+    *("ShuffleSplit", "StratifiedShuffleSplit", "LeaveOneOut", "LeavePOut"),
+)
+
+
+def splits_by_row(cv: Any) -> bool:
+    """Whether it takes the rows to be independent. Any other may stand for groups or for time."""
+    return isinstance(cv, Integral) or type(cv) in [getattr(model_selection, n) for n in _BY_ROW]
 
 
 @dataclass(frozen=True)
@@ -87,10 +103,12 @@ class SearchData:
     def folds(self, cv: Any, groups: Any = None, *, seed: int | None = None) -> list[Fold]:
         """The folds of `cv`, read as `GridSearchCV` does. With a seed, a number shuffles.
 
-        A number of folds also keeps each row with its copies.
+        A number of folds also keeps each row with its group or, without groups, its copies.
         """
         classifier, is_number = self.classes is not None, isinstance(cv, Integral)
-        if is_number and seed is not None:
+        if is_number and groups is not None:
+            cv, is_number = (StratifiedGroupKFold if classifier else GroupKFold)(cv), False
+        elif is_number and seed is not None:
             cv = (StratifiedKFold if classifier else KFold)(cv, shuffle=True, random_state=seed)
         splitter = check_cv(cv, self.targets, classifier=classifier)
         with catch_warnings():

@@ -179,8 +179,9 @@ def calibrated(
 
     def is_alike(fold: Fold) -> bool:
         totals = np.bincount(data.targets[fold.train], data.weights[fold.train], len(everyone))
-        return len(fold.train) >= 0.45 * len(trained) and bool(totals.all())
+        return len(fold.train) >= 0.45 * most and bool(totals.all())
 
+    most = min(len(trained), max(len(fold.train) for fold in folds))
     everyone, rows = data.classes, np.concatenate([fold.test for fold in folds])
     alike = np.repeat([*map(is_alike, folds)], [len(fold.test) for fold in folds])
     usable = alike & np.isin(rows, trained)

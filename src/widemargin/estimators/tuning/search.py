@@ -164,9 +164,17 @@ def _warn_of_faults(stage: Stage, scorer: FoldScorer, *, timed_out: bool) -> Non
 
 
 def refit(
-    model: Any, data: SearchData, outcome: SearchResult, *, time_limit: float | None = None
+    model: Any,
+    data: SearchData,
+    outcome: SearchResult,
+    *,
+    time_limit: float | None = None,
+    is_by_row: bool = True,
 ) -> Any:
-    """The chosen model, fitted to all rows. Its probabilities come from the search's values."""
+    """The chosen model, fitted to all rows. Its probabilities come from the search's values.
+
+    `is_by_row` says that random folds would do as well for them.
+    """
     best, sigmoids = configured(model, outcome.params), None
     kept = {
         name: getattr(best, name) for name in ("time_limit", "probability") if hasattr(best, name)
@@ -180,6 +188,11 @@ def refit(
             np.union1d(outcome.rows, outcome.folds[-1].train),
         )
         best.probability = sigmoids is None  # only then must it cross-validate for itself
+        if sigmoids is None and not is_by_row:
+            warn(
+                "The folds of cv test too few rows of some class after training on it, so the "
+                "probabilities come from random folds, and may be overconfident."
+            )
     best.time_limit = time_limit or best.time_limit
     best.fit(data.table, data.y, data.weights)
     vars(best).update(kept)
