@@ -8,6 +8,7 @@ import numpy as np
 
 from widemargin.base.progress import Meter, patient_meter
 from widemargin.insight.explanations.contrasts import expansion_of, function_of, leading_classes
+from widemargin.insight.explanations.directions import Response, responses
 from widemargin.insight.explanations.explanation import Explanation, SupportVector
 from widemargin.insight.explanations.inputs import Inputs, ReadRows
 from widemargin.insight.explanations.totals import ShapleyTotals
@@ -127,6 +128,15 @@ def overview(model: Any, rows: Matrix | None = None, *, made_up: int = 0) -> Exp
             break
     found = ReadRows(game.rows, inputs.cells(game.rows))
     return _explained(inputs, found, game.background, name, None, Meter(None))
+
+
+def directions(model: Any, rows: Matrix | None, columns: list[int]) -> dict[int, Response]:
+    """For a model with one output. `rows` are as for `overview`."""
+    inputs = Inputs(model)
+    X = _default_background(inputs, None)[0] if rows is None else rows
+    X = as_floats(X, sparse=is_sparse(X))
+    contrast = _choices(inputs.parts, inputs.predictor, X[:1])[1][0]
+    return dict(responses(inputs, X, contrast, columns))
 
 
 def _default_background(inputs: Inputs, X: Matrix | None) -> tuple[Matrix, str]:

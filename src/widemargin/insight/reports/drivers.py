@@ -7,23 +7,20 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.stats import rankdata
 
-from widemargin.insight.explanations.explaining import OVERVIEW_ROWS, overview
+from widemargin.insight.explanations.directions import Response
+from widemargin.insight.explanations.explaining import OVERVIEW_ROWS, directions, overview
 from widemargin.insight.explanations.explanation import Explanation, Words
 from widemargin.insight.plots import canvas
 from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.drivers import draw_bars, draw_importance, waterfall
 from widemargin.insight.reports.page import Block, Picture, TextTable, joined, named
-from widemargin.native.memory import Array
 from widemargin.native.rows import dense
-from widemargin.predictors.predictor import Predictor
 from widemargin.tables.cells.text import counted
 from widemargin.tasks.table.parts import ModelParts
 
 _BARS, _STEPS, _DESCRIBED, _WORDS = 12, 7, 6, 8
 _EXAMPLES = 10  # rows, of which one with a high output is shown
-_STEADY = 0.6  # correlation of a column with its effect, from which that has one direction
 
 
 def of_model(parts: ModelParts, shown: PlotData | None) -> Iterator[Block]:
@@ -40,7 +37,7 @@ def of_model(parts: ModelParts, shown: PlotData | None) -> Iterator[Block]:
         yield from _weights(parts)
         return
     examples = overview(parts, rows, made_up=_EXAMPLES)  # a page must show no real row
-    yield from _effects(found, examples, parts.predictor, parts.labels[parts.order])
+    yield from _effects(found, examples, parts, rows)
 
 
 def _some(X: Any) -> Any:
@@ -51,8 +48,9 @@ def _some(X: Any) -> Any:
 
 
 def _effects(
-    found: Explanation, examples: Explanation, predictor: Predictor, classes: Array
+    found: Explanation, examples: Explanation, parts: ModelParts, rows: Any
 ) -> Iterator[Block]:
+    predictor, classes = parts.predictor, parts.labels[parts.order]
     sizes, names = found.importance, found.feature_names
     order = [k for k in np.argsort(-sizes, kind="stable").tolist() if sizes[k] > 0]
     if not order:
@@ -91,12 +89,13 @@ def _effects(
         elif words:
             most = joined([named(word) for word, _ in words[:_WORDS]])
             yield f"The most telling words in column {named(column)} are {most}."
-    ways = [(names[k], _direction(found, k, up, down)) for k in order[:_DESCRIBED]]
-    if found.pairs is None and (ways := [w for w in ways if w[1] and w[0] not in found.words]):
+    moves = {} if found.pairs else directions(parts, rows, order[:_DESCRIBED])
+    if ways := [(names[k], way) for k, move in moves.items() if (way := _way(move, up, down))]:
         yield TextTable(ways, ("Column", "Which way it pushes"), caption="How the main columns act")
         yield (
-            "Columns that say much the same thing share one effect, and may offset each other. So "
-            "one of them can seem to push the wrong way: read them together."
+            "Each column was moved over its usual values while the others were kept as they were. "
+            "Columns that say much the same thing share one effect, and may offset each other, so "
+            "read them together."
         )
 
 
@@ -124,25 +123,18 @@ def _words(column: str, ranked: Words, colours: str) -> Picture:
     return Picture.of(title, caption, draw, height=1 + 0.22 * len(terms))
 
 
-def _direction(found: Explanation, column: int, up: str, down: str) -> str:
-    pairs = zip(found.data[:, column].tolist(), found.values[:, column].tolist(), strict=True)
-    known = [(cell, value) for cell, value in pairs if cell is not None and cell == cell]  # not NaN
-    if known and all(isinstance(cell, str) for cell, _ in known):
-        totals = {cell: sum(v for each, v in known if each == cell) for cell in dict(known)}
-        highest, lowest = (pick(totals, key=totals.__getitem__) for pick in (max, min))
-        ways = [f"{named(highest)} {up}"] * (totals[highest] > 0)
-        ways += [f"{named(lowest)} {down}"] * (totals[lowest] < 0)
-        return f"Values such as {'; values such as '.join(ways)}." if ways else ""
-    if not all(isinstance(cell, int | float) for cell, _ in known):
+def _way(response: Response, up: str, down: str) -> str:
+    cells, means = response.cells, response.outputs[..., -1].mean(axis=1)
+    if not np.ptp(response.outputs, axis=0).any():
         return ""
-    cells, values = np.reshape(known, (-1, 2)).T
-    if len(set(cells)) < 2 or not np.ptp(values):
-        return ""
-    # A column that is mostly one value has a direction that only its sizes show, and not its ranks.
-    both = np.corrcoef(cells, values)[0, 1], np.corrcoef(rankdata(cells), rankdata(values))[0, 1]
-    if abs(steadiness := max(both, key=abs)) < _STEADY:
-        return "No one way: it depends on the value, or on other columns."
-    return f"Higher values {up if steadiness > 0 else down}."
+    if isinstance(cells[0], str):
+        ends = [means.argmin(), means.argmax()]
+        if Response([], response.outputs[ends]).direction:
+            lowest, highest = (named(cells[k]) for k in ends)
+            return f"Values such as {highest} {up}; values such as {lowest} {down}."
+    elif direction := response.direction:
+        return f"Higher values {up if direction > 0 else down}."
+    return "No one way: it depends on the value, or on other columns."
 
 
 def _weights(parts: ModelParts) -> Iterator[Block]:

@@ -10,10 +10,12 @@ from widemargin.native.memory import Array
 from widemargin.selection.out_of_fold import OutOfFold
 from widemargin.tables.cells.text import counted, listed, quoted
 from widemargin.tables.dataset import Inputs
-from widemargin.tables.parsing.columns import Table
+from widemargin.tables.parsing.columns import Column, Table
 
 _UNEVEN = 10  # times the rows of the rarest class
-_ROWS_EXAMINED, _FEWEST_ROWS = 5000, 40
+_ROWS_EXAMINED, _ROWS_FOR_FLAGS, _FEWEST_ROWS = 5000, 20_000, 40
+_MUCH_OF_A_CLASS = 0.1  # share of its rows that a suspect flag marks
+_MINORITY = 0.4  # share of the rows; honest columns often make a larger class certain
 _LEFT_UNEXPLAINED = 0.01  # of the target's variation, below which one column is suspect
 _ODDS_AGAINST_LUCK = 1e5  # that any column puts the target in order by chance
 _MANY_TWINS = 0.2  # share of the held-out rows, beyond what chance gives
@@ -42,7 +44,8 @@ def nothing_learnt(record: OutOfFold, trivial: OutOfFold) -> str | None:
 def leaks(inputs: Inputs, used: list[str], y: Array, *, are_classes: bool) -> str | None:
     """Names the columns that give the target away, each on its own.
 
-    Sorted by such a column, a row has nearly the target of its neighbour.
+    Sorted by such a column, a row has nearly the target of its neighbour. Or else the column is
+    a flag, or is mostly empty or zero, and whenever it is set the class is certain.
     """
     if not isinstance(inputs, Table) or len(used) < 2 or len(y) < _FEWEST_ROWS:
         return None
@@ -50,7 +53,8 @@ def leaks(inputs: Inputs, used: list[str], y: Array, *, are_classes: bool) -> st
     order = (
         Splitter(y).shuffled() if are_classes else random.permutation(len(y))
     )  # rare classes come first
-    rows = random.permutation(order[:_ROWS_EXAMINED])
+    flagged = order[:_ROWS_FOR_FLAGS]
+    classes, rows = y[flagged], random.permutation(order[:_ROWS_EXAMINED])
     y = y[rows]
     _, codes, sizes = np.unique(y, return_inverse=True, return_counts=True)
     log_orders = gammaln(len(y) + 1) - gammaln(sizes + 1).sum()
@@ -75,12 +79,35 @@ def leaks(inputs: Inputs, used: list[str], y: Array, *, are_classes: bool) -> st
         return any(roughness(values[by_column]) <= allowed for values, allowed in views)
 
     suspects = [name for name in used if inputs[name].kind != "text" and tells(name)]
-    if not suspects:
+    others = [name for name in used if are_classes and name not in suspects]
+    flags = [name for name in others if _settles(inputs[name].take(flagged), classes, len(used))]
+    findings = [
+        f"{'Column' if len(names) == 1 else 'Each of the columns'} {listed(names)} {finding}."
+        for names, finding in (
+            (suspects, "tells the target almost perfectly on its own"),
+            (flags, "tells the target on its own wherever it is set: those rows have one class"),
+        )
+        if names
+    ]
+    if not findings:
         return None
-    which = "Column {}" if len(suspects) == 1 else "Each of the columns {}"
     return (
-        f"{which.format(listed(suspects))} tells the target almost perfectly on its own. If it "
-        f"leaks the answer, and will not be known in time, pass --ignore {quoted(suspects[0])}."
+        f"{' '.join(findings)} If it leaks the answer, and will not be known in time, pass "
+        f"--ignore {quoted([*suspects, *flags][0])}."
+    )
+
+
+def _settles(column: Column, y: Array, columns: int) -> bool:
+    """Whether the rows that lack the column's usual value are much of one class, and no other."""
+    values = np.where(column.gaps, -np.inf, column.values.astype(np.float64))
+    usual = np.partition(values, len(y) // 2)[len(y) // 2]  # if any value has half of the rows
+    counts, sizes = np.bincount(y[values != usual], minlength=1), np.bincount(y)
+    found, size = counts.max(), sizes[counts.argmax()]
+    return bool(
+        found >= (1 - _LEFT_UNEXPLAINED) * counts.sum()
+        and found >= _MUCH_OF_A_CLASS * size
+        and size <= _MINORITY * len(y)
+        and found * np.log(len(y) / size) > np.log(_ODDS_AGAINST_LUCK * columns)
     )
 
 
