@@ -15,7 +15,7 @@ PUBLIC = {
     *("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "NotSeparableError"),
     *("TunedSVC", "TunedSVR", "NystroemSVC", "NystroemSVR"),
     *("LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"),
-    *("Model", "fit", "outliers", "forecast"),
+    *("Model", "TableClassifier", "TableRegressor", "fit", "outliers", "forecast"),
     *("save", "load", "export", "compress", "explain", "summarize", "report", "plot"),
 }
 

@@ -20,6 +20,8 @@ __all__ = [
     "NystroemSVR",
     "OneClassSVM",
     "Ridge",
+    "TableClassifier",
+    "TableRegressor",
     "TunedSVC",
     "TunedSVR",
     "compress",
@@ -56,6 +58,8 @@ _HOMES = {
     "TunedSVC": "estimators.tuning.tuned",
     "TunedSVR": "estimators.tuning.tuned",
     "Model": "tasks.table.model",
+    "TableClassifier": "tasks.table.estimators",
+    "TableRegressor": "tasks.table.estimators",
     "compress": "tasks.compressing",
     "fit": "tasks.table.fitting",
     "forecast": "tasks.forecasting.forecast",
@@ -84,6 +88,7 @@ if TYPE_CHECKING:
     from widemargin.tasks.compressing import compress
     from widemargin.tasks.detection.outliers import outliers
     from widemargin.tasks.forecasting.forecast import forecast
+    from widemargin.tasks.table.estimators import TableClassifier, TableRegressor
     from widemargin.tasks.table.fitting import fit
     from widemargin.tasks.table.model import Model
 else:  # hidden from type checkers, which would otherwise accept any misspelt name

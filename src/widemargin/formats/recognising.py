@@ -43,8 +43,10 @@ _STARTS = {
     rf"(?:\d+ {_NUMBER} {_NUMBER}\r?\n)*+\Z",
 }
 # The whole header, so that a file to which someone has added a column is no longer an output.
+# Kept columns may come first, but a user's own table could end in a lone "prediction".
 _HEADERS = {
-    FileKind.PREDICTIONS: r"prediction(_(,prediction_)+)?((,probability_)+|,low,high|,score)?",
+    FileKind.PREDICTIONS: r"prediction(_(,prediction_)+)?((,probability_)+|,low,high|,score)?"
+    r"|(?s:.+),prediction(_(,prediction_)+|(,probability_)+|,low,high|,score)",
     FileKind.EXPLANATIONS: r"row(,target)?(,winner,runner_up)?,output,base_value"
     r"(,value_|,error_|,words_)+",
     FileKind.SCORES: r"(time,)?score,flag",

@@ -3,15 +3,27 @@
 import os
 from typing import Any
 
+from sklearn.utils.validation import check_is_fitted
+
 from widemargin.estimators.common.estimator import Estimator, predictor_of
 from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator
 from widemargin.predictors.heads import ValueHead
 from widemargin.tables.cells.text import quoted
 from widemargin.tasks.detection.detectors import Outliers, RowDetector, SeriesDetector
+from widemargin.tasks.table.estimators import TableEstimator
 from widemargin.tasks.table.model import Model
 from widemargin.tasks.table.parts import ModelParts
 
-OWN_MODELS = ModelParts, Model, Outliers, RowDetector, SeriesDetector, Estimator, TunedMachine
+_HOLDERS = Outliers, TableEstimator
+OWN_MODELS = *_HOLDERS, ModelParts, Model, RowDetector, SeriesDetector, Estimator, TunedMachine
+
+
+def held_model(model: Any) -> Any:
+    """The model within a result of `outliers` or a table estimator. Any other is itself."""
+    if isinstance(model, TableEstimator):
+        check_is_fitted(model)
+        return model.model_
+    return model.model if isinstance(model, Outliers) else model
 
 
 def unwrap(model: Any, use: str) -> ModelParts:
@@ -26,7 +38,7 @@ def unwrap(model: Any, use: str) -> ModelParts:
             f"{use} takes one of widemargin's own fitted models, or a result of fit or outliers, "
             f"not a {type(model).__name__} from {type(model).__module__}.{hint}"
         )
-    model = model.model if isinstance(model, Outliers) else model
+    model = held_model(model)
     if isinstance(model, SeriesDetector):
         raise ValueError(
             f"{use} cannot take this model: column {quoted(model.time)} orders a series, whose "
@@ -44,7 +56,7 @@ def unwrap(model: Any, use: str) -> ModelParts:
 
 def estimators_in(model: Any) -> list[Any]:
     """A series has one for each length of window."""
-    model = model.model if isinstance(model, Outliers) else model
+    model = held_model(model)
     return (
         model.machines if isinstance(model, SeriesDetector) else [unwrap(model, "This").estimator]
     )

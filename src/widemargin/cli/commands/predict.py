@@ -28,6 +28,10 @@ def predict(
         float | None,
         Option(metavar="X", help="The share that a regressor's intervals hold. [default: 0.9]"),
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Copy this column into the output (repeat for more)."),
+    ] = None,
     jobs: Jobs = None,
     force: Force = False,
     *,
@@ -40,6 +44,7 @@ def predict(
         from widemargin.cli.tables import write_csv
         from widemargin.formats.recognising import FileKind
         from widemargin.selection.flags import check_share
+        from widemargin.tasks.table.kept import KeptColumns
         from widemargin.tasks.table.parts import ModelParts
 
         output = None if str(output) == "-" else output
@@ -47,18 +52,22 @@ def predict(
         if level is not None:
             check_share("--level", level, 0.9)
         fitted = load_model(model, jobs)
+        assert fitted.schema is not None
+        kept = KeptColumns(data, fitted.schema, options, keep) if keep else None
+        source = kept.grid if kept else data
         if isinstance(fitted, ModelParts):
-            rows = write_csv(_predictions(fitted, data, options, level), output)
+            blocks = _predictions(fitted, source, options, level)
         elif level is None:
-            rows = write_csv(_scores(fitted, data, options), output)
+            blocks = _scores(fitted, source, options)
         else:
             raise ValueError("--level does not apply to a model that finds outliers.")
+        rows = write_csv(map(kept.before, blocks) if kept else blocks, output)
         if output is not None:
             note(f"Wrote {rows:,} predictions to {output}")
 
 
 def _predictions(
-    model: "ModelParts", data: Path, options: ReadOptions, level: float | None
+    model: "ModelParts", data: Any, options: ReadOptions, level: float | None
 ) -> Iterator[dict[str, Any]]:
     predictor = model.predictor
     head = predictor.head
@@ -75,6 +84,6 @@ def _predictions(
         yield columns | ({} if bounds is None else {"low": bounds[:, 0], "high": bounds[:, 1]})
 
 
-def _scores(model: "Detector", data: Path, options: ReadOptions) -> Iterator[dict[str, Any]]:
+def _scores(model: "Detector", data: Any, options: ReadOptions) -> Iterator[dict[str, Any]]:
     for scores, _ in model.scores_in_blocks(data, options, note):
         yield {"prediction": 1 - 2 * model.flags(scores), "score": scores}

@@ -15,7 +15,7 @@ from widemargin.formats.model_file.kinds import KINDS, EstimatorKind, Sections
 from widemargin.formats.model_file.table_models import TABLE_KINDS
 from widemargin.formats.model_file.values import decode, encode
 from widemargin.formats.sharing import tell_of_rows
-from widemargin.tasks.detection.detectors import Outliers
+from widemargin.tasks.unwrapping import held_model
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -33,7 +33,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         If it is not fitted, or its kernel is a callable.
     """
     arrays: Arrays = {}
-    model = model.model if isinstance(model, Outliers) else model
+    model = held_model(model)
     record = _describe(model, "model", arrays)
     write_container(Path(path), {"model": record}, arrays)
     tell_of_rows(model, Path(path))
