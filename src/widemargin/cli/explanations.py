@@ -18,7 +18,7 @@ _ARRAYS = ("values", "base_values", "outputs", "errors")
 
 def figures_of(found: Explanation) -> dict[str, Any]:
     arrays = {name: getattr(found, name) for name in (*_ARRAYS, "importance")}
-    plain = ("output_name", "background_name", "exact", "feature_names", "words")
+    plain = ("output_name", "background_name", "exact", "rescaled", "feature_names", "words")
     pairs = [[*map(_plain, pair)] for pair in found.pairs] if found.pairs else None
     figures = {name: getattr(found, name) for name in plain} | {"pairs": pairs}
     return figures | {
@@ -68,8 +68,10 @@ def explanation_lines(
 ) -> Iterator[str]:
     """`in_full` shows every row, and otherwise only the first few are."""
     for found in _by_target(whole):
-        kind = "Exact" if found.exact else "Sampled estimates of the"
+        kind = "Exact" if found.exact else "Rescaled" if found.errors is None else "Sampled estimates of the"
         yield f"{kind} Shapley values of {found.output_name}, for {counted(len(numbers), 'row')}."
+        if found.rescaled:
+            yield "They are those of the transformed target, brought to its units in proportion."
         yield f"Background: {found.background_name}."
         if len(numbers) > 1:
             yield from _overall_lines(found, top)

@@ -6,10 +6,11 @@ import numpy as np
 
 from widemargin.base.validation import canonical
 from widemargin.insight.shapley.game import Function
+from widemargin.insight.shapley.linked import Inverse
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense
-from widemargin.predictors.heads import ClassHead, Contrast
+from widemargin.predictors.heads import ClassHead, Contrast, ValueHead
 from widemargin.predictors.predictor import Predictor
 from widemargin.predictors.supplied import framed_like, take_rows
 
@@ -20,6 +21,13 @@ def function_of(predictor: Predictor, contrast: Contrast) -> Function:
         return expansion_of(predictor, contrast)[0]
     weights = _combined(predictor.linear_weights, contrast)[None]
     return Function(Kernel.of("linear"), weights, np.ones(1), _intercept(predictor, contrast))
+
+
+def inverse_of(predictor: Predictor) -> Inverse | None:
+    """The way from a regressor's function to its prediction, if the target was transformed."""
+    if not (isinstance(head := predictor.head, ValueHead) and head.link):
+        return None
+    return lambda values: head.predict(values.reshape(-1, 1)).reshape(values.shape)
 
 
 def expansion_of(predictor: Predictor, contrast: Contrast) -> tuple[Function, Array]:

@@ -64,6 +64,9 @@ class Explanation:
         For each column of text, a list for each row of its (word, value), from the most telling.
     background_name : str
         Which rows were the background, in words.
+    rescaled : bool
+        Whether the values are those of a transformed target, brought to the target's units in
+        proportion. The base value is then the prediction at the background's mean on that scale.
     """
 
     values: Array
@@ -75,6 +78,7 @@ class Explanation:
     errors: Array | None
     words: dict[str, list[Words]]
     background_name: str
+    rescaled: bool
     _cells: Matrix
     _vectors: Callable[[int, int], list[SupportVector]]
 
@@ -84,8 +88,8 @@ class Explanation:
 
     @property
     def exact(self) -> bool:
-        """False if the values are sampled estimates, which then have `errors`."""
-        return self.errors is None
+        """False if the values are `rescaled`, or are sampled estimates with `errors`."""
+        return self.errors is None and not self.rescaled
 
     @property
     def importance(self) -> Array:
@@ -133,7 +137,7 @@ class Explanation:
 
     def __repr__(self) -> str:
         rows, features = self.values.shape[:2]
-        kind = "exact" if self.exact else "sampled"
+        kind = "exact" if self.exact else "rescaled" if self.errors is None else "sampled"
         return f"<Explanation of {self.output_name}: {rows:,} x {features:,} {kind} values>"
 
 

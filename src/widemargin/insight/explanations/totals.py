@@ -7,10 +7,11 @@ import numpy as np
 
 from widemargin.base.progress import Meter
 from widemargin.features.texts import TextTransform
-from widemargin.insight.explanations.contrasts import function_of, own_term
+from widemargin.insight.explanations.contrasts import function_of, inverse_of, own_term
 from widemargin.insight.explanations.explanation import Words, by_size
 from widemargin.insight.explanations.inputs import Inputs
 from widemargin.insight.shapley.game import Function, Game, pieces
+from widemargin.insight.shapley.linked import enumerated_values, enumeration_cost, slopes
 from widemargin.insight.shapley.values import has_formula, shapley_values
 from widemargin.native.memory import Array
 from widemargin.native.threads import Team
@@ -31,6 +32,7 @@ class ShapleyTotals:
         self.values = np.zeros((count, game.size, targets))
         self.errors = None if kernel is None or has_formula(kernel) else np.zeros_like(self.values)
         self.base_values, self.outputs = np.zeros((2, count, targets))
+        self.is_rescaled = False
         self._word_players = inputs.players(len(game.players), by_word=True)
         # The values of the words that each row has, in the places of its stored entries.
         self._word_values = np.zeros(game.rows.nnz if inputs.texts else 0)
@@ -50,25 +52,36 @@ class ShapleyTotals:
     def _add(self, function: Function, rows: Array, target: int, meter: Meter) -> None:
         whole, team = self._game, self._team
         find_base = functools.cache(lambda: function(whole.background, team).mean())
-        share = 0.2 if self._inputs.texts else 1.0
-        for part in pieces(len(rows), _VALUES_AT_ONCE / len(whole.players)):
+        share, inverse = 0.2 if self._inputs.texts else 1.0, inverse_of(self._predictor)
+        is_enumerated = inverse and enumeration_cost(function, whole) is not None
+        width = max(len(whole.players), 2**whole.size if is_enumerated else 0)
+        for part in pieces(len(rows), _VALUES_AT_ONCE / width):
             block, portion = rows[part], meter.part((part.stop - part.start) / len(rows))
             game = whole._replace(rows=whole.rows[block])
-            values, errors, ends = shapley_values(function, game, team, portion.part(share))
+            if inverse and is_enumerated:
+                values, errors, ends = enumerated_values(function, inverse, game, team, portion)
+            else:
+                values, errors, ends = shapley_values(function, game, team, portion.part(share))
             base, outputs = ends or (find_base(), function(game.rows, team))
+            scales, self.is_rescaled = np.ones((len(block), 1)), bool(inverse and not is_enumerated)
+            if inverse and self.is_rescaled:
+                scales = slopes(inverse, base, outputs)[:, None]
+                base, outputs = inverse(np.array([base]))[0], inverse(outputs)
             self.base_values[block, target] += base
             self.outputs[block, target] += outputs
-            self.values[block, :, target] += values
+            self.values[block, :, target] += scales * values
             if self.errors is not None:
-                self.errors[block, :, target] = errors
+                self.errors[block, :, target] = scales * errors
             if self._inputs.texts:
-                self._add_words(function, game, block, portion.part(1 - share))
+                self._add_words(function, game, block, scales, portion.part(1 - share))
 
-    def _add_words(self, function: Function, game: Game, rows: Array, meter: Meter) -> None:
+    def _add_words(
+        self, function: Function, game: Game, rows: Array, scales: Array, meter: Meter
+    ) -> None:
         """From a second game, in which each word is a player of its own."""
         X, players = self._game.rows, self._word_players
         values = shapley_values(function, game._replace(players=players), self._team, meter).values
-        for row, found in zip(rows, values, strict=True):
+        for row, found in zip(rows, scales * values, strict=True):
             stored = slice(X.indptr[row], X.indptr[row + 1])
             self._word_values[stored] += found[players[X.indices[stored]]]
 

@@ -37,7 +37,7 @@ def draw_importance(ax: Axes, found: Explanation, top: int, *, is_sample: bool) 
     draw_bars(ax, names, sizes[order], doubt if is_sample else None)
     ax.set_xlim(left=0)
     part = f"The top {top} of {len(sizes):,}" * (len(sizes) > top)
-    remarks = filter(None, [part, "Sampled estimates" * (not found.exact)])
+    remarks = filter(None, [part, _caveat(found)])
     canvas.label(ax, "Mean size of the effect", title=". ".join(remarks))
     return ax
 
@@ -93,7 +93,7 @@ def waterfall(
     width = high - low or 1.0
     ax.set_xlim(low - 0.06 * width, high + 0.35 * width)
     _name_rows(ax, ["Average", *names, "This row"])
-    canvas.label(ax, _output(found, row), title="Sampled estimates" * (not found.exact))
+    canvas.label(ax, _output(found, row), title=_caveat(found))
     ax.xaxis.label.set(x=1, horizontalalignment="right")  # a long one has room under the names
     return ax
 
@@ -107,6 +107,12 @@ def _step_name(found: Explanation, row: int, column: int) -> str:
         value = f"= {canvas.short(cell_text(found.data[row, column], 5), 18)}"
     name = canvas.short(name, 22)
     return name + (" " if len(name + value) < _LONGEST_NAME else "\n") + value
+
+
+def _caveat(found: Explanation) -> str:
+    if found.errors is not None:
+        return "Sampled estimates"
+    return "Rescaled from the transformed target" * found.rescaled
 
 
 def _output(found: Explanation, row: int) -> str:

@@ -63,13 +63,14 @@ def _effects(
     else:
         low, high = ("unusual", "usual") if predictor.task == "one-class" else classes
         up, down, unit = f"point to {named(high)}", f"point to {named(low)}", "in points of score"
-    exactly = "worked out exactly" if found.exact else "estimated by sampling"
+    exactly = "worked out exactly" if found.errors is None else "estimated by sampling"
     leaders = joined([named(names[k]) for k in order[:3]])
     yield (
         (f"It leans most on {leaders}. " if len(names) > 1 else "")
         + f"Each answer can be split into a share for each column: its Shapley value, {exactly} "
         f"here for {counted(len(found.values), 'row')}, against {found.background_name}. This "
         "shows what the model uses, which need not be what causes the outcome."
+        + " The shares are those of the transformed target, rescaled in proportion." * found.rescaled
     )
     if len(names) > 1:
         bars = min(len(names), _BARS)
