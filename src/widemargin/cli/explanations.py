@@ -68,7 +68,13 @@ def explanation_lines(
 ) -> Iterator[str]:
     """`in_full` shows every row, and otherwise only the first few are."""
     for found in _by_target(whole):
-        kind = "Exact" if found.exact else "Rescaled" if found.errors is None else "Sampled estimates of the"
+        kind = (
+            "Exact"
+            if found.exact
+            else "Rescaled"
+            if found.errors is None
+            else "Sampled estimates of the"
+        )
         yield f"{kind} Shapley values of {found.output_name}, for {counted(len(numbers), 'row')}."
         if found.rescaled:
             yield "They are those of the transformed target, brought to its units in proportion."

@@ -8,6 +8,7 @@ from widemargin.estimators.common.display import settings_text
 from widemargin.evaluation.metrics import METRICS
 from widemargin.solvers.certificate import Reason
 from widemargin.tables.cells.text import counted, listed
+from widemargin.tasks.table import wording
 from widemargin.tasks.table.model import Model
 
 _VERDICTS: dict[Reason, str] = {
@@ -31,20 +32,21 @@ def describe_fit(model: Model) -> list[str]:
 def _comparison(figures: Mapping[str, Any]) -> list[str]:
     if not figures.get("comparison"):
         return []
-    size, is_regression = figures["comparison"][0]["rows"], figures["task"] == "regression"
-    metric = METRICS[figures["metric"]]
+    size, metric = figures["comparison"][0]["rows"], METRICS[figures["metric"]]
     rows = [["Model", metric.title, "", ""]]
     for entry in figures["comparison"]:
         score, remark = entry["score"], settings_text(entry["parameters"])
         shown = "-" if score is None else metric.shown(score)
         if entry["model"] == "baseline":
-            remark = "always the mean" if is_regression else "always the commonest class"
+            remark = wording.baseline_text(figures)
         if score is not None and entry["rows"] != size:
             remark += f" (on {entry['rows']:,} rows)"
         rows.append(
             [entry["model"], shown, "chosen" * (entry["model"] == figures["model"]), remark]
         )
-    return [f"Cross-validated on the same folds of {size:,} rows:", *aligned(rows, left=(0, 2, 3))]
+    better = "lower" if metric.is_loss else "higher"
+    title = f"Cross-validated on the same folds of {size:,} rows ({better} is better):"
+    return [title, *aligned(rows, left=(0, 2, 3))]
 
 
 def _held_out(figures: Mapping[str, Any]) -> list[str]:
@@ -52,9 +54,16 @@ def _held_out(figures: Mapping[str, Any]) -> list[str]:
         return []
     if (scores := figures["held_out"]) is None:
         return ["There is no held-out score: that takes more rows, or more time."]
-    first, *rest = score_lines(scores)
+    first, *rest = score_lines(scores, figures)
     trivial = number(scores["baseline"]) if "r2" in scores else percent(scores["baseline"])
-    return ["On rows that the search never saw:", f"{first}; the baseline has {trivial}", *rest]
+    lines = [
+        f"Rows were split {wording.split_text(figures)}.",
+        "On rows that the search never saw:",
+        f"{first}; the baseline has {trivial}",
+        *rest,
+    ]
+    flattering = wording.random_split_text(figures)
+    return lines + [f"A random split would give: {flattering}"] * bool(flattering)
 
 
 def _last_fit(model: Model) -> list[str]:
@@ -67,6 +76,7 @@ def _last_fit(model: Model) -> list[str]:
     ]
     if figures["task"] == "classification":
         lines.append(f"{len(model.classes_)} classes: {listed(model.classes_.tolist())}")
+    lines += [f"{name}: {choice}." for name, choice in wording.choices(figures)]
     if (figures.get("low_rank") or {}).get("chosen"):
         lines.append(
             f"It has low rank: {figures['support_vectors']:,} landmarks stand in for the support "

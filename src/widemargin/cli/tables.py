@@ -7,12 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import typer
 from rich.cells import cell_len
 
 from widemargin.base.terminal import printable
 from widemargin.formats.atomic import replacing
 from widemargin.formats.predictions import csv_text
+from widemargin.tables.cells.text import counted
+from widemargin.tasks.table import wording
+from widemargin.tasks.table.uncertainty import class_interval
 
 _LONGEST_LABEL = 30
 _MOST_CLASSES_SHOWN, _WIDEST_CONFUSION = 30, 12
@@ -41,24 +45,21 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
 
 
-def score_lines(figures: Mapping[str, Any]) -> list[str]:
-    """What `Model.evaluate` gives, in words."""
-    if "r2" in figures:
-        lines = [
-            f"R squared: {number(figures['r2'])} ({figures['rows']:,} rows)",
-            f"Root mean squared error: {number(figures['rmse'])}",
-            f"Mean absolute error: {number(figures['mae'])}",
-        ]
-        covered = figures.get("coverage")
-        return lines + ([] if covered is None else [f"Within the 90% interval: {percent(covered)}"])
-    count = f"{figures['correct']:,} of {figures['rows']:,} rows"
-    lines = [
-        f"Accuracy: {100 * figures['accuracy']:.5g}% ({count})",
-        f"Balanced accuracy: {percent(figures['balanced_accuracy'])}",
-    ]
-    names = {"auc": "Area under the ROC curve", "log_loss": "Log loss"}
-    lines += [f"{name}: {figures[key]:.4f}" for key, name in names.items() if key in figures]
-    return lines + _class_lines(figures)
+def score_lines(figures: Mapping[str, Any], summary: Mapping[str, Any]) -> list[str]:
+    """What `Model.evaluate` gives, in words. `summary` is the model's."""
+    lines, count = [], counted(figures["rows"], "row")
+    for name, score in wording.scores_in(figures, summary).items():
+        if name == "accuracy":
+            is_plain = math.isclose(score * figures["rows"], figures["correct"])
+            text = f"{100 * score:.5g}% ({figures['correct']:,} of {count}"
+            text += ")" if is_plain else ", before weighting)"
+        elif name == "r2":
+            text = f"{number(score)} ({count})"
+        else:
+            text = number(score) if name in ("rmse", "mae") else wording.shown(name, score)
+        interval = wording.interval_text(figures, name)
+        lines.append(f"{wording.TITLES[name]}: {text}" + (interval and f"; {interval}"))
+    return lines if "r2" in figures else lines + _class_lines(figures)
 
 
 def _class_lines(figures: Mapping[str, Any]) -> list[str]:
@@ -66,11 +67,13 @@ def _class_lines(figures: Mapping[str, Any]) -> list[str]:
     if len(labels) > _MOST_CLASSES_SHOWN:
         return ["--json gives the confusion matrix, and each class's recall and precision."]
     shown = labels if len(labels) <= _WIDEST_CONFUSION else []
-    rows = [["Actual \\ predicted" if shown else "Class", *shown, "Recall", "Precision"]]
-    for label, counts, *shares in zip(
-        labels, figures["confusion"], figures["recall"], figures["precision"], strict=True
-    ):
-        rows.append([label, *(f"{n:,}" for n in counts[: len(shown)]), *map(percent, shares)])
+    rows = [["Actual \\ predicted" if shown else "Class", *shown, "Recall", "", "Precision", ""]]
+    counts = np.array(figures["confusion"])
+    for k, label in enumerate(labels):
+        rows.append([label, *(f"{n:,}" for n in counts[k, : len(shown)])])
+        for name, size in ("recall", counts[k].sum()), ("precision", counts[:, k].sum()):
+            span = wording.span("accuracy", class_interval(figures, figures[name][k], size))
+            rows[-1] += percent(figures[name][k]), span and f"({span})"
     return aligned(rows) + ([] if shown else ["--json gives the confusion matrix."])
 
 

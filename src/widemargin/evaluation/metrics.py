@@ -210,7 +210,7 @@ class Metric:
             if name in _SHARES:
                 count = units if name in _SHARES[:2] else min(units, 2 * rarest)
                 count = score * (1 - score) / error**2 if error > 1e-9 else count
-                found[name] = _wilson(score, max(count, 1), factor)
+                found[name] = wilson(score, max(count, 1), factor)
             else:
                 low, high = score - factor * error, score + factor * error
                 least = -math.inf if name in ("r2", "cost") else 0.0
@@ -221,7 +221,7 @@ class Metric:
         return f"{score:.2%}" if self.name.endswith("accuracy") else f"{score:z.4g}"
 
 
-def _wilson(share: float, count: float, factor: float) -> list[float]:
+def wilson(share: float, count: float, factor: float) -> list[float]:
     pull = factor**2 / count
     half = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4)
     return [float(np.clip((share + pull / 2 + each) / (1 + pull), 0, 1)) for each in (-half, half)]

@@ -94,4 +94,11 @@ def _without_table(parts: ModelParts) -> Predictor:
             "A LIBSVM model file has no place for a table model's scaling and column handling. "
             "Export it as ONNX, or fit LIBSVM text with --scale none."
         )
+    for name, what in ("link", "a transformed target"), ("costs", "a threshold or costs"):
+        if parts.head.get(name) is not None:
+            raise ValueError(
+                f"A LIBSVM model file has no place for {what}, so it would give other answers "
+                "than this model. Export it as ONNX, or fit with -C, and without --metric or "
+                "--threshold."
+            )
     return replace(predictor_of(parts.estimator), first_index=parts.schema.first_index)

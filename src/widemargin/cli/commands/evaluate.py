@@ -39,4 +39,4 @@ def evaluate(
         if as_json:
             show_json(figures)
         else:
-            show("\n".join(score_lines(figures)))
+            show("\n".join(score_lines(figures, fitted.summary)))

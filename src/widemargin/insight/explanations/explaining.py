@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 
 from widemargin.base.progress import Meter, patient_meter
-from widemargin.insight.explanations.contrasts import expansion_of, function_of, inverse_of, leading_classes
+from widemargin.insight.explanations.contrasts import (
+    expansion_of,
+    function_of,
+    inverse_of,
+    leading_classes,
+)
 from widemargin.insight.explanations.directions import Response, responses
 from widemargin.insight.explanations.explanation import Explanation, SupportVector
 from widemargin.insight.explanations.inputs import Inputs, ReadRows

@@ -137,10 +137,12 @@ def _leads(shown: PlotData, X: Array) -> tuple[Array, Array]:
         margins = np.column_stack([each.min(axis=1) for each in sides])
     else:
         margins = _over_the_rest(scores)
-    by_vote = shown.last_step and getattr(shown.last_step.head, "by_vote", False)
-    if by_vote or not shown.has_probabilities:
+    head = shown.last_step and shown.last_step.head
+    costs = getattr(head, "costs", None)
+    if (costs is None and getattr(head, "by_vote", False)) or not shown.has_probabilities:
         return margins, margins
-    return _over_the_rest(np.asarray(shown.outputs(X)[1])), margins
+    chances = np.asarray(shown.outputs(X)[1])
+    return _over_the_rest(chances if costs is None else -chances @ costs), margins
 
 
 def _over_the_rest(values: Array) -> Array:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from widemargin.estimators.common.display import rounded
 from widemargin.estimators.linear.svm import LinearSVR
 from widemargin.estimators.svm.regressors import NuSVR
+from widemargin.insight.explanations.contrasts import inverse_of
 from widemargin.insight.plots import canvas
 from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.views import column_names, span, view_of
@@ -51,7 +52,9 @@ def regression(
     epsilon = float(getattr(shown.machine, "epsilon", 0.0))
     # Where the tube is not on record, the rows show it: no support vector is inside.
     is_from_libsvm = shown.last_step and shown.last_step.first_index is not None
-    if isinstance(shown.machine, NuSVR) or is_from_libsvm:
+    if shown.last_step and inverse_of(shown.last_step):
+        epsilon = 0.0  # the tube lies on another scale, where the rows have other distances
+    elif isinstance(shown.machine, NuSVR) or is_from_libsvm:
         epsilon = float(np.abs(errors[ringed]).min()) if ringed.any() else 0.0
     elif isinstance(shown.machine, LinearSVR) and epsilon:
         ringed = np.abs(errors) >= epsilon * (1 - 1e-3)

@@ -9,6 +9,8 @@ from widemargin.insight.reports.page import Block, Card, Picture, TextTable, nam
 from widemargin.insight.reports.record import Record, weak_spots, worst_misses
 from widemargin.native.memory import Array
 from widemargin.tables.cells.text import counted
+from widemargin.tasks.table.uncertainty import class_interval, interval_of
+from widemargin.tasks.table.wording import TITLES, metric_name, span, with_interval
 
 _MOST_LISTED, _MOST_DRAWN = 12, 40  # classes
 
@@ -17,22 +19,30 @@ def headline(record: Record) -> tuple[str, list[Card]]:
     figures = record.figures
     accuracy, trivial = figures["accuracy"], figures["baseline"]
     commonest = named(figures["classes"][int(np.sum(figures["confusion"], axis=1).argmax())])
+    low, high = interval_of(figures, "accuracy") or (accuracy, accuracy)
     verdict = (
-        f"On {record.rows}, the model was right {percent(accuracy)} of the time. Always answering "
-        f"{commonest} would be right {percent(trivial)} of the time"
+        f"On {record.rows}, the model was right {percent(accuracy)} of the time, so its true rate "
+        f"is likely from {percent(low)} to {percent(high)}. Always answering {commonest} would be "
+        f"right {percent(trivial)} of the time"
     )
-    if accuracy == 1 or accuracy > trivial:
-        fewer = f"{(accuracy - trivial) / (1 - trivial or 1):.0%}"
+    if low > trivial:
+        fewer = f"{(accuracy - trivial) / (1 - trivial):.0%}"
         verdict += (
-            "." if fewer in ("0%", "100%") else f", so the model makes {fewer} fewer mistakes."
+            "." if fewer in ("0%", "100%") else f", so the model made {fewer} fewer mistakes."
         )
+    elif accuracy > trivial or accuracy == 1:
+        verdict += ", and these rows are too few to show that the model is better."
     else:
         verdict += ", so by this measure the model is no better."
-    return verdict, [
-        Card(percent(accuracy), "Accuracy", "rows that it got right"),
+    cards = [
+        record.card("accuracy", "Accuracy", "rows that it got right"),
         Card(percent(trivial), "Baseline", "always the commonest class"),
-        Card(percent(figures["balanced_accuracy"]), "Balanced accuracy", "each class counts alike"),
+        record.card("balanced_accuracy", "Balanced accuracy", "each class counts alike"),
     ]
+    if (name := metric_name(record.summary)) in record.scores.keys() - {"accuracy", "log_loss"}:
+        score = with_interval(figures, name, record.scores[name])
+        verdict += f" It was chosen by another measure. {TITLES[name]}: {score}."
+    return verdict, cards
 
 
 def merits(record: Record) -> Iterator[Block]:
@@ -43,10 +53,19 @@ def merits(record: Record) -> Iterator[Block]:
     if len(names) > _MOST_LISTED:
         order = np.argsort(figures["recall"], kind="stable")[:_MOST_LISTED]
         caption = f"The {_MOST_LISTED} hardest of the {len(names):,} classes"
-    shares = figures["recall"], figures["precision"]
-    rows = [(names[k], f"{sizes[k]:,}", *(percent(each[k]) for each in shares)) for k in order]
+    called = np.sum(figures["confusion"], axis=0)
+
+    def share(name: str, k: int, rows: int) -> str:
+        interval = span("accuracy", class_interval(figures, figures[name][k], rows))
+        return percent(figures[name][k]) + (interval and f" ({interval})")
+
+    rows = [
+        (names[k], f"{sizes[k]:,}", share("recall", k, sizes[k]), share("precision", k, called[k]))
+        for k in order
+    ]
     heads = "Class", "Rows", "Found (recall)", "Right when named (precision)"
-    yield TextTable(rows, heads, (1, 2, 3), caption)
+    yield from record.table()
+    yield TextTable(rows, heads, (1, 2, 3), f"{caption}, with 95% intervals")
     if evidence is None or not len(evidence.chances) or len(names) != 2 or not sizes.all():
         return
     hits, chances, name = _of_the_rarer(record)

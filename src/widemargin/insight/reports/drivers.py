@@ -70,7 +70,8 @@ def _effects(
         + f"Each answer can be split into a share for each column: its Shapley value, {exactly} "
         f"here for {counted(len(found.values), 'row')}, against {found.background_name}. This "
         "shows what the model uses, which need not be what causes the outcome."
-        + " The shares are those of the transformed target, rescaled in proportion." * found.rescaled
+        + " The shares are those of the transformed target, rescaled in proportion."
+        * found.rescaled
     )
     if len(names) > 1:
         bars = min(len(names), _BARS)

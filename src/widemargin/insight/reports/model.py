@@ -29,6 +29,7 @@ from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_s
 from widemargin.insight.reports.record import Record, record_on
 from widemargin.selection.candidates.registry import CANDIDATES
 from widemargin.tables.cells.text import counted
+from widemargin.tasks.table import wording
 from widemargin.tasks.table.parts import ModelParts
 from widemargin.tasks.table.summary import settings_of
 from widemargin.tasks.unwrapping import unwrap
@@ -44,9 +45,9 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
     shown = None if X is None else PlotData.of(model, X, y, "report", _TASKS)
     record = None
     if shown is not None and shown.truth is not None:
-        record = record_on(shown)
+        record = record_on(shown, summary)
     elif summary.get("held_out"):
-        record = Record(summary["held_out"], parts.held_out, True)
+        record = Record(summary["held_out"], parts.held_out, True, summary)
     target = summary.get("target") or getattr(y, "name", None)
 
     errs: list[Block] = []
@@ -54,11 +55,11 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
         verdict, cards, good = _unjudged(parts, shown)
     elif predictor.task == "regression":
         verdict, cards = quantities.headline(record)
-        good = [_provenance(record), *quantities.merits(record, predictor.head)]
+        good = [*_provenance(record), *quantities.merits(record, predictor.head)]
         errs = list(quantities.faults(record, str(target or "value")))
     else:
         verdict, cards = classes.headline(record)
-        good, errs = [_provenance(record), *classes.merits(record)], list(classes.faults(record))
+        good, errs = [*_provenance(record), *classes.merits(record)], list(classes.faults(record))
     sections = [
         Section("What was fitted", list(_fitted(parts))),
         Section("How good it is", [*good, *_comparison(summary), *_search(model)]),
@@ -127,6 +128,7 @@ def _fitted(parts: ModelParts) -> Iterator[Block]:
     facts += [(name, fact + _GLOSSES.get(name, "")) for name, fact in fitted_facts(estimator)]
     if settings := settings_text(summary.get("parameters") or _settings(parts)):
         facts.append(("Settings", settings[:_MOST_SETTINGS]))
+    facts += [(name, text[0].upper() + text[1:]) for name, text in wording.choices(summary, named)]
     yield TextTable(facts)
     if hasattr(estimator, "loss_curve_"):
         caption = "The loss measures the errors on the training rows. It should fall and level off."
@@ -141,17 +143,33 @@ def _settings(parts: ModelParts) -> dict[str, Any]:
     return {"kernel": kernel.name, **kernel.parameters}
 
 
-def _provenance(record: Record) -> str:
+def _provenance(record: Record) -> Iterator[str]:
     if not record.is_held_out:
-        return (
+        yield (
             f"These figures are for {record.rows} to this report. If the model learnt from those "
             "rows, they flatter it."
         )
-    return (
+        return
+    validation = record.summary.get("validation", {})
+    sorts = {"group": "new groups", "time": "later rows", "group and time": "new groups, later on"}
+    yield (
         f"Before anything was tried, {counted(record.figures['rows'], 'row')} were set aside. The "
-        "model was chosen and fitted without them, and then tested on them once. So these figures "
-        "are what to expect on new rows like these. The final model may have learnt from them too."
+        "model was chosen and fitted without them, and then tested on them once. Rows were split "
+        f"{wording.split_text(record.summary, named)}. So these figures are what to expect on "
+        f"{sorts.get(validation.get('split'), 'new rows like these')}. The final model may have "
+        "learnt from the rows that were set aside too."
     )
+    told = [
+        f"Nobody asked for the split by {named(name)}: a trial showed that it matters."
+        for name in validation.get("detected", ())
+    ]
+    if flattering := wording.random_split_text(record.summary):
+        told.append(
+            f"A random split would give: {flattering}. Expect that only for rows that are mixed "
+            "in among those that the model learnt from."
+        )
+    if told:
+        yield " ".join(told)
 
 
 def _unjudged(parts: ModelParts, shown: PlotData | None) -> tuple[str, list[Card], list[Block]]:
@@ -170,7 +188,7 @@ def _unjudged(parts: ModelParts, shown: PlotData | None) -> tuple[str, list[Card
         why = "This model was compressed from another, whose test does not speak for it. "
         why += "To judge it, give the report a table, as X."
         if figures := parts.summary.get("original", {}).get("held_out"):
-            record = Record(figures, parts.held_out, True)
+            record = Record(figures, parts.held_out, True, parts.summary)
             told = (quantities if predictor.task == "regression" else classes).headline(record)[0]
             verdict = f"This model was compressed from {facts['Compressed from']}. "
             verdict += f"Only the original was tested. {told}"
@@ -184,9 +202,8 @@ def _unjudged(parts: ModelParts, shown: PlotData | None) -> tuple[str, list[Card
 def _comparison(summary: Mapping[str, Any]) -> Iterator[Block]:
     if not (entries := summary.get("comparison")):
         return
-    metric = METRICS[summary["metric"].removeprefix("weighted_")]  # as older files have it
-    is_regression, size = metric.task == "regression", entries[0]["rows"]
-    trivial = "Baseline: always the " + ("average" if is_regression else "commonest class")
+    metric, size = METRICS[wording.metric_name(summary)], entries[0]["rows"]
+    trivial = f"Baseline: {wording.baseline_text(summary)}"
     rows, kinds = [], [entry["model"] for entry in entries]
     for entry in entries:
         score, name = entry["score"], getattr(CANDIDATES.get(entry["model"]), "title", trivial)

@@ -16,6 +16,7 @@ from widemargin.base.warning import catch_warnings
 from widemargin.formats.predictions import time_texts
 from widemargin.native.memory import Array
 from widemargin.native.threads import SharedHold
+from widemargin.tasks.table.wording import percent as percent
 
 # In inches. At this width a picture's text is as legible on a phone as in half of a wide page.
 _NARROW, _WIDE = 4.3, 9.2
@@ -101,15 +102,6 @@ def _image(draw: Callable[[Axes], object], width: float, height: float) -> str:
         draw(ax)
         figure.savefig(content, format="svg", metadata=_NO_METADATA)
     return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
-
-
-def percent(share: float) -> str:
-    """Never 100% or 0% for a share that is only near them."""
-    if math.isnan(share):
-        return "none"
-    if 0 < min(share, 1 - share) < 0.0005:
-        return ">99.9%" if share > 0.5 else "<0.1%"
-    return f"{share:.1%}"
 
 
 def beside(error: float) -> Callable[[float], str]:

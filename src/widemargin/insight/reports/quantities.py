@@ -6,45 +6,37 @@ import numpy as np
 
 from widemargin.estimators.common.display import rounded
 from widemargin.insight.plots.regression import draw_agreement, draw_residuals
-from widemargin.insight.reports.page import Block, Card, Picture, TextTable, percent
+from widemargin.insight.reports.page import Block, Card, Picture
 from widemargin.insight.reports.record import Record, weak_spots, worst_misses
 from widemargin.predictors.heads import Head
 
 
 def headline(record: Record) -> tuple[str, list[Card]]:
-    error, r2 = record.figures["mae"], record.figures["r2"]
+    error, likely = record.figures["mae"], record.interval("mae")
     trivial = None if record.evidence is None else record.evidence.errors[0]
-    verdict = f"On {record.rows}, the model was off by {rounded(error)} on average."
-    cards = [Card(rounded(error), "Average error", "in the target's own units")]
+    verdict = f"On {record.rows}, the model was off by {rounded(error)} on average"
+    verdict += f", so its true error is likely from {likely}." if likely else "."
+    cards = [record.card("mae", "Average error", "in the target's own units")]
     if trivial is not None:
         verdict += f" Always guessing the average would be off by {rounded(trivial)}"
         verdict += "." if error < trivial else ", so by this measure the model is no better."
         cards.append(Card(rounded(trivial), "Baseline's error", "always the average"))
-    return verdict, [*cards, Card(_r2(r2), "R squared", "1 is perfect; the baseline has 0")]
-
-
-def _r2(value: float) -> str:
-    return (
-        f"{value:.5f}" if 0.999 < value < 1 else f"{value:z.3f}" if value > -10 else rounded(value)
-    )
+    return verdict, [*cards, record.card("r2", "R squared", "1 is perfect, and the average has 0")]
 
 
 def merits(record: Record, head: Head) -> Iterator[Block]:
-    figures = record.figures
-    rows = [
-        ("R squared", _r2(figures["r2"]), "The share of the variation that it accounts for"),
-        ("Average error", rounded(figures["mae"]), "How far off it is, either way"),
-        (
-            "Root mean squared error",
-            rounded(figures["rmse"]),
-            "The same, but big misses count more",
-        ),
-    ]
-    if (bounds := head.usual_intervals(np.zeros(1))) is not None and "coverage" in figures:
-        reach = float(bounds[0, 1])
-        held = f"Such a range held the truth for {percent(figures['coverage'])} of the rows"
-        rows.append(("90% interval", f"\N{PLUS-MINUS SIGN}{rounded(reach)}", held))
-    yield TextTable(rows, ("Measure", "Value", "What it means"), (1,))
+    yield from record.table()
+    if record.evidence is None:
+        return
+    low, high = predictions = np.quantile(record.evidence.predicted, [0.1, 0.9])
+    if (bounds := head.usual_intervals(predictions)) is None:
+        return
+    reaches = [f"\N{PLUS-MINUS SIGN}{rounded(each)}" for each in bounds[:, 1] - predictions]
+    width = f"It is {reaches[0]}."
+    if reaches[0] != reaches[1]:
+        width = f"Its width follows the row: {reaches[0]} around a prediction of {rounded(low)}, "
+        width += f"and {reaches[1]} around one of {rounded(high)}."
+    yield f"Each prediction has a 90% interval, which should hold the truth 9 times in 10. {width}"
 
 
 def faults(record: Record, target: str) -> Iterator[Block]:

@@ -1,6 +1,6 @@
 """The rows on which a report judges a model: those held out of its fit, or the caller's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,17 +8,34 @@ from scipy.special import expit
 
 from widemargin.evaluation.metrics import ClassMetrics, ErrorMetrics
 from widemargin.insight.plots.data import PlotData
-from widemargin.insight.reports.page import Block, TextTable, joined
+from widemargin.insight.reports.page import Block, Card, TextTable, joined
 from widemargin.predictors.heads import Head
 from widemargin.tables.cells.text import counted
 from widemargin.tables.grids.grid import Places
+from widemargin.tasks.table import wording
 from widemargin.tasks.table.held_out import HeldOutRecord
+from widemargin.tasks.table.uncertainty import ScoredRows, interval_of, metric_of
+
+_MEANINGS = {
+    "r2": "The share of the variation that it accounts for",
+    "mae": "How far off it is on average, either way",
+    "rmse": "How far off it is, with big misses counting more",
+    "coverage": "How often the range that it gives for a row held the truth",
+    "accuracy": "The share of the rows that it got right",
+    "balanced_accuracy": "The same, with each class counting alike",
+    "auc": "How well it ranks one class above the other: 0.5 is chance, and 1 is perfect",
+    "log_loss": "How far its probabilities are from the truth: 0 is perfect",
+    "average_precision": "How often an alarm is right, over all thresholds",
+    "f1": "Finding a class and being right about it, in one figure: 1 is perfect",
+    "cost": "What its mistakes cost for each row, at the costs that were given",
+}
 
 
 class Record(NamedTuple):
     figures: dict[str, Any]  # as in a summary's "held_out"
     evidence: HeldOutRecord | None
     is_held_out: bool
+    summary: Mapping[str, Any]  # the model's
     are_chances: bool = True  # whether the evidence has probabilities, and not only a ranking
 
     @property
@@ -26,26 +43,53 @@ class Record(NamedTuple):
         count = counted(self.figures["rows"], "row")
         return f"{count} that it had never seen" if self.is_held_out else f"the {count} given"
 
+    @property
+    def scores(self) -> dict[str, float]:
+        return wording.scores_in(self.figures, self.summary)
 
-def record_on(shown: PlotData) -> Record:
+    def card(self, name: str, title: str, meaning: str) -> Card:
+        figure, interval = wording.shown(name, self.scores[name]), self.interval(name)
+        return Card(figure, title, meaning + (interval and f"; likely {interval}"))
+
+    def interval(self, name: str) -> str:
+        return wording.span(name, interval_of(self.figures, name))
+
+    def table(self) -> Iterator[Block]:
+        rows = [
+            (wording.TITLES[k], wording.shown(k, score), self.interval(k), _MEANINGS[k])
+            for k, score in self.scores.items()
+        ]
+        heads = "Measure", "Value", "95% interval", "What it means"
+        yield TextTable(rows, heads, (1, 2), f"Scores on {counted(self.figures['rows'], 'row')}")
+        yield (
+            "Other rows would give other scores. The 95% interval is the range in which the true "
+            "score is likely to lie, and it is wide when the rows, or their groups, are few."
+        )
+
+
+def record_on(shown: PlotData, summary: Mapping[str, Any]) -> Record:
     truth, (predicted, probabilities) = shown.answers(), shown.outputs(shown.X)
     places, classes = Places("", "row", np.arange(1, len(truth) + 1)), shown.predictor.classes
-    ranking = probabilities
+    ranking, metric = probabilities, metric_of(summary, shown.predictor.task, classes)
+    scored = ScoredRows(metric, summary)
     if shown.predictor.task == "regression":
         errors = ErrorMetrics()
         head = shown.last_step.head if shown.last_step else Head()
-        errors.add(truth, predicted, head.usual_intervals(predicted))
+        errors.add(truth, predicted, bounds := head.usual_intervals(predicted))
+        scored.add(truth, predicted, bounds)
         figures = errors.figures() | {"baseline": 0.0}
     else:
-        hits = ClassMetrics(classes)
+        hits = ClassMetrics(classes, metric.positive)
+        scored.add(truth, predicted, probabilities)
         hits.add(truth, predicted, probabilities)
-        figures = hits.figures() | {
+        figures = hits.figures(costs=metric.costs) | {
             "baseline": float(hits.confusion.sum(axis=1).max() / len(truth))
         }
         if probabilities is None and len(classes) == 2:
             ranking = expit(np.outer(shown.scores(shown.X), [-1, 1]))
     evidence = HeldOutRecord.of(truth, predicted, ranking, places, shown.columns)
-    return Record(figures, evidence, False, probabilities is not None)
+    figures["intervals"] = scored.intervals()
+    return Record(figures, evidence, False, summary, probabilities is not None)
 
 
 def weak_spots(

@@ -66,7 +66,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         `sample_weight` and `groups` have an entry for each row. They stand in for the columns
         that `weight` and `group` would name, and the model never takes them as features.
         """
-        X = _checked(X)
+        X = _checked(X, fewest_rows=2)
         validate_data(self, X, y, skip_check_array=True)
         given = {"target": (getattr(y, "name", None) or "y", self._answers(y))}
         if sample_weight is not None:
@@ -230,12 +230,12 @@ def _is_frame(X: Any) -> bool:
     return hasattr(X, "columns")
 
 
-def _checked(X: Any) -> Any:
+def _checked(X: Any, fewest_rows: int = 1) -> Any:
     if _is_frame(X):
         return X
     if isinstance(X, list | tuple):  # NumPy would make text of numbers that stand beside text
         X = np.array(X, object)
-    return check_array(X, dtype=None, ensure_all_finite="allow-nan")
+    return check_array(X, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=fewest_rows)
 
 
 def _names(frame: Any) -> list[str]:

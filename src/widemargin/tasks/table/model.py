@@ -11,12 +11,12 @@ from widemargin.estimators.common.display import (
     html_table,
     settings_text,
 )
-from widemargin.evaluation.metrics import METRICS
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
 from widemargin.predictors.heads import USUAL_LEVEL
 from widemargin.tables.readers.sources import Data
 from widemargin.tasks.common.reading import Read
+from widemargin.tasks.table import wording
 from widemargin.tasks.table.parts import ModelParts
 
 
@@ -82,7 +82,7 @@ class Model:
     def evaluate(
         self, table: Data, *, target: str | None = None, read: Read = None
     ) -> dict[str, Any]:
-        """The figures that suit the task, among them "accuracy" or "r2".
+        """The figures that suit the task, among them "accuracy" or "r2", and "intervals".
 
         The answers are in the column `target`; by default, the one that training had.
         """
@@ -99,8 +99,17 @@ class Model:
         if "rows_fitted" in figures:
             facts.append(("Rows fitted", f"{figures['rows_fitted']:,}"))
         if scores := figures.get("held_out"):
-            key, style = ("r2", ".4f") if "r2" in scores else ("accuracy", ".1%")
-            both = f"{scores[key]:{style}}; the baseline has {scores['baseline']:{style}}"
-            facts.append((f"{METRICS[key].title}, held out", both))
+            facts.append(("Rows held out", f"{scores['rows']:,}"))
+            facts.append(("Rows were split", wording.split_text(figures)))
+            for name, score in wording.scores_in(scores, figures).items():
+                text = wording.with_interval(scores, name, score)
+                if name in ("accuracy", "r2"):
+                    text += f"; the baseline has {wording.shown(name, scores['baseline'])}"
+                facts.append((f"{wording.TITLES[name]}, held out", text))
+            if flattering := wording.random_split_text(figures):
+                facts.append(("On a random split", flattering))
+        if name := wording.metric_name(figures):
+            facts.append(("Chosen by", wording.TITLES[name]))
+        facts += wording.choices(figures)
         facts += fitted_facts(self.estimator_) + certificate_facts(self.estimator_)
         return html_table(repr(self)[1:-1], facts)

@@ -22,6 +22,7 @@ from widemargin.tasks.common.reading import Announce, Read, blocks_of, silence
 from widemargin.tasks.detection.detectors import RowDetector
 from widemargin.tasks.table.answers import Answers
 from widemargin.tasks.table.held_out import HeldOutRecord
+from widemargin.tasks.table.uncertainty import ScoredRows, metric_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,25 +94,26 @@ class ModelParts:
         self, table: Data, target: str | None, read: Read, announce: Announce = silence
     ) -> dict[str, Any]:
         predictor = self.predictor
-        classes, costs = predictor.classes, self.summary.get("costs")
-        is_first = classes.tolist()[:1] == [self.summary.get("positive_class")]
-        answers, hits = Answers(classes), ClassMetrics(classes, positive=int(not is_first))
-        errors = ErrorMetrics()
+        classes, errors = predictor.classes, ErrorMetrics()
+        metric = metric_of(self.summary, predictor.task, classes)
+        answers, hits = Answers(classes), ClassMetrics(classes, metric.positive)
+        scored = ScoredRows(metric, self.summary)
         for X, block in self.blocks(
             table, read, target=target, needs_target=True, announce=announce
         ):
             assert block.target is not None
             found, probabilities = predictor.outputs(X)
             if predictor.task != "regression":
-                hits.add(answers.places(block.target), found, probabilities)
+                rows = answers.places(block.target), found, probabilities
+                hits.add(*rows)
             elif found.size > len(found):
                 raise ValueError("This model has several targets, and only one can be scored.")
             else:
-                errors.add(
-                    block.target.numbers(), found.ravel(), predictor.head.usual_intervals(found)
-                )
+                rows = block.target.numbers(), found.ravel(), predictor.head.usual_intervals(found)
+                errors.add(*rows)
+            scored.add(*rows)
         if predictor.task == "regression":
-            return errors.figures()
+            return errors.figures() | {"intervals": scored.intervals()}
         answers.report()
-        costs = np.array(costs) if costs and len(costs) == len(classes) else None
-        return hits.figures(len(answers.unseen), costs) | {"unseen_labels": sorted(answers.unseen)}
+        more = {"unseen_labels": sorted(answers.unseen), "intervals": scored.intervals()}
+        return hits.figures(len(answers.unseen), metric.costs) | more
