@@ -19,12 +19,11 @@ def headline(record: Record) -> tuple[str, list[Card]]:
     figures = record.figures
     accuracy, trivial = figures["accuracy"], figures["baseline"]
     commonest = named(figures["classes"][int(np.sum(figures["confusion"], axis=1).argmax())])
-    low, high = interval_of(figures, "accuracy") or (accuracy, accuracy)
-    verdict = (
-        f"On {record.rows}, the model was right {percent(accuracy)} of the time, so its true rate "
-        f"is likely from {percent(low)} to {percent(high)}. Always answering {commonest} would be "
-        f"right {percent(trivial)} of the time"
-    )
+    low, high = interval = interval_of(figures, "accuracy") or (0, 1)
+    verdict = f"On {record.rows}, the model was right {percent(accuracy)} of the time"
+    if interval != (0, 1):
+        verdict += f", so its true rate is likely from {percent(low)} to {percent(high)}"
+    verdict += f". Always answering {commonest} would be right {percent(trivial)} of the time"
     if low > trivial:
         fewer = f"{(accuracy - trivial) / (1 - trivial):.0%}"
         verdict += (

@@ -60,17 +60,17 @@ class ScoredRows:
 
 
 def interval_of(figures: Mapping[str, Any], name: str) -> list[float] | None:
-    """A share of the rows has one even where none is on record."""
+    """A share of the rows has one even where none is on record, unless they are all one block."""
     found: list[float] | None = figures.get("intervals", {}).get(name)
-    if found is None and name in ("accuracy", "coverage"):
+    if found is None and name in ("accuracy", "coverage") and figures.get("blocks") != 1:
         return wilson(figures[name], figures["rows"], _NORMAL)
     return found
 
 
 def class_interval(figures: Mapping[str, Any], share: float, rows: int) -> list[float] | None:
     """Of a recall or a precision. Groups and weights widen it as they do that of the accuracy."""
-    if not rows:
+    if not rows or (overall := interval_of(figures, "accuracy")) is None:
         return None
     plain = np.ptp(wilson(figures["accuracy"], figures["rows"], _NORMAL))
-    widening = max(np.ptp(interval_of(figures, "accuracy") or 0) / plain, 1)
+    widening = max(np.ptp(overall) / plain, 1)
     return wilson(share, max(rows / widening**2, 1), _NORMAL)

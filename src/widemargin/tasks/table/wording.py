@@ -86,7 +86,9 @@ def split_text(summary: Figures, quote: Quote = quoted) -> str:
     ways += [f"by {quote(time)}, so that only later rows are tested"] if time else []
     ways = ways or ["at random"]
     ways += ["with the copies of a row kept together"] * found.get("copies", False)
-    return ", and ".join(ways)
+    is_alone = (summary.get("held_out") or {}).get("blocks") == 1
+    lone = f" (one {'group' if group else 'time'} was held out, which is too few for an interval)"
+    return ", and ".join(ways) + lone * is_alone
 
 
 def random_split_text(summary: Figures) -> str:
