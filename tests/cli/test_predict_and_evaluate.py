@@ -117,7 +117,7 @@ def test_the_demo_scores_well(run):
 def test_libsvms_published_result_on_raw_svmguide1(run):
     run("fit -C 1 --gamma 0.25", GUIDE / "svmguide1")
     result = run("evaluate svmguide1.wm", GUIDE / "svmguide1.t.xz")
-    assert result.stdout.startswith("Accuracy: 66.925% (2,677 of 4,000 rows)\n")
+    assert result.stdout.startswith("Accuracy: 66.925% (2,677 of 4,000 rows); 95% interval 6")
 
 
 def test_reading_flags_reach_the_reader(run, iris):

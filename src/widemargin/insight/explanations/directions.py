@@ -52,7 +52,7 @@ def responses(
     def output(values: Array) -> Array:
         head = predictor.head
         if head.has_probabilities:
-            values = np.column_stack([values, head.outputs(values)[1][:, 1]])
+            values = np.column_stack([values, np.asarray(head.outputs(values)[1])[:, 1]])
         elif head.task == "regression":
             values = head.predict(values)
         return np.asarray(contrast.factors[0] * values)

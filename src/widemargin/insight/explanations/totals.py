@@ -70,7 +70,7 @@ class ShapleyTotals:
             self.base_values[block, target] += base
             self.outputs[block, target] += outputs
             self.values[block, :, target] += scales * values
-            if self.errors is not None:
+            if self.errors is not None and errors is not None:
                 self.errors[block, :, target] = scales * errors
             if self._inputs.texts:
                 self._add_words(function, game, block, scales, portion.part(1 - share))

@@ -30,7 +30,7 @@ def headline(record: Record) -> tuple[str, list[Card]]:
             "." if fewer in ("0%", "100%") else f", so the model made {fewer} fewer mistakes."
         )
     elif accuracy > trivial or accuracy == 1:
-        verdict += ", and these rows are too few to show that the model is better."
+        verdict += ", and these rows do not show clearly that the model is better."
     else:
         verdict += ", so by this measure the model is no better."
     cards = [
@@ -60,7 +60,7 @@ def merits(record: Record) -> Iterator[Block]:
 
     rows = [
         (names[k], f"{sizes[k]:,}", share("recall", k, sizes[k]), share("precision", k, called[k]))
-        for k in order
+        for k in order.tolist()
     ]
     heads = "Class", "Rows", "Found (recall)", "Right when named (precision)"
     yield from record.table()

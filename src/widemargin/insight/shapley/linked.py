@@ -7,7 +7,7 @@ values for all pairs of rows one matrix product.
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -88,7 +88,7 @@ def _products(function: Function, X: Array, Z: Array, game: Game) -> Iterator[Ar
         """With a column for each term and vector."""
         own, blocks = game.players == player, []
         for term in terms:
-            metric = "cityblock" if term.inner == L1 else "sqeuclidean"
+            metric: Any = "cityblock" if term.inner == L1 else "sqeuclidean"
             distances = cdist(term.scaled(rows)[:, own], term.scaled(vectors)[:, own], metric)
             blocks.append(term.profile(np, term.gamma * distances))
         return np.hstack(blocks)

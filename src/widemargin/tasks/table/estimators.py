@@ -77,7 +77,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
 
         is_named, options = _is_frame(X), self.get_params(deep=False)
         names = _names(X) if is_named else [f"x{k}" for k in range(X.shape[1])]
-        table, added = _renamed(X, names), []
+        table, added = _renamed(X, names), list[str]()
         for option, (label, values) in given.items():
             if options.get(option):
                 raise ValueError(f"Give {option}={options[option]!r} or {label}, but not both.")
