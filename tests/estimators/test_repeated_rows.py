@@ -69,8 +69,7 @@ def test_intervals_cover_new_rows(options):
 
 def test_so_do_those_of_a_table():
     table, new = pd.DataFrame(X[COPIES]).add_prefix("x"), pd.DataFrame(NEW).add_prefix("x")
-    with pytest.warns(UserWarning, match="twin"):
-        model = wm.fit(table.assign(y=Y[COPIES]), target="y", model="svm")
+    model = wm.fit(table.assign(y=Y[COPIES]), target="y", model="svm")
     assert 0.85 < model.evaluate(new.assign(y=TRUTH))["coverage"] < 0.95
 
 

@@ -10,7 +10,9 @@ import scipy.sparse as sp
 from shapley_oracle import of_arrays, of_frames
 
 import widemargin as wm
+from widemargin.features.features import Features, Recipe
 from widemargin.insight.explanations.explaining import overview
+from widemargin.tables.dataset import read_for_training
 
 FROZEN = Path(__file__).parents[1] / "formats" / "version_1"
 COLUMNS = ["size", "colour", "day", "note"]
@@ -88,9 +90,19 @@ def test_an_overview_needs_only_the_model(model, table):
 def test_support_vectors_come_back_as_cells(model, table):
     for vector in wm.explain(model, table[:1]).support_vectors(0, 1000):
         size, colour, day, note = vector.data
-        original = table.set_index("day").loc[day]
-        assert size == pytest.approx(original["size"], nan_ok=True)
-        assert (colour, set(note.split())) == (original["colour"], set(original["note"].split()))
+        same = np.isclose(table["size"], size, equal_nan=True) & (table.colour == colour)
+        same &= table.note.map(lambda text: set(text.split())) == set(note.split())
+        assert same.any()
+        # Without a trend the model has only the weekday, and must not make a date up.
+        assert day is None or day in table.day[same].tolist()
+
+
+def test_a_date_comes_back_from_its_cycles_where_they_tell_it():
+    days = pd.DataFrame({"day": pd.date_range("2011-03-01", periods=3000), "y": 0.5})
+    inputs = read_for_training(days, target="y").inputs
+    for trend in "none", "held", "linear":
+        features = Features.learn(inputs, Recipe(trends=(("day", trend),), has_target=True))
+        assert features.restore(features.transform(inputs))[:, 0].tolist() == days.day.tolist()
 
 
 @pytest.mark.parametrize("kind", ["svm", "linear-svm", "logistic"])

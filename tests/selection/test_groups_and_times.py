@@ -69,8 +69,41 @@ def test_groups_and_dates_that_do_not_matter_are_left_alone(seed):
     assert examples_of(days(seed=seed)).validation.is_random
 
 
+def test_a_shuffled_number_with_one_target_for_each_value_is_a_group():
+    table = visits(name="tag", label=lambda k: 37 * k % 1009).sample(frac=1, random_state=0)
+    table["y"] = np.random.default_rng(0).integers(2, size=1009)[table.tag]
+    assert examples_of(table[["x", "tag", "y"]], "classification").validation.group == "tag"
+
+
+def test_years_that_each_series_runs_through_are_a_time():
+    table = visits(40, 15).assign(patient=lambda t: 2000 + t.index % 15)
+    table["y"] = table.x + np.random.default_rng(0).normal(size=15).cumsum()[table.index % 15]
+    assert examples_of(table.rename(columns={"patient": "year"})).validation.time == "year"
+
+
+def test_growth_goes_on_past_the_largest_target_of_the_search():
+    table = days(1000)
+    table["y"] = np.exp(np.arange(1000) / 200 + 0.5 * table.x)
+    model = wm.fit(table[:900], target="y", time="day")
+    with pytest.warns(UserWarning, match="Outside the range"):
+        assert r2_score(table.y[900:], model.predict(table[900:])) > 0.95
+
+
 def test_an_ordinary_category_is_no_group():
-    colours = "red green blue black white grey pink brown gold teal plum navy".split()
+    colours = [
+        "red",
+        "green",
+        "blue",
+        "black",
+        "white",
+        "grey",
+        "pink",
+        "brown",
+        "gold",
+        "teal",
+        "plum",
+        "navy",
+    ]
     assert examples_of(
         visits(12, 40, name="colour", label=colours.__getitem__)
     ).validation.is_random
@@ -148,7 +181,7 @@ def test_a_folder_obeys_groups_and_weights(tmp_path):
         ({"group": "nobody"}, "no column 'nobody'"),
         ({"group": "y"}, "is the target"),
         ({"time": "patient"}, "--time needs dates or numbers"),
-        ({"weight": "patient"}, "--weight needs numbers"),
+        ({"weight": "patient"}, "row 1, column 'patient'"),
         ({"weight": "x"}, "is no weight"),
     ],
 )

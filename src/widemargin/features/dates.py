@@ -80,15 +80,34 @@ class DateTransform(Transform):
 
     def restore(self, block: Matrix) -> Array:
         block = dense(block)
-        if self.scale is None:  # the latest time that has this place in the longest cycle
-            period, last = PERIODS[self.cycles[0]], self.span[1] if self.span else DAY - 0.5
-            seconds = (
-                last - (last - np.arctan2(block[:, 0], block[:, 1]) / (2 * np.pi) * period) % period
-            )
+        if self.scale is None:
+            seconds = self._by_cycles(block, *(self.span or (0, DAY - 0.5)))
         else:
             seconds = block[:, 0] * self.scale + self.centre
-        times = np.rint(seconds).astype(np.int64).astype("M8[s]")
-        return np.where(self.marks_gaps & (block[:, -1] > 0.5), np.datetime64("NaT", "s"), times)
+        if self.held:  # all the latest dates have one trend
+            latest = seconds > self.held[1] - 1
+            seconds[latest] = self._by_cycles(block[latest, 1:], self.held[1], self.span[1])
+        gaps = np.isnan(seconds) | (self.marks_gaps & (block[:, -1] > 0.5))
+        times = np.rint(np.nan_to_num(seconds)).astype(np.int64).astype("M8[s]")
+        return np.where(gaps, np.datetime64("NaT", "s"), times)
+
+    def _by_cycles(self, waves: Array, first: float, last: float) -> Array:
+        """The time from `first` to `last` that has these places in the cycles. NaN if many have."""
+        if not self.cycles:
+            return np.full(len(waves), np.nan)
+        periods = [PERIODS[cycle] for cycle in self.cycles]
+        turns = [
+            np.arctan2(*waves[:, 2 * k : 2 * k + 2].T) / (2 * np.pi) for k in range(len(periods))
+        ]
+        earliest = first - 0.5 + (turns[0] * periods[0] - first + 0.5) % periods[0]
+        if last - first < periods[0]:
+            return np.asarray(earliest)
+        if self.cycles[0] != "year" or len(periods) == 1:
+            return np.full(len(waves), np.nan)
+        # A year is no whole number of weeks or days, so their cycle tells the years apart.
+        times = earliest[:, None] + np.arange(0, last - first + 1, periods[0])
+        nearness = np.cos(2 * np.pi * (times / periods[1] - turns[1][:, None]))
+        return np.asarray(times[np.arange(len(times)), nearness.argmax(axis=1)])
 
     def count_unseen(self, column: Column, unseen: Unseen) -> None:
         if not self.marks_gaps:

@@ -30,9 +30,12 @@ class PowerLink(NamedTuple):
     factor: float = 1.0
 
     @classmethod
-    def to_median(cls, power: float, targets: Array) -> Self:
+    def to_median(cls, power: float, targets: Array, *, grows: bool = False) -> Self:
+        """A target that `grows` or falls with time may go on by its whole range again."""
         own = powered(targets, power)
-        return cls(float(power), float(own.min()), float(own.max() + _BEYOND * own.std()))
+        room = np.ptp(own) * grows
+        low, high = own.min() - room, own.max() + max(room, _BEYOND * own.std())
+        return cls(float(power), float(max(low, 0) if power else low), float(high))
 
     def to_mean(self, values: Array, truth: Array, weights: Array) -> Self:
         """Corrected so that these out-of-fold values give the right total."""

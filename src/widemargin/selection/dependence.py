@@ -13,7 +13,7 @@ from widemargin.evaluation.repeats import are_by_chance, equal_rows, observation
 from widemargin.evaluation.splitters import Splitter, ranks_within
 from widemargin.native.memory import Array
 from widemargin.selection.request import Request
-from widemargin.selection.trials import FEWEST_TRIAL_ROWS, TRIAL_ROWS, Trial
+from widemargin.selection.trials import FEWEST_TRIAL_ROWS, TRIAL_ROWS, QuickTrial
 from widemargin.tables.cells import names
 from widemargin.tables.cells.dates import DAY, to_seconds
 from widemargin.tables.cells.text import quoted
@@ -24,6 +24,9 @@ from widemargin.tables.parsing.kinds import IDENTIFIER, PERSONAL
 _FEWEST_GROUPS, _FEWEST_UNNAMED_GROUPS, _FEWEST_TIMES = 5, 10, 8
 _IN_COMPANY = 0.1  # share of the rows that must have another of their group
 _ROWS_OF_A_GROUP = 8  # in a trial, or more where groups are few
+_ONE_WAY = 0.6  # the excess of the steps in one direction, as in a file of several series
+_LEAST_STAMP = 1e7  # such as 20240131, or seconds since 1970
+_GLIMPSE, _MOST_EXAMINED = 3000, 200  # rows and columns, in looking for a number that is a key
 _MOST_TRIED = 4  # columns of each sort
 
 
@@ -56,7 +59,11 @@ class Validation:
 
 
 def validation_for(
-    dataset: Dataset, y: Array, strata: Array, request: Request, trial: Callable[[Array], Trial]
+    dataset: Dataset,
+    y: Array,
+    strata: Array,
+    request: Request,
+    trial: Callable[[Array], QuickTrial],
 ) -> Validation:
     """Obeys the columns that were named, and of the others the one that would flatter most."""
     found = Validation(Splitter(strata), copies=_copies(dataset, y))
@@ -94,8 +101,10 @@ def says_when(column: Column) -> bool:
     if column.kind == "number":
         if not names.is_time(column.name):
             return False
-        steps = np.diff(column.values[~column.gaps])
-        if not ((steps >= 0).all() or (steps <= 0).all()):
+        # Unless the file runs along it, a year or a day may be a trait of the row, as a car's is.
+        steps = np.sign(np.diff(column.values[~column.gaps]))
+        is_stamp = np.nanmin(column.values, initial=np.inf) > _LEAST_STAMP
+        if not (is_stamp or abs(steps.sum()) > _ONE_WAY * np.count_nonzero(steps)):
             return False
     elif column.kind != "date" or names.is_birth(column.name) or names.is_deadline(column.name):
         return False
@@ -159,27 +168,38 @@ def _possible_groups(columns: list[Column], y: Array) -> Iterator[tuple[Column, 
         is_number = column.kind == "number"
         if column.kind in ("date", "text") or names.is_postcode(column.name):
             continue
-        if is_number and not ((is_named or place == 0) and not np.nansum(column.values % 1)):
-            continue
+        if is_number:
+            glimpse = column.values[:_GLIMPSE]
+            if place >= _MOST_EXAMINED or np.nansum(glimpse % 1):
+                continue
+            if not (is_named or place == 0 or _has_one_target(glimpse, y[:_GLIMPSE])):
+                continue
         codes = _codes(column)
         sizes = np.bincount(codes)
         fewest = _FEWEST_GROUPS if is_named else _FEWEST_UNNAMED_GROUPS
         if (sizes > 1).sum() < fewest or sizes[sizes > 1].sum() < _IN_COMPANY * len(codes):
             continue
         if is_number:  # a file of measurements lists each subject's rows together
-            is_in_runs = np.count_nonzero(np.diff(codes)) < len(sizes)
-            is_code = is_in_runs and not (
-                names.is_time(column.name) or names.is_amount(column.name)
-            )
+            is_amount = names.is_time(column.name) or names.is_amount(column.name)
+            is_code = np.count_nonzero(np.diff(codes)) < len(sizes) and not is_amount
         else:
             has_digits = [any(map(str.isdigit, k)) and " " not in k for k in column.levels[:200]]
-            has_one_target = len(observations(codes, y)[0]) < 1.1 * len(sizes)
-            is_code = has_one_target or sum(has_digits) > 0.9 * len(has_digits)
-        if is_named or is_code:
+            is_code = sum(has_digits) > 0.9 * len(has_digits)
+        if is_named or is_code or _has_one_target(codes, y):
             yield column, codes
 
 
-def _leak(splitter: Splitter, copies: Array | None, trial: Callable[[Array], Trial]) -> float:
+def _has_one_target(values: Array, y: Array) -> bool:
+    """Whether rows of one value nearly always have one target, and not by chance."""
+    codes = np.unique(values, return_inverse=True)[1]
+    found, by_chance = (
+        len(observations(codes, each)[0]) - codes.max() - 1
+        for each in (y, np.random.default_rng(0).permutation(y))
+    )
+    return bool(found < 0.2 * by_chance)
+
+
+def _leak(splitter: Splitter, copies: Array | None, trial: Callable[[Array], QuickTrial]) -> float:
     """Tried on rows that this splitter would not hold out."""
     rows = splitter.holdout().train
     if copies is not None:  # they leak on their own account

@@ -23,7 +23,7 @@ from widemargin.predictors.predictor import Predictor
 from widemargin.selection.dependence import Validation, says_when, times_of, validation_for
 from widemargin.selection.objective import metric_for, rule_for
 from widemargin.selection.request import Request
-from widemargin.selection.trials import FEWEST_TRIAL_ROWS, TRIAL_ROWS, Trial
+from widemargin.selection.trials import FEWEST_TRIAL_ROWS, TRIAL_ROWS, QuickTrial
 from widemargin.tables.cells.text import quoted
 from widemargin.tables.dataset import Dataset
 from widemargin.tables.grids.grid import Places
@@ -104,7 +104,8 @@ class Examples:
             weights = weights_of(dataset.column(request.weight, "--weight"), dataset.places)
             if not weights.any():
                 raise ValueError(f"Every weight in column {quoted(request.weight)} is 0.")
-            dataset, weights = dataset.take(weights > 0), weights[weights > 0]
+            dataset = dataset.leaving_out(request.weight, "the rows' weights").take(weights > 0)
+            weights = weights[weights > 0]
             # The search's ranges suit a mean weight of 1, whatever unit the weights are in.
             self.mean_weight = 1.0 if request.pins_penalty else float(weights.mean())
             self.row_weights = weights / self.mean_weight
@@ -180,13 +181,13 @@ class Examples:
     def hold_out_at_most(self, rows: float) -> None:
         self._release(np.random.default_rng(0).permutation(len(self.held)) >= rows)
 
-    def _trial(self, rows: Array, trends: Trends = ()) -> Trial:
+    def _trial(self, rows: Array, trends: Trends = ()) -> QuickTrial:
         inputs = self.dataset.take(rows).inputs
         try:
             X = Features.learn(inputs, Recipe("auto", trends, True)).transform(inputs, Unseen())
         except ValueError:  # no column varies in these rows
             X = np.zeros((len(rows), 1))
-        return Trial(X, self.y[rows], are_classes=self.are_classes)
+        return QuickTrial(X, self.y[rows], are_classes=self.are_classes)
 
     def recipe(self, *, is_linear: bool) -> Recipe:
         if is_linear not in self._recipes:
@@ -269,8 +270,6 @@ class Examples:
 
 
 def weights_of(column: Column, places: Places) -> Array:
-    if column.kind != "number":
-        raise ValueError(f"--weight needs numbers, but column {quoted(column.name)} has others.")
     for row in np.flatnonzero(~(column.values >= 0))[:1].tolist():
         cell = "" if column.gaps[row] else column.values[row]
         raise places.error(row, column.name, cell, "is no weight, which must be 0 or more")

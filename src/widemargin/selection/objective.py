@@ -22,6 +22,8 @@ def metric_for(request: Request, classes: Array, sizes: Array) -> Metric:
     task, given = "classification" if len(classes) else "regression", request.metric
     if given is None:
         given = "log_loss" if len(classes) else "r2"
+    if isinstance(given, str) and "=" not in given:
+        given = given.lower().replace("-", "_").removeprefix("roc_")
     name = given if isinstance(given, str) and "=" not in given else "cost"
     suited = [k for k, each in METRICS.items() if each.task == task and k != "cost"]
     is_table = name is not given and len(classes) > 0

@@ -92,9 +92,13 @@ class Request:
         """Then the user's own objective is solved, with its weights and its target as they are."""
         return bool(self.parameters.keys() & {"C", "nu", "epsilon"})
 
+    @property
+    def roles(self) -> list[str]:
+        """The columns that are named for a purpose, and so are not the target by default."""
+        return [name for name in (self.group, self.time, self.weight) if name]
+
     def kinds(self, given: Mapping[str, Override] | None) -> dict[str, Override]:
-        """A weight is not known of a new row, so it is no feature."""
-        return {**(given or {}), **({self.weight: "ignore"} if self.weight else {})}
+        return {**(given or {}), **({self.weight: "number"} if self.weight else {})}
 
     def class_weight(self, classes: Array) -> str | dict[Any, float] | None:
         """The weights by the classes' own labels, however those were typed."""

@@ -24,7 +24,7 @@ _NOTABLE_DROP, _NOTABLE_RATIO = 0.03, 1.5  # in R squared, or else in the square
 _LEAST_GAIN = 0.01  # of the squared error, for which a model may be less plain
 
 
-class Trial:
+class QuickTrial:
     """Classes become a column of 0 and 1 for each. All targets are scaled to a variance of 1."""
 
     def __init__(self, X: Matrix, y: Array, *, are_classes: bool) -> None:
@@ -68,7 +68,9 @@ class Trial:
         # If the column does not matter the rows are independent, so this is the right error.
         drops = (apart - mixed)[tested]
         is_clear = drops.mean() > _BEYOND_CHANCE * drops.std() / np.sqrt(len(drops))
-        least = min(_NOTABLE_DROP, max((_NOTABLE_RATIO - 1) * mixed[tested].mean(), 0.005))
+        least = min(
+            _NOTABLE_DROP, max((_NOTABLE_RATIO - 1) * mixed[tested].mean(), _NOTABLE_DROP / 2)
+        )
         return float(drops.mean()) if is_clear and drops.mean() > least else 0.0
 
     def trend(self, splitter: Splitter, *, is_linear: bool) -> Trend:

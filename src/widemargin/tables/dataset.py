@@ -50,6 +50,15 @@ class Dataset:
         places, unread = self.places.take(picked), tuple(c.take(picked) for c in self.unread)
         return replace(self, inputs=inputs, target=target, places=places, unread=unread)
 
+    def leaving_out(self, name: str, reason: str) -> "Dataset":
+        """With a column that gives no feature, and that later files need not have."""
+        assert isinstance(self.inputs, Table)
+        old = self.inputs[name]
+        new = replace(old, type=replace(old.type, left_out=reason))
+        columns = tuple(new if each is old else each for each in self.inputs.columns)
+        schema = replace(self.schema, columns=tuple(each.type for each in columns))
+        return replace(self, inputs=replace(self.inputs, columns=columns), schema=schema)
+
     def column(self, name: str, flag: str) -> Column:
         """The column that this flag names, even if it is ignored."""
         if not isinstance(self.inputs, Table):
@@ -69,6 +78,7 @@ def read_for_training(
     kinds: Mapping[str, Override] | None = None,
     default_kind: Override | None = None,
     seeks_outliers: bool = False,
+    not_targets: Collection[str] = (),
 ) -> Dataset:
     """Read every row, and decide each column's kind unless `kinds` or `default_kind` gives it.
 
@@ -77,7 +87,7 @@ def read_for_training(
     """
     _check_is_name(target)
     kinds = kinds or {}
-    names = [*map(str, kinds), *([] if target is None else [str(target)])]
+    names = [*map(str, kinds), *not_targets, *([] if target is None else [str(target)])]
     # Without a target, each row of a frame is scored, and the caller pairs them by position.
     every_row = not (needs_target or isinstance(data, str | os.PathLike))
     expected = Expectation(options.header, names, every_row=every_row)
@@ -92,7 +102,16 @@ def read_for_training(
 
     chunk, parser = file.whole(), Parser(file, options, training=True)
     found = infer_columns(
-        file, chunk, parser, options, target, needs_target, kinds, default_kind, seeks_outliers
+        file,
+        chunk,
+        parser,
+        options,
+        target,
+        needs_target,
+        kinds,
+        default_kind,
+        seeks_outliers,
+        not_targets,
     )
     types = tuple(column.type for column in found.columns)
     schema = Schema(

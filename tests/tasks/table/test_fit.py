@@ -254,10 +254,10 @@ def test_one_odd_row_at_the_end_of_a_column_is_no_leak():
 
 
 @pytest.mark.filterwarnings("ignore:The model is no better")
-def test_repeated_rows_are_pointed_out_unless_chance_explains_them():
+def test_repeated_rows_stay_together_unless_chance_explains_them():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(120, 4))).assign(y=random.integers(2, size=120))
-    with pytest.warns(UserWarning, match=r"\d+% of the held-out rows have an exact twin"):
-        wm.fit(pd.concat([table] * 3, ignore_index=True), model="logistic")
+    copied = wm.fit(pd.concat([table] * 3, ignore_index=True), model="logistic")
+    assert copied.summary_["validation"]["copies"]
     flags = pd.DataFrame(random.integers(2, size=(360, 4)), columns=list("abcy"))
-    assert "twin" not in " ".join(wm.fit(flags, model="logistic").summary_["warnings"])
+    assert not wm.fit(flags, model="logistic").summary_["validation"]["copies"]

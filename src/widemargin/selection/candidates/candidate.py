@@ -171,12 +171,15 @@ class Candidate:
         predictions = sample.predictions(rows, head, *head.outputs(values))
         return OutOfFold.of(self.examples.rule, len(sample), predictions, head)
 
-    def _link(self) -> PowerLink | None:
-        targets = self.examples.y[self.examples.searched]
-        return None if self.power == 1 else PowerLink.to_median(self.power, targets)
+    def _link(self, rows: Array) -> PowerLink | None:
+        if self.power == 1:
+            return None
+        grows = any(trend == "linear" for _, trend in self.recipe().trends)
+        return PowerLink.to_median(self.power, self.examples.y[rows], grows=grows)
 
     def _value_head(self, sample: Sample, rows: Array, values: Array) -> Head:
-        truth, weights, link = sample.truth[rows], sample.weights[rows], self._link()
+        truth, weights = sample.truth[rows], sample.weights[rows]
+        link = self._link(self.examples.searched)
         if link and self.examples.metric.name != "mae":  # which the median makes least
             link = link.to_mean(values[:, 0], truth, weights)
         head = ValueHead(link=link, never_negative=bool(self.examples.y.min() >= 0))
@@ -195,6 +198,8 @@ class Candidate:
             estimator.class_weight = examples.class_weight
         with in_users_words(examples.dataset.places.take(rows)):
             head = self._fit(estimator, X, rows) | self.decision_for(rows)
+        if link := self._link(examples.searched if blind else np.arange(len(examples.y))):
+            head["link"] = head.get("link", link)._replace(low=link.low, high=link.high)
         estimator.set_params(time_limit=None, n_jobs=None)  # they belong to this run
         return Fitted(estimator, head, features, len(rows))
 
@@ -203,9 +208,7 @@ class Candidate:
         examples = self.examples
         weights = examples.row_weights[rows] if self.request.weight else None
         estimator.fit(X, powered(examples.answers[rows], self.power), weights)
-        if self.out_of_fold:
-            return self.settings_of(self.out_of_fold.head)
-        return {"link": link} if (link := self._link()) else {}
+        return self.settings_of(self.out_of_fold.head) if self.out_of_fold else {}
 
     def settings_of(self, head: Head) -> dict[str, Any]:
         """What a head that was calibrated in the folds passes on to a last fit."""

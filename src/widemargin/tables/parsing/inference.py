@@ -2,7 +2,7 @@
 
 import contextlib
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -55,6 +55,7 @@ def infer_columns(
     kinds: Mapping[str, Override],
     default_kind: Override | None,
     seeks_outliers: bool,
+    not_targets: Collection[str],
 ) -> Found:
     declared = _declared(grid, kinds)
     answer = None if target is None else grid.require(str(target))
@@ -70,6 +71,7 @@ def infer_columns(
 
     if answer is None and needs_target and used:
         choices = [column for column in reversed(used) if declared.get(column) != "ignore"]
+        choices = [column for column in choices if column not in map(grid.require, not_targets)]
         answer = next((column for column in choices if guess(column) != "text"), used[-1])
     features = [column for column in used if column != answer]
     if not features:
@@ -127,7 +129,7 @@ def infer_columns(
 
 
 def _unread(kind: ColumnType, cells: pa.Array, parser: Parser, chunk: Chunk) -> Column:
-    """A column that gives no feature may still tell a row's group, time or weight.
+    """A column that gives no feature may still tell a row's group or time.
 
     No cell of it is an error, and its texts are not kept.
     """

@@ -1,7 +1,7 @@
 """A folder or a Dask frame in blocks of rows, which are read and made features where they lie."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,10 +15,10 @@ from widemargin.features.unseen import Unseen
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
 from widemargin.selection.examples import weights_of
+from widemargin.tables.cells.text import name_key
 from widemargin.tables.grids.grid import Grid
 from widemargin.tables.grids.layout import Expectation
 from widemargin.tables.grids.totals import with_totals_emptied
-from widemargin.tables.parsing.columns import ColumnType
 from widemargin.tables.readers import frames
 from widemargin.tables.readers.folders import Folder, open_folder
 from widemargin.tables.readers.sources import Data
@@ -125,14 +125,15 @@ class Blocks:
         )
 
     def weights(self, reader: Reader, name: str, heights: Array) -> Any:
-        """A Dask array of the column of weights, which the schema ignores."""
-        schema = replace(reader.schema, columns=(ColumnType(name, "number"),), target_position=None)
-        found = each(_weights, self.parts, replace(reader, schema=schema), name)
+        """A Dask array of the column of weights."""
+        found = each(_weights, self.parts, reader, name)
         return self.cluster.array(found, heights, np.zeros(0))
 
 
 def _weights(block: Block, reader: Reader, name: str) -> Array:
-    table, _, _ = reader.read(block, [name])
+    table, _, _ = reader.read(
+        block, [k.name for k in reader.schema.columns if name_key(k.name) == name_key(name)]
+    )
     return weights_of(table[name], table.places)
 
 

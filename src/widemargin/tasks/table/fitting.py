@@ -139,6 +139,7 @@ def fit_table(
         options=options,
         kinds=kinds,
         seeks_outliers=is_one_class,
+        not_targets=request.roles,
     )
     named = target is not None
     return Model(

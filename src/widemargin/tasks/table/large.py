@@ -61,6 +61,7 @@ class SampleFit:
             needs_target=self.request.task != "one-class",
             options=self.options,
             kinds=self.kinds,
+            not_targets=self.request.roles,
         )
 
     def look(self, rows: Drawn) -> Known:

@@ -40,7 +40,9 @@ def decision(examples: Examples, fitted: Fitted) -> dict[str, Any]:
     metric, costs, link = examples.metric, fitted.head.get("costs"), fitted.head.get("link")
     positive = examples.classes.tolist()[metric.positive] if metric.classes == 2 else None
     threshold = None
-    if metric.classes == 2 and (costs is not None or metric.needs_labels):
+    if metric.classes == 2 and (
+        costs is not None or (metric.needs_labels and not fitted.head.get("by_vote"))
+    ):
         value = 0.5 if costs is None else threshold_of(costs, metric.positive)
         threshold = {"class": positive, "value": examples.request.threshold or value}
     return {
