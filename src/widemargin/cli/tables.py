@@ -65,13 +65,13 @@ def _class_lines(figures: Mapping[str, Any]) -> list[str]:
     labels = [str(label)[:_LONGEST_LABEL] for label in figures["classes"]]
     if len(labels) > _MOST_CLASSES_SHOWN:
         return ["--json gives the confusion matrix, and each class's recall and precision."]
-    shown = labels if len(labels) <= _WIDEST_CONFUSION else []
-    rows = [["Actual \\ predicted" if shown else "Class", *shown, "Recall", "Precision"]]
+    headings = labels if len(labels) <= _WIDEST_CONFUSION else []
+    rows = [["Actual \\ predicted" if headings else "Class", *headings, "Recall", "Precision"]]
     for label, counts, *shares in zip(
         labels, figures["confusion"], figures["recall"], figures["precision"], strict=True
     ):
-        rows.append([label, *(f"{n:,}" for n in counts[: len(shown)]), *map(percent, shares)])
-    return aligned(rows) + ([] if shown else ["--json gives the confusion matrix."])
+        rows.append([label, *(f"{n:,}" for n in counts[: len(headings)]), *map(percent, shares)])
+    return aligned(rows) + ([] if headings else ["--json gives the confusion matrix."])
 
 
 def write_csv(blocks: Iterable[Mapping[str, Any]], output: Path | None) -> int:

@@ -1,4 +1,4 @@
-"""Which of the commands' outputs a file is, judged by its contents."""
+"""Which of the commands' outputs a file is, by its contents."""
 
 import csv
 import re

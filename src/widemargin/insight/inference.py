@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.native.memory import Array
-from widemargin.solvers.least_squares.solver import LeastSquares
+from widemargin.solvers.least_squares.solver import LeastSquaresSolver
 from widemargin.solvers.linear.cross_entropy import log_loss
 from widemargin.solvers.linear.hessian import Hessian
 
@@ -19,7 +19,9 @@ class Basis(NamedTuple):
 
     @classmethod
     def of(cls, design: StoredDesign, weights: Array) -> "Basis":
-        spectrum, means = LeastSquares(design, np.zeros((design.height, 0)), weights).spectrum()
+        spectrum, means = LeastSquaresSolver(
+            design, np.zeros((design.height, 0)), weights
+        ).spectrum()
         vectors = np.vstack([spectrum.root, -means @ spectrum.root])
         if design.intercept:
             constant = np.append(np.zeros(len(means)), 1 / np.sqrt(weights.sum()))

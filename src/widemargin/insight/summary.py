@@ -254,8 +254,8 @@ def _tests(
     with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has errors of zero
         statistic = coef / errors
     if freedom is None:
-        tail, reach = special.ndtr(-np.abs(statistic)), float(special.ndtri((1 + level) / 2))
+        tail, critical = special.ndtr(-np.abs(statistic)), float(special.ndtri((1 + level) / 2))
     else:
         tail = special.stdtr(freedom, -np.abs(statistic))
-        reach = float(special.stdtrit(freedom, (1 + level) / 2))
-    return coef, errors, statistic, 2 * tail, coef - reach * errors, coef + reach * errors
+        critical = float(special.stdtrit(freedom, (1 + level) / 2))
+    return coef, errors, statistic, 2 * tail, coef - critical * errors, coef + critical * errors

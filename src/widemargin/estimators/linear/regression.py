@@ -28,7 +28,7 @@ from widemargin.solvers.least_squares.condensing import least_squares_of
 from widemargin.solvers.least_squares.solver import (
     MOST_COLUMNS,
     Fit,
-    LeastSquares,
+    LeastSquaresSolver,
     NotFiniteError,
 )
 
@@ -65,7 +65,7 @@ class _LeastSquares(MultiOutputMixin, Regressor, LinearModel):  # type: ignore[m
     def _head(self) -> ValueHead:
         return ValueHead(is_flat=self.coef_.ndim == 1)
 
-    def _describe(self, solver: LeastSquares, fits: list[Fit]) -> None:
+    def _describe(self, solver: LeastSquaresSolver, fits: list[Fit]) -> None:
         """Set the fitted attributes that are the subclass's own."""
         raise NotImplementedError
 
@@ -109,7 +109,7 @@ class _LeastSquares(MultiOutputMixin, Regressor, LinearModel):  # type: ignore[m
 class LinearRegression(_LeastSquares):
     """Least squares: it minimises the sum of weight * (y - f(x))**2.
 
-    If columns are collinear, it gives the solution of least norm. Whether they are is judged
+    If columns are collinear, it gives the solution of least norm. Whether they are is decided
     after centring and scaling them, so their units do not matter.
 
     Parameters
@@ -144,7 +144,7 @@ class LinearRegression(_LeastSquares):
         self.warm_start = warm_start
         self.time_limit = time_limit
 
-    def _describe(self, solver: LeastSquares, fits: list[Fit]) -> None:
+    def _describe(self, solver: LeastSquaresSolver, fits: list[Fit]) -> None:
         for name in "rank_", "singular_":
             self.__dict__.pop(name, None)
         if fits[0].rank is not None:
@@ -199,7 +199,7 @@ class Ridge(_LeastSquares):
         self.warm_start = warm_start
         self.time_limit = time_limit
 
-    def _describe(self, solver: LeastSquares, fits: list[Fit]) -> None:
+    def _describe(self, solver: LeastSquaresSolver, fits: list[Fit]) -> None:
         self.n_iter_ = np.array([fit.certificate.iterations for fit in fits], np.int32)
 
     def _keep(self, coef: Array, intercept: Array, y: Array) -> None:

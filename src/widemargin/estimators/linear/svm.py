@@ -203,7 +203,7 @@ def _weights_up_to(cuts: Array, y: Array, weights: Array) -> Array:
 
 
 def _median(y: Any, weights: Array, low: float, high: float) -> float:
-    """Of spread targets, to 1e-12 of their range: a fit starts alike however they are divided."""
+    """To 1e-12 of their range, so that a fit starts alike however the targets are partitioned."""
     if not isinstance(y, Partitioned):
         return float(np.quantile(y, 0.5, weights=weights, method="inverted_cdf"))
     for _ in range(4):

@@ -16,7 +16,7 @@ from widemargin.estimators.common.advice import warn_if_unconverged
 from widemargin.estimators.common.estimator import Estimator
 from widemargin.estimators.common.lazy import is_lazy
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
-from widemargin.estimators.svm.results import Fitted, Machine, Subproblem
+from widemargin.estimators.svm.results import Machine, SolvedMachines, Subproblem
 from widemargin.estimators.svm.training import KernelFit
 from widemargin.estimators.svm.working_set import fit_by_working_set
 from widemargin.kernels.kernel import Kernel
@@ -41,7 +41,7 @@ class KernelMachine(Estimator):
     device: str
     max_iter: int
 
-    def _solve(self, training: KernelFit, y: Any, weights: Array) -> Fitted:
+    def _solve(self, training: KernelFit, y: Any, weights: Array) -> SolvedMachines:
         raise NotImplementedError
 
     def _excess(self, scores: Array, targets: Array) -> Array:
@@ -90,7 +90,7 @@ class KernelMachine(Estimator):
         y: Array,
         weights: Array,
         formulation: Callable[[Subproblem], Machine],
-    ) -> Fitted:
+    ) -> SolvedMachines:
         """Fit a model that is a single machine."""
         merged, grams = training.distinct_rows(y, weights, balanced=self._balanced)
         settings, guess = training.settings(training.bar.part(1.0)), self._guess(merged, 1)
@@ -99,7 +99,7 @@ class KernelMachine(Estimator):
         task = Subproblem(
             y[merged.first], merged.weights, grams, settings, start, merged.first, (), whole
         )
-        return Fitted.of_one(formulation(task), merged, grams.centre)
+        return SolvedMachines.of_one(formulation(task), merged, grams.centre)
 
     def _guess(self, merged: Merged, outputs: int) -> Array | None:
         """For a warm start, the last fit's coefficients on the distinct rows."""
@@ -111,7 +111,7 @@ class KernelMachine(Estimator):
         np.add.at(guess.T, merged.distinct[self.support_], dense(self.dual_coef_).T)
         return guess[:, :-1]
 
-    def _keep(self, training: KernelFit, fitted: Fitted) -> None:
+    def _keep(self, training: KernelFit, fitted: SolvedMachines) -> None:
         X, kernel = training.X, training.kernel
         self._kernel, proof = kernel, fitted.certificate
         self.certificate_ = proof._without_bound() if training.is_unproved else proof

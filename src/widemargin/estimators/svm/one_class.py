@@ -10,7 +10,7 @@ from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.lazy import by_blocks
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.estimators.svm.formulations import one_class
-from widemargin.estimators.svm.results import Fitted
+from widemargin.estimators.svm.results import SolvedMachines
 from widemargin.estimators.svm.training import KernelFit
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import BoundaryHead
@@ -113,6 +113,6 @@ class OneClassSVM(Region):
     def _least_support(self, totals: Array) -> Array:
         return self.nu * totals
 
-    def _solve(self, training: KernelFit, y: Any, weights: Array) -> Fitted:
+    def _solve(self, training: KernelFit, y: Any, weights: Array) -> SolvedMachines:
         nu, targets = float(self.nu), np.zeros(len(weights))
         return self._solve_one(training, targets, weights, lambda task: one_class(task, nu))

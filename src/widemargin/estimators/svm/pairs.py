@@ -10,7 +10,7 @@ from widemargin.backends.cpu.cache import share_budget
 from widemargin.backends.precision import Grams
 from widemargin.estimators.common.labels import Labels
 from widemargin.estimators.svm.calibration import Calibrator
-from widemargin.estimators.svm.results import Fitted, Machine, Subproblem
+from widemargin.estimators.svm.results import Machine, SolvedMachines, Subproblem
 from widemargin.estimators.svm.training import KernelFit
 from widemargin.native.duplicates import Merged
 from widemargin.native.memory import Array
@@ -53,7 +53,7 @@ def fit_pairs(
     soft: Soft | None,
     solve_pair: Callable[[Subproblem], Machine],
     then: Calibrator | None = None,
-) -> Fitted:
+) -> SolvedMachines:
     """Solve every pair, and `then` calibrate it. `merged` has the distinct rows in order of class.
 
     If `solve_pair` fits the margin that `soft` describes, easy pairs can take a shorter way.
@@ -113,7 +113,7 @@ def fit_pairs(
     machines = [results[pair] for pair in pairs]
     with np.errstate(divide="ignore", invalid="ignore"):
         margins = 2 / np.sqrt([machine.squared_norm for machine in machines])
-    return Fitted(
+    return SolvedMachines(
         support[order],
         dual_coef.take(order, axis=1),
         np.array([machine.intercept for machine in machines]),

@@ -12,7 +12,7 @@ from widemargin.estimators.common.lazy import Regressor
 from widemargin.estimators.common.rules import POSITIVE_OR_INFINITE, RULES, Rule
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.estimators.svm.formulations import epsilon_regression, nu_regression
-from widemargin.estimators.svm.results import Fitted, Machine, Subproblem
+from widemargin.estimators.svm.results import Machine, SolvedMachines, Subproblem
 from widemargin.estimators.svm.training import KernelFit
 from widemargin.native.memory import Array
 
@@ -25,7 +25,7 @@ class _Regressor(Regressor, KernelMachine):
     def _regress(self, task: Subproblem) -> Machine:
         raise NotImplementedError
 
-    def _solve(self, training: KernelFit, y: Any, weights: Array) -> Fitted:
+    def _solve(self, training: KernelFit, y: Any, weights: Array) -> SolvedMachines:
         y = np.asarray(y, np.float64)
         check_finite(y, "y")
         return self._solve_one(training, y, weights, self._regress)

@@ -41,7 +41,7 @@ class Machine(NamedTuple):
     tube: float = 0.0  # a regression's epsilon
 
 
-class Fitted(NamedTuple):
+class SolvedMachines(NamedTuple):
     """All of an estimator's machines, on the caller's rows and in scikit-learn's layout."""
 
     support: Array
@@ -55,7 +55,7 @@ class Fitted(NamedTuple):
     tube: float = 0.0
 
     @classmethod
-    def of_one(cls, machine: Machine, merged: Merged, centre: Array | None) -> "Fitted":
+    def of_one(cls, machine: Machine, merged: Merged, centre: Array | None) -> "SolvedMachines":
         support, dual_coef = merged.share_out(machine.beta[None], machine.caps[None])
         intercept, count = np.array([machine.intercept]), np.array([len(support)])
         certificate = Certificate._of_all([machine.certificate])

@@ -29,9 +29,8 @@ class WholeData(NamedTuple):
     """What a fit to a working set knows of all the rows."""
 
     tally: Tally  # with one entry, if there are no classes
-    sketches: Sequence[
-        ScoreSketch
-    ] = ()  # of the rows outside the set: each pair's first class, second
+    # Scores of the rows outside the set: for each pair, its first class and then its second.
+    sketches: Sequence[ScoreSketch] = ()
 
 
 def check_device(kernel: Kernel, device: str) -> None:

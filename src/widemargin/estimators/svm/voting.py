@@ -14,7 +14,7 @@ from widemargin.estimators.common.lazy import Classifier, by_blocks
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.estimators.svm.calibration import Calibrator
 from widemargin.estimators.svm.pairs import fit_pairs
-from widemargin.estimators.svm.results import Fitted, Machine, Subproblem
+from widemargin.estimators.svm.results import Machine, SolvedMachines, Subproblem
 from widemargin.estimators.svm.training import KernelFit
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense
@@ -130,7 +130,7 @@ class PairwiseClassifier(Voting):
     def _check_totals(self, totals: Array) -> None:
         """Refuse a fit that these total sample weights of the classes make impossible."""
 
-    def _solve(self, training: KernelFit, y: Any, weights: Array) -> Fitted:
+    def _solve(self, training: KernelFit, y: Any, weights: Array) -> SolvedMachines:
         labels = Labels.of(y, weights, self.class_weight, training.whole and training.whole.tally)
         self.classes_ = labels.classes
         self.class_weight_, count = labels.multipliers, len(labels.classes)

@@ -15,14 +15,14 @@ from widemargin.estimators.tuning.trials import Trial
 from widemargin.evaluation.splitters import Fold
 
 _FIRST_ROWS, _FIRST_ROWS_PER_CLASS, _GROWTH = 1000, 150, 4
-_PROMOTED = 3  # lines along C that go on to the next stage
+_PROMOTED = 3  # paths along C that go on to the next stage
 _DIGITS = 13  # of a score; the later ones are the rounding of its mean
 _SLACK = 10  # errors of this many tol change hardly a prediction
 _FEWEST_STEPS, _STEPS_PER_ROW = 20_000, 50  # a solve that needs more is dropped as too slow
 
 
-def _sizes(terms: SearchContext, most_rows: float) -> list[int]:
-    classes, last = terms.data.classes, int(min(len(terms.data.y), most_rows))
+def _sizes(context: SearchContext, most_rows: float) -> list[int]:
+    classes, last = context.data.classes, int(min(len(context.data.y), most_rows))
     size = max(_FIRST_ROWS, 0 if classes is None else _FIRST_ROWS_PER_CLASS * len(classes))
     sizes = []
     while 2 * size <= last:
@@ -32,7 +32,7 @@ def _sizes(terms: SearchContext, most_rows: float) -> list[int]:
 
 
 def choose(
-    terms: SearchContext,
+    context: SearchContext,
     space: Space,
     folds: list[Fold],
     *,
@@ -42,15 +42,15 @@ def choose(
 ) -> list[Stage]:
     """The stages that were run, from the smallest."""
     stages: list[Stage] = []
-    sizes, points = _sizes(terms, most_rows), space.first()
+    sizes, points = _sizes(context, most_rows), space.first()
     for size in sizes:
-        rows, usable = terms.data.subsample(folds, size, seed)
+        rows, usable = context.data.subsample(folds, size, seed)
         if not usable and size == sizes[-1]:
-            rows, usable = terms.data.subsample(folds, len(terms.data.y), seed)
+            rows, usable = context.data.subsample(folds, len(context.data.y), seed)
         if not usable:
             continue
         stage = Stage(
-            terms,
+            context,
             rows,
             usable,
             built_in=space.built_in,
@@ -70,7 +70,7 @@ def choose(
 def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dict[Point, Trial]:
     """Try the points, and then the leader's neighbours for as long as that raises the score."""
     tried: dict[Point, Trial] = {}
-    left, record = 1.0, math.inf
+    left, best_loss = 1.0, math.inf
     while new := [point for point in points if point not in tried]:
         tried |= {point: Trial(space.params(point), point.precedence, _DIGITS) for point in new}
         left /= 2  # the number of rounds is unknown, so each counts for half of what remains
@@ -78,10 +78,10 @@ def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dic
         if stage.leader is None or stage.out_of_time:
             break
         # To follow ties would lead to the very edge of what works, such as a vanishing C.
-        if (shortfall := stage.leader.standing()[1]) >= record:
+        if (loss := stage.leader.sort_key()[1]) >= best_loss:
             break
-        record, points = (
-            shortfall,
+        best_loss, points = (
+            loss,
             space.around(next(point for point in tried if tried[point] is stage.leader)),
         )
     meter.advance(left)
@@ -89,10 +89,10 @@ def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dic
 
 
 def _promoted(tried: dict[Point, Trial]) -> list[Point]:
-    """The best point of each of the best lines, and of any simpler kernel that may be as good."""
-    ranked = sorted(tried, key=lambda point: tried[point].standing())
+    """The best point of each of the best paths, and of any simpler kernel that may be as good."""
+    ranked = sorted(tried, key=lambda point: tried[point].sort_key())
     best = tried[ranked[0]]
-    lines: dict[tuple[int, ...], Point] = {}
+    paths: dict[tuple[int, ...], Point] = {}
     for point in ranked:
         behind = best.scores - tried[point].scores
         # A subsample cannot tell apart what is within two standard errors, fold by fold.
@@ -100,7 +100,7 @@ def _promoted(tried: dict[Point, Trial]) -> list[Point]:
             max(len(behind) - 1, 1)
         ):
             continue
-        simpler = all(point.family < other.family for other in lines.values())
-        if len(lines) < _PROMOTED or simpler:
-            lines.setdefault(point[:-1], point)
-    return list(lines.values()) or ranked[:1]
+        simpler = all(point.family < other.family for other in paths.values())
+        if len(paths) < _PROMOTED or simpler:
+            paths.setdefault(point[:-1], point)
+    return list(paths.values()) or ranked[:1]

@@ -25,7 +25,7 @@ def parameter_columns(params: Sequence[dict[str, Any]]) -> dict[str, Any]:
 def cv_results(candidates: Sequence[Trial]) -> dict[str, Any]:
     """As in `GridSearchCV`, but for the times: shared work belongs to no one candidate."""
     params, scores = [each.params for each in candidates], np.array([c.scores for c in candidates])
-    merits = [candidate.standing()[:2] for candidate in candidates]
+    merits = [candidate.sort_key()[:2] for candidate in candidates]
     ranks: dict[tuple[float, ...], int] = {}
     for rank, merit in enumerate(sorted(merits), 1):
         ranks.setdefault(merit, rank)

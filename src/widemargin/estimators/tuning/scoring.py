@@ -24,15 +24,20 @@ class _StandIn:
     its outputs on the fold's test rows."""
 
     def __init__(
-        self, shell: Any, X: Any, outputs: dict[str, Callable[[], Any]], fit: Callable[[], Any]
+        self, unfitted: Any, X: Any, outputs: dict[str, Callable[[], Any]], fit: Callable[[], Any]
     ) -> None:
-        self._shell, self._X, self._outputs, self._fit = shell, X, outputs, functools.cache(fit)
+        self._unfitted, self._X, self._outputs, self._fit = (
+            unfitted,
+            X,
+            outputs,
+            functools.cache(fit),
+        )
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._outputs:
-            known = name in vars(self._shell) or name.startswith("_") or name == "get_params"
-            absent = not name.endswith("_") and not hasattr(self._shell, name)
-            return getattr(self._shell if known or absent else self._fit(), name)
+            known = name in vars(self._unfitted) or name.startswith("_") or name == "get_params"
+            absent = not name.endswith("_") and not hasattr(self._unfitted, name)
+            return getattr(self._unfitted if known or absent else self._fit(), name)
 
         def method(X: Any) -> Any:
             known = self._outputs[name]() if X is self._X else None
@@ -42,7 +47,7 @@ class _StandIn:
         return method
 
     def __sklearn_tags__(self) -> Any:
-        return self._shell.__sklearn_tags__()
+        return self._unfitted.__sklearn_tags__()
 
 
 def _takes_weights(scorer: Any) -> bool:
@@ -68,24 +73,24 @@ class FoldScorer:
         self._weighs = data.weighted and (self.is_default or _takes_weights(self._scorer))
         self.first_error: Exception | None = None
 
-    def shell(self, model: Any) -> Any:
+    def unfitted(self, model: Any) -> Any:
         """An unfitted model that can turn decision values into its outputs."""
-        shell = copy.copy(model)
+        unfitted = copy.copy(model)
         if self._data.classes is not None:
-            shell.classes_ = self._data.classes
-        return shell
+            unfitted.classes_ = self._data.classes
+        return unfitted
 
-    def response(self, shell: Any, scores: Array) -> Array:
+    def response(self, unfitted: Any, scores: Array) -> Array:
         """What to keep of some rows' scores, which have a column for each machine."""
         if self._data.classes is None:
             return scores[:, 0]
-        return np.asarray(shell._head.predict(scores)) if self.is_default else scores
+        return np.asarray(unfitted._head.predict(scores)) if self.is_default else scores
 
     def check(self, model: Any) -> None:
         """Try the scorer on made-up decision values, so that it fails before any work does."""
         if self.is_default:
             return
-        data, shell = self._data, self.shell(model)
+        data, unfitted = self._data, self.unfitted(model)
         rows, rng = np.arange(len(data.y)), np.random.default_rng(0)
         if data.classes is None:
             rows = rows[:: 1 + len(rows) // 200]
@@ -96,12 +101,12 @@ class FoldScorer:
             response, sigmoids = rng.normal(size=(len(rows), pairs)), np.tile([1.0, 0], (pairs, 1))
         try:
             with catch_warnings(action="ignore"):
-                self._call(shell, Fold(rows, rows), response, lambda: sigmoids)
+                self._call(unfitted, Fold(rows, rows), response, lambda: sigmoids)
         except (AttributeError, TypeError, ValueError) as error:
             hint = " Set probability=True." * (
                 "predict_proba" in str(error) and sigmoids is not None
             )
-            labels = "a regression" if sigmoids is None else f"{len(shell.classes_)} classes"
+            labels = "a regression" if sigmoids is None else f"{len(unfitted.classes_)} classes"
             raise ValueError(
                 f"scoring={self._scoring!r} does not suit this search, on {labels}: "
                 f"{str(error).rstrip('.')}.{hint}"
@@ -110,15 +115,15 @@ class FoldScorer:
             message = f"scoring={self._scoring!r} takes no sample_weight, so only the fits use it."
             warn(message)
 
-    def scores(self, shell: Any, folds: list[Fold], responses: list[Array], own: Array) -> Array:
+    def scores(self, unfitted: Any, folds: list[Fold], responses: list[Array], own: Array) -> Array:
         """A score for each fold. `own` has the out-of-fold values of all their test rows."""
         if self.is_default:
             return np.array([self._default(*each) for each in zip(folds, responses, strict=True)])
         scores = np.full(len(folds), np.nan)
         for k, fold in enumerate(folds):
-            calibrate = functools.partial(calibrated, shell, self._data, folds, own, fold.train)
+            calibrate = functools.partial(calibrated, unfitted, self._data, folds, own, fold.train)
             try:
-                scores[k] = self._call(shell, fold, responses[k], calibrate)
+                scores[k] = self._call(unfitted, fold, responses[k], calibrate)
             except (ArithmeticError, ValueError) as error:
                 self.first_error = self.first_error or error
         return scores
@@ -135,31 +140,33 @@ class FoldScorer:
         return float(1 - missed / spread if spread else missed == 0)
 
     def _call(
-        self, shell: Any, fold: Fold, response: Array, calibrate: Callable[[], Array | None]
+        self, unfitted: Any, fold: Fold, response: Array, calibrate: Callable[[], Array | None]
     ) -> float:
-        data, X = self._data, self._rows(shell, fold.test, fold.train)
+        data, X = self._data, self._rows(unfitted, fold.test, fold.train)
 
         def fit() -> Any:
-            rows, train = self._rows(shell, fold.train, fold.train), fold.train
-            return clone(shell).fit(rows, data.y[train], data.weights[train])
+            rows, train = self._rows(unfitted, fold.train, fold.train), fold.train
+            return clone(unfitted).fit(rows, data.y[train], data.weights[train])
 
         def likeliest() -> Any:
             found = probabilities()
-            return None if found is None else shell.classes_[found.argmax(axis=1)]
+            return None if found is None else unfitted.classes_[found.argmax(axis=1)]
 
         @functools.cache
         def probabilities() -> Any:
-            head = replace(shell._head, sigmoids=calibrate())
+            head = replace(unfitted._head, sigmoids=calibrate())
             return head.probabilities(response) if head.has_probabilities else None
 
         outputs: dict[str, Callable[[], Any]] = {"predict": response.copy}
         if data.classes is not None:
-            outputs["predict"] = lambda: shell.classes_[shell._head.predict(response)]
-            outputs["decision_function"] = lambda: shell._head.scores(response)
-            if shell.probability:
+            outputs["predict"] = lambda: unfitted.classes_[unfitted._head.predict(response)]
+            outputs["decision_function"] = lambda: unfitted._head.scores(response)
+            if unfitted.probability:
                 outputs |= {"predict_proba": probabilities, "predict": likeliest}
         extra = {"sample_weight": data.weights[fold.test]} if self._weighs else {}
-        return float(self._scorer(_StandIn(shell, X, outputs, fit), X, data.y[fold.test], **extra))
+        return float(
+            self._scorer(_StandIn(unfitted, X, outputs, fit), X, data.y[fold.test], **extra)
+        )
 
     def _rows(self, model: Any, rows: Array, train: Array) -> Any:
         if model.kernel == "precomputed":

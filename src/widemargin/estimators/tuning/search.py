@@ -34,7 +34,7 @@ from widemargin.solvers.dual.path import OUT_OF_TIME, UNCONVERGED
 
 @dataclass(frozen=True)
 class SearchResult:
-    """What a search chose, and on what evidence."""
+    """What a search chose, with the scores behind the choice."""
 
     params: dict[str, Any]
     index: int  # of the choice in `results`
@@ -104,13 +104,13 @@ def search(
     scorer.check(min(models, key=lambda each: bool(getattr(each, "probability", False))))
 
     with Team(thread_count(model.n_jobs)) as team:
-        terms = SearchContext(model, data, scorer, team, deadline)
+        context = SearchContext(model, data, scorer, team, deadline)
         if grid is None:
             space = Space(data, dict(pinned or {}))
-            stages = choose(terms, space, folds, seed=seed, most_rows=most_rows, meter=meter)
+            stages = choose(context, space, folds, seed=seed, most_rows=most_rows, meter=meter)
         else:
             built_in = not any(callable(m.kernel) or m.kernel == "precomputed" for m in models)
-            stages = [Stage(terms, np.arange(len(data.y)), folds, built_in=built_in)]
+            stages = [Stage(context, np.arange(len(data.y)), folds, built_in=built_in)]
             stages[0].run([Trial(point, (k,)) for k, point in enumerate(grid)], meter)
     meter.advance(1.0)
     return _conclude(stages, scorer)

@@ -1,4 +1,4 @@
-"""Candidates, their order of merit, and the lines along C into which they fall."""
+"""Candidates, their ranking, and the paths along C into which they fall."""
 
 import copy
 import math
@@ -31,7 +31,7 @@ class Trial:
     def score(self) -> float:
         return float(self.scores.mean()) if len(self.scores) else math.nan
 
-    def standing(self) -> tuple[float, ...]:
+    def sort_key(self) -> tuple[float, ...]:
         """Least for the best. NaN comes last."""
         score = float(f"{self.score:.{self.digits}g}")
         return (1, 0, *self.precedence) if math.isnan(score) else (0, -score, *self.precedence)
@@ -45,8 +45,8 @@ class PathOfC(NamedTuple):
 
     def end(self, Cs: Any, ending: int, error: Exception | None = None) -> None:
         for C in Cs:
-            for candidate in self.by_C[C]:
-                candidate.ending, candidate.error = ending, error
+            for trial in self.by_C[C]:
+                trial.ending, trial.error = ending, error
 
 
 def configured(model: Any, params: dict[str, Any]) -> Any:
@@ -56,12 +56,12 @@ def configured(model: Any, params: dict[str, Any]) -> Any:
     return other
 
 
-def lines_of(model: Any, candidates: Sequence[Trial]) -> list[PathOfC]:
-    lines: dict[str, PathOfC] = {}
-    for candidate in candidates:
-        own = configured(model, candidate.params)
+def paths_of(model: Any, candidates: Sequence[Trial]) -> list[PathOfC]:
+    paths: dict[str, PathOfC] = {}
+    for trial in candidates:
+        own = configured(model, trial.params)
         ignored = {"C", "gamma", "coef0", "degree"} - set(parameters_of(own.kernel))
         values = (value for name, value in vars(own).items() if name not in ignored)
         key = repr([id(v) if callable(v) or isinstance(v, Kernel) else v for v in values])
-        lines.setdefault(key, PathOfC(own, {})).by_C.setdefault(float(own.C), []).append(candidate)
-    return list(lines.values())
+        paths.setdefault(key, PathOfC(own, {})).by_C.setdefault(float(own.C), []).append(trial)
+    return list(paths.values())

@@ -42,10 +42,10 @@ class ShapleyTotals:
             return
         self._add(function, rows, target, meter.part(0.9))
         weights = -contrast.factors[0] * detector.own_weights(self._game.rows)
-        vouching = np.flatnonzero(weights)
-        for row in vouching:  # a training row does not vouch for itself
+        training_rows = np.flatnonzero(weights)
+        for row in training_rows:  # a training row's own term is left out of its score
             own = own_term(function, self._game.rows[[row]], weights[row])
-            self._add(own, np.array([row]), target, meter.part(0.1 / len(vouching)))
+            self._add(own, np.array([row]), target, meter.part(0.1 / len(training_rows)))
 
     def _add(self, function: Function, rows: Array, target: int, meter: Meter) -> None:
         whole, team = self._game, self._team

@@ -40,22 +40,22 @@ def boundary(
         The axes. Other columns are held at their median or commonest value. By default, rows
         with more than two columns are projected on their first two principal components.
     """
-    shown = PlotData.of(model, X, y, "plot.boundary", ("classification", "one-class"))
-    classes = shown.predictor.classes
+    data = PlotData.of(model, X, y, "plot.boundary", ("classification", "one-class"))
+    classes = data.predictor.classes
     if len(classes) > _MOST_CLASSES:
         raise ValueError(
             f"plot.boundary shows at most {_MOST_CLASSES} classes, not {len(classes)}."
         )
-    rows = canvas.some_rows(np.shape(shown.X)[0])
-    view = view_of(shown, rows, [columns] if isinstance(columns, str) else columns, 2)
-    codes = shown.outputs(shown.X[rows])[0] if shown.truth is None else shown.truth[rows]
-    vectors = _vectors(shown, view, rows, codes)
+    rows = canvas.some_rows(np.shape(data.X)[0])
+    view = view_of(data, rows, [columns] if isinstance(columns, str) else columns, 2)
+    codes = data.outputs(data.X[rows])[0] if data.truth is None else data.truth[rows]
+    vectors = _vectors(data, view, rows, codes)
     limits = [span(values, 0.08) for values in np.vstack([view.points, vectors]).T]
-    is_one_class = shown.predictor.task == "one-class"
+    is_one_class = data.predictor.task == "one-class"
     colours = [canvas.colour(k) for k in ((1, 0) if is_one_class else range(len(classes)))]
 
     ax = canvas.axes(ax)
-    lines = _draw_regions(ax, shown, view, limits, colours)
+    lines = _draw_regions(ax, data, view, limits, colours)
     entries: list[tuple[Any, str]] = []
     for k, name in enumerate(("outlier", "inlier") if is_one_class else classes):
         points = ax.scatter(*view.points[codes == k].T, color=colours[k], **canvas.dots(len(rows)))
@@ -64,7 +64,7 @@ def boundary(
         points = ax.scatter(*view.points[codes < 0].T, color=canvas.GREY, **canvas.dots(len(rows)))
         entries.append((points, "(unseen)"))
     if len(vectors):
-        entries.append((canvas.ring(ax, vectors, len(rows)), shown.vectors_name))
+        entries.append((canvas.ring(ax, vectors, len(rows)), data.vectors_name))
     canvas.legend(
         ax,
         entries + lines,
@@ -79,31 +79,31 @@ def boundary(
     return ax
 
 
-def _vectors(shown: PlotData, view: View, rows: Array, codes: Array) -> Array:
+def _vectors(data: PlotData, view: View, rows: Array, codes: Array) -> Array:
     """Where the rings go. Vectors that are not among the rows are shown where they lie."""
-    machine = shown.machine
+    machine = data.machine
     if isinstance(machine, LinearSVC) and len(machine.classes_) == 2:
-        margins = (2 * codes - 1) * shown.scores(shown.X[rows])
+        margins = (2 * codes - 1) * data.scores(data.X[rows])
         return np.asarray(view.points[(margins <= 1 + _ON_THE_EDGE) & (codes >= 0)])
-    found = shown.are_vectors(rows)
-    vectors = shown.vectors
-    if found.any() or view.place is None or shown.is_pipeline or not vectors.shape[0]:
+    found = data.are_vectors(rows)
+    vectors = data.vectors
+    if found.any() or view.place is None or data.is_pipeline or not vectors.shape[0]:
         return np.asarray(view.points[found])
     return view.place(vectors[canvas.some_rows(vectors.shape[0])])
 
 
 def _draw_regions(
-    ax: Axes, shown: PlotData, view: View, limits: list[tuple[float, float]], colours: list[str]
+    ax: Axes, data: PlotData, view: View, limits: list[tuple[float, float]], colours: list[str]
 ) -> list[tuple[Any, str]]:
-    vectors = shown.vectors
+    vectors = data.vectors
     side = int(np.clip(np.sqrt(_WORK / (50 * view.width + vectors.size)), _COARSEST, _FINEST))
     grid = np.meshgrid(*(np.linspace(*each, side) for each in limits))
-    blocks = [_leads(shown, X) for X in view.rows_at(np.reshape(grid, (2, -1)).T)]
+    blocks = [_leads(data, X) for X in view.rows_at(np.reshape(grid, (2, -1)).T)]
     leads, margins = (
         np.vstack(each).T.reshape(-1, side, side) for each in zip(*blocks, strict=True)
     )
-    is_svm = isinstance(shown.machine, Voting) or (
-        isinstance(shown.machine, LinearSVC) and len(colours) == 2
+    is_svm = isinstance(data.machine, Voting) or (
+        isinstance(data.machine, LinearSVC) and len(colours) == 2
     )
 
     def line(values: Array, level: float, **style: Any) -> None:
@@ -123,24 +123,24 @@ def _draw_regions(
     return [solid, dashed] if is_svm else [solid]
 
 
-def _leads(shown: PlotData, X: Array) -> tuple[Array, Array]:
+def _leads(data: PlotData, X: Array) -> tuple[Array, Array]:
     """Each class's lead over its nearest rival: in what decides the prediction, and in score."""
     scores, count = (
-        shown.scores(X, by_pair=True).reshape(len(X), -1),
-        len(shown.predictor.classes),
+        data.scores(X, by_pair=True).reshape(len(X), -1),
+        len(data.predictor.classes),
     )
     if count == 2:
         margins = np.hstack([-scores, scores])
-    elif isinstance(shown.machine, Voting):
+    elif isinstance(data.machine, Voting):
         first, second = np.triu_indices(count, 1)
         sides = (np.hstack([scores[:, first == k], -scores[:, second == k]]) for k in range(count))
         margins = np.column_stack([each.min(axis=1) for each in sides])
     else:
         margins = _over_the_rest(scores)
-    by_vote = shown.last_step and getattr(shown.last_step.head, "by_vote", False)
-    if by_vote or not shown.has_probabilities:
+    by_vote = data.last_step and getattr(data.last_step.head, "by_vote", False)
+    if by_vote or not data.has_probabilities:
         return margins, margins
-    return _over_the_rest(np.asarray(shown.outputs(X)[1])), margins
+    return _over_the_rest(np.asarray(data.outputs(X)[1])), margins
 
 
 def _over_the_rest(values: Array) -> Array:

@@ -33,8 +33,8 @@ def draw_importance(ax: Axes, found: Explanation, top: int, *, is_sample: bool) 
     sizes = _of_one_target(found.importance, 1)
     order = np.argsort(-sizes, kind="stable")[:top]
     names = [found.feature_names[k] for k in order]
-    doubt = 2 * np.abs(found.values[:, order]).std(axis=0) / np.sqrt(len(found.values))
-    draw_bars(ax, names, sizes[order], doubt if is_sample else None)
+    errors = 2 * np.abs(found.values[:, order]).std(axis=0) / np.sqrt(len(found.values))
+    draw_bars(ax, names, sizes[order], errors if is_sample else None)
     ax.set_xlim(left=0)
     part = f"The top {top} of {len(sizes):,}" * (len(sizes) > top)
     remarks = filter(None, [part, "Sampled estimates" * (not found.exact)])
@@ -42,10 +42,10 @@ def draw_importance(ax: Axes, found: Explanation, top: int, *, is_sample: bool) 
     return ax
 
 
-def draw_bars(ax: Axes, names: list[str], values: Array, doubt: Array | None = None) -> Axes:
+def draw_bars(ax: Axes, names: list[str], values: Array, errors: Array | None = None) -> Axes:
     colours = [canvas.ORANGE if value < 0 else canvas.BLUE for value in values]
     bars = ax.barh(
-        range(len(names)), values, height=0.7, color=colours, xerr=doubt, error_kw=_WHISKERS
+        range(len(names)), values, height=0.7, color=colours, xerr=errors, error_kw=_WHISKERS
     )
     ax.bar_label(bars, list(map(rounded, values)), padding=3, fontsize="small")
     ax.margins(x=0.35)
@@ -70,10 +70,10 @@ def waterfall(
         raise ValueError(f"row must be a whole number from 0 to {count - 1}, not {row!r}.")
     values, base = _of_one_target(found.values, 2)[row], float(found.base_values[row])
     order = np.argsort(-np.abs(values), kind="stable")
-    shown, rest = np.split(order, [top + (len(order) == top + 1)])
-    names = [_step_name(found, row, k) for k in shown]
+    largest, rest = np.split(order, [top + (len(order) == top + 1)])
+    names = [_step_name(found, row, k) for k in largest]
     names += [counted(len(rest), "other")] * bool(len(rest))
-    steps = np.append(values[shown], [values[rest].sum()] * bool(len(rest)))
+    steps = np.append(values[largest], [values[rest].sum()] * bool(len(rest)))
     ends = base + np.cumsum(steps)
 
     ax, places = canvas.axes(ax), np.arange(1, len(steps) + 1)
@@ -83,7 +83,7 @@ def waterfall(
     ax.vlines([base, *ends], joints, joints + 1, color=canvas.GREY, linewidth=0.7, zorder=0)
     ax.plot([base, ends[-1]], [0, len(steps) + 1], "D", color=canvas.INK, markersize=5)
     texts = ["+" * int(step > 0) + rounded(step) for step in steps]
-    for place, k in enumerate(shown if found.errors is not None else ()):
+    for place, k in enumerate(largest if found.errors is not None else ()):
         texts[place] += f" \N{PLUS-MINUS SIGN}{np.asarray(found.errors)[row, k]:.1g}"
     rights = [base, *np.maximum(ends, ends - steps), ends[-1]]
     style: dict[str, Any] = {"textcoords": "offset points", "va": "center", "size": "small"}

@@ -34,26 +34,26 @@ def regression(
         are held at their median or commonest value. Each row is then drawn at its true distance
         from the curve, so that it is inside the tube just when it really is.
     """
-    shown = PlotData.of(model, X, y, "plot.regression", ("regression",))
-    rows = canvas.some_rows(len(shown.answers()))
-    predicted = shown.outputs(shown.X[rows])[0]
-    column = _closest_column(shown, rows, predicted) if column is None else column
-    view = view_of(shown, rows, [column], 1)
+    data = PlotData.of(model, X, y, "plot.regression", ("regression",))
+    rows = canvas.some_rows(len(data.answers()))
+    predicted = data.outputs(data.X[rows])[0]
+    column = _closest_column(data, rows, predicted) if column is None else column
+    view = view_of(data, rows, [column], 1)
 
     def curve(x: Array) -> Array:
-        return np.concatenate([shown.outputs(X)[0] for X in view.rows_at(x[:, None])])
+        return np.concatenate([data.outputs(X)[0] for X in view.rows_at(x[:, None])])
 
     known = ~np.isnan(view.points[:, 0])
-    x, errors = view.points[known, 0], (shown.answers()[rows] - predicted)[known]
-    heights = curve(x) + errors if view.remark else shown.answers()[rows][known]
+    x, errors = view.points[known, 0], (data.answers()[rows] - predicted)[known]
+    heights = curve(x) + errors if view.remark else data.answers()[rows][known]
     along = np.linspace(*span(x, 0.02), _POINTS)
-    fitted, ringed = curve(along), shown.are_vectors(rows)[known]
-    epsilon = float(getattr(shown.machine, "epsilon", 0.0))
+    fitted, ringed = curve(along), data.are_vectors(rows)[known]
+    epsilon = float(getattr(data.machine, "epsilon", 0.0))
     # Where the tube is not on record, the rows show it: no support vector is inside.
-    is_from_libsvm = shown.last_step and shown.last_step.first_index is not None
-    if isinstance(shown.machine, NuSVR) or is_from_libsvm:
+    is_from_libsvm = data.last_step and data.last_step.first_index is not None
+    if isinstance(data.machine, NuSVR) or is_from_libsvm:
         epsilon = float(np.abs(errors[ringed]).min()) if ringed.any() else 0.0
-    elif isinstance(shown.machine, LinearSVR) and epsilon:
+    elif isinstance(data.machine, LinearSVR) and epsilon:
         ringed = np.abs(errors) >= epsilon * (1 - 1e-3)
 
     ax = canvas.axes(ax)
@@ -67,19 +67,19 @@ def regression(
         entries.append((tube, f"tube, \N{PLUS-MINUS SIGN}{rounded(epsilon)}"))
     if ringed.any():
         rings = canvas.ring(ax, np.column_stack([x, heights])[ringed], len(x))
-        entries.append((rings, shown.vectors_name))
+        entries.append((rings, data.vectors_name))
     canvas.legend(ax, entries, loc="best")
     adjusted = ", adjusted for the other columns" * bool(view.remark)
-    canvas.label(ax, view.names[0], canvas.short(shown.target) + adjusted, view.remark)
+    canvas.label(ax, view.names[0], canvas.short(data.target) + adjusted, view.remark)
     canvas.brief_ticks(ax.xaxis, ax.yaxis)
     return ax
 
 
-def _closest_column(shown: PlotData, rows: Array, predicted: Array) -> int:
-    if shown.features is None:
-        X = dense(shown.X[rows][:, :_MOST_COMPARED])
-    elif names := column_names(shown):
-        X = np.column_stack([shown.X[rows][:, shown.features.slices[n].start] for n in names])
+def _closest_column(data: PlotData, rows: Array, predicted: Array) -> int:
+    if data.features is None:
+        X = dense(data.X[rows][:, :_MOST_COMPARED])
+    elif names := column_names(data):
+        X = np.column_stack([data.X[rows][:, data.features.slices[n].start] for n in names])
     else:
         raise ValueError("plot.regression needs a column of numbers. Try plot.residuals.")
     X = X - X.mean(axis=0)
@@ -89,9 +89,9 @@ def _closest_column(shown: PlotData, rows: Array, predicted: Array) -> int:
 
 def residuals(model: Any, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
     """Each row's error against its prediction, with the mean error along the way."""
-    shown = PlotData.of(model, X, y, "plot.residuals", ("regression",))
-    truth, predicted = shown.answers(), shown.outputs(shown.X)[0]
-    return draw_residuals(canvas.axes(ax), truth, predicted, shown.target)
+    data = PlotData.of(model, X, y, "plot.residuals", ("regression",))
+    truth, predicted = data.answers(), data.outputs(data.X)[0]
+    return draw_residuals(canvas.axes(ax), truth, predicted, data.target)
 
 
 def draw_residuals(ax: Axes, truth: Array, predicted: Array, target: str) -> Axes:

@@ -22,9 +22,9 @@ Curve = tuple[str, Array, Array]  # a class's name, which rows are of it, and th
 
 def confusion(model: Any, X: Any, y: Any = None, ax: Axes | None = None) -> Axes:
     """The count of rows for each actual and predicted class, shaded by its share of the former."""
-    shown = PlotData.of(model, X, y, "plot.confusion", ("classification",))
-    tally = ClassMetrics(shown.predictor.classes)
-    tally.add(shown.answers(), shown.outputs(shown.X)[0], None)
+    data = PlotData.of(model, X, y, "plot.confusion", ("classification",))
+    tally = ClassMetrics(data.predictor.classes)
+    tally.add(data.answers(), data.outputs(data.X)[0], None)
     counts, names = tally.confusion, tally.classes.tolist()
     if tally.unseen.any():
         counts, names = (
@@ -47,8 +47,8 @@ def precision_recall(
     model: Any, X: Any, y: Any = None, ax: Axes | None = None, *, positive: Any = None
 ) -> Axes:
     """Precision against recall, at every threshold. `positive` is as for `roc`."""
-    shown = PlotData.of(model, X, y, "plot.precision_recall", ("classification",))
-    curves = list(_curves(shown, positive))
+    data = PlotData.of(model, X, y, "plot.precision_recall", ("classification",))
+    curves = list(_curves(data, positive))
     return draw_precision_recall(canvas.axes(ax), curves)
 
 
@@ -59,20 +59,20 @@ def calibration(
 
     `positive` is that class. By default it is the second of two, or else each row's prediction.
     """
-    shown = PlotData.of(model, X, y, "plot.calibration", ("classification",))
-    truth, (predicted, probabilities) = shown.answers(), shown.outputs(shown.X)
+    data = PlotData.of(model, X, y, "plot.calibration", ("classification",))
+    truth, (predicted, probabilities) = data.answers(), data.outputs(data.X)
     if probabilities is None:
         raise ValueError("This model gives no probabilities. An SVC needs probability=True.")
     if positive is None and probabilities.shape[1] > 2:
         chances = probabilities[np.arange(len(truth)), predicted]
         return draw_calibration(canvas.axes(ax), truth == predicted, chances, None)
-    [k] = _positives(shown, positive)
-    name = str(shown.predictor.classes[k])
+    [k] = _positives(data, positive)
+    name = str(data.predictor.classes[k])
     return draw_calibration(canvas.axes(ax), truth == k, probabilities[:, k], name)
 
 
-def _positives(shown: PlotData, positive: Any) -> list[int]:
-    classes = shown.predictor.classes.tolist()
+def _positives(data: PlotData, positive: Any) -> list[int]:
+    classes = data.predictor.classes.tolist()
     if positive is None:
         return [1] if len(classes) == 2 else list(range(len(classes)))
     if found := [k for k, name in enumerate(classes) if positive == name or str(positive) == name]:
@@ -80,14 +80,14 @@ def _positives(shown: PlotData, positive: Any) -> list[int]:
     raise ValueError(f"positive is {quoted(positive)}, but the classes are {listed(classes)}.")
 
 
-def _curves(shown: PlotData, positive: Any) -> Iterator[Curve]:
-    truth, classes = shown.answers(), shown.predictor.classes
-    if len(classes) > 2 and shown.has_probabilities:
-        scores = np.asarray(shown.outputs(shown.X)[1])
+def _curves(data: PlotData, positive: Any) -> Iterator[Curve]:
+    truth, classes = data.answers(), data.predictor.classes
+    if len(classes) > 2 and data.has_probabilities:
+        scores = np.asarray(data.outputs(data.X)[1])
     else:
-        scores = shown.scores(shown.X)
+        scores = data.scores(data.X)
     scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-    present = [k for k in _positives(shown, positive) if 0 < (truth == k).sum() < len(truth)]
+    present = [k for k in _positives(data, positive) if 0 < (truth == k).sum() < len(truth)]
     if not present:
         raise ValueError("A curve needs some rows of its class, and some of another.")
     return ((str(classes[k]), truth == k, scores[:, k]) for k in present)
@@ -142,13 +142,21 @@ def draw_calibration(ax: Axes, hits: Array, chances: Array, name: str | None) ->
     """Without a `name`, `chances` are those of each row's own prediction."""
     bins = np.minimum((chances * _BINS).astype(np.intp), _BINS - 1)
     counts = np.bincount(bins)
-    shown = counts >= min(_FEWEST_IN_A_BIN, counts.max())
-    said, seen = (np.bincount(bins, each)[shown] / counts[shown] for each in (chances, hits))
+    kept = counts >= min(_FEWEST_IN_A_BIN, counts.max())
+    expected, observed = (np.bincount(bins, each)[kept] / counts[kept] for each in (chances, hits))
     # Wilson's interval, at two standard errors.
-    n = counts[shown]
-    centre, reach = (n * seen + 2) / (n + 4), 2 * np.sqrt(n * seen * (1 - seen) + 1) / (n + 4)
-    ax.vlines(said, centre - reach, centre + reach, color=canvas.BLUE, alpha=0.35, linewidth=2)
-    [line] = ax.plot(said, seen, "o-", color=canvas.BLUE, markersize=4)
+    n = counts[kept]
+    centre = (n * observed + 2) / (n + 4)
+    half_width = 2 * np.sqrt(n * observed * (1 - observed) + 1) / (n + 4)
+    ax.vlines(
+        expected,
+        centre - half_width,
+        centre + half_width,
+        color=canvas.BLUE,
+        alpha=0.35,
+        linewidth=2,
+    )
+    [line] = ax.plot(expected, observed, "o-", color=canvas.BLUE, markersize=4)
     _finish(ax, [(line, "the model")], ((0, 1), "perfectly honest"), "best")
     if name is None:
         canvas.label(ax, "Probability given to the prediction", "Share that were right")

@@ -21,7 +21,7 @@ def series(result: Any, ax: Axes | None = None, *, column: str | None = None) ->
     """The series of an `outliers` result with its flags, or a `forecast` after its recent past.
 
     The strangest stretches are shaded, and numbered from the strangest of all.
-    `column` chooses among the readings that `outliers` judged. By default it is the first.
+    `column` chooses among the readings that `outliers` scored. By default it is the first.
     """
     if isinstance(result, Forecast):
         if column not in (None, result._workings.target):
@@ -67,8 +67,8 @@ def draw_flagged(ax: Axes, times: Array, values: Array, flags: Array) -> None:
 
 
 def _forecast(ax: Axes, result: Forecast) -> Axes:
-    shown = max(_HORIZONS_SHOWN * len(result.values), _FEWEST_SHOWN)
-    times, values = (each[-shown:] for each in result._past)
+    history = max(_HORIZONS_SHOWN * len(result.values), _FEWEST_SHOWN)
+    times, values = (each[-history:] for each in result._past)
     ahead, mark = result.times, "o" if len(result.values) <= 12 else ""
     [past] = ax.plot(times, values, color=canvas.BLUE, linewidth=1.2)
     band = ax.fill_between(ahead, result.low, result.high, color=canvas.ORANGE, alpha=0.2, lw=0)

@@ -33,35 +33,35 @@ class View:
         return map(self.lift, np.array_split(points, blocks))
 
 
-def view_of(shown: PlotData, rows: Array, columns: Sequence[Any] | None, axes: int) -> View:
+def view_of(data: PlotData, rows: Array, columns: Sequence[Any] | None, axes: int) -> View:
     """Along `columns`. By default along all that there are, or else the principal components."""
-    if getattr(shown.machine, "kernel", None) == "precomputed" or np.ndim(shown.X) != 2:
+    if getattr(data.machine, "kernel", None) == "precomputed" or np.ndim(data.X) != 2:
         raise ValueError("This model's rows are not points, so there is no space to draw it in.")
-    if (width := shown.X.shape[1]) > _WIDEST:
+    if (width := data.X.shape[1]) > _WIDEST:
         raise ValueError(f"A picture takes at most {_WIDEST:,} features, and this has {width:,}.")
-    names = column_names(shown)
-    total = len(shown.features.columns) if shown.features else width
+    names = column_names(data)
+    total = len(data.features.columns) if data.features else width
     if columns is None and len(names) == total == axes:
         columns = range(axes)
     if columns is None:
-        return _projection(shown, rows, axes)
+        return _projection(data, rows, axes)
     places = [_place(column, names) for column in columns]
     if len(set(places)) != axes or len(places) != axes:
         raise ValueError(f"Choose {counted(axes, 'different column')}, not {listed(columns)}.")
     others = counted(total - axes, "other column")
     remark = f"With {others} held at typical values" * (total > axes)
-    if shown.features is None:
-        return _of_features(shown, rows, places, [names[k] for k in places], remark)
-    return _of_columns(shown, rows, [names[k] for k in places], remark)
+    if data.features is None:
+        return _of_features(data, rows, places, [names[k] for k in places], remark)
+    return _of_columns(data, rows, [names[k] for k in places], remark)
 
 
-def column_names(shown: PlotData) -> list[str]:
+def column_names(data: PlotData) -> list[str]:
     """Of the columns that can be an axis."""
-    if shown.features is not None:
-        numbers = shown.numbers
-        return [name for name in shown.features.columns if name in numbers]
-    given = shown.predictor.feature_names
-    return [f"x{k}" for k in range(shown.X.shape[1])] if given is None else list(map(str, given))
+    if data.features is not None:
+        numbers = data.numbers
+        return [name for name in data.features.columns if name in numbers]
+    given = data.predictor.feature_names
+    return [f"x{k}" for k in range(data.X.shape[1])] if given is None else list(map(str, given))
 
 
 def _place(column: Any, names: list[str]) -> int:
@@ -75,9 +75,9 @@ def _place(column: Any, names: list[str]) -> int:
 
 
 def _of_features(
-    shown: PlotData, rows: Array, places: list[int], names: list[str], remark: str
+    data: PlotData, rows: Array, places: list[int], names: list[str], remark: str
 ) -> View:
-    base = shown.typical_row(rows)
+    base = data.typical_row(rows)
 
     def lift(points: Array) -> Array:
         X = np.tile(base, (len(points), 1))
@@ -87,11 +87,11 @@ def _of_features(
     def place(X: Any) -> Array:
         return np.asarray(dense(X[:, places]), np.float64)
 
-    return View(list(map(short, names)), place(shown.X[rows]), lift, place, remark, len(base))
+    return View(list(map(short, names)), place(data.X[rows]), lift, place, remark, len(base))
 
 
-def _of_columns(shown: PlotData, rows: Array, names: list[str], remark: str) -> View:
-    base, features = shown.typical_row(rows), shown.features
+def _of_columns(data: PlotData, rows: Array, names: list[str], remark: str) -> View:
+    base, features = data.typical_row(rows), data.features
     assert features is not None
     transforms = {each.column: each for each in features.transforms}
 
@@ -102,14 +102,14 @@ def _of_columns(shown: PlotData, rows: Array, names: list[str], remark: str) -> 
             X[:, features.slices[name]] = dense(transforms[name].apply(column))
         return X
 
-    points = np.column_stack([shown.numbers[name][rows] for name in names])
+    points = np.column_stack([data.numbers[name][rows] for name in names])
     if np.isnan(points).any(axis=1).all():
         raise ValueError(f"No row has a value in each of {listed(names)}.")
     return View(list(map(short, names)), points, lift, None, remark, len(base))
 
 
-def _projection(shown: PlotData, rows: Array, axes: int) -> View:
-    X = shown.X[rows].astype(np.float64)
+def _projection(data: PlotData, rows: Array, axes: int) -> View:
+    X = data.X[rows].astype(np.float64)
     if min(X.shape) <= axes and not (X.shape[1] == axes < X.shape[0]):
         raise ValueError(
             f"This picture needs {counted(axes, 'column')} of numbers and more rows than that, "
@@ -123,7 +123,7 @@ def _projection(shown: PlotData, rows: Array, axes: int) -> View:
         f"Principal component {k} ({share:.0%} of the variance)"
         for k, share in enumerate(pca.explained_variance_ratio_, 1)
     ]
-    place = pca.transform if shown.features is None else None
+    place = pca.transform if data.features is None else None
     remark = f"A projection of {counted(X.shape[1], 'feature')} on a plane"
     return View(names, pca.transform(X), pca.inverse_transform, place, remark, X.shape[1])
 

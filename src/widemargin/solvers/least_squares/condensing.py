@@ -23,7 +23,7 @@ from widemargin.solvers.least_squares.factors import stacked, triangle
 from widemargin.solvers.least_squares.solver import (
     MOST_COLUMNS,
     Fit,
-    LeastSquares,
+    LeastSquaresSolver,
     NotFiniteError,
     by_newton,
 )
@@ -51,10 +51,10 @@ def _typical_row(Y: Array, weights: Array) -> Array:
     return np.asarray(total(_first_counted, Y, weights, combine=_earlier)[0])
 
 
-def factors_of(design: Design, Y: Array, weights: Array) -> LeastSquares:
-    """The least-squares problem of stored or of spread rows."""
+def factors_of(design: Design, Y: Array, weights: Array) -> LeastSquaresSolver:
+    """The least-squares problem of stored or of partitioned rows."""
     if not isinstance(design, PartitionedDesign):
-        return LeastSquares(cast(StoredDesign, design), Y, weights)
+        return LeastSquaresSolver(cast(StoredDesign, design), Y, weights)
     offsets = _typical_row(Y, weights)
     R = total(_block_triangle, design, Y, weights, offsets, combine=stacked)
     if not np.isfinite(np.square(R).sum()):
@@ -66,11 +66,11 @@ def factors_of(design: Design, Y: Array, weights: Array) -> LeastSquares:
     X = np.ascontiguousarray(X)
     few = StoredDesign(Rows.of(X), design.centre, design.team, intercept=design.intercept)
     few.precision = cast(StoredDesign, design.like).precision
-    return LeastSquares(few, Y, np.full(2 * count, weight / (2 * count)))
+    return LeastSquaresSolver(few, Y, np.full(2 * count, weight / (2 * count)))
 
 
 class _TooWide:
-    """Spread rows whose triangle would be too large. Newton's method needs only products."""
+    """Partitioned rows whose triangle would be too large. Newton's method needs only products."""
 
     def __init__(self, design: Design, Y: Array, weights: Array) -> None:
         self._design, self._Y, self._weights = design, Y, weights
@@ -91,7 +91,7 @@ class _TooWide:
         return by_newton(*data, penalty, settings, start if alpha or positive else None)
 
 
-def least_squares_of(design: Design, Y: Array, weights: Array) -> LeastSquares | _TooWide:
+def least_squares_of(design: Design, Y: Array, weights: Array) -> LeastSquaresSolver | _TooWide:
     if isinstance(design, PartitionedDesign) and design.width - 1 > MOST_COLUMNS:
         return _TooWide(design, Y, weights)
     return factors_of(design, Y, weights)

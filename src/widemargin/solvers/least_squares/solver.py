@@ -77,7 +77,7 @@ def by_newton(
     return Fit(w, found.certificate)
 
 
-class LeastSquares:
+class LeastSquaresSolver:
     """The factors of one X, shared by all targets and all values of alpha."""
 
     def __init__(self, design: StoredDesign, Y: Array, weights: Array) -> None:
@@ -217,7 +217,7 @@ class LeastSquares:
         wanted = found.certificate.converged and 0 < len(used) <= MOST_COLUMNS
         if wanted and (design := self.design.narrowed(used)) is not None:
             Y = self._Y[:, [target]]
-            w = LeastSquares(design, Y, self._weights).solve(0, alpha, settings).w
+            w = LeastSquaresSolver(design, Y, self._weights).solve(0, alpha, settings).w
             if (w[:-1] >= 0).all():
                 found.w[np.append(used, -1)] = w
         return found

@@ -58,7 +58,7 @@ def minimise(
     steps = 0
     for l1 in _heavier_l1(problem) if start is None else ():
         eased = replace(problem, penalty=replace(problem.penalty, l1=l1))
-        start, steps = _Run(eased, settings, start, steps).sketch()
+        start, steps = _Run(eased, settings, start, steps).warm_up()
     if start is None and (space := RowSpace.of(problem)) is not None:
         found = _Run(space.problem, settings, None, steps).finish()
         start, steps = space.to_columns(found.W), found.certificate.iterations
@@ -186,7 +186,7 @@ class _Run:
         primal = self.best[0]
         return max(primal - self.dual, 0.0) / primal if primal > self.negligible else 0.0
 
-    def sketch(self) -> tuple[Array, int]:
+    def warm_up(self) -> tuple[Array, int]:
         """A few steps, enough for a start on the next problem."""
         for _ in range(3):
             if self._out_of_time() or self._step(0.1).decrease < 0.05 * self.primal:

@@ -73,7 +73,7 @@ class PartitionedLoss(Partitioned, Loss):
 
 
 def loss_of(make: Callable[..., Loss], *arguments: Any, **options: Any) -> Loss:
-    """`make(*arguments, **options)`, whose arguments may be spread."""
+    """`make(*arguments, **options)`, whose arguments may be partitioned."""
     loss: Loss | Partitioned = each(make, *arguments, **options)
     if isinstance(loss, Partitioned):
         return PartitionedLoss(loss, total(_Traits.of, loss, combine=_Traits.joined))

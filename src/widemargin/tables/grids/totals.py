@@ -242,8 +242,10 @@ def _are_rare(own: Floats, others: Floats) -> Mask:
     is_rare = np.zeros(own.shape, bool)
     for column, values in enumerate(np.sort(others[:: len(others) // 10_000 + 1], axis=0).T):
         figures = own[:, column]
-        reach = _ROUNDING * np.abs(figures)
-        near = values.searchsorted(figures + reach, "right") - values.searchsorted(figures - reach)
+        tolerance = _ROUNDING * np.abs(figures)
+        near = values.searchsorted(figures + tolerance, "right") - values.searchsorted(
+            figures - tolerance
+        )
         is_rare[:, column] = near <= _COMMONPLACE * len(values)
     return is_rare
 

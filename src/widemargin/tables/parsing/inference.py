@@ -160,7 +160,7 @@ def _without_identifiers(grid: Grid, chunk: Chunk, columns: list[Column]) -> lis
 
     is_of_people = any(column.type.left_out == PERSONAL for column in columns)
 
-    def judged(place: int, column: Column) -> Column:
+    def reviewed(place: int, column: Column) -> Column:
         if column.type.declared or column.type.left_out:
             return column
         if is_of_people and column.kind in ("category", "text") and name_key(column.name) == "name":
@@ -172,4 +172,4 @@ def _without_identifiers(grid: Grid, chunk: Chunk, columns: list[Column]) -> lis
 
     if len(columns) == 1 and columns[0].kind == "number":
         return columns
-    return [judged(place, column) for place, column in enumerate(columns)]
+    return [reviewed(place, column) for place, column in enumerate(columns)]
