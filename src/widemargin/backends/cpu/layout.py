@@ -65,7 +65,8 @@ class RowLayout:
         if term is None or (term.inner == L1 and not sparse):
             by_differences = True
         else:
-            cancels = _size(term, largest, nonzeros) > CANCELS_ABOVE[precision]
+            with np.errstate(over="ignore"):  # a size that overflows cancels too
+                cancels = _size(term, largest, nonzeros) > CANCELS_ABOVE[precision]
             by_differences = term.inner != DOT and bool(cancels or rows.width <= _NARROW)
         work = 0.04 * nonzeros if sparse else 0.02 * rows.width
         cost = len(kernel.terms) * (0.35 + work * (1 + by_differences)) * (1 if single else 2.2)
