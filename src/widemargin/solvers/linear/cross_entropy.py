@@ -38,7 +38,7 @@ def _logistic(signs: Array, factors: Array, f: Array, values: bool) -> Array:
     return out[: len(f)]
 
 
-class Logistic(Loss):
+class LogisticLoss(Loss):
     """weights * log(1 + exp(-signs f))."""
 
     def __init__(self, signs: Array, weights: Array) -> None:
@@ -46,8 +46,8 @@ class Logistic(Loss):
         self._bounds = self._signs * self.weights
         self._inverse = self._signs / np.maximum(self.weights, 1e-300)  # beta to the wrong chance
 
-    def take_rows(self, rows: Array) -> "Logistic":
-        return Logistic(self._signs[rows, 0], self.weights[rows, 0])
+    def take_rows(self, rows: Array) -> "LogisticLoss":
+        return LogisticLoss(self._signs[rows, 0], self.weights[rows, 0])
 
     def margins(self, f: Array) -> Array:
         return np.asarray(self._signs * f)
@@ -136,5 +136,7 @@ class Softmax(Loss):
 def log_loss(labels: Array, classes: int, weights: Array) -> Loss:
     """Cross-entropy: one score for two classes, or else one for each."""
     return (
-        Logistic(2.0 * labels - 1, weights) if classes == 2 else Softmax(labels, classes, weights)
+        LogisticLoss(2.0 * labels - 1, weights)
+        if classes == 2
+        else Softmax(labels, classes, weights)
     )
