@@ -115,12 +115,13 @@ def read_chunks(
     target: str | None = None,
     needs_target: bool = False,
     options: ReadOptions = _DEFAULTS,
+    norm: int = 2,
 ) -> Iterator[Dataset]:
     """Read a file of any length in bounded memory, with the kinds that `schema` gives.
 
     Only `columns` need be there; by default, those that were not left out. Every row is given, in
     order, except that `needs_target` leaves out those without an answer, with a warning. Chunks of
-    LIBSVM text may have one column more than the schema: see `LibsvmRows.aligned`.
+    LIBSVM text may have one column more than the schema: see `LibsvmRows.aligned` and its `norm`.
     """
     _check_is_name(target)
     options = replace(options, missing=(*schema.missing, *options.missing))
@@ -132,7 +133,7 @@ def read_chunks(
     )
     file = open_source(data, options, expected, whole=False)
     if isinstance(file, LibsvmFile):
-        yield from _libsvm_chunks(file, schema, target)
+        yield from _libsvm_chunks(file, schema, target, norm)
         return
     if schema.sparse_width is not None:
         schema, columns = _as_table(file, schema), None
@@ -219,14 +220,17 @@ def _refuse_names(file: LibsvmFile, target: str | None, kinds: Collection[str]) 
         raise ValueError(f"{file.source} is LIBSVM text, which has no named columns to override.")
 
 
-def _from_libsvm(rows: LibsvmRows, schema: Schema, first: int) -> Dataset:
+def _from_libsvm(rows: LibsvmRows, schema: Schema, first: int, norm: int = 2) -> Dataset:
     values, codes = np.unique(rows.labels, return_inverse=True)
     texts = Texts([repr(label).removesuffix(".0") for label in values.tolist()])
     target = Target(Column(ColumnType("label", "category"), codes, texts), rows.labels, rows.places)
-    return Dataset(rows.aligned(first, schema.width), target, schema, rows.places, [*rows.notes])
+    X = rows.aligned(first, schema.width, norm)
+    return Dataset(X, target, schema, rows.places, [*rows.notes])
 
 
-def _libsvm_chunks(file: LibsvmFile, schema: Schema, target: str | None) -> Iterator[Dataset]:
+def _libsvm_chunks(
+    file: LibsvmFile, schema: Schema, target: str | None, norm: int
+) -> Iterator[Dataset]:
     _refuse_names(file, target, ())
     first = None
     for rows in file.chunks():
@@ -235,7 +239,7 @@ def _libsvm_chunks(file: LibsvmFile, schema: Schema, target: str | None) -> Iter
             first = first_index_of(rows, schema)
             if schema.first_index not in (None, first):
                 notes.append(f"Its indices count from {first}, unlike those of the training file.")
-        yield _from_libsvm(replace(rows, notes=(*notes, *rows.notes)), schema, first)
+        yield _from_libsvm(replace(rows, notes=(*notes, *rows.notes)), schema, first, norm)
 
 
 def _as_table(grid: Grid, schema: Schema) -> Schema:

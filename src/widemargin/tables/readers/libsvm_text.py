@@ -53,11 +53,11 @@ class LibsvmRows:
     def error(self, row: int, fault: str) -> LineError:
         return LineError(self.places.source, int(self.places.numbers[row]), fault)
 
-    def aligned(self, first: int, width: int) -> sp.csr_matrix:
+    def aligned(self, first: int, width: int, norm: int = 2) -> sp.csr_matrix:
         """The rows with index `first` as column 0.
 
-        Features outside the `width` columns become one more column: their joint length. That is
-        all that a kernel needs of them, since they are zero in every support vector.
+        Features outside the `width` columns become one more column: their joint length, in the
+        kernel's `norm`. That is all that it needs of them, since they are zero in every vector.
         """
         X = self.X
         extra = (X.indices < first) | (X.indices >= first + width)
@@ -66,10 +66,10 @@ class LibsvmRows:
         rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
         columns = np.where(extra, width, X.indices - first)
         values = X.data.copy()
-        values[extra] **= 2
+        values[extra] = np.abs(values[extra]) ** norm
         folded = sp.csr_matrix((values, (rows, columns)), shape=(X.shape[0], width + 1))
         folded.sum_duplicates()
-        np.sqrt(folded.data, out=folded.data, where=folded.indices == width)
+        folded.data[folded.indices == width] **= 1 / norm
         return folded
 
 

@@ -47,6 +47,7 @@ def blocks_of(
     target: str | None = None,
     needs_target: bool = False,
     announce: Announce = silence,
+    norm: int = 2,
 ) -> Iterator[tuple[Matrix, Dataset]]:
     """A later file's features, in blocks of bounded size. Without `features`, its bare numbers."""
     unseen, options = Unseen(), read_options(read)
@@ -54,7 +55,13 @@ def blocks_of(
     width = features.width if features and not features.is_sparse else 0
     step = max(1, _BLOCK_ENTRIES // (width + outputs))
     for chunk in read_chunks(
-        data, schema, columns=columns, target=target, needs_target=needs_target, options=options
+        data,
+        schema,
+        columns=columns,
+        target=target,
+        needs_target=needs_target,
+        options=options,
+        norm=norm,
     ):
         for note in chunk.notes:
             announce(note)

@@ -9,6 +9,7 @@ import numpy as np
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.evaluation.metrics import ClassMetrics, ErrorMetrics
 from widemargin.features.features import Features
+from widemargin.kernels.terms import L1
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
 from widemargin.predictors.predictor import Predictor
@@ -80,7 +81,11 @@ class ModelParts:
     def blocks(self, table: Data, read: Read, **more: Any) -> Iterator[tuple[Matrix, Dataset]]:
         assert self.schema is not None
         outputs = len(self.predictor.classes) * 8  # each becomes text in `widemargin predict`
-        return blocks_of(table, self.schema, self.features, read, outputs=outputs, **more)
+        kernel = self.predictor.kernel
+        norm = 1 if kernel and kernel.plain_term and kernel.plain_term.inner == L1 else 2
+        return blocks_of(
+            table, self.schema, self.features, read, outputs=outputs, norm=norm, **more
+        )
 
     def outputs(
         self, table: Data, read: Read, announce: Announce = silence
