@@ -10,7 +10,7 @@ from sklearn import metrics
 
 import widemargin as wm
 
-pytestmark = pytest.mark.filterwarnings("ignore:The classes are uneven", "ignore:Outside the range")
+pytestmark = pytest.mark.filterwarnings("ignore:The classes are uneven")
 
 
 def rare(count, seed=0):

@@ -66,15 +66,17 @@ def _class_lines(figures: Mapping[str, Any]) -> list[str]:
     labels = [str(label)[:_LONGEST_LABEL] for label in figures["classes"]]
     if len(labels) > _MOST_CLASSES_SHOWN:
         return ["--json gives the confusion matrix, and each class's recall and precision."]
-    shown = labels if len(labels) <= _WIDEST_CONFUSION else []
-    rows = [["Actual \\ predicted" if shown else "Class", *shown, "Recall", "", "Precision", ""]]
+    headings = labels if len(labels) <= _WIDEST_CONFUSION else []
+    rows = [
+        ["Actual \\ predicted" if headings else "Class", *headings, "Recall", "", "Precision", ""]
+    ]
     counts = np.array(figures["confusion"])
     for k, label in enumerate(labels):
-        rows.append([label, *(f"{n:,}" for n in counts[k, : len(shown)])])
+        rows.append([label, *(f"{n:,}" for n in counts[k, : len(headings)])])
         for name, size in ("recall", counts[k].sum()), ("precision", counts[:, k].sum()):
             span = wording.span("accuracy", class_interval(figures, figures[name][k], size))
             rows[-1] += percent(figures[name][k]), span and f"({span})"
-    return aligned(rows) + ([] if shown else ["--json gives the confusion matrix."])
+    return aligned(rows) + ([] if headings else ["--json gives the confusion matrix."])
 
 
 def write_csv(blocks: Iterable[Mapping[str, Any]], output: Path | None) -> int:
