@@ -42,7 +42,8 @@ _SHAPES = [
         (r"\d{4}([-/. ])\d\d?\1\d\d?", "%Y %m %d"),
         (r"\d{4}年\d\d?月\d\d?日", "%Y年%m月%d日"),
         (r"\d{4}[-/]\d\d", "%Y %m"),
-        (r"\d\d?/\d{4}", "%m %Y"),
+        (r"\d\d?/\d{4}|\d\d-(19|20)\d\d", "%m %Y"),
+        (r"(19|20)\d\d[-/ ][a-z]{3}", "%Y %b"),
         (r"\d\d?\. ?\d\d?\. ?\d{4}", "%d %m %Y"),  # nobody puts the month first with points
         (r"\d\d\.\d\d\.\d\d", "%d %m %y"),
         (r"\d\d?([-/])\d\d?\1\d{4}", "%m %d %Y", "%d %m %Y"),
@@ -52,6 +53,15 @@ _SHAPES = [
         (r"[a-z]{3}[-/. ]+\d\d?[-/, ]+\d{4}", "%b %d %Y"),
         (r"\d{4}[-/ ][a-z]{3}[-/ ]\d\d?", "%Y %b %d"),
         (r"[a-z]{3}[-/. ]+\d{4}", "%b %Y"),
+    ]
+]
+# Labels of periods, each of which is read as its first day.
+_LABELS = [
+    re.compile(shape.replace("YEAR", r"(?P<year>(?:1[89]|20)\d\d)"))
+    for shape in [
+        r"YEAR[-/: ]*(?P<unit>[qmw])(?P<number>\d\d?)",
+        r"(?P<unit>[qw])(?P<number>\d\d?)[-/, ]+YEAR",
+        r"(?P<number>\d)(?P<unit>q)[-/ ]*YEAR",
     ]
 ]
 _COMPACT = [(re.compile(r"\d{8}"), ["%Y%m%d"] * 2), (re.compile(r"\d{4}"), ["%Y"] * 2)]
@@ -97,6 +107,11 @@ def has_zones(cells: pa.Array) -> bool:
     return bool(matches(as_text(cells[:_CELLS_SEEN]), _ZONE).any())
 
 
+def offsets_in(texts: pa.Array) -> Floats:
+    """The seconds by which each cell's clock is ahead of UTC."""
+    return _offsets(pc.extract_regex(texts, _TIME))
+
+
 def seconds_of(array: pa.Array) -> Floats:
     """Of an array of dates or timestamps. One with a time zone gives UTC."""
     if pa.types.is_date(array.type):
@@ -118,6 +133,13 @@ def _read_day(text: str, shapes: list[tuple[re.Pattern[str], list[str]]]) -> tup
         return 0, 0
     text = _LONG_MONTH.sub(lambda month: month[0][:3], _WEEKDAY.sub("", text[:50].lower()))
     text = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text)
+    if label := next(filter(None, (shape.fullmatch(text) for shape in _LABELS)), None):
+        year, unit, number = label["year"], label["unit"], int(label["number"])
+        if unit == "w":
+            start = _seconds(f"{year} {number} 1", "%G %V %u")
+        else:
+            start = _seconds(f"{year} {3 * number - 2 if unit == 'q' else number}", "%Y %m")
+        return start, start
     for shape, (month_first, day_first) in shapes:
         if shape.fullmatch(text):
             text = re.sub(r"[-/., ]+", " ", text)
@@ -143,5 +165,9 @@ def _time_of_day(parts: pa.Array) -> Floats:
     has_half = before_noon | after_noon
     is_valid = (hour <= np.where(has_half, 12, 24)) & (minute < 60) & (second < 61)
     time = 3600 * np.where(has_half, hour % 12 + 12 * after_noon, hour) + 60 * minute + second
-    offset = np.where(starts("sign", "-"), -60, 60) * (60 * number("hours") + number("minutes"))
-    return np.where(is_valid & (time <= DAY), time - offset, np.nan)
+    return np.where(is_valid & (time <= DAY), time - _offsets(parts), np.nan)
+
+
+def _offsets(parts: pa.Array) -> Floats:
+    minutes = 60 * number_in(parts, "hours") + number_in(parts, "minutes")
+    return np.where(mask(pc.equal(pc.struct_field(parts, "sign"), "-")), -60, 60) * minutes

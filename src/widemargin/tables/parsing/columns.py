@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from widemargin.native.once import cached_property
 from widemargin.tables.cells.terms import Texts
 from widemargin.tables.cells.text import identity_in, name_key, quoted
+from widemargin.tables.cells.zones import Zone
 from widemargin.tables.grids.grid import Places, nearest_names
 
 Kind = Literal["number", "category", "date", "text"]
@@ -53,6 +54,7 @@ class Column:
     values: NDArray[Any]
     texts: Texts | None = None
     qualifiers: NDArray[np.object_] | None = None  # of each number, or ""; None if none has any
+    zone: Zone | None = None  # of dates that came with one; their `values` are in UTC
 
     @property
     def name(self) -> str:
@@ -78,7 +80,8 @@ class Column:
 
     def take(self, rows: Rows) -> "Column":
         qualifiers = None if self.qualifiers is None else self.qualifiers[rows]
-        return replace(self, values=self.values[rows], qualifiers=qualifiers)
+        zone = self.zone and Zone(self.zone.name, self.zone.offsets[rows])
+        return replace(self, values=self.values[rows], qualifiers=qualifiers, zone=zone)
 
     def cells(self) -> NDArray[Any]:
         """The values as a user knows them: texts, with None for a gap, in place of their codes."""

@@ -8,7 +8,6 @@ from typing import Literal
 import pyarrow as pa
 
 from widemargin.tables.cells.arrays import as_text, matches
-from widemargin.tables.cells.dates import has_zones
 from widemargin.tables.cells.text import listed, name_key, quoted
 from widemargin.tables.grids.grid import Chunk, Grid
 from widemargin.tables.grids.options import ReadOptions
@@ -55,13 +54,17 @@ def infer_columns(
     answer = None if target is None else grid.require(str(target))
     used = sorted({*columns_in_use(grid, chunk), *declared, *([] if answer is None else [answer])})
     notes = []
-    if grid.header and used and used[0] > 0 and not grid.is_named(0):
-        notes.append("The first column has no name, so it is left out.")
-    for column in used:
-        grid.require(grid.names[column])  # refuses a name that is used twice
 
     def guess(column: int) -> Kind:
         return guess_kind(grid.names[column], chunk.arrays[column], parser.missing)
+
+    if grid.header and used and used[0] > 0 and not grid.is_named(0):
+        if not needs_target and guess(0) == "date":  # the saved index of a series
+            used.insert(0, 0)
+        else:
+            notes.append("The first column has no name, so it is left out.")
+    for column in used:
+        grid.require(grid.names[column])  # refuses a name that is used twice
 
     if answer is None and needs_target and used:
         choices = [column for column in reversed(used) if declared.get(column) != "ignore"]
@@ -97,7 +100,8 @@ def infer_columns(
         least_share = _OUTLIERS if seeks_outliers else 0
         columns, remarks = meanings.with_gap_codes(columns, last, chunk.places, least_share)
         notes += remarks
-    if zoned := [each.name for each, cells in wanted if each.kind == "date" and has_zones(cells)]:
+    zoned = [each.name for each in columns if each.zone]
+    if zoned and (needs_target or seeks_outliers):  # a forecast keeps the zone
         notes.append(f"Times in {listed(zoned)} have a zone, so they are taken and given in UTC.")
     if timed := [each.name for each, _ in wanted if each.is_duration]:
         notes.append(f"Lengths of time in {listed(timed)} are read as seconds: 1:30 is 90.")

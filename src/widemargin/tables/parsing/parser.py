@@ -26,6 +26,7 @@ from widemargin.tables.cells.numbers import read_numbers, read_plain
 from widemargin.tables.cells.personal import withheld
 from widemargin.tables.cells.terms import Texts
 from widemargin.tables.cells.text import NUMBER_GAPS, TRUTHS, WORD_GAPS, identity, quoted
+from widemargin.tables.cells.zones import Zone
 from widemargin.tables.grids.grid import Grid, Places
 from widemargin.tables.grids.options import ReadOptions
 from widemargin.tables.parsing import conventions
@@ -197,7 +198,7 @@ class Parser:
             kind = replace(kind, last_year=centuries.last_year_for(kind.name, times, is_short))
         if kind.last_year is not None:
             times = centuries.in_century(kind.name, times, is_short, kind.last_year)
-        return Column(kind, times)
+        return Column(kind, times, zone=Zone.of(cells))
 
 
 def as_digits(texts: pa.Array) -> pa.Array:

@@ -9,11 +9,13 @@ import numpy as np
 from widemargin.features.features import Features, numbers_of
 from widemargin.features.unseen import Unseen
 from widemargin.native.rows import Matrix
+from widemargin.tables.cells.terms import Texts
 from widemargin.tables.cells.text import quoted
+from widemargin.tables.cells.zones import Zone
 from widemargin.tables.dataset import Dataset, Inputs, read_chunks
 from widemargin.tables.grids.grid import Places
 from widemargin.tables.grids.options import ReadOptions
-from widemargin.tables.parsing.columns import Table
+from widemargin.tables.parsing.columns import Column, Table
 from widemargin.tables.parsing.schema import Schema
 from widemargin.tables.readers.sources import Data
 
@@ -85,18 +87,38 @@ def features_of(features: Features, inputs: Inputs, places: Places, unseen: Unse
 def read_whole(
     data: Data, schema: Schema, names: list[str], read: Read, announce: Announce
 ) -> Table:
-    """Some columns of numbers or dates of a later file, with all their rows."""
+    """Some columns of a later file, with all their rows."""
     tables = []
     for chunk in read_chunks(data, schema, columns=names, options=read_options(read)):
         for note in chunk.notes:
             announce(note)
         tables.append(as_table(chunk, "A series"))
-    columns = (
-        dataclasses.replace(column, values=np.concatenate([t[column.name].values for t in tables]))
-        for column in tables[0].columns
-    )
+    columns = (_stacked([table[name] for table in tables]) for name in tables[0].names)
     numbers = np.concatenate([table.places.numbers for table in tables])
     return Table(tuple(columns), dataclasses.replace(tables[0].places, numbers=numbers))
+
+
+def _stacked(parts: list[Column]) -> Column:
+    first, values = parts[0], [part.values for part in parts]
+    if first.texts is not None:
+        levels: dict[str, int] = {}
+        for k, part in enumerate(parts):
+            places = [levels.setdefault(level, len(levels)) for level in part.levels]
+            values[k] = np.array([*places, -1])[part.values]
+        return Column(first.type, np.concatenate(values), Texts(list(levels)))
+    zone = next((part.zone for part in parts if part.zone), None)
+    if zone is not None:
+        offsets = [p.zone.offsets if p.zone else np.zeros(len(p.values), "m8[s]") for p in parts]
+        zone = Zone(zone.name, np.concatenate(offsets))
+    marks = None
+    if any(part.qualifiers is not None for part in parts):
+        marks = np.concatenate(
+            [
+                np.full(len(p.values), "", object) if p.qualifiers is None else p.qualifiers
+                for p in parts
+            ]
+        )
+    return Column(first.type, np.concatenate(values), qualifiers=marks, zone=zone)
 
 
 def as_table(dataset: Dataset, use: str) -> Table:

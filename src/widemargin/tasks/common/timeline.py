@@ -1,52 +1,123 @@
-"""A table's times: their order, their step, and the times that come next."""
+"""A table's rows in the order of their times, series by series, on the steps of a calendar."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+import datetime as dt
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from widemargin.base.plain_data import require
 from widemargin.base.warning import warn
 from widemargin.native.memory import Array
 from widemargin.tables.cells.text import counted, quoted
+from widemargin.tables.cells.zones import Zone
 from widemargin.tables.parsing.columns import Column, Table
+from widemargin.tasks.common.calendars import DAY, HOUR, Calendar, Even, calendar_of
+from widemargin.tasks.common.times import (
+    PACKINGS,
+    local_times,
+    packed,
+    packing_of,
+    time_column,
+    unpacked,
+)
 
-_HOUR = 3600e6  # microseconds
-_DAY = 24 * _HOUR
-_MONTH = 30.44 * _DAY
-_UNITS = {"week": 7 * _DAY, "day": _DAY, "hour": _HOUR, "minute": 60e6, "second": 1e6}
-# Dates as numbers: the place values of the year and the period, and the months in a period.
-_PACKINGS, _YEARS = ((10_000, 100, 1), (100, 1, 1), (10, 1, 3)), (1700, 2200)
+__all__ = ["Steps", "Timeline", "time_column", "timeline_of"]
+
 _SPARSEST = 0.5  # share of the steps that have a row, below which there is no regular step
 
 
 @dataclass(frozen=True)
+class Steps:
+    """How times become steps. A saved model keeps it, to read later tables in the same way."""
+
+    calendar: Calendar
+    packing: int | None = None  # of dates that are written as numbers
+    is_local: bool = True  # whether the steps keep to the local clock, and not to UTC
+    is_regular: bool = True  # if not, each time is the step after the one before
+
+    def __post_init__(self) -> None:
+        require(self.packing in (None, *range(len(PACKINGS))), "its dates have an unknown form")
+
+    @property
+    def seasons(self) -> tuple[int, ...]:
+        """In steps: the cycles of the calendar."""
+        return self.calendar.seasons if self.is_regular else ()
+
+    def readings(self, column: Column) -> Array:
+        """The times as the calendar takes them."""
+        times = local_times(column) if self.is_local else column.values
+        return _floats(times if self.packing is None else unpacked(times, self.packing))
+
+    def after(self, last: Column, count: int) -> Column:
+        """The `count` times that follow each of `last`, one such run after another."""
+        calendar, zone, now = self.calendar, last.zone, self.readings(last)
+        places = calendar.positions(now)
+        spare = 0 if zone is None else int(HOUR // calendar.step)  # for an hour that is skipped
+        ahead = calendar.times(places[:, None] + np.arange(1 - spare, count + spare + 1))
+        if isinstance(calendar, Even) and not calendar.closed:  # each series keeps its own phase
+            ahead += (now - calendar.times(places))[:, None]
+        if last.kind == "number" and self.packing is None:
+            return replace(last, values=ahead.ravel(), qualifiers=None)
+        times = np.round(ahead).astype("M8[us]")
+        if self.packing is not None:
+            return replace(last, values=packed(times, self.packing).ravel(), qualifiers=None)
+        if zone is None:
+            return replace(last, values=times.ravel())
+        runs: dict[tuple[int, int], tuple[Array, Array]] = {}  # most series end together
+        keys = list(zip(last.values.astype(int), zone.offsets.astype(int), strict=True))
+        for key, run, time, offset in zip(keys, times, last.values, zone.offsets, strict=True):
+            if key not in runs:
+                utc, offsets = self._in_zone(run, zone.info or dt.timezone(offset.item()))
+                runs[key] = utc[utc > time][:count], offsets[utc > time][:count]
+        utc, offsets = (np.concatenate([runs[key][k] for key in keys]) for k in (0, 1))
+        return replace(last, values=utc, zone=Zone(zone.name, offsets))
+
+    def _in_zone(self, times: Array, info: dt.tzinfo) -> tuple[Array, Array]:
+        """In UTC, with offsets. Short steps skip the hour that the clocks skip, or repeat it."""
+        is_short, found = self.calendar.step <= HOUR, {}
+        for time, fold in ((time, fold) for time in times.tolist() for fold in range(1 + is_short)):
+            utc = time.replace(tzinfo=info if self.is_local else dt.UTC, fold=fold).astimezone(
+                dt.UTC
+            )
+            local = utc.astimezone(info)
+            if not (is_short and self.is_local) or local.replace(tzinfo=None) == time:
+                found[utc.replace(tzinfo=None)] = local.utcoffset()
+        order = sorted(found)
+        return np.array(order, "M8[us]"), np.array([found[each] for each in order], "m8[s]")
+
+
+@dataclass(frozen=True)
 class Timeline:
-    """`rows` are those that have a time, in order, and `positions` count their steps from 0."""
+    """`rows` are those that have a time: series by series, and within each in order of time."""
 
     rows: Array
-    positions: Array
-    step: str  # in words
-    seasons: tuple[int, ...]  # in steps: the cycles of the calendar
-    after: Callable[[Array], Array]  # the times so many steps after the last
+    series: Array  # of each of those rows, as a number
+    positions: Array  # of their steps in the calendar
+    is_closed: Array  # whether they fall outside its steps, such as on a rare Sunday
+    steps: Steps
+
+    @property
+    def step(self) -> str:
+        return self.steps.calendar.words
+
+    def split(self) -> list[Array]:
+        """The `rows` of each series."""
+        return np.split(self.rows, np.flatnonzero(np.diff(self.series)) + 1)
 
 
-def time_column(table: Table, name: str) -> Column:
-    column = table[str(name)]
-    if column.gaps.all():
-        raise ValueError(f"{table.places.source}: the time column {quoted(name)} is empty.")
-    if column.kind not in ("date", "number"):
-        row = int(np.argmin(column.gaps))
-        fault = "is not a date or a number, which --time needs. 2024-01-31 09:30 is one"
-        raise table.places.error(row, column.name, column.cells()[row], fault)
-    return column
+def timeline_of(
+    table: Table,
+    column: Column,
+    *,
+    repeats: str,
+    holes: str,
+    series: Array | None = None,
+    steps: Steps | None = None,
+) -> Timeline:
+    """Warns of whatever is amiss. `repeats` and `holes` say what the caller does about those.
 
-
-def timeline_of(table: Table, column: Column | None, *, repeats: str, holes: str) -> Timeline:
-    """Warns of whatever is amiss. `repeats` and `holes` say what the caller does about those."""
-    if column is None:
-        rows = np.arange(len(table))
-        return Timeline(rows, rows, "1 row", (), lambda steps: len(rows) + steps)
+    `series` numbers each row's series. `steps` are those of an earlier table, or else are learnt.
+    """
     places = table.places
 
     def report(faulty: Array, text: str) -> None:
@@ -55,103 +126,67 @@ def timeline_of(table: Table, column: Column | None, *, repeats: str, holes: str
             warn(f"{places.source}: {text.format(count)} (first at {first}).")
 
     report(np.flatnonzero(column.gaps), "left out {} for having no time")
+    series = np.zeros(len(table), np.intp) if series is None else series
     rows = np.flatnonzero(~column.gaps)
-    early = rows[1:][column.values[rows[1:]] < column.values[rows[:-1]]]
+    rows = rows[np.argsort(series[rows], kind="stable")]
+    owners = series[rows]
+    follows = np.diff(owners) == 0
+    early = rows[1:][follows & (column.values[rows[1:]] < column.values[rows[:-1]])]
     report(early, "sorted by time, because the time goes back in {}")
-    rows = rows[np.argsort(column.values[rows], kind="stable")]
-    times = column.values[rows]
-    if times[0] == times[-1]:
-        raise ValueError(f"{places.source}: every row has the same {quoted(column.name)}.")
-    ticks, step, seasons, after = _calendar(times) if column.kind == "date" else _counter(times)
-    positions = np.round(ticks - ticks[-1])
-    positions -= positions[0]
-    if len(np.unique(positions)) < _SPARSEST * (positions[-1] + 1):
-        warn(
-            f"{places.source}: most steps of {step} have no row, so the times are taken as "
-            "consecutive steps, whatever lies between them."
-        )
-        positions, seasons = np.unique(times, return_inverse=True)[1], ()
+    rows = rows[np.lexsort((column.values[rows], owners))]
+    column = column.take(rows)
+    is_later = column.values[1:] != column.values[:-1]
+    if steps is None:
+        if not (follows & is_later).any():
+            within = " of a series" * (not follows.all())
+            raise ValueError(
+                f"{places.source}: every row{within} has the same {quoted(column.name)}."
+            )
+        steps = _learnt(column, follows)
+        if not steps.is_regular:
+            warn(
+                f"{places.source}: most steps of {steps.calendar.words} have no row, so the times "
+                "are taken as consecutive steps, whatever lies between them."
+            )
+    times, closed = steps.readings(column), np.zeros(len(rows), bool)
+    if steps.is_regular:
+        positions, closed = steps.calendar.positions(times), steps.calendar.is_closed(times)
+    else:
+        positions = np.cumsum(np.append(0, is_later))
     jumps = np.diff(positions)
-    report(rows[1:][jumps == 0], f"the time repeats in {{}}, {repeats}")
-    missing = counted(int((jumps[jumps > 1] - 1).sum()), "missing step")
-    report(rows[1:][jumps > 1], f"{missing} of {step} before {{}}, {holes}")
-    return Timeline(rows, positions.astype(np.intp), step, seasons, after)
+    if column.zone is not None:  # a change of the clocks is no fault
+        follows = follows & (np.diff(column.zone.offsets).astype(int) == 0)
+    report(rows[1:][follows & (jumps == 0) & ~closed[1:]], f"the time repeats in {{}}, {repeats}")
+    is_hole = follows & (jumps > 1)
+    missing = counted(int((jumps[is_hole] - 1).sum()), "missing step")
+    report(rows[1:][is_hole], f"{missing} of {steps.calendar.words} before {{}}, {holes}")
+    return Timeline(rows, owners, positions, closed, steps)
 
 
-_Steps = tuple[Array, str, tuple[int, ...], Callable[[Array], Array]]
+def _floats(times: Array) -> Array:
+    is_dated = times.dtype.kind == "M"
+    return np.asarray(
+        (times - np.datetime64(0, "us")) / np.timedelta64(1, "us") if is_dated else times
+    )
 
 
-def _usual_step(ticks: Array) -> float:
-    return float(np.quantile(np.diff(np.unique(ticks)), 0.5, method="lower"))
+def _learnt(column: Column, follows: Array) -> Steps:
+    def gaps_in(times: Array) -> Array:
+        gaps = np.diff(times)[follows]
+        return np.asarray(gaps[gaps > 0])
 
-
-def packed_dates(numbers: Array) -> tuple[Array, Callable[[Array], Array]] | None:
-    """The dates that numbers such as 20240131, 202401 or a quarter's 20241 spell, if all do.
-
-    With them comes the way back from dates to such numbers.
-    """
-    for per_year, per_month, months in _PACKINGS:
-        years, rest = np.divmod(numbers, per_year)
-        if not ((years >= _YEARS[0]) & (years <= _YEARS[1])).all():
-            continue
-        pack = partial(_packed, per_year=per_year, per_month=per_month, months=months)
-        periods, days = np.divmod(rest, per_month)
-        starts = (12 * (years - 1970) + months * (periods - 1)).astype(int).astype("datetime64[M]")
-        into_month = (days - (per_month > 1)).astype(int).astype("timedelta64[D]")
-        dates = (starts + into_month).astype("datetime64[us]")
-        return (dates, pack) if (pack(dates) == numbers).all() else None
-    return None
-
-
-def _packed(dates: Array, *, per_year: int, per_month: int, months: int) -> Array:
-    starts = dates.astype("datetime64[M]")
-    years, month = np.divmod(starts.astype(int), 12)
-    days = (dates.astype("datetime64[D]") - starts).astype(int) + 1 if per_month > 1 else 0
-    return np.asarray((1970 + years) * per_year + (month // months + 1) * per_month + days, float)
-
-
-def _counter(times: Array) -> _Steps:
-    # Round steps, such as 20001, 20011, 20021, are likelier a count that only looks like dates.
-    if (packed := packed_dates(times)) and (times[0] > 1e5 or _usual_step(times) == 1):
-        dates, pack = packed
-        ticks, words, seasons, after = _calendar(dates)
-        return ticks, words, seasons, lambda steps: pack(after(steps))
-    step = _usual_step(times)
-    return (times - times[0]) / step, f"{step:g}", (), lambda steps: times[-1] + step * steps
-
-
-def _calendar(times: Array) -> _Steps:
-    ticks = (times - times[0]).astype(np.float64)
-    step, days = _usual_step(ticks), times.astype("datetime64[D]")
-    months = round(step / _MONTH)
-    # Months vary in length, unlike four weeks, which would drift through them.
-    is_even = months % 12 and np.mean(np.diff(np.unique(ticks)) == step) >= 0.9
-    if months and abs(step - months * _MONTH) < 3 * _DAY and not is_even:
-        return _months(times, months)
-    if step == _DAY and ticks[-1] > 14 * _DAY and np.is_busday(days).all():
-
-        def working_days(steps: Array) -> Array:
-            return np.asarray(np.busday_offset(days[-1], steps) + (times[-1] - days[-1]))
-
-        return np.busday_count(days[0], days).astype(float), "1 weekday", (5,), working_days
-    cycles = [period / step for period in (_HOUR, _DAY, 7 * _DAY, 364 * _DAY)]
-    seasons = tuple(int(cycle) for cycle in cycles if cycle > 1 and cycle.is_integer())
-    unit = next((name for name, size in _UNITS.items() if step % size == 0), None)
-    words = counted(int(step // _UNITS[unit]), unit) if unit else f"{step / 1e6:g} s"
-    stride = np.timedelta64(int(step), "us")
-    return ticks / step, words, seasons, lambda steps: times[-1] + stride * steps
-
-
-def _months(times: Array, months: int) -> _Steps:
-    starts, days = times.astype("datetime64[M]"), times.astype("datetime64[D]")
-    day, month = np.timedelta64(1, "D"), np.timedelta64(1, "M")
-    are_ends = ((days + day).astype("datetime64[M]") != starts).all()
-
-    def after(steps: Array) -> Array:
-        first = starts[-1] + months * steps * month
-        ends = (first + month).astype("datetime64[D]") - day + (times[-1] - days[-1])
-        return np.asarray(ends if are_ends else np.minimum(first + (times[-1] - starts[-1]), ends))
-
-    seasons = (12 // months,) if months < 12 and 12 % months == 0 else ()
-    words = counted(months, "month") if months % 12 else counted(months // 12, "year")
-    return (starts - starts[0]).astype(float) / months, words, seasons, after
+    packing, is_local = None, True
+    if column.kind == "number":
+        # Round steps, such as 20001, 20011, 20021, are likelier a count that only looks like dates.
+        usual = np.quantile(gaps_in(column.values), 0.5, method="lower")
+        packing = packing_of(column.values) if column.values.min() > 1e5 or usual == 1 else None
+    elif column.zone is not None:
+        local, utc = (np.unique(_floats(t) % DAY) for t in (local_times(column), column.values))
+        is_local = len(local) <= len(utc) or len(utc) > len(column.values) / 2
+    steps = Steps(Even(0.0, 1.0, False), packing, is_local)
+    times, is_dated = steps.readings(column), column.kind == "date" or packing is not None
+    calendar = calendar_of(np.unique(times), gaps_in(times), is_dated=is_dated)
+    jumps = gaps_in(calendar.positions(times))
+    return replace(
+        steps, calendar=calendar, is_regular=bool(len(jumps) + 1 >= _SPARSEST * (jumps.sum() + 1))
+    )

@@ -12,6 +12,7 @@ from widemargin.native.memory import Array
 from widemargin.selection.flags import check_flag, check_share
 from widemargin.tables.cells.text import counted, quoted
 from widemargin.tables.dataset import read_for_training
+from widemargin.tables.parsing.columns import Column, ColumnType
 from widemargin.tables.parsing.inference import Override
 from widemargin.tables.readers.sources import Data
 from widemargin.tasks.common.reading import (
@@ -174,7 +175,9 @@ def forecast_table(
     table = table.take(~((moments < moments[known].min()) | (moments > moments[known].max())))
     clock, column = clock and table[clock.name], table[column.name]
     repeats, holes = "and their values are averaged", "where the value before stands in"
-    line = timeline_of(table, clock, repeats=repeats, holes=holes)
+    counter = Column(ColumnType("row", "number"), np.arange(1.0, len(table) + 1))
+    line = timeline_of(table, clock or counter, repeats=repeats, holes=holes)
+    settings["last"] = (clock or counter).take(line.rows[-1:])
     by = "the order of the rows" if clock is None else quoted(clock.name)
     announce(f"Forecasting {quoted(column.name)} by {by}, in steps of {line.step}.")
     past = (line.rows + 1 if clock is None else clock.values[line.rows]), column.values[line.rows]
@@ -210,8 +213,9 @@ def _forecast(
     level: float,
     season: int | None,
     n_jobs: int | None,
+    last: Column,
 ) -> Forecast:
-    values, known = _on_steps(line.positions, past[1])
+    values, known = _on_steps(line.positions - line.positions[0], past[1])
     count, longest = len(values), len(values) // _FEWEST_CYCLES
     size = f"{source} spans {counted(count, 'step')}"
     if count < _FEWEST_STEPS:
@@ -221,7 +225,7 @@ def _forecast(
         if steps > longest:
             raise ValueError(f"{size}, too few to test {flag} {steps}. It can be up to {longest}.")
     start = count - max(count // _TESTED_ONE_IN, horizon)
-    seasons = (season,) if season else tuple(each for each in line.seasons if each <= longest)
+    seasons = (season,) if season else tuple(each for each in line.steps.seasons if each <= longest)
     lags = Lags(values, known, horizon, seasons or season_in(values[:start], longest))
 
     test = Backtest.run(lags, start, n_jobs)
@@ -230,7 +234,7 @@ def _forecast(
     found = model.predict(ahead)
     reach = test.reaches(horizon, level)
     return Forecast(
-        line.after(ahead.steps),
+        line.steps.after(last, horizon).values,
         found,
         found - reach,
         found + reach,

@@ -7,7 +7,7 @@ import numpy as np
 from widemargin.base.warning import warn
 from widemargin.tables.cells.text import listed
 from widemargin.tables.parsing.columns import Column, Table
-from widemargin.tasks.common.timeline import packed_dates
+from widemargin.tasks.common.times import packing_of
 
 _FEW_STEPS = 5  # sizes of step, in a column of numbers that passes for the time
 _TIME_NAME = re.compile(
@@ -36,7 +36,7 @@ def _runs_like_time(column: Column) -> bool:
     steps = np.diff(column.values)
     if not ((steps > 0).all() or (steps < 0).all()):
         return False
-    return len(np.unique(steps)) <= _FEW_STEPS or packed_dates(column.values) is not None
+    return len(np.unique(steps)) <= _FEW_STEPS or packing_of(column.values) is not None
 
 
 def warn_of_unused_times(table: Table, target: Column) -> None:
