@@ -79,10 +79,11 @@ def test_a_dash_is_never_a_file_name(run, series):
 
 @pytest.mark.parametrize("zone", [None, "Asia/Tokyo", "America/Lima"])
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
-def test_times_with_a_zone_are_said_to_be_in_utc(run, series, zone, kind):
+def test_outliers_keep_the_zone_of_their_times(run, series, zone, kind):
     table = pd.read_csv("series.csv", parse_dates=["at"])[:60]
     getattr(table.assign(at=table["at"].dt.tz_localize(zone)), f"to_{kind}")(
         f"zoned.{kind}", index=False
     )
-    said = run(f"outliers zoned.{kind} --time at").stderr
-    assert ("Times in 'at' have a zone" in said) == bool(zone)
+    run(f"outliers zoned.{kind} --time at -o scores.csv")
+    offset = {None: "", "Asia/Tokyo": "+09:00", "America/Lima": "-05:00"}[zone]
+    assert pd.read_csv("scores.csv").time[3] == f"2024-01-01 03:00:00{offset}"

@@ -47,7 +47,7 @@ _HEADERS = {
     FileKind.PREDICTIONS: r"prediction(_(,prediction_)+)?((,probability_)+|,low,high|,score)?",
     FileKind.EXPLANATIONS: r"row(,target)?(,winner,runner_up)?,output,base_value"
     r"(,value_|,error_|,words_)+",
-    FileKind.SCORES: r"(time,)?score,flag",
+    FileKind.SCORES: r"((series,)?time,)?score,flag(,reason)?",
     FileKind.FORECAST: r"time,forecast,low,high,naive,seasonal_naive",
 }
 _USERS_NAME = re.compile(r"^(prediction|probability|value|error|words)_.*", re.DOTALL)

@@ -17,9 +17,10 @@ from widemargin.native.matrices import stacked
 from widemargin.native.rows import Matrix
 from widemargin.tables.readers.sources import Data
 from widemargin.tasks.common.background import Background, made_up_rows
-from widemargin.tasks.common.reading import Announce, Read, read_whole, silence
-from widemargin.tasks.detection.detectors import Outliers, SeriesDetector, WindowModel
-from widemargin.tasks.detection.windows import Series
+from widemargin.tasks.common.reading import Announce, Read, silence
+from widemargin.tasks.detection.detectors import Outliers
+from widemargin.tasks.detection.series_detector import SeriesDetector
+from widemargin.tasks.detection.windows import WindowModel
 from widemargin.tasks.table.model import Model
 from widemargin.tasks.table.parts import ModelParts
 from widemargin.tasks.unwrapping import unwrap
@@ -139,16 +140,12 @@ def _series_detector(
     if count is None and limit is None:
         limit = CompressedOneClassSVM._usual_disagreement
     shares = {"n_vectors": count and count // parts, "max_disagreement": limit and limit / parts}
-    values = np.empty(0)
-    if table is not None:
-        names = [detector.time, *detector.columns]
-        whole = read_whole(table, detector.schema, names, read, announce)
-        values = Series.of(whole, detector.time, detector.columns).values
+    readings = None if table is None else detector.read(table, read, announce).readings
 
     def smaller(model: WindowModel) -> WindowModel:
-        starts = np.arange(len(values) - model.windows.length + 1)
-        starts = np.random.default_rng(0).permutation(starts)[:MOST_ROWS]
-        X = model.windows.features(values, starts) if len(starts) else None
+        X = None
+        if readings and len(ends := readings.ends(model.windows.length, MOST_ROWS)):
+            X = model.windows.features(readings, ends)
         flags = _flags(model.machine, np.interp(detector.threshold, model.rarities, model.knots))
         machine: Any = compress_estimator(
             model.machine, predictor_of(model.machine), X, parameters | shares, flags

@@ -7,7 +7,8 @@ from widemargin.estimators.common.estimator import Estimator, predictor_of
 from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator
 from widemargin.predictors.heads import ValueHead
 from widemargin.tables.cells.text import quoted
-from widemargin.tasks.detection.detectors import Outliers, RowDetector, SeriesDetector
+from widemargin.tasks.detection.detectors import Outliers, RowDetector
+from widemargin.tasks.detection.series_detector import SeriesDetector
 from widemargin.tasks.table.model import Model
 from widemargin.tasks.table.parts import ModelParts
 
@@ -30,7 +31,7 @@ def unwrap(model: Any, use: str) -> ModelParts:
     if isinstance(model, SeriesDetector):
         raise ValueError(
             f"{use} cannot take this model: column {quoted(model.time)} orders a series, whose "
-            "rows are scored by the windows around them. Find outliers without a time instead."
+            "rows are scored by the windows that hold them. Find outliers without a time instead."
         )
     if isinstance(model, RowDetector):
         table = model.schema, model.features

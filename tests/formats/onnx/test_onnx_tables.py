@@ -138,6 +138,17 @@ def test_outliers_among_old_rows_and_new(tmp_path):
         assert (labels == -1).tolist() == wanted.flags.tolist()
 
 
+@pytest.mark.filterwarnings("ignore:.*never saw")
+def test_an_outlier_model_keeps_its_checks(tmp_path):
+    model = wm.outliers(customers(0).assign(fee=0.0), rate=0).model
+    rows = customers(0)[2:9].assign(fee=0.0)
+    rows.loc[2, "fee"], rows.loc[3, "store_id"], rows.loc[4, "year"] = 1e-3, "8", np.nan
+    rows.loc[5, "joined"], rows.loc[6, "age"] = pd.Timestamp("1900-01-01"), 150
+    labels, scores = Served(model, tmp_path)(raw(rows))
+    assert labels.tolist() == [-1] * 5 + [1] * 2
+    assert_near(scores, model.outliers(rows).scores)
+
+
 def test_a_model_of_libsvm_text_takes_one_unscaled_matrix(tmp_path):
     random, path = np.random.default_rng(0), tmp_path / "rows.libsvm"
     X = (random.uniform(0, 50, (120, 6)) * (random.random((120, 6)) < 0.6)).round(2)

@@ -13,6 +13,7 @@ from widemargin.tables.grids.options import ReadOptions
 
 if TYPE_CHECKING:
     from widemargin.tasks.detection.detectors import Outliers
+    from widemargin.tasks.detection.reasons import Reason
 
 _USUAL_RATE = 0.02
 _MOST_LISTED = 20
@@ -22,10 +23,16 @@ _MOST_LISTED = 20
 def outliers(
     data: Data,
     time: Annotated[
-        str | None, Option(metavar="COL", help="Take the rows as a series, in this order.")
+        list[str] | None, Option(metavar="COL", help="Take the rows as a series, in this order.")
+    ] = None,
+    series: Annotated[
+        list[str] | None, Option(metavar="COL", help="Tells several series apart; may be repeated.")
     ] = None,
     rate: Annotated[
-        float | None, Option(metavar="X", help="The share of rows to flag. [default: 0.02]")
+        float | None,
+        Option(
+            metavar="X", help="The share of rows to flag, or 0 if all are sound. [default: 0.02]"
+        ),
     ] = None,
     output: CsvOutput = None,
     save: Annotated[
@@ -59,10 +66,12 @@ def outliers(
         )
         if using is None:
             share = _USUAL_RATE if rate is None else rate
-            found = find_outliers(data, time, share, kinds, options, jobs, note)
-        elif time is not None or rate is not None or kinds:
+            found = find_outliers(
+                data, time or None, series or None, share, kinds, options, jobs, note
+            )
+        elif time or series or rate is not None or kinds:
             raise ValueError(
-                "With --using, the saved model decides --time, --rate and the columns."
+                "With --using, the saved model decides --time, --series, --rate and the columns."
             )
         else:
             found = _with_saved(using, data, options, jobs)
@@ -92,9 +101,17 @@ def _columns(found: "Outliers") -> dict[str, Any]:
     import numpy as np
 
     from widemargin.formats.predictions import time_texts
+    from widemargin.tasks.common.times import given_times
+    from widemargin.tasks.detection.reasons import in_words
 
-    times = {} if found._times is None else {"time": np.array(time_texts(found._times), object)}
-    return times | {"score": found.scores, "flag": found.flags.astype(int)}
+    columns: dict[str, Any] = {}
+    if (series := found._series) is not None:
+        if series.keys.names:
+            columns["series"] = np.array(series.titles(), object)[series.keys.codes]
+        columns["time"] = np.array(time_texts(given_times(series.clock)), object)
+    reasons = np.full(len(found.scores), "", object)
+    reasons[list(found.reasons)] = list(map(in_words, found.reasons.values()))
+    return columns | {"score": found.scores, "flag": found.flags.astype(int), "reason": reasons}
 
 
 def _intervals(found: "Outliers") -> list[list[Any]]:
@@ -107,32 +124,56 @@ def _intervals(found: "Outliers") -> list[list[Any]]:
 
 
 def _figures(found: "Outliers") -> dict[str, Any]:
+    from widemargin.tables.cells.text import cell_text
+
+    def plain(value: Any) -> Any:
+        return value if value is None or isinstance(value, float | int) else cell_text(value)
+
+    def record(name: str, reason: "Reason") -> dict[str, Any]:
+        return {"column": name} | reason._replace(value=plain(reason.value))._asdict()
+
     return {
         "rows": len(found.flags),
         "flagged": int(found.flags.sum()),
         "threshold": found.threshold,
         "intervals": _intervals(found),
+        "interval_series": [
+            list(map(plain, key)) if isinstance(key, tuple) else plain(key)
+            for key in found.interval_series
+        ],
         "scores": found.scores.tolist(),
         "flags": found.flags.tolist(),
+        "reasons": [
+            {"row": row + 1, "columns": [record(*each) for each in reasons.items()]}
+            for row, reasons in found.reasons.items()
+        ],
     }
 
 
 def _describe(found: "Outliers") -> list[str]:
     from widemargin.cli.tables import aligned
+    from widemargin.tasks.detection.reasons import in_words
 
-    flagged = found.flags.nonzero()[0]
-    count = f"{len(flagged):,} of {len(found.flags):,} rows ({found.flags.mean():.1%})"
+    count = f"{len(found.reasons):,} of {len(found.flags):,} rows ({found.flags.mean():.1%})"
     lines = [f"Flagged {count}, which score above {found.threshold:.4g}."]
-    if found._times is None:
+    # Each entry is the cells that say where, and the row to describe.
+    entries: list[tuple[list[Any], int]]
+    if (series := found._series) is None:
         heads = ["Row", "Line", "Score"]
-        rows = [[row + 1, found._lines[row], found.scores[row]] for row in flagged]
+        entries = [([row + 1, found._lines[row]], row) for row in found.reasons]
     else:
-        heads = ["From", "To", "Highest score"]
-        rows = [[*ends, peak] for ends, peak in zip(_intervals(found), found._peaks, strict=True)]
-    rows.sort(key=lambda row: -row[-1])
-    if rows:
-        shown = [[*row[:-1], f"{row[-1]:.4f}"] for row in rows[:_MOST_LISTED]]
-        lines += ["The strangest first:", *aligned([heads, *shown], left=())]
-    if len(rows) > _MOST_LISTED:
-        lines.append(f"  and {len(rows) - _MOST_LISTED:,} more; -o or --json gives them all.")
+        heads, peaks = ["From", "To", "Highest score"], [each.peak for each in found._stretches]
+        entries = list(zip(_intervals(found), peaks, strict=True))
+        if series.keys.names:
+            heads, titles = ["Series", *heads], series.titles()
+            entries = [([titles[series.keys.codes[row]], *ends], row) for ends, row in entries]
+    entries.sort(key=lambda entry: -found.scores[entry[1]])
+    shown = [
+        [*where, f"{found.scores[row]:.4f}", in_words(found.reasons[row])]
+        for where, row in entries[:_MOST_LISTED]
+    ]
+    if shown:
+        lines += ["The strangest first:", *aligned([[*heads, "Why"], *shown], left=(len(heads),))]
+    if len(entries) > _MOST_LISTED:
+        lines.append(f"  and {len(entries) - _MOST_LISTED:,} more; -o or --json gives them all.")
     return lines

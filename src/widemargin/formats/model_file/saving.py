@@ -9,13 +9,15 @@ import numpy as np
 from widemargin.estimators.common.rules import check_parameters
 from widemargin.formats.libsvm.estimators import estimator_of
 from widemargin.formats.libsvm.parser import is_libsvm_model, parse_model
-from widemargin.formats.model_file import version_1
+from widemargin.formats.model_file import table_models, version_1
 from widemargin.formats.model_file.container import Arrays, read_container, write_container
+from widemargin.formats.model_file.detectors import DETECTOR_KINDS
 from widemargin.formats.model_file.kinds import KINDS, EstimatorKind, Sections
-from widemargin.formats.model_file.table_models import TABLE_KINDS
 from widemargin.formats.model_file.values import decode, encode
 from widemargin.formats.sharing import tell_of_rows
 from widemargin.tasks.detection.detectors import Outliers
+
+TABLE_KINDS = table_models.TABLE_KINDS | DETECTOR_KINDS
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

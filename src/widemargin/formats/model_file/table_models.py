@@ -10,14 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.base.plain_data import from_data, to_data
-from widemargin.estimators.svm.one_class import Region
 from widemargin.features.features import Features
 from widemargin.native.rows import is_sparse
 from widemargin.predictors.predictor import Predictor
 from widemargin.tables.parsing.schema import Schema
 from widemargin.tasks.common.background import Background
-from widemargin.tasks.detection.detectors import RowDetector, SeriesDetector, WindowModel
-from widemargin.tasks.detection.windows import Windows
 from widemargin.tasks.table.held_out import HeldOutRecord
 from widemargin.tasks.table.model import Model
 from widemargin.tasks.table.parts import ModelParts
@@ -68,7 +65,7 @@ def _background(fields: Fields, features: Features) -> Background | None:
     return Background(rows, is_made_up)
 
 
-def _row_fields(model: Model | RowDetector) -> Fields:
+def _row_fields(model: Model) -> Fields:
     parts = unwrap(model, "save")
     rows, is_made_up = parts.background or (None, False)
     fields = {
@@ -78,8 +75,6 @@ def _row_fields(model: Model | RowDetector) -> Fields:
         "background": rows,
         "background_is_made_up": is_made_up,
     }
-    if parts.detector:
-        return fields | {"threshold": parts.detector.threshold}
     own = {"head": dict(parts.head), "summary": parts.summary, "held_out": to_data(parts.held_out)}
     return fields | own
 
@@ -107,48 +102,4 @@ def _held_out(fields: Fields, predictor: Predictor) -> HeldOutRecord | None:
     return record
 
 
-def _machine(value: Any) -> Region:
-    _require(isinstance(value, Region), "its estimator is no one-class SVM")
-    return value  # type: ignore[no-any-return]
-
-
-def _row_detector(fields: Fields) -> RowDetector:
-    machine = _machine(fields["estimator"])
-    schema, features = _columns(fields, machine)
-    background = _background(fields, features)
-    return RowDetector(schema, float(fields["threshold"]), features, machine, background)
-
-
-def _series_fields(detector: SeriesDetector) -> Fields:
-    models = detector.models
-    return {
-        "threshold": detector.threshold,
-        "schema": detector.schema.to_data(),
-        "time": detector.time,
-        "columns": detector.columns,
-        "windows": tuple((to_data(each.windows), each.knots, each.rarities) for each in models),
-    } | {f"estimator_{place}": each.machine for place, each in enumerate(models)}
-
-
-def _series_detector(fields: Fields) -> SeriesDetector:
-    models = tuple(
-        WindowModel(
-            from_data(Windows, windows),
-            _machine(fields[f"estimator_{place}"]),
-            _floats(knots, (-1,), "knots"),
-            _floats(rarities, knots.shape, "rarities"),
-        )
-        for place, (windows, knots, rarities) in enumerate(fields["windows"])
-    )
-    schema, time, columns = Schema.from_data(fields["schema"]), fields["time"], fields["columns"]
-    kinds = {column.name: column.kind for column in schema.columns}
-    is_numeric = columns and all(kinds.get(name) == "number" for name in columns)
-    _require(models and is_numeric and time in kinds, "its series lacks windows or columns")
-    return SeriesDetector(schema, float(fields["threshold"]), time, tuple(columns), models)
-
-
-TABLE_KINDS = {
-    "table": TableKind(Model, _row_fields, _model),
-    "row-detector": TableKind(RowDetector, _row_fields, _row_detector),
-    "series-detector": TableKind(SeriesDetector, _series_fields, _series_detector),
-}
+TABLE_KINDS = {"table": TableKind(Model, _row_fields, _model)}

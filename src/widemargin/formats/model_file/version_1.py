@@ -15,6 +15,7 @@ from widemargin.features.categories import fingerprint
 from widemargin.formats.model_file.kinds import Sections
 from widemargin.kernels.kernel import Kernel
 from widemargin.tables.cells.text import identity
+from widemargin.tasks.detection.checks import Checks
 from widemargin.tasks.table.held_out import HeldOutRecord, WeakSpot
 
 Fields = dict[str, Any]
@@ -68,14 +69,20 @@ def _rows(old: Fields) -> Fields:
     }
 
 
+def _row_detector(old: Fields) -> Fields:
+    new = {"checks": to_data(Checks.of([])), "penalty": 0.0, "usual": ()}
+    return _rows(old) | _same(old, "threshold") | new
+
+
 def _series(old: Fields) -> Fields:
     windows = tuple(
         (_same(scaling, "length", "centres", "scales"), knots, rarities)
         for scaling, knots, rarities in old["windows"]
     )
     estimators = (f"estimator_{place}" for place in range(len(windows)))
-    same = _same(old, "threshold", "time", "columns", *estimators)
-    return same | {"schema": _schema(old["schema"]), "windows": windows}
+    same = _same(old, "threshold", "columns", *estimators)
+    new = {"time": (old["time"],), "series": (), "scales": None, "others": None}
+    return same | new | {"schema": _schema(old["schema"]), "windows": windows}
 
 
 def _schema(old: Fields) -> Fields:
@@ -127,6 +134,6 @@ def _held_out(old: Fields, estimator: Any) -> Any:
 
 _TABLE_KINDS = {
     "table": _table,
-    "row-detector": lambda old: _rows(old) | _same(old, "threshold"),
+    "row-detector": _row_detector,
     "series-detector": _series,
 }

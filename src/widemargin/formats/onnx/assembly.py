@@ -146,4 +146,17 @@ def _strangeness(x: Value, values: Value, detector: RowDetector) -> Verdict:
     is_own = abs(x.apply("MatMul", direction) - marks).apply("Less", _ROUNDING * (1 + sizes))
     own = (is_own.cast() * detector.own_weights(vectors)).apply("ReduceMax", [1])
     scores = (own - values) / detector.machine.offset_
+    if len(checks := detector.checks):
+        sums = _sums(x, checks.starts, checks.stops)
+        failed = sums.apply("Less", checks.lows).apply("Or", sums.apply("Greater", checks.highs))
+        scores = scores + failed.cast().sum() * detector.penalty
     return Verdict(scores.apply("LessOrEqual", detector.threshold + ROUNDING), scores)
+
+
+def _sums(x: Value, starts: Array, stops: Array) -> Value:
+    """Of the features in each span, of which most have only one."""
+    wide = np.flatnonzero(stops - starts > 1)
+    blocks = [x.take(starts), *(x.take(np.arange(starts[k], stops[k])).sum() for k in wide)]
+    places = np.arange(len(starts))
+    places[wide] = len(starts) + np.arange(len(wide))
+    return blocks[0].beside(*blocks[1:]).take(places)

@@ -46,6 +46,13 @@ class ShapleyTotals:
         for row in vouching:  # a training row does not vouch for itself
             own = own_term(function, self._game.rows[[row]], weights[row])
             self._add(own, np.array([row]), target, meter.part(0.1 / len(vouching)))
+        # Each check concerns one column, so its penalty is that column's alone.
+        checks, game = detector.checks, self._game
+        penalties = detector.penalty * checks.failed(game.rows)
+        usual = detector.penalty * checks.failed(game.background).mean(axis=0)
+        np.add.at(self.values[..., target].T, game.players[checks.starts], (penalties - usual).T)
+        self.base_values += usual.sum()
+        self.outputs[:, target] += penalties.sum(axis=1)
 
     def _add(self, function: Function, rows: Array, target: int, meter: Meter) -> None:
         whole, team = self._game, self._team

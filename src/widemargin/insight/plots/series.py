@@ -9,7 +9,9 @@ from matplotlib.axes import Axes
 from widemargin.insight.plots import canvas
 from widemargin.native.memory import Array
 from widemargin.tables.cells.text import listed, quoted
-from widemargin.tasks.detection.detectors import Outliers, SeriesDetector
+from widemargin.tasks.common.times import local_times
+from widemargin.tasks.detection.detectors import Outliers
+from widemargin.tasks.detection.series_detector import SeriesDetector
 from widemargin.tasks.forecasting.forecast import Forecast
 
 _MOST_DRAWN = 3000  # points of a line
@@ -22,6 +24,7 @@ def series(result: Any, ax: Axes | None = None, *, column: str | None = None) ->
 
     The strangest stretches are shaded, and numbered from the strangest of all.
     `column` chooses among the readings that `outliers` judged. By default it is the first.
+    Of several series with outliers, it shows the one that has the strangest row.
     """
     if isinstance(result, Forecast):
         if column not in (None, result._workings.target):
@@ -31,31 +34,42 @@ def series(result: Any, ax: Axes | None = None, *, column: str | None = None) ->
         raise TypeError(
             f"plot.series takes a result of outliers or forecast, not a {type(result).__name__}."
         )
+    return flagged_series(result, canvas.axes(ax), column, None)
+
+
+def flagged_series(result: Outliers, ax: Axes, column: str | None, owner: int | None) -> Axes:
+    """`owner` numbers one of several series. By default it is the one with the strangest row."""
     if not isinstance(result.model, SeriesDetector) or result._series is None:
         raise ValueError("These outliers are rows of a table. Pass time= to outliers for a series.")
     names, found = result.model.columns, result._series
     if column is not None and column not in names:
         raise ValueError(f"There is no reading {quoted(column)}. There are {listed(names)}.")
-    values = found.values[:, 0 if column is None else names.index(column)]
-    times, flags = found.times[found.rows], result.flags[found.rows]
-    ax = canvas.axes(ax)
-    draw_flagged(ax, times, values, flags)
-    for rank, k in enumerate(np.argsort(result._peaks)[::-1][:_MOST_SHADED], 1):
-        start, end = result.intervals[k]
-        ax.axvspan(start, end, color=canvas.ORANGE, alpha=0.2, zorder=0)
+    owner = int(found.keys.codes[np.nanargmax(result.scores)]) if owner is None else owner
+    span, times = found.span(owner), local_times(found.clock)[found.rows]
+    values = found.values[span, 0 if column is None else names.index(column)]
+    draw_flagged(ax, times[span], values, result.flags[found.rows[span]])
+    for rank, k in enumerate(result._strangest_stretches()[:_MOST_SHADED], 1):
+        start, stop, peak = result._stretches[k]
+        if found.keys.codes[peak] != owner:
+            continue
+        ax.axvspan(times[start], times[stop - 1], color=canvas.ORANGE, alpha=0.2, zorder=0)
         if rank <= _NUMBERED:
             place: dict[str, Any] = {
                 "xycoords": ax.get_xaxis_transform(),
                 "ha": "center",
                 "va": "top",
             }
-            ax.annotate(str(rank), (start, 1), color=canvas.ORANGE, weight="bold", **place)
+            ax.annotate(str(rank), (times[start], 1), color=canvas.ORANGE, weight="bold", **place)
     ax.margins(y=0.1)
-    canvas.label(ax, canvas.short(result.model.time), canvas.short(column or names[0]))
+    label = ", ".join(map(canvas.short, filter(None, [column or names[0], found.titles()[owner]])))
+    canvas.label(ax, canvas.short(result.model.time), label)
     return ax
 
 
 def draw_flagged(ax: Axes, times: Array, values: Array, flags: Array) -> None:
+    # A gap is drawn at the level before it, so that its flag can be seen.
+    known = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))
+    values = values[known]
     kept = _outline(values)
     ax.plot(times[kept], values[kept], color=canvas.BLUE, linewidth=0.5 if len(kept) > 500 else 1.2)
     if flags.any():

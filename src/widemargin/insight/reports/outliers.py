@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from widemargin.features.unseen import Unseen
 from widemargin.insight.explanations.explaining import overview
 from widemargin.insight.plots import canvas
 from widemargin.insight.plots.drivers import importance
-from widemargin.insight.plots.series import draw_flagged, series
+from widemargin.insight.plots.series import draw_flagged, flagged_series
 from widemargin.insight.reports import columns, drivers
 from widemargin.insight.reports.page import (
     Block,
@@ -28,11 +29,14 @@ from widemargin.insight.reports.page import (
     percent,
 )
 from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
-from widemargin.tables.cells.text import cell_text, counted
+from widemargin.tables.cells.text import counted
 from widemargin.tables.parsing.columns import Table
-from widemargin.tasks.detection.detectors import Detector, Outliers, RowDetector, SeriesDetector
+from widemargin.tasks.common.times import local_times
+from widemargin.tasks.detection.detectors import Detector, Outliers, RowDetector
+from widemargin.tasks.detection.reasons import in_words
+from widemargin.tasks.detection.series_detector import SeriesDetector
 
-_MOST_LISTED, _MOST_READINGS, _CLOSE_UPS, _REASONS = 12, 3, 4, 3
+_MOST_LISTED, _MOST_READINGS, _CLOSE_UPS = 12, 3, 4
 _CONTEXT = 150  # rows on each side of a stretch
 _LIMITS = (
     "Nobody told the model which rows are faults, so there is no accuracy to report. It ranks the "
@@ -78,9 +82,13 @@ def _headline(detector: Detector, found: Outliers | None) -> tuple[str, list[Car
     verdict = f"Of {counted(rows, 'row')}, {count:,} stood out as unusual."
     cards = [Card(f"{count:,}", "Rows flagged", f"{percent(count / rows)} of all"), bar]
     if found.intervals:
-        start, end = moments(np.array(found.intervals[int(np.argmax(found._peaks))]))
+        first = found._strangest_stretches()[0]
+        start, end = moments(np.array(found.intervals[first]))
         stretches = f"{len(found.intervals):,} stretch" + "es" * (len(found.intervals) > 1)
         when = f"is at {start}" if start == end else f"runs from {start} to {end}"
+        if found.interval_series and found._series:
+            owner = found._series.keys.codes[found._stretches[first].peak]
+            when += f", in {named(found._series.titles()[owner])}"
         verdict += f" They fall in {stretches}, and the strangest {when}."
         cards.insert(1, Card(f"{len(found.intervals):,}", "Stretches", "flags close together"))
     elif count and found._suspects:
@@ -89,37 +97,58 @@ def _headline(detector: Detector, found: Outliers | None) -> tuple[str, list[Car
 
 
 def _stretches(detector: SeriesDetector, found: Outliers) -> Iterator[Block]:
-    for name in detector.columns[:_MOST_READINGS]:
-        caption = "Flagged rows are orange, and the strangest stretches are numbered."
-        draw = functools.partial(series, found, column=name)
-        yield Picture.of(f"All of {named(name)}", caption, draw, height=3, is_wide=True)
-    if len(detector.columns) > _MOST_READINGS:
-        yield f"The first {_MOST_READINGS} of the {len(detector.columns):,} readings are drawn."
-    assert found._series is not None
-    order, rows, values = np.argsort(found._peaks)[::-1], found._series.rows, found._series.values
-    times, flags = found._series.times[rows], found.flags[rows]
-    centre, spread = np.median(values, axis=0), values.std(axis=0)
-    listed, pictures = [], []
+    series = found._series
+    assert series is not None
+    order, codes, titles = found._strangest_stretches(), series.keys.codes, series.titles()
+    yield from _overviews(detector, found)
+    times, flags = local_times(series.clock)[series.rows], found.flags[series.rows]
+    listed, pictures, is_split = [], [], bool(detector.series_columns)
     for rank, k in enumerate(order[:_MOST_LISTED], 1):
-        start, end = moments(np.array(found.intervals[k]))
-        first = int(times.searchsorted(found.intervals[k][0]))
-        last = int(times.searchsorted(found.intervals[k][1], "right"))
-        listed.append((start, end, f"{last - first:,}", f"{found._peaks[k]:.2f}"))
+        (start, end), (first, last, peak) = (
+            moments(np.array(found.intervals[k])),
+            found._stretches[k],
+        )
+        reasons, own = found.reasons[peak], series.span(codes[peak])
+        figures = f"{last - first:,}", f"{found.scores[peak]:.2f}"
+        listed.append((*[titles[codes[peak]]] * is_split, start, end, *figures, in_words(reasons)))
         if rank <= _CLOSE_UPS:
-            away = np.abs(values[first:last] - centre).max(axis=0) / np.where(spread, spread, 1)
-            near, column = slice(max(first - _CONTEXT, 0), last + _CONTEXT), int(away.argmax())
-            shown = times[near], values[near, column], flags[near]
-            zoom = functools.partial(_close_up, shown, detector.columns[column])
+            near = slice(max(first - _CONTEXT, own.start), min(last + _CONTEXT, own.stop))
+            name = _reading_to_blame(detector, found, peak)
+            shown = times[near], series.values[near, detector.columns.index(name)], flags[near]
+            title = f"Close-up {rank}: {start}" + f", {named(titles[codes[peak]])}" * is_split
             caption = "Compare the orange rows with those around them."
-            pictures.append(Picture.of(f"Close-up {rank}: {start}", caption, zoom, height=2.6))
+            zoom = functools.partial(_close_up, shown, name)
+            pictures.append(Picture.of(title, caption, zoom, height=2.6))
     if listed:
         caption = (
             f"The {len(listed)} strangest stretches"
             if len(order) > len(listed)
             else "The stretches, from the strangest"
         )
-        yield TextTable(listed, ("From", "To", "Rows", "Score"), (2, 3), caption)
+        heads = *["Series"] * is_split, "From", "To", "Rows", "Score", "What sets it apart"
+        yield TextTable(listed, heads, (2 + is_split, 3 + is_split), caption)
     yield from pictures
+
+
+def _overviews(detector: SeriesDetector, found: Outliers) -> Iterator[Block]:
+    """The readings and series of the strangest stretches, and then others of the first series."""
+    series = found._series
+    assert series is not None
+    peaks = [found._stretches[k].peak for k in found._strangest_stretches()]
+    pairs = [(int(series.keys.codes[k]), _reading_to_blame(detector, found, k)) for k in peaks]
+    pairs += [(pairs[0][0] if pairs else int(series.owners[0]), k) for k in detector.columns]
+    shown, titles = list(dict.fromkeys(pairs))[:_MOST_READINGS], series.titles()
+    for owner, name in shown:
+        caption = "Flagged rows are orange, and the strangest stretches are numbered."
+        title = f"All of {named(name)}" + f" in {named(titles[owner])}" * bool(series.keys.names)
+        draw = functools.partial(flagged_series, found, column=name, owner=owner)
+        yield Picture.of(title, caption, draw, height=3, is_wide=True)
+    if (count := len(titles) * len(detector.columns)) > len(shown):
+        yield f"Of {count:,} sets of readings, those with the strangest stretches are drawn."
+
+
+def _reading_to_blame(detector: SeriesDetector, found: Outliers, row: int) -> str:
+    return next((k for k in found.reasons[row] if k in detector.columns), detector.columns[0])
 
 
 def _close_up(shown: tuple[Any, Any, Any], name: str, ax: Axes) -> None:
@@ -135,18 +164,19 @@ def _rows(detector: RowDetector, found: Outliers) -> Iterator[Block]:
     parts: list[Any] = [detector.features.transform(s.row.inputs, Unseen()) for s in suspects]
     parts = [part[:, : detector.features.width] for part in parts]
     X = sp.vstack(parts, format="csr") if detector.features.is_sparse else np.vstack(parts)
-    why, listed = overview(detector, X), []
-    for place, (score, row) in enumerate(suspects):
-        reasons, values = [], why.values[place]
-        for k in np.argsort(-values, kind="stable")[:_REASONS]:
-            name, table = why.feature_names[k], row.inputs
-            cell = (
-                table[name].cells().tolist()[0] if isinstance(table, Table) else why.data[place, k]
-            )
-            if values[k] > max(0.2 * values.max(), 0):
-                reasons.append(f"{name} = {canvas.short(cell_text(cell, 6), 60)}")
-        listed.append((row.places.at(0).capitalize(), f"{score:.3f}", "; ".join(reasons)))
-    yield "The cells named are those that raise each row's score most, by their Shapley values."
+    why = overview(detector, X)
+    if (
+        tables := [each.row.inputs for each in suspects if isinstance(each.row.inputs, Table)]
+    ) and detector.features.transforms:
+        # Features cannot tell which new category a row has.
+        cells = [
+            [table[name].cells().tolist()[0] for name in why.feature_names] for table in tables
+        ]
+        why = replace(why, _cells=np.array(cells, object))
+    listed = [
+        (row.places.at(0).capitalize(), f"{score:.3f}", in_words(found.reasons[place]))
+        for score, row, place in suspects
+    ]
     yield TextTable(
         listed, ("In the data", "Score", "What sets it apart"), (1,), "The strangest rows"
     )
@@ -160,12 +190,14 @@ def _rows(detector: RowDetector, found: Outliers) -> Iterator[Block]:
 def _row_method(detector: RowDetector) -> Iterator[Block]:
     yield (
         "A one-class support vector machine learnt where the rows crowd together. A row's score "
-        "says how far it is from any crowd: about 0 or less is usual, and 1 is like no other row."
+        "says how far it is from any crowd: about 0 or less is usual, and 1 is like no other row. "
+        "It is higher still if the row has what the training rows never had, such as a blank."
     )
     yield TextTable(fitted_facts(detector.machine))
 
 
 def _series_method(detector: SeriesDetector) -> Iterator[Block]:
+    where = "ends with it" if detector.scales else "is centred on it"
     lengths = joined([str(each.windows.length) for each in detector.models])
     yield (
         f"The series was cut into overlapping windows of {lengths} rows. For each length, a "
@@ -173,14 +205,17 @@ def _series_method(detector: SeriesDetector) -> Iterator[Block]:
         "spike and a long, odd stretch can stand out."
     )
     yield (
-        "A row's score is the rarity of the strangest window around it: 2 is about one window in "
-        "a hundred, and 3 is one in a thousand."
+        f"A row's score is the rarity of the strangest window that {where}: 1 is one window in "
+        "ten, and each further point is about ten times rarer."
     )
 
 
 def _series_columns(detector: SeriesDetector) -> Section:
     roles = dict.fromkeys(detector.columns, "Judged, by its level and its shape in each window")
-    roles[detector.time] = "The time, which puts the rows in order"
+    roles |= dict.fromkeys(detector.time_columns, "The time, which puts the rows in order")
+    roles |= dict.fromkeys(detector.series_columns, "Tells the series apart, each on its own scale")
+    if detector.others:
+        roles |= dict.fromkeys(detector.others.features.columns, "Flagged if its value is new")
     unused = "Left out: a series uses only numbers that vary"
     rows = [(each.name, roles.get(each.name, unused)) for each in detector.schema.columns]
     return Section(columns.TITLE, [TextTable(rows[: columns.MOST_LISTED], ("Column", "Treatment"))])

@@ -1,45 +1,46 @@
-"""A series in time order, and its windows as rows of features."""
+"""A series' windows as rows of features, and a model of those of one length."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.base.plain_data import require
-from widemargin.base.warning import warn
+from widemargin.estimators.svm.one_class import Region
 from widemargin.native.memory import Array
-from widemargin.tables.cells.text import counted, quoted
-from widemargin.tables.parsing.columns import Table
-from widemargin.tasks.common.timeline import time_column, timeline_of
+from widemargin.tasks.detection.detectors import one_class_svm
 
 _MOST_PIECES = 16  # a longer window is described by the means of so many pieces
+_FARTHEST = 1e6  # of a feature, so that its square cannot overflow
+_WINDOWS_AT_ONCE = 1 << 14
+_KNOTS = 100  # of each part of the map from a window's score to its rarity
+_SLOPE_FROM, _TAIL = 0.7, 0.9  # quantiles
+_STEEPEST = 0.05  # the least fall in the logarithm of the density that is ten times rarer
+_DEEPEST = 20.0  # fall in the logarithm of the density, beyond which it is lost in rounding
 
 
-@dataclass(frozen=True)
-class Series:
-    times: Array  # of every row of the table
-    lines: Array
-    rows: Array  # those that have a time, in its order
-    values: Array  # of those rows, with a column for each reading
+class Readings(NamedTuple):
+    """Rows in order of time, with a column for each reading."""
+
+    newest: Array  # as they count in the last place of a window
+    earlier: Array  # and in any other
+    ages: Array  # how many rows of its own series come before each
 
     @classmethod
-    def of(cls, table: Table, time: str, columns: Sequence[str]) -> Self:
-        clock, source = time_column(table, time), table.places.source
-        repeats, holes = "each kept as a reading of its own", "which windows pass over"
-        rows = timeline_of(table, clock, repeats=repeats, holes=holes).rows
-        values = np.column_stack([table[name].values[rows] for name in columns])
-        for name, column in zip(columns, values.T, strict=True):
-            table.places.take(rows).check_sizes(name, column)
-            gaps = np.isnan(column)
-            if gaps.all():
-                raise ValueError(f"{source}: column {quoted(name)} has no values.")
-            if gaps.any():
-                column[gaps] = np.interp(np.flatnonzero(gaps), np.flatnonzero(~gaps), column[~gaps])
-                count = counted(int(gaps.sum()), "gap")
-                warn(f"{source}: filled {count} in {quoted(name)} from the neighbouring rows.")
-        return cls(clock.values, table.places.numbers, rows, values)
+    def of(cls, values: Array, ages: Array) -> Self:
+        """Once it is past, a row is the median of itself and its neighbours.
+
+        Otherwise one spike would be flagged again in every window that holds it.
+        """
+        earlier, inner = values.copy(), np.flatnonzero((ages[:-1] > 0) & (ages[1:] > 0))
+        earlier[inner] = np.median([values[inner + k] for k in (-1, 0, 1)], axis=0)
+        return cls(values, earlier, ages)
+
+    def ends(self, length: int, most: int | None = None) -> Array:
+        """The last rows of the windows of this length, or of a sample of them."""
+        ends = np.flatnonzero(self.ages >= length - 1)
+        return ends if most is None else np.sort(np.random.default_rng(0).permutation(ends)[:most])
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,22 +61,67 @@ class Windows:
         require(is_whole and is_scaled, "its windows have no length or no scale")
 
     @classmethod
-    def learn(cls, values: Array, length: int, starts: Array) -> Self:
+    def learn(cls, readings: Readings, length: int, ends: Array) -> Self:
         plain = cls(length, np.zeros(1), np.ones(1))
-        X = plain.features(values, starts)
-        variances = X.var(axis=0).reshape(values.shape[1], -1)
+        X = plain.features(readings, ends)
+        variances = X.var(axis=0).reshape(readings.newest.shape[1], -1)
         variances[:, 1:] = variances[:, 1:].sum(axis=1, keepdims=True)
-        # What varies only by rounding must not be blown up.
-        floors = 1e-12 * np.abs(values).max(axis=0)[:, None]
-        scales = np.where(np.sqrt(variances) > floors, np.sqrt(variances), 1e3 * floors + 1e-100)
+        # The readings have a spread of about 1. What varies only by rounding must not be blown up.
+        scales = np.maximum(np.sqrt(variances), 1e-6)
         return replace(plain, centres=X.mean(axis=0), scales=scales.ravel())
 
-    def features(self, values: Array, starts: Array) -> Array:
+    def features(self, readings: Readings, ends: Array) -> Array:
         pieces = min(self.length, _MOST_PIECES)
         width = self.length // pieces
-        firsts = starts[:, None] + width * np.arange(pieces)
-        means = np.mean([values[firsts + k] for k in range(width)], axis=0).transpose(0, 2, 1)
+        firsts = (ends - self.length + 1)[:, None] + width * np.arange(pieces)
+        means = np.mean([readings.earlier[firsts + k] for k in range(width)], axis=0)
+        means[:, -1] += (readings.newest[ends] - readings.earlier[ends]) / width
+        means = means.transpose(0, 2, 1)
         levels = means.mean(axis=2, keepdims=True)
         parts = [levels, means - levels] if pieces > 1 else [levels]
-        X = np.concatenate(parts, axis=2).reshape(len(starts), -1)
-        return np.asarray((X - self.centres) / self.scales)
+        X = np.concatenate(parts, axis=2).reshape(len(ends), -1)
+        return np.asarray(((X - self.centres) / self.scales).clip(-_FARTHEST, _FARTHEST))
+
+
+@dataclass(frozen=True, eq=False)
+class WindowModel:
+    """A machine for windows of one length, and how rare each of its scores is."""
+
+    windows: Windows
+    machine: Region
+    knots: Array  # rising scores
+    rarities: Array  # for each, minus the decimal logarithm of the share of windows above it
+
+    @classmethod
+    def learn(cls, readings: Readings, length: int, most: int, n_jobs: int | None) -> Self:
+        ends = readings.ends(length, most)
+        windows = Windows.learn(readings, length, ends)
+        machine = one_class_svm(windows.features(readings, ends), n_jobs)
+        model = cls(windows, machine, np.empty(0), np.empty(0))
+        scores = model._strangeness(readings, readings.ends(length, 5 * most))
+        return cls(windows, machine, *_rarities(scores))
+
+    def _strangeness(self, readings: Readings, ends: Array) -> Array:
+        likeness = [
+            self.machine.score_samples(self.windows.features(readings, block))
+            for block in np.array_split(ends, 1 + len(ends) // _WINDOWS_AT_ONCE)
+        ]
+        return np.asarray(1 - np.concatenate(likeness) / self.machine.offset_)
+
+    def rarity(self, readings: Readings, ends: Array) -> Array:
+        return np.interp(self._strangeness(readings, ends), self.knots, self.rarities)
+
+
+def _rarities(scores: Array) -> tuple[Array, Array]:
+    """Counted for common scores, and beyond those taken to grow as the log of the density falls.
+
+    To count there too would make a wild spike no rarer than the oddest of some flawless windows.
+    """
+    falls = -np.log(np.maximum(1 - scores, np.exp(1 - _DEEPEST)))
+    first, last = -np.log10([1 - _SLOPE_FROM, 1 - _TAIL])
+    counted = np.linspace(0, last, _KNOTS)
+    body = np.quantile(falls, 1 - 10**-counted)
+    slope = max((body[-1] - np.quantile(falls, _SLOPE_FROM)) / (last - first), _STEEPEST)
+    tail = np.linspace(0, np.sqrt(_DEEPEST - body[-1]), _KNOTS)[1:] ** 2
+    knots, places = np.unique(-np.expm1(-np.append(body, body[-1] + tail)), return_index=True)
+    return knots, np.append(counted, last + tail / slope)[places]
