@@ -39,6 +39,7 @@ def model(tmp_path_factory):
     ("column", "value", "words"),
     [
         ("volts", 231.0, "volts = 231 (usually 230)"),
+        ("oil", 65.0, "oil = 65 (usually 36."),
         ("drip", 1e-6, "drip = 1e-06 (usually 0)"),
         ("drip", 1e30, "drip = 1e+30 (usually 0)"),
         ("site", "south", "site = south (usually north)"),
@@ -91,9 +92,10 @@ def test_new_values_are_no_surprise_where_they_keep_coming():
     def table(seed):
         rng = np.random.default_rng(seed)
         marks = pd.DataFrame(rng.random((600, 60)) < 0.001, dtype=float).add_prefix("mark")
+        marks["lot"] = [f"lot {seed}{'abcdefghijkl'[k // 50]}" for k in range(600)]
         return marks.assign(x=rng.normal(size=600), shop=[f"s{k}" for k in rng.zipf(1.6, 600)])
 
-    with pytest.warns(UserWarning, match="'shop' has values that training never saw"):
+    with pytest.warns(UserWarning, match="has values that training never saw"):
         assert wm.outliers(table(0)).model.outliers(table(1)).flags.mean() < 0.05
 
 

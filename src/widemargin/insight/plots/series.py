@@ -61,7 +61,8 @@ def flagged_series(result: Outliers, ax: Axes, column: str | None, owner: int | 
             }
             ax.annotate(str(rank), (times[start], 1), color=canvas.ORANGE, weight="bold", **place)
     ax.margins(y=0.1)
-    label = ", ".join(map(canvas.short, filter(None, [column or names[0], found.titles()[owner]])))
+    whose = map(" ".join, zip(found.keys.names, found.labels()[owner], strict=True))
+    label = ", ".join(map(canvas.short, [column or names[0], *whose]))
     canvas.label(ax, canvas.short(result.model.time), label)
     return ax
 

@@ -22,8 +22,8 @@ from widemargin.tasks.common.background import background_of
 from widemargin.tasks.common.reading import Announce, Read, as_table, read_options, silence
 from widemargin.tasks.common.series import columns_that_split
 from widemargin.tasks.common.times import Names, names_in, time_column, time_names
-from widemargin.tasks.detection.checks import (
-    Checks,
+from widemargin.tasks.detection.checks import Checks
+from widemargin.tasks.detection.columns import (
     checked_features,
     is_clock,
     with_empty_as_categories,

@@ -17,7 +17,7 @@ from widemargin.tables.cells.text import cell_text
 from widemargin.tables.parsing.columns import Column
 from widemargin.tasks.common.blurring import CROWD
 from widemargin.tasks.common.times import given_times, local_times
-from widemargin.tasks.detection.checks import ranked_levels
+from widemargin.tasks.detection.columns import ranked_levels
 
 MIDDLE = 0.05, 0.95  # the quantiles between which a number is usual
 BLANK = "blank"
@@ -125,10 +125,11 @@ def cell_at(column: Column, row: int) -> Any:
 
 def in_words(reasons: Mapping[str, Reason]) -> str:
     """Such as "heat = 95 (usually 55 to 65); pressure is blank (usually 4.3 to 5.7)"."""
-    text = "; ".join(_described(name, reason) for name, reason in reasons.items())
+    text = "; ".join(_described(*each) for each in list(reasons.items())[:_MOST_NAMED])
+    text += f"; and {len(reasons) - _MOST_NAMED:,} more" * (len(reasons) > _MOST_NAMED)
     rows = max((reason.rows for reason in reasons.values()), default=1)
     if rows > 1:
-        return f"{text}, over the last {rows} rows"
+        return f"the last {rows} rows, which end with {text}"
     is_joint = len(reasons) > 1 and all(map(_is_usual, reasons.values()))
     return text + ", which seldom come together" * is_joint
 

@@ -18,7 +18,7 @@ from widemargin.tasks.detection.checks import Checks
 from widemargin.tasks.detection.detectors import Detector, Outliers, Stretch, gamma_of, likeliest
 from widemargin.tasks.detection.reasons import Reason, Reasons, Usual, blame, cell_at
 from widemargin.tasks.detection.series import Scales, Series, interpolated, warn_of_gaps
-from widemargin.tasks.detection.windows import Readings, WindowModel
+from widemargin.tasks.detection.windows import Scaled, WindowModel
 
 _JOINED_WITHIN = 16  # rows between flags of one interval
 _ROWS_AT_ONCE = 1 << 14
@@ -47,7 +47,7 @@ class Judged(NamedTuple):
 
     table: Table
     series: Series
-    readings: Readings
+    readings: Scaled
     places: Array  # of each row's series among those of training
     is_blank: Array  # for each reading: whether it has been so for longer than ever in training
     failed: Array  # for each check of the other columns
@@ -86,22 +86,22 @@ class SeriesDetector(Detector):
         if self.scales is None:
             values = interpolated(series, self.columns, source)
             warn_of_gaps(series, self.columns, source, "from the neighbouring rows")
-            readings = Readings(values, values, series.ages)
+            readings = Scaled(values, values, series.ages)
             return Judged(table, series, readings, series.owners, failed, failed)
         warn_of_gaps(series, self.columns, source, "with the reading before")
         places = self.scales.places(series, table)
-        readings = Readings.of(self.scales.applied(series, places), series.ages)
+        readings = Scaled.of(self.scales.applied(series, places), series.ages)
         is_blank = series.gap_lengths() > self.scales.longest_gaps
         return Judged(table, series, readings, places, is_blank, failed)
 
-    def _windows(self, model: WindowModel, readings: Readings) -> Array:
+    def _windows(self, model: WindowModel, readings: Scaled) -> Array:
         """For each row, the last row of its window, or -1 if it has none."""
         length, rows = model.windows.length, np.arange(len(readings.ages))
         if self.scales is None and length <= len(rows):
             return np.asarray((rows + (length - 1) // 2).clip(length - 1, len(rows) - 1))
         return np.where(readings.ages >= length - 1, rows, -1)
 
-    def rarities(self, readings: Readings) -> Array:
+    def rarities(self, readings: Scaled) -> Array:
         """For each length of window, and each row."""
         found = np.zeros((len(self.models), len(readings.ages)))
         for model, own in zip(self.models, found, strict=True):

@@ -20,7 +20,7 @@ _STEEPEST = 0.05  # the least fall in the logarithm of the density that is ten t
 _DEEPEST = 20.0  # fall in the logarithm of the density, beyond which it is lost in rounding
 
 
-class Readings(NamedTuple):
+class Scaled(NamedTuple):
     """Rows in order of time, with a column for each reading."""
 
     newest: Array  # as they count in the last place of a window
@@ -61,7 +61,7 @@ class Windows:
         require(is_whole and is_scaled, "its windows have no length or no scale")
 
     @classmethod
-    def learn(cls, readings: Readings, length: int, ends: Array) -> Self:
+    def learn(cls, readings: Scaled, length: int, ends: Array) -> Self:
         plain = cls(length, np.zeros(1), np.ones(1))
         X = plain.features(readings, ends)
         variances = X.var(axis=0).reshape(readings.newest.shape[1], -1)
@@ -70,7 +70,7 @@ class Windows:
         scales = np.maximum(np.sqrt(variances), 1e-6)
         return replace(plain, centres=X.mean(axis=0), scales=scales.ravel())
 
-    def features(self, readings: Readings, ends: Array) -> Array:
+    def features(self, readings: Scaled, ends: Array) -> Array:
         pieces = min(self.length, _MOST_PIECES)
         width = self.length // pieces
         firsts = (ends - self.length + 1)[:, None] + width * np.arange(pieces)
@@ -93,7 +93,7 @@ class WindowModel:
     rarities: Array  # for each, minus the decimal logarithm of the share of windows above it
 
     @classmethod
-    def learn(cls, readings: Readings, length: int, most: int, n_jobs: int | None) -> Self:
+    def learn(cls, readings: Scaled, length: int, most: int, n_jobs: int | None) -> Self:
         ends = readings.ends(length, most)
         windows = Windows.learn(readings, length, ends)
         machine = one_class_svm(windows.features(readings, ends), n_jobs)
@@ -101,14 +101,14 @@ class WindowModel:
         scores = model._strangeness(readings, readings.ends(length, 5 * most))
         return cls(windows, machine, *_rarities(scores))
 
-    def _strangeness(self, readings: Readings, ends: Array) -> Array:
+    def _strangeness(self, readings: Scaled, ends: Array) -> Array:
         likeness = [
             self.machine.score_samples(self.windows.features(readings, block))
             for block in np.array_split(ends, 1 + len(ends) // _WINDOWS_AT_ONCE)
         ]
         return np.asarray(1 - np.concatenate(likeness) / self.machine.offset_)
 
-    def rarity(self, readings: Readings, ends: Array) -> Array:
+    def rarity(self, readings: Scaled, ends: Array) -> Array:
         return np.interp(self._strangeness(readings, ends), self.knots, self.rarities)
 
 
