@@ -23,7 +23,7 @@ class Decision:
 
 
 def learn_columns(
-    table: Table, scaling: Scaling, trends: Trends, has_target: bool
+    table: Table, scaling: Scaling, trends: Trends = (), has_target: bool = False
 ) -> tuple[list[Transform], list[Decision]]:
     reasons = {
         column.name: column.type.left_out or _why_useless(column) for column in table.columns

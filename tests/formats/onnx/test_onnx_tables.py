@@ -58,8 +58,9 @@ def test_a_regressor_takes_raw_columns(regressor, tmp_path):
     assert list(served.types) == list(new.columns[:-1])
     assert served.report.relative_difference < 1e-9
     assert_near(served(raw(new))[0], regressor.predict(new))
-    reach = np.diff(regressor.predict_interval(new[:1]))[0, 0] / 2
-    assert json.loads(served.metadata["interval_half_width"]) == pytest.approx(reach)
+    predicted, knots = regressor.predict(new), json.loads(served.metadata["interval_half_widths"])
+    high = predicted + np.interp(predicted, *np.transpose(knots))
+    assert regressor.predict_interval(new)[:, 1] == pytest.approx(high)
     assert b"Hamlet" not in served.report.path.read_bytes()
     assert served(raw(new[:0]))[0].shape == (0,)
 
