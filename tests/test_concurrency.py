@@ -117,10 +117,10 @@ def test_a_fork_while_another_thread_predicts(expected, monkeypatch):
         monkeypatch.undo()
         started.set()
         forked.wait()
-        return expansion.survey(*arguments)
+        return expansion.row_statistics(*arguments)
 
     (model, X), started, forked = fitted(MODELS[0]), threading.Event(), threading.Event()
-    monkeypatch.setattr(expansion, "survey", paused)
+    monkeypatch.setattr(expansion, "row_statistics", paused)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(model.predict, X)
         try:

@@ -300,7 +300,7 @@ def test_refusals_leave_the_old_file(tmp_path, monkeypatch):
         (wm.Ridge(), {}, NotFittedError, "not fitted"),
         (wm.TunedSVR(), {}, NotFittedError, "not fitted"),
         (sklearn.svm.SVC().fit(X, y), {}, TypeError, "export takes .* not a SVC from sklearn"),
-        ("model.wm", {}, TypeError, "Cannot export a builtins.str"),
+        ("model.wm", {}, TypeError, "export takes .* not a str from builtins"),
         (wm.SVC(kernel="precomputed").fit(X @ X.T, y), {}, ValueError, "is precomputed"),
         (wm.SVC(kernel=lambda a, b: a @ b.T).fit(X, y), {}, ValueError, "is a function"),
         (wide, {}, ValueError, "67,108,865 features"),
