@@ -112,15 +112,14 @@ def test_a_frames_labels_are_not_merged_in_silence(labels):
         assert read({"x": [1, 2, 4], "y": labels}).target.labels().tolist() == labels[:1] * 3
 
 
-def test_only_added_fields_may_be_absent_from_a_saved_schema(write):
+def test_no_field_may_be_absent_from_a_saved_schema(write):
+    """The reader of version 1 fills in those that its files lack, as the frozen files check."""
     data = read(write(TRAINING)).schema.to_data()
     with pytest.raises(ValueError, match="labels are of an unknown type"):
         Schema.from_data(data | {"label_dtype": "object"})
-    del data["label_dtype"], data["columns"][0]["percent"]
-    assert Schema.from_data(data).columns[0].percent is None
-    del data["missing"]
-    with pytest.raises(ValueError, match="other fields"):
-        Schema.from_data(data)
+    for absent in data:
+        with pytest.raises(ValueError, match="other fields"):
+            Schema.from_data({key: value for key, value in data.items() if key != absent})
 
 
 def test_percentages_are_fractions_with_a_note(write):
