@@ -144,3 +144,11 @@ def test_the_calendar_of_an_export_is_that_of_the_model(tmp_path):
     assert model.predict(table) == pytest.approx(y, abs=0.05)
     seconds = table.assign(when=(when - pd.Timestamp(0)).total_seconds())
     assert exported(model, seconds, tmp_path / "model.onnx") == pytest.approx(y, abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:Too few rows")
+def test_a_tiny_class_does_not_spoil_an_svms_log_loss():
+    table = prices(300).assign(y=lambda t: np.where(t.a * t.b > 0, "even", "odd"))
+    table.loc[:2, "y"] = "tiny"
+    baseline, svm = wm.fit(table, target="y", model="svm").summary_["comparison"]
+    assert svm["score"] < baseline["score"] / 2

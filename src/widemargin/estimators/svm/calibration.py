@@ -155,18 +155,20 @@ def _in_sample(task: Subproblem, machine: Machine) -> tuple[Array, Array, Array]
     return rows, values + machine.intercept, task.weights
 
 
-def sigmoids_from(values: Array, labels: Array, weights: Array) -> Array | None:
+def sigmoids_from(
+    values: Array, labels: Array, weights: Array, fewest: int = FOLDS
+) -> Array | None:
     """Each pair's slope and offset from out-of-fold values, or None if a class has too few.
 
     A row of `values` has the pairs of that row's own class, laid out as in `dual_coef_`.
     """
     members = [np.flatnonzero((labels == k) & (weights > 0)) for k in range(values.shape[1] + 1)]
-    if min(map(len, members)) < FOLDS:
+    if min(map(len, members)) < fewest:
         return None
     sigmoids = []
     for a, b in itertools.combinations(range(len(members)), 2):
         rows = np.concatenate([members[a], members[b]])
         first, counts = labels[rows] == a, (len(members[a]), len(members[b]))
         scores = values[rows, np.where(first, b - 1, a)]
-        sigmoids.append(fit_sigmoid(scores, first, weights[rows], counts))
+        sigmoids.append(fit_sigmoid(scores, first, weights[rows], counts) if len(rows) else (1, 0))
     return np.array(sigmoids)

@@ -14,7 +14,7 @@ from widemargin.estimators.tuning.data import SearchData
 from widemargin.estimators.tuning.scoring import OwnValuesScore, calibrated, pair_log_losses
 from widemargin.estimators.tuning.search import search
 from widemargin.estimators.tuning.space import CHOSEN
-from widemargin.evaluation.splitters import Fold
+from widemargin.evaluation.splitters import FOLDS, Fold
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import Head, PairVote
 from widemargin.predictors.pairs import own_pairs
@@ -204,7 +204,13 @@ class Svm(Candidate):
     def _head_for(self, sample: Sample, rows: Array, values: Array) -> Head:
         codes = sample.classes.searchsorted(sample.y[rows])
         own = own_pairs(values, codes, len(sample.classes))
-        return PairVote(sample.classes, sigmoids_from(own, codes, sample.weights[rows]))
+        # However rough for a tiny class, they are needed for the log loss of all the others.
+        return PairVote(sample.classes, sigmoids_from(own, codes, sample.weights[rows], fewest=0))
+
+    def sigmoids_for(self, rows: Array) -> Array | None:
+        record, count = self.out_of_fold, len(self.examples.classes)
+        is_rough = record and np.bincount(record.predictions.truth, minlength=count).min() < FOLDS
+        return None if is_rough else super().sigmoids_for(rows)
 
     def _fit(self, estimator: Any, X: Any, rows: Array) -> dict[str, Any]:
         if not self.examples.are_classes:
