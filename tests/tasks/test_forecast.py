@@ -3,8 +3,6 @@ import pandas as pd
 import pytest
 
 import widemargin as wm
-from widemargin.tasks.forecasting.backtest import Forecaster
-from widemargin.tasks.forecasting.lags import Lags
 
 quiet = pytest.mark.filterwarnings("ignore:The SVR does not beat")
 
@@ -39,16 +37,20 @@ def test_a_random_walk_is_not_claimed(seed):
     assert (found.high - found.low)[-1] > 1.3 * (found.high - found.low)[0]
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_nothing_comes_from_the_future():
-    values = demand(200).sold.to_numpy()
-    other = np.where(np.arange(200) < 150, values, -values)
-    found = []
-    for each in values, other:
-        lags = Lags(each, np.ones(200, bool), 10, (7,))
-        pairs = lags.pairs(149, 200, 10_000)
-        found.append(Forecaster(lags, 150, None).predict(pairs)[pairs.origins == 149])
-    assert len(found[0]) == 10
-    np.testing.assert_array_equal(*found)
+    table = pd.concat(demand(200).assign(shop=k, sold=lambda t, k=k: k * t.sold) for k in (1, 2, 3))
+    table["price"] = np.random.default_rng(1).uniform(1, 2, len(table))
+    coming = pd.DataFrame({"day": pd.date_range("2020-07-19", periods=10), "price": 1.5})
+    other = table.assign(sold=np.where(table.index < 180, table.sold, -table.sold))
+    tests = [
+        wm.forecast(t, target="sold", series="shop", future=coming)._test for t in (table, other)
+    ]
+    earlier = tests[0].pairs.positions - tests[0].pairs.steps < tests[0].pairs.positions.max() - 19
+    assert 100 < earlier.sum() < len(earlier)
+    ours, theirs = (test.forecasts["svr"] for test in tests)
+    np.testing.assert_allclose(ours[earlier], theirs[earlier])
+    assert not np.allclose(ours[~earlier], theirs[~earlier])
 
 
 @quiet
@@ -68,8 +70,8 @@ def test_unsorted_repeated_and_missing_times_are_reported():
 def test_blank_rows_for_the_future_are_forecast():
     table = demand(63)
     table.loc[60:, "sold"] = np.nan
-    with pytest.warns(UserWarning, match="no 'sold' in 3 rows"):
-        np.testing.assert_array_equal(wm.forecast(table, horizon=3).times, table.day[60:])
+    np.testing.assert_array_equal(wm.forecast(table).times, table.day[60:])
+    assert len(wm.forecast(table, horizon=5).times) == 5
 
 
 @quiet
@@ -140,7 +142,8 @@ def test_an_unused_time_is_pointed_out(name, times):
 )
 def test_dates_packed_into_numbers_follow_the_calendar(step, spelling, season):
     times = pd.period_range(end="2017-12-31", periods=96, freq=step)
-    table = pd.DataFrame({"t": times.strftime(spelling).astype(int), "v": demand(96).sold})
+    values = np.random.default_rng(0).normal(size=96)
+    table = pd.DataFrame({"t": times.strftime(spelling).astype(int), "v": values})
     found = wm.forecast(table, horizon=2)
     assert found.times.tolist() == [int((times[-1] + n).strftime(spelling)) for n in (1, 2)]
     assert found.season == season

@@ -26,6 +26,8 @@ def csv_text(columns: Mapping[str, NDArray[Any]], *, header: bool = True) -> str
 
 def time_texts(times: NDArray[Any]) -> list[Any]:
     """Dates in ISO form, with no more digits than they need; numbers as they are; gaps as None."""
+    if times.dtype.kind == "O":  # in a zone
+        return [time and time.isoformat(" ") for time in times]
     gaps = np.isnan(times)
     if times.dtype.kind == "M":
         units = ("D", "s", "ms", "us")

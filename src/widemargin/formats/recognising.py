@@ -16,6 +16,7 @@ class FileKind(StrEnum):
 
     MODEL = "a model of fit or compress"
     OUTLIER_MODEL = "an outlier model"
+    FORECAST_MODEL = "a forecast model"
     ONNX = "an ONNX export"
     REPORT = "a report"
     WORKSHEET = "a worksheet"
@@ -32,6 +33,7 @@ _MODEL = r"PK\x03\x04.{26}widemargin\.json"
 _NUMBER = r"(?:-?(?:[\d.]++(?:e[-+]\d+)?|nan|inf))"
 _STARTS = {
     FileKind.OUTLIER_MODEL: _MODEL + r'(?>.*?"kind": ")\w+-detector"',
+    FileKind.FORECAST_MODEL: _MODEL + r'(?>.*?"kind": ")forecaster"',
     FileKind.MODEL: _MODEL,
     FileKind.ONNX: r"\x08.\x12\x0awidemargin",  # the format's version, and then the producer
     FileKind.REPORT: r"<!doctype html>.{,300}img-src data:; style-src 'unsafe-inline'\">\n"
@@ -48,7 +50,7 @@ _HEADERS = {
     FileKind.EXPLANATIONS: r"row(,target)?(,winner,runner_up)?,output,base_value"
     r"(,value_|,error_|,words_)+",
     FileKind.SCORES: r"(time,)?score,flag",
-    FileKind.FORECAST: r"time,forecast,low,high,naive,seasonal_naive",
+    FileKind.FORECAST: r"(.*,)?time,forecast,low,high,naive,seasonal_naive",  # after any series
 }
 _USERS_NAME = re.compile(r"^(prediction|probability|value|error|words)_.*", re.DOTALL)
 

@@ -8,6 +8,7 @@ from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator
 from widemargin.predictors.heads import ValueHead
 from widemargin.tables.cells.text import quoted
 from widemargin.tasks.detection.detectors import Outliers, RowDetector, SeriesDetector
+from widemargin.tasks.forecasting.forecaster import Forecaster
 from widemargin.tasks.table.model import Model
 from widemargin.tasks.table.parts import ModelParts
 
@@ -19,6 +20,10 @@ def unwrap(model: Any, use: str) -> ModelParts:
 
     Raises TypeError for what is not ours, and ValueError for a series, which has no one predictor.
     """
+    if isinstance(model, Forecaster):
+        raise ValueError(
+            f"{use} cannot take a forecast model. Call its `forecast`, or forecast with --using."
+        )
     if not isinstance(model, OWN_MODELS):
         hint = " Load a saved model first, with `load`." * isinstance(model, str | os.PathLike)
         hint += " Give its last step, and that step's own rows." * hasattr(model, "steps")
@@ -44,6 +49,8 @@ def unwrap(model: Any, use: str) -> ModelParts:
 
 def estimators_in(model: Any) -> list[Any]:
     """A series has one for each length of window."""
+    if isinstance(model, Forecaster):
+        return [model._correction.svr]
     model = model.model if isinstance(model, Outliers) else model
     return (
         model.machines if isinstance(model, SeriesDetector) else [unwrap(model, "This").estimator]

@@ -1,5 +1,6 @@
 """`widemargin forecast`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -11,16 +12,9 @@ from widemargin.cli.reporting import save_report
 from widemargin.tables.grids.options import ReadOptions
 
 if TYPE_CHECKING:
-    from widemargin.tasks.forecasting.forecast import Forecast
+    from widemargin.tasks.forecasting.forecaster import Forecast, Forecaster
 
-# The library's name for each column, and its heading.
-_COLUMNS = {
-    "values": "forecast",
-    "low": "low",
-    "high": "high",
-    "naive": "naive",
-    "seasonal_naive": "seasonal_naive",
-}
+_MOST_LISTED = 200  # rows, where there are several series
 
 
 @with_reading_flags
@@ -30,7 +24,14 @@ def forecast(
         str | None, Option(metavar="COL", help="What to forecast. [default: the last numbers]")
     ] = None,
     time: Annotated[
-        str | None, Option(metavar="COL", help="The times. [default: the column of dates]")
+        list[str] | None,
+        Option(metavar="COL", help="The times; repeat for their parts. [default: the dates]"),
+    ] = None,
+    series: Annotated[
+        list[str] | None, Option(metavar="COL", help="Names each row's series; repeat for more.")
+    ] = None,
+    future: Annotated[
+        Path | None, Option(metavar="DATA", help="The coming times, with any known columns.")
     ] = None,
     horizon: Annotated[
         int | None, Option(metavar="N", help="How many steps ahead. [default: 24; fewer if short]")
@@ -40,6 +41,12 @@ def forecast(
         int | None, Option(metavar="N", help="The steps in a cycle. [default: detected]")
     ] = None,
     output: CsvOutput = None,
+    save: Annotated[
+        Path | None, Option(metavar="MODEL", help="Save the model, to forecast from newer rows.")
+    ] = None,
+    using: Annotated[
+        Path | None, Option(metavar="MODEL", help="Forecast with a saved model, and fit none.")
+    ] = None,
     report: Report = None,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -48,47 +55,90 @@ def forecast(
     kinds: dict[str, Any],
     options: ReadOptions,
 ) -> None:
-    """Forecast a series, beside the naive forecasts."""
+    """Forecast one series or many, beside the naive forecasts."""
     with plain_messages():
         import numpy as np
 
         from widemargin.cli.outputs import Output, check_outputs
         from widemargin.cli.tables import write_csv
+        from widemargin.formats.model_file import saving as model_file
         from widemargin.formats.predictions import time_texts
         from widemargin.formats.recognising import FileKind
         from widemargin.tasks.forecasting.forecast import forecast_table
 
-        outputs = Output(output, FileKind.FORECAST), Output(report, FileKind.REPORT, "--report")
-        check_outputs(*outputs, inputs=[data], force=force)
-        settings = {"horizon": horizon, "level": level, "season": season, "n_jobs": jobs}
-        found = forecast_table(data, target, time, kinds, options, note, **settings)
-        times = time_texts(found.times)
-        if output is not None:
-            columns = {heading: getattr(found, name) for name, heading in _COLUMNS.items()}
-            write_csv([{"time": np.array(times, object)} | columns], output)
-            note(f"Wrote the forecast to {output}")
-        if as_json:
-            figures = {name: getattr(found, name).tolist() for name in _COLUMNS}
-            keys = "errors", "beats_naive", "season", "level"
-            show_json({"times": times, **figures} | {key: getattr(found, key) for key in keys})
+        check_outputs(
+            Output(output, FileKind.FORECAST),
+            Output(save, FileKind.FORECAST_MODEL, "--save"),
+            Output(report, FileKind.REPORT, "--report"),
+            inputs=[data, future, using],
+            force=force,
+        )
+        if future is not None and (str(future) == "-" or future.is_fifo()):
+            raise ValueError("--future is read twice, so it cannot be a pipe. Name a file.")
+        if using is None:
+            settings: dict[str, Any] = {
+                "horizon": horizon,
+                "level": level,
+                "season": season,
+                "n_jobs": jobs,
+            }
+            columns = target, time or None, series
+            found = forecast_table(data, *columns, future, kinds, options, note, **settings)
+        elif target or time or series or season or kinds:
+            raise ValueError("With --using, the saved model decides --season and the columns.")
         else:
-            show("\n".join(_describe(found, times)))
+            found = _saved(using, jobs)._forecast_table(data, horizon, future, level, options, note)
+        table = found._columns() | {"time": np.array(time_texts(found.times), object)}
+        if output is not None:
+            write_csv([table], output)
+            note(f"Wrote the forecast to {output}")
+        if save is not None:
+            model_file.save(found, save)
+            note(f"Saved the model to {save}")
+        if as_json:
+            show_json(_figures(found, table["time"].tolist()))
+        else:
+            show("\n".join(_describe(found, table)))
         save_report(found, report, data)
 
 
-def _describe(found: "Forecast", times: list[Any]) -> list[str]:
+def _saved(path: Path, jobs: int | None) -> "Forecaster":
+    from widemargin.formats.model_file.saving import load
+    from widemargin.selection.flags import check_flag
+    from widemargin.tasks.forecasting.forecaster import Forecaster
+
+    check_flag("n_jobs", jobs)
+    if not isinstance(model := load(path), Forecaster):
+        raise ValueError(f"{path} was not saved by forecast --save. Apply it with predict.")
+    model._correction.svr.set_params(n_jobs=jobs)
+    return model
+
+
+def _figures(found: "Forecast", times: list[Any]) -> dict[str, Any]:
+    from widemargin.tasks.forecasting.forecaster import HEADINGS
+
+    series = {} if found.series is None else {"series": found.series.tolist()}
+    figures = {name: getattr(found, name).tolist() for name in HEADINGS}
+    facts = {key: getattr(found, key) for key in ("errors", "beats_naive", "season", "level")}
+    return series | {"times": times} | figures | facts
+
+
+def _describe(found: "Forecast", table: dict[str, Any]) -> list[str]:
     from widemargin.cli.tables import aligned, number
 
-    columns = [map(number, getattr(found, name)) for name in _COLUMNS]
-    table = [["time", *_COLUMNS.values()], *zip(times, *columns, strict=True)]
+    shown = len(found.values) if found.series is None else _MOST_LISTED
+    columns = [map(number if c.dtype.kind == "f" else str, c[:shown]) for c in table.values()]
+    hidden = len(found.values) - shown
     season = f"the value {found.season} steps before" if found.season else "no season was found"
     remarks = {"svr": "", "naive": "the last value", "seasonal_naive": season}
     errors = [[name, number(error), remarks[name]] for name, error in found.errors.items()]
+    tested = f"the last {found.model._record.tested:,} steps" + " of the fit" * (not found._test)
     return [
         f"The forecast, with {100 * found.level:g}% intervals:",
-        *aligned(table),
+        *aligned([list(table), *zip(*columns, strict=True)]),
+        *[f"There are {hidden:,} more rows. Write them all with -o."] * (hidden > 0),
         "",
-        f"Mean absolute error over the last {found._tested:,} steps, with nothing from the future:",
+        f"Mean absolute error over {tested}, with nothing from the future:",
         *aligned(errors, left=(0, 2)),
         found._verdict,
     ]

@@ -9,20 +9,23 @@ import numpy as np
 from widemargin.estimators.common.rules import check_parameters
 from widemargin.formats.libsvm.estimators import estimator_of
 from widemargin.formats.libsvm.parser import is_libsvm_model, parse_model
-from widemargin.formats.model_file import version_1
+from widemargin.formats.model_file import table_models, version_1
 from widemargin.formats.model_file.container import Arrays, read_container, write_container
+from widemargin.formats.model_file.forecast_models import FORECAST_KINDS
 from widemargin.formats.model_file.kinds import KINDS, EstimatorKind, Sections
-from widemargin.formats.model_file.table_models import TABLE_KINDS
 from widemargin.formats.model_file.values import decode, encode
 from widemargin.formats.sharing import tell_of_rows
 from widemargin.tasks.detection.detectors import Outliers
+from widemargin.tasks.forecasting.forecaster import Forecast
+
+TABLE_KINDS = table_models.TABLE_KINDS | FORECAST_KINDS
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file that holds only data.
 
     The same model always gives the same bytes. If anything fails, a file that is already at
-    `path` stays as it was. Given the result of `outliers`, it saves that result's `model`.
+    `path` stays as it was. Given a result of `outliers` or `forecast`, it saves its `model`.
     If the file holds support vectors, which are training rows, a logged note says so.
 
     Raises
@@ -33,7 +36,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         If it is not fitted, or its kernel is a callable.
     """
     arrays: Arrays = {}
-    model = model.model if isinstance(model, Outliers) else model
+    model = model.model if isinstance(model, Outliers | Forecast) else model
     record = _describe(model, "model", arrays)
     write_container(Path(path), {"model": record}, arrays)
     tell_of_rows(model, Path(path))
@@ -70,8 +73,8 @@ def _describe(model: Any, name: str, arrays: Arrays) -> dict[str, Any]:
         names = ", ".join(kind.type.__name__ for kind in KINDS.values())
         given = f"{type(model).__module__}.{type(model).__qualname__}"
         raise TypeError(
-            f"Cannot save a {given}: a model file holds a result of fit or outliers, or one of "
-            f"widemargin's {names}."
+            f"Cannot save a {given}: a model file holds a result of fit, outliers or forecast, or "
+            f"one of widemargin's {names}."
         )
     if kind_name in TABLE_KINDS:
         sections = {"fitted": TABLE_KINDS[kind_name].fields_of(model)}

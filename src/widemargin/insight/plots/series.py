@@ -9,24 +9,31 @@ from matplotlib.axes import Axes
 from widemargin.insight.plots import canvas
 from widemargin.native.memory import Array
 from widemargin.tables.cells.text import listed, quoted
+from widemargin.tasks.common.times import local_times
 from widemargin.tasks.detection.detectors import Outliers, SeriesDetector
-from widemargin.tasks.forecasting.forecast import Forecast
+from widemargin.tasks.forecasting.forecaster import Forecast
 
 _MOST_DRAWN = 3000  # points of a line
 _MOST_SHADED, _NUMBERED = 12, 4  # of the strangest stretches
 _HORIZONS_SHOWN, _FEWEST_SHOWN = 4, 48  # of the past, before a forecast
 
 
-def series(result: Any, ax: Axes | None = None, *, column: str | None = None) -> Axes:
+def series(
+    result: Any, ax: Axes | None = None, *, column: str | None = None, series: Any = None
+) -> Axes:
     """The series of an `outliers` result with its flags, or a `forecast` after its recent past.
 
     The strangest stretches are shaded, and numbered from the strangest of all.
     `column` chooses among the readings that `outliers` judged. By default it is the first.
+    `series` chooses among the series of a forecast, in the same way.
     """
     if isinstance(result, Forecast):
-        if column not in (None, result._workings.target):
-            raise ValueError(f"This forecast is of {quoted(result._workings.target)} alone.")
-        return _forecast(canvas.axes(ax), result)
+        if column not in (None, target := result.model._layout.target):
+            raise ValueError(f"This forecast is of {quoted(target)} alone.")
+        keys = {result._history.keys[k]: k for k in np.unique(result._coming.series)}
+        if series is not None and series not in keys:
+            raise ValueError(f"There is no series {series!r}. There are {listed(map(str, keys))}.")
+        return draw_forecast(canvas.axes(ax), result, keys.get(series, result._coming.series[0]))
     if not isinstance(result, Outliers):
         raise TypeError(
             f"plot.series takes a result of outliers or forecast, not a {type(result).__name__}."
@@ -66,19 +73,28 @@ def draw_flagged(ax: Axes, times: Array, values: Array, flags: Array) -> None:
     _time_axis(ax, times)
 
 
-def _forecast(ax: Axes, result: Forecast) -> Axes:
-    shown = max(_HORIZONS_SHOWN * len(result.values), _FEWEST_SHOWN)
-    times, values = (each[-shown:] for each in result._past)
-    ahead, mark = result.times, "o" if len(result.values) <= 12 else ""
+def past_of(result: Forecast, which: int) -> tuple[Array, Array]:
+    """The times and values of one series, on its own clock."""
+    history = result._history
+    rows = history.series == which
+    return local_times(history.clock)[rows], history.table[history.layout.target].values[rows]
+
+
+def draw_forecast(ax: Axes, result: Forecast, which: int) -> Axes:
+    rows, layout = result._coming.series == which, result.model._layout
+    ahead, low, high = local_times(result._coming.times)[rows], result.low[rows], result.high[rows]
+    shown, mark = max(_HORIZONS_SHOWN * len(ahead), _FEWEST_SHOWN), "o" if len(ahead) <= 12 else ""
+    times, values = (each[-shown:] for each in past_of(result, which))
     [past] = ax.plot(times, values, color=canvas.BLUE, linewidth=1.2)
-    band = ax.fill_between(ahead, result.low, result.high, color=canvas.ORANGE, alpha=0.2, lw=0)
+    band = ax.fill_between(ahead, low, high, color=canvas.ORANGE, alpha=0.2, lw=0)
     if len(ahead) == 1:
-        ax.vlines(ahead, result.low, result.high, color=canvas.ORANGE, alpha=0.2, linewidth=8)
-    [naive] = ax.plot(ahead, result.seasonal_naive, color=canvas.GREY, ls="dashed", linewidth=1)
-    [ours] = ax.plot(ahead, result.values, color=canvas.ORANGE, linewidth=2, marker=mark, ms=4)
+        ax.vlines(ahead, low, high, color=canvas.ORANGE, alpha=0.2, linewidth=8)
+    [naive] = ax.plot(ahead, result.seasonal_naive[rows], color=canvas.GREY, ls="dashed", lw=1)
+    [ours] = ax.plot(ahead, result.values[rows], color=canvas.ORANGE, lw=2, marker=mark, ms=4)
     entries = [(past, "past"), (ours, "forecast"), (band, f"{100 * result.level:g}% interval")]
     _legend_above(ax, [*entries, (naive, "seasonal naive" if result.season else "naive")])
-    canvas.label(ax, *map(canvas.short, (result._workings.time or "Row", result._workings.target)))
+    name = layout.target + f": {result._history.keys[which]}" * bool(layout.series)
+    canvas.label(ax, canvas.short(", ".join(layout.time) or "Row"), canvas.short(name))
     _time_axis(ax, times)
     return ax
 

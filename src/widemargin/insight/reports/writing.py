@@ -14,7 +14,7 @@ from widemargin.insight.reports.outliers import outliers_page
 from widemargin.insight.reports.page import Page
 from widemargin.tables.cells.text import visible
 from widemargin.tasks.detection.detectors import Detector, Outliers
-from widemargin.tasks.forecasting.forecast import Forecast
+from widemargin.tasks.forecasting.forecaster import Forecast
 
 
 def report(model: Any, path: str | os.PathLike[str], *, X: Any = None, y: Any = None) -> None:

@@ -40,13 +40,26 @@ class SeriesKeys:
     def __len__(self) -> int:
         return len(self.keys)
 
+    def places_among(self, keys: Array, table: Table) -> Array:
+        """Where each of `table`'s series is among the `keys` of an earlier table, or -1."""
+        identities = [table[name].type.identity for name in self.names]
+
+        def meaning(key: Any) -> tuple[Any, ...]:
+            cells = zip(identities, key if len(identities) > 1 else [key], strict=True)
+            return tuple(None if cell is None else same(str(cell)) for same, cell in cells)
+
+        places = {meaning(key): place for place, key in enumerate(keys)}
+        return np.array([places.get(meaning(key), -1) for key in self.keys])
+
 
 def columns_that_split(
-    table: Table, clock: Column, others: Collection[str] = ()
+    table: Table, clock: Column, others: Collection[str] = (), series: SeriesKeys | None = None
 ) -> tuple[str, ...]:
-    """The columns, if any, that tell apart the rows of one time. `others` are not tried."""
+    """The columns, if any, that tell apart the rows of one time and series, but for `others`."""
     rows = np.flatnonzero(~clock.gaps)
     times = np.unique(clock.values[rows], return_inverse=True)[1]
+    if series is not None:
+        times = _combined([times, series.codes[rows]], len(rows))
 
     def repeats(*codes: Array) -> int:
         return len(rows) - int(_combined([times, *codes], len(rows)).max()) - 1

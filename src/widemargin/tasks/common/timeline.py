@@ -43,6 +43,10 @@ class Steps:
         """In steps: the cycles of the calendar."""
         return self.calendar.seasons if self.is_regular else ()
 
+    @property
+    def takes_dates(self) -> bool:
+        return self.calendar.year is not None and self.packing is None
+
     def readings(self, column: Column) -> Array:
         """The times as the calendar takes them."""
         times = local_times(column) if self.is_local else column.values

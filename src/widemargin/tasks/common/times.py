@@ -13,6 +13,7 @@ from widemargin.native.memory import Array
 from widemargin.tables.cells import centuries
 from widemargin.tables.cells.dates import read_dates, to_datetimes
 from widemargin.tables.cells.text import listed, quoted
+from widemargin.tables.cells.zones import Zone
 from widemargin.tables.parsing.columns import Column, ColumnType, Table
 
 Names: TypeAlias = str | Sequence[str]  # of one column, or of several
@@ -275,3 +276,22 @@ def local_times(column: Column) -> Array:
 def given_times(column: Column) -> Array:
     """The times for a result: as they are or, outside UTC, as `datetime`s in the column's zone."""
     return column.values if column.zone is None else column.zone.aware(column.values)
+
+
+def zone_name(column: Column) -> str | None:
+    """Such as Europe/Berlin or, for text that has only offsets, the latest of those."""
+    if column.zone is None or column.zone.name:
+        return column.zone.name if column.zone else None
+    seconds = int(column.zone.offsets[np.argmax(column.values.astype(np.int64))].astype(int))
+    return f"{'-' if seconds < 0 else '+'}{abs(seconds) // 3600:02}:{abs(seconds) // 60 % 60:02}"
+
+
+def in_zone(column: Column, name: str | None) -> Column:
+    """A later table's times, on the clock of the `zone_name` that an earlier table had."""
+    if name is None or column.zone is None:
+        return column
+    zone = Zone.of(pa.array(column.values, pa.timestamp("us", name)))
+    assert zone is not None
+    # A bare offset knows nothing of daylight saving, so one within an hour of it is the same zone.
+    is_near = np.abs(zone.offsets - column.zone.offsets)[~column.gaps] <= np.timedelta64(1, "h")
+    return column if name[0] in "+-" and is_near.all() else replace(column, zone=zone)

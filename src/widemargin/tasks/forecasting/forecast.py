@@ -1,106 +1,50 @@
-"""`forecast`: the next values of a series, beside the naive forecasts."""
+"""`forecast`: the next values of one series or of many, beside the naive forecasts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from widemargin.base.warning import warn
 from widemargin.estimators.common.rules import is_whole
-from widemargin.native.memory import Array
-from widemargin.selection.flags import check_flag, check_share
-from widemargin.tables.cells.text import counted, quoted
+from widemargin.selection.flags import check_flag
+from widemargin.tables.cells.text import counted, listed, quoted
 from widemargin.tables.dataset import read_for_training
-from widemargin.tables.parsing.columns import Column, ColumnType
+from widemargin.tables.parsing.columns import Table
 from widemargin.tables.parsing.inference import Override
+from widemargin.tables.parsing.schema import Schema
 from widemargin.tables.readers.sources import Data
-from widemargin.tasks.common.reading import (
-    Announce,
-    Read,
-    as_table,
-    read_options,
-    silence,
+from widemargin.tasks.common.reading import Announce, Read, as_table, read_options, silence
+from widemargin.tasks.common.series import SeriesKeys
+from widemargin.tasks.common.times import Names, names_in, time_names
+from widemargin.tasks.forecasting import backtest, series_columns
+from widemargin.tasks.forecasting.forecaster import (
+    Forecast,
+    Forecaster,
+    Record,
+    asked_for,
+    check_request,
 )
-from widemargin.tasks.common.timeline import Timeline, time_column, timeline_of
-from widemargin.tasks.forecasting.backtest import Backtest, Forecaster
-from widemargin.tasks.forecasting.lags import LaggedRows, Lags, season_in
-from widemargin.tasks.forecasting.series_columns import (
-    likely_time,
-    target_column,
-    warn_of_unused_times,
-)
+from widemargin.tasks.forecasting.history import History, Layout, read_future
+from widemargin.tasks.forecasting.known import Known
+from widemargin.tasks.forecasting.panel import Panel, interpolated
+from widemargin.tasks.forecasting.seasons import is_measurable, season_in
 
 _FEWEST_STEPS, _USUAL_HORIZON = 12, 24
-_FEWEST_CYCLES = 3  # of a season, or of the horizon, that the series must span
-_TESTED_ONE_IN = 5
-
-
-@dataclass(frozen=True, eq=False)
-class Workings:
-    """How a forecast came about, for its picture and its report."""
-
-    target: str
-    time: str | None  # None for the order of the rows
-    step: str  # in words
-    seasons: tuple[int, ...]
-    base: int  # the steps back to the value that the SVR corrects
-    svr: Any
-    test: Backtest
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Forecast:
-    """What `forecast` returns. Each array has an entry for each step ahead.
-
-    Attributes
-    ----------
-    times, values, low, high : array
-        The forecast, and an interval that holds the truth about a share `level` of the time.
-    naive, seasonal_naive : array
-        The last value, and the last value at the same point of the season.
-    errors : dict
-        The mean absolute error of "svr", "naive" and "seasonal_naive" on the latest part of the
-        series, to which that SVR was not fitted.
-    beats_naive : bool
-        Whether the SVR beat both there, by more than chance.
-    season : int or None
-        In steps. Without a season, the two naive forecasts are the same.
-    level : float
-    """
-
-    times: Array
-    values: Array
-    low: Array
-    high: Array
-    naive: Array
-    seasonal_naive: Array
-    errors: dict[str, float]
-    beats_naive: bool
-    season: int | None
-    level: float
-    _tested: int  # steps at the end of the series
-    _past: tuple[Array, Array]  # times and values
-    _workings: Workings
-
-    @property
-    def _verdict(self) -> str:
-        if self.beats_naive:
-            return "The SVR beats both naive forecasts."
-        best = min(("naive", "seasonal_naive"), key=self.errors.__getitem__)
-        chance = " by more than chance" * (self.errors["svr"] < self.errors[best])
-        name = best.replace("_", "-")
-        return f"The SVR does not beat the {name} forecast{chance}, so prefer that one."
-
-    def __repr__(self) -> str:
-        return f"<Forecast of {counted(len(self.values), 'step')}. {self._verdict}>"
+_FEWEST_HORIZONS, _FEWEST_CYCLES = 3, 2  # that the longest series must span
+_LONGEST_YEAR, _LONGEST_SEASON = 800, 20_160  # steps
+_MOST_KNOWN = 100  # columns
+_SERIES_SEARCHED, _STEPS_SEARCHED = 50, 50_000  # for a season that the calendar does not give
 
 
 def forecast(
     table: Data,
     *,
     target: str | None = None,
-    time: str | None = None,
+    time: Names | None = None,
+    series: Names | None = None,
+    future: Data | None = None,
     horizon: int | None = None,
     level: float = 0.9,
     season: int | None = None,
@@ -108,29 +52,36 @@ def forecast(
     read: Read = None,
     n_jobs: int | None = None,
 ) -> Forecast:
-    """Forecast a column from its own past, with an SVR on lags and calendar features.
+    """Forecast a column from its level, trend and seasons, with an SVR to correct those.
 
-    It warns if the SVR does not beat the naive forecasts on the latest fifth of the series.
+    It warns if that does not beat the naive forecasts on the latest fifth of the series.
 
     Parameters
     ----------
     table : path, or pandas, Polars or Arrow frame
     target : str, optional
         The column to forecast. By default the last column of numbers.
-    time : str, optional
-        A column of dates or numbers. By default the one column of dates, a first column that
-        rises or falls in even steps, or else the rows' order.
+    time : str or list of str, optional
+        A column of dates, labels or numbers, or the columns of a time's parts. By default the one
+        time that the table has, a first column that rises or falls in even steps, or else the
+        rows' order.
+    series : str or list of str, optional
+        The columns that name each row's series, such as its shop. One model learns from all.
+    future : path or frame, optional
+        A row for each time to forecast, with any columns that are known ahead, such as prices.
+        Last rows of `table` with an empty target serve too.
     horizon : int, optional
-        The number of steps ahead. By default 24, or a third of the series if that is less.
+        The number of steps ahead. By default those of `future`, or else 24, or a third of the
+        series if that is less.
     level : float, default=0.9
         The share of values that the intervals should hold.
     season : int, optional
-        The steps in one cycle. By default from the calendar, or else from the values.
+        The steps in one cycle. By default from the calendar and the values.
     kinds, read, n_jobs
         As for `fit`.
     """
     settings = {"horizon": horizon, "level": level, "season": season, "n_jobs": n_jobs}
-    result = forecast_table(table, target, time, kinds, read, silence, **settings)
+    result = forecast_table(table, target, time, series, future, kinds, read, silence, **settings)
     if not result.beats_naive:
         warn(result._verdict)
     return result
@@ -139,112 +90,127 @@ def forecast(
 def forecast_table(
     data: Data,
     target: str | None,
-    time: str | None,
+    time: Names | None,
+    series: Names | None,
+    future: Data | None,
     kinds: Mapping[str, Override] | None,
     read: Read,
     announce: Announce,
-    **settings: Any,
+    *,
+    horizon: Any,
+    level: Any,
+    season: Any,
+    n_jobs: Any,
 ) -> Forecast:
-    _check(**settings)
-    # Declared, a target that only counts upwards is not taken for the row number.
-    declared = {**(kinds or {}), **({} if target is None else {str(target): "number"})}
-    dataset = read_for_training(
-        data,
-        needs_target=False,
-        options=read_options(read),
-        kinds=declared,  # type: ignore[arg-type]
-    )
-    table = as_table(dataset, "A forecast")
-    for note in dataset.notes:
-        announce(note)
-    clock = likely_time(table, target) if time is None else time_column(table, time)
-    column = target_column(table, target, clock)
-    table.refuse_qualifiers(column.name)
-    if clock is None:
-        warn_of_unused_times(table, column)
-    table.places.check_sizes(column.name, column.values)
-    if column.gaps.any():
-        first = table.places.at(int(column.gaps.argmax()))
-        count = counted(int(column.gaps.sum()), "row")
-        warn(f"{table.places.source}: no {quoted(column.name)} in {count} (first at {first}).")
-    # Blank rows at either end are no part of the series, but those within it keep their steps.
-    known = ~column.gaps if clock is None else ~column.gaps & ~clock.gaps
-    if not known.any():
-        raise ValueError(f"{table.places.source}: column {quoted(column.name)} has no values.")
-    moments = np.arange(len(table)) if clock is None else clock.values
-    table = table.take(~((moments < moments[known].min()) | (moments > moments[known].max())))
-    clock, column = clock and table[clock.name], table[column.name]
-    repeats, holes = "and their values are averaged", "where the value before stands in"
-    counter = Column(ColumnType("row", "number"), np.arange(1.0, len(table) + 1))
-    line = timeline_of(table, clock or counter, repeats=repeats, holes=holes)
-    settings["last"] = (clock or counter).take(line.rows[-1:])
-    by = "the order of the rows" if clock is None else quoted(clock.name)
-    announce(f"Forecasting {quoted(column.name)} by {by}, in steps of {line.step}.")
-    past = (line.rows + 1 if clock is None else clock.values[line.rows]), column.values[line.rows]
-    names = column.name, None if clock is None else clock.name
-    return _forecast(line, past, table.places.source, names, **settings)
-
-
-def _check(horizon: Any, level: Any, season: Any, n_jobs: Any) -> None:
-    if not (horizon is None or (is_whole(horizon) and horizon > 0)):
-        raise ValueError(f"--horizon must be a whole number of steps above 0, not {horizon!r}.")
-    check_share("--level", level, 0.9)
+    check_request(horizon, level)
     if not (season is None or (is_whole(season) and season > 1)):
         raise ValueError(f"--season must be a whole number of steps above 1, not {season!r}.")
     check_flag("n_jobs", n_jobs)
-
-
-def _on_steps(positions: Array, values: Array) -> tuple[Array, Array]:
-    """A value for every step, and which were known. A gap is never filled from the future."""
-    given = ~np.isnan(values)
-    counts = np.bincount(positions[given])
-    means = np.bincount(positions[given], values[given]) / np.maximum(counts, 1)
-    latest = np.maximum.accumulate(np.where(counts > 0, np.arange(len(counts)), 0))
-    return means[latest], counts > 0
-
-
-def _forecast(
-    line: Timeline,
-    past: tuple[Array, Array],
-    source: str,
-    names: tuple[str, str | None],
-    *,
-    horizon: int | None,
-    level: float,
-    season: int | None,
-    n_jobs: int | None,
-    last: Column,
-) -> Forecast:
-    values, known = _on_steps(line.positions - line.positions[0], past[1])
-    count, longest = len(values), len(values) // _FEWEST_CYCLES
-    size = f"{source} spans {counted(count, 'step')}"
-    if count < _FEWEST_STEPS:
-        raise ValueError(f"{size}, and a forecast needs at least {_FEWEST_STEPS}.")
-    horizon = horizon or min(_USUAL_HORIZON, longest)
-    for flag, steps in ("--horizon", horizon), ("--season", season or 0):
-        if steps > longest:
-            raise ValueError(f"{size}, too few to test {flag} {steps}. It can be up to {longest}.")
-    start = count - max(count // _TESTED_ONE_IN, horizon)
-    seasons = (season,) if season else tuple(each for each in line.steps.seasons if each <= longest)
-    lags = Lags(values, known, horizon, seasons or season_in(values[:start], longest))
-
-    test = Backtest.run(lags, start, n_jobs)
-    ahead = LaggedRows(np.full(horizon, count - 1), np.arange(1, horizon + 1))
-    model = Forecaster(lags, count, n_jobs, test.parameters)
-    found = model.predict(ahead)
-    reach = test.reaches(horizon, level)
-    return Forecast(
-        line.steps.after(last, horizon).values,
-        found,
-        found - reach,
-        found + reach,
-        lags.naive(ahead),
-        lags.naive(ahead, test.season or 1),
-        {name: float(errors.mean()) for name, errors in test.errors.items()},
-        test.beats("naive", horizon) and test.beats("seasonal_naive", horizon),
-        test.season,
-        level,
-        count - start,
-        past,
-        Workings(*names, line.step, lags.seasons, model.season, model.svr, test),
+    # Declared, a target that only counts upwards is not taken for the row number.
+    declared: dict[str, Override] = dict.fromkeys(names_in(series), "category")
+    declared |= {
+        **(kinds or {}),
+        **dict.fromkeys(names_in(None if target is None else str(target)), "number"),
+    }
+    options = read_options(read)
+    dataset = read_for_training(data, needs_target=False, options=options, kinds=declared)
+    table = as_table(dataset, "A forecast")
+    for note in dataset.notes:
+        announce(note)
+    history = History.of(
+        table, _layout(table, dataset.schema, target, time, series), reads_blanks=future is None
     )
+    layout, longest = history.layout, int(history.lengths.max())
+    size = f"{table.places.source} spans {counted(longest, 'step')}"
+    if longest < _FEWEST_STEPS:
+        raise ValueError(f"{size}, and a forecast needs at least {_FEWEST_STEPS}.")
+    if season and season > longest // _FEWEST_CYCLES:
+        most = longest // _FEWEST_CYCLES
+        raise ValueError(f"{size}, too few to test --season {season}. It can be up to {most}.")
+
+    given = history.blanks if future is None else read_future(future, layout, options, announce)
+    columns, most = _known_columns(history, given), longest // _FEWEST_HORIZONS
+    if future is None and columns and (horizon or 0) * len(history.keys) > len(given):
+        names = listed(column.name for column in columns)
+        warn(f"{table.places.source}: the last rows end before --horizon, so {names} are not used.")
+        columns = ()
+    is_binding = bool(columns) or future is not None
+    coming = asked_for(
+        history, given, horizon, min(_USUAL_HORIZON, most), most, is_binding=is_binding
+    )
+    by = listed(layout.time) if layout.time else "the order of the rows"
+    count = f"{len(history.keys):,} series of " * bool(layout.series)
+    step = history.steps.calendar.words if layout.time else "1 row"
+    announce(f"Forecasting {count}{quoted(layout.target)} by {by}, in steps of {step}.")
+    if columns:
+        announce(f"Using the coming values of {listed(column.name for column in columns)}.")
+
+    panel, numbers = history.panel(coming, columns)
+    seasons, periods = ((season,), (float(season),)) if season else _seasons(history, panel)
+    learnt, correction, test = backtest.fit(panel, periods, seasons, columns, numbers, n_jobs)
+    errors = (float(test.errors(name).mean()) for name in ("svr", "naive", "seasonal_naive"))
+    beats = all(test.beats(rival, panel.horizon) for rival in ("naive", "seasonal_naive"))
+    record = Record(next(errors), next(errors), next(errors), beats, test.season, test.span)
+    model = Forecaster(layout, learnt, correction, record)
+    return model._forecast(history, coming, panel, numbers, level, test)
+
+
+def _layout(
+    table: Table, schema: Schema, target: str | None, time: Names | None, series: Names | None
+) -> Layout:
+    keys, target = SeriesKeys.of(table, series), None if target is None else table[str(target)].name
+    times = (
+        series_columns.likely_time(table, target, keys) if time is None else time_names(table, time)
+    )
+    target = target or series_columns.last_numbers(table, (*times, *keys.names))
+    flags = {"--target": {target}, "--time": set(times), "--series": set(keys.names)}
+    for (one, these), (other, those) in combinations(flags.items(), 2):
+        if these & those:
+            raise ValueError(f"{one} and {other} name the same column.")
+    if not times:
+        series_columns.warn_of_unused_times(table, target, keys)
+    return Layout(schema, target, times, series_columns.series_names(table, times, target, keys))
+
+
+def _known_columns(history: History, given: Table) -> tuple[Known, ...]:
+    """Those that are filled in most of the coming rows, and that have varied."""
+    layout = history.layout
+    names = [
+        column.name
+        for column in given.columns
+        if column.name not in (layout.target, *layout.time, *layout.series)
+        and column.kind in ("number", "category")
+        and not column.type.left_out
+        and 2 * column.gaps.sum() < len(given)
+    ]
+    if len(names) > _MOST_KNOWN:
+        raise ValueError(
+            f"{given.places.source} has {len(names):,} known columns, and a forecast takes up to "
+            f"{_MOST_KNOWN}. Leave some out with --ignore."
+        )
+    for name in (name for name in names if history.table[name].kind == "number"):
+        history.table.places.check_sizes(name, history.table[name].values)
+    found = (Known.learn(history.table[name], history.series) for name in names)
+    return tuple(filter(None, found))
+
+
+def _seasons(history: History, panel: Panel) -> tuple[tuple[int, ...], tuple[float, ...]]:
+    """In whole steps for the naive forecast, and as periods, with a year of its true length."""
+    longest, steps = int(panel.lengths.max()), history.steps
+    year = steps.calendar.year if history.has_calendar else None
+    whole = steps.seasons if history.has_calendar else ()
+    periods = [float(k) for k in whole if k <= _LONGEST_SEASON and not (year and k > 0.98 * year)]
+    periods += [year] if year and 1.9 < year <= _LONGEST_YEAR else []
+    periods = [period for period in periods if is_measurable(period, longest)]
+    seasons = [each for each in whole if each * _FEWEST_CYCLES <= longest]
+
+    samples = []  # without the part that is tested
+    for k in np.argsort(-panel.lengths, kind="stable")[:_SERIES_SEARCHED]:
+        values = panel.values[panel.firsts[k] : panel.lasts[k] + 1][-_STEPS_SEARCHED:]
+        values = values[: len(values) * 4 // 5]
+        if (known := ~np.isnan(values)).sum() > _FEWEST_HORIZONS and len(values) > longest // 2:
+            samples.append(interpolated(values, known))
+    found = season_in(samples, min(longest // _FEWEST_HORIZONS, _LONGEST_SEASON))
+    if found and all(abs(found / p - max(round(found / p), 1)) > 0.1 for p in periods):
+        seasons, periods = sorted({*seasons, found}), sorted([*periods, float(found)])
+    return tuple(seasons), tuple(periods)

@@ -1,13 +1,17 @@
-"""Which columns a forecast takes for its time and its target, where the caller names none."""
+"""Which columns a forecast takes for its time, target and series, where the caller names none."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
 from widemargin.base.warning import warn
+from widemargin.native.memory import Array
 from widemargin.tables.cells.text import listed
 from widemargin.tables.parsing.columns import Column, Table
-from widemargin.tasks.common.times import packing_of
+from widemargin.tables.parsing.kinds import PERSONAL
+from widemargin.tasks.common.series import SeriesKeys, columns_that_split
+from widemargin.tasks.common.times import dated_names, packing_of, time_column
 
 _FEW_STEPS = 5  # sizes of step, in a column of numbers that passes for the time
 _TIME_NAME = re.compile(
@@ -15,37 +19,47 @@ _TIME_NAME = re.compile(
 )
 
 
-def likely_time(table: Table, target: str | None) -> Column | None:
-    dates = [column for column in table.columns if column.kind == "date"]
+def likely_time(table: Table, target: str | None, series: SeriesKeys) -> tuple[str, ...]:
+    """No names stand for the order of the rows."""
+    dates = [names for names in dated_names(table) if not {target, *series.names} & set(names)]
     if len(dates) > 1:
-        names = listed(column.name for column in dates)
+        names = listed(names[0] for names in dates)
         raise ValueError(f"{table.places.source} has dates in {names}. Choose one with --time.")
     if dates:
         return dates[0]
-    first, *others = table.columns  # such as years, or a spreadsheet's count of days
-    if first.kind != "number" or not others or (target is not None and table[str(target)] is first):
-        return None
-    has_more = any(column.kind == "number" for column in others)
-    return first if has_more and _runs_like_time(first) else None
+    columns = [column for column in table.columns if column.name not in series.names]
+    numbers = [column for column in columns if column.kind == "number"]
+    if len(numbers) < 2 or numbers[0].name == target:
+        return ()
+    first = numbers[0]  # such as years, or a spreadsheet's count of days
+    if first is columns[0] and _runs_like_time(first, series.codes):
+        return (first.name,)
+    if _TIME_NAME.search(first.name) and not first.gaps.any():  # such as years, for each country
+        split = columns_that_split(table, first, [target or numbers[-1].name], series)
+        codes = SeriesKeys.of(table, (*series.names, *split)).codes
+        if split and _runs_like_time(first, codes):
+            return (first.name,)
+    return ()
 
 
-def _runs_like_time(column: Column) -> bool:
-    """Whether it only rises or only falls, in even steps or by the calendar."""
+def _runs_like_time(column: Column, series: Array) -> bool:
+    """Whether in each series it only rises or only falls, in even steps or by the calendar."""
     if column.kind != "number":
         return False
-    steps = np.diff(column.values)
+    order = np.argsort(series, kind="stable")
+    steps = np.diff(column.values[order])[np.diff(series[order]) == 0]
     if not ((steps > 0).all() or (steps < 0).all()):
         return False
-    return len(np.unique(steps)) <= _FEW_STEPS or packing_of(column.values) is not None
+    return len(np.unique(steps.round(6))) <= _FEW_STEPS or packing_of(column.values) is not None
 
 
-def warn_of_unused_times(table: Table, target: Column) -> None:
+def warn_of_unused_times(table: Table, target: str, series: SeriesKeys) -> None:
     names = [
         column.name
         for column in table.columns
-        if column is not target
+        if column.name not in (target, *series.names)
         and not column.gaps.all()
-        and (_TIME_NAME.search(column.name) or _runs_like_time(column))
+        and (_TIME_NAME.search(column.name) or _runs_like_time(column, series.codes))
     ]
     if names:
         warn(
@@ -54,12 +68,30 @@ def warn_of_unused_times(table: Table, target: Column) -> None:
         )
 
 
-def target_column(table: Table, target: str | None, clock: Column | None) -> Column:
-    if target is not None:
-        if table[str(target)] is clock:
-            raise ValueError("--target and --time name the same column.")
-        return table[str(target)]
+def last_numbers(table: Table, taken: Collection[str]) -> str:
     for column in reversed(table.columns):
-        if column.kind == "number" and column is not clock:
-            return column
+        if column.kind == "number" and column.name not in taken:
+            return column.name
     raise ValueError(f"{table.places.source} has no column of numbers to forecast.")
+
+
+def series_names(
+    table: Table, time: tuple[str, ...], target: str, series: SeriesKeys
+) -> tuple[str, ...]:
+    """Those of `series`, and any more that tell apart the rows of one time."""
+    if not time:
+        return series.names
+    clock, source = time_column(table, time), table.places.source
+    if more := columns_that_split(table, clock, (*time, target), series):
+        warn(
+            f"{source}: times repeat, once for each {listed(more)}, so each is forecast as a "
+            "series of its own. Say so with --series."
+        )
+    elif hidden := [column.name for column in table.columns if column.type.left_out == PERSONAL]:
+        times = np.unique(clock.values, return_inverse=True)[1]
+        if len(np.unique(times * len(series) + series.codes)) < 0.9 * (~clock.gaps).sum():
+            raise ValueError(
+                f"{source}: times repeat, perhaps once for each {listed(hidden)}. Name it with "
+                "--series, or leave it out with --ignore to average the rows of each time."
+            )
+    return (*series.names, *more)

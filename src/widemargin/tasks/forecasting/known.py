@@ -1,0 +1,184 @@
+"""Columns whose coming values are known, such as prices or the weather, and their effect.
+
+The effect is a sum of one curve for each column, on the `Relative` scale, learnt from all series.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.signal import lfilter
+
+from widemargin.base.plain_data import require
+from widemargin.native.memory import Array
+from widemargin.tables.parsing.columns import Column
+from widemargin.tasks.forecasting.bases import Relative
+from widemargin.tasks.forecasting.panel import Panel, interpolated
+from widemargin.tasks.forecasting.seasons import slots_of
+
+_KNOTS = 0.1, 0.3, 0.5, 0.7, 0.9, 0.97  # quantiles at which a curve may bend
+_MOST_LEVELS = 24
+_MOST_CELLS, _MOST_OF_ONE = 60_000, 20_000  # that the effects are fitted to
+_PENALTIES = 1.0, 4.0, 16.0, 64.0, 256.0, 1e4, 1e12
+_FOLDS = 5
+_BEND = 0.3  # the size of a bend, beside that of a slope
+
+
+@dataclass(frozen=True)
+class Known:
+    """How one column becomes numbers: standardised, or as the places of its commonest levels."""
+
+    name: str
+    levels: tuple[str, ...] | None = None
+    is_logged: bool = False  # for such as prices, which differ manyfold between series
+    centre: float = 0.0
+    spread: float = 1.0
+    knots: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        require(self.spread > 0, "a known column has no spread")
+
+    @classmethod
+    def learn(cls, column: Column, series: Array) -> Self | None:
+        """None if the column never changes within a series, and so can show no effect."""
+        values, series = column.values[~column.gaps], series[~column.gaps]
+        if not ((np.diff(values) != 0) & (np.diff(series) == 0)).any():
+            return None
+        if column.texts is not None:
+            counts: dict[str, int] = {}
+            for level, count in zip(column.levels, np.bincount(values), strict=False):
+                key = str(column.type.identity(level))
+                counts[key] = counts.get(key, 0) + int(count)
+            common = sorted(counts, key=lambda key: -counts[key])[:_MOST_LEVELS]
+            return cls(column.name, tuple(key for key in common if counts[key]))
+        means = np.bincount(series, values)[series] / np.bincount(series)[series]
+        is_logged = bool(values.min() > 0 and means.max() > 3 * means.min())
+        values = np.log(values) if is_logged else values
+        centre, spread = float(values.mean()), float(values.std())
+        knots = np.unique(np.quantile(values, _KNOTS, method="lower"))
+        knots = (knots[(knots > values.min()) & (knots < values.max())] - centre) / spread
+        return cls(column.name, None, is_logged, centre, spread, tuple(knots.tolist()))
+
+    def numbers(self, column: Column) -> Array:
+        """NaN for a gap among numbers, and -1 for a gap or a new level among categories."""
+        if self.levels is None:
+            values = np.log(np.maximum(column.values, 1e-9)) if self.is_logged else column.values
+            return np.asarray((values - self.centre) / self.spread)
+        places = {level: place for place, level in enumerate(self.levels)}
+        found = [places.get(str(column.type.identity(level)), -1) for level in column.levels]
+        return np.asarray(np.array([*found, -1], float)[column.values])
+
+    @property
+    def width(self) -> int:
+        return 1 + len(self.knots) if self.levels is None else len(self.levels)
+
+    def basis(self, numbers: Array) -> Array:
+        if self.levels is not None:
+            return np.asarray(2.0 * (numbers[:, None] == np.arange(len(self.levels))))
+        knots = np.array(self.knots)
+        bends = np.maximum(np.where(knots < 0, -1, 1) * (numbers[:, None] - knots), 0)
+        return np.column_stack([numbers, 3 * _BEND * bends])
+
+
+def on_cells(panel: Panel, cells: Array, numbers: Array, known: Known) -> Array:
+    """A value for every cell. A missing number is the series' one before, or else its first."""
+    found = np.full(len(panel.values), np.nan)
+    found[cells] = numbers
+    if known.levels is not None:
+        return np.asarray(np.nan_to_num(found, nan=-1))
+    places, owners = np.flatnonzero(~np.isnan(found)), panel.owners
+    if not len(places):
+        return np.zeros(len(found))
+    after = places.searchsorted(np.arange(len(found)), "right")
+    before, after = places[np.maximum(after - 1, 0)], places[np.minimum(after, len(places) - 1)]
+    nearest = np.where(owners[before] == owners, before, after)
+    return np.asarray(np.where(owners[nearest] == owners, found[nearest], 0))
+
+
+@dataclass(frozen=True)
+class Effects:
+    columns: tuple[Known, ...]
+    weights: NDArray[np.float64]  # of the columns' bases, one after another
+
+    def __post_init__(self) -> None:
+        width = sum(column.width for column in self.columns)
+        require(len(self.weights) == width, "its effects do not suit its known columns")
+
+    def of_column(self, place: int, numbers: Array) -> Array:
+        first, column = sum(each.width for each in self.columns[:place]), self.columns[place]
+        different, back = np.unique(numbers, return_inverse=True)
+        return np.asarray(column.basis(different) @ self.weights[first : first + column.width])[
+            back
+        ]
+
+    def each(self, numbers: Array) -> Array:
+        """Like `numbers`, it has a row for each cell and a column for each known column."""
+        found = np.zeros(numbers.shape)
+        for place in range(len(self.columns)):
+            found[:, place] = self.of_column(place, numbers[:, place])
+        return found
+
+    @classmethod
+    def fit(
+        cls,
+        columns: tuple[Known, ...],
+        numbers: Array,
+        panel: Panel,
+        periods: tuple[float, ...],
+        end: float,
+    ) -> Self:
+        """To the steps before `end`, by robust ridge regression."""
+        blocks, total = [], 0
+        order = np.random.default_rng(0).permutation(len(panel.firsts) if columns else 0)
+        for series in order:
+            cells = np.arange(panel.firsts[series], panel.lasts[series] + 1)
+            cells = cells[panel.positions[cells] < end][-_MOST_OF_ONE:]
+            is_known = ~np.isnan(panel.values[cells])
+            if is_known.sum() < 3:
+                continue
+            values = interpolated(panel.values[cells], is_known)[None]
+            parts = [column.basis(numbers[cells, k]) for k, column in enumerate(columns)]
+            block = np.column_stack([Relative.of(values).to(values)[0], *parts])
+            blocks.append(_surprises(block, periods)[is_known])
+            if (total := total + len(cells)) > _MOST_CELLS:
+                break
+        if not blocks:
+            return cls(columns, np.zeros(sum(column.width for column in columns)))
+        folds = np.concatenate([np.arange(len(each)) * _FOLDS // len(each) for each in blocks])
+        rows = np.vstack(blocks)
+        return cls(columns, _ridge(rows[:, 1:], rows[:, 0], folds))
+
+
+def _surprises(block: Array, periods: tuple[float, ...]) -> Array:
+    """What level and seasons leave of each column, since the base forecasts take care of those."""
+    length = len(block)
+    cycle = round(periods[0]) if periods and periods[0] * 8 < length else 1
+    rate = 1 / max(2 * cycle, 5)
+    block = block - block[: round(1 / rate)].mean(axis=0)
+    block = block - lfilter([0, rate], [1, rate - 1], block, axis=0)
+    for period in (each for each in periods if length >= 4 * each):
+        slots = slots_of(np.arange(length), period)[1]
+        sums = np.zeros((round(period), block.shape[1]))
+        np.add.at(sums, slots, block)
+        block = block - (sums / np.bincount(slots)[:, None])[slots]
+    return np.asarray(block - block.mean(axis=0))
+
+
+def _ridge(X: Array, y: Array, folds: Array) -> Array:
+    """The penalty is the one that best predicts each stretch of time from the others."""
+    found, eye = np.zeros(X.shape[1]), np.eye(X.shape[1])
+    for _ in range(3):
+        misses = np.abs(y - X @ found)
+        usual = 2 * np.quantile(misses, 0.7) + 1e-12
+        weighted = X * (usual / np.maximum(misses, usual))[:, None]
+        parts = [folds == fold for fold in range(_FOLDS)]
+        grams = np.array([weighted[part].T @ X[part] for part in parts])
+        sums = np.array([weighted[part].T @ y[part] for part in parts])
+        gram, total = grams.sum(axis=0), sums.sum(axis=0)
+        errors = []
+        for penalty in _PENALTIES:
+            fits = np.linalg.solve(gram - grams + penalty * eye, (total - sums)[:, :, None])
+            errors.append(np.abs(y - (X * fits[folds, :, 0]).sum(axis=1)).sum())
+        found = np.linalg.solve(gram + _PENALTIES[int(np.argmin(errors))] * eye, total)
+    return found
