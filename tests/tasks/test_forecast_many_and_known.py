@@ -18,7 +18,7 @@ def sales(days=127, seed=0):
     table = pd.MultiIndex.from_product([dates, SHOPS], names=["day", "shop"]).to_frame(index=False)
     table["offer"] = rng.choice(["none", "half price"], len(table), p=[0.8, 0.2])
     table["heat"] = rng.normal(15, 5, len(table)).round(1)
-    mean = table.shop.map(SHOPS) * WEEK[table.day.dt.weekday] * np.exp(0.02 * (table.heat - 15))
+    mean = table.shop.map(SHOPS) * WEEK[table.day.dt.day_of_week] * np.exp(0.02 * (table.heat - 15))
     mean *= np.where(table.offer == "none", 1, 1.5)
     return table.assign(sold=mean * rng.normal(1, 0.03, len(table))), mean
 

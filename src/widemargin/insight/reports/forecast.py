@@ -26,6 +26,7 @@ from widemargin.insight.reports.page import (
     percent,
 )
 from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
+from widemargin.native.memory import Array
 from widemargin.tables.cells.text import counted
 from widemargin.tasks.common.times import local_times
 from widemargin.tasks.forecasting.backtest import Backtest

@@ -79,7 +79,7 @@ def without_glitches(windows: Array, periods: tuple[float, ...] = ()) -> Array:
         return windows
     changes = np.abs(np.diff(windows))
     large, rare = np.quantile(changes, [0.9, 0.97], axis=1, keepdims=True, method="lower")
-    limit: Array = _GLITCH * np.where(large > 0, large, rare)
+    limit = _GLITCH * (large + rare * (large == 0))
     rows = np.flatnonzero((changes > limit / 2).any(axis=1))
     if not len(rows):
         return windows
