@@ -26,13 +26,13 @@ def effects_of(found: Forecast) -> Iterator[Block]:
         if not len(column.values):
             continue
         numbers, ahead = known.numbers(column), known.numbers(coming[known.name])
-        mean = effects.of_column(place, numbers).mean()
+        mean = effects.lasting(place, numbers).mean()
         _, firsts, counts = np.unique(numbers, return_index=True, return_counts=True)
         if known.levels is not None:
             firsts = firsts[np.argsort(-counts, kind="stable")[:_MOST_BARS]]
         cells = column.take(firsts).cells()
-        changes = np.expm1(effects.of_column(place, numbers[firsts]) - mean)
-        soon = np.expm1(np.nanmean(effects.of_column(place, ahead)) - mean)
+        changes = np.expm1(effects.lasting(place, numbers[firsts]) - mean)
+        soon = np.expm1(np.nanmean(effects.lasting(place, ahead)) - mean)
         text = str if known.levels is not None else rounded
         ends = (
             f"{changes[k]:+z.1%} at {text(cells[k])}" for k in (changes.argmin(), changes.argmax())

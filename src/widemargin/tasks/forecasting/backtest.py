@@ -64,7 +64,7 @@ def predict(
     learnt: Learnt, correction: Correction, panel: Panel, numbers: Array, chosen: Array
 ) -> tuple[Array, Array]:
     """The forecasts of the `chosen` steps after each series' last value, and their scales."""
-    effects, found = learnt.effects.each(numbers), []
+    effects, found = learnt.effects.each(numbers, panel), []
     known, total = _known_features(learnt.effects, numbers, effects), effects.sum(axis=1)
     shared, wanted = [each[None] for each in learnt.shared], np.flatnonzero(chosen.any(axis=1))
     for rows in np.array_split(wanted, min(-(-chosen.size // _BLOCK_STEPS), len(wanted))):
@@ -162,7 +162,7 @@ def fit(
         own = origins[(places >= cuts[part] - 1) & (places < cuts[part + 1] - 1)]
         if not len(own):
             raise ValueError("The series has too many missing values to learn from.")
-        each = fitted.each(numbers)
+        each = fitted.each(numbers, panel)
         total, groups = each.sum(axis=1), np.unique(panel.positions[own], return_inverse=True)[1]
         shared = shared_seasons(panel, own, groups, periods, total)
         bases = bases_of(panel, own, periods, total, shared, groups)
@@ -193,7 +193,7 @@ def fit(
     growth = _growth(errors, unseen.steps, horizon)
     misses = np.quantile(errors / growth[unseen.steps - 1], _QUANTILES)
     evidence = len(np.unique(unseen.origins + unseen.steps)) / math.sqrt(horizon)
-    total, together = effects[2].each(numbers).sum(axis=1), np.zeros(len(panel.lasts), np.intp)
+    total, together = effects[2].each(numbers, panel).sum(axis=1), np.zeros(len(panel.lasts), np.intp)
     shared = [each[0] for each in shared_seasons(panel, panel.lasts, together, periods, total)]
     learnt = Learnt(periods, tuple(shared), effects[2], noise, trust, growth, misses, evidence)
     return learnt, Correction.fit(everything, horizon, n_jobs), test

@@ -15,6 +15,7 @@ from widemargin.tables.parsing.columns import Table
 from widemargin.tables.parsing.inference import Override
 from widemargin.tables.parsing.schema import Schema
 from widemargin.tables.readers.sources import Data
+from widemargin.tasks.common.calendars import HOUR
 from widemargin.tasks.common.reading import Announce, Read, as_table, read_options, silence
 from widemargin.tasks.common.series import SeriesKeys
 from widemargin.tasks.common.times import Names, names_in, time_names
@@ -200,6 +201,8 @@ def _seasons(history: History, panel: Panel) -> tuple[tuple[int, ...], tuple[flo
     year = steps.calendar.year if history.has_calendar else None
     whole = steps.seasons if history.has_calendar else ()
     periods = [float(k) for k in whole if k <= _LONGEST_SEASON and not (year and k > 0.98 * year)]
+    if len(periods) > 1 and periods[0] < 12 and periods[0] * steps.calendar.step == HOUR:
+        periods = periods[1:]  # the day holds so short a cycle too
     periods += [year] if year and 1.9 < year <= _LONGEST_YEAR else []
     periods = [period for period in periods if is_measurable(period, longest)]
     seasons = [each for each in whole if each * _FEWEST_CYCLES <= longest]

@@ -3,7 +3,7 @@
 The effect is a sum of one curve for each column, on the `Relative` scale, learnt from all series.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,10 +19,12 @@ from widemargin.tasks.forecasting.seasons import slots_of
 
 _KNOTS = 0.1, 0.3, 0.5, 0.7, 0.9, 0.97  # quantiles at which a curve may bend
 _MOST_LEVELS = 24
-_MOST_CELLS, _MOST_OF_ONE = 60_000, 20_000  # that the effects are fitted to
+_MOST_ENTRIES = 6_000_000  # of the matrix that the effects are fitted to
+_WIDEST_TIMED = 80  # functions of the columns; any more have an effect only at once
+_HARMONICS, _MANY_CYCLES = 2, 8
 _PENALTIES = 1.0, 4.0, 16.0, 64.0, 256.0, 1e4, 1e12
 _FOLDS = 5
-_BEND = 0.3  # the size of a bend, beside that of a slope
+_LINGERING, _VARYING = 0.7, 0.3  # the likely sizes of those terms, beside the one at once
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Known:
             return np.asarray(2.0 * (numbers[:, None] == np.arange(len(self.levels))))
         knots = np.array(self.knots)
         bends = np.maximum(np.where(knots < 0, -1, 1) * (numbers[:, None] - knots), 0)
-        return np.column_stack([numbers, 3 * _BEND * bends])
+        return np.column_stack([numbers, bends])
 
 
 def on_cells(panel: Panel, cells: Array, numbers: Array, known: Known) -> Array:
@@ -98,25 +100,55 @@ def on_cells(panel: Panel, cells: Array, numbers: Array, known: Known) -> Array:
 
 @dataclass(frozen=True)
 class Effects:
+    """Each column has a curve for each term: at once, lingering, and varying through a cycle.
+
+    So heat can build up over some hours, and a holiday can matter more by day than by night.
+    """
+
     columns: tuple[Known, ...]
-    weights: NDArray[np.float64]  # of the columns' bases, one after another
+    weights: NDArray[np.float64]  # column by column, then term by term
+    memory: float = 0.0  # in steps, of the lingering term, if there is one
+    cycle: float = 0.0  # in steps, if there are terms that vary
 
     def __post_init__(self) -> None:
-        width = sum(column.width for column in self.columns)
-        require(len(self.weights) == width, "its effects do not suit its known columns")
+        width = self._terms * sum(column.width for column in self.columns)
+        require(len(self.weights) in (0, width), "its effects do not suit its known columns")
 
-    def of_column(self, place: int, numbers: Array) -> Array:
-        first, column = sum(each.width for each in self.columns[:place]), self.columns[place]
+    @property
+    def _terms(self) -> int:
+        return 1 + (self.memory >= 1) + 2 * _HARMONICS * (self.cycle > 0)
+
+    def _curves(self, place: int, numbers: Array) -> Array:
+        column, terms = self.columns[place], self._terms
+        first = terms * sum(each.width for each in self.columns[:place])
+        weights = self.weights[first : first + terms * column.width].reshape(terms, -1)
         different, back = np.unique(numbers, return_inverse=True)
-        return np.asarray(column.basis(different) @ self.weights[first : first + column.width])[
-            back
-        ]
+        return np.asarray((weights @ column.basis(different).T)[:, back])
 
-    def each(self, numbers: Array) -> Array:
+    def _timed(self, term: int, values: Array, panel: Panel, cells: Array) -> Array:
+        """`values` as that term has them. They have a column for each of whole series' `cells`."""
+        if term == 0:
+            return values
+        if term == 1:
+            rate, ages = 1 / self.memory, cells - panel.firsts[panel.owners[cells]]
+            ages = np.minimum(ages, np.arange(len(cells)))
+            means = lfilter([rate], [1, rate - 1], values)
+            carried = (means - values)[..., np.arange(len(cells)) - ages]  # from the series before
+            return np.asarray(_LINGERING * (means - carried * (1 - rate) ** ages))
+        angles = 2 * np.pi * (term // 2) * panel.positions[cells] / self.cycle
+        return np.asarray(_VARYING * values * (np.sin if term % 2 else np.cos)(angles))
+
+    def lasting(self, place: int, numbers: Array) -> Array:
+        """The mean effect of a column that stays at each of these numbers."""
+        curves = self._curves(place, numbers)
+        return np.asarray(curves[0] + _LINGERING * curves[1:2].sum(axis=0))
+
+    def each(self, numbers: Array, panel: Panel) -> Array:
         """Like `numbers`, it has a row for each cell and a column for each known column."""
-        found = np.zeros(numbers.shape)
+        found, cells = np.zeros(numbers.shape), np.arange(len(numbers))
         for place in range(len(self.columns)):
-            found[:, place] = self.of_column(place, numbers[:, place])
+            for term, curve in enumerate(self._curves(place, numbers[:, place])):
+                found[:, place] += self._timed(term, curve, panel, cells)
         return found
 
     @classmethod
@@ -129,31 +161,36 @@ class Effects:
         end: float,
     ) -> Self:
         """To the steps before `end`, by robust ridge regression."""
-        blocks, total = [], 0
-        order = np.random.default_rng(0).permutation(len(panel.firsts) if columns else 0)
-        for series in order:
+        shape, width = cls(columns, np.zeros(0)), sum(column.width for column in columns)
+        if width <= _WIDEST_TIMED:
+            cycle = periods[0] if periods and periods[0] > 2 * _HARMONICS else 0.0
+            cycle *= panel.has_calendar and cycle * _MANY_CYCLES < panel.lengths.max()
+            shape = replace(shape, memory=max(cycle / 4, 2.0), cycle=cycle)
+        blocks, room = [], _MOST_ENTRIES // max(width * shape._terms, 100)
+        for series in np.random.default_rng(0).permutation(len(panel.firsts) if columns else 0):
             cells = np.arange(panel.firsts[series], panel.lasts[series] + 1)
-            cells = cells[panel.positions[cells] < end][-_MOST_OF_ONE:]
+            cells = cells[panel.positions[cells] < end][-room:]
             is_known = ~np.isnan(panel.values[cells])
             if is_known.sum() < 3:
                 continue
             values = interpolated(panel.values[cells], is_known)[None]
-            parts = [column.basis(numbers[cells, k]) for k, column in enumerate(columns)]
-            block = np.column_stack([Relative.of(values).to(values)[0], *parts])
+            bases = (column.basis(numbers[cells, k]).T for k, column in enumerate(columns))
+            parts = [shape._timed(k, b, panel, cells) for b in bases for k in range(shape._terms)]
+            block = np.vstack([Relative.of(values).to(values), *parts]).T
             blocks.append(_surprises(block, periods)[is_known])
-            if (total := total + len(cells)) > _MOST_CELLS:
+            if (room := room - len(cells)) <= 0:
                 break
         if not blocks:
-            return cls(columns, np.zeros(sum(column.width for column in columns)))
+            return replace(shape, weights=np.zeros(width * shape._terms))
         folds = np.concatenate([np.arange(len(each)) * _FOLDS // len(each) for each in blocks])
         rows = np.vstack(blocks)
-        return cls(columns, _ridge(rows[:, 1:], rows[:, 0], folds))
+        return replace(shape, weights=_ridge(rows[:, 1:], rows[:, 0], folds))
 
 
 def _surprises(block: Array, periods: tuple[float, ...]) -> Array:
     """What level and seasons leave of each column, since the base forecasts take care of those."""
     length = len(block)
-    cycle = round(periods[0]) if periods and periods[0] * 8 < length else 1
+    cycle = round(periods[0]) if periods and periods[0] * _MANY_CYCLES < length else 1
     rate = 1 / max(2 * cycle, 5)
     block = block - block[: round(1 / rate)].mean(axis=0)
     block = block - lfilter([0, rate], [1, rate - 1], block, axis=0)
