@@ -57,6 +57,12 @@ def test_last_rows_without_a_target_are_the_future(known):
     np.testing.assert_allclose(found.values, known.values)
 
 
+def test_an_index_of_series_and_time_is_read(known):
+    past, future = (table.set_index(["shop", "day"]) for table in (PAST, COMING))
+    found = wm.forecast(past, target="sold", series="shop", future=future)
+    np.testing.assert_array_equal(found.values, known.values)
+
+
 def test_a_saved_model_goes_on_from_newer_rows(known, tmp_path):
     wm.save(known.model, tmp_path / "m.wm")
     model = wm.load(tmp_path / "m.wm")
@@ -166,7 +172,7 @@ def test_the_forecast_keeps_to_the_local_clock():
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "shape", ["zeros", "constant", "rare", "ragged", "gaps", "huge", "tiny", "shortest"]
+    "shape", ["zeros", "constant", "rare", "ragged", "gaps", "hole", "huge", "tiny", "shortest"]
 )
 def test_awkward_series_give_finite_ordered_intervals(shape):
     rng = np.random.default_rng(0)
@@ -176,6 +182,7 @@ def test_awkward_series_give_finite_ordered_intervals(shape):
     rows = {
         "ragged": np.r_[:40, 60, 117:120],
         "gaps": np.flatnonzero(rng.random(120) < 0.7),
+        "hole": np.r_[:17, 33:40],
         "shortest": np.r_[:12],
     }
     table = table.iloc[rows.get(shape, slice(None))]

@@ -3,10 +3,10 @@
 from widemargin.base.plain_data import from_data, require, to_data
 from widemargin.estimators.svm.regressors import SVR
 from widemargin.formats.model_file.table_models import Fields, TableKind
-from widemargin.tasks.forecasting.backtest import Learnt
 from widemargin.tasks.forecasting.correction import Blend, Correction
 from widemargin.tasks.forecasting.forecaster import Forecaster, Record
 from widemargin.tasks.forecasting.history import Layout
+from widemargin.tasks.forecasting.learnt import Learnt
 
 
 def _fields(model: Forecaster) -> Fields:

@@ -14,13 +14,13 @@ from widemargin.native.memory import Array
 from widemargin.tasks.forecasting.levels import METHODS, level_forecasts
 from widemargin.tasks.forecasting.panel import Panel, interpolated
 from widemargin.tasks.forecasting.seasons import (
-    is_measurable,
     season_of,
+    shortest_for,
     slots_of,
     without_glitches,
 )
 
-_DISCOUNTS = 0.92, 0.7  # of each earlier cycle of a season
+_DISCOUNTS = 0.96, 0.75  # of each earlier cycle of a season
 CANDIDATES = tuple(product(("added", "multiplied"), _DISCOUNTS, METHODS))
 
 _LEVEL_STEPS = 384  # the latest, to which level and trend are fitted
@@ -108,7 +108,7 @@ def shared_seasons(
         rest = Relative.of(values).to(values) - effects[cells[:, :length]]
         rest = without_glitches(rest, periods)
         for k, period in enumerate(periods):
-            if is_measurable(period, length):
+            if length >= shortest_for(period):
                 season = season_of(rest, known, period, _DISCOUNTS[0])
                 rest = rest - season[:, slots_of(np.arange(-length, 0), period)[1]]
                 first = slots_of(panel.positions[origins[rows]] + 1, period)[1]
@@ -168,7 +168,7 @@ def _forecasts(
     rests, seasons = [], []
     for start, discount in product((values / scale.sizes, scale.to(values)), _DISCOUNTS):
         season = np.zeros(given.shape)
-        for period in (each for each in periods if is_measurable(each, length)):
+        for period in (each for each in periods if length >= shortest_for(each)):
             rest = interpolated(start - season[:, :length], known)
             slots = slots_of(np.arange(-length, horizon), period)[1]
             season += season_of(rest, known, period, discount)[:, slots]
@@ -177,6 +177,10 @@ def _forecasts(
     recent = without_glitches(np.vstack([rest[:, -_LEVEL_STEPS:] for rest in rests]))
     found = level_forecasts(recent, horizon) + np.vstack(seasons)[:, :, None]
     found = found.reshape(2, len(_DISCOUNTS), count, horizon, -1).transpose(0, 1, 4, 2, 3)
+    # A mean of logarithms lies below the mean, by half the variance of the noise.
+    moves = np.diff(recent[-len(_DISCOUNTS) * count :][:count, -4 * _SPANS[-1] :])
+    variance = -(moves[:, 1:] * moves[:, :-1]).sum(axis=1, keepdims=True) / max(moves.shape[1], 1)
+    found[1] += np.clip(variance, 0, 1) / 2 * ~scale.is_signed
     found = np.stack([found[0] * scale.sizes, scale.back(found[1])]).reshape(-1, count, horizon)
 
     steps = np.arange(1, horizon + 1)

@@ -19,7 +19,7 @@ from widemargin.tasks.common.calendars import HOUR
 from widemargin.tasks.common.reading import Announce, Read, as_table, read_options, silence
 from widemargin.tasks.common.series import SeriesKeys
 from widemargin.tasks.common.times import Names, names_in, time_names
-from widemargin.tasks.forecasting import backtest, series_columns
+from widemargin.tasks.forecasting import fitting, series_columns
 from widemargin.tasks.forecasting.forecaster import (
     Forecast,
     Forecaster,
@@ -27,10 +27,10 @@ from widemargin.tasks.forecasting.forecaster import (
     asked_for,
     check_request,
 )
-from widemargin.tasks.forecasting.history import History, Layout, read_future
+from widemargin.tasks.forecasting.history import History, Layout, read_future, with_index
 from widemargin.tasks.forecasting.known import Known
 from widemargin.tasks.forecasting.panel import Panel, interpolated
-from widemargin.tasks.forecasting.seasons import is_measurable, season_in
+from widemargin.tasks.forecasting.seasons import season_in, shortest_for
 
 _FEWEST_STEPS, _USUAL_HORIZON = 12, 24
 _FEWEST_HORIZONS, _FEWEST_CYCLES = 3, 2  # that the longest series must span
@@ -113,7 +113,7 @@ def forecast_table(
         **(kinds or {}),
         **dict.fromkeys(names_in(None if target is None else str(target)), "number"),
     }
-    options = read_options(read)
+    data, options = with_index(data), read_options(read)
     dataset = read_for_training(data, needs_target=False, options=options, kinds=declared)
     table = as_table(dataset, "A forecast")
     for note in dataset.notes:
@@ -148,7 +148,7 @@ def forecast_table(
 
     panel, numbers = history.panel(coming, columns)
     seasons, periods = ((season,), (float(season),)) if season else _seasons(history, panel)
-    learnt, correction, test = backtest.fit(panel, periods, seasons, columns, numbers, n_jobs)
+    learnt, correction, test = fitting.fit(panel, periods, seasons, columns, numbers, n_jobs)
     errors = (float(test.errors(name).mean()) for name in ("svr", "naive", "seasonal_naive"))
     beats = all(test.beats(rival, panel.horizon) for rival in ("naive", "seasonal_naive"))
     record = Record(next(errors), next(errors), next(errors), beats, test.season, test.span)
@@ -204,7 +204,7 @@ def _seasons(history: History, panel: Panel) -> tuple[tuple[int, ...], tuple[flo
     if len(periods) > 1 and periods[0] < 12 and periods[0] * steps.calendar.step == HOUR:
         periods = periods[1:]  # the day holds so short a cycle too
     periods += [year] if year and 1.9 < year <= _LONGEST_YEAR else []
-    periods = [period for period in periods if is_measurable(period, longest)]
+    periods = [period for period in periods if longest >= shortest_for(period)]
     seasons = [each for each in whole if each * _FEWEST_CYCLES <= longest]
 
     samples = []  # without the part that is tested

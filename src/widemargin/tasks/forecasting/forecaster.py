@@ -15,9 +15,10 @@ from widemargin.tables.parsing.columns import Table
 from widemargin.tables.readers.sources import Data
 from widemargin.tasks.common.reading import Announce, Read, read_options, read_whole, silence
 from widemargin.tasks.common.times import given_times, zone_name
-from widemargin.tasks.forecasting.backtest import Backtest, Learnt, predict
+from widemargin.tasks.forecasting.backtest import Backtest
 from widemargin.tasks.forecasting.correction import Correction
-from widemargin.tasks.forecasting.history import Coming, History, Layout, read_future
+from widemargin.tasks.forecasting.history import Coming, History, Layout, read_future, with_index
+from widemargin.tasks.forecasting.learnt import Learnt, predict
 from widemargin.tasks.forecasting.panel import Panel
 
 # The library's name for each column of a forecast, and its heading.
@@ -82,7 +83,7 @@ class Forecaster:
         layout, options = self._layout, read_options(read)
         known = [column.name for column in self._learnt.effects.columns]
         names = [layout.target, *layout.time, *layout.series, *known]
-        table = read_whole(data, layout.schema, names, options, announce)
+        table = read_whole(with_index(data), layout.schema, names, options, announce)
         history = History.of(table, layout, reads_blanks=future is None)
         given = history.blanks if future is None else read_future(future, layout, options, announce)
         lacking = [name for name in known if name not in given.names or given[name].gaps.all()]

@@ -1,7 +1,7 @@
 """A table as the past of its series, and the coming times that are to be forecast."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -223,9 +223,15 @@ class History:
         return panel, numbers
 
 
+def with_index(data: Data) -> Data:
+    """A pandas index of several levels, as `groupby` leaves it, holds the series and the time."""
+    index: Any = getattr(data, "index", None)
+    return cast(Any, data).reset_index() if getattr(index, "nlevels", 1) > 1 else data
+
+
 def read_future(data: Data, layout: Layout, options: ReadOptions, announce: Announce) -> Table:
     """Its columns that the past has too, each read as it was there."""
-    names = [column.name for column in layout.schema.columns]
+    data, names = with_index(data), [column.name for column in layout.schema.columns]
     expected = Expectation(options.header, names, layout.schema.has_header, True, is_later=True)
     file = open_source(data, options, expected, whole=False)
     if isinstance(file, LibsvmFile):

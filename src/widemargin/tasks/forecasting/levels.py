@@ -19,7 +19,7 @@ _ALPHA, _BETA, _PHI = np.array(
     [(rate, rate * share, phi) for (share, phi), rate in product([(0, 0), *_TRENDS], _RATES)]
 ).T
 _MOST_LAGS = 8
-_MEMORIES = 12  # a window is this many times as long as the memory of its slow level
+_MEMORIES, _DRIFT_MEMORIES = 12, 4  # in a window: of its slow level, and of its drift
 _TINY = 1e-30
 
 
@@ -37,7 +37,8 @@ def level_forecasts(windows: Array, horizon: int) -> Array:
     weights = shares(np.s_[:plain])
     lag = weights @ ((1 - (1 - _ALPHA[:plain]) ** length) / _ALPHA[:plain] - 1)
     level = (weights * levels[:, :plain]).sum(axis=1)
-    drifting = level[:, None] + _slopes(windows)[:, None] / 2 * (steps + lag[:, None])
+    drift = _slopes(windows, 1 - _DRIFT_MEMORIES / (length + _DRIFT_MEMORIES))
+    drifting = level[:, None] + drift[:, None] / 2 * (steps + lag[:, None])
 
     weights = shares(np.s_[plain:])
     reach = np.cumsum(_PHI[plain:, None] ** steps, axis=1)
@@ -46,10 +47,12 @@ def level_forecasts(windows: Array, horizon: int) -> Array:
     return np.stack([drifting, damped, _autoregression(windows, horizon)], axis=-1)
 
 
-def _slopes(windows: Array) -> Array:
-    """By least squares, and nearer to zero where there are only a few values."""
-    times = np.arange(windows.shape[1]) - (windows.shape[1] - 1) / 2
-    return np.asarray(windows @ times / (times @ times + 5 * (len(times) < 6)))
+def _slopes(windows: Array, discount: float = 1.0) -> Array:
+    """By discounted least squares, and nearer to zero where there are only a few values."""
+    ages = np.arange(windows.shape[1])[::-1]
+    weights = discount**ages
+    times = np.average(ages, weights=weights) - ages
+    return np.asarray(windows @ (weights * times) / (weights @ times**2 + 5 * (len(ages) < 6)))
 
 
 def _smoothed(windows: Array) -> tuple[Array, Array, Array]:

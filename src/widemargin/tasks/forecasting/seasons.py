@@ -20,9 +20,9 @@ def slots_of(positions: Array, period: float) -> tuple[Array, Array]:
     return cycles.astype(np.intp), slots.astype(np.intp)
 
 
-def is_measurable(period: float, length: int) -> bool:
-    """Whether enough of a second cycle is there to tell the season from noise."""
-    return length >= round(period) + max(3, period / 4)
+def shortest_for(period: float) -> float:
+    """The steps that hold enough of a second cycle to tell the season from noise."""
+    return round(period) + max(3, period / 4)
 
 
 def season_of(windows: Array, known: Array, period: float, discount: float) -> Array:
