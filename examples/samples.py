@@ -45,6 +45,16 @@ def demand(random, rows=24 * 70):
     return {"time": times, "load": (load + random.normal(0, 20, rows)).round()}
 
 
+def sales(random, days=134):
+    """Of three shops. The last two weeks have their prices, and no sales yet."""
+    day, shop = np.divmod(np.arange(3 * days), 3)
+    price = random.choice([2.0, 2.5, 3.0], len(day), p=[0.15, 0.6, 0.25])
+    mean = np.array([80, 300, 900])[shop] * (1 + 0.4 * (day % 7 >= 5)) * (price / 2.5) ** -1.5
+    sold = np.where(day < days - 14, random.poisson(mean).astype(str), "")
+    names = np.array(["Hull", "York", "Leeds"])[shop]
+    return {"day": np.datetime64("2024-01-01") + day, "shop": names, "price": price, "sold": sold}
+
+
 def payments(random, rows=2000):
     fraud = random.random(rows) < 0.01
     return {
@@ -69,10 +79,10 @@ def write_libsvm(folder):
 
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    for make in tumours, messages, houses, demand, payments:
+    for make in tumours, messages, houses, demand, sales, payments:
         columns, name = make(np.random.default_rng(0)), make.__name__
         rows = list(zip(*columns.values(), strict=True))
-        if make is not demand:  # every fifth row stands for those that come later
+        if make not in (demand, sales):  # every fifth row stands for those that come later
             write(folder / f"new_{name}.csv", columns, rows[::5])
             del rows[::5]
         write(folder / f"{name}.csv", columns, rows)
