@@ -107,6 +107,19 @@ def test_a_bad_future_is_refused(future, options, message):
         wm.forecast(PAST, target="sold", series="shop", future=future, **options)
 
 
+@pytest.mark.filterwarnings("ignore:.*missing steps")
+def test_series_with_different_steps_are_refused():
+    table = PAST[(PAST.shop != "Hull") | (PAST.day.dt.day_of_week == 0)]
+    with pytest.raises(ValueError, match="'Hull' has longer steps than the 1 day"):
+        wm.forecast(table, series="shop")
+
+
+def test_a_series_that_ended_long_ago_is_pointed_out():
+    table = PAST.assign(shop=["Yrok", *PAST.shop[1:]])
+    with pytest.warns(UserWarning, match="1 of the series ended .* 'Yrok'"):
+        wm.forecast(table, series="shop", horizon=2)
+
+
 def test_the_report_has_the_backtest_the_worst_series_and_the_effects(known, tmp_path):
     wm.report(known, tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()

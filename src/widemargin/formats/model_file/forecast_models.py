@@ -4,8 +4,8 @@ from widemargin.base.plain_data import from_data, require, to_data
 from widemargin.estimators.svm.regressors import SVR
 from widemargin.formats.model_file.table_models import Fields, TableKind
 from widemargin.tasks.forecasting.correction import Blend, Correction
-from widemargin.tasks.forecasting.forecaster import Forecaster, Record
-from widemargin.tasks.forecasting.history import Layout
+from widemargin.tasks.forecasting.forecaster import Forecaster, TrackRecord
+from widemargin.tasks.forecasting.history import SeriesLayout
 from widemargin.tasks.forecasting.learnt import Learnt
 
 
@@ -20,7 +20,7 @@ def _fields(model: Forecaster) -> Fields:
 
 
 def _forecaster(fields: Fields) -> Forecaster:
-    layout, learnt = from_data(Layout, fields["layout"]), from_data(Learnt, fields["learnt"])
+    layout, learnt = from_data(SeriesLayout, fields["layout"]), from_data(Learnt, fields["learnt"])
     svr, blend = fields["estimator"], from_data(Blend, fields["blend"])
     is_fit = isinstance(svr, SVR) and svr.n_features_in_ == len(blend.centres)
     require(is_fit, "its features do not suit its estimator")
@@ -29,7 +29,9 @@ def _forecaster(fields: Fields) -> Forecaster:
         kind = "number" if known.levels is None else "category"
         require(kinds.get(known.name) == kind, "it has effects of columns that it lacks")
     require(layout.steps, "it lacks its calendar")
-    return Forecaster(layout, learnt, Correction(blend, svr), from_data(Record, fields["record"]))
+    return Forecaster(
+        layout, learnt, Correction(blend, svr), from_data(TrackRecord, fields["record"])
+    )
 
 
 FORECAST_KINDS = {"forecaster": TableKind(Forecaster, _fields, _forecaster)}

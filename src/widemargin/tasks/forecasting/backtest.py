@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from widemargin.native.memory import Array
-from widemargin.tasks.forecasting.correction import Pairs
+from widemargin.tasks.forecasting.correction import OriginPairs
 from widemargin.tasks.forecasting.panel import Panel
 
 _MOST_BLOCKS, _FEWEST_BLOCKS = 20, 4
@@ -18,7 +18,7 @@ _LEAST_GAIN, _GAIN_BEYOND_DOUBT = 0.02, 0.2  # shares of a naive error
 class Backtest:
     """Forecasts of the latest part, from a model of what came before."""
 
-    pairs: Pairs
+    pairs: OriginPairs
     series: Array
     forecasts: dict[str, Array]  # by "svr", "base", "naive" and "seasonal_naive"
     season: int | None  # of the best seasonal-naive forecast
@@ -47,7 +47,12 @@ class Backtest:
 
     @classmethod
     def of(
-        cls, panel: Panel, pairs: Pairs, own: dict[str, Array], seasons: tuple[int, ...], span: int
+        cls,
+        panel: Panel,
+        pairs: OriginPairs,
+        own: dict[str, Array],
+        seasons: tuple[int, ...],
+        span: int,
     ) -> Self:
         naive = {each: panel.naive(pairs.origins, pairs.steps, each) for each in (1, *seasons)}
         season = min(seasons, key=lambda k: np.abs(naive[k] - pairs.truth).mean(), default=None)

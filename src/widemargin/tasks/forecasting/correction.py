@@ -22,7 +22,7 @@ _PRIOR_STEPS = 4  # a window's own noise counts as much as that of all, at this 
 
 
 @dataclass(frozen=True)
-class Pairs:
+class OriginPairs:
     """Forecasts to be made, each from an origin to so many steps ahead."""
 
     origins: Array
@@ -83,7 +83,7 @@ def bands_of(steps: Array) -> Array:
     return np.ceil(np.log2(steps) / 2).astype(np.intp)
 
 
-def shares_of(errors: Array, pairs: Pairs, horizon: int) -> Array:
+def shares_of(errors: Array, pairs: OriginPairs, horizon: int) -> Array:
     """Weights for the columns of `errors`: equal, but as far as one is shown to be worse.
 
     Errors of nearby times move together, so the evidence is counted in blocks of time.
@@ -120,17 +120,17 @@ class Blend:
         is_scaled = len(self.centres) == len(self.spreads) and (self.spreads > 0).all()
         require(is_scaled and (self.units > 0).all(), "its features have no scale")
 
-    def bands(self, pairs: Pairs) -> Array:
+    def bands(self, pairs: OriginPairs) -> Array:
         return bands_of(np.minimum(pairs.steps, self.horizon))
 
-    def base(self, pairs: Pairs) -> Array:
+    def base(self, pairs: OriginPairs) -> Array:
         shares = self.shares.reshape(len(self.units), -1)[self.bands(pairs)]
         return np.asarray((pairs.candidates * shares).sum(axis=1))
 
-    def unit(self, pairs: Pairs) -> Array:
+    def unit(self, pairs: OriginPairs) -> Array:
         return np.asarray(pairs.scales * self.units[self.bands(pairs)])
 
-    def features(self, pairs: Pairs) -> Array:
+    def features(self, pairs: OriginPairs) -> Array:
         """Differences only, so that a new level is no surprise."""
         kinds = pairs.candidates.reshape(len(pairs), 2, 2, -1)
         means = [kinds[:, 0].mean(axis=(1, 2)), kinds[:, :, 0].mean(axis=(1, 2))]
@@ -141,7 +141,7 @@ class Blend:
             [np.arcsinh(sized / self.unit(pairs)[:, None]), steps, pairs.context]
         )
 
-    def inputs(self, pairs: Pairs) -> Array:
+    def inputs(self, pairs: OriginPairs) -> Array:
         X = (self.features(pairs) - self.centres) / self.spreads
         return np.asarray(np.clip(X, -_LARGEST_FEATURE, _LARGEST_FEATURE) / math.sqrt(X.shape[1]))
 
@@ -152,7 +152,7 @@ class Correction:
     svr: Any
 
     @classmethod
-    def fit(cls, pairs: Pairs, horizon: int, n_jobs: int | None) -> Self:
+    def fit(cls, pairs: OriginPairs, horizon: int, n_jobs: int | None) -> Self:
         bands, shares, units = bands_of(pairs.steps), [], []
         for band in range(bands_of(np.array(horizon)) + 1):
             near = pairs.take(np.abs(bands - band) == np.abs(bands - band).min())
@@ -172,7 +172,7 @@ class Correction:
                 blend, SVR(n_jobs=n_jobs).set_params(**_SETTINGS).fit(blend.inputs(pairs), y)
             )
 
-    def parts(self, pairs: Pairs) -> tuple[Array, Array]:
+    def parts(self, pairs: OriginPairs) -> tuple[Array, Array]:
         """The base forecast, and what the SVR would add to it."""
         blend = self.blend
         return blend.base(pairs), blend.unit(pairs) * self.svr.predict(blend.inputs(pairs))

@@ -12,8 +12,8 @@ from scipy.optimize import isotonic_regression
 from widemargin.native.memory import Array
 from widemargin.tasks.forecasting.backtest import Backtest
 from widemargin.tasks.forecasting.bases import bases_of, shared_seasons, window_length
-from widemargin.tasks.forecasting.correction import Correction, Pairs, shares_of
-from widemargin.tasks.forecasting.known import Effects, Known
+from widemargin.tasks.forecasting.correction import Correction, OriginPairs, shares_of
+from widemargin.tasks.forecasting.known import Effects, KnownColumn
 from widemargin.tasks.forecasting.learnt import QUANTILES, Learnt, known_features
 from widemargin.tasks.forecasting.panel import Panel
 from widemargin.tasks.forecasting.seasons import shortest_for
@@ -50,7 +50,7 @@ def fit(
     panel: Panel,
     periods: tuple[float, ...],
     seasons: tuple[int, ...],
-    columns: tuple[Known, ...],
+    columns: tuple[KnownColumn, ...],
     numbers: Array,
     n_jobs: int | None,
 ) -> tuple[Learnt, Correction, Backtest]:
@@ -71,9 +71,11 @@ def fit(
             known_features(fitted, numbers, each),
             ~np.isnan(panel.values[panel.ahead(own)]),
         )
-        parts.append(Pairs.of(panel, own, bases, chosen, periods, known, noise).sample(_MOST_PAIRS))
+        parts.append(
+            OriginPairs.of(panel, own, bases, chosen, periods, known, noise).sample(_MOST_PAIRS)
+        )
     early, middle, late = parts
-    everything = Pairs.joined(parts)
+    everything = OriginPairs.joined(parts)
     early, middle = early.take(early.positions < cuts[1]), middle.take(middle.positions < cuts[2])
     if not (len(early) and len(middle) and len(late)) or noise is None:
         raise ValueError(_TOO_FEW)
@@ -85,7 +87,7 @@ def fit(
     own_forecasts = {"svr": second[0] + trust * second[1], "base": second[0]}
     test = Backtest.of(panel, late, own_forecasts, seasons, cuts[3] - cuts[2])
 
-    unseen, (base, change) = Pairs.joined([middle, late]), np.hstack([first, second])
+    unseen, (base, change) = OriginPairs.joined([middle, late]), np.hstack([first, second])
     trust = _trust(unseen, base, change, horizon)
     errors = (
         np.abs(panel.bounded(base + trust * change, unseen.origins) - unseen.truth) / unseen.scales
@@ -120,7 +122,7 @@ def _origins(panel: Panel, periods: tuple[float, ...], cuts: tuple[int, ...]) ->
     return np.sort(np.concatenate(found))
 
 
-def _trust(pairs: Pairs, base: Array, change: Array, horizon: int) -> float:
+def _trust(pairs: OriginPairs, base: Array, change: Array, horizon: int) -> float:
     errors = (base - pairs.truth)[:, None] + change[:, None] * _TRUSTS
     values = len(np.unique(pairs.origins + pairs.steps))
     return float(shares_of(errors, pairs, horizon) @ _TRUSTS) * values / (values + _HALF_TRUST)

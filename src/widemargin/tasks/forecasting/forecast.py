@@ -23,12 +23,12 @@ from widemargin.tasks.forecasting import fitting, series_columns
 from widemargin.tasks.forecasting.forecaster import (
     Forecast,
     Forecaster,
-    Record,
+    TrackRecord,
     asked_for,
     check_request,
 )
-from widemargin.tasks.forecasting.history import History, Layout, read_future, with_index
-from widemargin.tasks.forecasting.known import Known
+from widemargin.tasks.forecasting.history import History, SeriesLayout, read_future, with_index
+from widemargin.tasks.forecasting.known import KnownColumn
 from widemargin.tasks.forecasting.panel import Panel, interpolated
 from widemargin.tasks.forecasting.seasons import season_in, shortest_for
 
@@ -151,14 +151,14 @@ def forecast_table(
     learnt, correction, test = fitting.fit(panel, periods, seasons, columns, numbers, n_jobs)
     errors = (float(test.errors(name).mean()) for name in ("svr", "naive", "seasonal_naive"))
     beats = all(test.beats(rival, panel.horizon) for rival in ("naive", "seasonal_naive"))
-    record = Record(next(errors), next(errors), next(errors), beats, test.season, test.span)
+    record = TrackRecord(next(errors), next(errors), next(errors), beats, test.season, test.span)
     model = Forecaster(layout, learnt, correction, record)
     return model._forecast(history, coming, panel, numbers, level, test)
 
 
 def _layout(
     table: Table, schema: Schema, target: str | None, time: Names | None, series: Names | None
-) -> Layout:
+) -> SeriesLayout:
     keys, target = SeriesKeys.of(table, series), None if target is None else table[str(target)].name
     times = (
         series_columns.likely_time(table, target, keys) if time is None else time_names(table, time)
@@ -170,10 +170,12 @@ def _layout(
             raise ValueError(f"{one} and {other} name the same column.")
     if not times:
         series_columns.warn_of_unused_times(table, target, keys)
-    return Layout(schema, target, times, series_columns.series_names(table, times, target, keys))
+    return SeriesLayout(
+        schema, target, times, series_columns.series_names(table, times, target, keys)
+    )
 
 
-def _known_columns(history: History, given: Table) -> tuple[Known, ...]:
+def _known_columns(history: History, given: Table) -> tuple[KnownColumn, ...]:
     """Those that are filled in most of the coming rows, and that have varied."""
     layout = history.layout
     names = [
@@ -191,7 +193,7 @@ def _known_columns(history: History, given: Table) -> tuple[Known, ...]:
         )
     for name in (name for name in names if history.table[name].kind == "number"):
         history.table.places.check_sizes(name, history.table[name].values)
-    found = (Known.learn(history.table[name], history.series) for name in names)
+    found = (KnownColumn.learn(history.table[name], history.series) for name in names)
     return tuple(filter(None, found))
 
 

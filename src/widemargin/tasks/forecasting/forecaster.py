@@ -17,7 +17,13 @@ from widemargin.tasks.common.reading import Announce, Read, read_options, read_w
 from widemargin.tasks.common.times import given_times, zone_name
 from widemargin.tasks.forecasting.backtest import Backtest
 from widemargin.tasks.forecasting.correction import Correction
-from widemargin.tasks.forecasting.history import Coming, History, Layout, read_future, with_index
+from widemargin.tasks.forecasting.history import (
+    Coming,
+    History,
+    SeriesLayout,
+    read_future,
+    with_index,
+)
 from widemargin.tasks.forecasting.learnt import Learnt, predict
 from widemargin.tasks.forecasting.panel import Panel
 
@@ -32,7 +38,7 @@ HEADINGS = {
 
 
 @dataclass(frozen=True)
-class Record:
+class TrackRecord:
     """How a model did on the latest part of the series from which it learnt."""
 
     svr: float
@@ -50,10 +56,10 @@ class Record:
 class Forecaster:
     """The `model` of a `Forecast`. It reads each series anew from the table that it is given."""
 
-    _layout: Layout
+    _layout: SeriesLayout
     _learnt: Learnt
     _correction: Correction
-    _record: Record
+    _record: TrackRecord
 
     def forecast(
         self,

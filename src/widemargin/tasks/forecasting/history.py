@@ -19,14 +19,14 @@ from widemargin.tasks.common.reading import Announce, read_whole
 from widemargin.tasks.common.series import SeriesKeys
 from widemargin.tasks.common.timeline import Steps, timeline_of
 from widemargin.tasks.common.times import in_zone, time_column, zone_name
-from widemargin.tasks.forecasting.known import Known, on_cells
+from widemargin.tasks.forecasting.known import KnownColumn, on_cells
 from widemargin.tasks.forecasting.panel import Panel
 
 _MOST_CELLS = 200_000_000  # steps of all series, past and coming
 
 
 @dataclass(frozen=True)
-class Layout:
+class SeriesLayout:
     """Where a table has its series. No `time` stands for the order of the rows."""
 
     schema: Schema
@@ -77,7 +77,7 @@ class Coming:
 class History:
     """The rows that have a time and a value: series by series, and within each in order of time."""
 
-    layout: Layout
+    layout: SeriesLayout
     steps: Steps
     table: Table
     clock: Column
@@ -87,7 +87,7 @@ class History:
     blanks: Table  # the last rows of the series, which have no value
 
     @classmethod
-    def of(cls, table: Table, layout: Layout, *, reads_blanks: bool) -> Self:
+    def of(cls, table: Table, layout: SeriesLayout, *, reads_blanks: bool) -> Self:
         """With `reads_blanks`, last rows without a value may be the times to forecast."""
         source, column = table.places.source, table[layout.target]
         table.refuse_qualifiers(column.name)
@@ -127,6 +127,11 @@ class History:
             raise ValueError(f"{source} has no value at a step of {line.step}.")
         rows, positions = rows[kept], line.positions[kept]
         present, series = np.unique(series[rows], return_inverse=True)
+        if (slower := _slower_series(line.steps, clock.take(rows), series)) is not None:
+            raise ValueError(
+                f"{source}: series {quoted(str(found.keys[present[slower]]))} has longer steps "
+                f"than the {line.step} of the others. Forecast it from a table of its own."
+            )
         if not (layout.time and line.steps.is_regular):  # no calendar lines the series up
             positions = positions - positions[_lasts(series)][series]
         layout = replace(layout, steps=line.steps, zone=layout.zone or zone_name(clock))
@@ -144,6 +149,13 @@ class History:
 
     def next_steps(self, horizon: int) -> Coming:
         self._check_size(horizon)
+        ends = self.positions[_lasts(self.series)]
+        if len(early := np.flatnonzero(ends + horizon <= ends.max())):
+            warn(
+                f"{self.table.places.source}: {len(early):,} of the series ended so much earlier "
+                "than the rest that their forecasts are for times that have passed (the first is "
+                f"{quoted(str(self.keys[early[0]]))})."
+            )
         series = np.repeat(np.arange(len(self.keys)), horizon)
         times = self.steps.after(self.clock.take(_lasts(self.series)), horizon)
         return Coming(series, times, np.maximum(self._steps_to(times, series), 1))
@@ -199,7 +211,7 @@ class History:
                 f"{_MOST_CELLS:,} steps. Forecast fewer series, or look for a mistyped time."
             )
 
-    def panel(self, coming: Coming, columns: tuple[Known, ...]) -> tuple[Panel, Array]:
+    def panel(self, coming: Coming, columns: tuple[KnownColumn, ...]) -> tuple[Panel, Array]:
         """With the known columns' numbers in each of its cells."""
         values, horizon = self.table[self.layout.target].values, int(coming.steps.max())
         self._check_size(horizon)
@@ -215,7 +227,7 @@ class History:
             found = [known.numbers(column) for column in given]
             is_odd = np.isnan(found[1]) if known.levels is None else found[1] < 0
             if is_odd.any() and (known.levels is None or not (found[0] < 0).any()):
-                what = "a gap, so the value before stands in"
+                what = "a gap, so a recent or average value stands in"
                 what = what if known.levels is None else "a value that is new, so has no effect"
                 where = coming.table.places.source, coming.table.places.at(int(is_odd.argmax()))
                 warn(f"{where[0]}: {quoted(known.name)} has {what} (first at {where[1]}).")
@@ -229,7 +241,9 @@ def with_index(data: Data) -> Data:
     return cast(Any, data).reset_index() if getattr(index, "nlevels", 1) > 1 else data
 
 
-def read_future(data: Data, layout: Layout, options: ReadOptions, announce: Announce) -> Table:
+def read_future(
+    data: Data, layout: SeriesLayout, options: ReadOptions, announce: Announce
+) -> Table:
     """Its columns that the past has too, each read as it was there."""
     data, names = with_index(data), [column.name for column in layout.schema.columns]
     expected = Expectation(options.header, names, layout.schema.has_header, True, is_later=True)
@@ -253,6 +267,21 @@ def read_future(data: Data, layout: Layout, options: ReadOptions, announce: Anno
 
 def _lasts(series: Array) -> Array:
     return np.flatnonzero(np.diff(series, append=-1))
+
+
+def _slower_series(steps: Steps, clock: Column, series: Array) -> int | None:
+    """One with even steps of its own, such as a monthly series among daily ones."""
+    follows = np.diff(series) == 0
+    gaps, owners = (
+        np.diff(steps.readings(clock))[follows] / steps.calendar.step,
+        series[1:][follows],
+    )
+    least, most = np.full(series[-1] + 1, np.inf), np.zeros(series[-1] + 1)
+    np.minimum.at(least, owners, gaps)
+    np.maximum.at(most, owners, gaps)
+    is_long = np.bincount(owners, minlength=len(most)) >= 8
+    slower = np.flatnonzero(is_long & (least > 1.9) & (most < 1.2 * least) & (least.min() < 1.5))
+    return int(slower[0]) if len(slower) else None
 
 
 def _warn_of_closed(table: Table, rows: Array) -> None:

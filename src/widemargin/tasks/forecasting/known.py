@@ -24,11 +24,12 @@ _WIDEST_TIMED = 80  # functions of the columns; any more have an effect only at 
 _HARMONICS, _MANY_CYCLES = 2, 8
 _PENALTIES = 1.0, 4.0, 16.0, 64.0, 256.0, 1e4, 1e12
 _FOLDS = 5
+_MOST_CARRIED = 3  # steps into a gap
 _LINGERING, _VARYING = 0.7, 0.3  # the likely sizes of those terms, beside the one at once
 
 
 @dataclass(frozen=True)
-class Known:
+class KnownColumn:
     """How one column becomes numbers: standardised, or as the places of its commonest levels."""
 
     name: str
@@ -83,19 +84,18 @@ class Known:
         return np.column_stack([numbers, bends])
 
 
-def on_cells(panel: Panel, cells: Array, numbers: Array, known: Known) -> Array:
-    """A value for every cell. A missing number is the series' one before, or else its first."""
+def on_cells(panel: Panel, cells: Array, numbers: Array, known: KnownColumn) -> Array:
+    """A value for every cell. A missing number is one just before, or else the series' mean."""
     found = np.full(len(panel.values), np.nan)
     found[cells] = numbers
     if known.levels is not None:
         return np.asarray(np.nan_to_num(found, nan=-1))
-    places, owners = np.flatnonzero(~np.isnan(found)), panel.owners
-    if not len(places):
-        return np.zeros(len(found))
-    after = places.searchsorted(np.arange(len(found)), "right")
-    before, after = places[np.maximum(after - 1, 0)], places[np.minimum(after, len(places) - 1)]
-    nearest = np.where(owners[before] == owners, before, after)
-    return np.asarray(np.where(owners[nearest] == owners, found[nearest], 0))
+    is_given, owners, every = ~np.isnan(found), panel.owners, np.arange(len(found))
+    before = np.maximum.accumulate(np.where(is_given, every, 0))
+    is_near = is_given[before] & (owners[before] == owners) & (every - before <= _MOST_CARRIED)
+    counts = np.maximum(np.bincount(owners, is_given), 1)
+    means = np.bincount(owners, np.nan_to_num(found)) / counts
+    return np.asarray(np.where(is_near, found[before], means[owners]))
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Effects:
     So heat can build up over some hours, and a holiday can matter more by day than by night.
     """
 
-    columns: tuple[Known, ...]
+    columns: tuple[KnownColumn, ...]
     weights: NDArray[np.float64]  # column by column, then term by term
     memory: float = 0.0  # in steps, of the lingering term, if there is one
     cycle: float = 0.0  # in steps, if there are terms that vary
@@ -154,7 +154,7 @@ class Effects:
     @classmethod
     def fit(
         cls,
-        columns: tuple[Known, ...],
+        columns: tuple[KnownColumn, ...],
         numbers: Array,
         panel: Panel,
         periods: tuple[float, ...],
@@ -194,11 +194,13 @@ def _surprises(block: Array, periods: tuple[float, ...]) -> Array:
     rate = 1 / max(2 * cycle, 5)
     block = block - block[: round(1 / rate)].mean(axis=0)
     block = block - lfilter([0, rate], [1, rate - 1], block, axis=0)
-    for period in (each for each in periods if length >= 4 * each):
+    for period in (each for each in periods if length >= 2 * each):
         slots = slots_of(np.arange(length), period)[1]
         sums = np.zeros((round(period), block.shape[1]))
         np.add.at(sums, slots, block)
-        block = block - (sums / np.bincount(slots)[:, None])[slots]
+        # A season that has come few times is left in part, or a fixed holiday would show no effect.
+        share = 1 - (1 + 4 * length / period) ** -0.5 * (length < 30 * period)
+        block = block - share * (sums / np.bincount(slots)[:, None])[slots]
     return np.asarray(block - block.mean(axis=0))
 
 

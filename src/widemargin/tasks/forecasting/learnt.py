@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from widemargin.base.plain_data import require
 from widemargin.native.memory import Array
 from widemargin.tasks.forecasting.bases import bases_of
-from widemargin.tasks.forecasting.correction import Correction, Pairs
+from widemargin.tasks.forecasting.correction import Correction, OriginPairs
 from widemargin.tasks.forecasting.known import Effects
 from widemargin.tasks.forecasting.panel import Panel
 
@@ -54,7 +54,9 @@ def predict(
     for rows in np.array_split(wanted, min(-(-chosen.size // _BLOCK_STEPS), len(wanted))):
         origins, periods = panel.lasts[rows], learnt.periods
         bases = bases_of(panel, origins, periods, total, shared, np.zeros(len(rows), np.intp))
-        pairs = Pairs.of(panel, origins, bases, chosen[rows], periods, known, learnt.usual_noise)
+        pairs = OriginPairs.of(
+            panel, origins, bases, chosen[rows], periods, known, learnt.usual_noise
+        )
         base, change = correction.parts(pairs)
         found.append((panel.bounded(base + learnt.trust * change, pairs.origins), pairs.scales))
     values, scales = map(np.concatenate, zip(*found, strict=True))
