@@ -11,6 +11,7 @@ from widemargin.predictors.heads import ValueHead
 from widemargin.tables.cells.text import quoted
 from widemargin.tasks.detection.detectors import Outliers, RowDetector
 from widemargin.tasks.detection.series_detector import SeriesDetector
+from widemargin.tasks.forecasting.forecaster import Forecast, Forecaster
 from widemargin.tasks.table.estimators import TableEstimator
 from widemargin.tasks.table.model import Model
 from widemargin.tasks.table.parts import ModelParts
@@ -20,11 +21,11 @@ OWN_MODELS = *_HOLDERS, ModelParts, Model, RowDetector, SeriesDetector, Estimato
 
 
 def held_model(model: Any) -> Any:
-    """The model within a result of `outliers` or a table estimator. Any other is itself."""
+    """The model within a result, or within a table estimator. Any other is itself."""
     if isinstance(model, TableEstimator):
         check_is_fitted(model)
         return model.model_
-    return model.model if isinstance(model, Outliers) else model
+    return model.model if isinstance(model, Outliers | Forecast) else model
 
 
 def unwrap(model: Any, use: str) -> ModelParts:
@@ -32,6 +33,10 @@ def unwrap(model: Any, use: str) -> ModelParts:
 
     Raises TypeError for what is not ours, and ValueError for a series, which has no one predictor.
     """
+    if isinstance(model, Forecaster):
+        raise ValueError(
+            f"{use} cannot take a forecast model. Call its `forecast`, or forecast with --using."
+        )
     if not isinstance(model, OWN_MODELS):
         hint = " Load a saved model first, with `load`." * isinstance(model, str | os.PathLike)
         hint += " Give its last step, and that step's own rows." * hasattr(model, "steps")
@@ -58,6 +63,8 @@ def unwrap(model: Any, use: str) -> ModelParts:
 def estimators_in(model: Any) -> list[Any]:
     """A series has one for each length of window."""
     model = held_model(model)
+    if isinstance(model, Forecaster):
+        return [model._correction.svr]
     return (
         model.machines if isinstance(model, SeriesDetector) else [unwrap(model, "This").estimator]
     )
