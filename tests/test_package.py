@@ -14,6 +14,7 @@ from widemargin.selection.candidates.registry import CANDIDATES
 PUBLIC = {
     *("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "NotSeparableError"),
     *("TunedSVC", "TunedSVR", "NystroemSVC", "NystroemSVR"),
+    *("KernelRidge", "KernelRidgeClassifier"),
     *("LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"),
     *("Model", "fit", "outliers", "forecast"),
     *("save", "load", "export", "compress", "explain", "summarize", "report", "plot"),

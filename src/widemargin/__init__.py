@@ -8,6 +8,8 @@ __version__ = "0.1.0"
 __all__ = [
     "SVC",
     "SVR",
+    "KernelRidge",
+    "KernelRidgeClassifier",
     "LinearRegression",
     "LinearSVC",
     "LinearSVR",
@@ -44,6 +46,8 @@ _HOMES = {
     "OneClassSVM": "estimators.svm.one_class",
     "NystroemSVC": "estimators.low_rank.nystroem",
     "NystroemSVR": "estimators.low_rank.nystroem",
+    "KernelRidge": "estimators.ridge.models",
+    "KernelRidgeClassifier": "estimators.ridge.models",
     "LinearRegression": "estimators.linear.regression",
     "Ridge": "estimators.linear.regression",
     "LogisticRegression": "estimators.linear.logistic",
@@ -71,6 +75,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.linear.regression import LinearRegression, Ridge
     from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
     from widemargin.estimators.low_rank.nystroem import NystroemSVC, NystroemSVR
+    from widemargin.estimators.ridge.models import KernelRidge, KernelRidgeClassifier
     from widemargin.estimators.svm.classifiers import SVC, NuSVC
     from widemargin.estimators.svm.hard_margin import NotSeparableError
     from widemargin.estimators.svm.one_class import OneClassSVM

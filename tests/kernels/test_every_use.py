@@ -1,4 +1,4 @@
-"""The Laplacian kernel and a sum of scaled terms, in each place that takes a kernel."""
+"""The Laplacian kernel and sums of scaled terms, in each place that takes a kernel."""
 
 import pickle
 
@@ -27,6 +27,24 @@ U, V = RANDOM.uniform(0, 0.6, (2, 6))
 SUM = Kernel(
     (Laplacian(weight=2, scales=U), Rbf(weight=0.5, scales=V), Polynomial(0.1, 1.0, 2, weight=0.1))
 )
+# Five numbers, then codes of 3, 12 and 5,000 levels. Each term leaves some of them out.
+CODED = np.c_[DENSE[:, :5], RANDOM.integers([3, 12, 5000], size=(700, 3)) * [1, 7, 1]]
+IS_CODE = np.arange(8) >= 5
+CODED, IS_CODE = CODED[:, [0, 5, 1, 2, 6, 3, 7, 4]], IS_CODE[[0, 5, 1, 2, 6, 3, 7, 4]]
+LEARNT = Kernel(
+    (
+        Laplacian(weight=2, scales=np.array([0.3, 0.5, 0, 0.2, 0, 0, 0.1, 0.1]), codes=IS_CODE),
+        Rbf(0.5, scales=np.array([0, 0.4, 0.5, 0.3, 0.6, 0.2, 0, 0]), codes=IS_CODE),
+        Laplacian(weight=0.3, scales=np.array([0, 0.5, 0, 0, 0.9, 0, 0, 0]), codes=IS_CODE),
+        Rbf(weight=0.2, scales=np.zeros(8)),
+    )
+)
+
+
+def learnt(A, B):
+    gaps = np.where(IS_CODE, A[:, None] != B, np.abs(A[:, None] - B))
+    distances = (t.gamma * ((gaps * t.scales) ** t.inner).sum(axis=2) for t in LEARNT.terms)
+    return sum(t.weight * np.exp(-d) for t, d in zip(LEARNT.terms, distances, strict=True))
 
 
 def laplacian(A, B):
@@ -40,8 +58,13 @@ def summed(A, B):
 
 CASES = pytest.mark.parametrize(
     ("kernel", "oracle", "X"),
-    [("laplacian", laplacian, DENSE), ("laplacian", laplacian, SPARSE), (SUM, summed, DENSE)],
-    ids=["dense", "sparse", "sum"],
+    [
+        ("laplacian", laplacian, DENSE),
+        ("laplacian", laplacian, SPARSE),
+        (SUM, summed, DENSE),
+        (LEARNT, learnt, CODED),
+    ],
+    ids=["dense", "sparse", "sum", "codes"],
 )
 
 
@@ -50,6 +73,7 @@ def full(X):
 
 
 def targets(estimator, X):
+    X = np.where(IS_CODE, X % 3, X) if X is CODED else X
     y = np.abs(full(X)[:, :3]).sum(axis=1) + full(X)[:, 3:].sum(axis=1) / 3
     return y if "SVR" in estimator.__name__ else np.digitize(y, np.quantile(y, [0.3, 0.65]))
 
@@ -106,6 +130,30 @@ def test_shapley_values_are_exact(kernel):
     assert_allclose(found.values, of_arrays(model.predict, DENSE[100:103], DENSE[:7]), atol=1e-9)
 
 
+@pytest.mark.parametrize(("rows", "others"), [(1, 1), (30, 20)])  # by pairs, and by coalitions
+def test_shapley_values_of_codes_are_exact(rows, others):
+    model = wm.SVR(kernel=LEARNT).fit(CODED[:100], targets(wm.SVR, CODED)[:100])
+    found = wm.explain(model, CODED[100 : 100 + rows], CODED[:others])
+    wanted = of_arrays(model.predict, CODED[100 : 100 + rows], CODED[:others])
+    assert_allclose(found.values, wanted, atol=1e-9)
+
+
+def test_landmarks_and_compressed_vectors_keep_real_codes():
+    y = targets(wm.SVR, CODED)
+    low_rank = wm.NystroemSVR(kernel=LEARNT, n_components=40).fit(CODED, y)
+    for model in low_rank, wm.compress(wm.SVR(kernel=LEARNT).fit(CODED, y), 200):
+        assert np.isin(model.support_vectors_[:, IS_CODE], CODED[:, IS_CODE]).all()
+
+
+def test_a_term_may_be_longer_than_one_pass_over_a_panel():
+    random = np.random.default_rng(1)
+    X, codes = random.integers(3, size=(40, 2100)) * 1.0, np.arange(2100) >= 1030
+    model = wm.SVR(kernel=Kernel((Rbf(1e-3, codes=codes),))).fit(X, X[:, 0])
+    vectors = model.support_vectors_
+    K = np.exp(-1e-3 * np.where(codes, X[:, None] != vectors, (X[:, None] - vectors) ** 2).sum(2))
+    assert_allclose(model.predict(X), K @ model.dual_coef_[0] + model.intercept_)
+
+
 @CASES
 def test_compression_reports_its_loss(kernel, oracle, X):
     model = wm.SVR(kernel=kernel, gamma=0.1).fit(X[:500], targets(wm.SVR, X)[:500])
@@ -148,6 +196,8 @@ def test_what_is_unknown_is_an_error():
         _ = Kernel((Stranger(),)).records
     with pytest.raises(ValueError, match="scales for 6 features, not 60"):
         wm.SVR(kernel=SUM).fit(SPARSE, np.arange(700))
+    with pytest.raises(ValueError, match="cannot take codes"):
+        Polynomial(codes=IS_CODE)
     with pytest.raises(ValueError, match="LIBSVM has no laplacian kernel"):
         wm.export(wm.SVR(kernel="laplacian").fit(DENSE, DENSE[:, 0]), "x.model", format="libsvm")
 

@@ -41,7 +41,8 @@ def choose_landmarks(kernel: Kernel, X: Matrix, weights: Array, count: int, seed
     facts = row_statistics(Rows.of(X), Team(1))
     pivots = _pivots(guide, X, _diagonal(guide, X), weights, count, seed)
     chosen = Landmarks.at(kernel, X[pivots])
-    if not kernel.is_local or facts.nonzeros.mean() < SPARSE_DENSITY * X.shape[1]:
+    can_move = kernel.is_local and len(kernel.code_features) == 0  # a mean of codes is no code
+    if not can_move or facts.nonzeros.mean() < SPARSE_DENSITY * X.shape[1]:
         return chosen
     moved = Landmarks.at(kernel, _cluster_means(dense(X), weights, pivots))
     missed = [_missed(landmarks, X, weights) for landmarks in (chosen, moved)]
@@ -51,8 +52,11 @@ def choose_landmarks(kernel: Kernel, X: Matrix, weights: Array, count: int, seed
 def _diagonal(kernel: Kernel, X: Matrix) -> Array:
     diagonal = np.zeros(X.shape[0])
     for term in kernel.terms:
-        s = term.gamma * row_statistics(Rows.of(term.scaled(X)), Team(1)).squared_norms
-        diagonal += term.weight * term.profile(np, s if term.inner == DOT else 0 * s)
+        s = np.zeros(X.shape[0])
+        if term.inner == DOT:
+            scaled = X if term.is_plain else term.packing(X.shape[1]).of(dense(X))
+            s = term.gamma * row_statistics(Rows.of(scaled), Team(1)).squared_norms
+        diagonal += term.weight * term.profile(np, s)
     return diagonal
 
 

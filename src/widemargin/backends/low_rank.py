@@ -30,21 +30,24 @@ _ROWS_FOR_SQUARES = 10_000
 
 
 class Tiles:
-    """K[vectors, picked rows of X] in float64, valid until this thread's next tile."""
+    """K[vectors, picked rows of X], valid until this thread's next tile."""
 
     device = HOST
 
-    def __init__(self, kernel: Kernel, vectors: Matrix, X: Matrix) -> None:
+    def __init__(
+        self, kernel: Kernel, vectors: Matrix, X: Matrix, dtype: type[np.floating] = np.float64
+    ) -> None:
         own, everything, team = Rows.of(vectors), np.arange(vectors.shape[0]), Team(1)
         facts, self._rows, self._scratch = row_statistics(own, team), Rows.of(X), Scratch()
-        self._layout = RowLayout.choose(kernel, own, facts, everything, np.float64)
+        self._layout = RowLayout.choose(kernel, own, facts, everything, dtype)
         self._sources = self._layout.locate(own, facts, everything, team)
         self._facts, self.entry_cost = row_statistics(self._rows, team), self._layout.entry_cost
         self.step = padded(max(_FEWEST_ROWS, _TILE_ENTRIES // own.height), np.float64)
 
     def __call__(self, picked: Array) -> Array:
-        height, width = len(self._sources[1]), padded(len(picked), np.float64)
-        out = self._scratch.get("tile", height * width, np.float64).reshape(height, width)
+        dtype = self._layout.dtype
+        height, width = len(self._sources[1]), padded(len(picked), dtype)
+        out = self._scratch.get("tile", height * width, dtype).reshape(height, width)
         targets = self._layout.locate(self._rows, self._facts, picked, Team(1))
         fill(self._layout.kernel.records, *self._sources, *targets, out, 0)
         return out[:, : len(picked)]

@@ -48,7 +48,8 @@ Copies = dict[object, Callable[[], tuple[Points, Array]]]  # of the picked rows,
 def _computed(
     layout: RowLayout, rows: Rows, facts: RowStatistics, picked: Array, team: Team, copies: Copies
 ) -> Gram:
-    entries = facts.nonzeros[picked].sum() if layout.sparse else len(picked) * rows.width
+    width = len(layout.packing.columns) if layout.packing else rows.width
+    entries = facts.nonzeros[picked].sum() if layout.sparse else len(picked) * width
     piecemeal = layout.dtype == np.float64 and 8 * entries > _KEPT_COPY_BYTES
     lock = threading.Lock()
     everything = copies.setdefault(
@@ -69,7 +70,7 @@ def _computed(
         norms = np.concatenate([locate(part)[0].norms for part in parts])
     else:
         norms = everything()[0].norms.astype(np.float64)
-    nonzeros = facts.nonzeros[picked] if layout.sparse else np.full(len(picked), rows.width)
+    nonzeros = facts.nonzeros[picked] if layout.sparse else np.full(len(picked), width)
     return ComputedGram(layout, locate, layout.rounding(norms, nonzeros), rows.width, team)
 
 

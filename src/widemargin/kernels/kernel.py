@@ -8,7 +8,7 @@ import numpy as np
 
 from widemargin.kernels.linear import Linear
 from widemargin.kernels.registry import records_of, term_named
-from widemargin.kernels.terms import DOT, Term
+from widemargin.kernels.terms import DOT, Packing, Term
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
 
@@ -37,9 +37,9 @@ class Kernel:
 
     @property
     def plain_term(self) -> Term | None:
-        """The only term, if it has no weight and no scales. Some shortcuts need that."""
+        """The only term, if it has no weight, scales or codes. Some shortcuts need that."""
         is_plain = len(self.terms) == 1 and self.terms[0].weight == 1
-        return self.terms[0] if is_plain and self.terms[0].scales is None else None
+        return self.terms[0] if is_plain and self.terms[0].is_plain else None
 
     @property
     def name(self) -> str:
@@ -75,9 +75,24 @@ class Kernel:
         """The terms as compiled code reads them."""
         return records_of(self.terms)
 
-    def side_by_side(self, X: Array) -> Array:
-        """Dense rows as each term in turn compares them."""
-        return X if self.plain_term else np.hstack([term.scaled(X) for term in self.terms])
+    def packing(self, width: int) -> Packing:
+        """Of all the terms, for rows so wide."""
+        *parts, edges = zip(*(term.packing(width) for term in self.terms), strict=True)
+        lengths = np.concatenate([[0], *map(np.diff, edges)])
+        columns, factors, mismatches = map(np.concatenate, parts)
+        return Packing(columns, factors, mismatches, lengths.cumsum())
+
+    @cached_property
+    def code_features(self) -> Array:
+        """Those that any term takes for category codes. No shift or blend may change them."""
+        marked = (np.flatnonzero(term.codes) for term in self.terms if term.codes is not None)
+        return np.unique(np.concatenate([np.empty(0, np.intp), *marked]))
+
+    def centre_of(self, X: Array) -> Array:
+        """A point amid dense rows, which can be taken from them without changing any code."""
+        centre: Array = X.mean(axis=0)
+        centre[self.code_features[self.code_features < len(centre)]] = 0
+        return centre
 
     def stretch(self) -> float:
         """The largest factor by which a term's scales lengthen a row."""

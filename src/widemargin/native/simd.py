@@ -1,7 +1,7 @@
 """Explicit vector arithmetic for compiled code.
 
-`load` gives a value of several lanes, on which `+ - * /` and `>` act lane by lane; a scalar
-operand is spread over the lanes. Each operation is one LLVM vector instruction, which LLVM
+`load` gives a value of several lanes, on which `+ - * /`, `>` and `!=` act lane by lane; a
+scalar operand is spread over the lanes. Each operation is one LLVM vector instruction, which LLVM
 maps to whatever the CPU has. The auto-vectoriser is not enough here: it cannot keep a tile of
 a matrix product in registers, and it needs unsafe arithmetic to find an arg-max.
 
@@ -90,6 +90,7 @@ _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
 _define(operator.truediv, ir.IRBuilder.fdiv)
 _define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), gives_mask=True)
+_define(operator.ne, lambda builder, a, b: builder.fcmp_ordered("!=", a, b), gives_mask=True)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: _LanesType) -> Any:

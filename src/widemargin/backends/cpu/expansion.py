@@ -32,7 +32,9 @@ class ExpansionEvaluator:
 
     def __init__(self, kernel: Kernel, centres: Matrix, weights: Matrix) -> None:
         self._kernel, self._weights = kernel, weights
-        self._used, self._centres = without_empty_columns(centres)
+        self._used, self._centres = (
+            without_empty_columns(centres) if kernel.plain_term else (None, centres)
+        )
         if self._used is not None:  # one more column stands for all that no centre uses
             parts = self._centres.data, self._centres.indices, self._centres.indptr
             self._centres = sp.csr_array(parts, (centres.shape[0], len(self._used) + 1))

@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin.backends.cpu.tiles import Points
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.terms import DOT, L1, Term
+from widemargin.kernels.terms import DOT, L1, Packing, Term
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, RowStatistics, dense_copy, row_statistics, sparse_copy
 from widemargin.native.threads import Team
@@ -35,6 +35,7 @@ class RowLayout:
     centre: Array | None
     by_differences: bool
     entry_cost: float  # rough nanoseconds for one kernel value
+    packing: Packing | None = None  # unless the kernel is one plain term
 
     @classmethod
     def choose(
@@ -59,7 +60,7 @@ class RowLayout:
         if ((kernel.is_local and single) or (kernel.is_linear and shift_invariant)) and not sparse:
             sample = picked[:: 1 + len(picked) // _MEAN_SAMPLE]
             values = dense_copy(rows, sample, np.float64, None, Team(1))
-            centre = values.mean(axis=0)
+            centre = kernel.centre_of(values)
             values -= centre
             largest = np.einsum("ij,ij->i", values, values).max()
         if term is None or (term.inner == L1 and not sparse):
@@ -67,9 +68,11 @@ class RowLayout:
         else:
             cancels = _size(term, largest, nonzeros) > CANCELS_ABOVE[precision]
             by_differences = term.inner != DOT and bool(cancels or rows.width <= _NARROW)
-        work = 0.04 * nonzeros if sparse else 0.02 * rows.width
-        cost = len(kernel.terms) * (0.35 + work * (1 + by_differences)) * (1 if single else 2.2)
-        return cls(kernel, precision, sparse, centre, by_differences, float(cost))
+        packing = None if term else kernel.packing(rows.width)
+        width = len(packing.columns) if packing else rows.width
+        work = 0.04 * nonzeros if sparse else 0.02 * width
+        cost = (0.35 * len(kernel.terms) + work * (1 + by_differences)) * (1 if single else 2.2)
+        return cls(kernel, precision, sparse, centre, by_differences, float(cost), packing)
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -83,28 +86,32 @@ class RowLayout:
     ) -> tuple[Points, Array]:
         """Points that hold the picked rows, and where. Nothing is copied if `rows` will do."""
         term, places = self.kernel.plain_term, np.arange(len(picked))
+        if packing := self.packing:
+            values = packing.of(dense_copy(rows, picked, np.float64, self.centre, team))
+            copy = Rows.of(values.astype(self.dtype, copy=False))
+            norms = packing.squared_norms(values).astype(self.dtype)
+            spans = packing.edges, packing.mismatches.astype(self.dtype)
+            return Points(copy, norms, copy.width, self.by_differences, *spans), places
+        spans = np.array([0, rows.width, rows.width]), np.empty(0, self.dtype)
         longest = int(facts.nonzeros[picked].max(initial=0)) if self.sparse else 0
         needs_l1_norms = term is not None and term.inner == L1 and self.sparse
         as_given = rows.values.dtype == self.dtype == np.float64 and self.centre is None
-        if term and as_given and rows.is_sparse == self.sparse and not needs_l1_norms:
+        if as_given and rows.is_sparse == self.sparse and not needs_l1_norms:
             longest = longest if self.sparse else rows.width
-            return Points(rows, facts.squared_norms, longest, self.by_differences), picked
+            return Points(rows, facts.squared_norms, longest, self.by_differences, *spans), picked
         if self.sparse:
             copy = sparse_copy(rows, picked, self.dtype, facts.nonzeros[picked], team)
-        elif term:
-            copy = Rows.of(dense_copy(rows, picked, self.dtype, self.centre, team))
         else:
-            values = dense_copy(rows, picked, np.float64, self.centre, team)
-            copy = Rows.of(self.kernel.side_by_side(values).astype(self.dtype, copy=False))
+            copy = Rows.of(dense_copy(rows, picked, self.dtype, self.centre, team))
         if needs_l1_norms:
             owners = np.repeat(places, np.diff(copy.starts))
             norms = np.bincount(owners, np.abs(copy.values), len(picked))
-        elif term and self.centre is None:
+        elif self.centre is None:
             norms = facts.squared_norms[picked]
         else:
             norms = row_statistics(copy, team).squared_norms
         longest = longest if self.sparse else copy.width
-        return Points(copy, norms.astype(self.dtype), longest, self.by_differences), places
+        return Points(copy, norms.astype(self.dtype), longest, self.by_differences, *spans), places
 
     def rounding(self, squared_norms: Array, nonzeros: Array) -> Array:
         """For each row an s, such that K[i, j] is computed to within about s[i] s[j].

@@ -4,7 +4,7 @@ A panel's worth of *target* rows is packed feature by feature, one row to a lane
 stream past it, a strip at a time; the kernel's profile is applied while the strip is still in
 the L1 cache. A sparse source visits only its non-zeros, so it costs in proportion to them.
 
-`kernel` is a `Kernel`'s records. With several terms, a row holds its features once for each.
+`kernel` is a `Kernel`'s records. Unless it is one plain term, the rows are in its `Packing`.
 
 Each entry is computed by the same operations in the same order wherever it falls in a tile.
 So the matrix is exactly symmetric, and does not depend on threads, batches or the cache. The
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.kernels.registry import apply_profile
-from widemargin.kernels.terms import DOT, L1, L2, add_difference
+from widemargin.kernels.terms import DOT, L1, L2, add_difference, add_mismatch
 from widemargin.native.jit import compiled, helper, inlined
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, span
@@ -49,6 +49,8 @@ class Points(NamedTuple):
     norms: Array  # squared lengths; for sparse rows under the L1 distance, sums of |x|
     longest: int  # no row has more stored entries
     by_differences: bool  # take distances from x - z, as |x|^2 + |z|^2 - 2 x.z would cancel
+    edges: Array  # these two are as in `Packing`
+    mismatches: Array
 
 
 class Weights(NamedTuple):
@@ -146,13 +148,20 @@ def _put(strip: Array, place: int, sums: Lanes, earlier: int) -> None:
 
 @helper
 def _dense_sums(
-    inner: int, start: int, end: int, sources: Points, picked: Array, panel: _Panel, zero: Lanes
+    inner: int, place: int, sources: Points, picked: Array, panel: _Panel, zero: Lanes
 ) -> None:
-    """Over the features from `start` to `end`."""
+    """Over the features of the term at this place."""
+    edges = sources.edges
+    start, first_code, end = (
+        at(edges, 2 * place),
+        at(edges, 2 * place + 1),
+        at(edges, 2 * place + 2),
+    )
     rows, x, values, strip = sources.rows, sources.rows.values, panel.values, panel.strip
     lanes, line, is_wide = panel_lanes(values), 16 if is_single(x) else 8, rows.width >= 64
     for first in range(start, end, _DEPTH):
-        stop, earlier = min(first + _DEPTH, end), first - start
+        last, earlier = min(first + _DEPTH, end), first - start
+        stop = max(first, min(last, first_code))
         for i in range(0, len(picked), 6):  # six sources share each load of the panel
             a, b = _start(rows, picked, i), _start(rows, picked, i + 1)
             c, d = _start(rows, picked, i + 2), _start(rows, picked, i + 3)
@@ -179,6 +188,11 @@ def _dense_sums(
                     sa, sb = fma(z, at(x, a + k), sa), fma(z, at(x, b + k), sb)
                     sc, sd = fma(z, at(x, c + k), sc), fma(z, at(x, d + k), sd)
                     se, sf = fma(z, at(x, e + k), se), fma(z, at(x, f + k), sf)
+            for k in range(stop, last):
+                z, m = load_like(values, k * lanes, zero), at(sources.mismatches, k)
+                sa, sb = add_mismatch(z, at(x, a + k), m, sa), add_mismatch(z, at(x, b + k), m, sb)
+                sc, sd = add_mismatch(z, at(x, c + k), m, sc), add_mismatch(z, at(x, d + k), m, sd)
+                se, sf = add_mismatch(z, at(x, e + k), m, se), add_mismatch(z, at(x, f + k), m, sf)
             out = i * lanes
             _put(strip, out, sa, earlier)
             _put(strip, out + lanes, sb, earlier)
@@ -222,7 +236,7 @@ def _sparse_sums(inner: int, sources: Points, picked: Array, panel: _Panel, zero
 
 @helper
 def _fill_term(
-    term: Any, start: int, end: int, sources: Points, picked: Array, panel: _Panel, count: int
+    term: Any, place: int, sources: Points, picked: Array, panel: _Panel, count: int
 ) -> None:
     strip, lanes, sparse = panel.strip, panel_lanes(panel.strip), len(sources.rows.starts) > 0
     whole, half = full(load_panel(strip, 0), 0), half_panel_zeros(strip)  # zeros of either width
@@ -232,11 +246,11 @@ def _fill_term(
         if sparse:
             _sparse_sums(term.inner, sources, picked, panel, half)
         else:
-            _dense_sums(term.inner, start, end, sources, picked, panel, half)
+            _dense_sums(term.inner, place, sources, picked, panel, half)
     elif sparse:
         _sparse_sums(term.inner, sources, picked, panel, whole)
     else:
-        _dense_sums(term.inner, start, end, sources, picked, panel, whole)
+        _dense_sums(term.inner, place, sources, picked, panel, whole)
     if term.inner != DOT and not sources.by_differences:
         for i in range(len(picked)):
             norms = load_panel(panel.norms, 0) + at(sources.norms, at(picked, i))
@@ -247,9 +261,9 @@ def _fill_term(
 @helper
 def _fill_strip(kernel: Array, sources: Points, picked: Array, panel: _Panel, count: int) -> None:
     """Row i of the strip becomes k(sources[picked[i]], each of the `count` packed targets)."""
-    width, lanes = sources.rows.width // len(kernel), panel_lanes(panel.strip)
+    lanes = panel_lanes(panel.strip)
     for t in range(len(kernel)):
-        _fill_term(kernel[t], t * width, (t + 1) * width, sources, picked, panel, count)
+        _fill_term(kernel[t], t, sources, picked, panel, count)
         weight, out = kernel[t].weight, panel.earlier if t + 1 < len(kernel) else panel.strip
         if len(kernel) > 1 or weight != 1:
             for k in range(0, len(picked) * lanes, lanes):

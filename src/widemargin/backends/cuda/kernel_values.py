@@ -12,7 +12,7 @@ from widemargin.backends.cpu.layout import CANCELS_ABOVE, RowLayout
 from widemargin.backends.cuda.devices import Device
 from widemargin.backends.gram import Gram
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.terms import DOT, L1, Term
+from widemargin.kernels.terms import DOT, L1, Packing, Term
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, Rows, dense_copy
 from widemargin.native.threads import Team
@@ -22,21 +22,25 @@ _MOST_ENTRIES = 1 << 33  # 64 GB of dense rows
 
 
 class _Formula:
-    """One kernel on rows from which `centre` is taken, and whose squared norms are given."""
+    """One kernel on packed rows from which `centre` is taken, and whose squared norms are given."""
 
-    def __init__(self, device: Device, kernel: Kernel, centre: Array | None, norms: Array) -> None:
-        self.device, self.kernel, self.centre = device, kernel, centre
+    def __init__(
+        self, device: Device, kernel: Kernel, packing: Packing, centre: Array | None, norms: Array
+    ) -> None:
+        self.device, self.kernel, self.packing, self.centre = device, kernel, packing, centre
         size = max(term.gamma for term in kernel.terms) * norms.max()
         has_l1 = any(term.inner == L1 for term in kernel.terms)
         self.by_differences = has_l1 or bool(size > CANCELS_ABOVE[np.dtype(np.float64)])
 
     def tile(self, left: Any, right: Any) -> Any:
-        """The rows hold their features once for each term."""
-        width, total = left.shape[1] // len(self.kernel.terms), None
+        xp, edges, total = self.device.xp, self.packing.edges.tolist(), None
         for place, term in enumerate(self.kernel.terms):
-            own = slice(place * width, (place + 1) * width)
-            s = self._inner(term, left[:, own], right[:, own]) * term.gamma
-            values = term.profile(self.device.xp, s) * term.weight
+            start, first_code, end = edges[2 * place : 2 * place + 3]
+            inner = self._inner(term, left[:, start:first_code], right[:, start:first_code])
+            for k in range(first_code, end):
+                differs = xp.sign(xp.abs(left[:, k : k + 1] - right[:, k]))
+                inner += differs * float(self.packing.mismatches[k])
+            values = term.profile(xp, inner * term.gamma) * term.weight
             total = values if total is None else total + values
         return total
 
@@ -44,7 +48,7 @@ class _Formula:
         xp = self.device.xp
         if term.inner == DOT:
             return left @ right.T
-        if self.by_differences:
+        if self.by_differences or left.shape[1] == 0:
             distances = self.device.zeros(left.shape[0], right.shape[0])
             for column in range(left.shape[1]):
                 distances += xp.abs(left[:, column : column + 1] - right[:, column]) ** term.inner
@@ -58,7 +62,9 @@ class _Formula:
 
 def _mean_if_local(kernel: Kernel, rows: Rows, picked: Array, team: Team) -> Array | None:
     sample = picked[:: 1 + len(picked) // 512]
-    return dense_copy(rows, sample, float, None, team).mean(axis=0) if kernel.is_local else None
+    return (
+        kernel.centre_of(dense_copy(rows, sample, float, None, team)) if kernel.is_local else None
+    )
 
 
 class DeviceGram(Gram):
@@ -76,13 +82,14 @@ class DeviceGram(Gram):
             )
         kernel, centre = layout.kernel, layout.centre
         centre = _mean_if_local(kernel, rows, picked, team) if centre is None else centre
-        self._device, self._rows = device, device.zeros(len(picked), len(kernel.terms) * rows.width)
+        packing = kernel.packing(rows.width)
+        self._device, self._rows = device, device.zeros(len(picked), len(packing.columns))
         norms, step = np.empty(len(picked)), 1 + _TILE_ENTRIES // rows.width
         for first in range(0, len(picked), step):
             span = slice(first, min(first + step, len(picked)))
-            block = kernel.side_by_side(dense_copy(rows, picked[span], float, centre, team))
-            self._rows[span, :], norms[span] = device.put(block), np.square(block).sum(axis=1)
-        self._formula = _Formula(device, kernel, centre, norms)
+            block = packing.of(dense_copy(rows, picked[span], float, centre, team))
+            self._rows[span, :], norms[span] = device.put(block), packing.squared_norms(block)
+        self._formula = _Formula(device, kernel, packing, centre, norms)
         self.index, self.dtype, self.team = np.arange(len(picked)), np.dtype(np.float64), team
         self.entry_cost = 0.001 * (20 + rows.width)
         as_computed = RowLayout(kernel, self.dtype, False, centre, self._formula.by_differences, 0)
@@ -115,13 +122,14 @@ class DeviceTiles:
         self._rows, everything = Rows.of(X), np.arange(vectors.shape[0])
         centre = _mean_if_local(kernel, Rows.of(vectors), everything, Team(1))
         centred = dense_copy(Rows.of(vectors), everything, float, centre, Team(1))
-        centred = kernel.side_by_side(centred)
-        self._formula = _Formula(device, kernel, centre, np.square(centred).sum(axis=1))
+        packing = kernel.packing(X.shape[1])
+        centred = packing.of(centred)
+        self._formula = _Formula(device, kernel, packing, centre, packing.squared_norms(centred))
         self._vectors, self.device = device.put(centred), device
         self.step = 1 + _TILE_ENTRIES // max(vectors.shape)
         self.entry_cost = 0.001 * (20 + X.shape[1])
 
     def __call__(self, picked: Array) -> Any:
         block = dense_copy(self._rows, picked, float, self._formula.centre, Team(1))
-        block = self._formula.kernel.side_by_side(block)
+        block = self._formula.packing.of(block)
         return self._formula.tile(self._vectors, self.device.put(block))

@@ -68,7 +68,7 @@ def warn_if_unconverged(model: Any, X: Any) -> None:
 
 
 def warn_if_gap_remains(model: Any) -> None:
-    """The same for a model that the linear engine has fitted."""
+    """The same for a model whose `tol` bounds its gap."""
 
     def write(say: Spelling) -> str:
         crawl, proof = (
@@ -83,6 +83,7 @@ def warn_if_gap_remains(model: Any) -> None:
             "time_limit": f"it reached time_limit={model.time_limit} s. Raise time_limit.",
             "precision": f"float64 rounding hides a gap of the size of {say('tol')}. Remove nearly "
             f"collinear columns, or regularise more, or raise {say('tol')}.",
+            "stalled": "it ceased to make progress. Scale the columns of X, or regularise more.",
             "separated": "the classes are separated, so no finite estimate exists: the "
             f"coefficients can grow for ever, and their size means nothing. "
             f"Use a finite {say('C')}.",

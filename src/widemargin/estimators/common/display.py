@@ -66,7 +66,8 @@ def fitted_facts(estimator: Any) -> Facts:
         names = ", ".join(map(str, classes[:_MOST_CLASSES_NAMED]))
         facts.append(("Classes", names + more * (len(classes) > _MOST_CLASSES_NAMED)))
     if hasattr(estimator, "dual_coef_"):
-        facts.append(("Support vectors", f"{estimator.dual_coef_.shape[1]:,}"))
+        count = estimator.dual_coef_.shape[getattr(estimator, "_vector_axis", 1)]
+        facts.append(("Support vectors", f"{count:,}"))
     if (loss := getattr(estimator, "compression_", None)) is not None:
         change = f"changed {loss.disagreement:.1%} of the answers"
         if is_regressor(estimator):

@@ -60,6 +60,32 @@ support_vectors_, dual_coef_, intercept_
 n_iter_ : int
     The most Newton steps that a problem took."""
 
+_RIDGE = """\
+kernel, gamma, degree, coef0, kernel_params
+    As in scikit-learn's `KernelRidge`. The kernel is linear by default, a gamma of None is
+    1 / n_features, and a callable takes two single rows.
+landmarks : int, matrix or None, default=None
+    The function may use only so many vectors, or only these. Time and memory then grow about in
+    proportion to the rows, which may be Dask data. None uses every row.
+tol : float, default=1e-8
+    The largest relative gap between the primal and dual objectives that counts as converged.
+cache_size : float, default=1100
+    Megabytes of kernel values that may be kept. The others are computed in every pass.
+time_limit, n_jobs, verbose
+    As for the SVMs.
+warm_start : bool, default=False
+    Start from the last fit, whatever its rows were. The optimum is the same.
+
+Attributes
+----------
+certificate_ : Certificate
+    Whether the fit converged, its objectives and gap, and why it stopped.
+X_fit_, dual_coef_, intercept_
+    The training rows or the landmarks, and a row of coefficients for each of them.
+loo_values_, loo_is_exact_
+    Each row's prediction or scores in a fit to the other rows, and whether those are exact, as
+    they are up to 2,500 rows. A fit on landmarks has neither, and a file keeps neither."""
+
 _CLASSES = """\
 class_weight : dict, "balanced" or None, default=None
     Multiplies the weight of each class's rows. "balanced" gives all classes equal weight.
@@ -134,6 +160,7 @@ def documented(cls: Class) -> Class:
         classes=_CLASSES,
         attributes=_ATTRIBUTES,
         linear=_LINEAR,
+        ridge=_RIDGE,
         search=_SEARCH,
         choice=_CHOICE,
         low_rank=_LOW_RANK,

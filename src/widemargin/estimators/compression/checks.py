@@ -8,6 +8,7 @@ from widemargin.estimators.compression.reduction import MOST_VECTORS
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.native.rows import Matrix
 from widemargin.native.threads import Team
+from widemargin.predictors.heads import ValueHead
 
 SIZE_RULES = {
     "n_vectors": Rule(lambda v: v is None or (is_whole(v) and v >= 1), "a whole number, 1 or more"),
@@ -29,6 +30,8 @@ def checked_machine(machine: Any) -> Any:
             f"Cannot compress a model with a {machine._kernel.name} kernel, which has no values at "
             "new vectors to be moved. Fit it with a named kernel, such as 'rbf'."
         )
+    if isinstance(head := machine._head, ValueHead) and not head.is_flat:
+        raise ValueError(f"This {name} has columns of targets. Compression needs a single target.")
     if machine.support_vectors_.shape[0] == 0:
         raise ValueError(f"This {name} is a constant, with no support vectors to compress.")
     return machine

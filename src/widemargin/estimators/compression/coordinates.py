@@ -20,7 +20,8 @@ class Coordinates:
         is_narrowed = is_sparse(vectors) and smooth_term(kernel) is not None
         self._columns: Any = np.union1d(vectors.indices, [0]) if is_narrowed else None
         # Distances do not change with the origin, and would cancel far from it.
-        self._centre = vectors.mean(axis=0) if kernel.is_local and not is_sparse(vectors) else 0
+        is_centred = kernel.is_local and not is_sparse(vectors)
+        self._centre = kernel.centre_of(vectors) if is_centred else 0
 
     def enter(self, X: Matrix) -> NormedRows:
         if self._columns is None:

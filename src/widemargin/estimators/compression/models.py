@@ -21,6 +21,7 @@ from widemargin.estimators.compression.reduction import LinearReduction, Reduced
 from widemargin.estimators.compression.report import Comparison, Labeller, measure, size_of
 from widemargin.estimators.compression.rows import split_rows
 from widemargin.estimators.compression.sizing import choosers_for, fewest, of_size
+from widemargin.estimators.ridge.classes import ScoredClasses
 from widemargin.estimators.svm.base import KernelMachine, SharedVectors
 from widemargin.estimators.svm.one_class import Region
 from widemargin.estimators.svm.voting import Voting
@@ -30,7 +31,8 @@ from widemargin.native.threads import Team, single_threaded_blas, thread_count
 from widemargin.predictors.heads import ValueHead
 from widemargin.predictors.predictor import Predictor
 
-_INHERITED = "_kernel", "feature_names_in_", "_first_index", "classes_", "_sigmoids", "_precedence"
+_OF_CLASSES = "classes_", "_sigmoids", "_precedence", "_is_softmax"
+_INHERITED = "_kernel", "feature_names_in_", "_first_index", *_OF_CLASSES
 
 
 class Compressed(SharedVectors):
@@ -92,7 +94,7 @@ class Compressed(SharedVectors):
         original = replace(original if X is None else original.matched(X)[0], n_jobs=self.n_jobs)
         head = original.head
         labeller = labeller or (None if isinstance(head, ValueHead) else head.predict)
-        trained_on = None if isinstance(machine, SharedVectors) else machine.shape_fit_[0]
+        trained_on = machine.shape_fit_[0] if hasattr(machine, "support_") else None
         with (
             progress_bar("Compressing", visible=self.verbose > 0) as bar,
             Team(thread_count(self.n_jobs)) as team,
@@ -169,6 +171,10 @@ class CompressedSVC(Voting, Compressed):
         self.verbose = verbose
 
 
+class CompressedKernelClassifier(ScoredClasses, Compressed):
+    """A compressed classifier with a score for each class. See `compress`."""
+
+
 class CompressedSVR(Regressor, Compressed):
     """A compressed regressor. See `compress`."""
 
@@ -186,7 +192,7 @@ class CompressedOneClassSVM(Region, Compressed):
 
 def _type_for(machine: Any) -> type[Compressed]:
     if is_classifier(machine):
-        return CompressedSVC
+        return CompressedSVC if isinstance(machine, Voting) else CompressedKernelClassifier
     return CompressedSVR if is_regressor(machine) else CompressedOneClassSVM
 
 

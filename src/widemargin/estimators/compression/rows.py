@@ -48,14 +48,23 @@ def affordable_rows(X: Matrix, outputs: int) -> int:
 
 
 def blends(
-    rows: Matrix, count: int, rng: np.random.Generator, *, outwards: bool, least: float = 0.0
+    rows: Matrix,
+    count: int,
+    rng: np.random.Generator,
+    codes: Array,
+    *,
+    outwards: bool,
+    least: float = 0.0,
 ) -> Matrix:
     """Random rows, each moved from `least` to half way to the nearest other in a random pool.
 
-    With `outwards`, half of them move away from it instead.
+    With `outwards`, half of them move away from it instead. Columns of `codes` stay as they are.
     """
     size = rows.shape[0]
-    points = NormedRows.of(without_empty_columns(rows)[1] if is_sparse(rows) else rows - rows[0])
+    numbers = rows[:, np.delete(np.arange(rows.shape[1]), codes)] if len(codes) else rows
+    points = NormedRows.of(
+        without_empty_columns(numbers)[1] if is_sparse(rows) else numbers - numbers[0]
+    )
     firsts, seconds = rng.integers(size, size=count), np.empty(count, np.intp)
     for start in range(0, count, _BLOCK):
         own = firsts[start : start + _BLOCK]
@@ -66,7 +75,11 @@ def blends(
     shares, places = rng.uniform(-0.5 * outwards, 0.5, count), np.tile(np.arange(count), 2)
     shares += np.sign(shares) * least * (1 - 2 * np.abs(shares))
     entries = np.append(1 - shares, shares), (places, np.append(firsts, seconds))
-    return mixed(sp.csr_array(entries, (count, size)), rows)
+    blended = mixed(sp.csr_array(entries, (count, size)), rows)
+    if len(codes):
+        blended = dense(blended)
+        blended[:, codes] = dense(rows[:, codes][firsts])
+    return type(rows)(blended) if is_sparse(rows) else blended
 
 
 def split_rows(
@@ -99,7 +112,8 @@ def split_rows(
 
     # Vectors that are no rows are averages of rows, and so less spread out than the data.
     outwards = trained_on is None and "vectors" in judges
-    blend = functools.partial(blends, rng=rng, outwards=outwards)
+    assert model.kernel is not None
+    blend = functools.partial(blends, rng=rng, codes=model.kernel.code_features, outwards=outwards)
     most = affordable_rows(vectors, outputs) // 2
     fitted = stacked(vectors[counted], given)
     filling = blend(fitted, max(min(_FEWEST_FITTED, most) - fitted.shape[0], 0))

@@ -30,7 +30,7 @@ from widemargin.native.threads import Team, single_threaded_blas
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution
 
-_MOST_COMPONENTS = 10_000  # their kernel matrix alone takes 800 MB
+MOST_COMPONENTS = 10_000  # their kernel matrix alone takes 800 MB
 _NAMED = one_of(*KERNELS)
 
 
@@ -50,8 +50,8 @@ class Nystroem(SharedVectors):
     _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
         "kernel": Rule(lambda v: isinstance(v, Kernel) or _NAMED.holds(v), _NAMED.wanted),
         "n_components": Rule(
-            lambda v: is_whole(v) and 0 < v <= _MOST_COMPONENTS,
-            f"a whole number from 1 to {_MOST_COMPONENTS:,}",
+            lambda v: is_whole(v) and 0 < v <= MOST_COMPONENTS,
+            f"a whole number from 1 to {MOST_COMPONENTS:,}",
         ),
     }
 
@@ -105,14 +105,10 @@ class Nystroem(SharedVectors):
         self._prepare()
 
     def _landmarks(self, X: Any, strata: Array, weights: Array) -> Landmarks:
-        kernel, count = self._kernel, int(self.n_components)
-        seed = seed_of(self.random_state)
-        quota = max(count, sample_size(count) // len(getattr(self, "classes_", [0])))
-        join = functools.partial(KeyedSample.joined, quota=quota)
-        choose = functools.partial(_among, kernel=kernel, count=count, seed=seed)
-        data = X, strata, weights, kernel, quota, seed
-        landmarks: Landmarks = total(_sampled, *data, combine=join, then=choose)
-        return landmarks
+        classes, seed = len(getattr(self, "classes_", [0])), seed_of(self.random_state)
+        return landmarks_among(
+            X, strata, weights, classes, self._kernel, int(self.n_components), seed
+        )
 
     def _carried(self, last: Any, landmarks: Landmarks) -> Array | None:
         """The last fit's functions, projected on the new landmarks' span."""
@@ -124,6 +120,18 @@ class Nystroem(SharedVectors):
 
     def _advise(self, X: Any) -> None:
         warn_if_gap_remains(self)
+
+
+def landmarks_among(
+    X: Any, strata: Array, weights: Array, classes: int, kernel: Kernel, count: int, seed: int
+) -> Landmarks:
+    """At most `count`, chosen from a sample of rows that may be spread."""
+    quota = max(count, sample_size(count) // classes)
+    join = functools.partial(KeyedSample.joined, quota=quota)
+    choose = functools.partial(_among, kernel=kernel, count=count, seed=seed)
+    data = X, strata, weights, kernel, quota, seed
+    landmarks: Landmarks = total(_sampled, *data, combine=join, then=choose)
+    return landmarks
 
 
 def _sampled(

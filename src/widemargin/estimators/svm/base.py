@@ -34,6 +34,7 @@ class KernelMachine(Estimator):
     """A model of the form f(x) = sum of dual_coef_ * k(support vector, x) + intercept_."""
 
     _balanced: ClassVar[bool] = True  # whether each function's coefficients sum to zero
+    _vector_axis: ClassVar[int] = 1  # of `dual_coef_`
 
     _kernel: Kernel
     kernel: Any
@@ -177,7 +178,8 @@ class KernelMachine(Estimator):
         kernel, shapes = self._kernel, self._expected_shapes()
         self._check_vectors()
         if kernel.is_built_in:
-            shapes["support_vectors_"] = self.dual_coef_.shape[1], self.n_features_in_
+            count = self.dual_coef_.shape[self._vector_axis]
+            shapes["support_vectors_"] = count, self.n_features_in_
         exact = getattr(self, "_linear_weights", None)
         if exact is not None:
             shapes["_linear_weights"] = len(self.intercept_), self.n_features_in_

@@ -10,14 +10,15 @@ MOST_PROVED = 2000  # rows; the proof's cost grows with their cube, and would dw
 _SINGLE_ROUNDING, _DOUBLE_ROUNDING = 1e-5, 1e-10  # of the largest entry, in an eigenvalue
 
 
-def is_proved_definite(gram: Gram) -> bool:
+def is_proved_definite(gram: Gram, *, balanced: bool = True) -> bool:
     """Whether the matrix is positive semi-definite, to rounding, on vectors that sum to zero.
 
+    Unless `balanced`, it must be so on all vectors.
     No sample can show that, so it takes a Cholesky factor of the whole.
     """
     size = len(gram.index)
     K = gram.block(np.arange(size))[:, :size]
-    means, largest = K.mean(axis=1), max(K.max(), -K.min(), 1e-300)
+    means, largest = K.mean(axis=1) * balanced, max(K.max(), -K.min(), 1e-300)
     sample = K[:: 1 + size // 8]
     is_single = largest < 1e38 and (sample == sample.astype(np.float32)).all()
     centred = K - means

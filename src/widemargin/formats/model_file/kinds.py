@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.estimators.compression.models import (
+    CompressedKernelClassifier,
     CompressedOneClassSVM,
     CompressedSVC,
     CompressedSVR,
@@ -20,6 +21,11 @@ from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.regression import LinearRegression, Ridge
 from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
 from widemargin.estimators.low_rank.nystroem import NystroemSVC, NystroemSVR
+from widemargin.estimators.ridge.models import (
+    KernelLogisticRegression,
+    KernelRidge,
+    KernelRidgeClassifier,
+)
 from widemargin.estimators.svm.classifiers import SVC, NuSVC
 from widemargin.estimators.svm.one_class import OneClassSVM
 from widemargin.estimators.svm.regressors import SVR, NuSVR
@@ -64,8 +70,15 @@ def _check_floats(fitted: dict[str, Any], *keys: str) -> None:
 
 
 def _store_kernel(model: Any, sections: Sections) -> None:
-    _refuse_callable(model._kernel.function)
     _refuse_callable(model.kernel)
+    _refuse_callable(model._kernel.function)
+    _count_landmarks(sections["parameters"])
+
+
+def _count_landmarks(parameters: dict[str, Any]) -> None:
+    """Given landmarks are kept as their number, since the vectors hold those that are used."""
+    if np.ndim(landmarks := parameters.get("landmarks")) == 2:
+        parameters["landmarks"] = np.shape(landmarks)[0]  # type: ignore[arg-type]
 
 
 def _restore_kernel(model: Any, sections: Sections) -> None:
@@ -153,6 +166,7 @@ def _store_compressed(model: Any, sections: Sections) -> None:
     sections["parameters"]["estimator"] = None  # unless it is of a kind that a file can name
     if type(recipe) in names:
         settings = recipe.get_params(deep=False)
+        _count_landmarks(settings)
         if isinstance(settings.get("random_state"), np.random.RandomState):
             settings["random_state"] = None
         sections["parameters"]["estimator"] = {"kind": names[type(recipe)], "parameters": settings}
@@ -183,6 +197,10 @@ def _shared_vectors(estimator: type, fields: Mapping[str, str], **optional: str)
 def _low_rank(estimator: type, fields: Mapping[str, str], **optional: str) -> EstimatorKind:
     own = {"certificate": "certificate_", **_STEPS, **fields}
     return _shared_vectors(estimator, own, **optional)
+
+
+def _kernel_ridge(estimator: type, fields: Mapping[str, str]) -> EstimatorKind:
+    return _low_rank(estimator, {"training_shape": "shape_fit_", **fields}, support="support_")
 
 
 def _compressed(estimator: type, fields: Mapping[str, str], **optional: str) -> EstimatorKind:
@@ -230,6 +248,9 @@ KINDS = {
     "one-class-svm": _kernel_machine(OneClassSVM),
     "nystroem-svc": _low_rank(NystroemSVC, _CLASSES | {"margins": "margin_"}, sigmoids="_sigmoids"),
     "nystroem-svr": _low_rank(NystroemSVR, {}),
+    "kernel-ridge": _kernel_ridge(KernelRidge, {}),
+    "kernel-ridge-classifier": _kernel_ridge(KernelRidgeClassifier, _CLASSES),
+    "kernel-logistic-regression": _kernel_ridge(KernelLogisticRegression, _CLASSES),
     "linear-regression": _linear(LinearRegression, {}, rank="rank_", singular_values="singular_"),
     "ridge": _linear(Ridge, _STEPS),
     "logistic-regression": _linear(LogisticRegression, _CLASSES | _STEPS, losses="loss_curve_"),
@@ -239,6 +260,9 @@ KINDS = {
     "tuned-svr": _search(TunedSVR, errors="_errors"),
     "compressed-svc": _compressed(
         CompressedSVC, {"classes": "classes_"}, sigmoids="_sigmoids", precedence="_precedence"
+    ),
+    "compressed-kernel-classifier": _compressed(
+        CompressedKernelClassifier, {"classes": "classes_", "is_softmax": "_is_softmax"}
     ),
     "compressed-svr": _compressed(CompressedSVR, {}, errors="_errors"),
     "compressed-one-class-svm": _compressed(CompressedOneClassSVM, {}),

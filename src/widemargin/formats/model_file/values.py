@@ -90,6 +90,7 @@ def decode(node: Any, arrays: Arrays) -> Any:
 
 
 def _term(fields: dict[str, Any]) -> Term:
-    scales = fields["scales"]
+    scales, codes = fields["scales"], fields.get("codes")
+    codes = None if codes is None else np.asarray(codes, bool).reshape(-1)
     scales = None if scales is None else np.asarray_chkfinite(scales, np.float64).reshape(-1)
-    return replace(term_named(**fields), weight=float(fields["weight"]), scales=scales)
+    return replace(term_named(**fields), weight=float(fields["weight"]), scales=scales, codes=codes)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.formats.onnx.graph import Value
-from widemargin.formats.onnx.products import l1_distances, times
+from widemargin.formats.onnx.products import l1_distances, mismatch_sums, times
 from widemargin.kernels.terms import DOT, L1, Term
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse
@@ -46,17 +46,32 @@ class _Operators:
 
 
 def _term_values(x: Value, vectors: Matrix, term: Term) -> Value:
-    if term.scales is not None:
-        x, vectors = x * term.scales, term.scaled(dense(vectors))
-    # gamma goes into the vectors: ONNX Runtime would round a factor beside a product to float32.
-    if term.inner == DOT:
-        s = times(x, term.gamma * vectors)
-    elif term.inner == L1:
-        s = l1_distances(x * np.full(vectors.shape[1], term.gamma, float), term.gamma * vectors)
-    else:
-        s = -_exponents(x, vectors, term.gamma)
+    s = _arguments(x, vectors, term) if term.is_plain else _packed_arguments(x, vectors, term)
     values: Value = term.profile(_Operators(), s)
     return values if term.weight == 1 else values * np.full(vectors.shape[0], term.weight, float)
+
+
+def _arguments(x: Value, vectors: Matrix, term: Term) -> Value:
+    """gamma times each dot product or distance."""
+    # gamma goes into the vectors: ONNX Runtime would round a factor beside a product to float32.
+    if term.inner == DOT:
+        return times(x, term.gamma * vectors)
+    if term.inner == L1:
+        return l1_distances(x * np.full(vectors.shape[1], term.gamma, float), term.gamma * vectors)
+    return -_exponents(x, vectors, term.gamma)
+
+
+def _packed_arguments(x: Value, vectors: Matrix, term: Term) -> Value:
+    """The same on only the features that the term uses."""
+    columns, factors, mismatches, (_, first_code, end) = term.packing(vectors.shape[1])
+    numbers, codes, parts = columns[:first_code], columns[first_code:], []
+    if first_code > 0:
+        scaled = dense(vectors[:, numbers]) * factors[:first_code]
+        parts.append(_arguments(x.take(numbers) * factors[:first_code], scaled, term))
+    if first_code < end:
+        sizes = term.gamma * mismatches[first_code:]
+        parts.append(mismatch_sums(x.take(codes), dense(vectors[:, codes]), sizes))
+    return sum(parts[1:], parts[0])
 
 
 def _exponents(x: Value, vectors: Matrix, gamma: float) -> Value:

@@ -42,6 +42,12 @@ def l1_distances(x: Value, matrix: Matrix) -> Value:
     return changes + abs(x).sum()
 
 
+def mismatch_sums(x: Value, codes: Array, sizes: Array) -> Value:
+    """For each row of codes, the sum of the sizes of the columns in which x differs from it."""
+    x.graph.holds(codes.size)
+    return x.apply("Unsqueeze", [1]).apply("Equal", codes).select(0.0, sizes).sum(2, keep=False)
+
+
 def _by_entries(x: Value, matrix: Matrix, combine: Callable[[Array, Value], Value]) -> Value:
     """Rows of like length are padded to one length, and each gathers the entries that it needs.
 

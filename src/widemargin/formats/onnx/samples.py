@@ -48,11 +48,11 @@ def _sample_features(predictor: Predictor, random: np.random.Generator) -> Array
         seconds = (firsts + random.integers(1, known, size=count)) % known
         starts, ends = (dense(vectors[each]).astype(np.float64) for each in (firsts, seconds))
         steps = ends - starts
-        if (
-            predictor.kernel and predictor.kernel.is_local
-        ):  # or a narrow kernel would be 0 at them all
-            term = predictor.kernel.terms[0]
-            lengths = np.linalg.norm(term.scaled(steps), term.inner, axis=1, keepdims=True)
+        if kernel := predictor.kernel:
+            steps[:, kernel.code_features] = 0
+        if kernel and kernel.is_local:  # or a narrow kernel would be 0 at them all
+            term = kernel.terms[0]
+            lengths = np.linalg.norm(steps * term.factors(width), term.inner, axis=1, keepdims=True)
             steps[::2] /= np.maximum(term.gamma ** (1 / term.inner) * lengths[::2], 1)
         steps[1::4] = 0
         return np.asarray(starts + steps * random.random((count, 1)))

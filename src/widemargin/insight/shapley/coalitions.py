@@ -23,7 +23,7 @@ from widemargin.insight.shapley.differences import LANES, transpose
 from widemargin.insight.shapley.fours import dot, four_at, load_four, plus, store_four, times
 from widemargin.insight.shapley.game import Function, Game, Shares, add_up, pieces, task_cost
 from widemargin.kernels.exponential import exponential
-from widemargin.kernels.terms import add_difference
+from widemargin.kernels.terms import add_feature
 from widemargin.native.jit import compiled, inlined
 from widemargin.native.memory import Array, Scratch, padded
 from widemargin.native.rows import Rows, frozen, is_sparse
@@ -101,7 +101,7 @@ def coalition_values(function: Function, game: Game, team: Team, meter: Meter) -
         X, Z = frozen(game.rows[part]), frozen(game.background)
         space, out = _Space.blank(count, X.shape[1], team.scratch), np.zeros((len(X), count + 2))
         given = X, Z, game.players, vectors, first, own, term.gamma, term.inner
-        _add_coalitions(*given, _shares(count), space, out)
+        _add_coalitions(*given, term.mismatches(X.shape[1]), _shares(count), space, out)
         return part, out
 
     sums = np.zeros((game.rows.shape[0], count + 2))
@@ -128,7 +128,9 @@ def _products(factors: Array, first: int, length: int, tables: Array, start: int
 
 
 @inlined
-def _tabulate(block: Array, players: Array, gamma: float, inner: int, space: _Space) -> None:
+def _tabulate(
+    block: Array, players: Array, gamma: float, inner: int, mismatches: Array, space: _Space
+) -> None:
     """Make the tables of a block of rows. Each stage is its own loop, so that its steps overlap."""
     stride, middle = space.size * LANES, (space.size + 1) // 2 * LANES
     for row in range(len(block)):
@@ -136,8 +138,8 @@ def _tabulate(block: Array, players: Array, gamma: float, inner: int, space: _Sp
         for column in range(len(players)):
             if at(players, column) != last:
                 distance, last = zeros(space.tile), at(players, column)
-            gap = load(space.tile, column * LANES) - at(cells, column)
-            distance = add_difference(gap, distance, inner)
+            s, mismatch = load(space.tile, column * LANES), at(mismatches, column)
+            distance = add_feature(s, at(cells, column), mismatch, distance, inner)
             store(space.distances, row * stride + last * LANES, distance)
     for place in range(0, len(block) * stride, panel_lanes(space.factors)):
         store(space.factors, place, exponential(load_panel(space.distances, place), gamma))
@@ -211,6 +213,7 @@ def _add_coalitions(
     weights: Array,
     gamma: float,
     inner: int,
+    mismatches: Array,
     shares: Array,
     space: _Space,
     out: Array,
@@ -222,13 +225,13 @@ def _add_coalitions(
         own = load(weights, offset)
         for top in range(0, len(Z), _BLOCK):
             block, is_last = Z[top : top + _BLOCK], top + _BLOCK >= len(Z)
-            _tabulate(block, players, gamma, inner, space)
+            _tabulate(block, players, gamma, inner, mismatches, space)
             _add_background(len(block), space, top == 0, shares if is_last else shares[:0])
         out[0, space.size + 1] += total(load(space.B, 0) * own)
         for row in range(len(X)):
             start = row % _BLOCK * stride
             if start == 0:
-                _tabulate(X[row : row + _BLOCK], players, gamma, inner, space)
+                _tabulate(X[row : row + _BLOCK], players, gamma, inner, mismatches, space)
             low, high = start + space.lows - LANES, start + stride - LANES
             whole = load(space.tables, low) * load(space.tables, high)
             out[row, space.size] += len(Z) * total(whole * own)

@@ -41,7 +41,7 @@ class _Job:
 
     def __init__(self, function: Function, vectors: Matrix, game: Game, team: Team) -> None:
         [self._term], self._game, self._team = function.kernel.terms, game, team
-        self._room = game.entries
+        self._room, self._mismatches = game.entries, self._term.mismatches(len(game.players))
         self._rows, self._background, self._vectors = map(Rows.of, (*game[:2], vectors))
         padding = 0, -len(function.weights) % LANES
         self._weights = np.pad(function.weights / self._background.height, padding)
@@ -82,7 +82,8 @@ class _Job:
             sums.fill(0)
             if term.is_product:
                 lengths, rules = self._lengths[vectors], quadratures(most_players)
-                add_product(*given, lengths, term.gamma, term.inner, rules, tile, work, sums)
+                distance = term.gamma, term.inner, self._mismatches
+                add_product(*given, lengths, *distance, rules, tile, work, sums)
             else:
                 by_power = scratch.get("powers", 3 * (term.degree + 1) * LANES, np.float64)
                 space = tile, work, by_power.reshape(3, -1), sums

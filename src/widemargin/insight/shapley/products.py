@@ -19,7 +19,7 @@ from scipy.special import roots_legendre
 
 from widemargin.insight.shapley.differences import LANES, RowDifferences, transpose
 from widemargin.kernels.exponential import exponential
-from widemargin.kernels.terms import add_difference
+from widemargin.kernels.terms import add_difference, add_feature
 from widemargin.native.jit import compiled, helper, inlined
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows
@@ -77,7 +77,13 @@ def quadratures(players: int) -> Quadratures:
 
 @inlined
 def _factors(
-    pairs: RowDifferences, pair: int, tile: Array, gamma: float, inner: int, work: Array
+    pairs: RowDifferences,
+    pair: int,
+    tile: Array,
+    gamma: float,
+    inner: int,
+    mismatches: Array,
+    work: Array,
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Store each player's b, a - b and a zero for its integral.
 
@@ -87,16 +93,17 @@ def _factors(
     distance = spread = length = zero = zeros(tile)
     place = base = pair * pairs.room
     for agreeing in range(pairs.first_agreeing[pair], base + pairs.room):
-        s = load(tile, at(pairs.columns, agreeing) * LANES)
-        gap = s - at(pairs.own, agreeing)
-        distance, length = add_difference(gap, distance, inner), add_difference(s, length, inner)
+        column = at(pairs.columns, agreeing)
+        s, mismatch = load(tile, column * LANES), at(mismatches, column)
+        distance = add_feature(s, at(pairs.own, agreeing), mismatch, distance, inner)
+        length = add_difference(s, length, inner)
     for slot in range(pairs.player_counts[pair]):
         to_own = to_other = zero
         while place < at(pairs.ends, base + slot):
-            s = load(tile, at(pairs.columns, place) * LANES)
-            own, other = s - at(pairs.own, place), s - at(pairs.other, place)
-            to_own = add_difference(own, to_own, inner)
-            to_other = add_difference(other, to_other, inner)
+            column = at(pairs.columns, place)
+            s, mismatch = load(tile, column * LANES), at(mismatches, column)
+            to_own = add_feature(s, at(pairs.own, place), mismatch, to_own, inner)
+            to_other = add_feature(s, at(pairs.other, place), mismatch, to_other, inner)
             length, place = add_difference(s, length, inner), place + 1
         is_farther, excess = to_own > to_other, to_own - to_other
         smaller = exponential(absolute(excess), gamma)
@@ -141,6 +148,7 @@ def add_product(
     lengths: Array,
     gamma: float,
     inner: int,
+    mismatches: Array,
     rules: Quadratures,
     tile: Array,
     work: Array,
@@ -153,7 +161,7 @@ def add_product(
     for offset in range(0, len(weights), LANES):
         transpose(vectors, first + offset, 1.0, tile)
         for pair in range(len(pairs.player_counts)):
-            distance, spread, length = _factors(pairs, pair, tile, gamma, inner, work)
+            distance, spread, length = _factors(pairs, pair, tile, gamma, inner, mismatches, work)
             if len(vectors.starts):  # the columns that neither row stores
                 distance = distance + (load(lengths, offset) - length)
             scale, count, rule = exponential(distance, gamma), pairs.player_counts[pair], 0

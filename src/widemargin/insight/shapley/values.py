@@ -51,16 +51,30 @@ def shapley_values(function: Function, game: Game, team: Team, meter: Meter) -> 
         return sampled_values(function, game, team, meter)
     if kernel.plain_term:
         return _exact_values(function, game, team, meter)
-    parts = (_of_one_term(function, game, term) for term in kernel.terms)  # values add over terms
-    found = [_exact_values(*part, team, meter.part(1 / len(kernel.terms))) for part in parts]
-    return Shares(np.sum([each.values for each in found], axis=0))
+    values = np.zeros(shape)
+    for term in kernel.terms:  # values add over terms
+        own, narrow, playing = _of_one_term(function, game, term)
+        found = _exact_values(own, narrow, team, meter.part(1 / len(kernel.terms)))
+        values[:, playing] += found.values
+    return Shares(values)
 
 
-def _of_one_term(function: Function, game: Game, term: Term) -> tuple[Function, Game]:
-    """With the term's scales and weight moved into the rows and the function's weights."""
-    plain, vectors = Kernel((replace(term, weight=1.0, scales=None),)), function.vectors
-    own = Function(plain, term.scaled(vectors), term.weight * function.weights, 0.0)
-    return own, Game(term.scaled(game.rows), term.scaled(game.background), game.players)
+def _of_one_term(function: Function, game: Game, term: Term) -> tuple[Function, Game, Array]:
+    """On only the columns that the term uses, and the players that those belong to.
+
+    Its weight moves into the function's weights, and the scales of its numbers into the rows.
+    """
+    packing = term.packing(len(game.players))
+    order = np.argsort(packing.columns)  # each player's columns must stay together
+    columns, is_code = packing.columns[order], packing.mismatches[order] > 0
+    scales = np.where(is_code, term.factors(len(game.players))[columns], 1.0)
+    rest = replace(term, weight=1.0, scales=scales, codes=is_code if is_code.any() else None)
+    vectors, rows, background = (
+        packing.of(X).take(order, axis=1) for X in (function.vectors, *game[:2])
+    )
+    playing, players = np.unique(game.players[columns], return_inverse=True)
+    own = Function(Kernel((rest,)), vectors, term.weight * function.weights, 0.0)
+    return own, Game(rows, background, players), playing
 
 
 def _exact_values(function: Function, game: Game, team: Team, meter: Meter) -> Shares:

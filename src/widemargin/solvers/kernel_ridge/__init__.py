@@ -1,0 +1,1 @@
+"""Smooth losses on a kernel, with a ridge penalty: on every row, or on landmarks."""
