@@ -1,0 +1,1 @@
+"""Learns a kernel from small batches of rows: a weight and a warp for each feature."""
