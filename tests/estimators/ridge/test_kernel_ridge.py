@@ -10,11 +10,12 @@ from shapley_oracle import of_arrays
 from sklearn import kernel_ridge, linear_model
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import widemargin as wm
 from widemargin.estimators.ridge.models import KernelLogisticRegression
+from widemargin.native.threads import single_threaded_blas
 from widemargin.solvers.kernel_ridge import exact, on_landmarks
 
 RANDOM = np.random.default_rng(0)
@@ -32,6 +33,13 @@ MODELS = pytest.mark.parametrize(
     ],
     ids=["ridge", "classes", "logistic"],
 )
+
+
+@pytest.fixture(autouse=True)
+def _one_blas_thread():
+    """The oracles' threads would spin against those of tests that run beside these."""
+    with single_threaded_blas():
+        yield
 
 
 @pytest.fixture
@@ -163,12 +171,15 @@ def test_left_out_values_are_those_of_refits(make, y, intercept):
     assert_allclose(model.loo_values_[:8], wanted, atol=1e-9 if model.loo_is_exact_ else moved / 8)
 
 
-def test_left_out_values_of_many_rows_are_close():
-    model = wm.KernelRidge(0.3, **RBF).fit(X, VALUE)
-    inverse = np.linalg.inv(rbf_kernel(X, gamma=0.3) + 0.3 * np.eye(len(X)))
+@pytest.mark.parametrize(
+    ("kernel", "oracle"), [("rbf", rbf_kernel), ("laplacian", laplacian_kernel)]
+)
+def test_left_out_values_of_many_rows_are_close(kernel, oracle):
+    model = wm.KernelRidge(0.1, kernel=kernel, gamma=0.3).fit(X, VALUE)
+    inverse = np.linalg.inv(oracle(X, gamma=0.3) + 0.1 * np.eye(len(X)))
     errors = inverse @ VALUE / inverse.diagonal()
     assert np.std(VALUE - model.loo_values_) == pytest.approx(errors.std(), rel=0.03)
-    assert np.std(VALUE - model.predict(X)) < 0.8 * errors.std()
+    assert np.std(VALUE - model.predict(X)) < 0.85 * errors.std()
 
 
 @pytest.mark.usefixtures("iterative")
@@ -224,8 +235,12 @@ def test_every_use_of_a_model(make, y, landmarks, tmp_path):
     assert make.__name__ in page
     plot = wm.plot.regression if make is wm.KernelRidge else wm.plot.boundary
     assert plot(model, X[:100], y[:100]).has_data()
-    with pytest.raises(ValueError, match="LIBSVM"):
+    if make is wm.KernelRidge:
         wm.export(model, tmp_path / "model.txt", format="libsvm")
+        assert_allclose(wm.load(tmp_path / "model.txt").predict(NEW), model.predict(NEW), atol=1e-5)
+    else:
+        with pytest.raises(ValueError, match="LIBSVM"):
+            wm.export(model, tmp_path / "model.txt", format="libsvm")
 
 
 def test_what_cannot_be_done_is_refused():

@@ -27,7 +27,7 @@ from widemargin.formats.libsvm.contents import (
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense
-from widemargin.predictors.heads import PairVote
+from widemargin.predictors.heads import ClassScores, PairVote
 from widemargin.predictors.pairs import pair_weights, reordered_pairs
 from widemargin.predictors.predictor import Predictor
 
@@ -53,11 +53,20 @@ def contents_of(machine: Any, predictor: Predictor) -> LibsvmModel:
             'A LIBSVM model file cannot hold a callable kernel. Use kernel="precomputed".'
         )
     svm_type, head = _svm_type(machine), predictor.head
+    if isinstance(head, ClassScores) or (
+        svm_type == "epsilon_svr" and len(predictor.intercepts) > 1
+    ):
+        raise ValueError(
+            "A LIBSVM model file has a function for each pair of classes, or for one target, and "
+            f"this {type(machine).__name__} does not. Export it to ONNX instead."
+        )
     kernel_type = {ours: theirs for theirs, ours in KERNELS.items()}.get(kernel.name)
     if kernel_type is None or (kernel.is_built_in and not kernel.plain_term):
         raise ValueError(f"LIBSVM has no {kernel.name} kernel. Export this model to ONNX instead.")
     parameters = {key: kernel.parameters[key] for key in KERNEL_PARAMETERS[kernel_type]}
     rho, coefficients = -machine.intercept_, dense(machine.dual_coef_)
+    if not isinstance(head, PairVote):
+        coefficients = coefficients.reshape(1, -1)
     if svm_type == "one_class":  # a score of exactly 0 is inside for us, and outside for LIBSVM
         rho = np.nextafter(rho, -np.inf)
     contents = LibsvmModel(

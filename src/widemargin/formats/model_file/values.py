@@ -45,6 +45,8 @@ def encode(value: Any, name: str, arrays: Arrays) -> Any:
     if isinstance(value, dict):
         return {"type": "map", "items": each(value.items())}
     if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
+        while f"{name}.npy" in arrays:  # a parameter and a fitted field may share a name
+            name += "_"
         arrays[f"{name}.npy"] = value
         return {"type": "array", "member": f"{name}.npy"}
     if isinstance(value, np.ndarray) and value.ndim == 1:

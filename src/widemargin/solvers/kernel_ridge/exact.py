@@ -10,6 +10,7 @@ loss.gap(F, beta) + d' K d / (2 ridge). The search may be in float32, but that p
 import math
 
 import numpy as np
+from scipy.optimize import brentq
 
 from widemargin.backends.cpu.triangle import Triangle
 from widemargin.backends.precision import Grams
@@ -30,6 +31,7 @@ _MOST_FACTORED_OFTEN = 1500
 _ROWS_AN_ITERATION = 16  # a factor of n rows costs about as much as n / 16 iterations
 _MOST_ITERATIONS, _MOST_REFINEMENTS, _MOST_STEPS = 5000, 30, 200
 _FORCING = 3e-3  # the share of its squared residual that a Newton step may leave
+_PROBE_FORCING = 1e-2
 
 
 def solve_exact(
@@ -42,8 +44,8 @@ def solve_exact(
         return _Newton(grams, loss, settings, start, factored=True).run()
     if needs_factor:
         raise ValueError(
-            f"With {'an indefinite kernel' if settings.ridge else 'alpha=0'}, the whole matrix must "
-            f"be factored. Raise cache_size to {math.ceil(8 * size**2 / 2**20)}, or fit fewer rows."
+            f"With {'an indefinite kernel' if settings.ridge else 'alpha=0'}, the matrix must be "
+            f"factored. Raise cache_size to {math.ceil(8 * size**2 / 2**20)}, or fit fewer rows."
         )
     order = neighbourhoods(grams.fast)
     start = None if start is None else start[order]
@@ -140,19 +142,24 @@ class _Newton:
         violation = float(np.linalg.norm(unexplained)) / (self.first_beta or 1.0)
         primal = self._primal(self.alpha, self.F, self.b)
         proof = settings.certificate(primal, gap, violation, self.iterations, reason)
-        noise = settings.ridge / self._curvature(scores)
-        if not self.loss.is_quadratic:
-            self._prepare(noise)
-        assert self.precondition is not None
         # One Newton step from the optimum without the row, which is exact for squares.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            variances = 1 / self.precondition.diagonal() - noise
-            left_out = scores - self.alpha * (
-                variances.clip(0) if self.grams.definite else variances
-            )
+        left_out = scores - self.alpha * self._variances(settings.ridge / self._curvature(scores))
         is_exact = self.loss.is_quadratic and isinstance(self.system, FactoredSystem)
         is_exact = is_exact and reason == "optimal" and len(scores) > 1
         return RidgeSolution(self.alpha, self.b, proof, left_out, is_exact)
+
+    def _variances(self, noise: Array) -> Array:
+        """Of each row's score, given all the other rows, as a Gaussian process has it."""
+        is_factored = isinstance(self.system, FactoredSystem)
+        if self.precondition is None or (is_factored and not self.loss.is_quadratic):
+            self._prepare(noise)
+        assert self.precondition is not None
+        with np.errstate(divide="ignore"):
+            variances = np.nan_to_num(1 / self.precondition.diagonal() - self.prepared_noise)
+        if is_factored:
+            return np.asarray(variances)
+        # The preconditioner knows each row's near neighbours alone, and so overstates them all.
+        return _with_leverage(variances.clip(0), *self.probed)
 
     def _iterate(self) -> tuple[Reason, float]:
         tol, is_quadratic, best, idle = self.settings.tol, self.loss.is_quadratic, math.inf, 0
@@ -203,7 +210,7 @@ class _Newton:
 
     def _prepare(self, noise: Array) -> None:
         self.precondition = None  # its memory is needed
-        inverse = self.system.inverse(noise[:, 0])
+        inverse, self.prepared_noise = self.system.inverse(noise[:, 0]), noise
         self.precondition = _Preconditioner(inverse, len(noise), intercept=self.settings.intercept)
 
     def _step(self, forcing: float, *, refresh: bool) -> bool:
@@ -226,28 +233,47 @@ class _Newton:
     def _solve(
         self, R: Array, curvature: Array, forcing: float
     ) -> tuple[Array, Array, Array, bool]:
-        """Conjugate gradients: the move, K times it, the intercepts' move, and if that is enough."""
+        """The move, K times it, the intercepts' move, and whether they solve the system."""
+        assert self.precondition is not None
+        if isinstance(self.system, FactoredSystem) and self.loss.is_quadratic:
+            move, shift = self.precondition(R)  # which is exact, even if K is indefinite
+            self.iterations += 1
+            return move, self.system @ move, shift, True
+        # One more column, of random signs, measures the rows' mean leverage (Hutchinson 1989).
+        noise = self.settings.ridge / curvature
+        probe = np.random.default_rng(0).choice([-1.0, 1.0], (len(R), 1)) * np.sqrt(noise)
+        move, image, shift, is_solved = self._conjugate_gradients(
+            np.hstack([R, probe]), curvature, forcing
+        )
+        self.probed = noise, 1 - float(probe[:, 0] @ move[:, -1]) / len(R)
+        return move[:, :-1], image[:, :-1], shift[:-1], is_solved
+
+    def _conjugate_gradients(
+        self, R: Array, curvature: Array, forcing: float
+    ) -> tuple[Array, Array, Array, bool]:
         settings, precondition = self.settings, self.precondition
         assert precondition is not None
-        noise, first = settings.ridge / curvature, float(np.vdot(curvature * R, R)) / 2
+        noise, first = settings.ridge / curvature, curvature[:, 0] @ np.square(R) / 2
         most = len(R) // _ROWS_AN_ITERATION if self.can_factor else _MOST_ITERATIONS
-        if is_factored := isinstance(self.system, FactoredSystem):
-            most = _MOST_REFINEMENTS
+        most = _MOST_REFINEMENTS if isinstance(self.system, FactoredSystem) else most
         move, image, direction = np.zeros((3, *R.shape))
         shift, last = np.zeros(R.shape[1]), np.ones(R.shape[1])
         for done in range(most):
             smoothed, more = precondition(R)
             R, shift = R - more, shift + more
-            if is_factored and self.loss.is_quadratic:  # the inverse is exact, even if indefinite
-                self.iterations += 1
-                return smoothed, self.system @ smoothed, shift, True
-            left, enough = float(np.vdot(curvature * R, R)) / 2, forcing * first
+            lefts = curvature[:, 0] @ np.square(R) / 2
+            left, enough = lefts[:-1].sum(), forcing * first[:-1].sum()
             if self.loss.is_quadratic:  # what is left is the gap, and this is about the optimum
-                size = settings.ridge * abs(np.vdot(self.alpha + move, self.loss.Y - self.b)) / 2
-                enough = max(settings.tol * size / 2, 1e-14 * first)
+                size = (
+                    abs(np.vdot(self.alpha + move[:, :-1], self.loss.Y - self.b))
+                    * settings.ridge
+                    / 2
+                )
+                enough = max(settings.tol * size / 2, 1e-14 * first[:-1].sum())
                 settings.show(left / (size or left or 1.0))
-            if left <= enough or (done and self._is_late()):
-                return move, image, shift, left <= enough
+            is_solved = bool(left <= enough and lefts[-1] <= _PROBE_FORCING * first[-1])
+            if is_solved or (done and self._is_late()):
+                return move, image, shift, is_solved
             new = np.einsum("ij,ij->j", R, smoothed)
             direction, last = smoothed + direction * _ratio(new, last), new
             product = self.system @ direction
@@ -258,6 +284,18 @@ class _Newton:
             length = _ratio(new, bends)
             move, image, R = move + length * direction, image + length * product, R - length * bent
         return move, image, shift, False
+
+
+def _with_leverage(variances: Array, noise: Array, wanted: float) -> Array:
+    """The multiple of the variances at which the rows have this mean leverage."""
+
+    def excess(factor: float) -> float:
+        return float(np.mean(factor * variances / (factor * variances + noise))) - wanted
+
+    low, high = 1e-3, 1.0
+    if excess(high) <= 0 or excess(low) >= 0:  # the probe's own error is the larger
+        return variances
+    return np.asarray(variances * brentq(excess, low, high))
 
 
 def _ratio(a: Array, b: Array) -> Array:

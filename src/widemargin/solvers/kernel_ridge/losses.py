@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import expit, logit, rel_entr
+from scipy.special import expit, logit, xlog1py, xlogy
 
 from widemargin.native.memory import Array
 
@@ -45,7 +45,7 @@ class SmoothLoss(ABC):
 
     @abstractmethod
     def gap(self, F: Array, beta: Array) -> float:
-        """loss(F) + conjugate(-beta) + beta . F, in a form that does not cancel."""
+        """loss(F) + conjugate(-beta) + beta . F, which is zero at the loss's own beta."""
 
 
 class SquaredLoss(SmoothLoss):
@@ -97,6 +97,7 @@ class LogisticLoss(SmoothLoss):
         return np.asarray(self.Y * sizes)
 
     def gap(self, F: Array, beta: Array) -> float:
-        wrong, margins = np.clip(self.Y * beta / self.weights, 0, 1), (self.Y * F).clip(-700, 700)
-        divergence = rel_entr(wrong, expit(-margins)) + rel_entr(1 - wrong, expit(margins))
+        wrong, margins = np.clip(self.Y * beta / self.weights, 0, 1), self.Y * F
+        divergence = xlogy(wrong, wrong) + wrong * np.logaddexp(0, margins)
+        divergence += xlog1py(1 - wrong, -wrong) + (1 - wrong) * np.logaddexp(0, -margins)
         return max(float(np.vdot(self.weights, divergence)), 0.0)

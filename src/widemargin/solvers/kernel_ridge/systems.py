@@ -152,8 +152,7 @@ class IterativeSystem:
 
         core = np.eye(Q.shape[1]) + self._summed(whiten)
         turn = inverse_root(core, _EPSILON * core.diagonal().max()).T
-        gram.team.each(lambda block: Q.__setitem__(block, Q[block] @ turn), self._blocks)
-        return _Woodbury([(block, roots[block.start]) for block in self._blocks], Q, gram)
+        return _Woodbury([(block, roots[block.start]) for block in self._blocks], Q, turn, gram)
 
     def _summed(self, work: Callable[[slice], Array]) -> Array:
         """Over the blocks, in their order."""
@@ -168,10 +167,10 @@ class IterativeSystem:
 
 
 class _Woodbury:
-    """W' (I - Q Q') W, where W has the given blocks on its diagonal."""
+    """W' (I - Q T T' Q') W, where W has the given blocks on its diagonal."""
 
-    def __init__(self, roots: list[tuple[slice, Array]], Q: Array, gram: Gram) -> None:
-        self._roots, self._Q, self._team = roots, Q, gram.team
+    def __init__(self, roots: list[tuple[slice, Array]], Q: Array, T: Array, gram: Gram) -> None:
+        self._roots, self._Q, self._T, self._team = roots, Q, T, gram.team
 
     def _each(self, work: Callable[[slice, Array], Array], like: Array) -> Array:
         out = np.empty(like.shape)
@@ -181,7 +180,7 @@ class _Woodbury:
     def solve(self, R: Array) -> Array:
         Q, units = self._Q, np.maximum(np.abs(R).max(axis=0), 1e-300)  # keep float32 in range
         white = self._each(lambda block, W: W @ (R[block] / units).astype(W.dtype), R)
-        pull = Q.T @ white
+        pull = self._T @ (self._T.T @ (Q.T @ white))
         found = self._each(
             lambda block, W: W.T @ (white[block] - Q[block] @ pull).astype(W.dtype), R
         )
@@ -189,9 +188,7 @@ class _Woodbury:
 
     def diagonal(self) -> Array:
         def work(block: slice, root: Array) -> Array:
-            W = root.astype(np.float64)
-            return np.asarray(
-                np.square(W).sum(axis=0) - np.square(self._Q[block].T @ W).sum(axis=0)
-            )
+            W, turned = root.astype(np.float64), self._Q[block] @ self._T
+            return np.asarray(np.square(W).sum(axis=0) - np.square(turned.T @ W).sum(axis=0))
 
         return self._each(work, self._Q[:, 0])
