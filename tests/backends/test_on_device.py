@@ -14,6 +14,9 @@ import widemargin as wm
 from widemargin.backends import gram, low_rank
 from widemargin.backends.cuda import devices
 from widemargin.backends.cuda import kernel_values as on_device
+from widemargin.kernels.kernel import Kernel
+from widemargin.kernels.laplacian import Laplacian
+from widemargin.kernels.rbf import Rbf
 
 
 def fetch(values):
@@ -117,3 +120,16 @@ def test_a_supplied_kernel_is_refused(fetched):
 def test_no_gpu_is_an_error(name):
     with pytest.raises(RuntimeError, match="needs an NVIDIA GPU"):
         make(name, device="cuda").fit(*rows_and_targets(name))
+
+
+def test_scales_and_codes_give_the_model_that_the_cpu_does(fetched):
+    X, y = rows_and_targets("SVR", 150)
+    X[:, 1], codes = np.round(X[:, 1]) + 4000, np.arange(4) == 1
+    scales = np.array([[0.5, 0.7, 0, 0.2], [0, 0.4, 0, 0]])
+    kernel = Kernel((Rbf(scales=scales[0], codes=codes), Laplacian(scales=scales[1], codes=codes)))
+    for name in "SVR", "NystroemSVR":
+        here, there = (
+            make(name, kernel=kernel, tol=1e-8, device=d).fit(X, y) for d in ("cpu", "cuda")
+        )
+        assert_allclose(there.predict(X), here.predict(X), atol=1e-4)
+    assert fetched

@@ -65,7 +65,8 @@ class LandmarkRows(NamedTuple):
     ) -> Any:
         """The sum of `work(rows, their tile)` over all rows, or over those of the sample."""
         spans = blocks_of(self.sample_size if sample else len(self.order), _ROWS)
-        dtype, team, sums = np.float64 if in_double else self.stored.dtype.type, team or Team(1), {}
+        dtype = np.float64 if in_double else self.stored.dtype.type
+        team, sums = team or Team(1), dict[int, Any]()
         known = len(self.stored) if dtype == self.stored.dtype else 0
         tiles = Tiles(self.kernel, self.vectors, self.X, dtype) if known < len(spans) else None
 

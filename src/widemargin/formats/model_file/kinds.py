@@ -77,8 +77,8 @@ def _store_kernel(model: Any, sections: Sections) -> None:
 
 def _count_landmarks(parameters: dict[str, Any]) -> None:
     """Given landmarks are kept as their number, since the vectors hold those that are used."""
-    if np.ndim(landmarks := parameters.get("landmarks")) == 2:
-        parameters["landmarks"] = np.shape(landmarks)[0]  # type: ignore[arg-type]
+    if np.ndim(landmarks := parameters.get("landmarks", 0)) == 2:
+        parameters["landmarks"] = np.shape(landmarks)[0]
 
 
 def _restore_kernel(model: Any, sections: Sections) -> None:

@@ -148,8 +148,8 @@ class _Descent:
         self.among = Tiles(span.kernel, span.vectors, span.vectors)(np.arange(count))
 
     def _at(self, W: Array, *, sample: bool, in_double: bool = False) -> _Point:
-        ridge, options = self.settings.ridge, {"sample": sample, "in_double": in_double}
-        loss, sums = total(_sums, self.data, self.loss, W, self.helpers, **options)
+        ridge, given = self.settings.ridge, (self.data, self.loss, W, self.helpers)
+        loss, sums = total(_sums, *given, sample=sample, in_double=in_double)
         scale, pull = 1 / self.share if sample else 1.0, ridge * (self.among @ W[:-1])
         value, sums = scale * loss + float(np.vdot(W[:-1], pull)) / 2, scale * sums
         gradient, curvature = -sums[:, :-1], max(float(sums[-1, -1]), 1e-300)

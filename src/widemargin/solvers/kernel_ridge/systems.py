@@ -150,7 +150,7 @@ class IterativeSystem:
             Q[block] = roots[block.start] @ U
             return np.asarray(Q[block].T @ Q[block])
 
-        core = np.eye(Q.shape[1]) + self._summed(whiten)
+        core = np.eye(len(Q.T)) + self._summed(whiten)
         turn = inverse_root(core, _EPSILON * core.diagonal().max()).T
         return _Woodbury([(block, roots[block.start]) for block in self._blocks], Q, turn, gram)
 
