@@ -69,10 +69,14 @@ class CategoryTransform(Transform):
         keys = map(self.identity, column.levels)
         return np.array([places.get(key, -1) for key in keys], np.intp)
 
-    def apply(self, column: Column) -> sp.csr_matrix:
+    def places(self, column: Column) -> NDArray[np.intp]:
+        """The feature of each cell, or -1 if it has none."""
         known = self.lookup(column)
         known[known < 0] = len(self.levels) if self.rare else -1
-        features = np.append(known, self.width - 1 if self.marks_gaps else -1)[column.values]
+        return np.asarray(np.append(known, self.width - 1 if self.marks_gaps else -1)[column.values])
+
+    def apply(self, column: Column) -> sp.csr_matrix:
+        features = self.places(column)
         filled = features >= 0
         parts = np.ones(filled.sum()), features[filled], np.append(0, np.cumsum(filled))
         return sp.csr_matrix(parts, shape=(len(features), self.width))
@@ -91,7 +95,8 @@ class CategoryTransform(Transform):
         unseen.add(column.name, int(np.isin(codes, new).sum()), (column.levels[k] for k in new))
 
 
-def learn_category(column: Column) -> Learnt:
+def learn_category(column: Column, most: int = _MOST_LEVELS, fewest: int | None = None) -> Learnt:
+    """Of the levels with `fewest` rows, the `most` common get a feature. The others are pooled."""
     counts = np.bincount(column.values[~column.gaps], minlength=len(column.levels)).tolist()
     spellings, key_of, kind = defaultdict(list), column.type.identity, column.type
     for count, level in zip(counts, column.levels, strict=True):
@@ -100,10 +105,10 @@ def learn_category(column: Column) -> Learnt:
     # The commonest first, each under its commonest spelling, whatever the order of the rows.
     ranked = sorted((sum(n for n, _ in group), min(group)[1]) for group in spellings.values())
     rows, has_gaps = len(column.values), bool(column.gaps.any())
-    fewest = 1 if rows < FEW_ROWS else 2 if rows < 1000 else COMMON_LEVEL
+    fewest = fewest or (1 if rows < FEW_ROWS else 2 if rows < 1000 else COMMON_LEVEL)
     # Withheld cells count as rare, and so does the unseen value that an export takes each for.
     ranked.sort(key=lambda entry: entry[1] == WITHHELD)
-    common = min(sum(-n >= fewest and level != WITHHELD for n, level in ranked), _MOST_LEVELS)
+    common = min(sum(-n >= fewest and level != WITHHELD for n, level in ranked), most)
     if len(ranked) == 1 and not has_gaps:
         return None, "constant"
     if not (common or has_gaps):

@@ -14,23 +14,27 @@ from widemargin.base.plain_data import from_data, require, to_data
 from widemargin.features.categories import CategoryTransform
 from widemargin.features.dates import DateTransform
 from widemargin.features.learning import Decision, learn_columns
+from widemargin.features.learnt.levels import LevelTransform
+from widemargin.features.learnt.text_scores import TextScoreTransform
+from widemargin.features.learnt.warps import WarpTransform
 from widemargin.features.numbers import NumberTransform
 from widemargin.features.scaling import Scaling
 from widemargin.features.texts import TextTransform
-from widemargin.features.transform import Transform
 from widemargin.features.unseen import Unseen
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
 from widemargin.native.rows import Matrix, dense
 from widemargin.tables.cells.text import listed, quoted
 from widemargin.tables.dataset import Inputs
-from widemargin.tables.parsing.columns import Table
+from widemargin.tables.parsing.columns import Column, Table
 
 _WIDEST_DENSE = 256  # features of categories
 _LISTED_SINGLY = 30  # columns
 
 # Every transform. A model file can hold only those that are listed here.
-AnyTransform: TypeAlias = NumberTransform | CategoryTransform | DateTransform | TextTransform
+AnyTransform: TypeAlias = (
+    NumberTransform | CategoryTransform | DateTransform | TextTransform | LevelTransform | TextScoreTransform | WarpTransform
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +84,10 @@ class Features:
         require(bool(self.transforms) == (self.sparse_scale is None), "it has no features")
         runs = [column for column, _ in groupby(each.column for each in self.transforms)]
         require(len(runs) == len(self.slices), "a column's transforms are apart")
+        for each, span in zip(self.transforms, self.spans, strict=True):
+            if isinstance(each, WarpTransform):
+                earlier = span.start - self.slices[each.column].start
+                require(0 <= each.source < earlier and not self.is_sparse, "a warp has no source")
 
     @classmethod
     def learn(cls, inputs: Inputs, recipe: Recipe | None = None) -> Self:
@@ -159,20 +167,45 @@ class Features:
                 f"The model needs a table with the columns {listed(self.columns)}, not LIBSVM text."
             )
         tally = unseen or Unseen()
-        blocks = (_apply(transform, inputs) for transform in self.transforms)
+        blocks = (self._checked(inputs, name) for name in self.slices)
         X: Matrix
         if self.is_sparse:
             X = sp.hstack([sp.csr_matrix(block) for block in blocks], format="csr")
             X.sort_indices()
         else:
             X = np.empty((len(inputs), self.width))
-            for place, block in zip(self.spans, blocks, strict=True):
+            for place, block in zip(self.slices.values(), blocks, strict=True):
                 X[:, place] = dense(block)
         for transform, _ in self.firsts:
             transform.count_unseen(inputs[transform.column], tally)
         if unseen is None:
             tally.warn()
         return X
+
+    @cached_property
+    def _by_column(self) -> dict[str, list[AnyTransform]]:
+        return {name: list(run) for name, run in groupby(self.transforms, lambda t: t.column)}
+
+    def of_column(self, name: str, column: Column) -> Matrix:
+        """The features that the cells of one column give."""
+        first, *later = self._by_column[name]
+        block = first.apply(column)
+        for each in later:
+            more = each.after(block) if isinstance(each, WarpTransform) else each.apply(column)
+            block = np.hstack([dense(block), dense(more)])
+        return block
+
+    def _checked(self, table: Table, name: str) -> Matrix:
+        column, kind = table[name], self._by_column[name][0].KIND
+        if column.kind != kind:
+            raise ValueError(
+                f"Column {quoted(column.name)} was read as a {column.kind}, not as a {kind}."
+            )
+        with np.errstate(over="ignore"):
+            block = self.of_column(name, column)
+        for row in np.flatnonzero(np.isinf(block[:, 0]))[:1].tolist() if kind == "number" else ():
+            raise table.places.error(row, column.name, column.values[row], "is too large to scale")
+        return block
 
     def restore(self, X: Matrix) -> Array:
         """The cells that features came from, as nearly as they tell, with a column for each."""
@@ -219,21 +252,6 @@ def numbers_of(table: Table) -> NDArray[np.float64]:
         )
         raise ValueError(f"{where}: the value is missing, and this model needs them all.")
     return X
-
-
-def _apply(transform: Transform, table: Table) -> Matrix:
-    column = table[transform.column]
-    if column.kind != transform.KIND:
-        raise ValueError(
-            f"Column {quoted(column.name)} was read as a {column.kind}, not as a {transform.KIND}."
-        )
-    if not isinstance(transform, NumberTransform):
-        return transform.apply(column)
-    with np.errstate(over="ignore"):
-        block = transform.apply(column)
-    for row in np.flatnonzero(np.isinf(block[:, 0]))[:1].tolist():
-        raise table.places.error(row, column.name, column.values[row], "is too large to scale")
-    return block
 
 
 def _learn_sparse(X: sp.csr_matrix, scaling: Scaling) -> tuple[SparseScale, str]:

@@ -9,6 +9,7 @@ from scipy.special import log_expit, softmax
 from widemargin.evaluation.intervals import half_width
 from widemargin.evaluation.sigmoids import coupled_probabilities
 from widemargin.native.memory import Array
+from widemargin.predictors.bends import bent_logits
 from widemargin.predictors.pairs import pair_of, reordered_pairs, tally
 
 USUAL_LEVEL = 0.9
@@ -133,18 +134,20 @@ class ClassScores(ClassHead):
     """A function for each class. Probabilities come from the softmax, or from any sigmoids."""
 
     is_softmax: bool = False
+    bends: Array | None = None  # for least-squares scores, as `bends` describes
 
     @property
     def has_probabilities(self) -> bool:
-        return self.is_softmax or self.sigmoids is not None
+        return self.is_softmax or self.sigmoids is not None or self.bends is not None
 
     def winners(self, values: Array) -> Array:
+        values = values if self.bends is None else self.standing(values)
         return (values[:, 0] > 0).astype(np.intp) if values.shape[1] == 1 else values.argmax(axis=1)
 
     def standing(self, values: Array) -> Array:
         # Probabilities round to zero, and then these still tell the classes apart.
         if self.sigmoids is None:
-            return values
+            return values if self.bends is None else bent_logits(values, self.bends)
         return np.asarray(values * self.sigmoids[:, 0] + self.sigmoids[:, 1])
 
     def between(self, winner: int, other: int) -> Contrast:

@@ -13,6 +13,7 @@ from widemargin.base.plain_data import from_data, to_data
 from widemargin.estimators.svm.one_class import Region
 from widemargin.features.features import Features
 from widemargin.native.rows import is_sparse
+from widemargin.predictors.bends import bend_count
 from widemargin.predictors.predictor import Predictor
 from widemargin.tables.parsing.schema import Schema
 from widemargin.tasks.common.background import Background
@@ -89,6 +90,7 @@ def _model(fields: Fields) -> Model:
     schema, features = _columns(fields, estimator)
     parts = ModelParts(estimator, head, schema, features, dict(fields["summary"]))
     shapes = {"sigmoids": (len(parts.predictor.intercepts), 2), "errors": (2, -1)}
+    shapes["bends"] = (bend_count(len(parts.predictor.intercepts)),)
     for name in head.keys() - {"by_vote"}:
         _floats(head[name], shapes[name], name)
     background, held_out = _background(fields, features), _held_out(fields, parts.predictor)

@@ -15,7 +15,12 @@ _NO_FEATURE, _NO_MATCH = -1, -2
 
 
 def category_features(cells: Value, transform: CategoryTransform, missing: set[str]) -> Value:
-    """`missing` has the user's own marks for a gap, in lower case.
+    places = category_places(cells, transform, missing)
+    return places.apply("Equal", np.arange(transform.width)).cast()
+
+
+def category_places(cells: Value, transform: CategoryTransform, missing: set[str]) -> Value:
+    """Each cell's feature, or -1. `missing` has the user's own marks for a gap, in lower case.
 
     A rare level has the feature of an unseen one, so the graph need not list it.
     """
@@ -49,7 +54,7 @@ def category_features(cells: Value, transform: CategoryTransform, missing: set[s
         typed = graph.look_up(exact, _table(apart, length, keep_case=True), _NO_MATCH)
         typed = typed.apply("Unsqueeze", [1])
         places = typed.apply("Equal", _NO_MATCH).select(places, typed)
-    return places.apply("Slice", [0], [-1]).apply("Equal", np.arange(transform.width)).cast()
+    return places.apply("Slice", [0], [-1])
 
 
 def _words(cells: Value, length: int) -> list[Value]:
@@ -83,5 +88,6 @@ def _by_value(cells: Value, word: Value, numbers: Mapping[float, int], places: V
     """7, 7.0 and 007 are one level. Cells that are none of these numbers keep their `places`."""
     values = cells.apply("RegexFullMatch", pattern=_NUMBER).select(word, "NaN").cast()
     hits = values.apply("Equal", list(numbers)).cast()
+    cells.graph.holds(len(numbers))
     found = (hits * (np.array(list(numbers.values()), np.float64) - _NO_MATCH)).sum()
     return found.apply("Greater", 0.0).select(found.cast(np.int64) + _NO_MATCH, places)

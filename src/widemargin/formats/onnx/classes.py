@@ -9,9 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.evaluation.sigmoids import LARGEST_LOGIT, SUREST_PAIR
+from widemargin.formats.onnx.columns import asinh
 from widemargin.formats.onnx.graph import Value
 from widemargin.formats.onnx.products import times
 from widemargin.native.memory import Array
+from widemargin.predictors.bends import KNEES, parts_of
 from widemargin.predictors.heads import ClassHead, ClassScores, PairVote
 from widemargin.predictors.pairs import reordered_pairs
 
@@ -38,9 +40,21 @@ def classify(values: Value, head: ClassHead) -> Verdict:
 
 def _by_classes(values: Value, head: ClassScores) -> Verdict:
     each = values if len(head.classes) > 2 else (values * 0.0).beside(values)
+    if head.bends is not None:
+        logits = _bent_logits(values, head.bends, len(head.classes))
+        return Verdict(_best(logits), values, logits.apply("Softmax"))
     if head.sigmoids is not None:
         return Verdict(_best(each), values, _against_the_rest(values, head.sigmoids))
     return Verdict(_best(each), values, each.apply("Softmax") if head.is_softmax else None)
+
+
+def _bent_logits(values: Value, bends: Array, classes: int) -> Value:
+    (straight, *factors), offsets, mixing = parts_of(bends, classes)
+    shares = (values + 1.0) / 2.0
+    logits = shares.apply("MatMul", 4 * (mixing + straight * np.eye(classes))) + offsets
+    for factor, (at, width) in zip(factors, KNEES, strict=True):
+        logits = logits + asinh((shares - at) / width) * factor
+    return logits
 
 
 def _by_pairs(values: Value, head: PairVote) -> Verdict:

@@ -1,15 +1,19 @@
 """A table's raw columns to its features. Each function mirrors a transform in `features`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from widemargin.features.categories import CategoryTransform
 from widemargin.features.dates import PERIODS, DateTransform
 from widemargin.features.features import Features, SparseScale
+from widemargin.features.learnt.levels import LevelTransform
+from widemargin.features.learnt.warps import WarpTransform
 from widemargin.features.numbers import NumberTransform
 from widemargin.formats.onnx.categories import category_features
 from widemargin.formats.onnx.graph import Value
+from widemargin.formats.onnx.warps import level_features, warp_features
 from widemargin.native.memory import Array
 from widemargin.tables.cells.text import identity
 
@@ -21,23 +25,26 @@ def table_features(
     missing = {mark.strip().lower() for mark in marks}
     blocks, places = [], []
     if numbers is not None:  # all at once, as there may be thousands
-        numeric = [each for each in features.transforms if isinstance(each, NumberTransform)]
-        blocks += _number_features(numbers, others, numeric, missing)
-        places += [features.slices[each.column].start for each in numeric]
-        places += [features.slices[each.column].stop - 1 for each in numeric if each.marks_gaps]
-        for each in (each for each in numeric if each.qualifiers):
-            first = features.slices[each.column].start + 1
-            places += range(first, first + len(each.qualifiers))
-    for transform in features.transforms:
-        if isinstance(transform, CategoryTransform):
-            blocks.append(category_features(others[transform.column], transform, missing))
-        elif isinstance(transform, DateTransform):
-            blocks += _date_features(others[transform.column], transform)
-        else:
-            continue
-        span = features.slices[transform.column]
-        places += range(span.start, span.stop)
-    return blocks[0].beside(*blocks[1:]).take(np.argsort(places))
+        numeric = [(each, at) for each, at in features.firsts if isinstance(each, NumberTransform)]
+        blocks += _number_features(numbers, others, [each for each, _ in numeric], missing)
+        places += [span.start for _, span in numeric]
+        places += [span.stop - 1 for each, span in numeric if each.marks_gaps]
+        for each, span in numeric:
+            places += range(span.start + 1, span.start + 1 + len(each.qualifiers))
+    spans = list(zip(features.transforms, features.spans, strict=True))
+    for transform, span in spans:
+        if rule := _RULES.get(type(transform)):
+            blocks.append(rule(others[transform.column], transform, missing))
+            places += range(span.start, span.stop)
+    # A warp reads a feature that is already made, which may be that of an earlier warp.
+    plain = blocks[0].beside(*blocks[1:])
+    blocks, made = [plain], {place: (plain, k) for k, place in enumerate(places)}
+    for transform, span in spans:
+        if isinstance(transform, WarpTransform):
+            block, k = made[features.slices[transform.column].start + transform.source]
+            blocks.append(warp_features(block.take([k]), transform))
+            made |= {span.start + k: (blocks[-1], k) for k in range(transform.width)}
+    return blocks[0].beside(*blocks[1:]).take(np.argsort(list(made)))
 
 
 def scaled(x: Value, scale: SparseScale) -> Value:
@@ -68,7 +75,7 @@ def _number_features(
     values = gaps.select(each("fill"), given.cast())
     knees = np.array([transform.knee or 0.0 for transform in transforms])
     if knees.any():
-        tamed = _asinh((values - each("pivot")) / np.where(knees, knees, 1))
+        tamed = asinh((values - each("pivot")) / np.where(knees, knees, 1))
         values = given.graph.apply("Where", knees > 0, tamed, values)
     blocks = [(values - each("centre")) / each("scale")]
     marked = np.flatnonzero(each("marks_gaps"))
@@ -94,7 +101,7 @@ def _cased(transform: NumberTransform) -> tuple[str, ...]:
     return tuple(each for each in transform.qualifiers if each != each.casefold())
 
 
-def _asinh(x: Value) -> Value:
+def asinh(x: Value) -> Value:
     """log(|x| + sqrt(x**2 + 1)) with the sign of x. ONNX Runtime has Asinh only in float32."""
     unit = abs(x).apply("Max", 1.0)  # taken out, so that the square cannot overflow
     size, one = abs(x) / unit, unit.apply("Reciprocal")
@@ -113,3 +120,16 @@ def _date_features(seconds: Value, transform: DateTransform) -> list[Value]:
         blocks.append(angles.apply("Sin") / len(transform.cycles) ** 0.5)
     blocks = [gaps.select(0.0, block) for block in blocks]
     return [*blocks, gaps.cast()] if transform.marks_gaps else blocks
+
+
+def _date_block(seconds: Value, transform: DateTransform, missing: set[str]) -> Value:
+    first, *others = _date_features(seconds, transform)
+    return first.beside(*others)
+
+
+# For the transforms that read one input each.
+_RULES: dict[type, Callable[[Value, Any, set[str]], Value]] = {
+    CategoryTransform: category_features,
+    LevelTransform: level_features,
+    DateTransform: _date_block,
+}

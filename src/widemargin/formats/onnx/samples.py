@@ -6,6 +6,7 @@ import numpy as np
 
 from widemargin.features.categories import CategoryTransform
 from widemargin.features.dates import DateTransform
+from widemargin.features.learnt.levels import LevelTransform
 from widemargin.features.numbers import NumberTransform
 from widemargin.formats.onnx.columns import divisors_of
 from widemargin.formats.onnx.functions import linear_weights
@@ -92,4 +93,9 @@ def _categories(transform: CategoryTransform, X: Array, random: np.random.Genera
     return Column(ColumnType(transform.column, "category"), codes, Texts(levels))
 
 
-_MAKERS: dict[str, Any] = {"number": _numbers, "date": _dates, "category": _categories}
+def _levels(transform: LevelTransform, X: Array, random: np.random.Generator) -> Column:
+    is_own = np.rint(X[:, :1]) == transform.values[0][: transform.category.width]
+    return _categories(transform.category, is_own, random)
+
+
+_MAKERS: dict[str, Any] = {"number": _numbers, "date": _dates, "category": _categories, "level": _levels}

@@ -51,7 +51,7 @@ def write_onnx(parts: ModelParts, path: Path, dtype: str | None) -> Exported:
 
 def _check_exportable(parts: ModelParts) -> None:
     predictor, transforms = parts.predictor, parts.features.transforms if parts.features else ()
-    if texts := [quoted(each.column) for each in transforms if each.TAG == "text"]:
+    if texts := [quoted(each.column) for each in transforms if each.TAG.startswith("text")]:
         raise ValueError(
             f"Free text cannot be exported to ONNX, and the model reads it from "
             f"{', '.join(texts)}. Fit again with --ignore or --category for "

@@ -93,13 +93,12 @@ def _of_features(
 def _of_columns(shown: PlotData, rows: Array, names: list[str], remark: str) -> View:
     base, features = shown.typical_row(rows), shown.features
     assert features is not None
-    transforms = {each.column: each for each in features.transforms}
 
     def lift(points: Array) -> Array:
         X = np.tile(base, (len(points), 1))
         for name, values in zip(names, points.T, strict=True):
             column = Column(ColumnType(name, "number"), values)
-            X[:, features.slices[name]] = dense(transforms[name].apply(column))
+            X[:, features.slices[name]] = dense(features.of_column(name, column))
         return X
 
     points = np.column_stack([shown.numbers[name][rows] for name in names])

@@ -1,0 +1,1 @@
+"""The features of a learnt kernel, which are fitted with the help of the target."""

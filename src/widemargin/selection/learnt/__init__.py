@@ -1,0 +1,1 @@
+"""Learns a kernel from some rows of a table, and fits a model with it."""
