@@ -73,7 +73,9 @@ class CategoryTransform(Transform):
         """The feature of each cell, or -1 if it has none."""
         known = self.lookup(column)
         known[known < 0] = len(self.levels) if self.rare else -1
-        return np.asarray(np.append(known, self.width - 1 if self.marks_gaps else -1)[column.values])
+        return np.asarray(
+            np.append(known, self.width - 1 if self.marks_gaps else -1)[column.values]
+        )
 
     def apply(self, column: Column) -> sp.csr_matrix:
         features = self.places(column)

@@ -33,7 +33,13 @@ _LISTED_SINGLY = 30  # columns
 
 # Every transform. A model file can hold only those that are listed here.
 AnyTransform: TypeAlias = (
-    NumberTransform | CategoryTransform | DateTransform | TextTransform | LevelTransform | TextScoreTransform | WarpTransform
+    NumberTransform
+    | CategoryTransform
+    | DateTransform
+    | TextTransform
+    | LevelTransform
+    | TextScoreTransform
+    | WarpTransform
 )
 
 

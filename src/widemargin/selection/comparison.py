@@ -9,12 +9,19 @@ from widemargin.selection.candidates.candidate import Candidate
 from widemargin.selection.out_of_fold import OutOfFold, OutOfTimeError, baseline
 
 _WORTH_A_RUN_OFF = 1.5  # times the rows of the first comparison
+_SCREENING_SEARCH = 800  # rows on which parameters are searched, before it is known to be of use
 
 
 class ModelComparison:
+    """Where a kernel can be learnt, all are first screened on a few rows. If that kernel leads it
+    wins, since more rows favour it. Or else those that are not clearly beaten get their full turn.
+    """
+
     def __init__(self, candidates: list[Candidate]) -> None:
         self.candidates, self._examples = candidates, candidates[0].examples
-        self.size = min(len(self._examples.searched), *(each.tuning_rows() for each in candidates))
+        self._contenders = candidates
+        self._favourite = min(candidates, key=lambda each: each.screening_rows())
+        self.size = int(min(self._full_size(), self._favourite.screening_rows()))
         for each in candidates:
             each.start()
 
@@ -30,15 +37,11 @@ class ModelComparison:
     def winner(self, deadline: float, meter: Meter) -> Candidate:
         if self.baseline() is None:
             return self.candidates[0]
-        for each in self.candidates:
-            if not each.affords_folds():
-                each.timed_out = True
-                continue
-            with each.attempt():
-                each.tune(self.size, deadline, meter.part(0.8 / len(self.candidates)))
-            if each.out_of_fold is None or each.out_of_fold.size != self.size:
-                with each.attempt():
-                    each.out_of_fold = each.cross_validate(self.size, deadline)
+        if math.isinf(self._favourite.screening_rows()):
+            self._tune(self.candidates, deadline, meter.part(0.8))
+        elif self._screen(deadline, meter.part(0.8)):
+            meter.advance(0.2)
+            return self._favourite
         if not self._is_clear(self._ranking()):
             self._run_off(deadline)
         meter.advance(0.2)
@@ -52,6 +55,40 @@ class ModelComparison:
             else leader
         )
 
+    def _full_size(self) -> int:
+        return min(len(self._examples.searched), *(each.tuning_rows() for each in self._contenders))
+
+    def _tune(self, candidates: list[Candidate], deadline: float, meter: Meter) -> None:
+        for each in candidates:
+            if not each.affords_folds():
+                each.timed_out = True
+                continue
+            with each.attempt():
+                each.tune(self.size, deadline, meter.part(1 / len(candidates)))
+            if each.out_of_fold is None or each.out_of_fold.size != self.size:
+                with each.attempt():
+                    each.out_of_fold = each.cross_validate(self.size, deadline)
+
+    def _screen(self, deadline: float, meter: Meter) -> bool:
+        """Says whether the favourite has won. If not, the contenders have been tuned in full."""
+        for each in self.candidates:
+            each.most_tuned = _SCREENING_SEARCH
+        self._tune(self.candidates, deadline, meter.part(0.6))
+        leader = self._ranking()[0]
+        if leader is self._favourite:
+            meter.advance(0.4)
+            return True
+        self._contenders = [each for each in self.candidates if not _is_beaten(each, leader)]
+        for each in self._contenders:
+            each.most_tuned = math.inf
+        if self._full_size() >= _WORTH_A_RUN_OFF * self.size:
+            self.size, untuned = self._full_size(), self._contenders
+        else:  # only a search that had fewer rows than the comparison has more to find
+            untuned = [c for c in self._contenders if not (c.is_linear or c is self._favourite)]
+            untuned *= len(self._examples.searched) > _SCREENING_SEARCH
+        self._tune(untuned, deadline, meter.part(0.4))
+        return False
+
     def _ranking(self) -> list[Candidate]:
         """The best first, and of equals the simplest. Scores on fewer rows come last."""
 
@@ -61,7 +98,7 @@ class ModelComparison:
                 return 0, 0
             return -record.size, float(f"{record.loss:.9g}")
 
-        return sorted(self.candidates, key=standing)
+        return sorted(self._contenders, key=standing)
 
     def _is_clear(self, ranking: list[Candidate]) -> bool:
         """Whether it is settled that a kernel is better than none, or worse."""
@@ -73,15 +110,22 @@ class ModelComparison:
 
     def _run_off(self, deadline: float) -> None:
         """The same comparison on as many rows as all can afford."""
-        affordable = (each.plan.run_off_rows(each.rows_within) for each in self.candidates)
+        affordable = (each.run_off_rows() for each in self._contenders)
         size = min(len(self._examples.searched), *affordable)
         if size < _WORTH_A_RUN_OFF * self.size:
             return
         try:
             with catch_warnings(action="ignore"), contextlib.suppress(ValueError):
-                records = [each.cross_validate(size, deadline) for each in self.candidates]
+                records = [each.cross_validate(size, deadline) for each in self._contenders]
                 self.size = size
-                for each, record in zip(self.candidates, records, strict=True):
+                for each, record in zip(self._contenders, records, strict=True):
                     each.out_of_fold = record
         except OutOfTimeError:
             self.candidates[0].timed_out = True
+
+
+def _is_beaten(candidate: Candidate, leader: Candidate) -> bool:
+    own, best = candidate.out_of_fold, leader.out_of_fold
+    if own is None or best is None:
+        return own is None and best is not None
+    return candidate is not leader and best.clearly_beats(own)

@@ -25,12 +25,14 @@ def refit(winner: Candidate, deadline: float) -> Refit:
     count, searched, has_held = examples.count, examples.searched, len(examples.held) > 0
     most = plan.last_rows(winner.rows_within, count)
     is_beyond = count > len(examples.dataset) and has_held
-    if is_beyond and not (winner.is_linear or plan.affords_in_blocks(winner.rows_within, count)):
+    if is_beyond and not (
+        winner.takes_every_row or plan.affords_in_blocks(winner.rows_within, count)
+    ):
         most = min(most, len(searched))
     most = count if examples.request.is_one_svm else most
     fewer = searched[: winner.rows_within(CHECKING_FIT)]
     is_local = not examples.is_sample or most == count == len(examples.dataset)
-    if not is_local and (most == count or winner.is_linear):
+    if not is_local and (most == count or winner.takes_every_row):
         draft = winner.fit(fewer, deadline, blind=True)
         winner.timed_out |= draft.was_cut_short
         checked = draft if has_held and not draft.was_cut_short else None
@@ -57,7 +59,9 @@ def refit_at_random(winner: Candidate, deadline: float) -> tuple[Fitted | None, 
 
 
 def _for_every_row(candidate: Candidate, draft: Fitted) -> Fitted:
-    features = candidate.examples.features(candidate.recipe(), blind=False)
+    features = draft.features  # a learnt kernel suits only those that it was learnt with
+    if draft.crossed is None:
+        features = candidate.examples.features(candidate.recipe(), blind=False)
     return draft._replace(features=features, rows=candidate.examples.count)
 
 

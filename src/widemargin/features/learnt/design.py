@@ -67,7 +67,9 @@ class KernelDesign:
                 elif bins := bins_of(x, crowd):
                     numbers.append(_Input(place, feature, bins))
                     positions[place, feature] = bins.positions(x).astype(np.float32)
-            self._sources.append(source if source.is_crossed else source._replace(block=np.empty(0)))
+            self._sources.append(
+                source if source.is_crossed else source._replace(block=np.empty(0))
+            )
         self._inputs = numbers + codes
         if not self._inputs:
             raise ValueError("No column varies in enough rows for a kernel to be learnt.")
@@ -83,7 +85,9 @@ class KernelDesign:
             own, start = list(source.transforms), len(scales)
             names = [name for transform in own for name in transform.feature_names()]
             scales += [np.zeros(len(TERMS)) for _ in names]
-            for j, (_, feature, bins) in (e for e in enumerate(self._inputs) if e[1].source == place):
+            for j, (_, feature, bins) in (
+                e for e in enumerate(self._inputs) if e[1].source == place
+            ):
                 if bins is None:
                     scales[start + feature] = learnt.distances[:, j - learnt.numbers]
                     codes.append(start + feature)

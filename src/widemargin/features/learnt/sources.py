@@ -22,7 +22,7 @@ from widemargin.native.rows import dense
 from widemargin.solvers.kernel_learning.bins import BINS, bins_of
 from widemargin.tables.parsing.columns import Column
 
-_MANY_LEVELS, _MOST_MEANS, _MOST_SCORES = 30, 3, 8
+_MANY_LEVELS, _MOST_MEANS, MOST_TARGETS = 30, 3, 8
 _MOST_CODES = 1 << 20
 _PRIOR_ROWS = 5  # of the overall mean, towards which a level's is shrunk
 _RARE_EVIDENCE, _SPIKE_EVIDENCE = 2.5, 5  # standard errors
@@ -94,7 +94,9 @@ def _levels(column: Column, targets: Targets) -> Source:
             if is_many or not targets.are_independent:
                 crossed[len(values)] = own
             values.append(means)
-            titles.append(f"mean target {len(titles) + 1}" if len(targets.Y.T) > 1 else "mean target")
+            titles.append(
+                f"mean target {len(titles) + 1}" if len(targets.Y.T) > 1 else "mean target"
+            )
     if is_many:
         counts = np.bincount(places, minlength=size)
         if category.rare:  # their pool is no level
@@ -112,7 +114,9 @@ def _are_alike(places: Array, Y: Array) -> bool:
     The evidence is the sum of y[i] y[k] over such pairs, beside its standard error.
     """
     for y in (Y - Y.mean(axis=0)).T if len(Y) else ():
-        total, variance = ((np.square(np.bincount(places, v)).sum() - v @ v) / 2 for v in (y, y * y))
+        total, variance = (
+            (np.square(np.bincount(places, v)).sum() - v @ v) / 2 for v in (y, y * y)
+        )
         if variance > 1e-9 and total > _RARE_EVIDENCE * np.sqrt(variance):
             return True
     return False
@@ -136,7 +140,7 @@ def _with_spikes(source: Source, targets: Targets) -> Source:
     if not crossed @ rest > _SPIKE_EVIDENCE * np.linalg.norm(crossed * rest):
         return source
     # Each value is the tip of a narrow peak, and all other numbers give 0.
-    knots = (values[is_kept, None] + np.diff(values[is_kept]).min(initial=1) * 1e-3 * np.r_[-1:2])
+    knots = values[is_kept, None] + np.diff(values[is_kept]).min(initial=1) * 1e-3 * np.r_[-1:2]
     if not (np.diff(knots.ravel()) > 0).all():
         return source
     heights, column = (means[is_kept, None] * [0, 1, 0]).ravel(), source.transforms[0].column
@@ -145,12 +149,12 @@ def _with_spikes(source: Source, targets: Targets) -> Source:
 
 
 def _text_scores(text: TextTransform, column: Column, targets: Targets) -> Source:
-    X, Y, folds = text.apply(column), targets.Y[:, :_MOST_SCORES], targets.folds % _TEXT_FOLDS
+    X, Y, folds = text.apply(column), targets.Y, targets.folds % _TEXT_FOLDS
 
     def weights(rows: Array) -> Array:
         if not rows.any():
             return np.zeros((Y.shape[1], X.shape[1]))
-        ridge = Ridge(tol=1e-4).fit(X[rows], Y[rows].astype(np.float64), targets.weights[rows])
+        ridge = Ridge(tol=1e-4).fit(X[rows], Y[rows], targets.weights[rows])
         return np.asarray(ridge.coef_.reshape(Y.shape[1], -1), np.float64)
 
     block = np.zeros(Y.shape)

@@ -101,4 +101,9 @@ def _levels(transform: LevelTransform, X: Array, random: np.random.Generator) ->
     return _categories(transform.category, is_own, random)
 
 
-_MAKERS: dict[str, Any] = {"number": _numbers, "date": _dates, "category": _categories, "level": _levels}
+_MAKERS: dict[str, Any] = {
+    "number": _numbers,
+    "date": _dates,
+    "category": _categories,
+    "level": _levels,
+}

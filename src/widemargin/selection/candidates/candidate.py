@@ -18,6 +18,7 @@ from widemargin.estimators.tuning.space import octave
 from widemargin.evaluation.intervals import error_scales, ranked_errors
 from widemargin.evaluation.splitters import Fold
 from widemargin.features.features import Features, Recipe
+from widemargin.features.learnt.design import CrossFitted
 from widemargin.native.jit import clock
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
@@ -42,6 +43,8 @@ class Fitted(NamedTuple):
     head: dict[str, Any]
     features: Features
     rows: int
+    crossed: CrossFitted | None = None  # if the features learnt from the target
+    kernel_weights: dict[str, dict[str, float]] | None = None  # by column and term, if learnt
 
     @property
     def predictor(self) -> Predictor:
@@ -61,6 +64,8 @@ class Candidate:
     tasks: ClassVar[tuple[str, ...]]
     parameters: ClassVar[tuple[str, ...]]  # that the user may give
     is_linear: ClassVar[bool] = False
+    has_settings: ClassVar[bool] = True  # that all its folds share
+    takes_every_row: ClassVar[bool] = False  # of a table that is never gathered, however many
 
     def __init__(self, examples: Examples) -> None:
         self.examples, self.request = examples, examples.request
@@ -73,6 +78,7 @@ class Candidate:
         self.out_of_fold: OutOfFold | None = None
         self.fault = ""  # why a fold could not be fitted
         self.timed_out = False  # whether the clock ended a step that was to inform a choice
+        self.most_tuned = math.inf  # rows of a search, while the comparison is only screening
         self._sample: Sample | None = None
 
     def recipe(self) -> Recipe:
@@ -99,6 +105,13 @@ class Candidate:
 
     def tuning_rows(self) -> int:
         raise NotImplementedError
+
+    def run_off_rows(self) -> int:
+        return self.plan.run_off_rows(self.rows_within)
+
+    def screening_rows(self) -> float:
+        """If it usually wins, the rows on which that can be checked before the others are tuned."""
+        return math.inf
 
     def affords_folds(self) -> bool:
         """Whether one setting can be scored in time. With very many classes it may not."""
@@ -190,13 +203,16 @@ class Candidate:
         examples, rows = self.examples, np.sort(rows)
         features = examples.features(self.recipe(), blind=blind)
         X, estimator = examples.matrix(features, rows), clone(self.estimator)
-        estimator.time_limit = max(deadline - clock(), _LEAST_FOR_A_FIT * self.request.time_limit)
+        estimator.time_limit = self._at_least(deadline) - clock()
         if examples.are_classes:
             estimator.class_weight = examples.class_weight
         with in_users_words(examples.dataset.places.take(rows)):
             head = self._fit(estimator, X, rows) | self.decision_for(rows)
         estimator.set_params(time_limit=None, n_jobs=None)  # they belong to this run
         return Fitted(estimator, head, features, len(rows))
+
+    def _at_least(self, deadline: float) -> float:
+        return max(deadline, clock() + _LEAST_FOR_A_FIT * self.request.time_limit)
 
     def _fit(self, estimator: Any, X: Any, rows: Array) -> dict[str, Any]:
         """Returns what is to be added to the estimator's head."""

@@ -32,7 +32,7 @@ _SUM = "It multiplies each feature of a row by a weight and adds them up."
 
 
 class _Linear(Candidate):
-    is_linear = True
+    is_linear = takes_every_row = True
 
     @property
     def _row_cost(self) -> float:

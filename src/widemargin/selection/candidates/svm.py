@@ -108,7 +108,7 @@ class Svm(Candidate):
             )
 
     def tune(self, compared: int, deadline: float, meter: Meter) -> None:
-        sample = self.sample(self.tuning_rows())
+        sample = self.sample(self.plan.rows(min(self.tuning_rows(), self.most_tuned)))
         if not self.request.is_one_svm:
             self._search(sample, deadline, meter)
         if self.plan.run_off_rows(self.rows_within) < self.examples.count:  # or cost is no matter

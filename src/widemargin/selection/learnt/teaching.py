@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.evaluation.splitters import Splitter
 from widemargin.features.features import Features
 from widemargin.features.learnt.design import KernelDesign, Warped
-from widemargin.features.learnt.sources import Targets
+from widemargin.features.learnt.sources import MOST_TARGETS, Targets
 from widemargin.features.unseen import Unseen
 from widemargin.native.memory import Array
+from widemargin.predictors.links import PowerLink, powered
 from widemargin.selection.examples import Examples
-from widemargin.selection.learnt.powers import best_power, first_power, powered
+from widemargin.solvers.kernel_learning.batches import inverse
 from widemargin.solvers.kernel_learning.learner import Learner, Schedule
 from widemargin.solvers.kernel_learning.objectives import (
     ManyClasses,
@@ -26,6 +26,7 @@ from widemargin.tables.parsing.columns import Table
 
 _MOST_TAUGHT = 100_000  # rows, among which batches are drawn
 _CROSSING_FOLDS = 10
+_POWER_BATCHES = 4  # each of twice the usual size
 
 
 class Lesson(NamedTuple):
@@ -34,62 +35,76 @@ class Lesson(NamedTuple):
     warped: Warped
     ridge: float
     power: float  # of the target
+    is_whole: bool  # or else the clock ended it
 
-    def matrix(self, table: Table) -> Array:
+    def matrix(self, examples: Examples, rows: Array) -> Array:
         """The features, which are cross-fitted in the rows that taught."""
-        X = self.warped.features.transform(table, Unseen())
-        return np.asarray(self.warped.crossed.put(X, table.places.numbers))
-
-
-def are_independent(splitter: Splitter) -> bool:
-    """Whether to leave one row out tells how a model will do on new rows."""
-    return splitter.groups is None and splitter.times is None
+        X = self.warped.features.transform(examples.dataset.take(rows).inputs, Unseen())
+        return np.asarray(self.warped.crossed.put(X, examples.dataset.places.numbers[rows]))
 
 
 class Teacher:
+    """It makes the rows' features at once. The target's first `power` is for those."""
+
     def __init__(
-        self, examples: Examples, rows: Array, splitter: Splitter, *, are_all_vectors: bool
+        self, examples: Examples, rows: Array, power: float, *, are_all_vectors: bool
     ) -> None:
-        """`splitter` is of these rows."""
-        table, y, weights = examples.dataset.take(rows).inputs, examples.y[rows], examples.weights[rows]
+        table, splitter = examples.dataset.take(rows).inputs, examples.splitter.take(rows)
         assert isinstance(table, Table)
-        self.table, weights, blocks = table, weights / weights.mean(), splitter.blocks()
+        y, weights = examples.y[rows], examples.weights[rows] / examples.weights[rows].mean()
         if examples.are_classes:  # numbered from the commonest
             _, y, counts = np.unique(y, return_inverse=True, return_counts=True)
-            y = np.argsort(np.argsort(-counts, kind="stable"))[y]
-            Y = 1.0 * (y[:, None] == np.arange(min(len(counts), 8) if len(counts) > 2 else 1))
+            y, count = np.argsort(np.argsort(-counts, kind="stable"))[y], len(counts)
+            Y = 1.0 * (y[:, None] == np.arange(min(count, MOST_TARGETS) if count > 2 else 1))
         else:
-            Y = powered(y, first_power(y))[:, None]
-        is_loose = are_independent(splitter)
-        folds = blocks % _CROSSING_FOLDS
-        targets = Targets(standardised(Y, weights), weights, folds, is_loose, are_all_vectors)
-        pool = splitter.shuffled()[:_MOST_TAUGHT]
-        pool = pool[weights[pool] > 0]
-        recipe = replace(examples.recipe(is_linear=False), scaling="standard")
-        self._design = KernelDesign(table, Features.learn(table, recipe), targets, pool)
+            Y = powered(y, power)[:, None]
+        blocks, pool = splitter.blocks(), splitter.shuffled()[:_MOST_TAUGHT]
+        targets = Targets(
+            standardised(Y, weights).astype(np.float64),
+            weights,
+            blocks % _CROSSING_FOLDS,
+            are_independent=examples.validation.is_random,
+            are_all_vectors=are_all_vectors,
+        )
+        usual = Features.learn(table, replace(examples.recipe(is_linear=False), scaling="standard"))
+        self._design, self._power = KernelDesign(table, usual, targets, pool), power
         self._y, self._weights, self._are_classes = y[pool], weights[pool], examples.are_classes
-        self._blocks = None if is_loose or not np.ptp(blocks) else blocks[pool]
+        self._blocks = None if splitter.is_random or not np.ptp(blocks) else blocks[pool]
 
-    @property
-    def width(self) -> int:
-        return len(self._design.positions)
+    def lesson(
+        self, schedule: Schedule, powers: tuple[float, ...], goes_on: Callable[[], bool]
+    ) -> Lesson:
+        """`goes_on` is asked after each step. One of any `powers` is chosen a third of the way."""
+        design, power = self._design, self._power
+        given = design.positions, design.first_lengths, self._objective(power)
+        learner = Learner(*given, schedule, self._blocks)
+        while not learner.is_done:
+            learner.step()
+            if len(powers) > 1 and learner.steps == schedule.steps // 3:
+                power = self._best_power(learner, powers)
+                learner.objective = self._objective(power)
+            if not goes_on():
+                break
+        kernel = learner.result()
+        return Lesson(design.warped(kernel), kernel.ridge, power, learner.is_done)
 
     def _objective(self, power: float) -> Objective:
         if not self._are_classes:
             return Numbers(powered(self._y, power)[:, None], self._weights)
         return (ManyClasses if self._y.max() > 1 else TwoClasses)(self._y, self._weights)
 
-    def lesson(self, schedule: Schedule, power: float | None, goes_on: Callable[[], bool]) -> Lesson:
-        """`goes_on` is asked after each step. Without a `power`, one is chosen along the way."""
-        design, chosen = self._design, first_power(self._y) if power is None else power
-        given = design.positions, design.first_lengths, self._objective(chosen)
-        learner = Learner(*given, schedule, self._blocks)
-        while not learner.is_done:
-            learner.step()
-            if power is None and learner.steps == schedule.steps // 3:
-                chosen = best_power(learner, self._y, self._weights)
-                learner.objective = self._objective(chosen)
-            if not goes_on():
-                break
-        kernel = learner.result()
-        return Lesson(design.warped(kernel), kernel.ridge, chosen)
+    def _best_power(self, learner: Learner, powers: tuple[float, ...]) -> float:
+        """By the leave-one-out error of a few large batches, in the target's own units."""
+        size, kernel, y = 2 * learner.schedule.batch, learner.kernel, self._y / self._y.max()
+        rows = learner.some_rows(_POWER_BATCHES * size)
+        batches, weights = np.array_split(rows, -(-len(rows) // size)), self._weights[rows]
+        inverses = [inverse(kernel.matrix(learner.positions[:, b]), kernel.ridge) for b in batches]
+
+        def error(power: float) -> float:
+            t, pairs = powered(y, power), zip(inverses, batches, strict=True)
+            values = np.concatenate([t[b] - A @ (t[b] - t.mean()) / A.diagonal() for A, b in pairs])
+            if power != 1:
+                values = PowerLink.to_median(power, y).to_mean(values, y[rows], weights)(values)
+            return float(weights @ (values - y[rows]) ** 2)
+
+        return min(powers, key=error)

@@ -5,6 +5,7 @@ from typing import Any
 
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.common.kernel_choice import parameters_of
+from widemargin.kernels.kernel import Kernel
 from widemargin.selection.candidates.candidate import Fitted
 from widemargin.selection.comparison import ModelComparison
 from widemargin.selection.decisions import threshold_of
@@ -18,6 +19,8 @@ def settings_of(estimator: Any) -> dict[str, Any]:
     names = ("kernel", "C", "nu", "epsilon", "alpha", "n_components")
     chosen = {name: parameters[name] for name in names if name in parameters}
     chosen |= {name: parameters[name] for name in parameters_of(chosen.get("kernel"))}
+    if isinstance(chosen.get("kernel"), Kernel):
+        chosen["kernel"] = chosen["kernel"].name
     kernel = predictor_of(estimator).kernel if hasattr(estimator, "intercept_") else None
     return chosen | (kernel.parameters if kernel else {})
 
@@ -61,7 +64,7 @@ def comparison(compared: ModelComparison) -> list[dict[str, Any]]:
     if (trivial := compared.baseline()) is None:
         return []
     rows = (
-        row(each.name, settings_of(each.estimator), each.out_of_fold)
+        row(each.name, settings_of(each.estimator) if each.has_settings else {}, each.out_of_fold)
         for each in compared.candidates
     )
     return [row("baseline", {}, trivial), *rows]

@@ -6,6 +6,7 @@ import numpy as np
 
 from widemargin.base.progress import Meter
 from widemargin.base.warning import warn
+from widemargin.features.learnt.design import CrossFitted
 from widemargin.selection.candidates.candidate import Candidate, Fitted
 from widemargin.selection.candidates.registry import candidates_for
 from widemargin.selection.comparison import ModelComparison
@@ -28,6 +29,7 @@ class TrainedModel(NamedTuple):
     parts: ModelParts
     is_draft: bool  # whether its estimator has still to be fitted to the whole table
     mean_weight: float = 1.0  # by which the rows' weights were divided
+    crossed: CrossFitted | None = None  # features of the sample's rows, for that fit
 
 
 class Training:
@@ -87,14 +89,14 @@ class Training:
             "comparison": summary.comparison(comparison),
             "held_out": held_out,
             "low_rank": fits.low_rank and fits.low_rank._asdict(),
+            "kernel_weights": final.kernel_weights,
             "timed_out": comparison.timed_out or is_cut_short,
             "warnings": self._warnings,
         }
         background = background_of(dataset, final.features, examples.y)
         table = dataset.schema, final.features, figures, background, record
-        return TrainedModel(
-            ModelParts(final.estimator, final.head, *table), fits.is_draft, examples.mean_weight
-        )
+        parts = ModelParts(final.estimator, final.head, *table)
+        return TrainedModel(parts, fits.is_draft, examples.mean_weight, final.crossed)
 
     def _at_random(self, winner: Candidate) -> dict[str, float] | None:
         if self.examples.validation.is_random:
