@@ -6,6 +6,7 @@ from enum import StrEnum
 class ModelName(StrEnum):
     AUTO = "auto"
     SVM = "svm"
+    LEARNT_KERNEL = "learnt-kernel"
     LINEAR_SVM = "linear-svm"
     LOGISTIC = "logistic"
     LINEAR = "linear"

@@ -23,7 +23,7 @@ _ROWS_TO_WEIGH_BY = 2000
 class CrossFitted(NamedTuple):
     """The values that some features have in the rows that those features learnt from."""
 
-    numbers: Array  # of the rows in their table, rising
+    numbers: Array  # of those rows, rising
     features: Array
     values: Array
 
@@ -34,6 +34,10 @@ class CrossFitted(NamedTuple):
             rows = np.flatnonzero(self.numbers[places] == numbers)
             X[np.ix_(rows, self.features)] = self.values[places[rows]]
         return X
+
+    def renumbered(self, numbers: Array) -> "CrossFitted":
+        """With `numbers[k]`, which rise, in place of each number k."""
+        return self._replace(numbers=numbers[self.numbers])
 
 
 class Warped(NamedTuple):
@@ -52,11 +56,13 @@ class _Input(NamedTuple):
 class KernelDesign:
     """`positions` and `first_lengths` are for the learner, and have only the rows of the `pool`."""
 
-    def __init__(self, table: Table, usual: Features, targets: Targets, pool: Array) -> None:
-        """`usual` has the features that other models would have, learnt from the same rows."""
-        self._usual, self._numbers = usual, table.places.numbers
+    def __init__(
+        self, table: Table, numbers: Array, usual: Features, targets: Targets, pool: Array
+    ) -> None:
+        """`usual` has the features that other models would have. `numbers` tell the rows apart."""
+        self._usual, self._numbers = usual, numbers
         self._sources: list[Source] = []
-        numbers, codes, positions = [], [], {}
+        binned, codes, positions = [], [], {}
         crowd = min(COMMON_LEVEL, 1 + len(pool) // 10)
         for place, (transform, _) in enumerate(usual.firsts):
             source = source_of(transform, table[transform.column], targets)
@@ -65,16 +71,16 @@ class KernelDesign:
                     codes.append(_Input(place, feature, None))
                     positions[place, feature] = x.astype(np.float32)
                 elif bins := bins_of(x, crowd):
-                    numbers.append(_Input(place, feature, bins))
+                    binned.append(_Input(place, feature, bins))
                     positions[place, feature] = bins.positions(x).astype(np.float32)
             self._sources.append(
                 source if source.is_crossed else source._replace(block=np.empty(0))
             )
-        self._inputs = numbers + codes
+        self._inputs = binned + codes
         if not self._inputs:
             raise ValueError("No column varies in enough rows for a kernel to be learnt.")
         self.positions = np.array([positions[each.source, each.feature] for each in self._inputs])
-        lengths = [each.bins.lengths for each in numbers if each.bins]
+        lengths = [each.bins.lengths for each in binned if each.bins]
         self.first_lengths = np.reshape(lengths, (-1, 2, BINS))
 
     def warped(self, learnt: WarpedKernel) -> Warped:

@@ -15,6 +15,7 @@ from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.training import loss_curve, search
 from widemargin.insight.reports import classes, drivers, quantities
 from widemargin.insight.reports.columns import columns_section
+from widemargin.insight.reports.kernel_weights import kernel_weights_section
 from widemargin.insight.reports.page import (
     Block,
     Card,
@@ -63,6 +64,7 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
         Section("What was fitted", list(_fitted(parts))),
         Section("How good it is", [*good, *_comparison(summary), *_search(model)]),
         Section("What drives it", list(drivers.of_model(parts, shown))),
+        kernel_weights_section(summary.get("kernel_weights")),
         Section("Where it errs", errs),
         columns_section(parts.features),
         proof_section([estimator]),
@@ -90,6 +92,8 @@ def _title(model: Any, parts: ModelParts, target: str | None) -> str:
 
 def _kind(parts: ModelParts) -> str:
     estimator, kernel = parts.estimator, parts.predictor.kernel
+    if parts.summary.get("kernel_weights"):
+        return "learnt-kernel"
     if kernel:
         return "linear-svm" if kernel.is_linear else "svm"
     if isinstance(estimator, LinearSVC | LinearSVR):

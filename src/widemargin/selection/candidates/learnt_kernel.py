@@ -2,19 +2,13 @@
 
 import copy
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from widemargin.base.progress import Meter
 from widemargin.estimators.common.estimator import predictor_of
-from widemargin.estimators.ridge.models import (
-    KernelLogisticRegression,
-    KernelRidge,
-    KernelRidgeClassifier,
-)
-from widemargin.evaluation.sigmoids import sigmoids_against_the_rest
+from widemargin.estimators.ridge.models import KernelRidge
 from widemargin.evaluation.splitters import FOLDS
 from widemargin.features.categories import CategoryTransform
 from widemargin.features.learnt.design import naming_only
@@ -23,12 +17,13 @@ from widemargin.native.jit import clock
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
 from widemargin.native.threads import Team, single_threaded_blas, thread_count
-from widemargin.predictors.bends import bends_from
-from widemargin.predictors.heads import ClassScores, Head
+from widemargin.predictors.heads import Head
 from widemargin.predictors.links import powered
 from widemargin.selection.candidates.candidate import LOOSE_TOL, Candidate, Fitted
 from widemargin.selection.examples import Sample
 from widemargin.selection.flags import in_users_words
+from widemargin.selection.learnt.cutting import with_fewer_vectors
+from widemargin.selection.learnt.losses import Loss, class_head, estimator_for, losses_for
 from widemargin.selection.learnt.sizing import Sizing
 from widemargin.selection.learnt.solving import Problem
 from widemargin.selection.learnt.teaching import Lesson, Teacher
@@ -37,6 +32,7 @@ from widemargin.selection.plan import MOST_PAIRED_CLASSES, TUNING
 
 _FEWEST_ROWS, _WIDEST = 100, 250  # that are worth trying unasked
 _SCREENED_ROWS, _MOST_COMPARED = 2500, 8000
+_CLEAR_LEAD = 2  # standard errors, by which another loss must beat the usual one
 _CACHE, _LANDMARK_CACHE, _FRUGAL_CACHE = 1150, 600, 100  # MB
 
 
@@ -49,6 +45,8 @@ class LearntKernel(Candidate):
     )
     tasks, parameters = ("classification", "regression"), ("class_weight", "tol", "cache_size")
     has_settings, takes_every_row = False, True
+
+    loss: Loss | None = None  # if it is not the usual one
 
     @cached_property
     def sizing(self) -> Sizing:
@@ -86,31 +84,41 @@ class LearntKernel(Candidate):
             raise ValueError(
                 f"--model {self.name} needs a table with columns, not LIBSVM text. Use --model svm."
             )
-        return self._machine(len(self.examples.classes))
+        return KernelRidge(tol=LOOSE_TOL)  # it only holds the settings that every fit shares
 
-    def _machine(self, classes: int) -> Any:
-        """The logistic loss for two classes, and least squares for all else."""
-        kind = {0: KernelRidge, 2: KernelLogisticRegression}.get(classes, KernelRidgeClassifier)
-        return kind(kernel="laplacian", fit_intercept=True, tol=LOOSE_TOL)
-
-    def _problem(
-        self, lesson: Lesson, rows: Array, y: Array, deadline: float, cache: int
-    ) -> Problem:
-        examples, given = self.examples, self.estimator.get_params()
-        estimator = self._machine(len(np.unique(y)) * examples.are_classes)
+    def _problem(self, lesson: Lesson, rows: Array, y: Array, deadline: float) -> Problem:
+        examples, y = self.examples, powered(y, lesson.power)
+        classes = len(np.unique(y)) if examples.are_classes else 0
+        given = lesson.warped.kernel, lesson.ridge, y, classes, self.estimator.tol
+        estimator = estimator_for(self.loss or losses_for(classes)[0], *given)
+        cache = _CACHE if len(rows) <= self.sizing.most_exact else _LANDMARK_CACHE
         cache = _FRUGAL_CACHE if self.request.is_frugal else cache
-        estimator.set_params(kernel=lesson.warped.kernel, alpha=lesson.ridge)
-        estimator.set_params(tol=given["tol"], n_jobs=given["n_jobs"])
+        estimator.set_params(n_jobs=self.request.n_jobs)
         estimator.set_params(cache_size=self.request.parameters.get("cache_size", cache))
-        parts = powered(y, lesson.power), examples.weights[rows], examples.splitter.take(rows)
-        return Problem(estimator, lesson.matrix(examples, rows), *parts, deadline)
+        parts = examples.weights[rows], examples.splitter.take(rows), deadline
+        return Problem(estimator, lesson.matrix(examples, rows), y, *parts)
+
+    def _variants(self) -> list[Self]:
+        """With each loss that is worth a trial. The usual one is hard to beat on its own ground."""
+        is_own_ground = self.examples.metric.name in ("log_loss", "rmse", "r2")
+        is_small = self.examples.count <= min(_MOST_COMPARED, len(self.examples.dataset))
+        is_open = is_small and (self.request.model == self.name or not is_own_ground)
+        others = losses_for(self.plan.classes)[1:] if is_open else ()
+        variants = [copy.copy(self) for _ in range(1 + len(others))]
+        for variant, loss in zip(variants, (None, *others), strict=True):
+            variant.loss = loss
+        return variants
 
     def tune(self, compared: int, deadline: float, meter: Meter) -> None:
         self.out_of_fold = self.cross_validate(compared, deadline, meter)
 
     def cross_validate(self, size: int, deadline: float, meter: Meter | None = None) -> OutOfFold:
-        """Each fold learns its own features and kernel, so its test rows teach nothing."""
-        examples, sample, values = self.examples, self.sample(size), {}
+        """Each fold learns its own features and kernel, so its test rows teach nothing.
+
+        It also chooses the loss.
+        """
+        examples, sample = self.examples, self.sample(size)
+        variants, values = self._variants(), dict[int, list[Array]]()
         with Team(thread_count(self.request.n_jobs)) as team, single_threaded_blas():
 
             def goes_on() -> bool:
@@ -121,21 +129,30 @@ class LearntKernel(Candidate):
                 train, test = (examples.searched[side] for side in sample.folds[fold])
                 teacher = Teacher(examples, train, self.power, are_all_vectors=True)
                 lesson = teacher.lesson(self.sizing.quick_schedule(len(train)), (), goes_on)
-                problem = self._problem(lesson, train, examples.y[train], deadline, _CACHE)
-                model = in_time(problem.fitted(n_jobs=1))
-                values[fold] = predictor_of(model).values(lesson.matrix(examples, test))
+                tested, values[fold] = lesson.matrix(examples, test), []
+                for each in variants:
+                    model = each._problem(lesson, train, examples.y[train], deadline).fitted(
+                        n_jobs=1
+                    )
+                    values[fold].append(predictor_of(in_time(model)).values(tested))
                 if meter is not None:
                     meter.advance(1 / len(sample.folds))
 
             team.each(work, range(len(sample.folds)), limit=1 if self.request.is_frugal else 0)
-        return self.judged(sample, sample.folds, np.concatenate([*map(values.get, sorted(values))]))
+        records = [
+            each.judged(
+                sample, sample.folds, np.concatenate([values[k][v] for k in sorted(values)])
+            )
+            for v, each in enumerate(variants)
+        ]
+        best = int(np.argmin([record.loss for record in records]))
+        best = best if best and records[best].clearly_beats(records[0], _CLEAR_LEAD) else 0
+        self.loss = variants[best].loss
+        return records[best]
 
     def _head_for(self, sample: Sample, rows: Array, values: Array) -> Head:
-        codes, weights = sample.classes.searchsorted(sample.y[rows]), sample.weights[rows]
-        if values.shape[1] > 1:
-            with single_threaded_blas():
-                return ClassScores(sample.classes, bends=bends_from(values, codes, weights))
-        return ClassScores(sample.classes, sigmoids_against_the_rest(values, codes, weights))
+        codes, loss = sample.classes.searchsorted(sample.y[rows]), self.loss or "squares"
+        return class_head(loss, sample.classes, values, codes, sample.weights[rows])
 
     def settings_of(self, head: Head) -> dict[str, Any]:
         own = {name: getattr(head, name, None) for name in ("sigmoids", "bends")}
@@ -150,24 +167,29 @@ class LearntKernel(Candidate):
         halfway = (clock() + deadline) / 2
         with in_users_words(examples.dataset.places.take(rows)), single_threaded_blas():
             lesson = Teacher(examples, rows, self.power, are_all_vectors=is_exact).lesson(
-                sizing.schedule(len(rows)), examples.powers, self._until(halfway)
+                sizing.schedule(len(rows)), self._powers(), lambda: clock() < halfway
             )
-            cache = _CACHE if is_exact else _LANDMARK_CACHE
-            problem = self._problem(lesson, rows, examples.answers[rows], deadline, cache)
+            problem = self._problem(lesson, rows, examples.answers[rows], deadline)
             model, tested, values = (
                 problem.exact() if is_exact else problem.on_landmarks(sizing.landmarks)
             )
+            head = self._calibration(lesson, problem, rows, tested, values)
+            if not blind:
+                model = with_fewer_vectors(problem, model, head)
         self.timed_out |= not lesson.is_whole
-        head = self._calibration(lesson, problem, rows, tested, values) | self.decision_for(rows)
+        head |= self.decision_for(rows)
         model.set_params(time_limit=None, n_jobs=None)  # they belong to this run
         features = naming_only(lesson.warped.features, model.support_vectors_)
         return Fitted(
             model, head, features, len(rows), lesson.warped.crossed, lesson.warped.weights
         )
 
-    @staticmethod
-    def _until(deadline: float) -> Callable[[], bool]:
-        return lambda: clock() < deadline
+    def _powers(self) -> tuple[float, ...]:
+        """Of the target. Beyond a sample there may be a zero, which has no logarithm."""
+        examples = self.examples
+        if examples.are_classes or examples.y.min() < 0:
+            return ()
+        return (1, 0.5, 0) if examples.y.min() > 0 and not examples.is_sample else (1, 0.5)
 
     def _calibration(
         self, lesson: Lesson, problem: Problem, rows: Array, tested: Array, values: Array

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from sklearn.base import clone
 
 from widemargin.estimators.common.estimator import predictor_of
@@ -41,7 +42,7 @@ class Problem:
             return np.asarray(np.abs(self.y[rows] - values[:, 0]))
         is_own = self.y[rows, None] == model.classes_
         if model._is_softmax:
-            return np.asarray(predictor_of(model).head.probabilities(values)[~is_own])
+            return np.asarray(np.abs(expit(values[:, 0]) - is_own[:, 1]))
         return np.asarray(np.abs(values - (2 * is_own - 1)[:, -values.shape[1] :]).sum(axis=1))
 
     def drawn(self, residuals: Array, count: int) -> Array:
@@ -53,10 +54,10 @@ class Problem:
     def exact(self) -> tuple[Any, Array, Array]:
         """The model, some of its rows, and their values in fits that left them out."""
         model = self.fitted()
-        values = model.loo_values_.reshape(len(self.y), -1)
+        values = getattr(model, "loo_values_", None) if self.splitter.is_random else None
         # Estimated values are near enough for one sigmoid, but not for many classes' bends.
-        if self.splitter.is_random and (model.loo_is_exact_ or values.shape[1] == 1):
-            return model, np.arange(len(self.y)), values
+        if values is not None and (model.loo_is_exact_ or values.ndim == 1):
+            return model, np.arange(len(self.y)), values.reshape(len(self.y), -1)
         return model, *(self._out_of_fold()[1:] if self.splitter.folds() else self._own(model))
 
     def on_landmarks(self, count: int) -> tuple[Any, Array, Array]:

@@ -40,7 +40,7 @@ class Lesson(NamedTuple):
     def matrix(self, examples: Examples, rows: Array) -> Array:
         """The features, which are cross-fitted in the rows that taught."""
         X = self.warped.features.transform(examples.dataset.take(rows).inputs, Unseen())
-        return np.asarray(self.warped.crossed.put(X, examples.dataset.places.numbers[rows]))
+        return np.asarray(self.warped.crossed.put(X, rows))
 
 
 class Teacher:
@@ -67,7 +67,7 @@ class Teacher:
             are_all_vectors=are_all_vectors,
         )
         usual = Features.learn(table, replace(examples.recipe(is_linear=False), scaling="standard"))
-        self._design, self._power = KernelDesign(table, usual, targets, pool), power
+        self._design, self._power = KernelDesign(table, rows, usual, targets, pool), power
         self._y, self._weights, self._are_classes = y[pool], weights[pool], examples.are_classes
         self._blocks = None if splitter.is_random or not np.ptp(blocks) else blocks[pool]
 

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from widemargin.backends.dask.cluster import BlockSource, Cluster
 from widemargin.base.partitioned import Partitioned, each, total
 from widemargin.features.features import Features
+from widemargin.features.learnt.design import CrossFitted
 from widemargin.features.unseen import Unseen
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
@@ -110,12 +111,17 @@ class Blocks:
         return each(drawn, self.parts, self._dealt(np.split(numbers, ends)))
 
     def arrays(
-        self, reader: Reader, features: Features, classes: Array | None, heights: Array
+        self,
+        reader: Reader,
+        features: Features,
+        crossed: CrossFitted | None,
+        classes: Array | None,
+        heights: Array,
     ) -> tuple[Any, Any]:
         """X and y as Dask arrays, given each block's rows that have a target."""
         like = np.zeros((0, features.width))
         has_gaps = self._dealt((heights < self.heights).tolist())
-        X = each(_features, self.parts, reader, features, has_gaps)
+        X = each(_features, self.parts, reader, features, crossed, has_gaps)
         y = each(_answers, self.parts, reader, classes)
         return (
             self.cluster.array(X, heights, sp.csr_matrix(like) if features.is_sparse else like),
@@ -136,11 +142,14 @@ def _weights(block: Block, reader: Reader, name: str) -> Array:
     return weights_of(table[name], table.places)
 
 
-def _features(block: Block, reader: Reader, features: Features, has_gaps: bool) -> Matrix:
+def _features(
+    block: Block, reader: Reader, features: Features, crossed: CrossFitted | None, has_gaps: bool
+) -> Matrix:
     table, _, _ = reader.read(block, features.columns, answers=has_gaps)
     if not len(table):
         return np.zeros((0, features.width))
-    return features_of(features, table, table.places, Unseen())
+    X = features_of(features, table, table.places, Unseen())
+    return crossed.put(X, table.places.numbers) if crossed else X
 
 
 def _answers(block: Block, reader: Reader, classes: Array | None) -> Array:

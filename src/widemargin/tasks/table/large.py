@@ -18,6 +18,7 @@ import numpy as np
 from widemargin.base.partitioned import each, kept, same, total
 from widemargin.base.warning import catch_warnings, warn
 from widemargin.estimators.low_rank.base import Nystroem
+from widemargin.estimators.ridge.base import RidgeMachine
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.estimators.svm.calibration import warn_of_rough_sigmoids
 from widemargin.evaluation.splitters import FOLDS
@@ -113,8 +114,9 @@ def fit_large(
         if len(sought := np.setdiff1d(scan.sought(len(lots) // 4), lots)):
             sample = each(list.__add__, sample, blocks.rows(sought))
         whole = WholeTable(len(blocks) - scan.unanswered.left_out, sought, scan.labels)
-        model, is_draft, unit = _search(blocks, sample, job, whole, announce, progress)
-        if not is_draft:
+        trained = _search(blocks, sample, job, whole, announce, progress)
+        model = trained.parts
+        if not trained.is_draft:
             return model
         del sample
         assert reader is not None
@@ -128,9 +130,7 @@ def fit_large(
         announce(
             f"Fitting all {whole.rows:,} rows where they lie, in {counted(len(answered), 'block')}."
         )
-        return _finished(
-            model, blocks, reader, np.array(answered), whole, job.request, progress, unit
-        )
+        return _finished(trained, blocks, reader, np.array(answered), whole, job.request, progress)
 
 
 def _scan(block: Block, known: Known) -> tuple[TableScan, list[int]]:
@@ -170,27 +170,26 @@ def _search(
 
 
 def _finished(
-    draft: ModelParts,
+    trained: TrainedModel,
     blocks: Blocks,
     reader: Reader,
     heights: Array,
     whole: WholeTable,
     request: Request,
     progress: bool,
-    unit: float,
 ) -> ModelParts:
-    """The draft's estimator, fitted to every row. `unit` is that of the weights."""
+    """The draft's estimator, fitted to every row."""
+    draft, unit = trained.parts, trained.mean_weight
     assert draft.features is not None
     assert draft.schema is not None
     last, classes = draft.estimator, getattr(draft.estimator, "classes_", None)
-    X, y = blocks.arrays(replace(reader, schema=draft.schema), draft.features, classes, heights)
+    reader = replace(reader, schema=draft.schema)
+    X, y = blocks.arrays(reader, draft.features, trained.crossed, classes, heights)
     y, weights = powered(y, draft.summary["target_power"]), None
     if request.weight:
-        weights = (
-            blocks.weights(replace(reader, schema=draft.schema), request.weight, heights) / unit
-        )
+        weights = blocks.weights(reader, request.weight, heights) / unit
     estimator = copy.copy(last)
-    is_exact = isinstance(last, KernelMachine) and not isinstance(last, Nystroem)
+    is_exact = isinstance(last, KernelMachine) and not isinstance(last, Nystroem | RidgeMachine)
     # An exact SVM of every row was either planned for, or asked for and may never end.
     limit = request.time_limit if request.is_one_svm else None
     settings: dict[str, Any] = {"warm_start": True, "verbose": progress, "n_jobs": request.n_jobs}

@@ -96,7 +96,8 @@ class Training:
         background = background_of(dataset, final.features, examples.y)
         table = dataset.schema, final.features, figures, background, record
         parts = ModelParts(final.estimator, final.head, *table)
-        return TrainedModel(parts, fits.is_draft, examples.mean_weight, final.crossed)
+        crossed = final.crossed.renumbered(dataset.places.numbers) if final.crossed else None
+        return TrainedModel(parts, fits.is_draft, examples.mean_weight, crossed)
 
     def _at_random(self, winner: Candidate) -> dict[str, float] | None:
         if self.examples.validation.is_random:
