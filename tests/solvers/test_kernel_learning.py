@@ -1,0 +1,85 @@
+"""The learner's gradient against its loss written out plainly, and what it learns."""
+
+import numpy as np
+import pytest
+from scipy.special import log_ndtr
+
+from widemargin.solvers.kernel_learning.bins import BINS, bins_of
+from widemargin.solvers.kernel_learning.learner import Learner, Schedule
+from widemargin.solvers.kernel_learning.objectives import Numbers, TwoClasses
+from widemargin.solvers.kernel_learning.parameters import TERMS
+
+
+def learner_of(numbers, codes, objective, blocks=None, steps=60):
+    bins = [bins_of(x) for x in numbers]
+    positions = np.float32([*(b.positions(x) for b, x in zip(bins, numbers, strict=True)), *codes])
+    lengths = np.array([b.lengths for b in bins])
+    return Learner(positions, lengths, objective, Schedule(steps, 256, 0.25), blocks)
+
+
+def plain_matrix(kernel, positions):
+    K = 1.0
+    for t, term in enumerate(TERMS):
+        heights = np.pad(kernel.lengths[t], [(0, 0), (1, 0)]).cumsum(axis=1)
+        warped = map(np.interp, positions, [np.arange(BINS + 1)] * len(heights), heights)
+        apart = [abs(z[:, None] - z) for z in warped]
+        for code, distance in zip(positions[len(heights) :], kernel.distances[t], strict=True):
+            apart.append(distance * (code[:, None] != code))
+        K = K + kernel.amplitudes[t] * np.exp(-sum(d**term.kind.inner for d in apart))
+    return K
+
+
+@pytest.mark.parametrize("is_blocked", [False, True])
+@pytest.mark.parametrize("are_classes", [False, True])
+def test_the_gradient_is_that_of_refitting_without_each_block(is_blocked, are_classes):
+    random, rows = np.random.default_rng(0), np.arange(37)
+    numbers, codes = random.normal(size=(2, 37)), random.integers(4, size=(1, 37))
+    y, weights = numbers[0] + codes[0] + random.normal(size=37), random.uniform(0.5, 1.5, 37)
+    objective = TwoClasses(1 * (y > 1), weights) if are_classes else Numbers(y[:, None], weights)
+    objective.update = lambda *_: None  # the stand-ins for the labels must hold still
+    blocks = rows % 6 if is_blocked else rows
+    learner = learner_of(numbers, codes, objective, blocks if is_blocked else None)
+    theta = learner._theta = random.normal(0, 0.3, len(learner._theta))
+
+    def loss(theta):
+        kernel, t = learner._parameters.kernel(theta), objective.targets[:, 0].astype(float)
+        K = plain_matrix(kernel, learner.positions)
+        C = K + np.diag(np.full(37, 2.0) if are_classes else kernel.ridge / weights)
+        means, variances = np.zeros((2, 37))
+        for block in set(blocks):
+            own, rest = blocks == block, blocks != block
+            pull = np.linalg.solve(C[rest][:, rest], K[rest][:, own])
+            means[own] = t[rest] @ pull
+            variances[own] = K.diagonal()[own] - (K[rest][:, own] * pull).sum(axis=0)
+        if are_classes:
+            judged = -weights @ log_ndtr(np.sign(t) * means / np.sqrt(1 + variances))
+        else:
+            judged = weights.sum() / 2 * np.log(weights @ (means - t) ** 2)
+        evidence = (t @ np.linalg.solve(C, t) + np.linalg.slogdet(C)[1]) / 2
+        return objective.blend * judged + (1 - objective.blend) * evidence
+
+    places = np.r_[:20, 30:160:13, -4:0]
+    steps = 1e-5 * np.eye(len(theta))[places]
+    wanted = [(loss(theta + step) - loss(theta - step)) / 2e-5 for step in steps]
+    found = learner._gradient(learner.kernel, rows)[places]
+    np.testing.assert_allclose(found, wanted, atol=2e-3 * np.abs(wanted).max())
+
+
+def test_it_finds_a_threshold_and_drops_noise():
+    random = np.random.default_rng(1)
+    numbers, codes = random.uniform(size=(5, 1500)), random.integers(6, size=(2, 1500))
+    y = 2.0 * (numbers[0] > 0.7) + (codes[0] == 3) + random.normal(0, 0.2, 1500)
+    learner = learner_of(numbers, codes, Numbers(y[:, None], np.ones(1500)))
+    while not learner.is_done:
+        learner.step()
+    kernel = learner.result()
+    effects = kernel.effects(learner.positions).sum(axis=0)
+    assert effects[[0, 5]].sum() > 0.98 * effects.sum()
+    knots = bins_of(numbers[0]).knots
+    steepest = (kernel.amplitudes @ kernel.lengths[:, 0]).argmax()
+    assert abs(knots[steepest : steepest + 2].mean() - 0.7) < 0.05
+
+
+def test_no_knot_is_the_value_of_a_single_row():
+    x = np.append(np.random.default_rng(2).lognormal(size=300), np.zeros(40))
+    assert set(bins_of(x, crowd=5).knots) & set(x) == {0}
