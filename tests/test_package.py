@@ -16,7 +16,7 @@ PUBLIC = {
     *("TunedSVC", "TunedSVR", "NystroemSVC", "NystroemSVR"),
     *("KernelRidge", "KernelRidgeClassifier"),
     *("LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"),
-    *("Model", "fit", "outliers", "forecast"),
+    *("Model", "TableClassifier", "TableRegressor", "fit", "outliers", "forecast"),
     *("save", "load", "export", "compress", "explain", "summarize", "report", "plot"),
 }
 

@@ -20,7 +20,8 @@ Part = Literal["month", "weekday", "hour"]
 PARTS: dict[Cycle, Part] = {"year": "month", "week": "weekday", "day": "hour"}
 LEVELS: dict[Part, int] = {"month": 12, "weekday": 7, "hour": 24}
 PART_WEIGHT = 0.5  # beside the waves, which say much the same
-# Beyond the training rows' dates, a trend that is "held" stays as it was, and "linear" goes on.
+# A trend that is "held" stays at the level of the latest rows, and one that is "linear" goes on.
+HELD_FROM = 0.9  # share of the rows; the level at the very last date would rest on too few
 Trend = Literal["none", "held", "linear"]
 Trends = tuple[tuple[str, Trend], ...]  # by column; any other has "linear"
 
@@ -45,11 +46,11 @@ class DateTransform(Transform):
     marks_gaps: bool = False
     parts: tuple[Part, ...] = ()
     span: tuple[float, ...] = ()  # the first and the last t of training, if they are known
-    is_held: bool = False  # whether the trend's t is kept within the span
+    held: tuple[float, ...] = ()  # the least and the most t of a trend that is held
 
     def __post_init__(self) -> None:
         require(self.width and (self.scale is None or self.scale > 0), "a date has no scale")
-        require(len(self.span) == 2 or not (self.span or self.is_held), "a date has no span")
+        require({len(self.span), len(self.held)} <= {0, 2}, "a date has one bound")
 
     @property
     def width(self) -> int:
@@ -65,7 +66,7 @@ class DateTransform(Transform):
 
     def apply(self, column: Column) -> Floats:
         seconds = to_seconds(column.values)
-        held = seconds.clip(*self.span) if self.is_held else seconds
+        held = seconds.clip(self.held[0], self.held[1]) if self.held else seconds
         features = [] if self.scale is None else [(held - self.centre) / self.scale]
         for cycle in self.cycles:
             angle = 2 * np.pi * (seconds / PERIODS[cycle] % 1)
@@ -79,15 +80,34 @@ class DateTransform(Transform):
 
     def restore(self, block: Matrix) -> Array:
         block = dense(block)
-        if self.scale is None:  # the latest time that has this place in the longest cycle
-            period, last = PERIODS[self.cycles[0]], self.span[1] if self.span else DAY - 0.5
-            seconds = (
-                last - (last - np.arctan2(block[:, 0], block[:, 1]) / (2 * np.pi) * period) % period
-            )
+        if self.scale is None:
+            seconds = self._by_cycles(block, *(self.span or (0, DAY - 0.5)))
         else:
             seconds = block[:, 0] * self.scale + self.centre
-        times = np.rint(seconds).astype(np.int64).astype("M8[s]")
-        return np.where(self.marks_gaps & (block[:, -1] > 0.5), np.datetime64("NaT", "s"), times)
+        if self.held:  # all the latest dates have one trend
+            latest = seconds > self.held[1] - 1
+            seconds[latest] = self._by_cycles(block[latest, 1:], self.held[1], self.span[1])
+        gaps = np.isnan(seconds) | (self.marks_gaps & (block[:, -1] > 0.5))
+        times = np.rint(np.nan_to_num(seconds)).astype(np.int64).astype("M8[s]")
+        return np.where(gaps, np.datetime64("NaT", "s"), times)
+
+    def _by_cycles(self, waves: Array, first: float, last: float) -> Array:
+        """The time from `first` to `last` that has these places in the cycles. NaN if many have."""
+        if not self.cycles:
+            return np.full(len(waves), np.nan)
+        periods = [PERIODS[cycle] for cycle in self.cycles]
+        turns = [
+            np.arctan2(*waves[:, 2 * k : 2 * k + 2].T) / (2 * np.pi) for k in range(len(periods))
+        ]
+        earliest = first - 0.5 + (turns[0] * periods[0] - first + 0.5) % periods[0]
+        if last - first < periods[0]:
+            return np.asarray(earliest)
+        if self.cycles[0] != "year" or len(periods) == 1:
+            return np.full(len(waves), np.nan)
+        # A year is no whole number of weeks or days, so their cycle tells the years apart.
+        times = earliest[:, None] + np.arange(0, last - first + 1, periods[0])
+        nearness = np.cos(2 * np.pi * (times / periods[1] - turns[1][:, None]))
+        return np.asarray(times[np.arange(len(times)), nearness.argmax(axis=1)])
 
     def count_unseen(self, column: Column, unseen: Unseen) -> None:
         if not self.marks_gaps:
@@ -126,9 +146,9 @@ def learn_date(column: Column, trend: Trend = "linear", *, has_target: bool = Fa
         gaps,
         tuple(part for part in parts if len(seconds) >= _ROWS_OF_A_LEVEL * LEVELS[part]),
         (float(times[0]), float(times[-1])) if has_target else (),
-        trend == "held",
+        (float(times[0]), float(np.quantile(seconds, HELD_FROM))) if trend == "held" else (),
     )
-    said = ["trend" + " held level after the last date" * (trend == "held")] * (trend != "none")
+    said = ["trend" + " held at its latest level" * (trend == "held")] * (trend != "none")
     return transform, ", ".join(
         [*said, *(f"time of {cycle}" for cycle in cycles), *transform.parts]
     )

@@ -93,6 +93,8 @@ class Features:
         require(bool(self.transforms) == (self.sparse_scale is None), "it has no features")
         runs = [column for column, _ in groupby(each.column for each in self.transforms)]
         require(len(runs) == len(self.slices), "a column's transforms are apart")
+        plain = [(t.column, t.TAG) for t in self.transforms if not isinstance(t, WarpTransform)]
+        require(len(set(plain)) == len(plain), "a column has one transform twice")
         for each, span in zip(self.transforms, self.spans, strict=True):
             if isinstance(each, WarpTransform):
                 earlier = span.start - self.slices[each.column].start

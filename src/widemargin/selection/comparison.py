@@ -73,7 +73,8 @@ class ModelComparison:
         """Says whether the favourite has won. If not, the contenders have been tuned in full."""
         for each in self.candidates:
             each.most_tuned = _SCREENING_SEARCH
-        self._tune(self.candidates, deadline, meter.part(0.6))
+        in_turn = sorted(self.candidates, key=lambda each: each is not self._favourite)
+        self._tune(in_turn, deadline, meter.part(0.6))
         leader = self._ranking()[0]
         if leader is self._favourite:
             meter.advance(0.4)
@@ -84,7 +85,7 @@ class ModelComparison:
         if self._full_size() >= _WORTH_A_RUN_OFF * self.size:
             self.size, untuned = self._full_size(), self._contenders
         else:  # only a search that had fewer rows than the comparison has more to find
-            untuned = [c for c in self._contenders if not (c.is_linear or c is self._favourite)]
+            untuned = [c for c in self._contenders if c is not self._favourite]
             untuned *= len(self._examples.searched) > _SCREENING_SEARCH
         self._tune(untuned, deadline, meter.part(0.4))
         return False

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from widemargin.evaluation.splitters import Fold, Splitter
-from widemargin.features.dates import Trend
+from widemargin.features.dates import HELD_FROM, Trend
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense
 from widemargin.native.threads import single_threaded_blas
@@ -24,7 +24,7 @@ _NOTABLE_DROP, _NOTABLE_RATIO = 0.03, 1.5  # in R squared, or else in the square
 _LEAST_GAIN = 0.01  # of the squared error, for which a model may be less plain
 
 
-class Trial:
+class QuickTrial:
     """Classes become a column of 0 and 1 for each. All targets are scaled to a variance of 1."""
 
     def __init__(self, X: Matrix, y: Array, *, are_classes: bool) -> None:
@@ -38,7 +38,7 @@ class Trial:
     def _kernel(self, *, is_linear: bool = False, trend: Array | None = None) -> Array:
         products = self._products if trend is None else self._products + np.outer(trend, trend)
         if is_linear:
-            return 1 + products / self._variance
+            return np.asarray(1 + products / self._variance)
         halves = products.diagonal() / 2
         return np.asarray(1 + np.exp((products - halves - halves[:, None]) / self._variance))
 
@@ -68,7 +68,9 @@ class Trial:
         # If the column does not matter the rows are independent, so this is the right error.
         drops = (apart - mixed)[tested]
         is_clear = drops.mean() > _BEYOND_CHANCE * drops.std() / np.sqrt(len(drops))
-        least = min(_NOTABLE_DROP, max((_NOTABLE_RATIO - 1) * mixed[tested].mean(), 0.005))
+        least = min(
+            _NOTABLE_DROP, max((_NOTABLE_RATIO - 1) * mixed[tested].mean(), _NOTABLE_DROP / 2)
+        )
         return float(drops.mean()) if is_clear and drops.mean() > least else 0.0
 
     def trend(self, splitter: Splitter, *, is_linear: bool) -> Trend:
@@ -79,7 +81,10 @@ class Trial:
             return "held"
 
         def loss(trend: Trend) -> float:
-            ends = [times[fold.train].max() if trend == "held" else np.inf for fold in folds]
+            ends = [
+                np.quantile(times[fold.train], HELD_FROM) if trend == "held" else np.inf
+                for fold in folds
+            ]
             values = [np.minimum(times, end) * (trend != "none") for end in ends]
             kernels = (self._kernel(is_linear=is_linear, trend=each) for each in values)
             return float(np.nanmean(self._losses(list(zip(kernels, folds, strict=True)))))
@@ -107,10 +112,7 @@ class Trial:
             min((errors(power, each[rows, k]) for each in found), key=np.mean)
             for k, power in enumerate(powers)
         ]
-        best = int(np.argmin([each.mean() for each in losses]))
-        gains = losses[0] - losses[best]
-        least = max(_LEAST_GAIN * losses[0].mean(), gains.std() / np.sqrt(len(gains)))
-        return powers[best] if gains.mean() > least else 1
+        return powers[int(np.argmin([each.mean() for each in losses]))]
 
 
 def _predictions(fits: list[tuple[Array, Fold]], Y: Array) -> Array:

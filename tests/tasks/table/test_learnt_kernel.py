@@ -13,6 +13,8 @@ from sklearn.metrics import log_loss
 import widemargin as wm
 from widemargin.selection.learnt import sizing
 
+pytestmark = pytest.mark.filterwarnings("ignore:Outside the range")
+
 LEARNT = {"model": "learnt-kernel", "target": "y"}
 INPUTS = ["size", "age", "noise", "town", "shop"]
 

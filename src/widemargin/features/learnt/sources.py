@@ -4,13 +4,14 @@ Some are predictions of the target. Where a row's own target would show through 
 the training rows get cross-fitted values: each fold's come from the other folds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.estimators.linear.regression import Ridge
 from widemargin.features.categories import COMMON_LEVEL, CategoryTransform, learn_category
+from widemargin.features.dates import DateTransform
 from widemargin.features.learnt.levels import LevelTransform
 from widemargin.features.learnt.text_scores import TextScoreTransform
 from widemargin.features.learnt.warps import WarpTransform
@@ -71,6 +72,8 @@ def source_of(usual: Transform, column: Column, targets: Targets) -> Source:
         return _levels(column, targets)
     if isinstance(usual, TextTransform):
         return _text_scores(usual, column, targets)
+    if isinstance(usual, DateTransform):  # warped waves can tell the months and weekdays apart
+        usual = replace(usual, parts=())
     source = Source([usual], dense(usual.apply(column)))
     return _with_spikes(source, targets) if isinstance(usual, NumberTransform) else source
 

@@ -15,7 +15,7 @@ from widemargin.formats.model_file.kinds import KINDS, EstimatorKind, Sections
 from widemargin.formats.model_file.table_models import TABLE_KINDS
 from widemargin.formats.model_file.values import decode, encode
 from widemargin.formats.sharing import tell_of_rows
-from widemargin.tasks.detection.detectors import Outliers
+from widemargin.tasks.unwrapping import held_model
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -33,7 +33,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         If it is not fitted, or its kernel is a callable.
     """
     arrays: Arrays = {}
-    model = model.model if isinstance(model, Outliers) else model
+    model = held_model(model)
     record = _describe(model, "model", arrays)
     write_container(Path(path), {"model": record}, arrays)
     tell_of_rows(model, Path(path))
@@ -78,13 +78,15 @@ def _describe(model: Any, name: str, arrays: Arrays) -> dict[str, Any]:
     else:
         sections = _estimator_sections(model, KINDS[kind_name])
 
-    def written(key: str, value: Any) -> Any:
+    def written(section: str, key: str, value: Any) -> Any:
+        # A parameter may share its key with a fitted field, as the kernel does.
+        member = f"{name}/{key}" if section == "fitted" else f"{name}/{section}/{key}"
         if _kind_of(value) is None:
-            return encode(value, f"{name}/{key}", arrays)
-        return {"type": "model", **_describe(value, f"{name}/{key}", arrays)}
+            return encode(value, member, arrays)
+        return {"type": "model", **_describe(value, member, arrays)}
 
     return {"kind": kind_name} | {
-        section: {key: written(key, value) for key, value in values.items()}
+        section: {key: written(section, key, value) for key, value in values.items()}
         for section, values in sections.items()
     }
 

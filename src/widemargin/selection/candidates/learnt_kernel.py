@@ -10,7 +10,6 @@ from widemargin.base.progress import Meter
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.ridge.models import KernelRidge
 from widemargin.evaluation.splitters import FOLDS
-from widemargin.features.categories import CategoryTransform
 from widemargin.features.learnt.design import naming_only
 from widemargin.features.texts import TextTransform
 from widemargin.native.jit import clock
@@ -32,6 +31,7 @@ from widemargin.selection.plan import MOST_PAIRED_CLASSES, TUNING
 
 _FEWEST_ROWS, _WIDEST = 100, 250  # that are worth trying unasked
 _SCREENED_ROWS, _MOST_COMPARED = 2500, 8000
+_INPUTS = {"category": 2, "text": 2, "date": 6}  # that the kernel weighs, roughly
 _CLEAR_LEAD = 2  # standard errors, by which another loss must beat the usual one
 _CACHE, _LANDMARK_CACHE, _FRUGAL_CACHE = 1150, 600, 100  # MB
 
@@ -50,8 +50,7 @@ class LearntKernel(Candidate):
 
     @cached_property
     def sizing(self) -> Sizing:
-        is_several = CategoryTransform, TextTransform
-        width = sum(2 if isinstance(t, is_several) else t.width for t in self.features.transforms)
+        width = sum(_INPUTS.get(each.KIND) or each.width for each in self.features.transforms)
         return Sizing.of(self.plan, self.examples.count, width, frugal=self.request.is_frugal)
 
     def obstacle(self) -> str | None:
@@ -201,6 +200,8 @@ class LearntKernel(Candidate):
             return self.settings_of(self._head_for(sample, tested, values))
         own.power = lesson.power
         settings = self.settings_of(own._value_head(sample, tested, values))
+        if link := own._link(rows):
+            settings["link"] = settings["link"]._replace(low=link.low, high=link.high)
         # In a small table the kernel has learnt something of each row, and only folds are honest.
         if self.out_of_fold and self.out_of_fold.size == len(self.examples.searched):
             folds = self.settings_of(self.out_of_fold.head)

@@ -53,7 +53,10 @@ class _Linear(Candidate):
 
     def tune(self, compared: int, deadline: float, meter: Meter) -> None:
         """Raise C, in all the folds together, for as long as the held-out loss falls."""
-        estimator, sample = self.estimator, self.sample(compared)
+        estimator, sample = (
+            self.estimator,
+            self.sample(min(compared, self.plan.rows(self.most_tuned))),
+        )
         if "C" in self.request.parameters or isinstance(estimator, LinearRegression):
             return
         name, folds = "alpha" if isinstance(estimator, Ridge) else "C", sample.folds

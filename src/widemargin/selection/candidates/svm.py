@@ -25,6 +25,8 @@ from widemargin.selection.plan import HARDEST, MOST_PAIRED_CLASSES, RUN_OFF, TUN
 
 _SEARCH_CACHE, _FRUGAL_CACHE = 400, 100  # MB
 _PAIR, _MEETING = 15_000, 1000  # the least cost of a pair of classes, and of each of its rows
+_RARE = 0.25  # share of the rows
+_REFIT_NOISE = 0.05  # of the margin
 _SCORING, _FEWEST_SCORED = 0.15, 200  # share of the time limit; rows
 
 
@@ -111,9 +113,25 @@ class Svm(Candidate):
         sample = self.sample(self.plan.rows(min(self.tuning_rows(), self.most_tuned)))
         if not self.request.is_one_svm:
             self._search(sample, deadline, meter)
+            self._try_even_classes(sample, deadline)
         if self.plan.run_off_rows(self.rows_within) < self.examples.count:  # or cost is no matter
             pilot = fitted_to(self.estimator, sample, np.arange(len(sample)), deadline)
             self.effort = Effort.of(pilot)
+
+    def _try_even_classes(self, sample: Sample, deadline: float) -> None:
+        """The hinge tells only where a class is the likelier. Of a rare class that is nowhere the
+        likelier it learns nothing, unless the classes are given equal weight."""
+        examples, plain = self.examples, (clone(self.estimator), self.out_of_fold)
+        is_sought = self.request.metric is not None or examples.rule.pinned is not None
+        is_rare = len(examples.classes) == 2 and examples.rule.shares.min() < _RARE
+        if plain[1] is None or self.request.pins_penalty or not (is_sought and is_rare):
+            return
+        try:
+            self.estimator.class_weight = "balanced"
+            self._search(sample, deadline, Meter(None))
+        finally:
+            if self.out_of_fold is None or self.out_of_fold.loss >= plain[1].loss:
+                self.estimator, self.out_of_fold = plain
 
     def _search(self, sample: Sample, deadline: float, meter: Meter) -> None:
         time_left(deadline)
@@ -153,8 +171,13 @@ class Svm(Candidate):
         if metric.name in ("accuracy", "r2", "rmse"):
             return None
 
+        def blurred(own: Array) -> Array:
+            """A rare class can make an SVM's values all but equal. Their order may still be good,
+            but no sigmoid or threshold of them would survive the last fit."""
+            return np.asarray(own + _REFIT_NOISE * np.random.default_rng(0).normal(size=own.shape))
+
         def by_metric(folds: list[Fold], own: Array) -> Array:
-            values = own * (-1 if count else self.spread())
+            values = -blurred(own) if count else own * self.spread()
             found = self.judged(sample, folds, values).predictions
             parts = [found.take(places) for places in _places(folds)]
             scores = np.array([-metric.loss(part) for part in parts])
@@ -165,7 +188,7 @@ class Svm(Candidate):
             codes, weights = sample.classes.searchsorted(sample.y[rows]), sample.weights[rows]
             if metric.name != "log_loss":  # among many classes, all the others favour the rare
                 weights = weights / np.bincount(codes, weights)[codes]
-            losses = pair_log_losses(own, codes, weights)
+            losses = pair_log_losses(blurred(own), codes, weights)
             return np.array([-np.average(losses[k], weights=weights[k]) for k in _places(folds)])
 
         return OwnValuesScore(by_log_loss if count > 2 or metric.name == "log_loss" else by_metric)
