@@ -36,6 +36,11 @@ def refit(winner: Candidate, deadline: float) -> Refit:
         draft = winner.fit(fewer, deadline, blind=True)
         winner.timed_out |= draft.was_cut_short
         checked = draft if has_held and not draft.was_cut_short else None
+        if draft.crossed is not None and not examples.splitter.is_random:
+            # Its features stay as they are, and must not lack whole groups or the latest times.
+            draft = winner.fit(
+                examples.first(len(fewer) + len(examples.held)), deadline, blind=False
+            )
         return Refit(_for_every_row(winner, draft), checked, is_draft=True)
     if has_held and (most <= len(searched) or not is_local):
         stand_in = winner.stand_in(min(most, len(searched)))

@@ -15,7 +15,7 @@ from widemargin.selection.learnt import sizing
 
 pytestmark = pytest.mark.filterwarnings("ignore:Outside the range")
 
-LEARNT = {"model": "learnt-kernel", "target": "y"}
+LEARNT = {"model": "learnt-kernel", "target": "y", "group": False}
 INPUTS = ["size", "age", "noise", "town", "shop"]
 
 
@@ -55,7 +55,7 @@ def outputs(model, table):
 
 
 def test_auto_chooses_it_and_it_nears_the_noise():
-    model = wm.fit(shops(1200), target="y")
+    model = wm.fit(shops(1200), target="y", group=False)
     scores = {row["model"]: row for row in model.summary_["comparison"]}
     assert model.summary_["model"] == "learnt-kernel"
     assert len({row["rows"] for row in scores.values()}) == 1
@@ -107,7 +107,7 @@ def test_shapley_values_match_enumeration(task):
 
     wanted = of_frames(scores, rows, background, INPUTS)
     found = wm.explain(model, rows, background)
-    assert found.names == INPUTS
+    assert list(found.feature_names) == INPUTS
     np.testing.assert_allclose(found.values, wanted, atol=1e-6)
 
 
@@ -163,7 +163,7 @@ def test_with_groups_it_learns_what_carries_over_to_new_ones():
         return pd.DataFrame({"patient": patient, "height": height, "dose": dose, "y": y})
 
     model, new = (
-        wm.fit(visits(0), group="patient", kinds={"patient": "ignore"}, **LEARNT),
+        wm.fit(visits(0), kinds={"patient": "ignore"}, **LEARNT | {"group": "patient"}),
         visits(1),
     )
     assert rmse(model, new) < 1.15 * (new.y - new.dose.abs()).std()
@@ -210,7 +210,7 @@ def clubs_named(model, table, path):
 
 
 def test_rare_values_are_named_only_if_they_matter_and_a_vector_has_them(tmp_path):
-    options, path = {"kinds": {"club": "category"}, "group": False, **LEARNT}, tmp_path / "m.wm"
+    options, path = {"kinds": {"club": "category"}, **LEARNT}, tmp_path / "m.wm"
     assert clubs_named(wm.fit(table := members(1400, 0), **options), table, path) == 4
     model = wm.fit(table := members(1400, 1), **options)
     assert model.summary_["held_out"]["rmse"] < 0.7

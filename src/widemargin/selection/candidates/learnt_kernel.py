@@ -47,6 +47,8 @@ class LearntKernel(Candidate):
     has_settings, takes_every_row = False, True
 
     loss: Loss | None = None  # if it is not the usual one
+    # A kernel has learnt a little of each row, so new rows err more than those that are left out.
+    optimism = 1.0
 
     @cached_property
     def sizing(self) -> Sizing:
@@ -118,6 +120,7 @@ class LearntKernel(Candidate):
         """
         examples, sample = self.examples, self.sample(size)
         variants, values = self._variants(), dict[int, list[Array]]()
+        own_errors = np.zeros(len(sample.folds))  # as each fold's training rows estimate them
         with Team(thread_count(self.request.n_jobs)) as team, single_threaded_blas():
 
             def goes_on() -> bool:
@@ -130,10 +133,11 @@ class LearntKernel(Candidate):
                 lesson = teacher.lesson(self.sizing.quick_schedule(len(train)), (), goes_on)
                 tested, values[fold] = lesson.matrix(examples, test), []
                 for each in variants:
-                    model = each._problem(lesson, train, examples.y[train], deadline).fitted(
-                        n_jobs=1
-                    )
-                    values[fold].append(predictor_of(in_time(model)).values(tested))
+                    problem = each._problem(lesson, train, examples.y[train], deadline)
+                    model = in_time(problem.fitted(n_jobs=1))
+                    values[fold].append(predictor_of(model).values(tested))
+                    if isinstance(model, KernelRidge):
+                        own_errors[fold] = np.abs(problem.y - model.loo_values_).mean()
                 if meter is not None:
                     meter.advance(1 / len(sample.folds))
 
@@ -144,6 +148,11 @@ class LearntKernel(Candidate):
             )
             for v, each in enumerate(variants)
         ]
+        if own_errors.any() and sample.splitter.is_random and 2 * size > len(examples.searched):
+            errors = [
+                np.abs(sample.y[f.test] - values[k][0][:, 0]) for k, f in enumerate(sample.folds)
+            ]
+            self.optimism = max(1.0, float(np.concatenate(errors).mean() / own_errors.mean()))
         best = int(np.argmin([record.loss for record in records]))
         best = best if best and records[best].clearly_beats(records[0], _CLEAR_LEAD) else 0
         self.loss = variants[best].loss
@@ -198,13 +207,9 @@ class LearntKernel(Candidate):
         sample = Sample(problem.X, y, problem.weights, problem.splitter, self.plan.classes, y)
         if self.examples.are_classes:
             return self.settings_of(self._head_for(sample, tested, values))
-        own.power = lesson.power
+        own.power, targets = lesson.power, problem.y[tested, None]
+        values = targets + self.optimism * (values - targets)
         settings = self.settings_of(own._value_head(sample, tested, values))
         if link := own._link(rows):
             settings["link"] = settings["link"]._replace(low=link.low, high=link.high)
-        # In a small table the kernel has learnt something of each row, and only folds are honest.
-        if self.out_of_fold and self.out_of_fold.size == len(self.examples.searched):
-            folds = self.settings_of(self.out_of_fold.head)
-            settings.pop("scales", None)
-            settings |= {name: folds[name] for name in ("errors", "scales") if name in folds}
         return settings
