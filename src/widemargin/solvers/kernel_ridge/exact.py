@@ -31,7 +31,8 @@ _MOST_FACTORED_OFTEN = 1500
 _ROWS_AN_ITERATION = 16  # a factor of n rows costs about as much as n / 16 iterations
 _MOST_ITERATIONS, _MOST_REFINEMENTS, _MOST_STEPS = 5000, 30, 200
 _FORCING = 3e-3  # the share of its squared residual that a Newton step may leave
-_PROBE_FORCING = 1e-2
+_PROBED_ENTRIES, _MOST_PROBES = 12_000, 8  # few rows need several probes to average over
+_PROBE_FORCING, _BANDS, _MOST_SCATTER = 1e-2, 6, 0.5
 
 
 def solve_exact(
@@ -154,12 +155,21 @@ class _Newton:
         if self.precondition is None or (is_factored and not self.loss.is_quadratic):
             self._prepare(noise)
         assert self.precondition is not None
+        diagonal = self.precondition.diagonal()
         with np.errstate(divide="ignore"):
-            variances = np.nan_to_num(1 / self.precondition.diagonal() - self.prepared_noise)
+            variances = np.nan_to_num(1 / diagonal - self.prepared_noise)
         if is_factored:
             return np.asarray(variances)
-        # The preconditioner knows each row's near neighbours alone, and so overstates them all.
-        return _with_leverage(variances.clip(0), *self.probed)
+        # The preconditioner knows each row's near neighbours alone, and so overstates them.
+        # Rows of like leverage share a correction, in which the probe's errors average out.
+        (noise, missed), variances = self.probed, variances.clip(0)
+        measured, stated = 1 - noise * diagonal - missed, (variances / (variances + noise))[:, 0]
+        order = np.argsort(stated)
+        sums = stated[order].cumsum()
+        for rows in np.split(order, sums.searchsorted(sums[-1] * np.arange(1, _BANDS) / _BANDS)):
+            if len(rows):
+                variances[rows] = _corrected(variances[rows], noise[rows], measured[rows])
+        return np.asarray(variances)
 
     def _iterate(self) -> tuple[Reason, float]:
         tol, is_quadratic, best, idle = self.settings.tol, self.loss.is_quadratic, math.inf, 0
@@ -239,19 +249,20 @@ class _Newton:
             move, shift = self.precondition(R)  # which is exact, even if K is indefinite
             self.iterations += 1
             return move, self.system @ move, shift, True
-        # One more column, of random signs, measures the rows' mean leverage (Hutchinson 1989).
-        noise = self.settings.ridge / curvature
-        probe = np.random.default_rng(0).choice([-1.0, 1.0], (len(R), 1)) * np.sqrt(noise)
+        # More columns, of random signs, estimate what the preconditioner's diagonal misses.
+        noise, own = self.settings.ridge / curvature, R.shape[1]
+        shape = len(R), min(2 + _PROBED_ENTRIES // len(R), _MOST_PROBES)
+        probe = np.random.default_rng(0).choice([-1.0, 1.0], shape) * np.sqrt(noise)
         move, image, shift, is_solved = self._conjugate_gradients(
             np.hstack([R, probe]), curvature, forcing
         )
-        self.probed = noise, 1 - float(probe[:, 0] @ move[:, -1]) / len(R)
-        return move[:, :-1], image[:, :-1], shift[:-1], is_solved
+        self.probed = noise, probe * (move[:, own:] - self.precondition(probe)[0])
+        return move[:, :own], image[:, :own], shift[:own], is_solved
 
     def _conjugate_gradients(
         self, R: Array, curvature: Array, forcing: float
     ) -> tuple[Array, Array, Array, bool]:
-        settings, precondition = self.settings, self.precondition
+        settings, precondition, own = self.settings, self.precondition, len(self.b)
         assert precondition is not None
         noise, first = settings.ridge / curvature, curvature[:, 0] @ np.square(R) / 2
         most = len(R) // _ROWS_AN_ITERATION if self.can_factor else _MOST_ITERATIONS
@@ -262,16 +273,18 @@ class _Newton:
             smoothed, more = precondition(R)
             R, shift = R - more, shift + more
             lefts = curvature[:, 0] @ np.square(R) / 2
-            left, enough = lefts[:-1].sum(), forcing * first[:-1].sum()
+            left, enough = lefts[:own].sum(), forcing * first[:own].sum()
             if self.loss.is_quadratic:  # what is left is the gap, and this is about the optimum
                 size = (
-                    abs(np.vdot(self.alpha + move[:, :-1], self.loss.Y - self.b))
+                    abs(np.vdot(self.alpha + move[:, :own], self.loss.Y - self.b))
                     * settings.ridge
                     / 2
                 )
-                enough = max(settings.tol * size / 2, 1e-14 * first[:-1].sum())
+                enough = max(settings.tol * size / 2, 1e-14 * first[:own].sum())
                 settings.show(left / (size or left or 1.0))
-            is_solved = bool(left <= enough and lefts[-1] <= _PROBE_FORCING * first[-1])
+            is_solved = bool(
+                left <= enough and lefts[own:].sum() <= _PROBE_FORCING * first[own:].sum()
+            )
             if is_solved or (done and self._is_late()):
                 return move, image, shift, is_solved
             new = np.einsum("ij,ij->j", R, smoothed)
@@ -286,16 +299,21 @@ class _Newton:
         return move, image, shift, False
 
 
-def _with_leverage(variances: Array, noise: Array, wanted: float) -> Array:
-    """The multiple of the variances at which the rows have this mean leverage."""
+def _corrected(variances: Array, noise: Array, measured: Array) -> Array:
+    """Variances that agree on the whole with the leverages that each probe has measured."""
 
     def excess(factor: float) -> float:
-        return float(np.mean(factor * variances / (factor * variances + noise))) - wanted
+        return float(np.mean(factor * variances / (factor * variances + noise)) - measured.mean())
 
     low, high = 1e-3, 1.0
-    if excess(high) <= 0 or excess(low) >= 0:  # the probe's own error is the larger
-        return variances
-    return np.asarray(variances * brentq(excess, low, high))
+    if excess(low) < 0 < excess(high):
+        variances = variances * brentq(excess, low, high)
+    # Rows still scatter round that, which would make their mean squared error look too small.
+    # The probes' own errors are independent, so what two of them share is that scatter.
+    errors, count = (1 - measured) * (variances + noise) / noise - 1, measured.shape[1]
+    shared = np.square(errors.sum(axis=1)) - np.square(errors).sum(axis=1)
+    scatter = np.clip(shared.mean() / (count * (count - 1)), 0, _MOST_SCATTER)
+    return np.asarray((variances + noise) * np.sqrt(1 + scatter) - noise)
 
 
 def _ratio(a: Array, b: Array) -> Array:
