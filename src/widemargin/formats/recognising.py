@@ -1,4 +1,4 @@
-"""Which of the commands' outputs a file is, judged by its contents."""
+"""Which of the commands' outputs a file is, by its contents."""
 
 import csv
 import re
@@ -49,7 +49,7 @@ _HEADERS = {
     r"|(?s:.+),prediction(_(,prediction_)+|(,probability_)+|,low,high|,score)",
     FileKind.EXPLANATIONS: r"row(,target)?(,winner,runner_up)?,output,base_value"
     r"(,value_|,error_|,words_)+",
-    FileKind.SCORES: r"(time,)?score,flag",
+    FileKind.SCORES: r"((series,)?time,)?score,flag(,reason)?",
     FileKind.FORECAST: r"time,forecast,low,high,naive,seasonal_naive",
 }
 _USERS_NAME = re.compile(r"^(prediction|probability|value|error|words)_.*", re.DOTALL)

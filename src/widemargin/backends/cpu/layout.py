@@ -66,7 +66,8 @@ class RowLayout:
         if term is None or (term.inner == L1 and not sparse):
             by_differences = True
         else:
-            cancels = _size(term, largest, nonzeros) > CANCELS_ABOVE[precision]
+            with np.errstate(over="ignore"):  # a size that overflows cancels too
+                cancels = _size(term, largest, nonzeros) > CANCELS_ABOVE[precision]
             by_differences = term.inner != DOT and bool(cancels or rows.width <= _NARROW)
         packing = None if term else kernel.packing(rows.width)
         width = len(packing.columns) if packing else rows.width
