@@ -111,7 +111,7 @@ def _for_trees(frame):
         when = frame[name].dt
         parts = {"day": (frame[name] - pd.Timestamp(0)).dt.days, "month": when.month}
         frame = frame.drop(columns=name).join(
-            pd.DataFrame(parts | {"weekday": when.weekday}).add_prefix("_")
+            pd.DataFrame(parts | {"weekday": when.day_of_week}).add_prefix("_")
         )
     frame = frame.set_axis([f"c{place}" for place in range(frame.shape[1])], axis=1)
     words = frame.select_dtypes(exclude=["number", "bool", "category"])

@@ -184,7 +184,11 @@ def test_dates_and_text_take_part():
         days = pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(700, size=500), "D")
         words = [a + b for a in "bcdfghjk" for b in ("ata", "elo", "imu", "ora")]
         notes = pd.Series([" ".join(random.choice(words, 6)) for _ in range(500)])
-        y = (days.weekday > 4) * 2.0 + notes.str.contains("bata|celo") + random.normal(0, 0.1, 500)
+        y = (
+            (days.day_of_week > 4) * 2.0
+            + notes.str.contains("bata|celo")
+            + random.normal(0, 0.1, 500)
+        )
         return pd.DataFrame({"day": days, "note": notes, "y": y})
 
     model = wm.fit(orders(0), kinds={"note": "text"}, time=False, **LEARNT)

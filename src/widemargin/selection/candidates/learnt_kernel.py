@@ -16,13 +16,14 @@ from widemargin.native.jit import clock
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
 from widemargin.native.threads import Team, single_threaded_blas, thread_count
-from widemargin.predictors.heads import Head
+from widemargin.predictors.heads import ClassScores, Head
 from widemargin.predictors.links import powered
 from widemargin.selection.candidates.candidate import LOOSE_TOL, Candidate, Fitted
 from widemargin.selection.examples import Sample
 from widemargin.selection.flags import in_users_words
 from widemargin.selection.learnt.cutting import with_fewer_vectors
 from widemargin.selection.learnt.losses import Loss, class_head, estimator_for, losses_for
+from widemargin.selection.learnt.optimism import optimism_of, tempered
 from widemargin.selection.learnt.sizing import Sizing
 from widemargin.selection.learnt.solving import Problem
 from widemargin.selection.learnt.teaching import Lesson, Teacher
@@ -47,8 +48,7 @@ class LearntKernel(Candidate):
     has_settings, takes_every_row = False, True
 
     loss: Loss | None = None  # if it is not the usual one
-    # A kernel has learnt a little of each row, so new rows err more than those that are left out.
-    optimism = 1.0
+    optimism = 1.0  # of leave-one-out values
 
     @cached_property
     def sizing(self) -> Sizing:
@@ -120,7 +120,7 @@ class LearntKernel(Candidate):
         """
         examples, sample = self.examples, self.sample(size)
         variants, values = self._variants(), dict[int, list[Array]]()
-        own_errors = np.zeros(len(sample.folds))  # as each fold's training rows estimate them
+        left_out: dict[int, Array] = {}
         with Team(thread_count(self.request.n_jobs)) as team, single_threaded_blas():
 
             def goes_on() -> bool:
@@ -136,8 +136,8 @@ class LearntKernel(Candidate):
                     problem = each._problem(lesson, train, examples.y[train], deadline)
                     model = in_time(problem.fitted(n_jobs=1))
                     values[fold].append(predictor_of(model).values(tested))
-                    if isinstance(model, KernelRidge):
-                        own_errors[fold] = np.abs(problem.y - model.loo_values_).mean()
+                    if each.loss is None:
+                        left_out[fold] = model.loo_values_.reshape(len(train), -1)
                 if meter is not None:
                     meter.advance(1 / len(sample.folds))
 
@@ -148,11 +148,11 @@ class LearntKernel(Candidate):
             )
             for v, each in enumerate(variants)
         ]
-        if own_errors.any() and sample.splitter.is_random and 2 * size > len(examples.searched):
-            errors = [
-                np.abs(sample.y[f.test] - values[k][0][:, 0]) for k, f in enumerate(sample.folds)
-            ]
-            self.optimism = max(1.0, float(np.concatenate(errors).mean() / own_errors.mean()))
+        if sample.splitter.is_random and 2 * size > len(examples.searched):
+            folds = sorted(values)
+            self.optimism = optimism_of(
+                sample, [left_out[k] for k in folds], [values[k][0] for k in folds]
+            )
         best = int(np.argmin([record.loss for record in records]))
         best = best if best and records[best].clearly_beats(records[0], _CLEAR_LEAD) else 0
         self.loss = variants[best].loss
@@ -206,7 +206,11 @@ class LearntKernel(Candidate):
         y, own = self.examples.y[rows], copy.copy(self)
         sample = Sample(problem.X, y, problem.weights, problem.splitter, self.plan.classes, y)
         if self.examples.are_classes:
-            return self.settings_of(self._head_for(sample, tested, values))
+            head = self._head_for(sample, tested, values)
+            if isinstance(head, ClassScores):
+                shares = np.bincount(sample.classes.searchsorted(y), problem.weights)
+                head = tempered(head, self.optimism, shares)
+            return self.settings_of(head)
         own.power, targets = lesson.power, problem.y[tested, None]
         values = targets + self.optimism * (values - targets)
         settings = self.settings_of(own._value_head(sample, tested, values))

@@ -55,8 +55,7 @@ class Problem:
         """The model, some of its rows, and their values in fits that left them out."""
         model = self.fitted()
         values = getattr(model, "loo_values_", None) if self.splitter.is_random else None
-        # Estimated values are near enough for one sigmoid, but not for many classes' bends.
-        if values is not None and (model.loo_is_exact_ or values.ndim == 1):
+        if values is not None:
             return model, np.arange(len(self.y)), values.reshape(len(self.y), -1)
         return model, *(self._out_of_fold()[1:] if self.splitter.folds() else self._own(model))
 

@@ -70,6 +70,7 @@ class Teacher:
         self._design, self._power = KernelDesign(table, rows, usual, targets, pool), power
         self._y, self._weights, self._are_classes = y[pool], weights[pool], examples.are_classes
         self._blocks = None if splitter.is_random or not np.ptp(blocks) else blocks[pool]
+        self._has_groups = self._blocks is not None and examples.validation.group is not None
 
     def lesson(
         self, schedule: Schedule, powers: tuple[float, ...], goes_on: Callable[[], bool]
@@ -89,9 +90,14 @@ class Teacher:
         return Lesson(design.warped(kernel), kernel.ridge, power, learner.is_done)
 
     def _objective(self, power: float) -> Objective:
-        if not self._are_classes:
-            return Numbers(powered(self._y, power)[:, None], self._weights)
-        return (ManyClasses if self._y.max() > 1 else TwoClasses)(self._y, self._weights)
+        objective: Objective
+        if self._are_classes:
+            objective = (ManyClasses if self._y.max() > 1 else TwoClasses)(self._y, self._weights)
+        else:
+            objective = Numbers(powered(self._y, power)[:, None], self._weights)
+        if self._has_groups:  # the likelihood would reward a kernel for recognising them
+            objective.blend = 1.0
+        return objective
 
     def _best_power(self, learner: Learner, powers: tuple[float, ...]) -> float:
         """By the leave-one-out error of a few large batches, in the target's own units."""

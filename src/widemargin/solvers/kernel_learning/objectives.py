@@ -21,7 +21,7 @@ def standardised(Y: Array, weights: Array) -> Array:
 
 
 class Objective:
-    blend: ClassVar[float]  # the share of its own loss; the rest is the marginal likelihood
+    blend: float  # the share of its own loss; the rest is the marginal likelihood
     learns_ridge: ClassVar[bool] = True
 
     def __init__(self, Y: Array, weights: Array) -> None:

@@ -30,6 +30,7 @@ MOST_FACTORED = 2500  # rows, for squares; Newton's method needs several factors
 _MOST_FACTORED_OFTEN = 1500
 _ROWS_AN_ITERATION = 16  # a factor of n rows costs about as much as n / 16 iterations
 _MOST_ITERATIONS, _MOST_REFINEMENTS, _MOST_STEPS = 5000, 30, 200
+_MOST_DRIFT = 10  # it bounds the condition number that a stale preconditioner adds
 _FORCING = 3e-3  # the share of its squared residual that a Newton step may leave
 _PROBED_ENTRIES, _MOST_PROBES = 12_000, 8  # few rows need several probes to average over
 _PROBE_FORCING, _BANDS, _MOST_SCATTER = 1e-2, 6, 0.5
@@ -173,10 +174,8 @@ class _Newton:
 
     def _iterate(self) -> tuple[Reason, float]:
         tol, is_quadratic, best, idle = self.settings.tol, self.loss.is_quadratic, math.inf, 0
-        for step in range(_MOST_STEPS):
-            is_solved = self._step(
-                _FORCING * 0.01**idle, refresh=not is_quadratic and step % 2 == 0
-            )
+        for _ in range(_MOST_STEPS):
+            is_solved = self._step(_FORCING * 0.01**idle)
             gap = self._gap(in_double=False)
             if gap <= tol or (is_quadratic and not self._is_late()):
                 gap = self._gap(in_double=True)
@@ -223,11 +222,16 @@ class _Newton:
         inverse, self.prepared_noise = self.system.inverse(noise[:, 0]), noise
         self.precondition = _Preconditioner(inverse, len(noise), intercept=self.settings.intercept)
 
-    def _step(self, forcing: float, *, refresh: bool) -> bool:
+    def _is_stale(self, curvature: Array) -> bool:
+        """Whether the preconditioner was made for a curvature that is now far out."""
+        changes = curvature * self.prepared_noise
+        return not self.loss.is_quadratic and bool(changes.max() > _MOST_DRIFT * changes.min())
+
+    def _step(self, forcing: float) -> bool:
         """Says whether its system was solved."""
         alpha, F, b, ridge = self.alpha, self.F, self.b, self.settings.ridge
         curvature = self._curvature(F + b)
-        if refresh or self.precondition is None:
+        if self.precondition is None or self._is_stale(curvature):
             self._prepare(ridge / curvature)
         R = (self.loss.beta(F + b) - ridge * alpha) / curvature
         move, image, shift, is_solved = self._solve(R, curvature, forcing)
