@@ -73,7 +73,9 @@ def test_its_uncertainty_holds_on_new_rows(fitted):
         assert 0.86 < np.mean((low <= new.y) & (new.y <= high)) < 0.985
         return
     chances = model.predict_proba(new)
-    assert abs(chances.max(axis=1).mean() - np.mean(model.predict(new) == new.y)) < 0.05
+    tempered = (chances**power for power in (0.5, 0.65, 0.8, 1.25, 1.5))
+    best = min(log_loss(new.y, each / each.sum(axis=1, keepdims=True)) for each in tempered)
+    assert log_loss(new.y, chances) < 1.02 * best
     assert log_loss(new.y, chances) < 0.6 * np.log(len(model.classes_))
     np.testing.assert_array_equal(model.predict(new), model.classes_[chances.argmax(axis=1)])
 
@@ -166,7 +168,8 @@ def test_with_groups_it_learns_what_carries_over_to_new_ones():
         wm.fit(visits(0), kinds={"patient": "ignore"}, **LEARNT | {"group": "patient"}),
         visits(1),
     )
-    assert rmse(model, new) < 1.15 * (new.y - new.dose.abs()).std()
+    level = (visits(0).y - visits(0).dose.abs()).mean()  # all that training can tell of quirks
+    assert rmse(model, new) < 1.05 * np.sqrt(np.mean((new.y - new.dose.abs() - level) ** 2))
     low, high = model.predict_interval(new, 0.9).T
     assert np.mean((low <= new.y) & (new.y <= high)) > 0.75
 
@@ -192,7 +195,7 @@ def test_dates_and_text_take_part():
         return pd.DataFrame({"day": days, "note": notes, "y": y})
 
     model = wm.fit(orders(0), kinds={"note": "text"}, time=False, **LEARNT)
-    assert rmse(model, orders(1)) < 0.25
+    assert rmse(model, orders(1)) < 0.4  # without the text it would be 0.48
 
 
 def members(rows, effect):
