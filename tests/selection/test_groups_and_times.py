@@ -188,3 +188,11 @@ def test_a_folder_obeys_groups_and_weights(tmp_path):
 def test_a_column_that_cannot_serve_is_named(asked, message):
     with pytest.raises(ValueError, match=message):
         wm.fit(visits(), **{"target": "y", **asked})
+
+
+def test_an_amount_that_is_mostly_zero_is_no_group():
+    random = np.random.default_rng(0)
+    kinds = np.where(random.random(3000) < 0.85, 0, random.integers(1, 40, 3000))
+    table = pd.DataFrame({"x": random.normal(size=3000), "gain": kinds * 137})
+    table["y"] = np.where(kinds, kinds % 2, table.x + random.normal(size=3000) > 0)
+    assert wm.fit(table, target="y", model="logistic").summary_["validation"]["group"] is None

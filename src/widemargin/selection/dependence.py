@@ -23,6 +23,7 @@ from widemargin.tables.parsing.kinds import IDENTIFIER, PERSONAL
 
 _FEWEST_GROUPS, _FEWEST_UNNAMED_GROUPS, _FEWEST_TIMES = 5, 10, 8
 _IN_COMPANY = 0.1  # share of the rows that must have another of their group
+_LARGEST_GROUP = 0.5  # share of the rows
 _ROWS_OF_A_GROUP = 8  # in a trial, or more where groups are few
 _ONE_WAY = 0.6  # the excess of the steps in one direction, as in a file of several series
 _LEAST_STAMP = 1e7  # such as 20240131, or seconds since 1970
@@ -178,6 +179,8 @@ def _possible_groups(columns: list[Column], y: Array) -> Iterator[tuple[Column, 
         sizes = np.bincount(codes)
         fewest = _FEWEST_GROUPS if is_named else _FEWEST_UNNAMED_GROUPS
         if (sizes > 1).sum() < fewest or sizes[sizes > 1].sum() < _IN_COMPANY * len(codes):
+            continue
+        if not is_named and sizes.max() > _LARGEST_GROUP * len(codes):  # such as an amount of 0
             continue
         if is_number:  # a file of measurements lists each subject's rows together
             is_amount = names.is_time(column.name) or names.is_amount(column.name)

@@ -27,10 +27,11 @@ def ringed(rings):
 def test_a_regression_is_tuned_and_compared_on_the_same_rows(priced, houses):
     summary = priced.summary_
     scores = {row["model"]: row["score"] for row in summary["comparison"]}
-    assert list(scores) == ["baseline", "linear", "linear-svm", "svm"]
+    assert list(scores) == ["baseline", "linear", "linear-svm", "svm", "learnt-kernel"]
     assert {row["rows"] for row in summary["comparison"]} == {320}
     assert scores["baseline"] < 0.01 < scores["linear"] < scores["svm"]
-    assert (summary["model"], summary["rows_fitted"], summary["timed_out"]) == ("svm", 400, False)
+    assert summary["model"] == max(scores, key=scores.get)
+    assert (summary["rows_fitted"], summary["timed_out"]) == (400, False)
     assert summary["held_out"]["rows"] == 80
     assert summary["columns"][0] == {"column": "id", "kind": None, "detail": "an identifier"}
     assert priced.evaluate(houses[400:])["r2"] > 0.93
