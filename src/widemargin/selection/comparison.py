@@ -9,6 +9,7 @@ from widemargin.selection.candidates.candidate import Candidate
 from widemargin.selection.out_of_fold import OutOfFold, OutOfTimeError, baseline
 
 _WORTH_A_RUN_OFF = 1.5  # times the rows of the first comparison
+_DEAR_ROWS, _HOPELESS = 1000, 1.25  # rows that are slow to compare on; times the leader's loss
 _SCREENING_SEARCH = 800  # rows on which parameters are searched, before it is known to be of use
 
 
@@ -74,7 +75,11 @@ class ModelComparison:
         for each in self.candidates:
             each.most_tuned = _SCREENING_SEARCH
         in_turn = sorted(self.candidates, key=lambda each: each is not self._favourite)
-        self._tune(in_turn, deadline, meter.part(0.6))
+        for each in in_turn:
+            if each.is_linear and self._are_lines_hopeless():
+                self.candidates = self._contenders = [c for c in self.candidates if c is not each]
+            else:
+                self._tune([each], deadline, meter.part(0.6 / len(in_turn)))
         leader = self._ranking()[0]
         if leader is self._favourite:
             meter.advance(0.4)
@@ -89,6 +94,16 @@ class ModelComparison:
             untuned *= len(self._examples.searched) > _SCREENING_SEARCH
         self._tune(untuned, deadline, meter.part(0.4))
         return False
+
+    def _are_lines_hopeless(self) -> bool:
+        """Whether one linear model is so far behind that the time for a second would be wasted."""
+        best, tried = (
+            self._favourite.out_of_fold,
+            (c.out_of_fold for c in self.candidates if c.is_linear),
+        )
+        if best is None or self.size < _DEAR_ROWS:
+            return False
+        return any(r and r.loss > _HOPELESS * best.loss and best.clearly_beats(r) for r in tried)
 
     def _ranking(self) -> list[Candidate]:
         """The best first, and of equals the simplest. Scores on fewer rows come last."""
