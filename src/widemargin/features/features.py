@@ -203,7 +203,9 @@ class Features:
         first, *later = self._by_column[name]
         block = first.apply(column)
         for each in later:
-            more = each.after(block) if isinstance(each, WarpTransform) else each.apply(column)
+            more = (
+                each.after(dense(block)) if isinstance(each, WarpTransform) else each.apply(column)
+            )
             block = np.hstack([dense(block), dense(more)])
         return block
 

@@ -8,7 +8,6 @@ from widemargin.native.memory import Array
 from widemargin.selection.candidates.candidate import Candidate, Fitted
 from widemargin.selection.candidates.low_rank import LowRankComparison, LowRankSvm, is_close
 from widemargin.selection.examples import Examples
-from widemargin.selection.plan import CHECKING_FIT
 
 
 class Refit(NamedTuple):
@@ -30,7 +29,7 @@ def refit(winner: Candidate, deadline: float) -> Refit:
     ):
         most = min(most, len(searched))
     most = count if examples.request.is_one_svm else most
-    fewer = searched[: winner.rows_within(CHECKING_FIT)]
+    fewer = searched[: winner.checking_rows()]
     is_local = not examples.is_sample or most == count == len(examples.dataset)
     if not is_local and (most == count or winner.takes_every_row):
         draft = winner.fit(fewer, deadline, blind=True)
@@ -58,7 +57,7 @@ def refit_at_random(winner: Candidate, deadline: float) -> tuple[Fitted | None, 
     """The winner on a random split, whose score shows how much the groups or times matter."""
     other = winner.on(examples := winner.examples.at_random())
     examples.hold_out_at_most(winner.most_held_out())
-    rows = examples.searched[: winner.rows_within(CHECKING_FIT)]
+    rows = examples.searched[: winner.checking_rows()]
     has_time = len(examples.held) and clock() < deadline
     return _checked(other, rows, deadline) if has_time else None, examples
 
@@ -75,7 +74,7 @@ def _partial(winner: Candidate, rows: Array, deadline: float) -> Refit:
     examples = winner.examples
     if examples.splitter.times is not None:  # but a model must not lack the latest rows
         final = winner.fit(examples.first(len(rows)), deadline, blind=False)
-        return Refit(final, _checked(winner, rows[: winner.rows_within(CHECKING_FIT)], deadline))
+        return Refit(final, _checked(winner, rows[: winner.checking_rows()], deadline))
     fitted = winner.fit(rows, deadline, blind=True)
     return Refit(fitted, fitted)
 

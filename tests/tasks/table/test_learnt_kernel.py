@@ -97,7 +97,7 @@ def test_onnx_runtime_gives_its_answers(fitted, tmp_path):
     assert_near(found[-1], outputs(model, new), 1e-8)
 
 
-@pytest.mark.parametrize("task", ["numbers", "two"])
+@pytest.mark.parametrize("task", ["numbers", "skewed", "two"])
 def test_shapley_values_match_enumeration(task):
     table = with_task(shops(300), task)
     model, rows, background = wm.fit(table, **LEARNT), table[:3], table[10:16]
@@ -105,7 +105,7 @@ def test_shapley_values_match_enumeration(task):
 
     def scores(frame):
         [(X, _)] = parts.blocks(frame, None)
-        return parts.predictor.values(X)[:, 0]
+        return parts.predictor.values(X)[:, 0] if task == "two" else model.predict(frame)
 
     wanted = of_frames(scores, rows, background, INPUTS)
     found = wm.explain(model, rows, background)

@@ -86,7 +86,7 @@ class KernelDesign:
     def warped(self, learnt: WarpedKernel) -> Warped:
         """Each term takes a number from a warp of its own, and a flag or a code as it is."""
         transforms: list[Any] = []
-        scales, codes, crossed, blocks = [], [], [], []
+        scales, codes, crossed, blocks = list[Array](), list[int](), list[int](), list[Array]()
         for place, source in enumerate(self._sources):
             own, start = list(source.transforms), len(scales)
             names = [name for transform in own for name in transform.feature_names()]

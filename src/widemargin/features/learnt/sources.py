@@ -89,7 +89,7 @@ def _levels(column: Column, targets: Targets) -> Source:
         category = whole
     size = category.width + 1
     places = category.places(column) % size
-    values, titles, crossed = [np.arange(size, dtype=np.float64)], [], {}
+    values, titles, crossed = [np.arange(size, dtype=np.float64)], list[str](), {}
     is_many = whole.width > _MANY_LEVELS
     if category.width > 2 and not (is_many and targets.are_all_vectors):
         for y in targets.Y.T[:_MOST_MEANS]:

@@ -87,7 +87,7 @@ def _model(fields: Fields) -> Model:
     schema, features = _columns(fields, estimator)
     parts = ModelParts(estimator, head, schema, features, dict(fields["summary"]))
     classes, functions = len(parts.predictor.classes), len(parts.predictor.intercepts)
-    shapes = {"sigmoids": (functions, 2), "costs": (classes, classes)}
+    shapes: dict[str, tuple[int, ...]] = {"sigmoids": (functions, 2), "costs": (classes, classes)}
     shapes |= {"errors": (2, -1), "scales": (2, -1), "bends": (bend_count(functions),)}
     for name in head.keys() - {"by_vote", "never_negative", "link"}:
         _floats(head[name], shapes[name], name)

@@ -17,5 +17,5 @@ def warp_features(x: Value, transform: WarpTransform) -> Value:
     """From the source feature. Each bin adds its rise, times the share of it that lies below x."""
     knots, heights = transform.knots, np.column_stack(transform.heights)
     x.graph.holds(len(knots))
-    below = ((x - knots[:-1]) / np.diff(knots)).apply("Clip", 0.0, 1.0)
-    return below.apply("MatMul", np.diff(heights, axis=0)) + heights[0]
+    below: Value = ((x - knots[:-1]) / np.diff(knots)).apply("Clip", 0.0, 1.0)
+    return below.apply("MatMul", np.diff(heights, axis=0)) + heights[:1]

@@ -89,7 +89,12 @@ def _products(function: Function, X: Array, Z: Array, game: Game) -> Iterator[Ar
         own, blocks = game.players == player, []
         for term in terms:
             metric: Any = "cityblock" if term.inner == L1 else "sqeuclidean"
-            distances = cdist(term.scaled(rows)[:, own], term.scaled(vectors)[:, own], metric)
+            scales, mismatches = term.factors(len(own)), term.mismatches(len(own))
+            numbers = own & (mismatches == 0)
+            left, right = (each[:, numbers] * scales[numbers] for each in (rows, vectors))
+            distances = cdist(left, right, metric)
+            for code in np.flatnonzero(own & (mismatches > 0)):
+                distances += mismatches[code] * (rows[:, code, None] != vectors[:, code])
             blocks.append(term.profile(np, term.gamma * distances))
         return np.hstack(blocks)
 

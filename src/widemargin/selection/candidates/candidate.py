@@ -28,7 +28,7 @@ from widemargin.predictors.predictor import Predictor
 from widemargin.selection.examples import Examples, Sample
 from widemargin.selection.flags import in_users_words
 from widemargin.selection.out_of_fold import OutOfFold, OutOfTimeError, fitted_to
-from widemargin.selection.plan import Plan
+from widemargin.selection.plan import CHECKING_FIT, Plan
 
 LOOSE_TOL = 1e-3  # in the folds, and of a kernel SVM whose target has a spread of 1
 _LEAST_FOR_A_FIT = 0.08  # of the time limit, however late the fit starts
@@ -105,6 +105,10 @@ class Candidate:
 
     def tuning_rows(self) -> int:
         raise NotImplementedError
+
+    def checking_rows(self) -> int:
+        """For the fit that is scored on the held-out rows."""
+        return self.rows_within(CHECKING_FIT)
 
     def run_off_rows(self) -> int:
         return self.plan.run_off_rows(self.rows_within)

@@ -31,7 +31,7 @@ from widemargin.selection.out_of_fold import OutOfFold, in_time, time_left
 from widemargin.selection.plan import MOST_PAIRED_CLASSES, TUNING
 
 _FEWEST_ROWS, _WIDEST = 100, 250  # that are worth trying unasked
-_SCREENED_ROWS, _MOST_COMPARED = 2500, 8000
+_SCREENED_ROWS, _MOST_COMPARED, _MOST_CHECKED = 2500, 8000, 150_000
 _INPUTS = {"category": 2, "text": 2, "date": 6}  # that the kernel weighs, roughly
 _CLEAR_LEAD = 2  # standard errors, by which another loss must beat the usual one
 _CACHE, _LANDMARK_CACHE, _FRUGAL_CACHE = 1150, 600, 100  # MB
@@ -73,6 +73,9 @@ class LearntKernel(Candidate):
     def tuning_rows(self) -> int:
         affordable = math.sqrt(TUNING * self.plan.budget / (FOLDS * self.sizing.pair_cost))
         return self.plan.rows(min(affordable, _MOST_COMPARED, self.sizing.most_exact))
+
+    def checking_rows(self) -> int:
+        return min(super().checking_rows(), _MOST_CHECKED)
 
     def run_off_rows(self) -> int:
         return self.tuning_rows()

@@ -13,7 +13,6 @@ from widemargin.estimators.svm.calibration import sigmoids_from
 from widemargin.estimators.svm.classifiers import SVC
 from widemargin.estimators.svm.regressors import SVR
 from widemargin.evaluation.sigmoids import sigmoids_against_the_rest
-from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import Array
 from widemargin.native.threads import single_threaded_blas
 from widemargin.predictors.bends import bends_from
@@ -31,9 +30,7 @@ def losses_for(classes: int) -> tuple[Loss, ...]:
     return ("squares",) if classes else ("squares", "tube")
 
 
-def estimator_for(
-    loss: Loss, kernel: Kernel, ridge: float, y: Array, classes: int, tol: float
-) -> Any:
+def estimator_for(loss: Loss, kernel: Any, ridge: float, y: Array, classes: int, tol: float) -> Any:
     """`ridge` was learnt for the first of `losses_for`. The others get its equivalent."""
     if loss == "hinge":  # whose scores are about half of the log-odds
         return SVC(kernel=kernel, C=1 / (2 * ridge), tol=tol)

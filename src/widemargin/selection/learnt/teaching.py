@@ -26,6 +26,7 @@ from widemargin.tables.parsing.columns import Table
 
 _MOST_TAUGHT = 100_000  # rows, among which batches are drawn
 _CROSSING_FOLDS = 10
+_LEAST_GAIN = 0.01  # of the squared error, for which a power is worth its harder explanations
 _POWER_BATCHES = 4  # each of twice the usual size
 
 
@@ -111,6 +112,6 @@ class Teacher:
             values = np.concatenate([t[b] - A @ (t[b] - t.mean()) / A.diagonal() for A, b in pairs])
             if power != 1:
                 values = PowerLink.to_median(power, y).to_mean(values, y[rows], weights)(values)
-            return float(weights @ (values - y[rows]) ** 2)
+            return float(weights @ (values - y[rows]) ** 2) * (1 + _LEAST_GAIN * (power != 1))
 
         return min(powers, key=error)

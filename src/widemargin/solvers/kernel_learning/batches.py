@@ -89,6 +89,6 @@ def inverse(K: Array, noise: Array | float) -> Array:
             lower = spotri(root, lower=True, overwrite_c=True)[0]
             A = lower + lower.T
             A.flat[:: len(A) + 1] /= 2
-            return A
+            return np.asarray(A)
         noise = 2 * noise + 1e-7 * K.diagonal()
     raise ValueError("The kernel could not be learnt, as its values are not finite.")
