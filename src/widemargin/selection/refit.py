@@ -8,7 +8,6 @@ from widemargin.native.memory import Array
 from widemargin.selection.candidates.candidate import Candidate, Fitted
 from widemargin.selection.candidates.low_rank import LowRankComparison, LowRankSvm, is_close
 from widemargin.selection.examples import Examples
-from widemargin.selection.plan import CHECKING_FIT
 
 
 class Refit(NamedTuple):
@@ -25,15 +24,22 @@ def refit(winner: Candidate, deadline: float) -> Refit:
     count, searched, has_held = examples.count, examples.searched, len(examples.held) > 0
     most = plan.last_rows(winner.rows_within, count)
     is_beyond = count > len(examples.dataset) and has_held
-    if is_beyond and not (winner.is_linear or plan.affords_in_blocks(winner.rows_within, count)):
+    if is_beyond and not (
+        winner.takes_every_row or plan.affords_in_blocks(winner.rows_within, count)
+    ):
         most = min(most, len(searched))
     most = count if examples.request.is_one_svm else most
-    fewer = searched[: winner.rows_within(CHECKING_FIT)]
+    fewer = searched[: winner.checking_rows()]
     is_local = not examples.is_sample or most == count == len(examples.dataset)
-    if not is_local and (most == count or winner.is_linear):
+    if not is_local and (most == count or winner.takes_every_row):
         draft = winner.fit(fewer, deadline, blind=True)
         winner.timed_out |= draft.was_cut_short
         checked = draft if has_held and not draft.was_cut_short else None
+        if draft.crossed is not None and not examples.splitter.is_random:
+            # Its features stay as they are, and must not lack whole groups or the latest times.
+            draft = winner.fit(
+                examples.first(len(fewer) + len(examples.held)), deadline, blind=False
+            )
         return Refit(_for_every_row(winner, draft), checked, is_draft=True)
     if has_held and (most <= len(searched) or not is_local):
         stand_in = winner.stand_in(min(most, len(searched)))
@@ -51,13 +57,15 @@ def refit_at_random(winner: Candidate, deadline: float) -> tuple[Fitted | None, 
     """The winner on a random split, whose score shows how much the groups or times matter."""
     other = winner.on(examples := winner.examples.at_random())
     examples.hold_out_at_most(winner.most_held_out())
-    rows = examples.searched[: winner.rows_within(CHECKING_FIT)]
+    rows = examples.searched[: winner.checking_rows()]
     has_time = len(examples.held) and clock() < deadline
     return _checked(other, rows, deadline) if has_time else None, examples
 
 
 def _for_every_row(candidate: Candidate, draft: Fitted) -> Fitted:
-    features = candidate.examples.features(candidate.recipe(), blind=False)
+    features = draft.features  # a learnt kernel suits only those that it was learnt with
+    if draft.crossed is None:
+        features = candidate.examples.features(candidate.recipe(), blind=False)
     return draft._replace(features=features, rows=candidate.examples.count)
 
 
@@ -66,7 +74,7 @@ def _partial(winner: Candidate, rows: Array, deadline: float) -> Refit:
     examples = winner.examples
     if examples.splitter.times is not None:  # but a model must not lack the latest rows
         final = winner.fit(examples.first(len(rows)), deadline, blind=False)
-        return Refit(final, _checked(winner, rows[: winner.rows_within(CHECKING_FIT)], deadline))
+        return Refit(final, _checked(winner, rows[: winner.checking_rows()], deadline))
     fitted = winner.fit(rows, deadline, blind=True)
     return Refit(fitted, fitted)
 

@@ -12,6 +12,7 @@ import numpy as np
 from widemargin.base.plain_data import from_data, to_data
 from widemargin.features.features import Features
 from widemargin.native.rows import is_sparse
+from widemargin.predictors.bends import bend_count
 from widemargin.predictors.links import PowerLink
 from widemargin.predictors.predictor import Predictor
 from widemargin.tables.parsing.schema import Schema
@@ -86,8 +87,8 @@ def _model(fields: Fields) -> Model:
     schema, features = _columns(fields, estimator)
     parts = ModelParts(estimator, head, schema, features, dict(fields["summary"]))
     classes, functions = len(parts.predictor.classes), len(parts.predictor.intercepts)
-    shapes = {"sigmoids": (functions, 2), "costs": (classes, classes)}
-    shapes |= {"errors": (2, -1), "scales": (2, -1)}
+    shapes: dict[str, tuple[int, ...]] = {"sigmoids": (functions, 2), "costs": (classes, classes)}
+    shapes |= {"errors": (2, -1), "scales": (2, -1), "bends": (bend_count(functions),)}
     for name in head.keys() - {"by_vote", "never_negative", "link"}:
         _floats(head[name], shapes[name], name)
     if "link" in head:

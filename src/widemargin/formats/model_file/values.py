@@ -45,6 +45,8 @@ def encode(value: Any, name: str, arrays: Arrays) -> Any:
     if isinstance(value, dict):
         return {"type": "map", "items": each(value.items())}
     if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
+        while f"{name}.npy" in arrays:  # a parameter and a fitted field may share a name
+            name += "_"
         arrays[f"{name}.npy"] = value
         return {"type": "array", "member": f"{name}.npy"}
     if isinstance(value, np.ndarray) and value.ndim == 1:
@@ -90,6 +92,7 @@ def decode(node: Any, arrays: Arrays) -> Any:
 
 
 def _term(fields: dict[str, Any]) -> Term:
-    scales = fields["scales"]
+    scales, codes = fields["scales"], fields.get("codes")
+    codes = None if codes is None else np.asarray(codes, bool).reshape(-1)
     scales = None if scales is None else np.asarray_chkfinite(scales, np.float64).reshape(-1)
-    return replace(term_named(**fields), weight=float(fields["weight"]), scales=scales)
+    return replace(term_named(**fields), weight=float(fields["weight"]), scales=scales, codes=codes)

@@ -1,0 +1,222 @@
+"""A kernel that is learnt from the table: a weight and a warp for each column."""
+
+import copy
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from widemargin.base.progress import Meter
+from widemargin.estimators.common.estimator import predictor_of
+from widemargin.estimators.ridge.models import KernelRidge
+from widemargin.evaluation.splitters import FOLDS
+from widemargin.features.learnt.design import naming_only
+from widemargin.features.texts import TextTransform
+from widemargin.native.jit import clock
+from widemargin.native.memory import Array
+from widemargin.native.once import cached_property
+from widemargin.native.threads import Team, single_threaded_blas, thread_count
+from widemargin.predictors.heads import ClassScores, Head
+from widemargin.predictors.links import powered
+from widemargin.selection.candidates.candidate import LOOSE_TOL, Candidate, Fitted
+from widemargin.selection.examples import Sample
+from widemargin.selection.flags import in_users_words
+from widemargin.selection.learnt.cutting import with_fewer_vectors
+from widemargin.selection.learnt.losses import Loss, class_head, estimator_for, losses_for
+from widemargin.selection.learnt.optimism import optimism_of, tempered
+from widemargin.selection.learnt.sizing import Sizing
+from widemargin.selection.learnt.solving import Problem
+from widemargin.selection.learnt.teaching import Lesson, Teacher
+from widemargin.selection.out_of_fold import OutOfFold, in_time, time_left
+from widemargin.selection.plan import MOST_PAIRED_CLASSES, TUNING
+
+_FEWEST_ROWS, _WIDEST = 100, 250  # that are worth trying unasked
+_SCREENED_ROWS, _MOST_COMPARED, _MOST_CHECKED = 2500, 8000, 150_000
+_INPUTS = {"category": 2, "text": 2, "date": 6}  # that the kernel weighs, roughly
+_CLEAR_LEAD = 2  # standard errors, by which another loss must beat the usual one
+_CACHE, _LANDMARK_CACHE, _FRUGAL_CACHE = 1150, 600, 100  # MB
+
+
+class LearntKernel(Candidate):
+    name, title = "learnt-kernel", "Learnt kernel"
+    description = (
+        "It compares a new row with stored examples, and each of those pulls the answer its own "
+        "way according to how alike they are. What counts as alike was learnt from the table: "
+        "which columns matter, and over which stretches of their values."
+    )
+    tasks, parameters = ("classification", "regression"), ("class_weight", "tol", "cache_size")
+    has_settings, takes_every_row = False, True
+
+    loss: Loss | None = None  # if it is not the usual one
+    optimism = 1.0  # of leave-one-out values
+
+    @cached_property
+    def sizing(self) -> Sizing:
+        width = sum(_INPUTS.get(each.KIND) or each.width for each in self.features.transforms)
+        return Sizing.of(self.plan, self.examples.count, width, frugal=self.request.is_frugal)
+
+    def obstacle(self) -> str | None:
+        transforms = self.features.transforms
+        if all(isinstance(each, TextTransform) for each in transforms):
+            return "it needs columns of numbers, categories or dates"
+        if self.examples.count < _FEWEST_ROWS:
+            return "there are too few rows to learn a kernel from"
+        if len(transforms) > min(_WIDEST, self.examples.count):
+            return "there are too many columns to learn a weight for each"
+        if self.plan.classes > MOST_PAIRED_CLASSES:
+            return "there are too many classes"
+        return None if self.sizing.affords_learning else "the time limit is too short for it"
+
+    def rows_within(self, share: float) -> int:
+        return self.sizing.rows_within(share)
+
+    def tuning_rows(self) -> int:
+        affordable = math.sqrt(TUNING * self.plan.budget / (FOLDS * self.sizing.pair_cost))
+        return self.plan.rows(min(affordable, _MOST_COMPARED, self.sizing.most_exact))
+
+    def checking_rows(self) -> int:
+        return min(super().checking_rows(), _MOST_CHECKED)
+
+    def run_off_rows(self) -> int:
+        return self.tuning_rows()
+
+    def screening_rows(self) -> float:
+        return max(_SCREENED_ROWS, self.plan.rows(0))
+
+    def _estimator(self) -> Any:
+        if not self.features.transforms:
+            raise ValueError(
+                f"--model {self.name} needs a table with columns, not LIBSVM text. Use --model svm."
+            )
+        return KernelRidge(tol=LOOSE_TOL)  # it only holds the settings that every fit shares
+
+    def _problem(self, lesson: Lesson, rows: Array, y: Array, deadline: float) -> Problem:
+        examples, y = self.examples, powered(y, lesson.power)
+        classes = len(np.unique(y)) if examples.are_classes else 0
+        given = lesson.warped.kernel, lesson.ridge, y, classes, self.estimator.tol
+        estimator = estimator_for(self.loss or losses_for(classes)[0], *given)
+        cache = _CACHE if len(rows) <= self.sizing.most_exact else _LANDMARK_CACHE
+        cache = _FRUGAL_CACHE if self.request.is_frugal else cache
+        estimator.set_params(n_jobs=self.request.n_jobs)
+        estimator.set_params(cache_size=self.request.parameters.get("cache_size", cache))
+        parts = examples.weights[rows], examples.splitter.take(rows), deadline
+        return Problem(estimator, lesson.matrix(examples, rows), y, *parts)
+
+    def _variants(self) -> list[Self]:
+        """With each loss that is worth a trial. The usual one is hard to beat on its own ground."""
+        is_own_ground = self.examples.metric.name in ("log_loss", "rmse", "r2")
+        is_small = self.examples.count <= min(_MOST_COMPARED, len(self.examples.dataset))
+        is_open = is_small and (self.request.model == self.name or not is_own_ground)
+        others = losses_for(self.plan.classes)[1:] if is_open else ()
+        variants = [copy.copy(self) for _ in range(1 + len(others))]
+        for variant, loss in zip(variants, (None, *others), strict=True):
+            variant.loss = loss
+        return variants
+
+    def tune(self, compared: int, deadline: float, meter: Meter) -> None:
+        self.out_of_fold = self.cross_validate(compared, deadline, meter)
+
+    def cross_validate(self, size: int, deadline: float, meter: Meter | None = None) -> OutOfFold:
+        """Each fold learns its own features and kernel, so its test rows teach nothing.
+
+        It also chooses the loss.
+        """
+        examples, sample = self.examples, self.sample(size)
+        variants, values = self._variants(), dict[int, list[Array]]()
+        left_out: dict[int, Array] = {}
+        with Team(thread_count(self.request.n_jobs)) as team, single_threaded_blas():
+
+            def goes_on() -> bool:
+                team.checkpoint()
+                return bool(time_left(deadline))
+
+            def work(fold: int) -> None:
+                train, test = (examples.searched[side] for side in sample.folds[fold])
+                teacher = Teacher(examples, train, self.power, are_all_vectors=True)
+                lesson = teacher.lesson(self.sizing.quick_schedule(len(train)), (), goes_on)
+                tested, values[fold] = lesson.matrix(examples, test), []
+                for each in variants:
+                    problem = each._problem(lesson, train, examples.y[train], deadline)
+                    model = in_time(problem.fitted(n_jobs=1))
+                    values[fold].append(predictor_of(model).values(tested))
+                    if each.loss is None:
+                        left_out[fold] = model.loo_values_.reshape(len(train), -1)
+                if meter is not None:
+                    meter.advance(1 / len(sample.folds))
+
+            team.each(work, range(len(sample.folds)), limit=1 if self.request.is_frugal else 0)
+        records = [
+            each.judged(
+                sample, sample.folds, np.concatenate([values[k][v] for k in sorted(values)])
+            )
+            for v, each in enumerate(variants)
+        ]
+        if sample.splitter.is_random and 2 * size > len(examples.searched):
+            folds = sorted(values)
+            self.optimism = optimism_of(
+                sample, [left_out[k] for k in folds], [values[k][0] for k in folds]
+            )
+        best = int(np.argmin([record.loss for record in records]))
+        best = best if best and records[best].clearly_beats(records[0], _CLEAR_LEAD) else 0
+        self.loss = variants[best].loss
+        return records[best]
+
+    def _head_for(self, sample: Sample, rows: Array, values: Array) -> Head:
+        codes, loss = sample.classes.searchsorted(sample.y[rows]), self.loss or "squares"
+        return class_head(loss, sample.classes, values, codes, sample.weights[rows])
+
+    def settings_of(self, head: Head) -> dict[str, Any]:
+        own = {name: getattr(head, name, None) for name in ("sigmoids", "bends")}
+        return super().settings_of(head) | {k: v for k, v in own.items() if v is not None}
+
+    def fit(self, rows: Array, deadline: float, *, blind: bool) -> Fitted:
+        """Its features and its kernel are learnt from these rows alone, whether `blind` or not."""
+        examples, sizing = self.examples, self.sizing
+        rows = np.sort(rows)
+        rows, deadline = rows[examples.splitter.take(rows).shuffled()], self._at_least(deadline)
+        is_exact = examples.count <= min(sizing.most_exact, len(examples.dataset))
+        halfway = (clock() + deadline) / 2
+        with in_users_words(examples.dataset.places.take(rows)), single_threaded_blas():
+            lesson = Teacher(examples, rows, self.power, are_all_vectors=is_exact).lesson(
+                sizing.schedule(len(rows)), self._powers(), lambda: clock() < halfway
+            )
+            problem = self._problem(lesson, rows, examples.answers[rows], deadline)
+            model, tested, values = (
+                problem.exact() if is_exact else problem.on_landmarks(sizing.landmarks)
+            )
+            head = self._calibration(lesson, problem, rows, tested, values)
+            if not blind:
+                model = with_fewer_vectors(problem, model, head)
+        self.timed_out |= not lesson.is_whole
+        head |= self.decision_for(rows)
+        model.set_params(time_limit=None, n_jobs=None)  # they belong to this run
+        features = naming_only(lesson.warped.features, model.support_vectors_)
+        return Fitted(
+            model, head, features, len(rows), lesson.warped.crossed, lesson.warped.weights
+        )
+
+    def _powers(self) -> tuple[float, ...]:
+        """Of the target. Beyond a sample there may be a zero, which has no logarithm."""
+        examples = self.examples
+        if examples.are_classes or examples.y.min() < 0:
+            return ()
+        return (1, 0.5, 0) if examples.y.min() > 0 and not examples.is_sample else (1, 0.5)
+
+    def _calibration(
+        self, lesson: Lesson, problem: Problem, rows: Array, tested: Array, values: Array
+    ) -> dict[str, Any]:
+        """The head's settings, from the `values` of the rows at the places `tested`."""
+        y, own = self.examples.y[rows], copy.copy(self)
+        sample = Sample(problem.X, y, problem.weights, problem.splitter, self.plan.classes, y)
+        if self.examples.are_classes:
+            head = self._head_for(sample, tested, values)
+            if isinstance(head, ClassScores):
+                shares = np.bincount(sample.classes.searchsorted(y), problem.weights)
+                head = tempered(head, self.optimism, shares)
+            return self.settings_of(head)
+        own.power, targets = lesson.power, problem.y[tested, None]
+        values = targets + self.optimism * (values - targets)
+        settings = self.settings_of(own._value_head(sample, tested, values))
+        if link := own._link(rows):
+            settings["link"] = settings["link"]._replace(low=link.low, high=link.high)
+        return settings
