@@ -69,13 +69,14 @@ def _with_qualifiers(transform: NumberTransform, column: Column) -> NumberTransf
 
 
 def _usual(column: Column) -> tuple[float, ...]:
-    """Round figures, half the range or more beyond it. The extremes are single rows' cells."""
+    """Round figures, a tenth of the range beyond it. The extremes are single rows' cells."""
     values = column.values[~column.gaps]
     low, high = float(values.min()), float(values.max())
     if not 1e-300 < (width := high - low) < 1e300:
         return ()
-    step = 10.0 ** math.floor(math.log10(width / 2))
-    return math.floor((low - width / 2) / step) * step, math.ceil((high + width / 2) / step) * step
+    margin = width / 10
+    step = 10.0 ** math.floor(math.log10(margin))
+    return math.floor((low - margin) / step) * step, math.ceil((high + margin) / step) * step
 
 
 def _why_useless(column: Column) -> str:

@@ -30,7 +30,7 @@ class NumberTransform(Transform):
     marks_gaps: bool = False
     qualifiers: tuple[str, ...] = ()
     gap_codes: tuple[float, ...] = ()  # as read, for an export
-    usual: tuple[float, ...] = ()  # bounds that lie well outside the training rows
+    usual: tuple[float, ...] = ()  # bounds that lie a little outside the training rows
 
     def __post_init__(self) -> None:
         require(self.scale > 0 and (self.knee is None or self.knee > 0), "a scale is not positive")

@@ -74,6 +74,8 @@ def source_of(usual: Transform, column: Column, targets: Targets) -> Source:
         return _text_scores(usual, column, targets)
     if isinstance(usual, DateTransform):  # warped waves can tell the months and weekdays apart
         usual = replace(usual, parts=())
+        # Two days may share a wave's value but for rounding, which must not put a bin between them.
+        return Source([usual], dense(usual.apply(column)).round(6))
     source = Source([usual], dense(usual.apply(column)))
     return _with_spikes(source, targets) if isinstance(usual, NumberTransform) else source
 

@@ -21,13 +21,13 @@ def _blocks(weights: Mapping[str, Mapping[str, float]]) -> Iterator[Block]:
     used = sorted((c for c in shares if shares[c]), key=lambda c: -shares[c])[:_BARS]
     yield (
         "The model learnt how much a difference in each column makes two rows unlike. A column "
-        "with a large weight is one in which the model tells rows apart finely."
+        "with a large weight is one that the model leans on."
     )
     percentages = 100 * np.array([shares[column] for column in used])
     yield Picture.of(
         "The learnt weights",
-        "Each column's share of the distance between two typical rows.",
-        lambda ax: canvas.label(draw_bars(ax, used, percentages), "Share of the distance, %"),
+        "Each column's share of how much the model changes from one row to another.",
+        lambda ax: canvas.label(draw_bars(ax, used, percentages), "Share, %"),
         height=max(2.2, 1 + 0.25 * len(used)),
     )
     if unused := [named(column) for column, share in shares.items() if not share]:

@@ -27,13 +27,15 @@ from widemargin.selection.learnt.optimism import optimism_of, tempered
 from widemargin.selection.learnt.sizing import Sizing
 from widemargin.selection.learnt.solving import Problem
 from widemargin.selection.learnt.teaching import Lesson, Teacher
-from widemargin.selection.out_of_fold import OutOfFold, in_time, time_left
+from widemargin.selection.out_of_fold import OutOfFold, baseline, in_time, time_left
 from widemargin.selection.plan import MOST_PAIRED_CLASSES, TUNING
+from widemargin.solvers.kernel_learning.learner import Schedule
 
 _FEWEST_ROWS, _WIDEST = 100, 250  # that are worth trying unasked
 _SCREENED_ROWS, _MOST_COMPARED, _MOST_CHECKED = 2500, 8000, 150_000
 _INPUTS = {"category": 2, "text": 2, "date": 6}  # that the kernel weighs, roughly
 _CLEAR_LEAD = 2  # standard errors, by which another loss must beat the usual one
+_LEAST_SIGNAL = 10  # independent rows for each input, times the share of the loss explained
 _CACHE, _LANDMARK_CACHE, _FRUGAL_CACHE = 1150, 600, 100  # MB
 
 
@@ -178,13 +180,15 @@ class LearntKernel(Candidate):
         halfway = (clock() + deadline) / 2
         with in_users_words(examples.dataset.places.take(rows)), single_threaded_blas():
             lesson = Teacher(examples, rows, self.power, are_all_vectors=is_exact).lesson(
-                sizing.schedule(len(rows)), self._powers(), lambda: clock() < halfway
+                self._schedule(len(rows)), self._powers(), lambda: clock() < halfway
             )
             problem = self._problem(lesson, rows, examples.answers[rows], deadline)
             model, tested, values = (
                 problem.exact() if is_exact else problem.on_landmarks(sizing.landmarks)
             )
             head = self._calibration(lesson, problem, rows, tested, values)
+            if not examples.splitter.is_random:
+                head |= self._calibration_of_folds(rows)
             if not blind:
                 model = with_fewer_vectors(problem, model, head)
         self.timed_out |= not lesson.is_whole
@@ -194,6 +198,32 @@ class LearntKernel(Candidate):
         return Fitted(
             model, head, features, len(rows), lesson.warped.crossed, lesson.warped.weights
         )
+
+    def _calibration_of_folds(self, rows: Array) -> dict[str, Any]:
+        """A kernel fits the groups and times that it was learnt from, even if its solve omits some.
+
+        Only the comparison's folds, which learnt their own kernels, have met new ones.
+        """
+        if self.out_of_fold is None:
+            return {}
+        head = self.out_of_fold.head
+        if self.examples.are_classes:
+            is_alike = np.array_equal(head.classes, np.unique(self.examples.y[rows]))
+            return self.settings_of(head) if is_alike else {}
+        return {name: getattr(head, name) for name in ("errors", "scales")}
+
+    def _schedule(self, rows: int) -> Schedule:
+        """With little signal for each input, longer learning than the folds had fits noise."""
+        examples, record = self.examples, self.out_of_fold
+        if record is not None:
+            trivial = baseline(examples.rule, self.sample(record.size)).predictions
+            own, usual = (examples.metric.scores(each) for each in (record.predictions, trivial))
+            signal = own["r2"] if "r2" in own else 1 - own["log_loss"] / usual["log_loss"]
+            groups = examples.splitter.groups
+            units = rows if groups is None else min(rows, len(np.unique(groups)))
+            if units * signal < _LEAST_SIGNAL * self.sizing.width and units < _SCREENED_ROWS:
+                return self.sizing.quick_schedule(rows)
+        return self.sizing.schedule(rows)
 
     def _powers(self) -> tuple[float, ...]:
         """Of the target. Beyond a sample there may be a zero, which has no logarithm."""

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.common.kernel_choice import parameters_of
 from widemargin.kernels.kernel import Kernel
@@ -11,6 +13,8 @@ from widemargin.selection.comparison import ModelComparison
 from widemargin.selection.decisions import threshold_of
 from widemargin.selection.examples import Examples
 from widemargin.selection.out_of_fold import OutOfFold
+
+_SHUFFLED = 64  # rows
 
 
 def settings_of(estimator: Any) -> dict[str, Any]:
@@ -53,6 +57,30 @@ def decision(examples: Examples, fitted: Fitted) -> dict[str, Any]:
         "threshold": threshold,
         "costs": None if metric.costs is None else metric.costs.tolist(),
         "target_power": link.power if link else 1,
+    }
+
+
+def kernel_weights(fitted: Fitted) -> dict[str, dict[str, float]] | None:
+    """Each column's share of how far the function moves when a column is shuffled, by term.
+
+    The kernel's own scales would mislead, since a broad term can trade them for its amplitude.
+    """
+    if fitted.kernel_weights is None:
+        return None
+    predictor, random, moves = fitted.predictor, np.random.default_rng(0), {}
+    rows, donors = predictor.vectors[random.integers(len(predictor.vectors), size=(2, _SHUFFLED))]
+    before = predictor.values(rows)
+    for column, span in fitted.features.slices.items():
+        X = rows.copy()
+        X[:, span] = donors[:, span]
+        moves[column] = float(np.abs(predictor.values(X) - before).mean())
+    total = sum(moves.values()) or 1.0
+    return {
+        column: {
+            term: round(moves[column] / total * share / (sum(terms.values()) or 1.0), 6)
+            for term, share in terms.items()
+        }
+        for column, terms in fitted.kernel_weights.items()
     }
 
 

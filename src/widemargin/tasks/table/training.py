@@ -89,7 +89,7 @@ class Training:
             "comparison": summary.comparison(comparison),
             "held_out": held_out,
             "low_rank": fits.low_rank and fits.low_rank._asdict(),
-            "kernel_weights": final.kernel_weights,
+            "kernel_weights": summary.kernel_weights(final),
             "timed_out": comparison.timed_out or is_cut_short,
             "warnings": self._warnings,
         }
