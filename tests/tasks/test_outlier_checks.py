@@ -121,7 +121,7 @@ def test_reasons_name_the_planted_cells_with_their_usual_values():
     assert found.model.outliers(table).reasons == found.reasons
 
 
-def test_libsvm_text_is_blamed_by_index(tmp_path):
+def test_libsvm_text_gets_reasons_by_index(tmp_path):
     X = np.random.default_rng(0).uniform(4, 6, (200, 4))
     X[17, 2] = -7
     dump_svmlight_file(X, np.ones(200), str(path := tmp_path / "rows.libsvm"), zero_based=False)

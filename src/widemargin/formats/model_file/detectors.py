@@ -8,13 +8,13 @@ from typing import Any
 from widemargin.base.plain_data import from_data, to_data
 from widemargin.estimators.svm.one_class import Region
 from widemargin.features.features import Features
-from widemargin.formats.model_file.table_models import (
+from widemargin.formats.model_file.table_fields import (
     Fields,
     TableKind,
-    _background,
-    _columns,
-    _floats,
-    _require,
+    checked_floats,
+    read_background,
+    read_columns,
+    require_field,
 )
 from widemargin.tables.parsing.schema import Schema
 from widemargin.tasks.detection.checks import Checks
@@ -26,13 +26,13 @@ from widemargin.tasks.detection.windows import WindowModel, Windows
 
 
 def _machine(value: Any) -> Region:
-    _require(isinstance(value, Region), "its estimator is no one-class SVM")
+    require_field(isinstance(value, Region), "its estimator is no one-class SVM")
     return value  # type: ignore[no-any-return]
 
 
 def _check_spans(checks: Checks, features: Features) -> None:
-    _require(checks.stops.max(initial=0) <= features.width, "it checks features that it lacks")
-    _require(features.transforms or not len(checks), "it checks columns that it lacks")
+    require_field(checks.stops.max(initial=0) <= features.width, "it checks features that it lacks")
+    require_field(features.transforms or not len(checks), "it checks columns that it lacks")
 
 
 def _row_fields(detector: RowDetector) -> Fields:
@@ -52,13 +52,13 @@ def _row_fields(detector: RowDetector) -> Fields:
 
 def _row_detector(fields: Fields) -> RowDetector:
     machine, checks = _machine(fields["estimator"]), from_data(Checks, fields["checks"])
-    schema, features = _columns(fields, machine)
+    schema, features = read_columns(fields, machine)
     _check_spans(checks, features)
-    _require(
+    require_field(
         0 <= (penalty := float(fields["penalty"])) < float("inf"), "its penalty is out of range"
     )
     usual = tuple(from_data(Usual, each) for each in fields["usual"])
-    threshold, background = float(fields["threshold"]), _background(fields, features)
+    threshold, background = float(fields["threshold"]), read_background(fields, features)
     return RowDetector(schema, threshold, features, machine, checks, penalty, usual, background)
 
 
@@ -81,8 +81,8 @@ def _series_detector(fields: Fields) -> SeriesDetector:
         WindowModel(
             from_data(Windows, windows),
             _machine(fields[f"estimator_{place}"]),
-            _floats(knots, (-1,), "knots"),
-            _floats(rarities, knots.shape, "rarities"),
+            checked_floats(knots, (-1,), "knots"),
+            checked_floats(rarities, knots.shape, "rarities"),
         )
         for place, (windows, knots, rarities) in enumerate(fields["windows"])
     )
@@ -91,17 +91,19 @@ def _series_detector(fields: Fields) -> SeriesDetector:
     kinds = {column.name: column.kind for column in schema.columns}
     is_numeric = columns and all(kinds.get(name) == "number" for name in columns)
     is_ordered = time and kinds.keys() >= {*time, *series}
-    _require(models and is_numeric and is_ordered, "its series lacks windows or columns")
+    require_field(models and is_numeric and is_ordered, "its series lacks windows or columns")
     scales = None if fields["scales"] is None else from_data(Scales, fields["scales"])
     sizes = {len(label) for label in scales.labels} if scales else {0}
     fits = scales is None or len(scales.longest_gaps) == len(columns)
-    _require(fits and sizes == {len(series)}, "its scales do not suit its columns")
+    require_field(fits and sizes == {len(series)}, "its scales do not suit its columns")
     others = None if fields["others"] is None else from_data(OtherColumns, fields["others"])
     if others:
         _check_spans(others.checks, others.features)
         checked = set(others.features.columns)
         is_known = kinds.keys() >= checked >= {each.column for each in others.usual}
-        _require(is_known and len(others.usual) == len(others.checks), "it checks unknown columns")
+        require_field(
+            is_known and len(others.usual) == len(others.checks), "it checks unknown columns"
+        )
     threshold = float(fields["threshold"])
     return SeriesDetector(schema, threshold, time, series, columns, models, scales, others)
 

@@ -206,7 +206,7 @@ def _method(found: Forecast) -> Iterator[Block]:
         + f", and of its cycles of {cycles} steps" * bool(cycles)
         + ". They are averaged, with less weight for those that have clearly done worse. A support "
         "vector regression corrects that average, from the latest values and how far ahead the "
-        f"step is. The tests bore out {learnt.trust:.0%} of its correction, so that much is used."
+        f"step is. Going by the backtest, {learnt.svr_share:.0%} of its correction is used."
     )
     facts = [("Values in the series", f"{len(found._history.series):,}"), *fitted_facts(svr)]
     yield TextTable([*facts, ("Settings", settings_text(settings_of(svr)))])

@@ -113,7 +113,7 @@ def _stretches(detector: SeriesDetector, found: Outliers) -> Iterator[Block]:
         listed.append((*[titles[codes[peak]]] * is_split, start, end, *figures, in_words(reasons)))
         if rank <= _CLOSE_UPS:
             near = slice(max(first - _CONTEXT, own.start), min(last + _CONTEXT, own.stop))
-            name = _reading_to_blame(detector, found, peak)
+            name = _strangest_reading(detector, found, peak)
             shown = times[near], series.values[near, detector.columns.index(name)], flags[near]
             title = f"Close-up {rank}: {start}" + f", {named(titles[codes[peak]])}" * is_split
             caption = "Compare the orange rows with those around them."
@@ -135,7 +135,7 @@ def _overviews(detector: SeriesDetector, found: Outliers) -> Iterator[Block]:
     series = found._series
     assert series is not None
     peaks = [found._stretches[k].peak for k in found._strangest_stretches()]
-    pairs = [(int(series.keys.codes[k]), _reading_to_blame(detector, found, k)) for k in peaks]
+    pairs = [(int(series.keys.codes[k]), _strangest_reading(detector, found, k)) for k in peaks]
     pairs += [(pairs[0][0] if pairs else int(series.owners[0]), k) for k in detector.columns]
     shown, titles = list(dict.fromkeys(pairs))[:_MOST_READINGS], series.titles()
     for owner, name in shown:
@@ -147,7 +147,7 @@ def _overviews(detector: SeriesDetector, found: Outliers) -> Iterator[Block]:
         yield f"Of {count:,} sets of readings, those with the strangest stretches are drawn."
 
 
-def _reading_to_blame(detector: SeriesDetector, found: Outliers, row: int) -> str:
+def _strangest_reading(detector: SeriesDetector, found: Outliers, row: int) -> str:
     return next((k for k in found.reasons[row] if k in detector.columns), detector.columns[0])
 
 
@@ -211,7 +211,7 @@ def _series_method(detector: SeriesDetector) -> Iterator[Block]:
 
 
 def _series_columns(detector: SeriesDetector) -> Section:
-    roles = dict.fromkeys(detector.columns, "Judged, by its level and its shape in each window")
+    roles = dict.fromkeys(detector.columns, "Scored by its level and its shape in each window")
     roles |= dict.fromkeys(detector.time_columns, "The time, which puts the rows in order")
     roles |= dict.fromkeys(detector.series_columns, "Tells the series apart, each on its own scale")
     if detector.others:

@@ -193,7 +193,7 @@ def _with_closed_steps(calendar: Even, times: Array) -> Even:
     seen = np.bincount(ticks % len(slots), minlength=len(slots))
     chances = (ticks[-1] - slots) // len(slots) - (ticks[0] - 1 - slots) // len(slots)
     closed = np.zeros(len(slots), bool)
-    # Nights and whole days have more evidence than single steps, so they are judged first.
+    # Nights and whole days have more rows than single steps, so they are tested first.
     groupings = [(slots, 1.0)]  # each with the steps that come at one go
     if per_day.is_integer() and per_day > 1:
         weekdays = (calendar.times(slots) // DAY % 7).astype(int)

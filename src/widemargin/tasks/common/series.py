@@ -1,6 +1,6 @@
 """Splits a table into its series, such as one for each shop or machine."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -40,12 +40,12 @@ class SeriesKeys:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def places_among(self, keys: Array, table: Table) -> Array:
+    def places_among(self, keys: Iterable[Any], table: Table) -> Array:
         """Where each of `table`'s series is among the `keys` of an earlier table, or -1."""
         identities = [table[name].type.identity for name in self.names]
 
         def meaning(key: Any) -> tuple[Any, ...]:
-            cells = zip(identities, key if len(identities) > 1 else [key], strict=True)
+            cells = zip(identities, key if isinstance(key, tuple) else (key,), strict=False)
             return tuple(None if cell is None else same(str(cell)) for same, cell in cells)
 
         places = {meaning(key): place for place, key in enumerate(keys)}

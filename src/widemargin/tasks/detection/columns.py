@@ -118,7 +118,7 @@ def _watched(table: Table, rate: float) -> _Watched:
             (rows[0], values[0], values[1:]),
             (rows[-1], values[-1], values[:-1]),
         ):
-            low, high = _reach(rest[0], rest[-1])
+            low, high = _tripled(rest[0], rest[-1])
             if not low <= value <= high:
                 (lone_changes if low == high else lone_leaps).add(row)
     lone_blanks = {int(each.blanks.argmax()) for each in columns if each.blanks.sum() == 1}
@@ -132,7 +132,7 @@ def _watched(table: Table, rate: float) -> _Watched:
     )
 
 
-def _reach(low: float, high: float) -> tuple[float, float]:
+def _tripled(low: float, high: float) -> tuple[float, float]:
     """A range, with its own width again on each side."""
     return 2 * float(low) - float(high), 2 * float(high) - float(low)
 
@@ -162,13 +162,13 @@ def _widened(
         return constant, (-slack, slack), "constant; a change is flagged"
     if not isinstance(usual, NumberTransform) or column.gaps.all():
         return usual, None, ""
-    stray, reach = learn_stray(column, usual), None
+    stray, limits = learn_stray(column, usual), None
     if column.name in watched.bounded:
-        ends = np.array(_reach(np.nanmin(column.values), np.nanmax(column.values)))
+        ends = np.array(_tripled(np.nanmin(column.values), np.nanmax(column.values)))
         with np.errstate(over="ignore"):
             low, high = np.nan_to_num((stray or usual).apply(Column(column.type, ends))[:, 0])
-        reach = low, high
-    return stray or usual, reach, "constant but for a rare value, standardised" * bool(stray)
+        limits = low, high
+    return stray or usual, limits, "constant but for a rare value, standardised" * bool(stray)
 
 
 def is_clock(column: Column) -> bool:
@@ -193,8 +193,8 @@ def is_clock(column: Column) -> bool:
 def _date_limits(column: Column, centre: float, spare: float) -> tuple[float, float]:
     seconds = to_seconds(column.values[~column.gaps])
     low, high = np.quantile(seconds, [0.25, 0.75])
-    reach = _SPREADS * (high - low)
-    low, high = low - max(reach, _EARLY), high + max(reach, _LATE)
+    margin = _SPREADS * (high - low)
+    low, high = low - max(margin, _EARLY), high + max(margin, _LATE)
     if np.count_nonzero((seconds < low) | (seconds > high)) > spare:
         low, high = min(low, seconds.min() - _YEAR), max(high, seconds.max() + _YEAR)
     return (low - centre) / _MILLENNIUM, (high - centre) / _MILLENNIUM

@@ -25,7 +25,14 @@ from widemargin.tables.readers.sources import Data
 from widemargin.tasks.common.background import BACKGROUND_ROWS, Background, evenly
 from widemargin.tasks.common.reading import Announce, Read, blocks_of, silence
 from widemargin.tasks.detection.checks import Checks
-from widemargin.tasks.detection.reasons import MIDDLE, Reason, Reasons, Usual, blame, cell_at
+from widemargin.tasks.detection.reasons import (
+    MIDDLE,
+    Reason,
+    Reasons,
+    Usual,
+    cell_at,
+    farthest_columns,
+)
 from widemargin.tasks.detection.series import Series
 
 # With half of the rows as support vectors the score ranks all rows by density, and the rate then
@@ -70,7 +77,7 @@ class Outliers:
         For each row, in order: how strange it is, and whether that is above `threshold`.
         In a series, a row without a time has NaN and is not flagged.
     reasons : dict
-        For the position of each flagged row, a dict of the columns to blame, the most to blame
+        For the position of each flagged row, a dict of the columns that made it strange, strangest
         first. Each has the row's `value`, and what is `usual`: a range, or the commonest values.
     intervals : list of (start, end)
         In a series, the first and last time of each stretch of flagged rows.
@@ -189,8 +196,8 @@ class RowDetector(Detector):
     def score(self, X: Matrix) -> Array:
         """0 on the SVM's boundary, 1 far from every row, and more for a row that fails a check.
 
-        A row that is a support vector does not vouch for itself. So the training rows score as
-        new rows would, and a threshold set on them keeps its rate.
+        A row that is a support vector is scored without its own term. So the training rows score
+        as new rows would, and a threshold set on them keeps its rate.
         """
         values = predictor_of(self.machine).scores(X)
         penalties = self.penalty * self.checks.failed(X).sum(axis=1)
@@ -242,9 +249,9 @@ class RowDetector(Detector):
         starts = np.array([span.start for span in features.slices.values()])
         checked, failed = self.checks.columns(features), self.checks.failed(X)
         is_far = self.flags(self.score(X) - self.penalty * failed.sum(axis=1))
-        for row, blamed in enumerate(blame(X, others, gamma_of(self.machine), starts)):
+        for row, farthest in enumerate(farthest_columns(X, others, gamma_of(self.machine), starts)):
             columns = [names[k] for k in checked[failed[row]].tolist()]
-            columns += [names[k] for k in blamed] if is_far[row] or not columns else []
+            columns += [names[k] for k in farthest] if is_far[row] or not columns else []
             yield {k: Reason(cell_at(inputs[k], row), usual.get(k, ())) for k in columns}
 
     def _reasons_by_index(self, X: Matrix, others: Matrix) -> Iterator[Reasons]:
@@ -262,8 +269,10 @@ class RowDetector(Detector):
         def name(k: int) -> str:
             return str(k + (1 if first is None else first)) if k < scale.width else "new features"
 
-        for row, blamed in enumerate(blame(X, others, gamma_of(self.machine), None)):
-            yield {name(k): Reason(float(X[row, k]) * divisors.get(k, 1), usual(k)) for k in blamed}
+        for row, farthest in enumerate(farthest_columns(X, others, gamma_of(self.machine), None)):
+            yield {
+                name(k): Reason(float(X[row, k]) * divisors.get(k, 1), usual(k)) for k in farthest
+            }
 
     @cached_property
     def _ordinary_rows(self) -> Matrix:
@@ -276,7 +285,7 @@ def gamma_of(machine: Region) -> float:
 
 
 def likeliest(machine: Region, rows: Matrix) -> Matrix:
-    """Some of the rows, but none of the strangest, which might vouch for an outlier."""
+    """Some of the rows, but none of the strangest, which could make an outlier look usual."""
     order = np.argsort(-predictor_of(machine).scores(rows), kind="stable")
     kept = order[: math.ceil((1 - _FEW) * len(order))]
     return rows[kept[evenly(len(kept), BACKGROUND_ROWS)]]

@@ -66,7 +66,7 @@ def outliers(
     table : path, or pandas, Polars or Arrow frame
     time : str or list of str, optional
         A column of dates or numbers, or those that make up the time. The table is then a series,
-        and each row is judged with the rows before it, in windows of several lengths.
+        and each row is scored with the rows before it, in windows of several lengths.
     series : str or list of str, optional
         The columns that tell several series apart, such as a machine's name.
     rate : float, default=0.02
@@ -182,7 +182,7 @@ def _in_series(
     lengths = [
         n for n in _LENGTHS if n == 1 or n * _FEWEST_WINDOWS_APART <= sizes[sizes >= 2 * n].sum()
     ]
-    announce(f"Judging {listed(columns)} in windows of {', '.join(map(str, lengths))} rows.")
+    announce(f"Scoring {listed(columns)} in windows of {', '.join(map(str, lengths))} rows.")
     rest = [column for column in rest if column.name not in columns]
     others = _other_columns(table, rest, found, rate)
     if checked := others.features.columns if others else []:
@@ -192,12 +192,12 @@ def _in_series(
     detector = SeriesDetector(
         dataset.schema, 0.0, times, keys, columns, (), Scales.learn(found), others
     )
-    judged = detector.judged(table, found)
-    models = tuple(WindowModel.learn(judged.readings, n, _MOST_WINDOWS, n_jobs) for n in lengths)
+    prepared = detector.prepare(table, found)
+    models = tuple(WindowModel.learn(prepared.readings, n, _MOST_WINDOWS, n_jobs) for n in lengths)
     detector = replace(detector, models=models)
-    rarities = detector.rarities(judged.readings)
-    detector = replace(detector, threshold=threshold_for(detector.scores(judged, rarities), rate))
-    result = detector.locate(judged, rarities)
+    rarities = detector.rarities(prepared.readings)
+    detector = replace(detector, threshold=threshold_for(detector.scores(prepared, rarities), rate))
+    result = detector.locate(prepared, rarities)
     for model in models:
         model.machine.n_jobs = None
     return result

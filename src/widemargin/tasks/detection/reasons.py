@@ -21,7 +21,7 @@ from widemargin.tasks.detection.columns import ranked_levels
 
 MIDDLE = 0.05, 0.95  # the quantiles between which a number is usual
 BLANK = "blank"
-_MOST_REASONS, _LEAST_BLAME = 3, 0.25  # of the largest blame
+_MOST_REASONS, _LEAST_SHARE = 3, 0.25  # of the largest distance in any column
 _MOST_NAMED, _LONGEST_CELL = 5, 60
 _ENTRIES_AT_ONCE = 1 << 21
 
@@ -30,7 +30,7 @@ class Reason(NamedTuple):
     """A cell of a flagged row, or None if it is blank, and what its column usually holds.
 
     `usual` is the range of the middle 90% of a column of numbers, or else its commonest values.
-    In a series, `rows` counts the readings that were judged together.
+    In a series, `rows` counts the readings that were scored together.
     """
 
     value: Any
@@ -38,7 +38,7 @@ class Reason(NamedTuple):
     rows: int = 1
 
 
-Reasons: TypeAlias = dict[str, Reason]  # by column, the most to blame first
+Reasons: TypeAlias = dict[str, Reason]  # by column, the strangest first
 
 
 @dataclass(frozen=True)
@@ -86,11 +86,13 @@ def _usual_times(times: Array) -> Iterator[str]:
         yield f"at {start // 60:02}:{start % 60:02} to {end // 60:02}:{end % 60:02}"
 
 
-def blame(X: Matrix, usual: Matrix, gamma: float, starts: Array | None) -> Iterator[list[int]]:
+def farthest_columns(
+    X: Matrix, usual: Matrix, gamma: float, starts: Array | None
+) -> Iterator[list[int]]:
     """For each row, the columns in which it is farthest from the `usual` rows that are like it.
 
-    The kernel weighs those rows, so a value is judged beside the rest of its row. Each column's
-    features begin at one of `starts`; without those, each feature is a column.
+    The kernel weighs those rows, so a value is compared given the rest of its row. Each
+    column's features begin at one of `starts`; without those, each feature is a column.
     """
     used = np.arange(X.shape[1])
     if is_sparse(X):  # no array here is as long as the width, which can be a hundred million
@@ -107,7 +109,7 @@ def blame(X: Matrix, usual: Matrix, gamma: float, starts: Array | None) -> Itera
         parts = np.add.reduceat((rows - weights @ Z) ** 2, firsts, axis=1)
         order = np.argsort(-parts, axis=1, kind="stable")[:, :_MOST_REASONS]
         largest = np.take_along_axis(parts, order, axis=1)
-        for own, kept in zip(columns[order], largest >= _LEAST_BLAME * largest[:, :1], strict=True):
+        for own, kept in zip(columns[order], largest >= _LEAST_SHARE * largest[:, :1], strict=True):
             yield own[kept].tolist()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -121,19 +121,14 @@ class Scales:
 
     def places(self, series: Series, table: Table) -> Array:
         """Of each row's series among those of training."""
-        identities = [table[name].type.identity for name in series.keys.names]
-
-        def key(label: tuple[str, ...]) -> tuple[Any, ...]:
-            return tuple(identity(cell) for identity, cell in zip(identities, label, strict=True))
-
-        known = {key(label): k for k, label in enumerate(self.labels)}
-        places = [known.get(key(label), -1) for label in series.labels()]
+        keys = (tuple(cell or None for cell in label) for label in self.labels)
+        places = series.keys.places_among(keys, table)
         if new := [title for title, k in zip(series.titles(), places, strict=True) if k < 0]:
             warn(
                 f"{table.places.source}: training never saw the series {listed(new)}, so its "
                 "readings are compared with those of all the series together."
             )
-        return np.asarray(np.array(places)[series.owners])
+        return np.asarray(places[series.owners])
 
     def applied(self, series: Series, places: Array) -> Array:
         """A gap takes the reading before it, or else the usual one."""

@@ -16,7 +16,7 @@ from widemargin.tasks.common.reading import Announce, Read, features_of, read_wh
 from widemargin.tasks.common.times import given_times
 from widemargin.tasks.detection.checks import Checks
 from widemargin.tasks.detection.detectors import Detector, Outliers, Stretch, gamma_of, likeliest
-from widemargin.tasks.detection.reasons import Reason, Reasons, Usual, blame, cell_at
+from widemargin.tasks.detection.reasons import Reason, Reasons, Usual, cell_at, farthest_columns
 from widemargin.tasks.detection.series import Scales, Series, interpolated, warn_of_gaps
 from widemargin.tasks.detection.windows import Scaled, WindowModel
 
@@ -42,7 +42,7 @@ class OtherColumns:
         return np.concatenate(found)
 
 
-class Judged(NamedTuple):
+class Prepared(NamedTuple):
     """A table as a detector sees it. The arrays follow `series.rows`."""
 
     table: Table
@@ -71,14 +71,14 @@ class SeriesDetector(Detector):
     def machines(self) -> list[Region]:
         return [each.machine for each in self.models]
 
-    def read(self, data: Data, read: Read, announce: Announce) -> Judged:
+    def read(self, data: Data, read: Read, announce: Announce) -> Prepared:
         names = [*self.time_columns, *self.series_columns, *self.columns]
         names += self.others.features.columns if self.others else []
         table = read_whole(data, self.schema, names, read, announce)
         parts = self.time_columns, self.series_columns, self.columns
-        return self.judged(table, Series.of(table, *parts, is_later=True))
+        return self.prepare(table, Series.of(table, *parts, is_later=True))
 
-    def judged(self, table: Table, series: Series) -> Judged:
+    def prepare(self, table: Table, series: Series) -> Prepared:
         source, count = table.places.source, len(series.rows)
         failed = (
             self.others.failed(table)[series.rows] if self.others else np.zeros((count, 0), bool)
@@ -87,12 +87,12 @@ class SeriesDetector(Detector):
             values = interpolated(series, self.columns, source)
             warn_of_gaps(series, self.columns, source, "from the neighbouring rows")
             readings = Scaled(values, values, series.ages)
-            return Judged(table, series, readings, series.owners, failed, failed)
+            return Prepared(table, series, readings, series.owners, failed, failed)
         warn_of_gaps(series, self.columns, source, "with the reading before")
         places = self.scales.places(series, table)
         readings = Scaled.of(self.scales.applied(series, places), series.ages)
         is_blank = series.gap_lengths() > self.scales.longest_gaps
-        return Judged(table, series, readings, places, is_blank, failed)
+        return Prepared(table, series, readings, places, is_blank, failed)
 
     def _windows(self, model: WindowModel, readings: Scaled) -> Array:
         """For each row, the last row of its window, or -1 if it has none."""
@@ -109,16 +109,16 @@ class SeriesDetector(Detector):
                 own[has_one] = model.rarity(readings, ends[has_one])
         return found
 
-    def scores(self, judged: Judged, rarities: Array) -> Array:
+    def scores(self, prepared: Prepared, rarities: Array) -> Array:
         """A row is as strange as the rarest of its windows, and a failed check outweighs any."""
         penalty = 1 + max(model.rarities[-1] for model in self.models)
-        failures = judged.is_blank.sum(axis=1) + judged.failed.sum(axis=1)
-        scores = np.full(len(judged.table), np.nan)
-        scores[judged.series.rows] = rarities.max(axis=0) + penalty * failures
+        failures = prepared.is_blank.sum(axis=1) + prepared.failed.sum(axis=1)
+        scores = np.full(len(prepared.table), np.nan)
+        scores[prepared.series.rows] = rarities.max(axis=0) + penalty * failures
         return scores
 
-    def locate(self, judged: Judged, rarities: Array) -> Outliers:
-        series, scores = judged.series, self.scores(judged, rarities)
+    def locate(self, prepared: Prepared, rarities: Array) -> Outliers:
+        series, scores = prepared.series, self.scores(prepared, rarities)
         rows, owners = series.rows, series.owners
         flagged = np.flatnonzero(self.flags(scores[rows]))
         breaks = (np.diff(flagged) > _JOINED_WITHIN) | (np.diff(owners[flagged]) != 0)
@@ -130,7 +130,7 @@ class SeriesDetector(Detector):
         ends = np.array([(each.start, each.stop - 1) for each in stretches], np.intp).reshape(-1, 2)
         times = given_times(series.clock.take(rows[ends.ravel()]))
         names = series.keys.keys[owners[ends[:, 0]]].tolist() if self.series_columns else []
-        reasons = self._reasons(judged, rarities, flagged)
+        reasons = self._reasons(prepared, rarities, flagged)
         return replace(
             self._result(
                 scores,
@@ -143,13 +143,13 @@ class SeriesDetector(Detector):
             _stretches=stretches,
         )
 
-    def _reasons(self, judged: Judged, rarities: Array, flagged: Array) -> dict[int, Reasons]:
+    def _reasons(self, prepared: Prepared, rarities: Array, flagged: Array) -> dict[int, Reasons]:
         found: dict[int, Reasons] = {place: {} for place in flagged.tolist()}
-        for place, k in np.argwhere(judged.is_blank).tolist():
-            found[place][self.columns[k]] = self._reason(judged, place, k, 1)
-        for place, k in np.argwhere(judged.failed).tolist():
+        for place, k in np.argwhere(prepared.is_blank).tolist():
+            found[place][self.columns[k]] = self._reason(prepared, place, k, 1)
+        for place, k in np.argwhere(prepared.failed).tolist():
             usual = self.others.usual[k]  # type: ignore[union-attr]
-            cell = cell_at(judged.table[usual.column], judged.series.rows[place])
+            cell = cell_at(prepared.table[usual.column], prepared.series.rows[place])
             found[place][usual.column] = Reason(cell, usual.values)
         # The shortest window that is strange enough says best what is wrong.
         is_strange = self.flags(rarities[:, flagged])
@@ -157,31 +157,31 @@ class SeriesDetector(Detector):
         for number, model in enumerate(self.models):
             if not len(places := flagged[shortest == number]):
                 continue
-            machine, ends = model.machine, self._windows(model, judged.readings)
+            machine, ends = model.machine, self._windows(model, prepared.readings)
             usual_windows = likeliest(machine, machine.support_vectors_)
             starts = np.arange(0, width := usual_windows.shape[1], width // len(self.columns))
             for block in np.array_split(places, 1 + len(places) // _ROWS_AT_ONCE):
-                X = model.windows.features(judged.readings, ends[block])
-                blamed = blame(X, usual_windows, gamma_of(machine), starts)
-                for place, columns in zip(block.tolist(), blamed, strict=True):
+                X = model.windows.features(prepared.readings, ends[block])
+                farthest = farthest_columns(X, usual_windows, gamma_of(machine), starts)
+                for place, columns in zip(block.tolist(), farthest, strict=True):
                     for k in columns:
-                        reason = self._reason(judged, place, k, model.windows.length)
+                        reason = self._reason(prepared, place, k, model.windows.length)
                         found[place].setdefault(self.columns[k], reason)
         return found
 
-    def _reason(self, judged: Judged, place: int, column: int, rows: int) -> Reason:
-        cell = cell_at(judged.table[self.columns[column]], judged.series.rows[place])
+    def _reason(self, prepared: Prepared, place: int, column: int, rows: int) -> Reason:
+        cell = cell_at(prepared.table[self.columns[column]], prepared.series.rows[place])
         if (scales := self.scales) is None:
             return Reason(cell, (), rows)
-        limits = (scales.of(each, judged.places[place]) for each in (scales.lows, scales.highs))
+        limits = (scales.of(each, prepared.places[place]) for each in (scales.lows, scales.highs))
         return Reason(cell, tuple(float(each[column]) for each in limits), rows)
 
     def find_outliers(self, table: Data, read: Read, announce: Announce) -> Outliers:
-        judged = self.read(table, read, announce)
-        return self.locate(judged, self.rarities(judged.readings))
+        prepared = self.read(table, read, announce)
+        return self.locate(prepared, self.rarities(prepared.readings))
 
     def scores_in_blocks(
         self, table: Data, read: Read, announce: Announce
     ) -> Iterator[tuple[Array, Array]]:
-        judged = self.read(table, read, announce)
-        yield self.scores(judged, self.rarities(judged.readings)), judged.series.lines
+        prepared = self.read(table, read, announce)
+        yield self.scores(prepared, self.rarities(prepared.readings)), prepared.series.lines

@@ -11,7 +11,7 @@ from widemargin.tasks.forecasting.correction import OriginPairs
 from widemargin.tasks.forecasting.panel import Panel
 
 _MOST_BLOCKS, _FEWEST_BLOCKS = 20, 4
-_LEAST_GAIN, _GAIN_BEYOND_DOUBT = 0.02, 0.2  # shares of a naive error
+_LEAST_GAIN, _CLEAR_GAIN = 0.02, 0.2  # shares of a naive error
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,10 @@ class Backtest:
         if blocks < _FEWEST_BLOCKS and len(np.unique(self.series)) >= _MOST_BLOCKS:
             gains, blocks = (theirs - self.errors("svr"))[np.argsort(self.series)], _MOST_BLOCKS
         if blocks < _FEWEST_BLOCKS:
-            return bool(gains.mean() > _GAIN_BEYOND_DOUBT * theirs.mean())
+            return bool(gains.mean() > _CLEAR_GAIN * theirs.mean())
         means = [block.mean() for block in np.array_split(gains, blocks)]
-        doubt = 2 * np.std(means, ddof=1) / math.sqrt(blocks)
-        return bool(gains.mean() > max(doubt, _LEAST_GAIN * theirs.mean()))
+        margin = 2 * np.std(means, ddof=1) / math.sqrt(blocks)
+        return bool(gains.mean() > max(margin, _LEAST_GAIN * theirs.mean()))
 
     def means_by(self, groups: Array) -> tuple[Array, dict[str, Array]]:
         """The groups that were tested, such as steps or series, and the mean errors in each."""

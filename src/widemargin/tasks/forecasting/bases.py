@@ -152,8 +152,8 @@ def _loadings(windows: Array, shapes: Array, lag: int) -> Array:
     x, y = (each[:, lag:] - each[:, :-lag] for each in (shapes, windows))
     limit = 3 * np.quantile(np.abs(y - x), 0.9, axis=1, keepdims=True) + np.abs(x)
     rest = np.clip(y - x, -limit, limit)
-    doubt = 2 * rest.var(axis=1) / _LOADING_SPREAD**2 + 1e-12
-    return np.asarray(1 + (x * rest).sum(axis=1) / ((x * x).sum(axis=1) + doubt))[:, None]
+    penalty = 2 * rest.var(axis=1) / _LOADING_SPREAD**2 + 1e-12
+    return np.asarray(1 + (x * rest).sum(axis=1) / ((x * x).sum(axis=1) + penalty))[:, None]
 
 
 def _forecasts(

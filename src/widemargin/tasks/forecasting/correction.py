@@ -79,14 +79,14 @@ class OriginPairs:
 
 
 def bands_of(steps: Array) -> Array:
-    """Steps are judged together: the first, the next three, the next twelve, and so on."""
+    """Steps share their weights in bands: the first, the next three, the next twelve, and so on."""
     return np.ceil(np.log2(steps) / 2).astype(np.intp)
 
 
 def shares_of(errors: Array, pairs: OriginPairs, horizon: int) -> Array:
     """Weights for the columns of `errors`: equal, but as far as one is shown to be worse.
 
-    Errors of nearby times move together, so the evidence is counted in blocks of time.
+    Errors of nearby times move together, so their variance is estimated from blocks of time.
     """
     errors = np.abs(errors) / pairs.scales[:, None]
     errors = np.minimum(errors, _LARGEST_ERROR * np.quantile(errors, 0.8) + 1e-9)
@@ -96,8 +96,10 @@ def shares_of(errors: Array, pairs: OriginPairs, horizon: int) -> Array:
     excess = errors - errors[:, [errors.mean(axis=0).argmin()]]
     mean = excess.mean(axis=0)
     sums = np.array([(excess[blocks == block] - mean).sum(axis=0) for block in range(count)])
-    doubt = (sums**2).sum(axis=0) / len(errors) ** 2 * count / (count - 1)
-    weights = np.exp(-(mean**2) / (4 * (doubt + (0.01 * errors.mean(axis=0).min()) ** 2) + 1e-30))
+    variance = (sums**2).sum(axis=0) / len(errors) ** 2 * count / (count - 1)
+    weights = np.exp(
+        -(mean**2) / (4 * (variance + (0.01 * errors.mean(axis=0).min()) ** 2) + 1e-30)
+    )
     return np.asarray(weights / weights.sum())
 
 

@@ -1,6 +1,6 @@
 """Fits a forecaster to a panel, and tests it on the latest part, which it has not seen.
 
-Time is cut in three. A model of the first part shows on the second how far its SVR can be trusted.
+Time is cut in three. A model of the first part shows on the second how much its SVR helps.
 A model of those two is tested on the third. The model that is kept has learnt from all.
 """
 
@@ -22,8 +22,8 @@ _TESTED_ONE_IN = 5
 _MOST_ORIGINS, _FEWEST_ORIGINS = 240, 30  # times from which forecasts are tried
 _MOST_WINDOWS, _MOST_CELLS = 5000, 800_000  # over all series
 _MOST_PAIRS = 20_000  # in each part
-_TRUSTS = np.array([0.0, 0.5, 1.0])  # shares of the SVR's correction
-_HALF_TRUST = 40  # so few tested values earn half the trust that they seem to
+_SVR_SHARES = np.array([0.0, 0.5, 1.0])  # shares of the SVR's correction
+_HALVED_AT = 40  # with so few tested values, the best share is halved
 _FEWEST_TIMES = 8
 _TOO_FEW = "The series has too many missing values to learn from."
 
@@ -83,24 +83,27 @@ def fit(
     first = Correction.fit(early, horizon, n_jobs).parts(middle)
     seen = everything.take(everything.positions < cuts[2])
     second = Correction.fit(seen, horizon, n_jobs).parts(late)
-    trust = _trust(middle, *first, horizon)
-    own_forecasts = {"svr": second[0] + trust * second[1], "base": second[0]}
+    svr_share = _svr_share(middle, *first, horizon)
+    own_forecasts = {"svr": second[0] + svr_share * second[1], "base": second[0]}
     test = Backtest.of(panel, late, own_forecasts, seasons, cuts[3] - cuts[2])
 
     unseen, (base, change) = OriginPairs.joined([middle, late]), np.hstack([first, second])
-    trust = _trust(unseen, base, change, horizon)
+    svr_share = _svr_share(unseen, base, change, horizon)
     errors = (
-        np.abs(panel.bounded(base + trust * change, unseen.origins) - unseen.truth) / unseen.scales
+        np.abs(panel.bounded(base + svr_share * change, unseen.origins) - unseen.truth)
+        / unseen.scales
     )
     growth = _growth(errors, unseen.steps, horizon)
-    misses = np.quantile(errors / growth[unseen.steps - 1], QUANTILES)
-    evidence = len(np.unique(unseen.origins + unseen.steps)) / math.sqrt(horizon)
+    quantiles = np.quantile(errors / growth[unseen.steps - 1], QUANTILES)
+    sample_size = len(np.unique(unseen.origins + unseen.steps)) / math.sqrt(horizon)
     total, together = (
         effects[2].each(numbers, panel).sum(axis=1),
         np.zeros(len(panel.lasts), np.intp),
     )
     shared = [each[0] for each in shared_seasons(panel, panel.lasts, together, periods, total)]
-    learnt = Learnt(periods, tuple(shared), effects[2], noise, trust, growth, misses, evidence)
+    learnt = Learnt(
+        periods, tuple(shared), effects[2], noise, svr_share, growth, quantiles, sample_size
+    )
     return learnt, Correction.fit(everything, horizon, n_jobs), test
 
 
@@ -122,10 +125,10 @@ def _origins(panel: Panel, periods: tuple[float, ...], cuts: tuple[int, ...]) ->
     return np.sort(np.concatenate(found))
 
 
-def _trust(pairs: OriginPairs, base: Array, change: Array, horizon: int) -> float:
-    errors = (base - pairs.truth)[:, None] + change[:, None] * _TRUSTS
+def _svr_share(pairs: OriginPairs, base: Array, change: Array, horizon: int) -> float:
+    errors = (base - pairs.truth)[:, None] + change[:, None] * _SVR_SHARES
     values = len(np.unique(pairs.origins + pairs.steps))
-    return float(shares_of(errors, pairs, horizon) @ _TRUSTS) * values / (values + _HALF_TRUST)
+    return float(shares_of(errors, pairs, horizon) @ _SVR_SHARES) * values / (values + _HALVED_AT)
 
 
 def _growth(errors: Array, steps: Array, horizon: int) -> Array:

@@ -123,16 +123,14 @@ class Forecaster:
         rows = (np.cumsum(chosen) - 1).reshape(chosen.shape)[coming.series, coming.steps - 1]
         found = predict(self._learnt, self._correction, panel, numbers, chosen)
         values, scales = (each[rows] for each in found)
-        reach, origins = (
-            scales * self._learnt.reaches(coming.steps, level),
-            panel.lasts[coming.series],
-        )
+        half_width = scales * self._learnt.half_widths(coming.steps, level)
+        origins = panel.lasts[coming.series]
         return Forecast(
             history.keys[coming.series] if self._layout.series else None,
             given_times(coming.times),
             values,
-            panel.bounded(values - reach, origins),
-            values + reach,
+            panel.bounded(values - half_width, origins),
+            values + half_width,
             panel.naive(origins, coming.steps),
             panel.naive(origins, coming.steps, record.season or 1),
             {name: getattr(record, name) for name in ("svr", "naive", "seasonal_naive")},
@@ -249,10 +247,10 @@ def asked_for(
                     f"ahead, too few for --horizon {horizon}. Add rows, or leave out --horizon."
                 )
             coming = coming.take(np.flatnonzero(ranks < horizon))
-        if (reach := int(coming.steps.max())) > most:
+        if (ahead := int(coming.steps.max())) > most:
             place = coming.place_of(int(coming.steps.argmax()))
             raise ValueError(
-                f"{size} a forecast {reach:,} steps ahead, as in {place}. It can be up to {most:,}."
+                f"{size} a forecast {ahead:,} steps ahead, as in {place}. It can be up to {most:,}."
             )
         return coming
     if (horizon or usual) > most:

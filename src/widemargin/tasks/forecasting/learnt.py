@@ -24,24 +24,28 @@ class Learnt:
     shared: tuple[NDArray[np.float64], ...]  # the series' mean season, for each period
     effects: Effects
     usual_noise: float  # as a share of a series' size
-    trust: float  # the share of the SVR's correction that is applied
+    svr_share: float  # the share of the SVR's correction that is applied
     growth: NDArray[np.float64]  # of the scaled error, step by step
-    misses: NDArray[np.float64]  # quantiles of the error, in units of that
-    evidence: float  # about how many independent errors those come from
+    error_quantiles: NDArray[np.float64]  # quantiles of the error, in units of that
+    sample_size: float  # about how many independent errors those come from
 
     def __post_init__(self) -> None:
         sizes = [round(period) for period in self.periods]
         is_whole = sizes == [len(each) for each in self.shared] and min(sizes, default=2) > 1
         require(is_whole, "its seasons do not suit their periods")
-        has_errors = len(self.growth) and len(self.misses) == len(QUANTILES) and self.evidence > 0
+        has_errors = (
+            len(self.growth)
+            and len(self.error_quantiles) == len(QUANTILES)
+            and self.sample_size > 0
+        )
         require(has_errors, "it lacks its errors")
 
-    def reaches(self, steps: Array, level: float) -> Array:
+    def half_widths(self, steps: Array, level: float) -> Array:
         """Half the width of each step's interval, in scaled units. A later step's is wider."""
         tested = len(self.growth)
         growth = self.growth[np.minimum(steps, tested) - 1] * np.sqrt(np.maximum(steps / tested, 1))
-        share = level + (1 - level) * min(level / (1 - level) / self.evidence, 1) / 2
-        return np.asarray(growth * np.interp(share, QUANTILES, self.misses))
+        share = level + (1 - level) * min(level / (1 - level) / self.sample_size, 1) / 2
+        return np.asarray(growth * np.interp(share, QUANTILES, self.error_quantiles))
 
 
 def predict(
@@ -58,7 +62,7 @@ def predict(
             panel, origins, bases, chosen[rows], periods, known, learnt.usual_noise
         )
         base, change = correction.parts(pairs)
-        found.append((panel.bounded(base + learnt.trust * change, pairs.origins), pairs.scales))
+        found.append((panel.bounded(base + learnt.svr_share * change, pairs.origins), pairs.scales))
     values, scales = map(np.concatenate, zip(*found, strict=True))
     return values, scales
 

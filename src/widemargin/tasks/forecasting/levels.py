@@ -41,9 +41,9 @@ def level_forecasts(windows: Array, horizon: int) -> Array:
     drifting = level[:, None] + drift[:, None] / 2 * (steps + lag[:, None])
 
     weights = shares(np.s_[plain:])
-    reach = np.cumsum(_PHI[plain:, None] ** steps, axis=1)
+    damped_steps = np.cumsum(_PHI[plain:, None] ** steps, axis=1)
     damped = (weights * levels[:, plain:]).sum(axis=1)[:, None]
-    damped = damped + (weights * slopes[:, plain:]) @ reach
+    damped = damped + (weights * slopes[:, plain:]) @ damped_steps
     return np.stack([drifting, damped, _autoregression(windows, horizon)], axis=-1)
 
 
