@@ -39,6 +39,7 @@ _NO_LIMIT = 1e300
 _ANY_RATE = 0.002  # so few false alarms are no bar to a check
 _FEW, _FEW_SHARE = 3, 0.02  # rows that may be glitches, and say nothing of those to come
 _NEW_VALUES, _NEW_SHARE = 5, 0.05  # in the later half of a file, of a column such as a batch
+_FEWEST_COUNTS = 20  # different values of a counter
 _PERIODS = "year", "yr", "quarter", "qtr", "month", "mnth", "week", "wk", "day"
 _TIMES = frozenset([*_PERIODS, "date", "time", "timestamp", "ts", "epoch", "period"])
 _YEARS, _EPOCH = (1900, 2100), (5e8, 4e9)
@@ -64,12 +65,18 @@ def checked_features(table: Table, rate: float) -> tuple[Features | None, Checks
     by_column: dict[str, list[Transform]] = {name: [] for name in table.names}
     for each in learnt:
         by_column[each.column].append(each)
-    watched = _watched(table, rate)
+    watched, counters = _watched(table, rate), _counters(table)
     transforms: list[Transform] = []
     checks, width = [], 0
     for place, column in enumerate(table.columns):
         own = by_column[column.name]
         first, limits, detail = _widened(column, own[0] if own else None, watched, rate)
+        if column.name in counters:
+            first, limits, detail = (
+                None,
+                None,
+                "it rises with time, and a later value is not strange",
+            )
         if detail:
             decisions[place] = Decision(column.name, column.kind if first else None, detail)
         if first is None:
@@ -162,13 +169,13 @@ def _widened(
         return constant, (-slack, slack), "constant; a change is flagged"
     if not isinstance(usual, NumberTransform) or column.gaps.all():
         return usual, None, ""
-    stray, limits = learn_stray(column, usual), None
+    stray, bounds = learn_stray(column, usual), None
     if column.name in watched.bounded:
         ends = np.array(_tripled(np.nanmin(column.values), np.nanmax(column.values)))
         with np.errstate(over="ignore"):
             low, high = np.nan_to_num((stray or usual).apply(Column(column.type, ends))[:, 0])
-        limits = low, high
-    return stray or usual, limits, "constant but for a rare value, standardised" * bool(stray)
+        bounds = low, high
+    return stray or usual, bounds, "constant but for a rare value, standardised" * bool(stray)
 
 
 def is_clock(column: Column) -> bool:
@@ -188,6 +195,28 @@ def is_clock(column: Column) -> bool:
     is_epoch = any(_EPOCH[0] <= low / 1e3**k <= high / 1e3**k <= _EPOCH[1] for k in range(4))
     is_dated = is_period or is_year or is_epoch or packing_of(values) is not None
     return bool(is_dated and ((steps >= 0).all() or (steps <= 0).all()))
+
+
+def _counters(table: Table) -> set[str]:
+    """Numbers that rise with the table's time and never fall, such as an invoice's or a meter's.
+
+    Without a time in order, the table may only have been sorted by them.
+    """
+
+    def direction(column: Column) -> int:
+        values = column.values[~column.gaps]
+        return int((values[1:] > values[:-1]).any()) - int((values[1:] < values[:-1]).any())
+
+    columns = [each for each in table.columns if each.kind in ("date", "number")]
+    ways = {direction(each) for each in columns if each.kind == "date" or is_clock(each)} - {0}
+    return {
+        each.name
+        for each in columns
+        if each.kind == "number"
+        and not (each.type.declared or each.type.left_out or is_clock(each))
+        and direction(each) in ways
+        and len(np.unique(each.values[~each.gaps])) >= max(_FEWEST_COUNTS, len(table) / 5)
+    }
 
 
 def _date_limits(column: Column, centre: float, spare: float) -> tuple[float, float]:

@@ -189,9 +189,10 @@ def _in_series(
         announce(f"A value that is new to {listed(checked)} will be flagged.")
     if unused := [column.name for column in rest if column.name not in checked]:
         announce(f"Left out {listed(unused)}: a series uses only readings that vary.")
-    detector = SeriesDetector(
-        dataset.schema, 0.0, times, keys, columns, (), Scales.learn(found), others
-    )
+    scales = Scales.learn(found)
+    if totals := [columns[k] for k in scales.totals]:
+        announce(f"Scoring the rise from row to row of {listed(totals)}, as for a running total.")
+    detector = SeriesDetector(dataset.schema, 0.0, times, keys, columns, (), scales, others)
     prepared = detector.prepare(table, found)
     models = tuple(WindowModel.learn(prepared.readings, n, _MOST_WINDOWS, n_jobs) for n in lengths)
     detector = replace(detector, models=models)

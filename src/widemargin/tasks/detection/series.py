@@ -1,7 +1,7 @@
 """A table's readings in order of time, series by series, and the scale of each series."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from widemargin.tasks.detection.reasons import MIDDLE
 _NORMAL_WIDTH = 3.29  # of the middle 90%, in standard deviations
 _FEWEST_FOR_SPREAD = 10  # readings
 _KNEE = 10.0  # spreads, beyond which a reading counts by its logarithm
+_FEWEST_RISES, _RISING, _FALLING = 20, 0.2, 0.02  # of a total: count, and shares of its steps
 _ROUNDED, _ZERO = 1e-6, 1e-12  # the spread of a constant, and of one that is 0
 
 
@@ -75,6 +76,40 @@ class Series:
         known = np.maximum.accumulate(np.where(np.isnan(self.values), -1, places), axis=0)
         return np.asarray(np.minimum(places - known, self.ages[:, None] + 1))
 
+    def totals(self) -> tuple[int, ...]:
+        """The readings that keep rising and hardly ever fall, as a meter's do."""
+        changes, found = self.changes(range(self.values.shape[1])).values, []
+        is_late = 2 * self.ages >= np.bincount(self.owners)[self.owners]
+        for k, change in enumerate(changes.T):
+            rises, falls = np.count_nonzero(change > 0), np.count_nonzero(change < 0)
+            if rises < max(_FEWEST_RISES, _RISING * len(change)) or falls > _FALLING * rises:
+                continue
+            # A count that starts again each day comes back to its old values.
+            is_known = ~np.isnan(self.values[:, k])
+            early = np.full(len(self.keys), -np.inf)
+            np.maximum.at(
+                early, self.owners[is_known & ~is_late], self.values[is_known & ~is_late, k]
+            )
+            is_new = self.values[is_late, k] > early[self.owners[is_late]]
+            if is_new.mean() > 0.5:
+                found.append(k)
+        return tuple(found)
+
+    def previous(self) -> tuple[Array, Array]:
+        """For each value, the latest known one before it in its series, and how many rows back."""
+        back = np.roll(self.gap_lengths(), 1, axis=0) + 1
+        places = np.maximum(np.arange(len(back))[:, None] - back, 0)
+        values = np.take_along_axis(self.values, places, axis=0)
+        return np.where(back <= self.ages[:, None], values, np.nan), back
+
+    def changes(self, columns: Sequence[int]) -> Self:
+        """With those readings as their rise in each row."""
+        if not len(columns):
+            return self
+        (before, back), values = self.previous(), self.values.copy()
+        values[:, columns] = ((values - before) / back)[:, columns]
+        return replace(self, values=values)
+
     def labels(self) -> list[tuple[str, ...]]:
         """Of each series: its cell in each column that names it, as text."""
         keys = (key if isinstance(key, tuple) else (key,) for key in self.keys.keys)
@@ -95,16 +130,21 @@ class Scales:
     lows: NDArray[np.float64]
     highs: NDArray[np.float64]
     longest_gaps: NDArray[np.int64]  # for each reading, over all series
+    totals: tuple[
+        int, ...
+    ]  # the readings that are running totals; their figures are of their rises
 
     def __post_init__(self) -> None:
         size = (len(self.labels) + 1) * len(self.longest_gaps)
         sizes = {len(each) for each in (self.centres, self.spreads, self.lows, self.highs)}
         require(sizes == {size} and (self.spreads > 0).all(), "its series have no scale")
+        require(set(self.totals) <= set(range(len(self.longest_gaps))), "it lacks its totals")
 
     @classmethod
     def learn(cls, series: Series) -> Self:
         ends = series.owners.searchsorted(np.arange(1, len(series.keys)))
-        groups = [*np.split(series.values, ends), series.values]
+        values = series.changes(totals := series.totals()).values
+        groups = [*np.split(values, ends), values]
         figures = np.array([[_figures(column) for column in group.T] for group in groups])
         figures = np.where(np.isnan(figures), figures[-1], figures)
         counts, centres, spreads, lows, highs = figures.transpose(2, 0, 1)
@@ -113,7 +153,7 @@ class Scales:
                 own[~is_sure] = np.maximum(own[~is_sure], np.median(others))
         spreads = np.where(spreads, spreads, np.maximum(_ROUNDED * np.abs(centres), _ZERO))
         flat = (each.ravel() for each in (centres, spreads, lows, highs))
-        return cls(tuple(series.labels()), *flat, series.gap_lengths().max(axis=0))  # type: ignore[call-arg]
+        return cls(tuple(series.labels()), *flat, series.gap_lengths().max(axis=0), totals)  # type: ignore[call-arg]
 
     def of(self, figures: Array, places: Array) -> Array:
         """One of the arrays, with a row for each of these places among the series."""
@@ -132,6 +172,7 @@ class Scales:
 
     def applied(self, series: Series, places: Array) -> Array:
         """A gap takes the reading before it, or else the usual one."""
+        series = series.changes(self.totals)
         with np.errstate(over="ignore"):
             values = (series.values - self.of(self.centres, places)) / self.of(self.spreads, places)
         lengths = series.gap_lengths()

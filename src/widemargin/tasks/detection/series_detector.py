@@ -51,6 +51,7 @@ class Prepared(NamedTuple):
     places: Array  # of each row's series among those of training
     is_blank: Array  # for each reading: whether it has been so for longer than ever in training
     failed: Array  # for each check of the other columns
+    previous: tuple[Array, Array]  # as `Series.previous` gives them
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,12 +88,14 @@ class SeriesDetector(Detector):
             values = interpolated(series, self.columns, source)
             warn_of_gaps(series, self.columns, source, "from the neighbouring rows")
             readings = Scaled(values, values, series.ages)
-            return Prepared(table, series, readings, series.owners, failed, failed)
+            return Prepared(
+                table, series, readings, series.owners, failed, failed, series.previous()
+            )
         warn_of_gaps(series, self.columns, source, "with the reading before")
         places = self.scales.places(series, table)
         readings = Scaled.of(self.scales.applied(series, places), series.ages)
         is_blank = series.gap_lengths() > self.scales.longest_gaps
-        return Prepared(table, series, readings, places, is_blank, failed)
+        return Prepared(table, series, readings, places, is_blank, failed, series.previous())
 
     def _windows(self, model: WindowModel, readings: Scaled) -> Array:
         """For each row, the last row of its window, or -1 if it has none."""
@@ -173,8 +176,12 @@ class SeriesDetector(Detector):
         cell = cell_at(prepared.table[self.columns[column]], prepared.series.rows[place])
         if (scales := self.scales) is None:
             return Reason(cell, (), rows)
-        limits = (scales.of(each, prepared.places[place]) for each in (scales.lows, scales.highs))
-        return Reason(cell, tuple(float(each[column]) for each in limits), rows)
+        own = prepared.places[place]
+        usual = np.array([scales.of(each, own)[column] for each in (scales.lows, scales.highs)])
+        if column in scales.totals:  # the reading before, and the usual rise since
+            before, back = (each[place, column] for each in prepared.previous)
+            usual = usual[:0] if np.isnan(before) else before + back * usual
+        return Reason(cell, tuple(usual.tolist()), rows)
 
     def find_outliers(self, table: Data, read: Read, announce: Announce) -> Outliers:
         prepared = self.read(table, read, announce)

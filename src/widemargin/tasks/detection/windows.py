@@ -13,7 +13,10 @@ from widemargin.tasks.detection.detectors import one_class_svm
 
 _MOST_PIECES = 16  # a longer window is described by the means of so many pieces
 _FARTHEST = 1e6  # of a feature, so that its square cannot overflow
+_LEAST_LIMIT = 10.0  # spreads, within which no reading is clipped
 _WINDOWS_AT_ONCE = 1 << 14
+_ENOUGH_APART = 100  # windows that do not overlap; with fewer, rarity is cross-validated
+_FOLDS, _MOST_IN_FOLD = 8, 600
 _KNOTS = 100  # of each part of the map from a window's score to its rarity
 _SLOPE_FROM, _TAIL = 0.7, 0.9  # quantiles
 _STEEPEST = 0.05  # the least fall in the logarithm of the density that is ten times rarer
@@ -36,6 +39,12 @@ class Scaled(NamedTuple):
         earlier, inner = values.copy(), np.flatnonzero((ages[:-1] > 0) & (ages[1:] > 0))
         earlier[inner] = np.median([values[inner + k] for k in (-1, 0, 1)], axis=0)
         return cls(values, earlier, ages)
+
+    def clipped(self) -> Self:
+        """To fit to. One huge value would otherwise widen the kernel, and hide other outliers."""
+        limits = np.maximum(3 * np.quantile(np.abs(self.newest), 0.99, axis=0), _LEAST_LIMIT)
+        newest, earlier = (each.clip(-limits, limits) for each in (self.newest, self.earlier))
+        return self._replace(newest=newest, earlier=earlier)
 
     def ends(self, length: int, most: int | None = None) -> Array:
         """The last rows of the windows of this length, or of a sample of them."""
@@ -94,12 +103,25 @@ class WindowModel:
 
     @classmethod
     def learn(cls, readings: Scaled, length: int, most: int, n_jobs: int | None) -> Self:
-        ends = readings.ends(length, most)
-        windows = Windows.learn(readings, length, ends)
-        machine = one_class_svm(windows.features(readings, ends), n_jobs)
-        model = cls(windows, machine, np.empty(0), np.empty(0))
-        scores = model._strangeness(readings, readings.ends(length, 5 * most))
-        return cls(windows, machine, *_rarities(scores))
+        clipped = readings.clipped()
+
+        def fitted(ends: Array) -> Self:
+            windows = Windows.learn(clipped, length, ends)
+            machine = one_class_svm(windows.features(clipped, ends), n_jobs)
+            return cls(windows, machine, np.empty(0), np.empty(0))
+
+        model, ends = fitted(readings.ends(length, most)), readings.ends(length, 5 * most)
+        knots, rarities = _rarities(model._strangeness(readings, ends))
+        if length > 1 and len(ends) < _ENOUGH_APART * length:
+            # Windows that overlap are alike, so a model of few finds its own far less strange
+            # than later ones. Each stretch is scored by a model of windows that do not touch it.
+            scores = []
+            for fold in np.array_split(ends, _FOLDS):
+                others = ends[(ends <= fold[0] - length) | (ends >= fold[-1] + length)]
+                sample = others[:: 1 + len(others) // _MOST_IN_FOLD]
+                scores.append(fitted(sample)._strangeness(readings, fold))
+            rarities = np.minimum(rarities, np.interp(knots, *_rarities(np.concatenate(scores))))
+        return replace(model, knots=knots, rarities=rarities)
 
     def _strangeness(self, readings: Scaled, ends: Array) -> Array:
         likeness = [

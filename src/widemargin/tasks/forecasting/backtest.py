@@ -29,11 +29,13 @@ class Backtest:
 
     def beats(self, rival: str, horizon: int) -> bool:
         """By more than chance. Errors of nearby times move together, so blocks are compared."""
-        theirs = self.errors(rival)
-        gains = (theirs - self.errors("svr"))[np.argsort(self.pairs.positions, kind="stable")]
+        # Absolute errors would favour a forecast of zero where most values are zero.
+        power = 2 if self.pairs.is_intermittent.mean() > 0.5 else 1
+        theirs, ours = self.errors(rival) ** power, self.errors("svr") ** power
+        gains = (theirs - ours)[np.argsort(self.pairs.positions, kind="stable")]
         blocks = min(self.span // horizon, _MOST_BLOCKS, len(gains))
         if blocks < _FEWEST_BLOCKS and len(np.unique(self.series)) >= _MOST_BLOCKS:
-            gains, blocks = (theirs - self.errors("svr"))[np.argsort(self.series)], _MOST_BLOCKS
+            gains, blocks = (theirs - ours)[np.argsort(self.series)], _MOST_BLOCKS
         if blocks < _FEWEST_BLOCKS:
             return bool(gains.mean() > _CLEAR_GAIN * theirs.mean())
         means = [block.mean() for block in np.array_split(gains, blocks)]

@@ -30,6 +30,8 @@ _BLOCK_CELLS = 1 << 17
 _RECENT, _SPANS = (0, 1, 2), (4, 16)  # single lags, and the lengths of recent means
 _LOADING_SPREAD = 0.5  # of one series' response to a shape, about that of the rest
 _FEWEST_TO_SHARE = 3  # series
+_MANY_ZEROS = 1 / 3  # as a share of a window
+NO_SIZE = 1e-100  # of a window of zeros
 
 
 class Bases(NamedTuple):
@@ -41,6 +43,7 @@ class Bases(NamedTuple):
     noise: Array  # the usual change from one step to the next, but for the season
     sizes: Array  # the usual size of a value
     lengths: Array
+    is_intermittent: Array
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Relative:
         low, high = np.quantile(np.abs(windows), [0.05, 0.97], axis=1, keepdims=True)
         sizes = np.minimum(np.abs(windows), np.where(high > 0, high, np.inf))
         sizes = sizes.mean(axis=1, keepdims=True)
-        sizes[sizes == 0] = 1e-100
+        sizes[sizes == 0] = NO_SIZE
         return cls(sizes, np.maximum(0.25 - low / sizes, 0), windows.min(axis=1, keepdims=True) < 0)
 
     def to(self, values: Array) -> Array:
@@ -161,10 +164,12 @@ def _forecasts(
 ) -> Bases:
     """`given` is taken out of the values first, and put back into the forecasts."""
     count, length = values.shape
-    horizon = given.shape[1] - length
+    horizon, is_intermittent = given.shape[1] - length, _is_intermittent(values, periods)
+    # Rare sales are no glitches, and their logarithms say little about their mean.
+    sparse = is_intermittent[:, None]
     if given.any():
         values = scale.back(scale.to(values) - given[:, :length])
-    values = without_glitches(values, periods)
+    values = np.where(sparse, values, without_glitches(values, periods))
     rests, seasons = [], []
     for start, discount in product((values / scale.sizes, scale.to(values)), _DISCOUNTS):
         season = np.zeros(given.shape)
@@ -174,14 +179,17 @@ def _forecasts(
             season += season_of(rest, known, period, discount)[:, slots]
         rests.append(interpolated(start - season[:, :length], known))
         seasons.append(season[:, length:])
-    recent = without_glitches(np.vstack([rest[:, -_LEVEL_STEPS:] for rest in rests]))
+    recent = np.vstack([rest[:, -_LEVEL_STEPS:] for rest in rests])
+    recent = np.where(np.tile(sparse, (len(rests), 1)), recent, without_glitches(recent))
     found = level_forecasts(recent, horizon) + np.vstack(seasons)[:, :, None]
     found = found.reshape(2, len(_DISCOUNTS), count, horizon, -1).transpose(0, 1, 4, 2, 3)
     # A mean of logarithms lies below the mean, by half the variance of the noise.
     moves = np.diff(recent[-len(_DISCOUNTS) * count :][:count, -4 * _SPANS[-1] :])
     variance = -(moves[:, 1:] * moves[:, :-1]).sum(axis=1, keepdims=True) / max(moves.shape[1], 1)
     found[1] += np.clip(variance, 0, 1) / 2 * ~scale.is_signed
-    found = np.stack([found[0] * scale.sizes, scale.back(found[1])]).reshape(-1, count, horizon)
+    added = found[0] * scale.sizes
+    found = np.stack([added, np.where(sparse, added, scale.back(found[1]))])
+    found = found.reshape(-1, count, horizon)
 
     steps = np.arange(1, horizon + 1)
     backs = [length - 1 + steps + (-steps // round(p)) * round(p) for p in (1, *periods)]
@@ -205,4 +213,17 @@ def _forecasts(
     ) / 2
     sizes = scale.sizes[:, 0]
     found, naive = np.moveaxis(found, 0, -1), np.moveaxis(naive, 0, -1)
-    return Bases(found, naive, features, noise * sizes, sizes, np.full(count, length))
+    return Bases(
+        found, naive, features, noise * sizes, sizes, np.full(count, length), is_intermittent
+    )
+
+
+def _is_intermittent(windows: Array, periods: tuple[float, ...]) -> Array:
+    """Whether zeros are many and come by chance: not in long runs, nor at set times like nights."""
+    zeros = windows == 0
+    share = zeros.mean(axis=1)
+    found = (share >= _MANY_ZEROS) & (windows.min(axis=1) >= 0)
+    for lag in (round(each) for each in (1, *periods) if 2 * each <= windows.shape[1]):
+        # By chance alone, two steps would differ twice as often as this.
+        found &= (zeros[:, lag:] != zeros[:, :-lag]).mean(axis=1) >= share * (1 - share)
+    return np.asarray(found)

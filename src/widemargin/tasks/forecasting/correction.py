@@ -34,6 +34,7 @@ class OriginPairs:
     features: Array
     context: Array  # features that have no unit
     scales: Array  # by which errors and features of different series are made alike
+    is_intermittent: Array
 
     @classmethod
     def of(
@@ -62,7 +63,16 @@ class OriginPairs:
         scales = np.maximum(scales, max(usual_noise / 20, 1e-9) * bases.sizes)
         found = (each[rows, columns] for each in bases[:3])
         truth, places = panel.values[targets], panel.positions[targets]
-        return cls(origins, steps, places, truth, *found, context, scales[rows])  # type: ignore[call-arg]
+        return cls(
+            origins,
+            steps,
+            places,
+            truth,
+            *found,
+            context,
+            scales[rows],
+            bases.is_intermittent[rows],
+        )  # type: ignore[call-arg]
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -175,6 +185,9 @@ class Correction:
             )
 
     def parts(self, pairs: OriginPairs) -> tuple[Array, Array]:
-        """The base forecast, and what the SVR would add to it."""
-        blend = self.blend
-        return blend.base(pairs), blend.unit(pairs) * self.svr.predict(blend.inputs(pairs))
+        """The base forecast, and what the SVR would add to it.
+
+        Its loss aims at the median, which for intermittent sales is far below their mean.
+        """
+        change = self.blend.unit(pairs) * self.svr.predict(self.blend.inputs(pairs))
+        return self.blend.base(pairs), np.where(pairs.is_intermittent, 0, change)

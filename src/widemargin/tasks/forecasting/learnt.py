@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from widemargin.base.plain_data import require
 from widemargin.native.memory import Array
-from widemargin.tasks.forecasting.bases import bases_of
+from widemargin.tasks.forecasting.bases import NO_SIZE, bases_of
 from widemargin.tasks.forecasting.correction import Correction, OriginPairs
 from widemargin.tasks.forecasting.known import Effects
 from widemargin.tasks.forecasting.panel import Panel
@@ -62,7 +62,9 @@ def predict(
             panel, origins, bases, chosen[rows], periods, known, learnt.usual_noise
         )
         base, change = correction.parts(pairs)
-        found.append((panel.bounded(base + learnt.svr_share * change, pairs.origins), pairs.scales))
+        values = panel.bounded(base + learnt.svr_share * change, pairs.origins)
+        has_size = np.repeat(bases.sizes > NO_SIZE, chosen[rows].sum(axis=1))
+        found.append((values * has_size, pairs.scales * has_size))
     values, scales = map(np.concatenate, zip(*found, strict=True))
     return values, scales
 
