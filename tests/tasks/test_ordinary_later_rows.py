@@ -29,6 +29,12 @@ def test_a_number_by_which_the_table_is_sorted_is_kept():
     assert "amount" in wm.outliers(table.sort_values("amount")).reasons[1199]
 
 
+def test_a_rising_number_is_kept_where_there_is_nothing_else_to_score():
+    table = pd.DataFrame({"year": range(1970, 2020), "output": 1.03 ** np.arange(50)})
+    table.loc[49, "output"] = 90
+    assert list(wm.outliers(table).reasons) == [49]
+
+
 def test_a_meter_is_scored_by_its_rise(tmp_path):
     used = np.random.default_rng(0).gamma(9, 1, 1400)
     used[1200] = 80

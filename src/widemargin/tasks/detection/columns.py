@@ -200,7 +200,8 @@ def is_clock(column: Column) -> bool:
 def _counters(table: Table) -> set[str]:
     """Numbers that rise with the table's time and never fall, such as an invoice's or a meter's.
 
-    Without a time in order, the table may only have been sorted by them.
+    Without a time in order, the table may only have been sorted by them. Where it has nothing
+    else but times, they are what is to be scored.
     """
 
     def direction(column: Column) -> int:
@@ -209,7 +210,7 @@ def _counters(table: Table) -> set[str]:
 
     columns = [each for each in table.columns if each.kind in ("date", "number")]
     ways = {direction(each) for each in columns if each.kind == "date" or is_clock(each)} - {0}
-    return {
+    found = {
         each.name
         for each in columns
         if each.kind == "number"
@@ -217,6 +218,8 @@ def _counters(table: Table) -> set[str]:
         and direction(each) in ways
         and len(np.unique(each.values[~each.gaps])) >= max(_FEWEST_COUNTS, len(table) / 5)
     }
+    rest = (each for each in table.columns if not (each.type.left_out or each.name in found))
+    return found if any(each.kind != "date" and not is_clock(each) for each in rest) else set()
 
 
 def _date_limits(column: Column, centre: float, spare: float) -> tuple[float, float]:

@@ -102,10 +102,10 @@ class WindowModel:
     rarities: Array  # for each, minus the decimal logarithm of the share of windows above it
 
     @classmethod
-    def learn(cls, readings: Scaled, length: int, most: int, n_jobs: int | None) -> Self:
+    def learn(cls, readings: Scaled, length: int, most: int, n_jobs: int | None) -> "WindowModel":
         clipped = readings.clipped()
 
-        def fitted(ends: Array) -> Self:
+        def fitted(ends: Array) -> "WindowModel":
             windows = Windows.learn(clipped, length, ends)
             machine = one_class_svm(windows.features(clipped, ends), n_jobs)
             return cls(windows, machine, np.empty(0), np.empty(0))
