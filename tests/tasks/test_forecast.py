@@ -153,3 +153,15 @@ def test_dates_packed_into_numbers_follow_the_calendar(step, spelling, season):
 @pytest.mark.parametrize(("rows", "steps"), [(12, 4), (30, 10), (90, 24)])
 def test_the_default_horizon_suits_a_short_series(rows, steps):
     assert len(wm.forecast(demand(rows)).values) == steps
+
+
+@quiet
+def test_the_naive_forecast_is_advised_only_if_its_error_was_lower():
+    advised = set()
+    for seed in range(8):
+        walk = pd.DataFrame({"close": 100 + np.random.default_rng(seed).normal(size=60).cumsum()})
+        found = wm.forecast(walk, horizon=3)
+        is_worse = found.errors["svr"] >= min(found.errors["naive"], found.errors["seasonal_naive"])
+        assert ("prefer" in repr(found)) == is_worse
+        advised |= set() if found.beats_naive else {is_worse}
+    assert advised == {True, False}

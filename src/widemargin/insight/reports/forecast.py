@@ -66,7 +66,8 @@ def forecast_page(found: Forecast) -> Page:
         Section(columns.TITLE, list(_treatment(found))),
         proof_section([svr]),
     ]
-    doubt = f"The model does not clearly beat the simple rule, so prefer to {rules[best].lower()}."
+    advice = f", so prefer to {rules[best].lower()}" * (found.errors["svr"] >= found.errors[best])
+    doubt = f"The model does not clearly beat the simple rule{advice}."
     cautions = [doubt] * (not found.beats_naive) + proof_cautions([svr])
     return Page(f"A forecast of {named(layout.target)}", verdict, cards, sections, cautions)
 

@@ -212,9 +212,10 @@ class Forecast:
         if self.beats_naive:
             return "The SVR beats both naive forecasts."
         best = min(("naive", "seasonal_naive"), key=self.errors.__getitem__)
-        chance = " by more than chance" * (self.errors["svr"] < self.errors[best])
+        is_ahead = self.errors["svr"] < self.errors[best]
+        ending = " by more than chance" if is_ahead else ", so prefer that one"
         name = best.replace("_", "-")
-        return f"The SVR does not beat the {name} forecast{chance}, so prefer that one."
+        return f"The SVR does not beat the {name} forecast{ending}."
 
     def __repr__(self) -> str:
         count = len(np.unique(self._coming.series))
