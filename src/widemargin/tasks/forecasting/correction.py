@@ -34,6 +34,7 @@ class OriginPairs:
     features: Array
     context: Array  # features that have no unit
     scales: Array  # by which errors and features of different series are made alike
+    is_intermittent: Array
 
     @classmethod
     def of(
@@ -62,7 +63,16 @@ class OriginPairs:
         scales = np.maximum(scales, max(usual_noise / 20, 1e-9) * bases.sizes)
         found = (each[rows, columns] for each in bases[:3])
         truth, places = panel.values[targets], panel.positions[targets]
-        return cls(origins, steps, places, truth, *found, context, scales[rows])  # type: ignore[call-arg]
+        return cls(
+            origins,
+            steps,
+            places,
+            truth,
+            *found,
+            context,
+            scales[rows],
+            bases.is_intermittent[rows],
+        )  # type: ignore[call-arg]
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -79,14 +89,14 @@ class OriginPairs:
 
 
 def bands_of(steps: Array) -> Array:
-    """Steps are judged together: the first, the next three, the next twelve, and so on."""
+    """Steps share their weights in bands: the first, the next three, the next twelve, and so on."""
     return np.ceil(np.log2(steps) / 2).astype(np.intp)
 
 
 def shares_of(errors: Array, pairs: OriginPairs, horizon: int) -> Array:
     """Weights for the columns of `errors`: equal, but as far as one is shown to be worse.
 
-    Errors of nearby times move together, so the evidence is counted in blocks of time.
+    Errors of nearby times move together, so their variance is estimated from blocks of time.
     """
     errors = np.abs(errors) / pairs.scales[:, None]
     errors = np.minimum(errors, _LARGEST_ERROR * np.quantile(errors, 0.8) + 1e-9)
@@ -96,8 +106,10 @@ def shares_of(errors: Array, pairs: OriginPairs, horizon: int) -> Array:
     excess = errors - errors[:, [errors.mean(axis=0).argmin()]]
     mean = excess.mean(axis=0)
     sums = np.array([(excess[blocks == block] - mean).sum(axis=0) for block in range(count)])
-    doubt = (sums**2).sum(axis=0) / len(errors) ** 2 * count / (count - 1)
-    weights = np.exp(-(mean**2) / (4 * (doubt + (0.01 * errors.mean(axis=0).min()) ** 2) + 1e-30))
+    variance = (sums**2).sum(axis=0) / len(errors) ** 2 * count / (count - 1)
+    weights = np.exp(
+        -(mean**2) / (4 * (variance + (0.01 * errors.mean(axis=0).min()) ** 2) + 1e-30)
+    )
     return np.asarray(weights / weights.sum())
 
 
@@ -173,6 +185,9 @@ class Correction:
             )
 
     def parts(self, pairs: OriginPairs) -> tuple[Array, Array]:
-        """The base forecast, and what the SVR would add to it."""
-        blend = self.blend
-        return blend.base(pairs), blend.unit(pairs) * self.svr.predict(blend.inputs(pairs))
+        """The base forecast, and what the SVR would add to it.
+
+        Its loss aims at the median, which for intermittent sales is far below their mean.
+        """
+        change = self.blend.unit(pairs) * self.svr.predict(self.blend.inputs(pairs))
+        return self.blend.base(pairs), np.where(pairs.is_intermittent, 0, change)
