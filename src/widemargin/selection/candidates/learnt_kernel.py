@@ -175,6 +175,7 @@ class LearntKernel(Candidate):
         rows = np.sort(rows)
         rows, deadline = rows[examples.splitter.take(rows).shuffled()], self._at_least(deadline)
         is_exact = examples.count <= min(sizing.most_exact, len(examples.dataset))
+        is_last = not blind or len(rows) > self.checking_rows()
         halfway = (clock() + deadline) / 2
         with in_users_words(examples.dataset.places.take(rows)), single_threaded_blas():
             lesson = Teacher(examples, rows, self.power, are_all_vectors=is_exact).lesson(
@@ -182,7 +183,9 @@ class LearntKernel(Candidate):
             )
             problem = self._problem(lesson, rows, examples.answers[rows], deadline)
             model, tested, values = (
-                problem.exact() if is_exact else problem.on_landmarks(sizing.landmarks)
+                problem.exact()
+                if is_exact
+                else problem.on_landmarks(sizing.landmarks, is_last=is_last)
             )
             head = self._calibration(lesson, problem, rows, tested, values)
             if not blind:

@@ -63,7 +63,8 @@ class Sizing:
         """For a fit that is not exact."""
         wanted = min(max(_STORED_ENTRIES / self.count, _USUAL_LANDMARKS), _MOST_LANDMARKS)
         by_passes = _SOLVING * self.plan.budget / (self.count * self._entry_cost)
-        by_factors = (_FACTORING * self.plan.budget / 0.1) ** (1 / 3)
+        hessians = 4 if self.plan.classes == 2 else 1
+        by_factors = (_FACTORING * self.plan.budget / (0.1 * hessians)) ** (1 / 3)
         return int(max(min(wanted, by_passes, by_factors, self.most_exact / 2), _FEWEST_LANDMARKS))
 
     def rows_within(self, share: float) -> int:

@@ -59,8 +59,8 @@ class Problem:
             return model, np.arange(len(self.y)), values.reshape(len(self.y), -1)
         return model, *(self._out_of_fold()[1:] if self.splitter.folds() else self._own(model))
 
-    def on_landmarks(self, count: int) -> tuple[Any, Array, Array]:
-        """The same, for a model with so many vectors."""
+    def on_landmarks(self, count: int, *, is_last: bool) -> tuple[Any, Array, Array]:
+        """The same, for a model with so many vectors. Only a last fit needs every row."""
         some = slice(_PILOT_ROWS)
         pilot = self.fitted(some, landmarks=self.X[: min(_PILOT_LANDMARKS, count)])
         residuals = self.residuals(pilot, predictor_of(pilot).values(self.X[some]), some)
@@ -70,7 +70,7 @@ class Problem:
             model = self.fitted(landmarks=landmarks)
             return model, *self._own(model)
         start, rows, values = self._out_of_fold(landmarks=landmarks)
-        return self.fitted(start=start), rows, values
+        return self.fitted(start=start) if is_last else start, rows, values
 
     def _own(self, model: Any) -> tuple[Array, Array]:
         rows = np.arange(len(self.y))[-_MOST_TO_CALIBRATE:]

@@ -59,19 +59,28 @@ class Teacher:
             Y = 1.0 * (y[:, None] == np.arange(min(count, MOST_TARGETS) if count > 2 else 1))
         else:
             Y = powered(y, power)[:, None]
+        usual = Features.learn(table, replace(examples.recipe(is_linear=False), scaling="standard"))
+        validation, codes = (
+            examples.validation,
+            [t.column for t in usual.transforms if t.KIND == "category"],
+        )
+        # Unless the user says so, new rows may be of known groups too. A kernel that has the
+        # group's code serves both, as a model with a random effect does.
+        if validation.group in validation.detected and validation.group in codes:
+            copies = None if validation.copies is None else validation.copies[rows]
+            validation, splitter = replace(validation, group=None), replace(splitter, groups=copies)
         blocks, pool = splitter.blocks(), splitter.shuffled()[:_MOST_TAUGHT]
         targets = Targets(
             standardised(Y, weights).astype(np.float64),
             weights,
             blocks % _CROSSING_FOLDS,
-            are_independent=examples.validation.is_random,
+            are_independent=validation.is_random,
             are_all_vectors=are_all_vectors,
         )
-        usual = Features.learn(table, replace(examples.recipe(is_linear=False), scaling="standard"))
         self._design, self._power = KernelDesign(table, rows, usual, targets, pool), power
         self._y, self._weights, self._are_classes = y[pool], weights[pool], examples.are_classes
         self._blocks = None if splitter.is_random or not np.ptp(blocks) else blocks[pool]
-        self._has_groups = self._blocks is not None and examples.validation.group is not None
+        self._has_groups = self._blocks is not None and validation.group is not None
 
     def lesson(
         self, schedule: Schedule, powers: tuple[float, ...], goes_on: Callable[[], bool]
