@@ -81,7 +81,9 @@ class ModelComparison:
             else:
                 self._tune([each], deadline, meter.part(0.6 / len(in_turn)))
         leader = self._ranking()[0]
-        if leader is self._favourite:
+        own, best = self._favourite.out_of_fold, leader.out_of_fold
+        is_near = own and best and own.loss < (1 + self._favourite.allowance()) * best.loss
+        if leader is self._favourite or is_near:
             meter.advance(0.4)
             return True
         self._contenders = [each for each in self.candidates if not _is_beaten(each, leader)]

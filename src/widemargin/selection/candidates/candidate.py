@@ -117,6 +117,10 @@ class Candidate:
         """If it usually wins, the rows on which that can be checked before the others are tuned."""
         return math.inf
 
+    def allowance(self) -> float:
+        """The share by which its loss may be the greater, for a merit that the folds cannot show."""
+        return 0.0
+
     def affords_folds(self) -> bool:
         """Whether one setting can be scored in time. With very many classes it may not."""
         return True

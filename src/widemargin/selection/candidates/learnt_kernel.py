@@ -26,13 +26,14 @@ from widemargin.selection.learnt.losses import Loss, class_head, estimator_for, 
 from widemargin.selection.learnt.optimism import optimism_of, tempered
 from widemargin.selection.learnt.sizing import Sizing
 from widemargin.selection.learnt.solving import Problem
-from widemargin.selection.learnt.teaching import Lesson, Teacher
+from widemargin.selection.learnt.teaching import Lesson, Teacher, recognises_groups
 from widemargin.selection.out_of_fold import OutOfFold, in_time, time_left
 from widemargin.selection.plan import MOST_PAIRED_CLASSES, TUNING
 
 _FEWEST_ROWS, _WIDEST = 100, 250  # that are worth trying unasked
 _SCREENED_ROWS, _MOST_COMPARED, _MOST_CHECKED = 2500, 8000, 150_000
 _INPUTS = {"category": 2, "text": 2, "date": 6}  # that the kernel weighs, roughly
+_FOR_KNOWN_GROUPS = 0.05  # of the loss on new groups
 _CLEAR_LEAD = 2  # standard errors, by which another loss must beat the usual one
 _CACHE, _LANDMARK_CACHE, _FRUGAL_CACHE = 1150, 600, 100  # MB
 
@@ -83,6 +84,9 @@ class LearntKernel(Candidate):
     def screening_rows(self) -> float:
         return max(_SCREENED_ROWS, self.plan.rows(0))
 
+    def allowance(self) -> float:
+        return _FOR_KNOWN_GROUPS * recognises_groups(self.examples.validation, self.features)
+
     def _estimator(self) -> Any:
         if not self.features.transforms:
             raise ValueError(
@@ -106,6 +110,7 @@ class LearntKernel(Candidate):
         """With each loss that is worth a trial. The usual one is hard to beat on its own ground."""
         is_own_ground = self.examples.metric.name in ("log_loss", "rmse", "r2")
         is_small = self.examples.count <= min(_MOST_COMPARED, len(self.examples.dataset))
+        is_small &= self.examples.sizes.min() >= _FEWEST_ROWS / 2  # to tell the losses apart
         is_open = is_small and (self.request.model == self.name or not is_own_ground)
         others = losses_for(self.plan.classes)[1:] if is_open else ()
         variants = [copy.copy(self) for _ in range(1 + len(others))]

@@ -15,6 +15,7 @@ from widemargin.native.memory import Array
 _PILOT_ROWS, _PILOT_LANDMARKS = 50_000, 300
 _ENOUGH_TO_CALIBRATE, _MOST_TO_CALIBRATE = 1500, 50_000  # rows
 _ROWS_OF_A_LANDMARK = 100  # with which a fit has learnt next to nothing of any one row
+_MOST_EXACT_IN_FOLDS = 6000  # rows
 _LEAST_SECONDS = 1e-3
 
 
@@ -80,7 +81,7 @@ class Problem:
         """From as few folds as give enough rows, the latest first. Their last model comes too."""
         rows, values = [], []
         for train, test in reversed(self.splitter.folds()):
-            model = self.fitted(train, **settings)
+            model = self.fitted(train if settings else train[:_MOST_EXACT_IN_FOLDS], **settings)
             rows.append(test[:_MOST_TO_CALIBRATE])
             values.append(predictor_of(model).values(self.X[rows[-1]]))
             if sum(map(len, rows)) >= _ENOUGH_TO_CALIBRATE:

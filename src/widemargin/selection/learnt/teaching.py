@@ -12,6 +12,7 @@ from widemargin.features.learnt.sources import MOST_TARGETS, Targets
 from widemargin.features.unseen import Unseen
 from widemargin.native.memory import Array
 from widemargin.predictors.links import PowerLink, powered
+from widemargin.selection.dependence import Validation
 from widemargin.selection.examples import Examples
 from widemargin.solvers.kernel_learning.batches import inverse
 from widemargin.solvers.kernel_learning.learner import Learner, Schedule
@@ -44,6 +45,16 @@ class Lesson(NamedTuple):
         return np.asarray(self.warped.crossed.put(X, rows))
 
 
+def recognises_groups(validation: Validation, features: Features) -> bool:
+    """Whether the kernel is to learn each group's own level, as a random effect.
+
+    Where the groups were only detected, new rows may be of known groups too. A kernel that has the
+    group's code serves both kinds.
+    """
+    codes = {each.column for each in features.transforms if each.KIND == "category"}
+    return validation.group in codes.intersection(validation.detected)
+
+
 class Teacher:
     """It makes the rows' features at once. The target's first `power` is for those."""
 
@@ -60,13 +71,8 @@ class Teacher:
         else:
             Y = powered(y, power)[:, None]
         usual = Features.learn(table, replace(examples.recipe(is_linear=False), scaling="standard"))
-        validation, codes = (
-            examples.validation,
-            [t.column for t in usual.transforms if t.KIND == "category"],
-        )
-        # Unless the user says so, new rows may be of known groups too. A kernel that has the
-        # group's code serves both, as a model with a random effect does.
-        if validation.group in validation.detected and validation.group in codes:
+        validation = examples.validation
+        if recognises_groups(validation, usual):
             copies = None if validation.copies is None else validation.copies[rows]
             validation, splitter = replace(validation, group=None), replace(splitter, groups=copies)
         blocks, pool = splitter.blocks(), splitter.shuffled()[:_MOST_TAUGHT]
