@@ -118,7 +118,7 @@ class Candidate:
         return math.inf
 
     def allowance(self) -> float:
-        """The share by which its loss may be the greater, for a merit that the folds cannot show."""
+        """The share by which its loss may be the greater, for a merit that folds cannot show."""
         return 0.0
 
     def affords_folds(self) -> bool:
