@@ -210,9 +210,14 @@ class LearntKernel(Candidate):
     def _calibration_of_folds(self, rows: Array) -> dict[str, Any]:
         """A kernel fits the groups and times that it was learnt from, even if its solve omits some.
 
-        Only the comparison's folds, which learnt their own kernels, have met new ones.
+        Only the comparison's folds, which learnt their own kernels, have met new ones. Where
+        groups are in their thousands, though, the kernel cannot have fitted any one of them.
         """
-        if self.out_of_fold is None:
+        splitter = self.examples.splitter.take(rows)
+        are_many = (
+            splitter.times is None and len(np.unique(np.asarray(splitter.groups))) >= _SCREENED_ROWS
+        )
+        if self.out_of_fold is None or are_many:
             return {}
         head = self.out_of_fold.head
         if self.examples.are_classes:
