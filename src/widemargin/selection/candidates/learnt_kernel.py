@@ -26,7 +26,7 @@ from widemargin.selection.learnt.losses import Loss, class_head, estimator_for, 
 from widemargin.selection.learnt.optimism import optimism_of, tempered
 from widemargin.selection.learnt.sizing import Sizing
 from widemargin.selection.learnt.solving import Problem
-from widemargin.selection.learnt.teaching import Lesson, Teacher
+from widemargin.selection.learnt.teaching import Lesson, Teacher, recognises_groups
 from widemargin.selection.out_of_fold import OutOfFold, baseline, in_time, time_left
 from widemargin.selection.plan import MOST_PAIRED_CLASSES, TUNING
 from widemargin.solvers.kernel_learning.learner import Schedule
@@ -34,6 +34,7 @@ from widemargin.solvers.kernel_learning.learner import Schedule
 _FEWEST_ROWS, _WIDEST = 100, 250  # that are worth trying unasked
 _SCREENED_ROWS, _MOST_COMPARED, _MOST_CHECKED = 2500, 8000, 150_000
 _INPUTS = {"category": 2, "text": 2, "date": 6}  # that the kernel weighs, roughly
+_FOR_KNOWN_GROUPS = 0.05  # of the loss on new groups
 _CLEAR_LEAD = 2  # standard errors, by which another loss must beat the usual one
 _LEAST_SIGNAL = 10  # independent rows for each input, times the share of the loss explained
 _CACHE, _LANDMARK_CACHE, _FRUGAL_CACHE = 1150, 600, 100  # MB
@@ -85,6 +86,9 @@ class LearntKernel(Candidate):
     def screening_rows(self) -> float:
         return max(_SCREENED_ROWS, self.plan.rows(0))
 
+    def allowance(self) -> float:
+        return _FOR_KNOWN_GROUPS * recognises_groups(self.examples.validation, self.features)
+
     def _estimator(self) -> Any:
         if not self.features.transforms:
             raise ValueError(
@@ -108,6 +112,7 @@ class LearntKernel(Candidate):
         """With each loss that is worth a trial. The usual one is hard to beat on its own ground."""
         is_own_ground = self.examples.metric.name in ("log_loss", "rmse", "r2")
         is_small = self.examples.count <= min(_MOST_COMPARED, len(self.examples.dataset))
+        is_small &= self.examples.sizes.min() >= _FEWEST_ROWS / 2  # to tell the losses apart
         is_open = is_small and (self.request.model == self.name or not is_own_ground)
         others = losses_for(self.plan.classes)[1:] if is_open else ()
         variants = [copy.copy(self) for _ in range(1 + len(others))]
@@ -177,6 +182,7 @@ class LearntKernel(Candidate):
         rows = np.sort(rows)
         rows, deadline = rows[examples.splitter.take(rows).shuffled()], self._at_least(deadline)
         is_exact = examples.count <= min(sizing.most_exact, len(examples.dataset))
+        is_last = not blind or len(rows) > self.checking_rows()
         halfway = (clock() + deadline) / 2
         with in_users_words(examples.dataset.places.take(rows)), single_threaded_blas():
             lesson = Teacher(examples, rows, self.power, are_all_vectors=is_exact).lesson(
@@ -184,7 +190,9 @@ class LearntKernel(Candidate):
             )
             problem = self._problem(lesson, rows, examples.answers[rows], deadline)
             model, tested, values = (
-                problem.exact() if is_exact else problem.on_landmarks(sizing.landmarks)
+                problem.exact()
+                if is_exact
+                else problem.on_landmarks(sizing.landmarks, is_last=is_last)
             )
             head = self._calibration(lesson, problem, rows, tested, values)
             if not examples.splitter.is_random:
@@ -202,9 +210,14 @@ class LearntKernel(Candidate):
     def _calibration_of_folds(self, rows: Array) -> dict[str, Any]:
         """A kernel fits the groups and times that it was learnt from, even if its solve omits some.
 
-        Only the comparison's folds, which learnt their own kernels, have met new ones.
+        Only the comparison's folds, which learnt their own kernels, have met new ones. Where
+        groups are in their thousands, though, the kernel cannot have fitted any one of them.
         """
-        if self.out_of_fold is None:
+        splitter = self.examples.splitter.take(rows)
+        are_many = (
+            splitter.times is None and len(np.unique(np.asarray(splitter.groups))) >= _SCREENED_ROWS
+        )
+        if self.out_of_fold is None or are_many:
             return {}
         head = self.out_of_fold.head
         if self.examples.are_classes:

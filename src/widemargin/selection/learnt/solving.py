@@ -15,6 +15,7 @@ from widemargin.native.memory import Array
 _PILOT_ROWS, _PILOT_LANDMARKS = 50_000, 300
 _ENOUGH_TO_CALIBRATE, _MOST_TO_CALIBRATE = 1500, 50_000  # rows
 _ROWS_OF_A_LANDMARK = 100  # with which a fit has learnt next to nothing of any one row
+_MOST_EXACT_IN_FOLDS = 6000  # rows
 _LEAST_SECONDS = 1e-3
 
 
@@ -59,8 +60,8 @@ class Problem:
             return model, np.arange(len(self.y)), values.reshape(len(self.y), -1)
         return model, *(self._out_of_fold()[1:] if self.splitter.folds() else self._own(model))
 
-    def on_landmarks(self, count: int) -> tuple[Any, Array, Array]:
-        """The same, for a model with so many vectors."""
+    def on_landmarks(self, count: int, *, is_last: bool) -> tuple[Any, Array, Array]:
+        """The same, for a model with so many vectors. Only a last fit needs every row."""
         some = slice(_PILOT_ROWS)
         pilot = self.fitted(some, landmarks=self.X[: min(_PILOT_LANDMARKS, count)])
         residuals = self.residuals(pilot, predictor_of(pilot).values(self.X[some]), some)
@@ -70,7 +71,7 @@ class Problem:
             model = self.fitted(landmarks=landmarks)
             return model, *self._own(model)
         start, rows, values = self._out_of_fold(landmarks=landmarks)
-        return self.fitted(start=start), rows, values
+        return self.fitted(start=start) if is_last else start, rows, values
 
     def _own(self, model: Any) -> tuple[Array, Array]:
         rows = np.arange(len(self.y))[-_MOST_TO_CALIBRATE:]
@@ -80,7 +81,7 @@ class Problem:
         """From as few folds as give enough rows, the latest first. Their last model comes too."""
         rows, values = [], []
         for train, test in reversed(self.splitter.folds()):
-            model = self.fitted(train, **settings)
+            model = self.fitted(train if settings else train[:_MOST_EXACT_IN_FOLDS], **settings)
             rows.append(test[:_MOST_TO_CALIBRATE])
             values.append(predictor_of(model).values(self.X[rows[-1]]))
             if sum(map(len, rows)) >= _ENOUGH_TO_CALIBRATE:

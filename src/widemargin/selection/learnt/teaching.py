@@ -12,6 +12,7 @@ from widemargin.features.learnt.sources import MOST_TARGETS, Targets
 from widemargin.features.unseen import Unseen
 from widemargin.native.memory import Array
 from widemargin.predictors.links import PowerLink, powered
+from widemargin.selection.dependence import Validation
 from widemargin.selection.examples import Examples
 from widemargin.solvers.kernel_learning.batches import inverse
 from widemargin.solvers.kernel_learning.learner import Learner, Schedule
@@ -44,6 +45,16 @@ class Lesson(NamedTuple):
         return np.asarray(self.warped.crossed.put(X, rows))
 
 
+def recognises_groups(validation: Validation, features: Features) -> bool:
+    """Whether the kernel is to learn each group's own level, as a random effect.
+
+    Where the groups were only detected, new rows may be of known groups too. A kernel that has the
+    group's code serves both kinds.
+    """
+    codes = {each.column for each in features.transforms if each.KIND == "category"}
+    return validation.group in codes.intersection(validation.detected)
+
+
 class Teacher:
     """It makes the rows' features at once. The target's first `power` is for those."""
 
@@ -59,19 +70,23 @@ class Teacher:
             Y = 1.0 * (y[:, None] == np.arange(min(count, MOST_TARGETS) if count > 2 else 1))
         else:
             Y = powered(y, power)[:, None]
+        usual = Features.learn(table, replace(examples.recipe(is_linear=False), scaling="standard"))
+        validation = examples.validation
+        if recognises_groups(validation, usual):
+            copies = None if validation.copies is None else validation.copies[rows]
+            validation, splitter = replace(validation, group=None), replace(splitter, groups=copies)
         blocks, pool = splitter.blocks(), splitter.shuffled()[:_MOST_TAUGHT]
         targets = Targets(
             standardised(Y, weights).astype(np.float64),
             weights,
             blocks % _CROSSING_FOLDS,
-            are_independent=examples.validation.is_random,
+            are_independent=validation.is_random,
             are_all_vectors=are_all_vectors,
         )
-        usual = Features.learn(table, replace(examples.recipe(is_linear=False), scaling="standard"))
         self._design, self._power = KernelDesign(table, rows, usual, targets, pool), power
         self._y, self._weights, self._are_classes = y[pool], weights[pool], examples.are_classes
         self._blocks = None if splitter.is_random or not np.ptp(blocks) else blocks[pool]
-        self._has_groups = self._blocks is not None and examples.validation.group is not None
+        self._has_groups = self._blocks is not None and validation.group is not None
 
     def lesson(
         self, schedule: Schedule, powers: tuple[float, ...], goes_on: Callable[[], bool]
