@@ -47,7 +47,9 @@ def run_line(line):
     redirected = words[-2:-1] == [">"]
     result = CliRunner().invoke(app, words[:-2] if redirected else words, catch_exceptions=False)
     assert result.exit_code == 0, result.output
-    assert "warning" not in result.stderr.lower(), line
+    # Real rows do stray from the training rows' range, and the commands must say so.
+    said = [each for each in result.stderr.lower().splitlines() if "outside the range" not in each]
+    assert not any("warning" in each for each in said), line
     if redirected:
         Path(words[-1]).write_bytes(result.stdout_bytes)
     return result.stdout

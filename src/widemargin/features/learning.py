@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from widemargin.features.categories import learn_category
 from widemargin.features.dates import Trends, learn_date
 from widemargin.features.numbers import NumberTransform
@@ -69,14 +71,17 @@ def _with_qualifiers(transform: NumberTransform, column: Column) -> NumberTransf
 
 
 def _usual(column: Column) -> tuple[float, ...]:
-    """Round figures, a tenth of the range beyond it. The extremes are single rows' cells."""
-    values = column.values[~column.gaps]
-    low, high = float(values.min()), float(values.max())
-    if not 1e-300 < (width := high - low) < 1e300:
+    """Round figures beyond the range, whose ends are single rows' cells.
+
+    New rows often pass the end of a long tail, so each margin is as long as its tail.
+    """
+    ends = np.quantile(column.values[~column.gaps], [0, 0.05, 0.95, 1]).tolist()
+    low, high = ends[0], ends[-1]
+    if not 1e-300 < (least := (high - low) / 10) < 1e300:
         return ()
-    margin = width / 10
-    step = 10.0 ** math.floor(math.log10(margin))
-    return math.floor((low - margin) / step) * step, math.ceil((high + margin) / step) * step
+    low, high = low - max(least, ends[1] - low), high + max(least, high - ends[2])
+    step = 10.0 ** math.floor(math.log10(least))
+    return math.floor(low / step) * step, math.ceil(high / step) * step
 
 
 def _why_useless(column: Column) -> str:

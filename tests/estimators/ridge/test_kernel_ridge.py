@@ -73,7 +73,7 @@ def by_features(model, vectors, rows, y, weights):
 
 
 @parametrize_with_checks(
-    [wm.KernelRidge(), wm.KernelRidgeClassifier(kernel="rbf"), KernelLogisticRegression(tol=1e-14)]
+    [wm.KernelRidge(), wm.KernelRidgeClassifier(kernel="rbf"), KernelLogisticRegression(tol=1e-16)]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
