@@ -157,3 +157,11 @@ def test_the_readme_shows_the_measured_speed():
     with Image.open(DOCS / "figures" / "speed.png") as chart:
         assert chart.info["Description"] == speed["contents"]()
     assert speed["headline"]() in " ".join(read(README).split())
+
+
+def test_the_readme_shows_the_measured_accuracy():
+    """If this fails, run docs/figures/trees.py and copy the words that it prints."""
+    trees = runpy.run_path(str(DOCS / "figures" / "trees.py"))
+    with Image.open(DOCS / "figures" / "trees.png") as chart:
+        assert chart.info["Description"] == repr(trees["ratios"]())
+    assert trees["headline"]() in " ".join(read(README).split())
