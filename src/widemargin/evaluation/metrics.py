@@ -1,4 +1,4 @@
-"""The figures by which predictions are judged, added up a chunk at a time in bounded memory."""
+"""The figures by which predictions are scored, added up a chunk at a time in bounded memory."""
 
 import math
 from dataclasses import dataclass

@@ -113,7 +113,7 @@ def _better(exact: Candidate, low: LowRankSvm, most: Array, fewer: Array, deadli
     else:
         trial, record, checked = tried, records[0], tried
         last = low.fit(exact.examples.first(low.size.rows), deadline, blind=False)
-    # It has seen the rows on which it is judged here, but among so many they have next to no pull.
+    # It has seen the rows on which it is scored here, but among so many they have next to no pull.
     if last.was_cut_short and not is_close(low.validated(last), record):
         exact.timed_out, last, checked = True, trial, trial
     return Refit(last, checked, False, verdict)

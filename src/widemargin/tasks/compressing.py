@@ -13,7 +13,7 @@ from widemargin.estimators.compression.models import CompressedOneClassSVM, comp
 from widemargin.estimators.compression.report import Labeller
 from widemargin.estimators.compression.rows import MOST_ROWS, affordable_rows
 from widemargin.features.features import Features
-from widemargin.features.learnt.design import naming_only
+from widemargin.features.learnt.design import without_unused_levels
 from widemargin.native.matrices import stacked
 from widemargin.native.rows import Matrix
 from widemargin.tables.readers.sources import Data
@@ -88,7 +88,7 @@ def compress_any(
     if "_errors" in vars(small):
         head["errors"] = vars(small).pop("_errors")
     changes: Any = {"summary": _summary(parts.summary, small), "background": background}
-    changes["features"] = naming_only(parts.features, small.support_vectors_)
+    changes["features"] = without_unused_levels(parts.features, small.support_vectors_)
     return Model(replace(parts, estimator=small, head=head, held_out=None, **changes))
 
 

@@ -145,15 +145,15 @@ def test_noise_gets_no_flattering_score():
 def test_held_out_rows_teach_the_scored_model_nothing(monkeypatch):
     from widemargin.selection.candidates import learnt_kernel
 
-    taught, teacher = [], learnt_kernel.Teacher
+    learnt_from, learning = [], learnt_kernel.KernelLearning
 
     def spy(examples, rows, *given, **more):
-        taught.append(np.isin(examples.held, rows).mean())
-        return teacher(examples, rows, *given, **more)
+        learnt_from.append(np.isin(examples.held, rows).mean())
+        return learning(examples, rows, *given, **more)
 
-    monkeypatch.setattr(learnt_kernel, "Teacher", spy)
+    monkeypatch.setattr(learnt_kernel, "KernelLearning", spy)
     wm.fit(shops(200), **LEARNT)
-    assert sorted(taught) == [0] * 6 + [1]  # the folds, the scored fit, and the model
+    assert sorted(learnt_from) == [0] * 6 + [1]  # the folds, the scored fit, and the model
 
 
 def test_with_groups_it_learns_what_carries_over_to_new_ones():

@@ -15,7 +15,7 @@ from widemargin.estimators.ridge.base import RidgeMachine
 from widemargin.estimators.ridge.classes import ScoredClasses
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import ValueHead
-from widemargin.solvers.kernel_ridge.losses import LogisticLoss, SmoothLoss
+from widemargin.solvers.kernel_ridge.losses import LogLoss, SmoothLoss
 
 
 def _as_columns(y: Array) -> Array:
@@ -159,7 +159,7 @@ class KernelLogisticRegression(_RidgeClasses):
     `loo_values_` are always estimates.
     """
 
-    _loss: ClassVar[type[SmoothLoss]] = LogisticLoss
+    _loss: ClassVar[type[SmoothLoss]] = LogLoss
     _is_softmax = True
 
     def __sklearn_tags__(self) -> Tags:

@@ -63,14 +63,14 @@ class KernelDesign:
         self._usual, self._numbers = usual, numbers
         self._sources: list[Source] = []
         binned, codes, positions = [], [], {}
-        crowd = min(COMMON_LEVEL, 1 + len(pool) // 10)
+        fewest = min(COMMON_LEVEL, 1 + len(pool) // 10)
         for place, (transform, _) in enumerate(usual.firsts):
             source = source_of(transform, table[transform.column], targets)
             for feature, x in enumerate(source.block[pool].T):
                 if source.has_code and feature == 0:
                     codes.append(_Input(place, feature, None))
                     positions[place, feature] = x.astype(np.float32)
-                elif bins := bins_of(x, crowd):
+                elif bins := bins_of(x, fewest):
                     binned.append(_Input(place, feature, bins))
                     positions[place, feature] = bins.positions(x).astype(np.float32)
             self._sources.append(
@@ -129,7 +129,10 @@ class KernelDesign:
 
     def _weights(self, learnt: WarpedKernel) -> dict[str, dict[str, float]]:
         rows = np.random.default_rng(0).permutation(self.positions.shape[1])[:_ROWS_TO_WEIGH_BY]
-        effects, shares = learnt.effects(self.positions[:, rows]), np.zeros((len(self._sources), 3))
+        effects, shares = (
+            learnt.effects(self.positions[:, rows]),
+            np.zeros((len(self._sources), len(TERMS))),
+        )
         np.add.at(shares, [each.source for each in self._inputs], effects.T / (effects.sum() or 1))
         titles = [term.title for term in TERMS]
         return {
@@ -138,10 +141,12 @@ class KernelDesign:
         }
 
 
-def naming_only(features: Features, vectors: Matrix) -> Features:
+def without_unused_levels(features: Features, vectors: Matrix) -> Features:
     """Without the names of the rare levels that none of these vectors has."""
     transforms = tuple(
-        each.naming_only(vectors[:, span.start]) if isinstance(each, LevelTransform) else each
+        each.without_unused_levels(vectors[:, span.start])
+        if isinstance(each, LevelTransform)
+        else each
         for each, span in zip(features.transforms, features.spans, strict=True)
     )
     return replace(features, transforms=transforms)

@@ -49,7 +49,7 @@ class LevelTransform(Transform):
     def count_unseen(self, column: Column, unseen: Unseen) -> None:
         self.category.count_unseen(column, unseen)
 
-    def naming_only(self, codes: Array) -> Self:
+    def without_unused_levels(self, codes: Array) -> Self:
         """Without the names of the rare levels that no vector has, given the vectors' codes.
 
         Such a level differs from every vector's, as an unseen one does.

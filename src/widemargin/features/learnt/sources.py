@@ -26,7 +26,7 @@ from widemargin.tables.parsing.columns import Column
 _MANY_LEVELS, _MOST_MEANS, MOST_TARGETS = 30, 3, 8
 _MOST_CODES = 1 << 20
 _PRIOR_ROWS = 5  # of the overall mean, towards which a level's is shrunk
-_RARE_EVIDENCE, _SPIKE_EVIDENCE = 2.5, 5  # standard errors
+_RARE_Z, _SPIKE_Z = 2.5, 5  # standard errors
 _MOST_SPIKES, _TEXT_FOLDS = 200, 5
 
 
@@ -116,13 +116,13 @@ def _levels(column: Column, targets: Targets) -> Source:
 def _are_alike(places: Array, Y: Array) -> bool:
     """Whether rows that share a place have clearly more alike targets than others have.
 
-    The evidence is the sum of y[i] y[k] over such pairs, beside its standard error.
+    The test is of the sum of y[i] y[k] over such pairs, beside its standard error.
     """
     for y in (Y - Y.mean(axis=0)).T if len(Y) else ():
         total, variance = (
             (np.square(np.bincount(places, v)).sum() - v @ v) / 2 for v in (y, y * y)
         )
-        if variance > 1e-9 and total > _RARE_EVIDENCE * np.sqrt(variance):
+        if variance > 1e-9 and total > _RARE_Z * np.sqrt(variance):
             return True
     return False
 
@@ -142,7 +142,7 @@ def _with_spikes(source: Source, targets: Targets) -> Source:
     is_kept = counts >= COMMON_LEVEL
     is_kept[np.argsort(-counts, kind="stable")[_MOST_SPIKES:]] = False
     crossed *= is_kept[places]
-    if not crossed @ rest > _SPIKE_EVIDENCE * np.linalg.norm(crossed * rest):
+    if not crossed @ rest > _SPIKE_Z * np.linalg.norm(crossed * rest):
         return source
     # Each value is the tip of a narrow peak, and all other numbers give 0.
     knots = values[is_kept, None] + np.diff(values[is_kept]).min(initial=1) * 1e-3 * np.r_[-1:2]

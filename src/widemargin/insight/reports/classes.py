@@ -45,7 +45,7 @@ def headline(record: Record) -> tuple[str, list[Card]]:
 
 
 def merits(record: Record) -> Iterator[Block]:
-    figures, evidence = record.figures, record.evidence
+    figures, held_out = record.figures, record.held_out
     names, sizes = list(map(str, figures["classes"])), np.sum(figures["confusion"], axis=1)
     order = np.arange(len(names))
     caption = "Class by class"
@@ -65,7 +65,7 @@ def merits(record: Record) -> Iterator[Block]:
     heads = "Class", "Rows", "Found (recall)", "Right when named (precision)"
     yield from record.table()
     yield TextTable(rows, heads, (1, 2, 3), f"{caption}, with 95% intervals")
-    if evidence is None or not len(evidence.chances) or len(names) != 2 or not sizes.all():
+    if held_out is None or not len(held_out.chances) or len(names) != 2 or not sizes.all():
         return
     hits, chances, name = _of_the_rarer(record)
     curves = [(name, hits, chances)]
@@ -84,14 +84,14 @@ def merits(record: Record) -> Iterator[Block]:
 
 
 def _of_the_rarer(record: Record) -> tuple[Array, Array, str]:
-    assert record.evidence is not None
-    truth, chances = record.evidence.truth, record.evidence.chances
+    assert record.held_out is not None
+    truth, chances = record.held_out.truth, record.held_out.chances
     rarer = int(truth.mean() <= 0.5)
     return truth == rarer, chances if rarer else 1 - chances, str(record.figures["classes"][rarer])
 
 
 def faults(record: Record) -> Iterator[Block]:
-    figures, evidence = record.figures, record.evidence
+    figures, held_out = record.figures, record.held_out
     names, counts = figures["classes"], np.array(figures["confusion"])
     wrong = counts - np.diag(counts.diagonal())
     missed = figures["rows"] - figures["correct"]
@@ -113,10 +113,10 @@ def faults(record: Record) -> Iterator[Block]:
             lambda ax: scores.draw_confusion(ax, counts, names),
             height=3.4 if len(names) <= 4 else 4.2,
         )
-    if evidence is None:
+    if held_out is None:
         return
-    if record.are_chances and len(evidence.chances):
-        each = evidence.truth == evidence.predicted, evidence.chances, None
+    if record.are_chances and len(held_out.chances):
+        each = held_out.truth == held_out.predicted, held_out.chances, None
         shown = _of_the_rarer(record) if len(names) == 2 else each
         yield Picture.of(
             "Whether its probabilities are honest",
@@ -124,6 +124,6 @@ def faults(record: Record) -> Iterator[Block]:
             "bars show the room for chance.",
             lambda ax: scores.draw_calibration(ax, *shown),
         )
-    yield from weak_spots(evidence, "Wrong", percent, 1 - figures["accuracy"])
-    title = "Its surest mistakes" if len(evidence.chances) else "Some of its mistakes"
-    yield from worst_misses(evidence, title)
+    yield from weak_spots(held_out, "Wrong", percent, 1 - figures["accuracy"])
+    title = "Its surest mistakes" if len(held_out.chances) else "Some of its mistakes"
+    yield from worst_misses(held_out, title)

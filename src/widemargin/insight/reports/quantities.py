@@ -13,7 +13,7 @@ from widemargin.predictors.heads import Head
 
 def headline(record: Record) -> tuple[str, list[Card]]:
     error, likely = record.figures["mae"], record.interval("mae")
-    trivial = None if record.evidence is None else record.evidence.errors[0]
+    trivial = None if record.held_out is None else record.held_out.errors[0]
     verdict = f"On {record.rows}, the model was off by {rounded(error)} on average"
     verdict += f", so its true error is likely from {likely}." if likely else "."
     cards = [record.card("mae", "Average error", "in the target's own units")]
@@ -26,9 +26,9 @@ def headline(record: Record) -> tuple[str, list[Card]]:
 
 def merits(record: Record, head: Head) -> Iterator[Block]:
     yield from record.table()
-    if record.evidence is None:
+    if record.held_out is None:
         return
-    low, high = predictions = np.quantile(record.evidence.predicted, [0.1, 0.9])
+    low, high = predictions = np.quantile(record.held_out.predicted, [0.1, 0.9])
     if (bounds := head.usual_intervals(predictions)) is None:
         return
     reaches = [f"\N{PLUS-MINUS SIGN}{rounded(each)}" for each in bounds[:, 1] - predictions]
@@ -40,10 +40,10 @@ def merits(record: Record, head: Head) -> Iterator[Block]:
 
 
 def faults(record: Record, target: str) -> Iterator[Block]:
-    if (evidence := record.evidence) is None:
+    if (held_out := record.held_out) is None:
         return
-    truth, predicted = evidence.truth, evidence.predicted
-    half, most = map(rounded, evidence.errors[1:])
+    truth, predicted = held_out.truth, held_out.predicted
+    half, most = map(rounded, held_out.errors[1:])
     yield f"Half of its predictions were within {half} of the truth, and nine in ten within {most}."
     yield Picture.of(
         "Actual against predicted",
@@ -55,5 +55,5 @@ def faults(record: Record, target: str) -> Iterator[Block]:
         "Above zero it guessed too low. Where the orange line leaves zero, it leans one way.",
         lambda ax: draw_residuals(ax, truth, predicted, target),
     )
-    yield from weak_spots(evidence, "Average error", rounded, record.figures["mae"])
-    yield from worst_misses(evidence, "Its largest misses")
+    yield from weak_spots(held_out, "Average error", rounded, record.figures["mae"])
+    yield from worst_misses(held_out, "Its largest misses")

@@ -33,10 +33,10 @@ _MEANINGS = {
 
 class Record(NamedTuple):
     figures: dict[str, Any]  # as in a summary's "held_out"
-    evidence: HeldOutRecord | None
+    held_out: HeldOutRecord | None
     is_held_out: bool
     summary: Mapping[str, Any]  # the model's
-    are_chances: bool = True  # whether the evidence has probabilities, and not only a ranking
+    are_chances: bool = True  # whether the record has probabilities, and not only a ranking
 
     @property
     def rows(self) -> str:
@@ -87,25 +87,25 @@ def record_on(shown: PlotData, summary: Mapping[str, Any]) -> Record:
         }
         if probabilities is None and len(classes) == 2:
             ranking = expit(np.outer(shown.scores(shown.X), [-1, 1]))
-    evidence = HeldOutRecord.of(truth, predicted, ranking, places, shown.columns)
+    held_out = HeldOutRecord.of(truth, predicted, ranking, places, shown.columns)
     figures["intervals"] = scored.intervals()
-    return Record(figures, evidence, False, summary, probabilities is not None)
+    return Record(figures, held_out, False, summary, probabilities is not None)
 
 
 def weak_spots(
-    evidence: HeldOutRecord, measure: str, shown: Callable[[float], str], usual: float
+    held_out: HeldOutRecord, measure: str, shown: Callable[[float], str], usual: float
 ) -> Iterator[Block]:
-    if spots := evidence.weak_spots:
+    if spots := held_out.weak_spots:
         rows = [(f"{s.column}: {s.group}", f"{s.rows:,}", shown(s.loss)) for s in spots]
-        rows.append(("All rows", f"{len(evidence.truth):,}", shown(usual)))
+        rows.append(("All rows", f"{len(held_out.truth):,}", shown(usual)))
         caption = "The kinds of row that it finds hardest"
         yield TextTable(rows, ("Rows with", "Rows", measure), (1, 2), caption, len(spots))
 
 
-def worst_misses(evidence: HeldOutRecord, title: str) -> Iterator[Block]:
+def worst_misses(held_out: HeldOutRecord, title: str) -> Iterator[Block]:
     """Only where they are, which tells nothing to a reader who does not have the data."""
-    if evidence.worst:
+    if held_out.worst:
         yield (
-            f"{title} are at {joined(evidence.worst)}. These rows are worth a look: sometimes it "
+            f"{title} are at {joined(held_out.worst)}. These rows are worth a look: sometimes it "
             "is the data that is wrong."
         )

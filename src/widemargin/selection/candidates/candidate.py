@@ -182,9 +182,9 @@ class Candidate:
             predictor_of(fitted_to(self.estimator, sample, train, deadline)).values(sample.X[test])
             for train, test in sample.folds
         ]
-        return self.judged(sample, sample.folds, np.concatenate(values))
+        return self.scored(sample, sample.folds, np.concatenate(values))
 
-    def judged(self, sample: Sample, folds: list[Fold], values: Array) -> OutOfFold:
+    def scored(self, sample: Sample, folds: list[Fold], values: Array) -> OutOfFold:
         """From the functions' values for the folds' test rows, one fold after another."""
         rows = np.concatenate([fold.test for fold in folds])
         make = self._head_for if self.examples.are_classes else self._value_head

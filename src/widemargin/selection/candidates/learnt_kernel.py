@@ -10,7 +10,7 @@ from widemargin.base.progress import Meter
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.ridge.models import KernelRidge
 from widemargin.evaluation.splitters import FOLDS
-from widemargin.features.learnt.design import naming_only
+from widemargin.features.learnt.design import without_unused_levels
 from widemargin.features.texts import TextTransform
 from widemargin.native.jit import clock
 from widemargin.native.memory import Array
@@ -22,11 +22,11 @@ from widemargin.selection.candidates.candidate import LOOSE_TOL, Candidate, Fitt
 from widemargin.selection.examples import Sample
 from widemargin.selection.flags import in_users_words
 from widemargin.selection.learnt.cutting import with_fewer_vectors
+from widemargin.selection.learnt.learning import KernelFit, KernelLearning, recognises_groups
 from widemargin.selection.learnt.losses import Loss, class_head, estimator_for, losses_for
 from widemargin.selection.learnt.optimism import optimism_of, tempered
 from widemargin.selection.learnt.sizing import Sizing
 from widemargin.selection.learnt.solving import Problem
-from widemargin.selection.learnt.teaching import Lesson, Teacher, recognises_groups
 from widemargin.selection.out_of_fold import OutOfFold, baseline, in_time, time_left
 from widemargin.selection.plan import MOST_PAIRED_CLASSES, TUNING
 from widemargin.solvers.kernel_learning.learner import Schedule
@@ -96,24 +96,24 @@ class LearntKernel(Candidate):
             )
         return KernelRidge(tol=LOOSE_TOL)  # it only holds the settings that every fit shares
 
-    def _problem(self, lesson: Lesson, rows: Array, y: Array, deadline: float) -> Problem:
-        examples, y = self.examples, powered(y, lesson.power)
+    def _problem(self, learnt: KernelFit, rows: Array, y: Array, deadline: float) -> Problem:
+        examples, y = self.examples, powered(y, learnt.power)
         classes = len(np.unique(y)) if examples.are_classes else 0
-        given = lesson.warped.kernel, lesson.ridge, y, classes, self.estimator.tol
+        given = learnt.warped.kernel, learnt.ridge, y, classes, self.estimator.tol
         estimator = estimator_for(self.loss or losses_for(classes)[0], *given)
         cache = _CACHE if len(rows) <= self.sizing.most_exact else _LANDMARK_CACHE
         cache = _FRUGAL_CACHE if self.request.is_frugal else cache
         estimator.set_params(n_jobs=self.request.n_jobs)
         estimator.set_params(cache_size=self.request.parameters.get("cache_size", cache))
         parts = examples.weights[rows], examples.splitter.take(rows), deadline
-        return Problem(estimator, lesson.matrix(examples, rows), y, *parts)
+        return Problem(estimator, learnt.matrix(examples, rows), y, *parts)
 
     def _variants(self) -> list[Self]:
-        """With each loss that is worth a trial. The usual one is hard to beat on its own ground."""
-        is_own_ground = self.examples.metric.name in ("log_loss", "rmse", "r2")
+        """With each loss that is worth a trial. The usual one is hard to beat on the usual metrics."""
+        is_usual_metric = self.examples.metric.name in ("log_loss", "rmse", "r2")
         is_small = self.examples.count <= min(_MOST_COMPARED, len(self.examples.dataset))
         is_small &= self.examples.sizes.min() >= _FEWEST_ROWS / 2  # to tell the losses apart
-        is_open = is_small and (self.request.model == self.name or not is_own_ground)
+        is_open = is_small and (self.request.model == self.name or not is_usual_metric)
         others = losses_for(self.plan.classes)[1:] if is_open else ()
         variants = [copy.copy(self) for _ in range(1 + len(others))]
         for variant, loss in zip(variants, (None, *others), strict=True):
@@ -124,7 +124,7 @@ class LearntKernel(Candidate):
         self.out_of_fold = self.cross_validate(compared, deadline, meter)
 
     def cross_validate(self, size: int, deadline: float, meter: Meter | None = None) -> OutOfFold:
-        """Each fold learns its own features and kernel, so its test rows teach nothing.
+        """Each fold learns its own features and kernel, without its test rows.
 
         It also chooses the loss.
         """
@@ -139,11 +139,11 @@ class LearntKernel(Candidate):
 
             def work(fold: int) -> None:
                 train, test = (examples.searched[side] for side in sample.folds[fold])
-                teacher = Teacher(examples, train, self.power, are_all_vectors=True)
-                lesson = teacher.lesson(self.sizing.quick_schedule(len(train)), (), goes_on)
-                tested, values[fold] = lesson.matrix(examples, test), []
+                learning = KernelLearning(examples, train, self.power, are_all_vectors=True)
+                learnt = learning.run(self.sizing.quick_schedule(len(train)), (), goes_on)
+                tested, values[fold] = learnt.matrix(examples, test), []
                 for each in variants:
-                    problem = each._problem(lesson, train, examples.y[train], deadline)
+                    problem = each._problem(learnt, train, examples.y[train], deadline)
                     model = in_time(problem.fitted(n_jobs=1))
                     values[fold].append(predictor_of(model).values(tested))
                     if each.loss is None:
@@ -153,7 +153,7 @@ class LearntKernel(Candidate):
 
             team.each(work, range(len(sample.folds)), limit=1 if self.request.is_frugal else 0)
         records = [
-            each.judged(
+            each.scored(
                 sample, sample.folds, np.concatenate([values[k][v] for k in sorted(values)])
             )
             for v, each in enumerate(variants)
@@ -185,26 +185,26 @@ class LearntKernel(Candidate):
         is_last = not blind or len(rows) > self.checking_rows()
         halfway = (clock() + deadline) / 2
         with in_users_words(examples.dataset.places.take(rows)), single_threaded_blas():
-            lesson = Teacher(examples, rows, self.power, are_all_vectors=is_exact).lesson(
+            learnt = KernelLearning(examples, rows, self.power, are_all_vectors=is_exact).run(
                 self._schedule(len(rows)), self._powers(), lambda: clock() < halfway
             )
-            problem = self._problem(lesson, rows, examples.answers[rows], deadline)
+            problem = self._problem(learnt, rows, examples.answers[rows], deadline)
             model, tested, values = (
                 problem.exact()
                 if is_exact
                 else problem.on_landmarks(sizing.landmarks, is_last=is_last)
             )
-            head = self._calibration(lesson, problem, rows, tested, values)
+            head = self._calibration(learnt, problem, rows, tested, values)
             if not examples.splitter.is_random:
                 head |= self._calibration_of_folds(rows)
             if not blind:
                 model = with_fewer_vectors(problem, model, head)
-        self.timed_out |= not lesson.is_whole
+        self.timed_out |= not learnt.is_whole
         head |= self.decision_for(rows)
         model.set_params(time_limit=None, n_jobs=None)  # they belong to this run
-        features = naming_only(lesson.warped.features, model.support_vectors_)
+        features = without_unused_levels(learnt.warped.features, model.support_vectors_)
         return Fitted(
-            model, head, features, len(rows), lesson.warped.crossed, lesson.warped.weights
+            model, head, features, len(rows), learnt.warped.crossed, learnt.warped.weights
         )
 
     def _calibration_of_folds(self, rows: Array) -> dict[str, Any]:
@@ -246,7 +246,7 @@ class LearntKernel(Candidate):
         return (1, 0.5, 0) if examples.y.min() > 0 and not examples.is_sample else (1, 0.5)
 
     def _calibration(
-        self, lesson: Lesson, problem: Problem, rows: Array, tested: Array, values: Array
+        self, learnt: KernelFit, problem: Problem, rows: Array, tested: Array, values: Array
     ) -> dict[str, Any]:
         """The head's settings, from the `values` of the rows at the places `tested`."""
         y, own = self.examples.y[rows], copy.copy(self)
@@ -257,7 +257,7 @@ class LearntKernel(Candidate):
                 shares = np.bincount(sample.classes.searchsorted(y), problem.weights)
                 head = tempered(head, self.optimism, shares)
             return self.settings_of(head)
-        own.power, targets = lesson.power, problem.y[tested, None]
+        own.power, targets = learnt.power, problem.y[tested, None]
         values = targets + self.optimism * (values - targets)
         settings = self.settings_of(own._value_head(sample, tested, values))
         if link := own._link(rows):

@@ -84,7 +84,7 @@ class _Linear(Candidate):
                 )
                 is_own = self.request.metric is None  # or else the user's metric chooses
                 if loss < least or not is_own:
-                    record, best = self.judged(sample, folds, values), self.out_of_fold
+                    record, best = self.scored(sample, folds, values), self.out_of_fold
                     if is_own or best is None or record.loss < best.loss:
                         self.out_of_fold = record
                         estimator.set_params(**{name: setting})

@@ -152,7 +152,7 @@ class LowRankSvm(Svm):
     def _calibration(self, fitted: Fitted) -> OutOfFold:
         sample = self.examples.sample(fitted.features, self._test, self.power)
         fold = Fold(self._test[:0], np.arange(len(sample)))
-        return self.judged(sample, [fold], fitted.predictor.values(sample.X))
+        return self.scored(sample, [fold], fitted.predictor.values(sample.X))
 
     def calibrated(self, trial: Fitted) -> Fitted:
         """Intervals and a threshold come from its own errors."""

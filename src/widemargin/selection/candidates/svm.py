@@ -155,13 +155,13 @@ class Svm(Candidate):
         found = search(model, data, sample.folds, scoring=self._scoring(sample), **terms)
         if len(found.rows):
             self.estimator.set_params(**_in_units(found.params, spread))
-            judged = np.unique(np.concatenate([side for fold in found.folds for side in fold]))
+            used = np.unique(np.concatenate([side for fold in found.folds for side in fold]))
             if len(sample.classes) > 2:  # a row's own pairs calibrate, but do not tell its class
-                self._searched_sigmoids = calibrated(model, data, found.folds, found.values, judged)
+                self._searched_sigmoids = calibrated(model, data, found.folds, found.values, used)
             else:
                 values = found.values * (-1 if self.examples.are_classes else spread)
-                size = len(judged) if len(judged) < 0.9 * len(sample) else len(sample)
-                self.out_of_fold = self.judged(sample, found.folds, values)._replace(size=size)
+                size = len(used) if len(used) < 0.9 * len(sample) else len(sample)
+                self.out_of_fold = self.scored(sample, found.folds, values)._replace(size=size)
         if found.timed_out:
             raise OutOfTimeError
 
@@ -178,7 +178,7 @@ class Svm(Candidate):
 
         def by_metric(folds: list[Fold], own: Array) -> Array:
             values = -blurred(own) if count else own * self.spread()
-            found = self.judged(sample, folds, values).predictions
+            found = self.scored(sample, folds, values).predictions
             parts = [found.take(places) for places in _places(folds)]
             scores = np.array([-metric.loss(part) for part in parts])
             return np.where(np.isnan(scores), -metric.loss(found), scores)

@@ -18,8 +18,8 @@ class Bins(NamedTuple):
         return np.asarray(np.interp(x, self.knots, np.arange(len(self.knots))))
 
 
-def bins_of(x: Array, crowd: int = 1) -> Bins | None:
-    """None if x is constant. Each knot is a value that `crowd` rows have, or a mean of so many.
+def bins_of(x: Array, fewest: int = 1) -> Bins | None:
+    """None if x is constant. Each knot is a value that `fewest` rows have, or a mean of so many.
 
     The first lengths are steps in the squashed value, asinh((x - median) / spread), which the
     Laplacian term averages with steps in the rank. Both have a standard deviation of 1.
@@ -35,9 +35,9 @@ def bins_of(x: Array, crowd: int = 1) -> Bins | None:
     if len(values) > BINS + 1:
         along = ranks / np.ptp(ranks) + squashed / np.ptp(squashed) / 2
         at = np.unique(along.searchsorted(np.linspace(along[0], along[-1], BINS + 1)))
-    firsts = np.clip(starts[at] + (counts[at] - crowd) // 2, 0, len(x) - crowd)
-    means = ordered[firsts[:, None] + np.arange(crowd)].mean(axis=1)
-    knots = np.unique(np.where(counts[at] >= crowd, values[at], means))
+    firsts = np.clip(starts[at] + (counts[at] - fewest) // 2, 0, len(x) - fewest)
+    means = ordered[firsts[:, None] + np.arange(fewest)].mean(axis=1)
+    knots = np.unique(np.where(counts[at] >= fewest, values[at], means))
     if len(knots) < 2:
         return None
     heights = [np.interp(knots, values, each) for each in ((squashed + ranks) / 2, squashed)]

@@ -14,7 +14,7 @@ import numpy as np
 from widemargin.native.memory import Array
 from widemargin.solvers.kernel_learning.batches import distance_slopes, inverse
 from widemargin.solvers.kernel_learning.bins import BINS
-from widemargin.solvers.kernel_learning.objectives import Objective
+from widemargin.solvers.kernel_learning.objectives import BatchLoss
 from widemargin.solvers.kernel_learning.parameters import POWERS, TERMS, Parameters, WarpedKernel
 
 _POOL = 20_000  # rows among which a neighbourhood is found
@@ -41,7 +41,7 @@ class Learner:
         self,
         positions: Array,
         first_lengths: Array,
-        objective: Objective,
+        objective: BatchLoss,
         schedule: Schedule,
         blocks: Array | None = None,
     ) -> None:

@@ -20,7 +20,7 @@ def standardised(Y: Array, weights: Array) -> Array:
     return np.asarray(centred / (spread or 1.0), np.float32)
 
 
-class Objective:
+class BatchLoss:
     blend: float  # the share of its own loss; the rest is the marginal likelihood
     learns_ridge: ClassVar[bool] = True
 
@@ -47,7 +47,7 @@ class Objective:
         return 1.5 * ridge
 
 
-class Numbers(Objective):
+class Numbers(BatchLoss):
     """The logarithm of the mean squared error."""
 
     blend = 0.7
@@ -58,7 +58,7 @@ class Numbers(Objective):
         return errors / (size + 1e-6), np.zeros(len(rows))
 
 
-class ManyClasses(Objective):
+class ManyClasses(BatchLoss):
     """The log loss of softmax(sharpness * means). The sharpness takes damped Newton steps."""
 
     blend = 0.9
@@ -76,7 +76,7 @@ class ManyClasses(Objective):
         return self._sharpness * errors, np.zeros(len(rows))
 
 
-class TwoClasses(Objective):
+class TwoClasses(BatchLoss):
     """The log loss of the probit link, by expectation propagation.
 
     Each row has a Gaussian target and noise that stand in for its label. They are renewed whenever

@@ -73,7 +73,7 @@ class SquaredLoss(SmoothLoss):
         return self.value(F + beta / self.weights)
 
 
-class LogisticLoss(SmoothLoss):
+class LogLoss(SmoothLoss):
     """weights * log(1 + exp(-Y F)), for one column of -1 and 1."""
 
     @staticmethod

@@ -17,22 +17,22 @@ from widemargin.selection.examples import Examples
 from widemargin.solvers.kernel_learning.batches import inverse
 from widemargin.solvers.kernel_learning.learner import Learner, Schedule
 from widemargin.solvers.kernel_learning.objectives import (
+    BatchLoss,
     ManyClasses,
     Numbers,
-    Objective,
     TwoClasses,
     standardised,
 )
 from widemargin.tables.parsing.columns import Table
 
-_MOST_TAUGHT = 100_000  # rows, among which batches are drawn
+_MOST_POOLED = 100_000  # rows, among which batches are drawn
 _CROSSING_FOLDS = 10
 _LEAST_GAIN = 0.01  # of the squared error, for which a power is worth its harder explanations
 _POWER_BATCHES = 4  # each of twice the usual size
 
 
-class Lesson(NamedTuple):
-    """What some rows have taught."""
+class KernelFit(NamedTuple):
+    """The features and the kernel that were learnt from some rows."""
 
     warped: Warped
     ridge: float
@@ -40,7 +40,7 @@ class Lesson(NamedTuple):
     is_whole: bool  # or else the clock ended it
 
     def matrix(self, examples: Examples, rows: Array) -> Array:
-        """The features, which are cross-fitted in the rows that taught."""
+        """The features, which are cross-fitted in the rows that they were learnt from."""
         X = self.warped.features.transform(examples.dataset.take(rows).inputs, Unseen())
         return np.asarray(self.warped.crossed.put(X, rows))
 
@@ -55,7 +55,7 @@ def recognises_groups(validation: Validation, features: Features) -> bool:
     return validation.group in codes.intersection(validation.detected)
 
 
-class Teacher:
+class KernelLearning:
     """It makes the rows' features at once. The target's first `power` is for those."""
 
     def __init__(
@@ -75,7 +75,7 @@ class Teacher:
         if recognises_groups(validation, usual):
             copies = None if validation.copies is None else validation.copies[rows]
             validation, splitter = replace(validation, group=None), replace(splitter, groups=copies)
-        blocks, pool = splitter.blocks(), splitter.shuffled()[:_MOST_TAUGHT]
+        blocks, pool = splitter.blocks(), splitter.shuffled()[:_MOST_POOLED]
         targets = Targets(
             standardised(Y, weights).astype(np.float64),
             weights,
@@ -88,9 +88,9 @@ class Teacher:
         self._blocks = None if splitter.is_random or not np.ptp(blocks) else blocks[pool]
         self._has_groups = self._blocks is not None and validation.group is not None
 
-    def lesson(
+    def run(
         self, schedule: Schedule, powers: tuple[float, ...], goes_on: Callable[[], bool]
-    ) -> Lesson:
+    ) -> KernelFit:
         """`goes_on` is asked after each step. One of any `powers` is chosen a third of the way."""
         design, power = self._design, self._power
         given = design.positions, design.first_lengths, self._objective(power)
@@ -103,10 +103,10 @@ class Teacher:
             if not goes_on():
                 break
         kernel = learner.result()
-        return Lesson(design.warped(kernel), kernel.ridge, power, learner.is_done)
+        return KernelFit(design.warped(kernel), kernel.ridge, power, learner.is_done)
 
-    def _objective(self, power: float) -> Objective:
-        objective: Objective
+    def _objective(self, power: float) -> BatchLoss:
+        objective: BatchLoss
         if self._are_classes:
             objective = (ManyClasses if self._y.max() > 1 else TwoClasses)(self._y, self._weights)
         else:
