@@ -105,7 +105,7 @@ class ModelComparison:
         )
         if best is None or self.size < _DEAR_ROWS:
             return False
-        return any(r and r.loss > _HOPELESS * best.loss and best.clearly_beats(r) for r in tried)
+        return any(r and r.loss > _HOPELESS * best.loss and best.clearly_beats(r, 1) for r in tried)
 
     def _ranking(self) -> list[Candidate]:
         """The best first, and of equals the simplest. Scores on fewer rows come last."""

@@ -106,7 +106,7 @@ class LearntKernel(Candidate):
         estimator.set_params(n_jobs=self.request.n_jobs)
         estimator.set_params(cache_size=self.request.parameters.get("cache_size", cache))
         parts = examples.weights[rows], examples.splitter.take(rows), deadline
-        return Problem(estimator, lesson.matrix(examples, rows), y, *parts)
+        return Problem(estimator, lesson.matrix(examples, rows), y, *parts, lesson.power)
 
     def _variants(self) -> list[Self]:
         """With each loss that is worth a trial. The usual one is hard to beat on its own ground."""

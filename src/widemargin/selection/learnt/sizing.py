@@ -13,7 +13,7 @@ _QUICK_SCHEDULES = Schedule(40, 256, 0.3), Schedule(20, 128, 0.35)
 _LEARNING, _QUICK_LEARNING, _SOLVING, _FACTORING = 0.1, 0.03, 0.3, 0.1  # shares of the time limit
 _FEW_ROWS = 256  # with which every batch is the same, and fewer steps will do
 _MOST_EXACT, _MOST_EXACT_FRUGAL = 24_000, 7000  # rows, whose matrix takes 1,100 and 100 MB
-_FEWEST_LANDMARKS, _USUAL_LANDMARKS, _MOST_LANDMARKS = 200, 1000, 4000
+_FEWEST_LANDMARKS, _USUAL_LANDMARKS, _MOST_LANDMARKS = 200, 1000, 2500
 _STORED_ENTRIES = 150_000_000  # of the kernel between the rows and the landmarks
 _MOST_ENTRIES = 150_000_000  # of the features: 1.2 GB
 _FEATURES_OF_AN_INPUT = 4  # itself, and a warp for each term
@@ -63,8 +63,7 @@ class Sizing:
         """For a fit that is not exact."""
         wanted = min(max(_STORED_ENTRIES / self.count, _USUAL_LANDMARKS), _MOST_LANDMARKS)
         by_passes = _SOLVING * self.plan.budget / (self.count * self._entry_cost)
-        hessians = 4 if self.plan.classes == 2 else 1
-        by_factors = (_FACTORING * self.plan.budget / (0.1 * hessians)) ** (1 / 3)
+        by_factors = (_FACTORING * self.plan.budget / 0.4) ** (1 / 3)
         return int(max(min(wanted, by_passes, by_factors, self.most_exact / 2), _FEWEST_LANDMARKS))
 
     def rows_within(self, share: float) -> int:

@@ -29,6 +29,7 @@ class Problem:
     weights: Array
     splitter: Splitter
     deadline: float
+    power: float  # that has been taken of y
 
     def fitted(self, rows: Array | slice = slice(None), start: Any = None, **settings: Any) -> Any:
         """`start` is a fit of the same kind, which is changed."""
@@ -38,9 +39,12 @@ class Problem:
         return model.set_params(warm_start=False)
 
     def residuals(self, model: Any, values: Array, rows: Array | slice) -> Array:
-        """How far these values are from each row's target."""
+        """How far these values are from each row's target, in its own units."""
         if not hasattr(model, "classes_"):
-            return np.asarray(np.abs(self.y[rows] - values[:, 0]))
+            y, guesses = self.y[rows], values[:, 0].clip(self.y.min(), self.y.max())
+            if self.power:
+                return np.asarray(np.abs(y ** (1 / self.power) - guesses ** (1 / self.power)))
+            return np.asarray(np.abs(np.exp(y) - np.exp(guesses)))
         is_own = self.y[rows, None] == model.classes_
         if model._is_softmax:
             return np.asarray(np.abs(expit(values[:, 0]) - is_own[:, 1]))

@@ -225,7 +225,8 @@ class _Newton:
     def _is_stale(self, curvature: Array) -> bool:
         """Whether the preconditioner was made for a curvature that is now far out."""
         changes = curvature * self.prepared_noise
-        return not self.loss.is_quadratic and bool(changes.max() > _MOST_DRIFT * changes.min())
+        most = 1 if isinstance(self.system, FactoredSystem) else _MOST_DRIFT  # a factor is cheap
+        return not self.loss.is_quadratic and bool(changes.max() > most * changes.min())
 
     def _step(self, forcing: float) -> bool:
         """Says whether its system was solved."""

@@ -4,6 +4,9 @@ An iteration is one pass over the rows, which may be spread over a cluster. That
 lower bound. Let beta be minus the loss's gradient, less t times its curvature so that it sums to
 zero. With g = ridge K[Z, Z] alpha - K[Z, X] beta, the gap is at most
 g' K[Z, Z]^-1 g / (2 ridge) + t**2 sum(curvature).
+
+That is loose where the ridge is small. For squares the gap is exactly g' H^-1 g / 2 with the whole
+Hessian H, which is at least p times the sample's if no row had a lesser chance than p of a place.
 """
 
 import math
@@ -107,6 +110,10 @@ def _sample_weight(data: LandmarkRows, weights: Array) -> Array:
     return np.array([weights[data.order[: data.sample_size]].sum(), weights.sum()])
 
 
+def _least_weight(weights: Array) -> float:
+    return float(weights[weights > 0].min(initial=np.inf))
+
+
 def solve_on_landmarks(
     span: Span,
     X: Any,
@@ -146,6 +153,8 @@ class _Descent:
         sampled, whole = total(_sample_weight, self.data, weights)
         self.share = float(sampled / whole)
         self.among = Tiles(span.kernel, span.vectors, span.vectors)(np.arange(count))
+        self.least_weight = total(_least_weight, weights, combine=min)
+        self.below_hessian: tuple[BlockCholesky, float] | None = None  # a sample's, and its p
 
     def _at(self, W: Array, *, sample: bool, in_double: bool = False) -> _Point:
         ridge, given = self.settings.ridge, (self.data, self.loss, W, self.helpers)
@@ -159,6 +168,9 @@ class _Descent:
         if self.is_quadratic or np.abs(t).max() <= 1:  # or else that beta is not feasible
             white = self.span.whitened(gradient[:-1] + sums[:-1, -1:] * t)
             gap = float(np.vdot(white, white)) / (2 * ridge) + curvature * float(t @ t)
+        if self.below_hessian is not None:
+            inverse, chance = self.below_hessian
+            gap = min(gap, abs(float(np.vdot(gradient, inverse.solve(gradient)))) / (2 * chance))
         floor = 1e-24 * curvature * float(self.constant @ self.constant) + 1e-300  # of a constant y
         return _Point(
             W,
@@ -184,9 +196,12 @@ class _Descent:
             trial = H.copy()
             trial.flat[:: len(H) + 1] *= 1 + jitter
             try:
-                return BlockCholesky(trial, self.team)
+                inverse = BlockCholesky(trial, self.team)
             except np.linalg.LinAlgError:
                 continue
+            if self.is_quadratic and jitter < 1e-13:  # more would make it no bound
+                self.below_hessian = inverse, share * min(rate * self.least_weight, 1.0)
+            return inverse
         raise ValueError("The kernel's values are too large to work with. Scale the columns of X.")
 
     def _is_late(self) -> bool:
