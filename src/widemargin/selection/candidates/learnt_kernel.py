@@ -106,10 +106,10 @@ class LearntKernel(Candidate):
         estimator.set_params(n_jobs=self.request.n_jobs)
         estimator.set_params(cache_size=self.request.parameters.get("cache_size", cache))
         parts = examples.weights[rows], examples.splitter.take(rows), deadline
-        return Problem(estimator, learnt.matrix(examples, rows), y, *parts)
+        return Problem(estimator, learnt.matrix(examples, rows), y, *parts, learnt.power)
 
     def _variants(self) -> list[Self]:
-        """With each loss that is worth a trial. The usual one is hard to beat on the usual metrics."""
+        """With each loss that is worth a trial. The first is hard to beat on the usual metrics."""
         is_usual_metric = self.examples.metric.name in ("log_loss", "rmse", "r2")
         is_small = self.examples.count <= min(_MOST_COMPARED, len(self.examples.dataset))
         is_small &= self.examples.sizes.min() >= _FEWEST_ROWS / 2  # to tell the losses apart
