@@ -22,7 +22,7 @@ from widemargin.selection.candidates.candidate import LOOSE_TOL, Candidate, Fitt
 from widemargin.selection.examples import Sample
 from widemargin.selection.flags import in_users_words
 from widemargin.selection.learnt.cutting import with_fewer_vectors
-from widemargin.selection.learnt.learning import KernelFit, KernelLearning, recognises_groups
+from widemargin.selection.learnt.learning import LearntParts, KernelLearning, recognises_groups
 from widemargin.selection.learnt.losses import Loss, class_head, estimator_for, losses_for
 from widemargin.selection.learnt.optimism import optimism_of, tempered
 from widemargin.selection.learnt.sizing import Sizing
@@ -96,7 +96,7 @@ class LearntKernel(Candidate):
             )
         return KernelRidge(tol=LOOSE_TOL)  # it only holds the settings that every fit shares
 
-    def _problem(self, learnt: KernelFit, rows: Array, y: Array, deadline: float) -> Problem:
+    def _problem(self, learnt: LearntParts, rows: Array, y: Array, deadline: float) -> Problem:
         examples, y = self.examples, powered(y, learnt.power)
         classes = len(np.unique(y)) if examples.are_classes else 0
         given = learnt.warped.kernel, learnt.ridge, y, classes, self.estimator.tol
@@ -246,7 +246,7 @@ class LearntKernel(Candidate):
         return (1, 0.5, 0) if examples.y.min() > 0 and not examples.is_sample else (1, 0.5)
 
     def _calibration(
-        self, learnt: KernelFit, problem: Problem, rows: Array, tested: Array, values: Array
+        self, learnt: LearntParts, problem: Problem, rows: Array, tested: Array, values: Array
     ) -> dict[str, Any]:
         """The head's settings, from the `values` of the rows at the places `tested`."""
         y, own = self.examples.y[rows], copy.copy(self)

@@ -31,7 +31,7 @@ _LEAST_GAIN = 0.01  # of the squared error, for which a power is worth its harde
 _POWER_BATCHES = 4  # each of twice the usual size
 
 
-class KernelFit(NamedTuple):
+class LearntParts(NamedTuple):
     """The features and the kernel that were learnt from some rows."""
 
     warped: Warped
@@ -90,7 +90,7 @@ class KernelLearning:
 
     def run(
         self, schedule: Schedule, powers: tuple[float, ...], goes_on: Callable[[], bool]
-    ) -> KernelFit:
+    ) -> LearntParts:
         """`goes_on` is asked after each step. One of any `powers` is chosen a third of the way."""
         design, power = self._design, self._power
         given = design.positions, design.first_lengths, self._objective(power)
@@ -103,7 +103,7 @@ class KernelLearning:
             if not goes_on():
                 break
         kernel = learner.result()
-        return KernelFit(design.warped(kernel), kernel.ridge, power, learner.is_done)
+        return LearntParts(design.warped(kernel), kernel.ridge, power, learner.is_done)
 
     def _objective(self, power: float) -> BatchLoss:
         objective: BatchLoss
