@@ -76,7 +76,7 @@ def test_rows_without_an_answer_are_counted_over_all_the_files(table, tmp_path, 
     table = table.assign(y=table.y.mask(table.index.isin(range(1500, 3001))))
     table["town"] += (table.key % 5).astype(str)
     with pytest.warns(UserWarning, match=r"left out 1,501 of 6,000 .* row 1 of part\.1\.parquet"):
-        model = wm.fit(written(table, tmp_path), model="linear")
+        model = wm.fit(written(table, tmp_path), model="linear", group=False)
     assert_optimal_on_every_row(model, table.dropna())
     assert model.evaluate(table.dropna())["coverage"] == pytest.approx(0.9, abs=0.04)
 
@@ -97,7 +97,7 @@ def test_text_class_weights_and_labels_from_the_paths(table, tmp_path):
     table = labelled(table).drop(columns="key")
     table["note"] = [f"it is {'very ' * (a > 0)}good, says {k % 90}" for k, a in enumerate(table.a)]
     table.to_parquet(tmp_path, partition_cols=["y"])
-    parameters = {"class_weight": {"low": 3}}
+    parameters = {"class_weight": {"low": 3}, "C": 0.1}  # so that the weights enter the objective
     model = wm.fit(tmp_path, target="y", model="linear-svm", parameters=parameters)
     assert model._parts.features.is_sparse
     assert model.estimator_.class_weight == {"low": 3}
