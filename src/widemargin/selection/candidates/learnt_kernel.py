@@ -22,7 +22,7 @@ from widemargin.selection.candidates.candidate import LOOSE_TOL, Candidate, Fitt
 from widemargin.selection.examples import Sample
 from widemargin.selection.flags import in_users_words
 from widemargin.selection.learnt.cutting import with_fewer_vectors
-from widemargin.selection.learnt.learning import LearntParts, KernelLearning, recognises_groups
+from widemargin.selection.learnt.learning import KernelLearning, LearntParts, recognises_groups
 from widemargin.selection.learnt.losses import Loss, class_head, estimator_for, losses_for
 from widemargin.selection.learnt.optimism import optimism_of, tempered
 from widemargin.selection.learnt.sizing import Sizing
