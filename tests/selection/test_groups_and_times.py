@@ -141,6 +141,13 @@ def test_the_score_holds_for_new_patients_and_the_random_one_stands_beside_it():
     assert model.summary_["validation"]["random_split"]["r2"] > 0.8
 
 
+def test_the_interval_of_a_later_period_allows_for_how_earlier_ones_went():
+    table = days(1000)
+    table.loc[450:560, "y"] += np.tile([3, -3, 0], 37)  # a wild spell, which may come again
+    held = wm.fit(table, target="y", time="day", model="linear").summary_["held_out"]
+    assert held["intervals"]["r2"][0] < 0.3 < 0.7 < held["r2"]
+
+
 def test_a_steady_trend_goes_on_and_later_rows_are_counted():
     table = days(800, drift=12)
     model = wm.fit(table[:600], target="y", model="linear")

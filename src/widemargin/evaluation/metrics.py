@@ -10,6 +10,7 @@ from scipy.special import logit, stdtrit
 from widemargin.native.memory import Array
 
 _LEAST_PROBABILITY = 1e-15
+_PERIODS = 4  # as many as there are folds in time
 _SHARES = "accuracy", "coverage", "balanced_accuracy", "f1", "auc", "average_precision"
 _LARGEST_LOGIT, _BINS = 40.0, 1 << 18  # rows closer than one bin count as tied in a ranking
 
@@ -212,13 +213,36 @@ class Metric:
                 count = score * (1 - score) / error**2 if error > 1e-9 else count
                 found[name] = wilson(score, max(count, 1), factor)
             else:
-                low, high = score - factor * error, score + factor * error
-                least = -math.inf if name in ("r2", "cost") else 0.0
-                found[name] = [max(low, least), min(high, 1.0) if name == "r2" else high]
+                found[name] = _possible(name, score - factor * error, score + factor * error)
+        return found
+
+    def for_a_new_period(
+        self, intervals: dict[str, list[float]], earlier: Predictions
+    ) -> dict[str, list[float]]:
+        """One period's `intervals`, widened by how much the figures differ between periods.
+
+        `earlier` is from folds that run forward. Each figure's interval takes in the 95%
+        prediction interval of one more period: mean +- t * deviation * sqrt(1 + 1 / periods).
+        """
+        periods = np.array_split(np.arange(len(earlier.truth)), _PERIODS)
+        scores = [self.scores(earlier.take(rows)) for rows in periods if len(rows) > 1]
+        found = dict(intervals)
+        for name, (low, high) in intervals.items():
+            own = np.array([(low + high) / 2, *(each.get(name, math.nan) for each in scores)])
+            if (count := len(own := own[np.isfinite(own)])) > 2:
+                half = stdtrit(count - 1, 0.975) * own.std(ddof=1) * math.sqrt(1 + 1 / count)
+                found[name] = _possible(
+                    name, min(low, own.mean() - half), max(high, own.mean() + half)
+                )
         return found
 
     def shown(self, score: float) -> str:
         return f"{score:.2%}" if self.name.endswith("accuracy") else f"{score:z.4g}"
+
+
+def _possible(name: str, low: float, high: float) -> list[float]:
+    least = -math.inf if name in ("r2", "cost") else 0.0
+    return [float(max(low, least)), float(min(high, 1.0) if name in ("r2", *_SHARES) else high)]
 
 
 def wilson(share: float, count: float, factor: float) -> list[float]:

@@ -69,6 +69,9 @@ class Training:
             self._warn(checks.nothing_learnt(winner.out_of_fold, trivial))
         fits = refit(winner, self._started + request.time_limit)
         final, (held_out, record) = fits.final, scored(fits.checked, examples)
+        if held_out and winner.out_of_fold and examples.validation.time is not None:
+            earlier = winner.out_of_fold.predictions
+            held_out["intervals"] = examples.metric.for_a_new_period(held_out["intervals"], earlier)
         validation = examples.validation.summary() | {"weight": request.weight or None}
         validation["random_split"] = self._at_random(winner) if held_out else None
         meter.advance(1.0)
