@@ -82,4 +82,4 @@ def test_it_finds_a_threshold_and_drops_noise():
 
 def test_no_knot_is_the_value_of_a_single_row():
     x = np.append(np.random.default_rng(2).lognormal(size=300), np.zeros(40))
-    assert set(bins_of(x, crowd=5).knots) & set(x) == {0}
+    assert set(bins_of(x, fewest=5).knots) & set(x) == {0}
