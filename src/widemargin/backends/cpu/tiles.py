@@ -147,6 +147,24 @@ def _put(strip: Array, place: int, sums: Lanes, earlier: int) -> None:
 
 
 @helper
+def _add_mismatches(
+    first: int, last: int, sources: Points, picked: Array, panel: _Panel, zero: Lanes
+) -> None:
+    """Of the category codes. In the loop of `_dense_sums`, AVX2 would run out of registers."""
+    rows, x, lanes = sources.rows, sources.rows.values, panel_lanes(panel.values)
+    for i in range(0, len(picked), 3):
+        a, b, c = _start(rows, picked, i), _start(rows, picked, i + 1), _start(rows, picked, i + 2)
+        sa = sb = sc = zero
+        for k in range(first, last):
+            z, m = load_like(panel.values, k * lanes, zero), at(sources.mismatches, k)
+            sa, sb = add_mismatch(z, at(x, a + k), m, sa), add_mismatch(z, at(x, b + k), m, sb)
+            sc = add_mismatch(z, at(x, c + k), m, sc)
+        _put(panel.strip, i * lanes, sa, 1)
+        _put(panel.strip, (i + 1) * lanes, sb, 1)
+        _put(panel.strip, (i + 2) * lanes, sc, 1)
+
+
+@helper
 def _dense_sums(
     inner: int, place: int, sources: Points, picked: Array, panel: _Panel, zero: Lanes
 ) -> None:
@@ -188,11 +206,6 @@ def _dense_sums(
                     sa, sb = fma(z, at(x, a + k), sa), fma(z, at(x, b + k), sb)
                     sc, sd = fma(z, at(x, c + k), sc), fma(z, at(x, d + k), sd)
                     se, sf = fma(z, at(x, e + k), se), fma(z, at(x, f + k), sf)
-            for k in range(stop, last):
-                z, m = load_like(values, k * lanes, zero), at(sources.mismatches, k)
-                sa, sb = add_mismatch(z, at(x, a + k), m, sa), add_mismatch(z, at(x, b + k), m, sb)
-                sc, sd = add_mismatch(z, at(x, c + k), m, sc), add_mismatch(z, at(x, d + k), m, sd)
-                se, sf = add_mismatch(z, at(x, e + k), m, se), add_mismatch(z, at(x, f + k), m, sf)
             out = i * lanes
             _put(strip, out, sa, earlier)
             _put(strip, out + lanes, sb, earlier)
@@ -200,6 +213,8 @@ def _dense_sums(
             _put(strip, out + 3 * lanes, sd, earlier)
             _put(strip, out + 4 * lanes, se, earlier)
             _put(strip, out + 5 * lanes, sf, earlier)
+        if stop < last:
+            _add_mismatches(stop, last, sources, picked, panel, zero)
 
 
 @helper
