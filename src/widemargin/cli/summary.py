@@ -33,7 +33,7 @@ def _comparison(figures: Mapping[str, Any]) -> list[str]:
     if not figures.get("comparison"):
         return []
     size, metric = figures["comparison"][0]["rows"], METRICS[figures["metric"]]
-    rows = [["Model", metric.title, "", ""]]
+    rows = [["Model", metric.title, "95% interval", "", ""]]
     for entry in figures["comparison"]:
         score, remark = entry["score"], settings_text(entry["parameters"])
         shown = "-" if score is None else metric.shown(score)
@@ -41,12 +41,14 @@ def _comparison(figures: Mapping[str, Any]) -> list[str]:
             remark = wording.baseline_text(figures)
         if score is not None and entry["rows"] != size:
             remark += f" (on {entry['rows']:,} rows)"
-        rows.append(
-            [entry["model"], shown, "chosen" * (entry["model"] == figures["model"]), remark]
+        interval, is_chosen = (
+            wording.compared_interval(entry, figures),
+            entry["model"] == figures["model"],
         )
+        rows.append([entry["model"], shown, interval, "chosen" * is_chosen, remark])
     better = "lower" if metric.is_loss else "higher"
     title = f"Cross-validated on the same folds of {size:,} rows ({better} is better):"
-    return [title, *aligned(rows, left=(0, 2, 3))]
+    return [title, *aligned(rows, left=(0, 3, 4))]
 
 
 def _held_out(figures: Mapping[str, Any]) -> list[str]:

@@ -180,9 +180,12 @@ class Metric:
         found = self.accumulated(given, ranks=ranks)
         return dict(found.scores() if self.costs is None else found.scores(costs=self.costs))
 
+    @property
+    def needs_ranks(self) -> bool:
+        return self.name in ("auc", "average_precision")
+
     def __call__(self, given: Predictions) -> float:
-        ranks = self.name in ("auc", "average_precision")
-        return self.scores(given, ranks=ranks).get(self.name, math.nan)
+        return self.scores(given, ranks=self.needs_ranks).get(self.name, math.nan)
 
     def loss(self, given: Predictions) -> float:
         """The figure as something to minimise, which is 0 at best."""
@@ -194,17 +197,19 @@ class Metric:
         replicates = np.array([self.loss(second) - self.loss(first) for first, second in pairs])
         return self.loss(worse) - self.loss(better), standard_error(replicates)
 
-    def intervals(self, given: Predictions, units: int) -> dict[str, list[float]]:
+    def intervals(
+        self, given: Predictions, units: int, *, ranks: bool = True
+    ) -> dict[str, list[float]]:
         """95% intervals of all the figures, from rows of so many independent `units`.
 
         A share takes Wilson's interval, which has a width even when every row was right.
         """
-        replicates = [self.scores(part) for part in given.without_each_block()]
+        replicates = [self.scores(part, ranks=ranks) for part in given.without_each_block()]
         if not replicates:
             return {}
         found, factor = {}, float(stdtrit(len(replicates) - 1, 0.975))
         rarest = np.unique(given.truth, return_counts=True)[1].min() if self.classes else units
-        for name, score in self.scores(given).items():
+        for name, score in self.scores(given, ranks=ranks).items():
             error = standard_error(np.array([each.get(name, math.nan) for each in replicates]))
             if not math.isfinite(score + error):
                 continue
@@ -215,6 +220,10 @@ class Metric:
             else:
                 found[name] = _possible(name, score - factor * error, score + factor * error)
         return found
+
+    def interval(self, given: Predictions, units: int) -> list[float] | None:
+        """Of this figure alone."""
+        return self.intervals(given, units, ranks=self.needs_ranks).get(self.name)
 
     def for_a_new_period(
         self, intervals: dict[str, list[float]], earlier: Predictions

@@ -48,6 +48,11 @@ class Splitter:
     def is_random(self) -> bool:
         return self.groups is None and self.times is None
 
+    @property
+    def units(self) -> int:
+        """How many rows or groups there are."""
+        return len(self if self.groups is None else np.unique(self.groups))
+
     def take(self, rows: Array | slice) -> Self:
         parts = self.groups, self.times
         return type(self)(

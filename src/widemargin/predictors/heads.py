@@ -47,11 +47,11 @@ class Head:
         """The predictions, and any probabilities."""
         return self.predict(values), self.probabilities(values) if self.has_probabilities else None
 
-    def intervals(self, predictions: Array, level: float) -> Array:
-        """A low and a high bound for each prediction."""
+    def intervals(self, predictions: Array, level: float, shifts: Array | None = None) -> Array:
+        """A low and a high bound for each prediction. One of them is moved out by any shift."""
         raise ValueError(f"This model has no intervals: its task is {self.task}.")
 
-    def usual_intervals(self, predictions: Array) -> Array | None:
+    def usual_intervals(self, predictions: Array, shifts: Array | None = None) -> Array | None:
         """At the usual level, if enough rows were held out to support that."""
         return None
 
@@ -74,19 +74,21 @@ class ValueHead(Head):
     def units(self, predictions: Array) -> Array | float:
         return 1.0 if self.scales is None else np.interp(predictions, *self.scales)
 
-    def intervals(self, predictions: Array, level: float) -> Array:
+    def intervals(self, predictions: Array, level: float, shifts: Array | None = None) -> Array:
         if self.errors is None:
             raise ValueError(
                 "This model has no intervals: too few rows or too little time to hold any out."
             )
         half = half_width(self.errors, level) * self.units(predictions)
         bounds = np.column_stack([predictions - half, predictions + half])
+        if shifts is not None:
+            bounds += np.column_stack([np.minimum(shifts, 0), np.maximum(shifts, 0)])
         return np.maximum(bounds, 0) if self.never_negative else bounds
 
-    def usual_intervals(self, predictions: Array) -> Array | None:
+    def usual_intervals(self, predictions: Array, shifts: Array | None = None) -> Array | None:
         if self.errors is None or self.errors[1].max(initial=0) < USUAL_LEVEL:
             return None
-        return self.intervals(predictions, USUAL_LEVEL)
+        return self.intervals(predictions, USUAL_LEVEL, shifts)
 
 
 class BoundaryHead(Head):

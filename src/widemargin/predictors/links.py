@@ -19,6 +19,7 @@ def powered(y: Any, power: float) -> Any:
 class PowerLink(NamedTuple):
     """factor * (f**2 + variance) for the power 0.5, and factor * exp(f) for the power 0.
 
+    For the power 1 it is f itself, and serves only to keep predictions from going below `low`.
     To undo the power alone would give the median, which for a skewed target is below the mean.
     f is first kept from `low` to `high`, since an exponential would blow up a stray value.
     """
@@ -37,6 +38,10 @@ class PowerLink(NamedTuple):
         low, high = own.min() - room, own.max() + max(room, _BEYOND * own.std())
         return cls(float(power), float(max(low, 0) if power else low), float(high))
 
+    @classmethod
+    def from_zero(cls) -> Self:
+        return cls(1.0, 0.0, float(np.finfo(float).max))
+
     def to_mean(self, values: Array, truth: Array, weights: Array) -> Self:
         """Corrected so that these out-of-fold values give the right total."""
         squares = np.square(powered(truth, self.power) - values)
@@ -45,4 +50,6 @@ class PowerLink(NamedTuple):
 
     def __call__(self, values: Array) -> Array:
         kept = np.clip(values, self.low, self.high)
+        if self.power == 1:
+            return np.asarray(kept)
         return np.asarray(self.factor * (kept**2 + self.variance if self.power else np.exp(kept)))

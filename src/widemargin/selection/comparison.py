@@ -20,9 +20,9 @@ class ModelComparison:
 
     def __init__(self, candidates: list[Candidate]) -> None:
         self.candidates, self._examples = candidates, candidates[0].examples
-        self._contenders = candidates
-        self._favourite = min(candidates, key=lambda each: each.screening_rows())
-        self.size = int(min(self._full_size(), self._favourite.screening_rows()))
+        self._remaining = candidates
+        self._usual_winner = min(candidates, key=lambda each: each.screening_rows())
+        self.size = int(min(self._full_size(), self._usual_winner.screening_rows()))
         for each in candidates:
             each.start()
 
@@ -38,11 +38,11 @@ class ModelComparison:
     def winner(self, deadline: float, meter: Meter) -> Candidate:
         if self.baseline() is None:
             return self.candidates[0]
-        if math.isinf(self._favourite.screening_rows()):
+        if math.isinf(self._usual_winner.screening_rows()):
             self._tune(self.candidates, deadline, meter.part(0.8))
         elif self._screen(deadline, meter.part(0.8)):
             meter.advance(0.2)
-            return self._favourite
+            return self._usual_winner
         if not self._is_clear(self._ranking()):
             self._run_off(deadline)
         meter.advance(0.2)
@@ -57,7 +57,7 @@ class ModelComparison:
         )
 
     def _full_size(self) -> int:
-        return min(len(self._examples.searched), *(each.tuning_rows() for each in self._contenders))
+        return min(len(self._examples.searched), *(each.tuning_rows() for each in self._remaining))
 
     def _tune(self, candidates: list[Candidate], deadline: float, meter: Meter) -> None:
         for each in candidates:
@@ -71,36 +71,38 @@ class ModelComparison:
                     each.out_of_fold = each.cross_validate(self.size, deadline)
 
     def _screen(self, deadline: float, meter: Meter) -> bool:
-        """Says whether the favourite has won. If not, the contenders have been tuned in full."""
+        """Says whether the usual winner has won. If not, those that remain have been tuned in full."""
         for each in self.candidates:
             each.most_tuned = _SCREENING_SEARCH
-        in_turn = sorted(self.candidates, key=lambda each: each is not self._favourite)
+        in_turn = sorted(self.candidates, key=lambda each: each is not self._usual_winner)
         for each in in_turn:
             if each.is_linear and self._are_lines_hopeless():
-                self.candidates = self._contenders = [c for c in self.candidates if c is not each]
+                self.candidates = self._remaining = [c for c in self.candidates if c is not each]
             else:
                 self._tune([each], deadline, meter.part(0.6 / len(in_turn)))
+        self._usual_winner.average_with(self.candidates)
         leader = self._ranking()[0]
-        own, best = self._favourite.out_of_fold, leader.out_of_fold
-        is_near = own and best and own.loss < (1 + self._favourite.allowance()) * best.loss
-        if leader is self._favourite or is_near:
+        own, best = self._usual_winner.out_of_fold, leader.out_of_fold
+        is_near = own and best and own.loss < (1 + self._usual_winner.allowance()) * best.loss
+        if leader is self._usual_winner or is_near:
             meter.advance(0.4)
             return True
-        self._contenders = [each for each in self.candidates if not _is_beaten(each, leader)]
-        for each in self._contenders:
+        self._remaining = [each for each in self.candidates if not _is_beaten(each, leader)]
+        for each in self._remaining:
             each.most_tuned = math.inf
         if self._full_size() >= _WORTH_A_RUN_OFF * self.size:
-            self.size, untuned = self._full_size(), self._contenders
-        else:  # only a search that had fewer rows than the comparison has more to find
-            untuned = [c for c in self._contenders if c is not self._favourite]
-            untuned *= len(self._examples.searched) > _SCREENING_SEARCH
+            self.size, untuned = self._full_size(), self._remaining
+        elif len(self._examples.searched) > _SCREENING_SEARCH:  # a fuller search may find more
+            untuned = [c for c in self._remaining if c is not self._usual_winner]
+        else:
+            untuned = []
         self._tune(untuned, deadline, meter.part(0.4))
         return False
 
     def _are_lines_hopeless(self) -> bool:
         """Whether one linear model is so far behind that the time for a second would be wasted."""
         best, tried = (
-            self._favourite.out_of_fold,
+            self._usual_winner.out_of_fold,
             (c.out_of_fold for c in self.candidates if c.is_linear),
         )
         if best is None or self.size < _DEAR_ROWS:
@@ -116,7 +118,7 @@ class ModelComparison:
                 return 0, 0
             return -record.size, float(f"{record.loss:.9g}")
 
-        return sorted(self._contenders, key=standing)
+        return sorted(self._remaining, key=standing)
 
     def _is_clear(self, ranking: list[Candidate]) -> bool:
         """Whether it is settled that a kernel is better than none, or worse."""
@@ -128,15 +130,15 @@ class ModelComparison:
 
     def _run_off(self, deadline: float) -> None:
         """The same comparison on as many rows as all can afford."""
-        affordable = (each.run_off_rows() for each in self._contenders)
+        affordable = (each.run_off_rows() for each in self._remaining)
         size = min(len(self._examples.searched), *affordable)
         if size < _WORTH_A_RUN_OFF * self.size:
             return
         try:
             with catch_warnings(action="ignore"), contextlib.suppress(ValueError):
-                records = [each.cross_validate(size, deadline) for each in self._contenders]
+                records = [each.cross_validate(size, deadline) for each in self._remaining]
                 self.size = size
-                for each, record in zip(self._contenders, records, strict=True):
+                for each, record in zip(self._remaining, records, strict=True):
                     each.out_of_fold = record
         except OutOfTimeError:
             self.candidates[0].timed_out = True

@@ -28,6 +28,7 @@ _ROWS_OF_A_GROUP = 8  # in a trial, or more where groups are few
 _ONE_WAY = 0.6  # the excess of the steps in one direction, as in a file of several series
 _LEAST_STAMP = 1e7  # such as 20240131, or seconds since 1970
 _GLIMPSE, _MOST_EXAMINED = 3000, 200  # rows and columns, in looking for a number that is a key
+_ORDERED = 0.6  # of the steps in the target that chance gives between neighbouring values
 _MOST_TRIED = 4  # columns of each sort
 
 
@@ -44,6 +45,13 @@ class Validation:
     @property
     def is_random(self) -> bool:
         return self.group is None and self.time is None
+
+    def also_by(self, name: str, own: Splitter) -> "Validation":
+        """With a column that was detected, whose `own` splitter has groups or times."""
+        other = replace(self, detected=(*self.detected, name))
+        if own.times is None:
+            return replace(other, splitter=replace(self.splitter, groups=own.groups), group=name)
+        return replace(other, splitter=replace(self.splitter, times=own.times), time=name)
 
     def at_random(self) -> "Validation":
         return Validation(Splitter(self.splitter.strata, self.copies), copies=self.copies)
@@ -66,7 +74,7 @@ def validation_for(
     request: Request,
     trial: Callable[[Array], QuickTrial],
 ) -> Validation:
-    """Obeys the columns that were named, and of the others the one that would flatter most."""
+    """Obeys the columns that were named, and of each other sort the one that would flatter most."""
     found = Validation(Splitter(strata), copies=_copies(dataset, y))
     if isinstance(request.group, str):
         found = _grouped(found, dataset.column(request.group, "--group"))
@@ -82,14 +90,15 @@ def validation_for(
     if request.time is None:
         times = [(c.name, Splitter(strata, None, times_of(c))) for c in columns if says_when(c)]
         suspects += times[:_MOST_TRIED]
-    leaks = [_leak(splitter, found.copies, trial) for _, splitter in suspects]
-    if any(leaks):
-        name, own = suspects[int(np.argmax(leaks))]
-        if own.times is None:
-            found = replace(found, splitter=replace(found.splitter, groups=own.groups), group=name)
-        else:
-            found = replace(found, splitter=replace(found.splitter, times=own.times), time=name)
-        found = replace(found, detected=(name,))
+    leaks = [_leak(own, Splitter(strata), found.copies, trial) for _, own in suspects]
+    for place in np.argsort(leaks)[::-1][: np.count_nonzero(leaks)]:
+        name, own = suspects[place]
+        if (found.group if own.times is None else found.time) is not None or name in found.detected:
+            continue
+        more = found.also_by(name, own)
+        # The first split may have stopped this leak too, as when groups follow each other in time.
+        if found.is_random or _leak(more.splitter, found.splitter, found.copies, trial):
+            found = more
     # Copies of a dated row share its date, so a split in time keeps them together as it is.
     if found.copies is None or (found.time is not None and found.group is None):
         return found
@@ -188,8 +197,19 @@ def _possible_groups(columns: list[Column], y: Array) -> Iterator[tuple[Column, 
         else:
             has_digits = [any(map(str.isdigit, k)) and " " not in k for k in column.levels[:200]]
             is_code = sum(has_digits) > 0.9 * len(has_digits)
-        if is_named or is_code or _has_one_target(codes, y):
+        if is_named or is_code:
             yield column, codes
+        elif _has_one_target(codes, y) and not (is_number and _follows_order(codes, y)):
+            yield column, codes
+
+
+def _follows_order(codes: Array, y: Array) -> bool:
+    """Whether neighbouring values have like targets, as those of a measurement do and a key's not."""
+    own = y[np.unique(codes, return_index=True)[1]]
+    found, by_chance = (
+        np.abs(np.diff(each)).sum() for each in (own, np.random.default_rng(0).permutation(own))
+    )
+    return bool(found < _ORDERED * by_chance)
 
 
 def _has_one_target(values: Array, y: Array) -> bool:
@@ -202,8 +222,10 @@ def _has_one_target(values: Array, y: Array) -> bool:
     return bool(found < 0.2 * by_chance)
 
 
-def _leak(splitter: Splitter, copies: Array | None, trial: Callable[[Array], QuickTrial]) -> float:
-    """Tried on rows that this splitter would not hold out."""
+def _leak(
+    splitter: Splitter, looser: Splitter, copies: Array | None, trial: Callable[[Array], QuickTrial]
+) -> float:
+    """How much the `looser` splitter flatters, tried on rows that this one would not hold out."""
     rows = splitter.holdout().train
     if copies is not None:  # they leak on their own account
         rows = rows[ranks_within(copies[rows])[0] == 0]
@@ -214,7 +236,9 @@ def _leak(splitter: Splitter, copies: Array | None, trial: Callable[[Array], Qui
         lots = np.random.default_rng(0).permutation(splitter.groups.max() + 1)
         rows = rows[np.sort(np.argsort(lots[splitter.groups[rows]], kind="stable")[:TRIAL_ROWS])]
     rows = rows[:TRIAL_ROWS]
-    return trial(rows).leak(splitter.take(rows)) if len(rows) >= FEWEST_TRIAL_ROWS else 0.0
+    if len(rows) < FEWEST_TRIAL_ROWS:
+        return 0.0
+    return trial(rows).leak(splitter.take(rows), looser.take(rows))
 
 
 def _copies(dataset: Dataset, y: Array) -> Array | None:

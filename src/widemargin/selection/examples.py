@@ -210,12 +210,16 @@ class Examples:
             trends[column.name] = "held" if is_only and found == "none" else found
         return (*trends.items(),)
 
+    @property
+    def keeps_target(self) -> bool:
+        """Whether the model that was asked for must predict the target with no link."""
+        return self.request.pins_penalty or self.request.model in ("linear", "linear-svm")
+
     @cached_property
     def powers(self) -> tuple[float, ...]:
-        """Those that may be taken of the target. A model that was asked for is not bent."""
-        request, y = self.request, self.y[self.searched]
-        is_fixed = request.pins_penalty or request.model in ("linear", "linear-svm")
-        if self.are_classes or is_fixed or self.y.min() < 0 or len(y) < FEWEST_TRIAL_ROWS:
+        """Those that may be taken of the target."""
+        y = self.y[self.searched]
+        if self.are_classes or self.keeps_target or self.y.min() < 0 or len(y) < FEWEST_TRIAL_ROWS:
             return (1,)
         if not y.std() or np.mean(((y - y.mean()) / y.std()) ** 3) < _SKEWED:
             return (1,)

@@ -47,8 +47,8 @@ class QuickTrial:
         errors = [np.square(found - self._Y).sum(axis=1) for found in _predictions(fits, self._Y)]
         return np.asarray(min(errors, key=np.nanmean))
 
-    def leak(self, splitter: Splitter) -> float:
-        """How much lower R squared is in the splitter's folds than in random ones, if clearly so.
+    def leak(self, splitter: Splitter, looser: Splitter) -> float:
+        """How much lower R squared is in the splitter's folds than in looser ones, if clearly so.
 
         The model is given every chance to recognise a group, or to remember a recent level.
         """
@@ -56,9 +56,9 @@ class QuickTrial:
         if splitter.times is not None:
             ranks = np.sort(splitter.times).searchsorted(splitter.times) / len(splitter)
             K, count = K + 0.3 * np.exp(-np.abs(ranks - ranks[:, None]) / _MEMORY), 3
-        elif splitter.groups is not None:
+        if splitter.groups is not None:
             K = K + 0.3 * (splitter.groups == splitter.groups[:, None])
-        sides = splitter.folds(), Splitter(splitter.strata).folds(count)
+        sides = splitter.folds(), looser.folds(count)
         if not all(sides):
             return 0.0
         apart, mixed = (self._losses([(K, fold) for fold in folds]) for folds in sides)

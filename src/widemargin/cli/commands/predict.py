@@ -70,8 +70,7 @@ def _predictions(
     model: "ModelParts", data: Any, options: ReadOptions, level: float | None
 ) -> Iterator[dict[str, Any]]:
     predictor = model.predictor
-    head = predictor.head
-    for found, probabilities in model.outputs(data, options, note):
+    for found, probabilities, rows in model.outputs(data, options, note):
         columns = {
             "prediction": found if predictor.task == "regression" else predictor.classes[found]
         }
@@ -80,7 +79,7 @@ def _predictions(
         if probabilities is not None:
             names = (f"probability_{label}" for label in predictor.classes.tolist())
             columns |= zip(names, probabilities.T, strict=True)
-        bounds = head.usual_intervals(found) if level is None else head.intervals(found, level)
+        bounds = model.intervals(rows, found, level)
         yield columns | ({} if bounds is None else {"low": bounds[:, 0], "high": bounds[:, 1]})
 
 

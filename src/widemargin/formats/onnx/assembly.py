@@ -138,6 +138,8 @@ def _results(block: dict[str, Value], parts: ModelParts) -> dict[str, Value]:
 
 def _linked(values: Value, link: PowerLink) -> Value:
     kept = values.apply("Clip", link.low, link.high)
+    if link.power == 1:
+        return kept
     return (kept * kept + link.variance if link.power else kept.apply("Exp")) * link.factor
 
 

@@ -213,9 +213,12 @@ def _comparison(summary: Mapping[str, Any]) -> Iterator[Block]:
         score, name = entry["score"], getattr(CANDIDATES.get(entry["model"]), "title", trivial)
         name += " (chosen)" * (entry["model"] == summary["model"])
         name += f", on {entry['rows']:,} rows" * (score is not None and entry["rows"] != size)
-        rows.append((name, "no score" if score is None else metric.shown(score)))
+        shown = "no score" if score is None else metric.shown(score)
+        rows.append((name, shown, wording.compared_interval(entry, summary)))
     chosen = kinds.index(summary["model"]) if summary["model"] in kinds else None
-    yield TextTable(rows, ("Model", metric.title), (1,), "What else was tried", chosen)
+    yield TextTable(
+        rows, ("Model", metric.title, "95% interval"), (1, 2), "What else was tried", chosen
+    )
     yield (
         f"Each was scored on {counted(size, 'training row')} by cross-validation: it learnt from "
         f"some of them and was tested on the rest, in turn. "

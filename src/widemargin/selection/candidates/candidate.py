@@ -45,6 +45,7 @@ class Fitted(NamedTuple):
     rows: int
     crossed: CrossFitted | None = None  # if the features learnt from the target
     kernel_weights: dict[str, dict[str, float]] | None = None  # by column and term, if learnt
+    averaged_with: dict[str, Any] | None = None  # another "model", and its "share"
 
     @property
     def predictor(self) -> Predictor:
@@ -142,6 +143,9 @@ class Candidate:
     def tune(self, compared: int, deadline: float, meter: Meter) -> None:
         """Choose the parameters. It may set `out_of_fold`, best of all for `compared` rows."""
 
+    def average_with(self, others: list["Candidate"]) -> None:
+        """Take in one of them, if the average is clearly better than either in the last folds."""
+
     def _head_for(self, sample: Sample, rows: Array, values: Array) -> Head:
         """A classifier's head, calibrated on its functions' values for some rows of a sample."""
         raise NotImplementedError
@@ -203,7 +207,10 @@ class Candidate:
         link = self._link(self.examples.searched)
         if link and self.examples.metric.name != "mae":  # which the median makes least
             link = link.to_mean(values[:, 0], truth, weights)
-        head = ValueHead(link=link, never_negative=bool(self.examples.y.min() >= 0))
+        never_negative = bool(self.examples.y.min() >= 0)
+        if link is None and never_negative and values.min() < 0 and not self.examples.keeps_target:
+            link = PowerLink.from_zero()
+        head = ValueHead(link=link, never_negative=never_negative)
         predicted, some = head.predict(values), slice(None, None, 1 + len(rows) // _MOST_ERRORS)
         head = replace(head, scales=error_scales(predicted, truth - predicted))
         errors = (truth - predicted) / head.units(predicted)

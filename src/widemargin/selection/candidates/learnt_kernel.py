@@ -1,11 +1,13 @@
 """A kernel that is learnt from the table: a weight and a warp for each column."""
 
 import copy
+import functools
 import math
 from typing import Any, Self
 
 import numpy as np
 
+from widemargin.selection.learnt.averaging import Average, add_partner, best_average
 from widemargin.base.progress import Meter
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.ridge.models import KernelRidge
@@ -52,6 +54,8 @@ class LearntKernel(Candidate):
 
     loss: Loss | None = None  # if it is not the usual one
     optimism = 1.0  # of leave-one-out values
+    average: Average | None = None
+    _values: Array  # of the usual loss, in the last folds
 
     @cached_property
     def sizing(self) -> Sizing:
@@ -152,12 +156,10 @@ class LearntKernel(Candidate):
                     meter.advance(1 / len(sample.folds))
 
             team.each(work, range(len(sample.folds)), limit=1 if self.request.is_frugal else 0)
-        records = [
-            each.scored(
-                sample, sample.folds, np.concatenate([values[k][v] for k in sorted(values)])
-            )
-            for v, each in enumerate(variants)
+        found = [
+            np.concatenate([values[k][v] for k in sorted(values)]) for v in range(len(variants))
         ]
+        records = [each.scored(sample, sample.folds, found[v]) for v, each in enumerate(variants)]
         if sample.splitter.is_random and 2 * size > len(examples.searched):
             folds = sorted(values)
             self.optimism = optimism_of(
@@ -165,8 +167,30 @@ class LearntKernel(Candidate):
             )
         best = int(np.argmin([record.loss for record in records]))
         best = best if best and records[best].clearly_beats(records[0], _CLEAR_LEAD) else 0
-        self.loss = variants[best].loss
+        self.loss, self.average, self._values = variants[best].loss, None, found[0]
         return records[best]
+
+    def average_with(self, others: list[Candidate]) -> None:
+        """More rows favour the kernel alone, so the folds must have had most of the table."""
+        own, examples = self.out_of_fold, self.examples
+        if own is None or self.loss or not self._is_exact or 2 * own.size <= len(examples.searched):
+            return
+        sample = self.sample(own.size)
+        partners = {
+            each: record.loss
+            for each in others
+            if each.is_linear and (record := each.out_of_fold) and record.size == own.size
+        }
+        if partners and len(sample.classes) == len(examples.classes):
+            partner = min(partners, key=partners.__getitem__)
+            scored = functools.partial(self.scored, sample, sample.folds)
+            if found := best_average(self, self._values, partner, scored):
+                self.average, self.out_of_fold = found
+
+    @property
+    def _is_exact(self) -> bool:
+        """Whether every row is a vector."""
+        return self.examples.count <= min(self.sizing.most_exact, len(self.examples.dataset))
 
     def _head_for(self, sample: Sample, rows: Array, values: Array) -> Head:
         codes, loss = sample.classes.searchsorted(sample.y[rows]), self.loss or "squares"
@@ -181,7 +205,7 @@ class LearntKernel(Candidate):
         examples, sizing = self.examples, self.sizing
         rows = np.sort(rows)
         rows, deadline = rows[examples.splitter.take(rows).shuffled()], self._at_least(deadline)
-        is_exact = examples.count <= min(sizing.most_exact, len(examples.dataset))
+        is_exact, average = self._is_exact, self.average
         is_last = not blind or len(rows) > self.checking_rows()
         halfway = (clock() + deadline) / 2
         with in_users_words(examples.dataset.places.take(rows)), single_threaded_blas():
@@ -194,18 +218,20 @@ class LearntKernel(Candidate):
                 if is_exact
                 else problem.on_landmarks(sizing.landmarks, is_last=is_last)
             )
+            if average:
+                add_partner(self, average, problem, model, rows, blind=blind)
             head = self._calibration(learnt, problem, rows, tested, values)
-            if not examples.splitter.is_random:
+            if average or not examples.splitter.is_random:
                 head |= self._calibration_of_folds(rows)
-            if not blind:
+            if not (blind or average):
                 model = with_fewer_vectors(problem, model, head)
         self.timed_out |= not learnt.is_whole
         head |= self.decision_for(rows)
         model.set_params(time_limit=None, n_jobs=None)  # they belong to this run
         features = without_unused_levels(learnt.warped.features, model.support_vectors_)
-        return Fitted(
-            model, head, features, len(rows), learnt.warped.crossed, learnt.warped.weights
-        )
+        partner = average and {"model": average.partner.name, "share": average.share}
+        learnt_parts = learnt.warped.crossed, learnt.warped.weights, partner
+        return Fitted(model, head, features, len(rows), *learnt_parts)
 
     def _calibration_of_folds(self, rows: Array) -> dict[str, Any]:
         """A kernel fits the groups and times that it was learnt from, even if its solve omits some.
@@ -214,9 +240,7 @@ class LearntKernel(Candidate):
         groups are in their thousands, though, the kernel cannot have fitted any one of them.
         """
         splitter = self.examples.splitter.take(rows)
-        are_many = (
-            splitter.times is None and len(np.unique(np.asarray(splitter.groups))) >= _SCREENED_ROWS
-        )
+        are_many = splitter.times is None and splitter.units >= _SCREENED_ROWS and not self.average
         if self.out_of_fold is None or are_many:
             return {}
         head = self.out_of_fold.head
@@ -241,7 +265,7 @@ class LearntKernel(Candidate):
     def _powers(self) -> tuple[float, ...]:
         """Of the target. Beyond a sample there may be a zero, which has no logarithm."""
         examples = self.examples
-        if examples.are_classes or examples.y.min() < 0:
+        if examples.are_classes or examples.y.min() < 0 or self.average:
             return ()
         return (1, 0.5, 0) if examples.y.min() > 0 and not examples.is_sample else (1, 0.5)
 

@@ -63,21 +63,25 @@ class Model:
 
     def predict(self, table: Data, *, read: Read = None) -> Array:
         """Each row's label or value. A one-class model gives 1, or -1 for an outlier."""
-        found = np.concatenate([found for found, _ in self._parts.outputs(table, read)])
+        found = np.concatenate([found for found, *_ in self._parts.outputs(table, read)])
         return found if self._parts.predictor.task == "regression" else self._parts.labels[found]
 
     def predict_proba(self, table: Data, *, read: Read = None) -> Array:
         """Each row's probability of each class in `classes_`."""
         if not (head := self._parts.predictor.head).has_probabilities:
             raise ValueError(f"This {head.task} model has no probabilities.")
-        blocks = [np.asarray(found) for _, found in self._parts.outputs(table, read)]
+        blocks = [np.asarray(found) for _, found, _ in self._parts.outputs(table, read)]
         return np.concatenate(blocks)[:, self._parts.order]
 
     def predict_interval(
         self, table: Data, level: float = USUAL_LEVEL, *, read: Read = None
     ) -> Array:
         """Two columns, between which the target lies for about a share `level` of new rows."""
-        return self._parts.predictor.head.intervals(self.predict(table, read=read), level)
+        parts = self._parts
+        blocks = (
+            parts.intervals(rows, found, level) for found, _, rows in parts.outputs(table, read)
+        )
+        return np.concatenate([*map(np.asarray, blocks)])
 
     def evaluate(
         self, table: Data, *, target: str | None = None, read: Read = None

@@ -11,6 +11,7 @@ from widemargin.evaluation.metrics import ClassMetrics, ErrorMetrics
 from widemargin.features.features import Features
 from widemargin.kernels.terms import L1
 from widemargin.native.memory import Array
+from widemargin.native.once import cached_property
 from widemargin.native.rows import Matrix
 from widemargin.predictors.predictor import Predictor
 from widemargin.tables.cells.text import quoted
@@ -22,6 +23,7 @@ from widemargin.tasks.common.background import Background
 from widemargin.tasks.common.reading import Announce, Read, blocks_of, silence
 from widemargin.tasks.detection.detectors import RowDetector
 from widemargin.tasks.table.answers import Answers
+from widemargin.tasks.table.beyond_range import BeyondRange
 from widemargin.tasks.table.held_out import HeldOutRecord
 from widemargin.tasks.table.uncertainty import ScoredRows, metric_of
 
@@ -90,13 +92,27 @@ class ModelParts:
 
     def outputs(
         self, table: Data, read: Read, announce: Announce = silence
-    ) -> Iterator[tuple[Array, Array | None]]:
-        """Blocks of numbers or places among the classes, with any probabilities."""
+    ) -> Iterator[tuple[Array, Array | None, Dataset]]:
+        """Blocks of numbers or places among the classes, with any probabilities, and their rows."""
         predictor, target = self.predictor, self.target
         if target and target.percent and predictor.task == "regression":
             announce(f"Predictions of {quoted(target.name)} are fractions: 0.12 is 12%.")
-        for X, _ in self.blocks(table, read, announce=announce):
-            yield predictor.outputs(X)
+        for X, block in self.blocks(table, read, announce=announce):
+            yield *predictor.outputs(X), block
+
+    def intervals(self, block: Dataset, predictions: Array, level: float | None) -> Array | None:
+        """Without a level they are the usual ones, if the model has any."""
+        head, shifts = self.predictor.head, None
+        if self.features and self.head.get("errors") is not None:
+            shifts = self._beyond_range.shifts(block.inputs, predictions)
+        if level is None:
+            return head.usual_intervals(predictions, shifts)
+        return head.intervals(predictions, level, shifts)
+
+    @cached_property
+    def _beyond_range(self) -> BeyondRange:
+        assert self.features is not None
+        return BeyondRange(self.predictor, self.features)
 
     def evaluate(
         self, table: Data, target: str | None, read: Read, announce: Announce = silence
@@ -117,7 +133,7 @@ class ModelParts:
             elif found.size > len(found):
                 raise ValueError("This model has several targets, and only one can be scored.")
             else:
-                rows = block.target.numbers(), found.ravel(), predictor.head.usual_intervals(found)
+                rows = block.target.numbers(), found.ravel(), self.intervals(block, found, None)
                 errors.add(*rows)
             scored.add(*rows)
         if predictor.task == "regression":

@@ -88,9 +88,14 @@ def comparison(compared: ModelComparison) -> list[dict[str, Any]]:
     """A row for the baseline and for each model. Without a score, `score` is None."""
 
     def row(model: str, parameters: dict[str, Any], record: OutOfFold | None) -> dict[str, Any]:
-        score, rows = (None, 0) if record is None else (record.score, record.size)
-        return {"model": model, "parameters": parameters, "score": score, "rows": rows}
+        figures = {"model": model, "parameters": parameters}
+        if record is None:
+            return figures | {"score": None, "rows": 0, "interval": None}
+        units = examples.splitter.take(examples.searched[: record.size]).units
+        interval = record.metric.interval(record.predictions, units)
+        return figures | {"score": record.score, "rows": record.size, "interval": interval}
 
+    examples = compared.candidates[0].examples
     if (trivial := compared.baseline()) is None:
         return []
     rows = (

@@ -93,6 +93,7 @@ class Training:
             "held_out": held_out,
             "low_rank": fits.low_rank and fits.low_rank._asdict(),
             "kernel_weights": summary.kernel_weights(final),
+            "averaged_with": final.averaged_with,
             "timed_out": comparison.timed_out or is_cut_short,
             "warnings": self._warnings,
         }
@@ -102,12 +103,16 @@ class Training:
         crossed = final.crossed.renumbered(dataset.places.numbers) if final.crossed else None
         return TrainedModel(parts, fits.is_draft, examples.mean_weight, crossed)
 
-    def _at_random(self, winner: Candidate) -> dict[str, float] | None:
+    def _at_random(self, winner: Candidate) -> dict[str, Any] | None:
         if self.examples.validation.is_random:
             return None
         fitted, examples = refit_at_random(winner, self._started + self._request.time_limit)
-        found = fitted and examples.predictions(fitted.predictor, fitted.features, examples.held)
-        return examples.metric.scores(found) if found else None
+        if fitted is None:
+            return None
+        held, metric = examples.held, examples.metric
+        found = examples.predictions(fitted.predictor, fitted.features, held)
+        intervals = metric.intervals(found, examples.splitter.take(held).units)
+        return metric.scores(found) | {"rows": len(held), "intervals": intervals}
 
     def _check(self, used: list[str]) -> None:
         examples, inputs = self.examples, self.examples.dataset.inputs
@@ -166,13 +171,9 @@ def scored(
     columns = [table[name] for name in fitted.features.columns] if isinstance(table, Table) else []
     record = HeldOutRecord.of(found.truth, found.predicted, chances, held.places, columns)
     known, weights = examples.y[examples.searched], examples.row_weights[examples.searched]
-    figures, groups = (
-        metric.accumulated(found).figures(),
-        examples.splitter.take(examples.held).groups,
-    )
-    figures |= {
+    figures = metric.accumulated(found).figures() | {
         "score": metric(found),
-        "intervals": metric.intervals(found, len(held if groups is None else np.unique(groups))),
+        "intervals": metric.intervals(found, examples.splitter.take(examples.held).units),
         "blocks": len(np.unique(found.blocks)),
     }
     if metric.costs is not None:

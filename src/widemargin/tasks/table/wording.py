@@ -95,13 +95,25 @@ def random_split_text(summary: Figures) -> str:
     """What a random split would have claimed, if rows were split otherwise."""
     scores = summary.get("validation", {}).get("random_split") or {}
     names = dict.fromkeys(("accuracy", "r2", metric_name(summary)))
-    return ", ".join(f"{TITLES[k]} {shown(k, scores[k])}" for k in names if k in scores)
+    found = [f"{TITLES[k]} {with_interval(scores, k, scores[k])}" for k in names if k in scores]
+    return f"{', '.join(found)}, on {scores['rows']:,} rows" if found else ""
+
+
+def compared_interval(entry: Figures, summary: Figures) -> str:
+    """Of one model's score in the comparison."""
+    return " to ".join(map(METRICS[metric_name(summary)].shown, entry.get("interval") or ()))
 
 
 def choices(summary: Figures, quote: Quote = quoted) -> Iterator[tuple[str, str]]:
     """Each thing that stands between the fitted function and an answer, with a name for it."""
     if weight := summary.get("validation", {}).get("weight"):
         yield "Weights", f"rows count by {quote(weight)}, in the fit and in the held-out scores"
+    if partner := summary.get("averaged_with"):
+        share = f"{partner['share']:.0%}"
+        yield (
+            "Average",
+            f"{share} of its function is the {partner['model']} model's, which clearly helped",
+        )
     if threshold := summary.get("threshold"):
         label, value = quote(str(threshold["class"])), threshold["value"]
         yield "Threshold", f"it predicts {label} where that has a probability above {value:.3g}"
