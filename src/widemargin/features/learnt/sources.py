@@ -27,6 +27,7 @@ _MANY_LEVELS, _MOST_MEANS, MOST_TARGETS = 30, 3, 8
 _MOST_CODES = 1 << 20
 _PRIOR_ROWS = 5  # of the overall mean, towards which a level's is shrunk
 _RARE_Z, _SPIKE_Z = 2.5, 5  # standard errors
+_FEWEST_IN_A_SPIKE = 2  # rows; unlike a name, a number tells no more than a stored vector does
 _MOST_SPIKES, _TEXT_FOLDS = 200, 5
 
 
@@ -40,17 +41,17 @@ class Targets:
     are_independent: bool  # or else the rows come in groups or in time
     are_all_vectors: bool  # whether the model will keep every row
 
-    def means(self, places: Array, y: Array, size: int) -> tuple[Array, Array]:
+    def means(self, places: Array, y: Array, size: int, fewest: int = COMMON_LEVEL) -> tuple[Array, Array]:
         """The shrunken mean of y at each of `size` places, and each row's cross-fitted mean.
 
-        It is 0 at a place with too few rows, whose targets it would otherwise give away.
+        It is 0 at a place with under `fewest` rows, whose targets it would otherwise give away.
         """
         cells = places * (int(self.folds.max()) + 1) + self.folds
         sums = [np.bincount(places, v, size) for v in (None, self.weights, self.weights * y)]
         own = [np.bincount(cells, v)[cells] for v in (None, self.weights, self.weights * y)]
 
         def shrunk(rows: Array, weight: Array, total: Array) -> Array:
-            return np.where(rows >= COMMON_LEVEL, total / (weight + _PRIOR_ROWS), 0.0)
+            return np.where(rows >= fewest, total / (weight + _PRIOR_ROWS), 0.0)
 
         return shrunk(*sums), shrunk(*(a[places] - b for a, b in zip(sums, own, strict=True)))
 
@@ -138,8 +139,8 @@ def _with_spikes(source: Source, targets: Targets) -> Source:
         return source
     coarse, places = bins.knots.searchsorted(x), values.searchsorted(x)
     rest = y - targets.means(coarse, y, BINS + 2)[0][coarse]
-    means, crossed = targets.means(places, rest, len(values))
-    is_kept = counts >= COMMON_LEVEL
+    means, crossed = targets.means(places, rest, len(values), _FEWEST_IN_A_SPIKE)
+    is_kept = counts >= _FEWEST_IN_A_SPIKE
     is_kept[np.argsort(-counts, kind="stable")[_MOST_SPIKES:]] = False
     crossed *= is_kept[places]
     if not crossed @ rest > _SPIKE_Z * np.linalg.norm(crossed * rest):

@@ -33,6 +33,8 @@ _SAMPLE_ROWS, _HESSIAN_ROWS = 150, 40  # for each landmark
 _HESSIAN_WORK = 1e11  # rows times landmarks squared, at first
 _ROUGH_STEPS, _STEPS_A_HESSIAN, _MOST_HESSIANS = 12, 30, 12
 _ROUGH_GAIN = 3e-4  # of the objective, below which the sample has no more to say
+_BEST_RATE = 0.1  # at which the gap is trusted to go on shrinking; a first step does far better
+_ROUNDED_GAP = 0.05  # below which a gap that stops halving is put down to float32
 _SINGLE_GAP = 1e-6  # below which float32 is of no use
 
 
@@ -258,6 +260,7 @@ class _Descent:
                 break
             # The pass that is likely to be the last is in float64, and so serves as the proof.
             is_near = point.in_double or point.gap * rate <= max(tol / 2, _SINGLE_GAP)
+            is_near |= rate > 0.5 and point.gap < _ROUNDED_GAP
             found = self._search(
                 point, move, slope, sample=sample, in_double=is_near and not sample
             )
@@ -267,10 +270,8 @@ class _Descent:
             pairs.append((found.W - point.W, found.gradient - point.gradient))
             if not np.vdot(*pairs[-1]) > 0:
                 pairs.pop()
-            point, rate = (
-                found,
-                min(1.0, found.gap / point.gap) if 0 < point.gap < math.inf else 1.0,
-            )
+            rate = found.gap / point.gap if 0 < point.gap < math.inf else 1.0
+            point, rate = found, min(max(rate, _BEST_RATE), 1.0)
             self.settings.show(1.0 if sample else point.gap)
         return point
 
