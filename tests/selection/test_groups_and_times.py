@@ -203,3 +203,36 @@ def test_an_amount_that_is_mostly_zero_is_no_group():
     table = pd.DataFrame({"x": random.normal(size=3000), "gain": kinds * 137})
     table["y"] = np.where(kinds, kinds % 2, table.x + random.normal(size=3000) > 0)
     assert wm.fit(table, target="y", model="logistic").summary_["validation"]["group"] is None
+
+
+def panel(own_walks, shops=40, weeks=40):
+    rng = np.random.default_rng(0)
+    shop, week = np.divmod(np.arange(shops * weeks), weeks)
+    x = rng.normal(size=len(shop))
+    y = x + 2 * rng.normal(size=shops)[shop] + own_walks * rng.normal(size=weeks).cumsum()[week]
+    day = pd.Timestamp("2022-01-03") + pd.to_timedelta(7 * week, "D")
+    return pd.DataFrame({"store_id": [f"S{k}" for k in shop], "day": day, "x": x, "y": y})
+
+
+@pytest.mark.parametrize(("walk", "split"), [(1.0, "group and time"), (0.0, "group")])
+def test_a_group_and_a_time_are_both_obeyed_only_if_both_leak(walk, split):
+    assert examples_of(panel(walk)).validation.summary()["split"] == split
+
+
+def test_a_whole_number_that_settles_the_class_by_its_size_is_no_group():
+    rng = np.random.default_rng(0)
+    height = rng.integers(0, 60, 3000)
+    table = pd.DataFrame({"v": height, "x": rng.normal(size=3000), "y": height // 7 % 2})
+    assert examples_of(table, "classification").validation.is_random
+    table["y"] = rng.integers(0, 2, 60)[height]
+    assert examples_of(table, "classification").validation.group == "v"
+
+
+def test_the_comparison_and_the_random_split_have_intervals():
+    summary = wm.fit(visits(), target="y", model="linear", group="patient").summary_
+    for entry in summary["comparison"]:
+        low, high = entry["interval"]
+        assert low < entry["score"] < high
+    at_random = summary["validation"]["random_split"]
+    assert at_random["intervals"]["r2"][0] < at_random["r2"] < at_random["intervals"]["r2"][1]
+    assert at_random["rows"] == 120

@@ -71,7 +71,7 @@ class ModelComparison:
                     each.out_of_fold = each.cross_validate(self.size, deadline)
 
     def _screen(self, deadline: float, meter: Meter) -> bool:
-        """Says whether the usual winner has won. If not, those that remain have been tuned in full."""
+        """Says whether the usual winner has won. If not, those that remain are now fully tuned."""
         for each in self.candidates:
             each.most_tuned = _SCREENING_SEARCH
         in_turn = sorted(self.candidates, key=lambda each: each is not self._usual_winner)

@@ -197,14 +197,13 @@ def _possible_groups(columns: list[Column], y: Array) -> Iterator[tuple[Column, 
         else:
             has_digits = [any(map(str.isdigit, k)) and " " not in k for k in column.levels[:200]]
             is_code = sum(has_digits) > 0.9 * len(has_digits)
-        if is_named or is_code:
-            yield column, codes
-        elif _has_one_target(codes, y) and not (is_number and _follows_order(codes, y)):
+        is_measurement = is_number and _follows_order(codes, y)
+        if is_named or is_code or (not is_measurement and _has_one_target(codes, y)):
             yield column, codes
 
 
 def _follows_order(codes: Array, y: Array) -> bool:
-    """Whether neighbouring values have like targets, as those of a measurement do and a key's not."""
+    """Whether neighbouring values have like targets, which those of a key do not."""
     own = y[np.unique(codes, return_index=True)[1]]
     found, by_chance = (
         np.abs(np.diff(each)).sum() for each in (own, np.random.default_rng(0).permutation(own))

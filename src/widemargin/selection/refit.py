@@ -1,5 +1,6 @@
 """The winner of the comparison, fitted to as many rows as the plan allows."""
 
+import contextlib
 from typing import NamedTuple
 
 from widemargin.base.warning import catch_warnings
@@ -46,6 +47,9 @@ def refit(winner: Candidate, deadline: float) -> Refit:
         if isinstance(stand_in, LowRankSvm):
             return _better(winner, stand_in, searched[:most], fewer[:most], deadline)
         return _partial(winner, searched[:most], deadline)
+    if has_held:
+        with contextlib.suppress(ValueError):  # the fit at fault will raise it again
+            winner.prepare_fits([examples.first(most), fewer], deadline)
     final = winner.fit(examples.first(most), deadline, blind=False)
     if final.was_cut_short and 2 * len(fewer) > final.rows:  # so would a second fit be
         winner.timed_out |= has_held

@@ -65,9 +65,11 @@ class QuickTrial:
         tested = np.isfinite(apart + mixed)
         if tested.sum() < FEWEST_TRIAL_ROWS / 2:
             return 0.0
-        # If the column does not matter the rows are independent, so this is the right error.
+        # If the further column does not matter, the looser splitter's units are independent.
         drops = (apart - mixed)[tested]
-        is_clear = drops.mean() > _BEYOND_CHANCE * drops.std() / np.sqrt(len(drops))
+        units = np.arange(len(drops)) if looser.is_random else looser.blocks()[tested]
+        error = np.linalg.norm(np.bincount(units, drops - drops.mean())) / len(drops)
+        is_clear = drops.mean() > _BEYOND_CHANCE * error
         least = min(
             _NOTABLE_DROP, max((_NOTABLE_RATIO - 1) * mixed[tested].mean(), _NOTABLE_DROP / 2)
         )

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from widemargin.base.progress import Meter
-from widemargin.estimators.tuning.space import Point, Space
+from widemargin.estimators.tuning.space import STEP, Point, Space
 from widemargin.estimators.tuning.stage import SearchContext, Stage
 from widemargin.estimators.tuning.trials import Trial
 from widemargin.evaluation.splitters import Fold
@@ -59,6 +59,9 @@ def choose(
         )
         stages.append(stage)
         tried = _climb(stage, space, points, meter.part(size / sum(sizes)))
+        leader = stage.leader if size == sizes[-1] and not stage.out_of_time else None
+        if leader is not None and (last := _between_gammas(tried, leader)):
+            stage.run(_trials(space, last), Meter(None))
         stage.close()
         if stage.out_of_time:
             break
@@ -67,12 +70,31 @@ def choose(
     return stages
 
 
+def _trials(space: Space, points: list[Point]) -> list[Trial]:
+    return [Trial(space.params(point), point.precedence, _DIGITS) for point in points]
+
+
+def _between_gammas(tried: dict[Point, Trial], leader: Trial) -> list[Point]:
+    """The point halfway to a neighbour of the leader, if a parabola puts the best gamma there."""
+    best = next(point for point in tried if tried[point] is leader)
+
+    def drop(step: int) -> float:
+        place = best.family, best.gamma + step
+        losses = (trial.sort_key()[1] for point, trial in tried.items() if point[:2] == place)
+        return float(min(losses, default=math.inf) - leader.sort_key()[1])
+
+    below, above = drop(-STEP), drop(STEP)
+    if not (math.isfinite(below + above) and max(below, above) > 3 * min(below, above)):
+        return []
+    return [best._replace(gamma=best.gamma + (STEP if above < below else -STEP) // 2)]
+
+
 def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dict[Point, Trial]:
     """Try the points, and then the leader's neighbours for as long as that raises the score."""
     tried: dict[Point, Trial] = {}
     left, best_loss = 1.0, math.inf
     while new := [point for point in points if point not in tried]:
-        tried |= {point: Trial(space.params(point), point.precedence, _DIGITS) for point in new}
+        tried |= dict(zip(new, _trials(space, new), strict=True))
         left /= 2  # the number of rounds is unknown, so each counts for half of what remains
         stage.run([tried[point] for point in new], meter.part(left))
         if stage.leader is None or stage.out_of_time:

@@ -24,7 +24,7 @@ from widemargin.native.rows import is_sparse, without_empty_columns
 from widemargin.predictors.supplied import call_kernel, take_rows
 
 CHOSEN = ("kernel", "C", "gamma", "degree", "coef0", "epsilon")
-_STEP = 2  # octaves between neighbours
+STEP = 2  # octaves between neighbours
 _LIMITS = {"C": (-14, 18), "gamma": (-14, 14), "epsilon": (-8, 2)}
 _WILD = 1e4  # times the squared distance from the middle that nine rows in ten are within
 _SAMPLE, _BLOCK_ENTRIES = 200, 1 << 18
@@ -181,12 +181,12 @@ class Space:
             kind = KERNELS.get(str(family["kernel"]))
             for gamma in kind.gamma_octaves if kind else (0,):
                 most = min(10, 6 - gamma // 2) if kind and kind.inner != DOT else 6
-                points += [Point(number, gamma, 0, C) for C in range(-2, most + 1, _STEP)]
+                points += [Point(number, gamma, 0, C) for C in range(-2, most + 1, STEP)]
         return self._within(points)
 
     def along(self, point: Point) -> list[Point]:
         """The point and its neighbours in C."""
-        return self._within([point._replace(C=point.C + step) for step in (-_STEP, 0, _STEP)])
+        return self._within([point._replace(C=point.C + step) for step in (-STEP, 0, STEP)])
 
     def around(self, point: Point) -> list[Point]:
         """The point's neighbours. Good models lie along a ridge where C falls as gamma rises."""
@@ -194,7 +194,7 @@ class Space:
         family, *place = point
         return self._within(
             [
-                Point(family, *(at + sign * _STEP * by for at, by in zip(place, move, strict=True)))
+                Point(family, *(at + sign * STEP * by for at, by in zip(place, move, strict=True)))
                 for move, sign in itertools.product(moves, (-1, 1))
             ]
         )

@@ -41,7 +41,9 @@ class Targets:
     are_independent: bool  # or else the rows come in groups or in time
     are_all_vectors: bool  # whether the model will keep every row
 
-    def means(self, places: Array, y: Array, size: int, fewest: int = COMMON_LEVEL) -> tuple[Array, Array]:
+    def means(
+        self, places: Array, y: Array, size: int, fewest: int = COMMON_LEVEL
+    ) -> tuple[Array, Array]:
         """The shrunken mean of y at each of `size` places, and each row's cross-fitted mean.
 
         It is 0 at a place with under `fewest` rows, whose targets it would otherwise give away.

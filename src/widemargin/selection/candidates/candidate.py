@@ -216,6 +216,9 @@ class Candidate:
         errors = (truth - predicted) / head.units(predicted)
         return replace(head, errors=ranked_errors(errors[some], weights[some]))
 
+    def prepare_fits(self, row_sets: list[Array], deadline: float) -> None:
+        """Do ahead of these fits whatever is quicker for all of them together."""
+
     def fit(self, rows: Array, deadline: float, *, blind: bool) -> Fitted:
         """If `blind`, even its features are learnt without the held-out rows."""
         examples, rows = self.examples, np.sort(rows)

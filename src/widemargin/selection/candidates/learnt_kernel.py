@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from widemargin.selection.learnt.averaging import Average, add_partner, best_average
 from widemargin.base.progress import Meter
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.ridge.models import KernelRidge
@@ -23,6 +22,7 @@ from widemargin.predictors.links import powered
 from widemargin.selection.candidates.candidate import LOOSE_TOL, Candidate, Fitted
 from widemargin.selection.examples import Sample
 from widemargin.selection.flags import in_users_words
+from widemargin.selection.learnt.averaging import Average, add_partner, best_average
 from widemargin.selection.learnt.cutting import with_fewer_vectors
 from widemargin.selection.learnt.learning import KernelLearning, LearntParts, recognises_groups
 from widemargin.selection.learnt.losses import Loss, class_head, estimator_for, losses_for
@@ -56,6 +56,11 @@ class LearntKernel(Candidate):
     optimism = 1.0  # of leave-one-out values
     average: Average | None = None
     _values: Array  # of the usual loss, in the last folds
+
+    @cached_property
+    def _learnt(self) -> dict[bytes, LearntParts]:
+        """Kernels that wait for their fits, by their rows."""
+        return {}
 
     @cached_property
     def sizing(self) -> Sizing:
@@ -200,22 +205,43 @@ class LearntKernel(Candidate):
         own = {name: getattr(head, name, None) for name in ("sigmoids", "bends")}
         return super().settings_of(head) | {k: v for k, v in own.items() if v is not None}
 
+    def prepare_fits(self, row_sets: list[Array], deadline: float) -> None:
+        """Learning a kernel takes one core, so those of several fits are learnt side by side."""
+        halfway = (clock() + self._at_least(deadline)) / 2
+        team, learnt = Team(thread_count(self.request.n_jobs)), self._learnt
+
+        def goes_on() -> bool:
+            team.checkpoint()
+            return clock() < halfway
+
+        def learn(rows: Array) -> None:
+            learning = KernelLearning(
+                self.examples, rows, self.power, are_all_vectors=self._is_exact
+            )
+            learnt[rows.tobytes()] = learning.run(
+                self._schedule(len(rows)), self._powers(), goes_on
+            )
+
+        with team, in_users_words(None), single_threaded_blas():
+            team.each(learn, [*map(self._shuffled, row_sets)], limit=int(self.request.is_frugal))
+
+    def _shuffled(self, rows: Array) -> Array:
+        rows = np.sort(rows)
+        return np.asarray(rows[self.examples.splitter.take(rows).shuffled()])
+
     def fit(self, rows: Array, deadline: float, *, blind: bool) -> Fitted:
         """Its features and its kernel are learnt from these rows alone, whether `blind` or not."""
-        examples, sizing = self.examples, self.sizing
-        rows = np.sort(rows)
-        rows, deadline = rows[examples.splitter.take(rows).shuffled()], self._at_least(deadline)
-        is_exact, average = self._is_exact, self.average
+        examples, sizing, rows = self.examples, self.sizing, self._shuffled(rows)
+        deadline, average = self._at_least(deadline), self.average
         is_last = not blind or len(rows) > self.checking_rows()
-        halfway = (clock() + deadline) / 2
+        if rows.tobytes() not in self._learnt:
+            self.prepare_fits([rows], deadline)
+        learnt = self._learnt.pop(rows.tobytes())
         with in_users_words(examples.dataset.places.take(rows)), single_threaded_blas():
-            learnt = KernelLearning(examples, rows, self.power, are_all_vectors=is_exact).run(
-                self._schedule(len(rows)), self._powers(), lambda: clock() < halfway
-            )
             problem = self._problem(learnt, rows, examples.answers[rows], deadline)
             model, tested, values = (
                 problem.exact()
-                if is_exact
+                if self._is_exact
                 else problem.on_landmarks(sizing.landmarks, is_last=is_last)
             )
             if average:
