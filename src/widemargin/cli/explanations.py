@@ -1,12 +1,16 @@
 """An explanation as lines of text, as JSON's figures and as the columns of a CSV file."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from widemargin.base.warning import catch_warnings
 from widemargin.cli.tables import aligned, number
+from widemargin.formats.atomic import replacing
 from widemargin.insight.explanations.explanation import Explanation, Words
 from widemargin.insight.shapley.game import pieces
 from widemargin.tables.cells.text import cell_text, counted, quoted
@@ -18,12 +22,37 @@ _ARRAYS = ("values", "base_values", "outputs", "errors")
 
 def figures_of(found: Explanation) -> dict[str, Any]:
     arrays = {name: getattr(found, name) for name in (*_ARRAYS, "importance")}
-    plain = ("output_name", "background_name", "exact", "rescaled", "feature_names", "words")
+    plain: tuple[str, ...] = (
+        "output_name",
+        "background_name",
+        "exact",
+        "rescaled",
+        "feature_names",
+        "words",
+    )
+    plain += tuple(name for name in ("files", "grid") if getattr(found, name))
     pairs = [[*map(_plain, pair)] for pair in found.pairs] if found.pairs else None
     figures = {name: getattr(found, name) for name in plain} | {"pairs": pairs}
     return figures | {
         name: None if each is None else each.tolist() for name, each in arrays.items()
     }
+
+
+def save_picture(found: Explanation, path: Path) -> int:
+    """Of the first images, as PNG. Returns how many."""
+    from matplotlib.figure import Figure
+
+    from widemargin.insight.plots import images
+
+    assert found.images is not None
+    count = min(len(found.values), images.MOST_DRAWN)
+    height = images.height_of(count, found.images.shape[1:])
+    figure = Figure((1.5 * min(count, images.ACROSS), height), dpi=200, layout="constrained")
+    images.image(found, figure.add_subplot(), row=range(count))
+    with replacing(path) as stream, catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(stream, format="png", metadata={"Software": "widemargin"})
+    return count
 
 
 def _plain(label: Any) -> Any:
@@ -48,6 +77,8 @@ def csv_blocks(whole: Explanation, numbers: list[int]) -> Iterator[dict[str, Any
     for target, found in enumerate(_by_target(whole), 1):
         for part in pieces(len(numbers), _CELLS_AT_ONCE / len(found.feature_names)):
             columns: dict[str, Any] = {"row": np.array(numbers[part])}
+            if found.files:
+                columns["file"] = np.array(found.files[part], object)
             if found is not whole:
                 columns["target"] = np.full(part.stop - part.start, target)
             if found.pairs:
@@ -85,6 +116,8 @@ def explanation_lines(
             yield from _row_lines(found, row, label, top)
     if not in_full and len(numbers) > _ROWS_SHOWN:
         yield "\n--row shows another row; -o and --json give them all."
+    if whole.grid:
+        yield "\nThese are cells of the image, each with its brightness. --picture draws them."
 
 
 def _overall_lines(found: Explanation, top: int) -> Iterator[str]:
@@ -104,7 +137,8 @@ def _row_lines(found: Explanation, row: int, label: int, top: int) -> Iterator[s
     values, errors = found.values[row], found.errors
     order = np.argsort(-np.abs(values), kind="stable")
     pair = " against ".join(quoted(str(each)) for each in found.pairs[row]) if found.pairs else ""
-    yield f"\nRow {label:,}" + (pair and f": {pair}")
+    file = f", {found.files[row]}" if found.files else ""
+    yield f"\nRow {label:,}{file}" + (pair and f": {pair}")
     lines = [("Base value", "", number(found.base_values[row]), "")]
     for k in order[:top]:
         error = "" if errors is None else f"+/- {errors[row, k]:.2g}"

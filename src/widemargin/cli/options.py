@@ -9,7 +9,8 @@ Data = Annotated[
     Path,
     Argument(
         metavar="DATA",
-        help="A CSV, Excel, Parquet or LIBSVM file, a folder of Parquet, or - for standard input.",
+        help="A CSV, Excel, Parquet, LIBSVM or idx file, a folder of Parquet, images or text "
+        "files, or - for standard input.",
     ),
 ]
 ModelFile = Annotated[

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from widemargin.base.plain_data import from_data, require, to_data
 from widemargin.features.categories import CategoryTransform
 from widemargin.features.dates import DateTransform, Trends
+from widemargin.features.images import ImageTransform
 from widemargin.features.learning import Decision, learn_columns
 from widemargin.features.learnt.levels import LevelTransform
 from widemargin.features.learnt.text_scores import TextScoreTransform
@@ -37,6 +38,7 @@ AnyTransform: TypeAlias = (
     | CategoryTransform
     | DateTransform
     | TextTransform
+    | ImageTransform
     | LevelTransform
     | TextScoreTransform
     | WarpTransform
@@ -91,6 +93,7 @@ class Features:
 
     def __post_init__(self) -> None:
         require(bool(self.transforms) == (self.sparse_scale is None), "it has no features")
+        require(self.image is None or len(self.transforms) == 1, "its images are not alone")
         runs = [column for column, _ in groupby(each.column for each in self.transforms)]
         require(len(runs) == len(self.slices), "a column's transforms are apart")
         plain = [(t.column, t.TAG) for t in self.transforms if not isinstance(t, WarpTransform)]
@@ -111,6 +114,10 @@ class Features:
             scale, detail = _learn_sparse(inputs, scaling)
             return cls((), scale, (Decision("All features", "number", detail),))
         transforms, decisions = learn_columns(inputs, scaling, recipe.trends, recipe.has_target)
+        if not transforms and inputs.places.are_files:
+            reason = decisions[0].detail.replace("constant", "they are all the same")
+            source, noun = inputs.places.source, inputs.places.unit
+            raise ValueError(f"Nothing can be learnt from the {noun}s in {source}: {reason}.")
         if not transforms:
             reasons = "; ".join(f"{quoted(d.column)} is {d.detail}" for d in decisions[:6])
             raise ValueError(
@@ -140,6 +147,11 @@ class Features:
         return [
             (each, span) for each, span in pairs if span.start == self.slices[each.column].start
         ]
+
+    @property
+    def image(self) -> ImageTransform | None:
+        """A model of images has no other transform."""
+        return next((each for each in self.transforms if isinstance(each, ImageTransform)), None)
 
     @property
     def columns(self) -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from widemargin.features.categories import learn_category
 from widemargin.features.dates import Trends, learn_date
+from widemargin.features.images import learn_image
 from widemargin.features.numbers import NumberTransform
 from widemargin.features.scaling import Scaling, learn_number, learn_shared
 from widemargin.features.texts import learn_text
@@ -44,6 +45,8 @@ def learn_columns(
         elif column.kind == "date":
             trend = dict(trends).get(column.name, "linear")
             transform, detail = learn_date(column, trend, has_target=has_target)
+        elif column.kind == "image":
+            transform, detail = learn_image(column, scaling, has_target=has_target)
         else:
             transform, detail = _LEARNERS[column.kind](column)
         if isinstance(transform, NumberTransform):

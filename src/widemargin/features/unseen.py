@@ -20,6 +20,7 @@ class Unseen:
         self.rows: Counter[str] = Counter()  # by column
         self.gaps: Counter[str] = Counter()
         self.outside: Counter[str] = Counter()  # rows beyond the range of the training rows
+        self.inverted = 0  # images
         self._outside_rows, self._flags = 0, list[Array]()
         self._examples: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
@@ -56,6 +57,11 @@ class Unseen:
             messages.append(
                 f"Outside the range of the training rows, and so less certain: "
                 f"{counted(self._outside_rows, 'row')}, in {', '.join(worst)}{more}."
+            )
+        if self.inverted:
+            messages.append(
+                f"Swapped light and dark in {counted(self.inverted, 'image')}, whose background is "
+                "the opposite of that of every training image."
             )
         return messages
 

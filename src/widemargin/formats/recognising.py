@@ -22,6 +22,7 @@ class FileKind(StrEnum):
     WORKSHEET = "a worksheet"
     PREDICTIONS = "an output of predict"
     EXPLANATIONS = "an output of explain"
+    PICTURE = "a picture of explain"
     SCORES = "an output of outliers"
     FORECAST = "an output of forecast"
     LIBSVM_MODEL = "a LIBSVM model"
@@ -36,6 +37,7 @@ _STARTS = {
     FileKind.FORECAST_MODEL: _MODEL + r'(?>.*?"kind": ")forecaster"',
     FileKind.MODEL: _MODEL,
     FileKind.ONNX: r"\x08.\x12\x0awidemargin",  # the format's version, and then the producer
+    FileKind.PICTURE: r"\x89PNG.{,100}Software\x00widemargin",
     FileKind.REPORT: r"<!doctype html>.{,300}img-src data:; style-src 'unsafe-inline'\">\n"
     r'<link rel="icon" href="data:,">',
     FileKind.LIBSVM_MODEL: r"svm_type \w+\s+kernel_type ",
@@ -48,8 +50,8 @@ _STARTS = {
 # Kept columns may come first, but a user's own table could end in a lone "prediction".
 _HEADERS = {
     FileKind.PREDICTIONS: r"prediction(_(,prediction_)+)?((,probability_)+|,low,high|,score)?"
-    r"|(?s:.+),prediction(_(,prediction_)+|(,probability_)+|,low,high|,score)",
-    FileKind.EXPLANATIONS: r"row(,target)?(,winner,runner_up)?,output,base_value"
+    r"|file,prediction|(?s:.+),prediction(_(,prediction_)+|(,probability_)+|,low,high|,score)",
+    FileKind.EXPLANATIONS: r"row(,file)?(,target)?(,winner,runner_up)?,output,base_value"
     r"(,value_|,error_|,words_)+",
     FileKind.SCORES: r"((series,)?time,)?score,flag(,reason)?",
     FileKind.FORECAST: r"(.*,)?time,forecast,low,high,naive,seasonal_naive",  # after any series

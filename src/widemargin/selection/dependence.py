@@ -167,7 +167,7 @@ def _possible_groups(columns: list[Column], y: Array) -> Iterator[tuple[Column, 
     for place, column in sorted(enumerate(columns), key=lambda e: not names.is_owner(e[1].name)):
         is_named = names.is_owner(column.name) or column.type.left_out in (IDENTIFIER, PERSONAL)
         is_number = column.kind == "number"
-        if column.kind in ("date", "text") or names.is_postcode(column.name):
+        if column.kind in ("date", "text", "image") or names.is_postcode(column.name):
             continue
         if is_number:
             glimpse = column.values[:_GLIMPSE]

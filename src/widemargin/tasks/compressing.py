@@ -89,7 +89,7 @@ def compress_any(
         head["errors"] = vars(small).pop("_errors")
     changes: Any = {"summary": _summary(parts.summary, small), "background": background}
     changes["features"] = without_unused_levels(parts.features, small.support_vectors_)
-    return Model(replace(parts, estimator=small, head=head, held_out=None, **changes))
+    return Model(replace(parts, estimator=small, head=head, held_out=None, gallery=None, **changes))
 
 
 def _sample(parts: ModelParts, table: Data | None, read: Read, announce: Announce) -> Matrix | None:

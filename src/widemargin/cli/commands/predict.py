@@ -71,7 +71,7 @@ def _predictions(
 ) -> Iterator[dict[str, Any]]:
     predictor = model.predictor
     head = predictor.head
-    for found, probabilities in model.outputs(data, options, note):
+    for found, probabilities, files in model.outputs(data, options, note):
         columns = {
             "prediction": found if predictor.task == "regression" else predictor.classes[found]
         }
@@ -81,6 +81,7 @@ def _predictions(
             names = (f"probability_{label}" for label in predictor.classes.tolist())
             columns |= zip(names, probabilities.T, strict=True)
         bounds = head.usual_intervals(found) if level is None else head.intervals(found, level)
+        columns = columns if files is None else {"file": files} | columns
         yield columns | ({} if bounds is None else {"low": bounds[:, 0], "high": bounds[:, 1]})
 
 

@@ -39,6 +39,8 @@ def read_columns(fields: Fields, estimator: Any) -> tuple[Schema, Features]:
     schema, features = Schema.from_data(fields["schema"]), Features.from_data(fields["features"])
     names = {column.name for column in schema.columns}
     require_field(names.issuperset(features.columns), "it has features of columns that it lacks")
+    image = features.image and features.image.format
+    require_field(image == schema.images, "its features do not suit its images")
     require_field(
         features.width == estimator.n_features_in_, "its features do not suit its estimator"
     )

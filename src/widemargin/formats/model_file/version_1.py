@@ -91,6 +91,8 @@ def _schema(old: Fields) -> Fields:
         "target": old["target"] and _column(old["target"]),
         "label_dtype": old.get("label_dtype"),
         "index_use": (),
+        "reads_files": False,
+        "images": None,
     }
 
 

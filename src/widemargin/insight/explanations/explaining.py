@@ -138,6 +138,13 @@ def overview(model: Any, rows: Matrix | None = None, *, made_up: int = 0) -> Exp
     return _explained(inputs, found, game.background, name, None, Meter(None))
 
 
+def of_features(model: Any, X: Matrix) -> Explanation:
+    """Of a few rows that are features already."""
+    inputs = Inputs(model)
+    Z, name = _default_background(inputs, X)
+    return _explained(inputs, ReadRows(X, inputs.cells(X)), Z, name, None, Meter(None))
+
+
 def directions(model: Any, rows: Matrix | None, columns: list[int]) -> dict[int, Response]:
     """For a model with one output. `rows` are as for `overview`."""
     inputs = Inputs(model)
@@ -177,6 +184,8 @@ def _explained(
     last = 0 if choices.shape[1] == 1 else slice(None)
     X = X.copy()  # the result outlives the call, and the caller may change its own rows
     chosen = [contrasts[k] for k in choices[:, 0]]
+    labels = inputs.parts.labels
+    has_two_classes = predictor.task == "classification" and len(labels) == 2
     return Explanation(
         totals.values[..., last],
         totals.base_values[..., last],
@@ -190,6 +199,10 @@ def _explained(
         totals.is_rescaled,
         _at_width(X if rows.cells is None else rows.cells, len(names)),
         functools.partial(_support_vectors, inputs, predictor, X, chosen),
+        None if rows.files is None else rows.files.tolist(),
+        rows.images,
+        inputs.image and (inputs.image.rows, inputs.image.columns),
+        tuple(labels[inputs.parts.order].tolist()) if has_two_classes else (),
     )
 
 

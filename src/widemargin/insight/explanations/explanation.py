@@ -67,6 +67,12 @@ class Explanation:
     rescaled : bool
         Whether the values are those of a transformed target, brought to the target's units in
         proportion. The base value is then the prediction at the background's mean on that scale.
+    files : list of str, or None
+        Each row's file, if it is an image or a document.
+    images : uint8 array of shape (rows, height, width) or (rows, height, width, 3), or None
+        The images, at the model's size.
+    grid : (rows, columns), or None
+        The features of an image are the cells of this grid, and `data` has their brightness.
     """
 
     values: Array
@@ -81,6 +87,10 @@ class Explanation:
     rescaled: bool
     _cells: Matrix
     _vectors: Callable[[int, int], list[SupportVector]]
+    files: list[str] | None = None
+    images: Array | None = None
+    grid: tuple[int, int] | None = None
+    _classes: tuple[Any, ...] = ()  # if there are two
 
     @cached_property
     def data(self) -> Array:

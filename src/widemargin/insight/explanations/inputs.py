@@ -14,8 +14,10 @@ from widemargin.features.texts import TextTransform
 from widemargin.insight.shapley.values import as_floats
 from widemargin.native.matrices import with_width
 from widemargin.native.memory import Array
+from widemargin.native.once import cached_property
 from widemargin.native.rows import Matrix, dense, is_sparse
 from widemargin.native.threads import Team
+from widemargin.tables.cells.images import eight_bits
 from widemargin.tables.parsing.columns import Table
 from widemargin.tasks.common.reading import Announce, Read
 from widemargin.tasks.unwrapping import unwrap
@@ -29,6 +31,8 @@ class ReadRows(NamedTuple):
 
     X: Matrix
     cells: Array | None = None  # None if they are X itself
+    files: Array | None = None  # their names
+    images: Array | None = None
 
     def picked(self, numbers: list[int]) -> "ReadRows":
         count = self.X.shape[0]
@@ -36,7 +40,7 @@ class ReadRows(NamedTuple):
             if not 1 <= number <= count:
                 raise ValueError(f"--row must be from 1 to {count:,}, not {number}.")
         rows = np.array(numbers) - 1
-        return ReadRows(self.X[rows], None if self.cells is None else self.cells[rows])
+        return ReadRows._make(None if each is None else each[rows] for each in self)
 
 
 class Inputs:
@@ -45,15 +49,19 @@ class Inputs:
     def __init__(self, model: Any) -> None:
         self.parts = unwrap(model, "explain")
         self.predictor, self.features = self.parts.predictor, self.parts.features
+        self.image = self.features.image if self.features else None
         if self.predictor.kernel and self.predictor.kernel.name == "precomputed":
             raise ValueError(
                 "A precomputed kernel has no features to explain. Fit with a named kernel or a "
                 "kernel function, on the rows themselves."
             )
 
-    @property
+    @cached_property
     def columns(self) -> dict[str, slice]:
-        """Each of a table's columns with its features. Empty if every feature is a player."""
+        """A table's columns, or an image's cells, with their features. Or else each plays alone."""
+        if image := self.image:
+            starts = range(0, image.width + 1, image.depth)
+            return dict(zip(image.cell_names(), map(slice, starts, starts[1:]), strict=True))
         return self.features.slices if self.features else {}
 
     @property
@@ -104,18 +112,27 @@ class Inputs:
             return ReadRows(self._array(rows, name))
         blocks: list[Matrix] = []
         cells: list[Matrix] = []
+        files, images = list[Array](), list[Array]()
         for X, block in self.parts.blocks(rows, read, announce=announce):
             blocks.append(X)
             if name != "rows":
                 continue
-            if isinstance(table := block.inputs, Table):
+            if block.places.names is not None:
+                files.append(block.places.names)
+            table = block.inputs
+            if isinstance(table, Table) and (first := table.columns[0]).images is not None:
+                images.append(eight_bits(first.images[first.values]))
+                cells.append(self.cells(X))
+            elif isinstance(table, Table):
                 names = list(self.columns) or table.names
                 cells.append(side_by_side([table[each].cells() for each in names]))
             else:
                 cells.append(table)
         if not blocks:
             raise ValueError(f"There is nothing in {name}: it needs at least one row.")
-        return ReadRows(_stacked(blocks), _stacked(cells) if cells else None)
+        return ReadRows._make(
+            _stacked(each) if each else None for each in (blocks, cells, files, images)
+        )
 
     def _array(self, rows: Any, name: str) -> Matrix:
         if isinstance(rows, str | os.PathLike):

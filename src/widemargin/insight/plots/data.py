@@ -22,6 +22,7 @@ from widemargin.native.rows import Matrix, dense
 from widemargin.predictors.heads import PairVote
 from widemargin.predictors.predictor import Predictor
 from widemargin.tables.cells.text import listed
+from widemargin.tables.dataset import Dataset
 from widemargin.tables.parsing.columns import Column, Table
 from widemargin.tasks.table.answers import Answers
 from widemargin.tasks.table.parts import ModelParts
@@ -65,6 +66,7 @@ class PlotData:
     target: str
     features: Features | None = None  # of a model that reads named columns
     columns: tuple[Column, ...] = ()  # those of them that hold numbers, as they were read
+    files: tuple[Dataset, ...] = ()  # the rows in blocks, if they are images or documents
 
     @classmethod
     def of(cls, model: Any, X: Any, y: Any, use: str, tasks: tuple[str, ...]) -> Self:
@@ -116,7 +118,8 @@ class PlotData:
         )
         features, target = parts.features if parts.has_columns else None, parts.target
         name = target.name if target else "y"
-        return cls(predictor, parts.estimator, X, truth, name, features, numbers)
+        files = tuple(block for _, block in blocks if block.places.are_files)
+        return cls(predictor, parts.estimator, X, truth, name, features, numbers, files)
 
     @property
     def numbers(self) -> dict[str, Array]:

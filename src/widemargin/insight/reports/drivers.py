@@ -14,16 +14,20 @@ from widemargin.insight.explanations.explanation import Explanation, Words
 from widemargin.insight.plots import canvas
 from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.drivers import draw_bars, draw_importance, waterfall
+from widemargin.insight.reports import files
 from widemargin.insight.reports.page import Block, Picture, TextTable, joined, named
 from widemargin.native.rows import dense
 from widemargin.tables.cells.text import counted
+from widemargin.tasks.table.gallery import Gallery
 from widemargin.tasks.table.parts import ModelParts
 
 _BARS, _STEPS, _DESCRIBED, _WORDS = 12, 7, 6, 8
 _EXAMPLES = 10  # rows, of which one with a high output is shown
 
 
-def of_model(parts: ModelParts, shown: PlotData | None) -> Iterator[Block]:
+def of_model(
+    parts: ModelParts, shown: PlotData | None, gallery: Gallery | None = None
+) -> Iterator[Block]:
     if shown is None and parts.background is None and parts.predictor.kernel is None:
         yield from _weights(parts)
         return
@@ -35,6 +39,9 @@ def of_model(parts: ModelParts, shown: PlotData | None) -> Iterator[Block]:
         return
     if found.values.ndim > 2:
         yield from _weights(parts)
+        return
+    if found.grid:
+        yield from files.drivers(parts, found, gallery)
         return
     examples = overview(parts, rows, made_up=_EXAMPLES)  # a page must show no real row
     yield from _effects(found, examples, parts, rows)

@@ -13,7 +13,7 @@ from widemargin.estimators.low_rank.base import Nystroem
 from widemargin.evaluation.metrics import METRICS
 from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.training import loss_curve, search
-from widemargin.insight.reports import classes, drivers, quantities
+from widemargin.insight.reports import classes, drivers, files, quantities
 from widemargin.insight.reports.columns import columns_section
 from widemargin.insight.reports.kernel_weights import kernel_weights_section
 from widemargin.insight.reports.page import (
@@ -48,7 +48,7 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
     if shown is not None and shown.truth is not None:
         record = record_on(shown, summary)
     elif summary.get("held_out"):
-        record = Record(summary["held_out"], parts.held_out, True, summary)
+        record = Record(summary["held_out"], parts.held_out, True, summary, gallery=parts.gallery)
     target = summary.get("target") or getattr(y, "name", None)
 
     errs: list[Block] = []
@@ -61,10 +61,11 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
     else:
         verdict, cards = classes.headline(record)
         good, errs = [*_provenance(record), *classes.merits(record)], list(classes.faults(record))
+        errs += files.mistakes(parts, record)
     sections = [
         Section("What was fitted", list(_fitted(parts))),
         Section("How good it is", [*good, *_comparison(summary), *_search(model)]),
-        Section("What drives it", list(drivers.of_model(parts, shown))),
+        Section("What drives it", list(drivers.of_model(parts, shown, record and record.gallery))),
         kernel_weights_section(summary.get("kernel_weights")),
         Section("Where it errs", errs),
         columns_section(parts.features),
@@ -84,6 +85,9 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
 def _title(model: Any, parts: ModelParts, target: str | None) -> str:
     if not target:
         return f"A fitted {type(getattr(model, 'estimator_', model)).__name__}"
+    if parts.schema and parts.schema.reads_files and parts.predictor.task == "classification":
+        noun = "images" if parts.schema.images else "texts"
+        return f"Sorting {noun} into {len(parts.labels):,} classes"
     if parts.schema is None or parts.schema.has_header:
         return f"Predicting {named(target)}"
     if len(labels := list(getattr(model, "classes_", []))) == 2:

@@ -1,6 +1,7 @@
 """The rows on which a report judges a model: those held out of its fit, or the caller's."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from widemargin.predictors.heads import Head
 from widemargin.tables.cells.text import counted
 from widemargin.tables.grids.grid import Places
 from widemargin.tasks.table import wording
+from widemargin.tasks.table.gallery import Gallery
 from widemargin.tasks.table.held_out import HeldOutRecord
 from widemargin.tasks.table.uncertainty import ScoredRows, interval_of, metric_of
 
@@ -37,6 +39,7 @@ class Record(NamedTuple):
     is_held_out: bool
     summary: Mapping[str, Any]  # the model's
     are_chances: bool = True  # whether the record has probabilities, and not only a ranking
+    gallery: Gallery | None = None
 
     @property
     def rows(self) -> str:
@@ -89,7 +92,9 @@ def record_on(shown: PlotData, summary: Mapping[str, Any]) -> Record:
             ranking = expit(np.outer(shown.scores(shown.X), [-1, 1]))
     held_out = HeldOutRecord.of(truth, predicted, ranking, places, shown.columns)
     figures["intervals"] = scored.intervals()
-    return Record(figures, held_out, False, summary, probabilities is not None)
+    if gallery := Gallery.of(shown.files, classes, truth, predicted, probabilities):
+        held_out = replace(held_out, worst=())  # which it tells by their names
+    return Record(figures, held_out, False, summary, probabilities is not None, gallery)
 
 
 def weak_spots(

@@ -60,7 +60,7 @@ class LearntKernel(Candidate):
 
     def obstacle(self) -> str | None:
         transforms = self.features.transforms
-        if all(isinstance(each, TextTransform) for each in transforms):
+        if self.features.image or all(isinstance(each, TextTransform) for each in transforms):
             return "it needs columns of numbers, categories or dates"
         if self.examples.count < _FEWEST_ROWS:
             return "there are too few rows to learn a kernel from"
@@ -90,9 +90,10 @@ class LearntKernel(Candidate):
         return _FOR_KNOWN_GROUPS * recognises_groups(self.examples.validation, self.features)
 
     def _estimator(self) -> Any:
-        if not self.features.transforms:
+        if self.features.image or not self.features.transforms:
+            given = "images" if self.features.image else "LIBSVM text"
             raise ValueError(
-                f"--model {self.name} needs a table with columns, not LIBSVM text. Use --model svm."
+                f"--model {self.name} needs a table with columns, not {given}. Use --model svm."
             )
         return KernelRidge(tol=LOOSE_TOL)  # it only holds the settings that every fit shares
 

@@ -19,13 +19,19 @@ class Places:
     """Where each row came from, for messages."""
 
     source: str
-    unit: str  # "line" or "row"
+    unit: str  # "line", "row", "image" or "text"
     numbers: NDArray[np.int64]  # from 1
     files: tuple[tuple[int, str], ...] = ()  # of a folder: the rows before each, and its name
     is_sample: bool = False
+    names: NDArray[np.object_] | None = None  # of each row's file, if it has one of its own
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    @property
+    def are_files(self) -> bool:
+        """Whether the rows are images or documents."""
+        return self.unit in ("image", "text")
 
     def check_sizes(self, name: str, values: NDArray[np.float64]) -> None:
         """Refuse numbers whose squares, and the sums of those, would overflow."""
@@ -33,9 +39,12 @@ class Places:
             raise self.error(row, name, values[row], "is past the limit of 1e+100")
 
     def take(self, rows: NDArray[np.intp]) -> "Places":
-        return replace(self, numbers=self.numbers[rows])
+        names = None if self.names is None else self.names[rows]
+        return replace(self, numbers=self.numbers[rows], names=names)
 
     def at(self, row: int) -> str:
+        if self.names is not None:
+            return str(self.names[row])
         number = int(self.numbers[row])
         if not self.files:
             return f"{self.unit} {number}"

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from widemargin.native.once import cached_property
+from widemargin.tables.cells.images import Pixels
 from widemargin.tables.cells.terms import Texts
 from widemargin.tables.cells.text import identity_in, name_key, quoted
 from widemargin.tables.cells.zones import Zone
 from widemargin.tables.grids.grid import Places, nearest_names
 
-Kind = Literal["number", "category", "date", "text"]
+Kind = Literal["number", "category", "date", "text", "image"]
 Rows = NDArray[np.intp] | NDArray[np.bool_] | slice
 
 
@@ -47,7 +48,7 @@ class ColumnType:
 @dataclass(frozen=True)
 class Column:
     """`values` are float64 with NaN for a gap, datetime64[us] with NaT, or, for categories and
-    text, places in `texts` with -1.
+    text, places in `texts` with -1. For images they are places in `images`, so copies are equal.
     """
 
     type: ColumnType
@@ -55,6 +56,7 @@ class Column:
     texts: Texts | None = None
     qualifiers: NDArray[np.object_] | None = None  # of each number, or ""; None if none has any
     zone: Zone | None = None  # of dates that came with one; their `values` are in UTC
+    images: Pixels | None = None
 
     @property
     def name(self) -> str:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from widemargin.base.plain_data import from_data, require, to_data
 from widemargin.tables.cells.arrays import as_text, matches
+from widemargin.tables.cells.images import ImageFormat
 from widemargin.tables.cells.text import counted, listed
 from widemargin.tables.grids import limits
 from widemargin.tables.grids.grid import Chunk, Grid
@@ -32,6 +33,8 @@ class Schema:
     label_dtype: str | None = None  # of a typed source's target
     # Of LIBSVM text: a few indices, each with how many rows in a thousand had it.
     index_use: tuple[tuple[int, ...], ...] = ()
+    reads_files: bool = False  # whether each row was an image or a document
+    images: ImageFormat | None = None
 
     def __post_init__(self) -> None:
         names = [column.name for column in self.columns]
@@ -43,6 +46,8 @@ class Schema:
         is_sound = all(len(pair) == 2 and 0 <= pair[1] <= 1000 for pair in self.index_use)
         require(is_sound, "its use of indices is out of range")
         require(self.label_dtype in (None, *LABEL_DTYPES), "its labels are of an unknown type")
+        kinds = [column.kind for column in self.columns if not column.left_out]
+        require(kinds == ["image"] or not self.images, "it has images and other columns")
 
     @property
     def width(self) -> int:

@@ -147,7 +147,10 @@ def open_folder(path: Path, expected: Expectation = frames.NOTHING_KNOWN) -> Fol
             rows, text = rows + count, text + _text_bytes(facts)
     if not parts:
         only = f" It has {listed(others)}; name one file to read that." if others else ""
-        raise ValueError(f"{path} is a folder without any rows in Parquet files.{only}")
+        raise ValueError(
+            f"{path} is a folder without any rows in Parquet files.{only} Only fit, and its "
+            "models, take a folder of images or text files."
+        )
     flattener = Flattener(str(path), expected.names, later=expected.is_later)
     flattener.flat(_nested_cells(parts, schemas))
     kinds = [_kinds(*pair, flattener) for pair in zip(parts, schemas, strict=True)]
@@ -171,19 +174,21 @@ def open_folder(path: Path, expected: Expectation = frames.NOTHING_KNOWN) -> Fol
 
 
 def _files(folder: Path) -> dict[Path, Keys]:
-    """In order, with the values that a log gives them. Part 2 comes before part 10."""
-
-    def order(path: Path) -> list[Any]:
-        pieces = (re.split(r"([0-9]+)", name) for name in path.parts)
-        return [([int(p) if k % 2 else p for k, p in enumerate(each)], each) for each in pieces]
-
+    """In order, with the values that a log gives them."""
     found, inner = dict(_walk(folder, set())), folder.resolve()
     for outer in inner.parents:  # the folder may be one partition of a table with a log
         if (logged := logged_files(outer)) is not None:
             found = {file: {} for file in found if inner / file.relative_to(folder) in logged}
         if "=" not in outer.name and outer.name != "data":
             break
-    return {file: found[file] for file in sorted(found, key=order)}
+    ordered = sorted(found, key=lambda file: [*map(natural_order, file.parts)])
+    return {file: found[file] for file in ordered}
+
+
+def natural_order(name: str) -> tuple[list[Any], list[str]]:
+    """A key by which part 2 comes before part 10."""
+    pieces = re.split(r"([0-9]+)", name)
+    return [int(piece) if k % 2 else piece for k, piece in enumerate(pieces)], pieces
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterable[tuple[Path, Keys]]:

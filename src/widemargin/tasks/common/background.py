@@ -85,7 +85,12 @@ def _around_the_mean(X: Array, random: np.random.Generator) -> Array:
 
 
 def _owners(used: Array, features: Features | None) -> tuple[Array, Array]:
-    """Each feature's column, and what it is drawn with: that column, unless it is a word."""
+    """Each feature's column, and what it is drawn with: that column, unless it is a word.
+
+    Each cell of an image counts as a column, or a made-up image would be a copy of a real one.
+    """
+    if features and features.image:
+        return used // features.image.depth, used // features.image.depth
     if features is None or not features.transforms:
         return np.zeros(len(used), np.intp), used
     starts = np.array([place.start for place in features.slices.values()])

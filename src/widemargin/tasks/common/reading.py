@@ -13,6 +13,7 @@ from widemargin.tables.cells.terms import Texts
 from widemargin.tables.cells.text import quoted
 from widemargin.tables.cells.zones import Zone
 from widemargin.tables.dataset import Dataset, Inputs, read_chunks
+from widemargin.tables.files.datasets import file_chunks, later_files
 from widemargin.tables.grids.grid import Places
 from widemargin.tables.grids.options import ReadOptions
 from widemargin.tables.parsing.columns import Column, Table
@@ -56,15 +57,19 @@ def blocks_of(
     columns = features.columns if features and features.transforms else None
     width = features.width if features and not features.is_sparse else 0
     step = max(1, _BLOCK_ENTRIES // (width + outputs))
-    for chunk in read_chunks(
-        data,
-        schema,
-        columns=columns,
-        target=target,
-        needs_target=needs_target,
-        options=options,
-        norm=norm,
-    ):
+    if files := later_files(data, schema, target, labels=needs_target):
+        chunks = file_chunks(files, schema, options)
+    else:
+        chunks = read_chunks(
+            data,
+            schema,
+            columns=columns,
+            target=target,
+            needs_target=needs_target,
+            options=options,
+            norm=norm,
+        )
+    for chunk in chunks:
         for note in chunk.notes:
             announce(note)
         for first in range(0, len(chunk), step):

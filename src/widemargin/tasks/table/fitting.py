@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from widemargin.selection.candidates.registry import check_model
 from widemargin.selection.flags import check_extra
 from widemargin.selection.request import Request
 from widemargin.tables.dataset import read_for_training
+from widemargin.tables.files.datasets import read_files, training_files
 from widemargin.tables.parsing.inference import Override
 from widemargin.tables.readers.frames import is_dask_frame, is_parquet_file
 from widemargin.tables.readers.sources import Data, is_folder
@@ -47,7 +49,8 @@ def fit(
     Parameters
     ----------
     table : path, list of dicts, or pandas, Polars, Arrow or Dask frame
-        A folder of Parquet files, or a Dask frame, is never gathered and may exceed memory.
+        A folder of Parquet files, or a Dask frame, is never gathered and may exceed memory. It may
+        also be a folder with a sub-folder of images or text files for each class, or an idx file.
     target : str, optional
         The column to predict. By default the last that is not free text.
     group : str or False, optional
@@ -123,6 +126,17 @@ def fit_table(
 ) -> Model:
     check_model(request.model)
     started, options, kinds = clock(), read_options(read), request.kinds(kinds)
+    is_one_class = request.task == "one-class"
+    if listing := training_files(table):
+        if scheduler is not None:
+            raise ValueError("--scheduler is for Parquet files, and not for images or text files.")
+        dataset = read_files(
+            listing, target, kinds, options, needs_target=not is_one_class, progress=progress
+        )
+        request = replace(request, task=request.task or "classification")
+        # The plan does not allow for decoding photographs, so the time limit starts only now.
+        fitted = fit_dataset(dataset, request, clock(), announce, named=True, progress=progress)
+        return Model(fitted.parts)
     if scheduler is not None or is_folder(table) or is_dask_frame(table):
         _check_dask(table)
         from widemargin.tasks.table.blocks import located
@@ -131,7 +145,6 @@ def fit_table(
         job = SampleFit(target, kinds, options, request)
         table = located(table, [str(name) for name in (*(kinds or ()), target) if name is not None])
         return Model(fit_large(table, job, scheduler, announce, progress=progress))
-    is_one_class = request.task == "one-class"
     dataset = read_for_training(
         table,
         target=target,

@@ -75,7 +75,9 @@ class HeldOutRecord:
             sizes = losses * own  # the surer a wrong answer, the worse
         worst = [k for k in np.argsort(-sizes, kind="stable")[:_WORST_ROWS].tolist() if losses[k]]
         spots = _weak_spots(losses, columns[:_MOST_COLUMNS])
-        return cls.blurred(truth, predicted, chances, tuple(map(places.at, worst)), spots)
+        # A file's name may be a person's, so only a `Gallery` has those.
+        where = tuple(map(places.at, worst)) if places.names is None else ()
+        return cls.blurred(truth, predicted, chances, where, spots)
 
     @classmethod
     def blurred(

@@ -62,6 +62,8 @@ def fit_dataset(
 
 
 def _describe(dataset: Dataset, rows: int, *, named: bool) -> str:
+    if dataset.places.are_files:
+        return f"Read {counted(rows, dataset.places.unit)}."
     noun = "column" if dataset.schema.columns else "feature"
     text = f"Read {counted(rows, 'row')} with {counted(dataset.schema.width, noun)}"
     if dataset.target is None or dataset.schema.target_position is None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.tables.cells.arrays import as_text
+from widemargin.tables.files.datasets import later_files
 from widemargin.tables.grids.grid import Chunk, Grid
 from widemargin.tables.grids.layout import Expectation
 from widemargin.tables.grids.options import ReadOptions
@@ -20,6 +21,10 @@ class KeptColumns:
     def __init__(
         self, data: Data, schema: Schema, options: ReadOptions, names: Sequence[str]
     ) -> None:
+        if later_files(data, schema, None, labels=False):
+            raise ValueError(
+                f"{data} has no columns for --keep. Each answer names its file anyway."
+            )
         known = [column.name for column in (*schema.columns, schema.target) if column]
         one_column = [column.kind for column in schema.columns if not column.left_out] == ["text"]
         expected = Expectation(

@@ -63,15 +63,26 @@ class Model:
 
     def predict(self, table: Data, *, read: Read = None) -> Array:
         """Each row's label or value. A one-class model gives 1, or -1 for an outlier."""
-        found = np.concatenate([found for found, _ in self._parts.outputs(table, read)])
+        found = np.concatenate([found for found, *_ in self._parts.outputs(table, read)])
         return found if self._parts.predictor.task == "regression" else self._parts.labels[found]
 
     def predict_proba(self, table: Data, *, read: Read = None) -> Array:
         """Each row's probability of each class in `classes_`."""
         if not (head := self._parts.predictor.head).has_probabilities:
             raise ValueError(f"This {head.task} model has no probabilities.")
-        blocks = [np.asarray(found) for _, found in self._parts.outputs(table, read)]
+        blocks = [np.asarray(found) for _, found, _ in self._parts.outputs(table, read)]
         return np.concatenate(blocks)[:, self._parts.order]
+
+    def predict_files(self, files: Data, *, read: Read = None) -> dict[str, Any]:
+        """Each image's or document's path, with its label, in the order that `predict` has."""
+        answers: dict[str, Any] = {}
+        for found, _, names in self._parts.outputs(files, read):
+            if names is None:
+                raise ValueError("These rows have no files of their own. Use predict.")
+            is_number = self._parts.predictor.task == "regression"
+            labels = found if is_number else self._parts.labels[found]
+            answers |= zip(names, labels.tolist(), strict=True)
+        return answers
 
     def predict_interval(
         self, table: Data, level: float = USUAL_LEVEL, *, read: Read = None

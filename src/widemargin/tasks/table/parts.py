@@ -22,6 +22,7 @@ from widemargin.tasks.common.background import Background
 from widemargin.tasks.common.reading import Announce, Read, blocks_of, silence
 from widemargin.tasks.detection.detectors import RowDetector
 from widemargin.tasks.table.answers import Answers
+from widemargin.tasks.table.gallery import Gallery
 from widemargin.tasks.table.held_out import HeldOutRecord
 from widemargin.tasks.table.uncertainty import ScoredRows, metric_of
 
@@ -38,6 +39,7 @@ class ModelParts:
     background: Background | None = None  # for `explain`
     held_out: HeldOutRecord | None = None  # for `report`
     detector: RowDetector | None = None  # which scores rows by this estimator
+    gallery: Gallery | None = None  # for `report`, until the model is saved
 
     @property
     def predictor(self) -> Predictor:
@@ -90,13 +92,13 @@ class ModelParts:
 
     def outputs(
         self, table: Data, read: Read, announce: Announce = silence
-    ) -> Iterator[tuple[Array, Array | None]]:
-        """Blocks of numbers or places among the classes, with any probabilities."""
+    ) -> Iterator[tuple[Array, Array | None, Array | None]]:
+        """Blocks of numbers or places among the classes, with any probabilities and file names."""
         predictor, target = self.predictor, self.target
         if target and target.percent and predictor.task == "regression":
             announce(f"Predictions of {quoted(target.name)} are fractions: 0.12 is 12%.")
-        for X, _ in self.blocks(table, read, announce=announce):
-            yield predictor.outputs(X)
+        for X, block in self.blocks(table, read, announce=announce):
+            yield *predictor.outputs(X), block.places.names
 
     def evaluate(
         self, table: Data, target: str | None, read: Read, announce: Announce = silence

@@ -19,6 +19,7 @@ from widemargin.tables.parsing.columns import Table
 from widemargin.tasks.common.background import background_of
 from widemargin.tasks.common.reading import Announce
 from widemargin.tasks.table import checks, summary
+from widemargin.tasks.table.gallery import Gallery
 from widemargin.tasks.table.held_out import HeldOutRecord
 from widemargin.tasks.table.parts import ModelParts
 
@@ -68,7 +69,7 @@ class Training:
         if winner.out_of_fold and len(examples.held) and (trivial := comparison.baseline()):
             self._warn(checks.nothing_learnt(winner.out_of_fold, trivial))
         fits = refit(winner, self._started + request.time_limit)
-        final, (held_out, record) = fits.final, scored(fits.checked, examples)
+        final, (held_out, record, gallery) = fits.final, scored(fits.checked, examples)
         if held_out and winner.out_of_fold and examples.validation.time is not None:
             earlier = winner.out_of_fold.predictions
             held_out["intervals"] = examples.metric.for_a_new_period(held_out["intervals"], earlier)
@@ -98,7 +99,7 @@ class Training:
         }
         background = background_of(dataset, final.features, examples.y)
         table = dataset.schema, final.features, figures, background, record
-        parts = ModelParts(final.estimator, final.head, *table)
+        parts = ModelParts(final.estimator, final.head, *table, gallery=gallery)
         crossed = final.crossed.renumbered(dataset.places.numbers) if final.crossed else None
         return TrainedModel(parts, fits.is_draft, examples.mean_weight, crossed)
 
@@ -156,10 +157,10 @@ class Training:
 
 def scored(
     fitted: Fitted | None, examples: Examples
-) -> tuple[dict[str, Any] | None, HeldOutRecord | None]:
-    """Its figures and its record on the held-out rows."""
+) -> tuple[dict[str, Any] | None, HeldOutRecord | None, Gallery | None]:
+    """Its figures and its record on the held-out rows, and some of them if they are files."""
     if fitted is None:
-        return None, None
+        return None, None, None
     held, metric = examples.dataset.take(examples.held), examples.metric
     found = examples.predictions(fitted.predictor, fitted.features, examples.held)
     table, chances = held.inputs, found.probabilities if examples.are_classes else None
@@ -184,8 +185,7 @@ def scored(
     )
     trivial = metric.scores(found._replace(predicted=np.full(len(held), guess), probabilities=None))
     if examples.are_classes:
-        return figures | {
-            "classes": examples.classes.tolist(),
-            "baseline": trivial["accuracy"],
-        }, record
-    return figures | {"baseline": trivial["r2"]}, record
+        figures |= {"classes": examples.classes.tolist(), "baseline": trivial["accuracy"]}
+        gallery = Gallery.of([held], examples.classes, found.truth, found.predicted, chances)
+        return figures, record, gallery
+    return figures | {"baseline": trivial["r2"]}, record, None
