@@ -26,6 +26,7 @@ _CELLS, _SMALLEST_CELL = 64, 1.5  # in an image; pixels along a side
 _BLUR = 0.45  # the deviation of a cell's Gaussian window, in cells
 _PIXELS_AT_ONCE, _IMAGES_FOR_SCALES = 1 << 17, 1000
 _PLAIN_PAPER = 0.7  # how far from mid-grey towards black or white a usual border must lie
+INVERTED = 0.1  # how far the other way an inverted image's lies
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,12 +96,13 @@ class ImageTransform(Transform):
         return np.asarray(cells.transpose(0, 2, 3, 1))
 
     def _is_inverted(self, pixels: Array) -> Array:
-        return np.asarray(self.paper * _border_tones(pixels) < 0)
+        return np.asarray(self.paper * _border_tones(pixels) < -INVERTED)
 
     def restore(self, block: Matrix) -> Array:
         """Each cell's brightness, from 0 to 255."""
         cells = dense(block).reshape(block.shape[0], -1, self.depth)
-        return np.asarray(cells[..., : self.format.shape[2]].mean(axis=2) * self.colour_scale)
+        brightness = cells[..., : self.format.shape[2]].mean(axis=2) * self.colour_scale
+        return np.asarray(brightness.round())
 
     def count_unseen(self, column: Column, unseen: Unseen) -> None:
         if self.paper and column.images is not None:

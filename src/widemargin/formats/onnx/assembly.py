@@ -95,10 +95,12 @@ def _transforms(parts: ModelParts) -> tuple[Transform, ...]:
 def _inputs(parts: ModelParts, dtype: np.dtype[Any]) -> dict[str, Port]:
     if not _transforms(parts):
         return {MATRIX: Port(dtype, (parts.predictor.width,))}
-    types: dict[str, DTypeLike] = {"number": dtype, "date": np.float64, "category": object}
+    if parts.features and (image := parts.features.image):
+        return {image.column: Port(dtype, image.format.shape)}
+    types: dict[str, DTypeLike] = {"number": dtype, "date": np.float64}
     ports = {}
     for each in _transforms(parts):
-        ports[each.column] = Port(np.dtype(types[each.KIND]), (1,))
+        ports[each.column] = Port(np.dtype(types.get(each.KIND, object)), (1,))
         if isinstance(each, NumberTransform) and each.qualifiers:
             ports[each.qualifier_name] = Port(np.dtype(object), (1,))
     return ports
@@ -109,9 +111,8 @@ def _features(block: dict[str, Value], parts: ModelParts) -> Value:
         return block[MATRIX].cast()
     if parts.features.sparse_scale:
         return scaled(block[MATRIX].cast(), parts.features.sparse_scale)
-    return table_features(
-        block.get(_NUMBERS), block, parts.features, parts.schema.missing if parts.schema else ()
-    )
+    assert parts.schema is not None
+    return table_features(block.get(_NUMBERS), block, parts.features, parts.schema)
 
 
 def _results(block: dict[str, Value], parts: ModelParts) -> dict[str, Value]:

@@ -1,29 +1,35 @@
 """A table's raw columns to its features. Each function mirrors a transform in `features`."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from widemargin.features.categories import CategoryTransform
 from widemargin.features.dates import LEVELS, PART_WEIGHT, PERIODS, DateTransform
 from widemargin.features.features import Features, SparseScale
+from widemargin.features.images import ImageTransform
 from widemargin.features.learnt.levels import LevelTransform
+from widemargin.features.learnt.text_scores import TextScoreTransform
 from widemargin.features.learnt.warps import WarpTransform
 from widemargin.features.numbers import NumberTransform
+from widemargin.features.texts import TextTransform
 from widemargin.formats.onnx.categories import category_features
 from widemargin.formats.onnx.graph import Value
+from widemargin.formats.onnx.images import image_features
+from widemargin.formats.onnx.texts import text_features, text_scores
 from widemargin.formats.onnx.warps import level_features, warp_features
 from widemargin.native.memory import Array
 from widemargin.tables.cells.dates import DAY
 from widemargin.tables.cells.text import identity
+from widemargin.tables.parsing.schema import Schema
 
 
 def table_features(
-    numbers: Value | None, others: Mapping[str, Value], features: Features, marks: tuple[str, ...]
+    numbers: Value | None, others: Mapping[str, Value], features: Features, schema: Schema
 ) -> Value:
-    """`numbers` has the numeric columns side by side, and `marks` the user's own for a gap."""
-    missing = {mark.strip().lower() for mark in marks}
+    """`numbers` has the numeric columns side by side."""
+    missing = {mark.strip().lower() for mark in schema.missing}
+    withheld = {column.name for column in schema.columns if column.withholds}
     blocks, places = [], []
     if numbers is not None:  # all at once, as there may be thousands
         numeric = [(each, at) for each, at in features.firsts if isinstance(each, NumberTransform)]
@@ -35,7 +41,8 @@ def table_features(
     spans = list(zip(features.transforms, features.spans, strict=True))
     for transform, span in spans:
         if rule := _RULES.get(type(transform)):
-            blocks.append(rule(others[transform.column], transform, missing))
+            more = {"withholds": transform.column in withheld} if transform.KIND == "text" else {}
+            blocks.append(rule(others[transform.column], transform, missing, **more))
             places += range(span.start, span.stop)
     # A warp reads a feature that is already made, which may be that of an earlier warp.
     plain = blocks[0].beside(*blocks[1:])
@@ -149,8 +156,11 @@ def _date_block(seconds: Value, transform: DateTransform, missing: set[str]) -> 
 
 
 # For the transforms that read one input each.
-_RULES: dict[type, Callable[[Value, Any, set[str]], Value]] = {
+_RULES: dict[type, Callable[..., Value]] = {
     CategoryTransform: category_features,
     LevelTransform: level_features,
     DateTransform: _date_block,
+    TextTransform: text_features,
+    TextScoreTransform: text_scores,
+    ImageTransform: lambda pixels, transform, _: image_features(pixels, transform),
 }

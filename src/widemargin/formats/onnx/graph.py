@@ -14,7 +14,8 @@ LARGEST_FILE = 2**31 - 2**24  # protobuf's limit, less room for the nodes
 _BLOCK_ENTRIES = 1 << 20  # of the largest intermediate value
 _ROWS = "rows"
 _OPSET, _TEXT_OPSET, _ML_OPSET = 18, 20, 2  # the oldest that have the operators in use
-_ML, _TEXT_OPERATORS = "ai.onnx.ml", {"StringSplit"}
+_ML, _TEXT_OPERATORS = "ai.onnx.ml", {"StringSplit", "Tokenizer"}
+RUNTIME = "com.microsoft"  # ONNX Runtime's own operators. No standard one splits a word.
 
 
 class Port(NamedTuple):
@@ -110,10 +111,12 @@ class Graph:
         self._operators.add(operator)
         return made
 
-    def look_up(self, texts: Value, table: Mapping[str, int], default: int) -> Value:
+    def look_up(self, given: Value, table: Mapping[Any, int], default: int) -> Value:
+        """The keys are all texts, or all integers."""
         keys, values = list(table), list(table.values())
-        options = {"keys_strings": keys, "values_int64s": values, "default_int64": default}
-        return texts.apply("LabelEncoder", domain=_ML, **options)
+        name = "keys_strings" if isinstance(keys[0], str) else "keys_int64s"
+        options = {name: keys, "values_int64s": values, "default_int64": default}
+        return given.apply("LabelEncoder", domain=_ML, **options)
 
     def check_room(self, size: int) -> None:
         """Refuse a constant of this many bytes, before it is made, if the file cannot hold it."""
@@ -168,10 +171,12 @@ class Graph:
         opsets = [helper.make_opsetid("", _OPSET)]
         if self._operators & _TEXT_OPERATORS:
             opsets = [helper.make_opsetid("", _TEXT_OPSET), helper.make_opsetid(_ML, _ML_OPSET)]
+        version = helper.find_min_ir_version_for(opsets)  # runtimes lag behind `onnx`
+        opsets += [helper.make_opsetid(RUNTIME, 1)] * ("Tokenizer" in self._operators)
         model = helper.make_model(
             helper.make_graph(self._nodes, title, _ports(self.inputs), _ports(self.outputs)),
             opset_imports=opsets,
-            ir_version=helper.find_min_ir_version_for(opsets),  # runtimes lag behind `onnx`
+            ir_version=version,
             producer_name="widemargin",
         )
         model.graph.initializer.extend(self._constants)

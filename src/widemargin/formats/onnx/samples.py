@@ -6,14 +6,17 @@ import numpy as np
 
 from widemargin.features.categories import CategoryTransform
 from widemargin.features.dates import DateTransform
+from widemargin.features.images import ImageTransform
 from widemargin.features.learnt.levels import LevelTransform
 from widemargin.features.numbers import NumberTransform
+from widemargin.features.texts import TextTransform
 from widemargin.formats.onnx.columns import divisors_of
 from widemargin.formats.onnx.functions import linear_weights
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense
 from widemargin.predictors.predictor import Predictor
 from widemargin.tables.cells.dates import DAY, to_datetimes
+from widemargin.tables.cells.images import LEVEL
 from widemargin.tables.cells.terms import Texts
 from widemargin.tables.grids.grid import Places
 from widemargin.tables.parsing.columns import Column, ColumnType, Table
@@ -22,6 +25,7 @@ from widemargin.tasks.table.parts import ModelParts
 _ROWS, _FEWEST_ROWS, _MOST_ENTRIES = 256, 2, 1 << 22
 _ODD = 0.03  # share of a table's cells that are gaps, and again of those that are unseen
 _JITTER = 1e-3
+_TERMS, _NOISE = 40, 10  # in a text, at most; grey levels
 _FARTHEST = 30.0  # of a tamed number, before sinh undoes the taming
 
 
@@ -101,9 +105,34 @@ def _levels(transform: LevelTransform, X: Array, random: np.random.Generator) ->
     return _categories(transform.category, is_own, random)
 
 
+def _texts(transform: TextTransform, X: Array, random: np.random.Generator) -> Column:
+    """Of terms that are drawn as often as training had them, in either case, and unseen words."""
+    terms = np.array([*transform.terms.split("\n"), "unseenword"], object)
+    chances = np.append(np.exp(-transform.idf), np.exp(-transform.idf).sum() * _ODD)
+    drawn = random.choice(terms, (len(X), _TERMS), p=chances / chances.sum())
+    texts = [" ".join(each[: random.integers(1, _TERMS)]) + "." for each in drawn]
+    texts[::2] = map(str.title, texts[::2])
+    codes = np.where(random.random(len(X)) < _ODD, -1, np.arange(len(X)))
+    return Column(ColumnType(transform.column, "text"), codes, Texts(texts))
+
+
+def _images(transform: ImageTransform, X: Array, random: np.random.Generator) -> Column:
+    """Each cell has the brightness that the features give it, under some noise."""
+    height, width, _ = shape = transform.format.shape
+    cells = transform.restore(X).reshape(len(X), transform.rows, transform.columns, 1)
+    cells = cells[:, np.arange(height) * transform.rows // height]
+    cells = cells[:, :, np.arange(width) * transform.columns // width]
+    pixels = (cells + random.integers(-_NOISE, _NOISE, (len(X), *shape))).clip(0, 255) * LEVEL
+    kind = ColumnType(transform.column, "image")
+    return Column(kind, np.arange(len(X)), images=pixels.astype(np.uint16))
+
+
 _MAKERS: dict[str, Any] = {
     "number": _numbers,
     "date": _dates,
     "category": _categories,
     "level": _levels,
+    "text": _texts,
+    "text-score": lambda transform, X, random: _texts(transform.text, X, random),
+    "image": _images,
 }

@@ -13,6 +13,7 @@ from widemargin.formats.onnx.graph import Port
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
 from widemargin.tables.cells.dates import to_seconds
+from widemargin.tables.cells.images import LEVEL
 from widemargin.tables.parsing.columns import Column, Table
 from widemargin.tasks.table.parts import ModelParts
 
@@ -55,7 +56,9 @@ def cost_of_float32(parts: ModelParts, rows: Array) -> float:
 
 
 def _cells(column: Column) -> Array:
-    if column.kind == "category":
+    if column.images is not None:
+        return np.asarray(column.images[column.values] / LEVEL)
+    if column.texts is not None:
         return np.where(column.gaps, "", column.cells())[:, None]
     return (to_seconds(column.values) if column.kind == "date" else column.values)[:, None]
 

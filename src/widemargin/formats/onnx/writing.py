@@ -9,7 +9,6 @@ from widemargin.formats.onnx.assembly import graph_of, metadata_of
 from widemargin.formats.onnx.samples import sample_rows
 from widemargin.formats.onnx.trial import compare, cost_of_float32
 from widemargin.native.memory import Array
-from widemargin.tables.cells.text import quoted
 from widemargin.tables.parsing.columns import Table
 from widemargin.tasks.table.parts import ModelParts
 
@@ -50,13 +49,7 @@ def write_onnx(parts: ModelParts, path: Path, dtype: str | None) -> Exported:
 
 
 def _check_exportable(parts: ModelParts) -> None:
-    predictor, transforms = parts.predictor, parts.features.transforms if parts.features else ()
-    if texts := [quoted(each.column) for each in transforms if each.TAG.startswith("text")]:
-        raise ValueError(
-            f"Free text cannot be exported to ONNX, and the model reads it from "
-            f"{', '.join(texts)}. Fit again with --ignore or --category for "
-            f"{'that column' if len(texts) == 1 else 'those columns'}."
-        )
+    predictor = parts.predictor
     if predictor.kernel and not predictor.kernel.is_built_in:
         kind = "a function" if predictor.kernel.function else "precomputed"
         raise ValueError(f"Cannot export a model whose kernel is {kind}: only a named one can be.")

@@ -8,7 +8,7 @@ from widemargin.tables.cells.arrays import matches
 
 WITHHELD = "(personal)"  # stands for such a cell among categories
 
-_EMAIL = r"[^\s@,;:<>()]+@([^\s@.,;:<>()]+\.)+[A-Za-z]{2,}"
+EMAIL = r"[^\s@,;:<>()]+@([^\s@.,;:<>()]+\.)+[A-Za-z]{2,}"
 _BYTE = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _NUMBERS = [
     r"\+[1-9](\d{9,14}|\d{0,2}[ -]?\(?\d+\)?([ -]\d{2,}){2,}|\d{0,2}[ -]\d{7,})",  # telephones
@@ -27,7 +27,7 @@ _ALSO_A_NUMBER = r"^\d{1,3}(\.\d{3})+$"
 
 def _pattern(name: str) -> str:
     numbers = _NUMBERS + [_IP] * (not names.is_numbering(name))  # 10.0.1.2 may be a version
-    return f"{_EMAIL}|^({'|'.join(numbers)})$"
+    return f"{EMAIL}|^({'|'.join(numbers)})$"
 
 
 def is_personal(name: str, sample: pa.Array, *, is_prose: bool) -> bool:
@@ -59,7 +59,7 @@ def _has_check_digit(cell: str) -> bool:
 def withheld(name: str, texts: pa.Array, *, is_prose: bool) -> pa.Array:
     """Prose loses its e-mail addresses. Its long numbers already count only by their length."""
     if is_prose:
-        return pc.replace_substring_regex(texts, _EMAIL, "@")
+        return pc.replace_substring_regex(texts, EMAIL, "@")
     if not matches(texts, r"[@:]|\d.*\d.*\d").any():  # far quicker than the whole pattern
         return texts
     return pc.if_else(matches(texts, _pattern(name)), WITHHELD, texts)

@@ -15,13 +15,18 @@ from widemargin.native.once import cached_property
 # Saved models depend on these rules, so a change needs a new kind of transform.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: a word a character
 _MARKS = "\u0300-\u036f\u0610-\u065f\u0900-\u0963\u0970-\u0dff"  # parts of words that \w omits
-_TOKEN = re.compile(rf"(?:[^\W{UNSPACED}]|[{_MARKS}])+|[^\s.,]")
-_LONG_NUMBER = re.compile(r"\d{3,}")  # of a price or a phone number, only the length recurs
+IN_A_WORD, BETWEEN_WORDS = rf"[^\W{UNSPACED}]|[{_MARKS}]", r"\s.,"
+LONG_NUMBER = 3  # digits; of a price or a phone number, only the length recurs
+_TOKEN = re.compile(f"(?:{IN_A_WORD})+|[^{BETWEEN_WORDS}]")
+_LONG_NUMBER = re.compile(rf"\d{{{LONG_NUMBER},}}")
+
+
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def terms_of(text: str) -> list[str]:
-    text = unicodedata.normalize("NFKC", text).casefold()
-    words = _TOKEN.findall(_LONG_NUMBER.sub(lambda digits: "0" * len(digits[0]), text))
+    words = _TOKEN.findall(_LONG_NUMBER.sub(lambda digits: "0" * len(digits[0]), folded(text)))
     return words + list(map(" ".join, pairwise(words)))
 
 
