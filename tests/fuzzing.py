@@ -47,6 +47,8 @@ from widemargin.tables.cells import text as cells
 from widemargin.tables.cells.dates import read_dates
 from widemargin.tables.cells.numbers import read_numbers
 from widemargin.tables.dataset import read_for_training
+from widemargin.tables.files import idx
+from widemargin.tables.files.documents import read_documents
 from widemargin.tables.readers.libsvm_text import parse_rows
 
 FORMATS = Path(__file__).parent / "formats"
@@ -211,6 +213,18 @@ def table(content, path):
         assert path.name in str(error), repr(error)  # noqa: PT017
 
 
+def document(content, path):
+    path.write_bytes(content)
+    with contextlib.suppress(ValueError):
+        pa.array(read_documents(path, None), pa.string())
+
+
+def idx_array(content, path):
+    path.write_bytes(content)
+    with contextlib.suppress(ValueError):
+        assert not idx.is_idx(content) or content.endswith(idx.read_array(path).tobytes())
+
+
 def _npy(array):
     stream = io.BytesIO()
     np.save(stream, array)
@@ -227,6 +241,14 @@ SEEDS = {
     container: [_archive({"widemargin.json": '{"version": 1}', "a.npy": _ARRAYS[0]})],
     array_member: _ARRAYS,
     model_document: [name + b"\n" + parts["widemargin.json"] for name, parts in _FROZEN.items()],
+    document: [
+        (
+            b"From a@b.org Thu Aug 22 13:17:22 2002\nFrom: a@b.org\nSubject: =?utf-8?q?caf=C3=A9?=\n"
+            b'Content-Type: multipart/alternative; boundary="x"\n\n--x\n'
+            b"Content-Type: text/html; charset=utf-7\n\n<p>a +2AA- &euro;</p>\n--x--\n"
+        )
+    ],
+    idx_array: [b"\0\0\x08\x03" + b"\0\0\0\x02" * 3 + b"1 2 3 45"],
     table_cells: [
         "1,234.5\n(12)\n$ 3\n4 kg\n12%\n1.234,5 €\n1e3\n5-".encode(),
         b"2024-01-31\n31/01/2024 10:30 pm\nMon, 3 Jan 2024\n45322\n2024-01-31T10:30:05.5+01:00",

@@ -24,7 +24,7 @@ EDGE_FLOOR = 0.01  # under the square root, which is steep enough at 0 to magnif
 MID_GREY = 127.5
 _CELLS, _SMALLEST_CELL = 64, 1.5  # in an image; pixels along a side
 _BLUR = 0.45  # the deviation of a cell's Gaussian window, in cells
-_PIXELS_AT_ONCE, _IMAGES_FOR_SCALES = 1 << 17, 1000
+_PIXELS_AT_ONCE, _IMAGES_FOR_SCALES = 1 << 15, 1000
 _PLAIN_PAPER = 0.7  # how far from mid-grey towards black or white a usual border must lie
 INVERTED = 0.1  # how far the other way an inverted image's lies
 

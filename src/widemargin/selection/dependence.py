@@ -12,6 +12,7 @@ from widemargin.base.validation import canonical
 from widemargin.evaluation.repeats import are_by_chance, equal_rows, observations
 from widemargin.evaluation.splitters import Splitter, ranks_within
 from widemargin.native.memory import Array
+from widemargin.selection.near_copies import originals
 from widemargin.selection.request import Request
 from widemargin.selection.trials import FEWEST_TRIAL_ROWS, TRIAL_ROWS, QuickTrial
 from widemargin.tables.cells import names
@@ -221,6 +222,8 @@ def _copies(dataset: Dataset, y: Array) -> Array | None:
     X: Any = dataset.inputs
     if isinstance(X, Table):
         used = [column for column in X.columns if not column.type.left_out]
+        if used and (images := used[0].images) is not None:
+            used = [replace(used[0], values=originals(images)[used[0].values])]
         # One column of measurements is often enough to show that no two rows are equal.
         if not used or any(len(np.unique(c.values)) == len(y) for c in used[:3]):
             return None

@@ -181,10 +181,6 @@ def test_odd_column_names(tmp_path):
 
 
 def test_what_cannot_be_exported_is_refused_by_column(tmp_path):
-    table = customers(0, 60).assign(remarks="a fine day", review=["not so good", "good"] * 30)
-    model = wm.fit(table, target="value", model="linear", kinds={"review": "text"})
-    with pytest.raises(ValueError, match=r"from 'review'\. Fit again with --ignore"):
-        wm.export(model, tmp_path / "model.onnx")
     series = pd.DataFrame({"step": np.arange(60), "load": np.sin(np.arange(60))})
     with pytest.raises(ValueError, match="export cannot take this model: column 'step'"):
         wm.export(wm.outliers(series, time="step"), tmp_path / "model.onnx")

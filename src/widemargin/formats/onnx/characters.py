@@ -49,7 +49,7 @@ def _joining(alphabet: Collection[str]) -> Iterator[str]:
     """The ways to write an accented letter as a letter and marks, as some systems do."""
     syllables = [each for each in alphabet if _HANGUL[0] <= each <= _HANGUL[1]]
     for letter in (*filter(unicodedata.decomposition, _everything()), *syllables):
-        base, *marks = unicodedata.normalize("NFD", letter)
+        base, *marks = list(unicodedata.normalize("NFD", letter))
         for order, cut in itertools.product(itertools.permutations(marks), range(len(marks))):
             piece = unicodedata.normalize("NFC", base + "".join(order[:cut])) + "".join(order[cut:])
             if unicodedata.normalize("NFC", piece) == letter:

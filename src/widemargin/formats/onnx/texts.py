@@ -129,8 +129,8 @@ def _characters(texts: Value, alphabet: set[str], *, withholds: bool) -> Charact
     owners = pairs.take(0, axis=0)
     at = graph.apply("Gather", np.cumsum(sizes) - sizes, found.take(owners, axis=0))
     at = at + pairs.take(1, axis=0)
-    own = (graph.apply("Gather", each, at) for each in (codes, sorts))
-    return Characters(*own, rows.take(owners, axis=0))
+    own = [graph.apply("Gather", each, at) for each in (codes, sorts)]
+    return Characters._make([*own, rows.take(owners, axis=0)])
 
 
 def _sort_of(character: str) -> int:

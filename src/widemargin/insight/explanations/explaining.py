@@ -201,7 +201,7 @@ def _explained(
         functools.partial(_support_vectors, inputs, predictor, X, chosen),
         None if rows.files is None else rows.files.tolist(),
         rows.images,
-        inputs.image and (inputs.image.rows, inputs.image.columns),
+        (inputs.image.rows, inputs.image.columns) if inputs.image else None,
         tuple(labels[inputs.parts.order].tolist()) if has_two_classes else (),
     )
 

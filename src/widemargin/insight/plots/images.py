@@ -15,9 +15,8 @@ from widemargin.insight.plots import canvas
 from widemargin.native.memory import Array
 
 MOST_DRAWN = 24
-COLOURS = "Blue parts speak for the first class, and orange ones for the second."
 ACROSS = 3  # images in a line, at the width of a phone
-_GAP, _CAPTION = 0.15, 0.42  # in widths of an image
+_GAP, _CAPTION = 0.15, 0.56  # in widths of an image
 _FADED, _STRONGEST = 0.45, 0.8  # the opacity of an image under its values, and of those
 
 
@@ -55,12 +54,12 @@ def _side(found: Explanation, row: int) -> int:
 def _caption(found: Explanation, row: int) -> str:
     verdict = f"{found.outputs[row]:.3g}"
     if pair := found.pairs[row] if found.pairs else found._classes[:: -_side(found, row)]:
-        verdict = " against ".join(canvas.short(name, 9) for name in pair)
+        verdict = "{}\nagainst {}".format(*map(canvas.short, pair, (16, 10)))
     return verdict + ("" if found.files is None else f"\n{file_name(found.files[row])}")
 
 
 def file_name(path: str) -> str:
-    return canvas.short(path.replace("\\", "/").rpartition("/")[2], 18)
+    return canvas.short(path.replace("\\", "/").rpartition("/")[2], 16)
 
 
 def _layout(count: int, shape: tuple[int, ...]) -> tuple[int, int, float]:
@@ -88,8 +87,8 @@ def draw_images(
             colours = _under(colours, values[place])
         ax.imshow(colours, extent=extent, interpolation="nearest")
         ax.add_patch(Rectangle((left, top), 1, tall, fill=False, color=canvas.GREY, linewidth=0.5))
-        style = {"ha": "center", "va": "top", "size": "small"}
-        ax.text(left + 0.5, top + tall + 0.04, caption, **style, **canvas.PLAIN)
+        style = {"ha": "center", "va": "top", "size": "small"} | canvas.PLAIN
+        ax.text(left + 0.5, top + tall + 0.04, caption, **style)
     ax.set(
         xlim=(-_GAP / 2, across * (1 + _GAP) - _GAP / 2), ylim=(lines * (tall + _CAPTION), -0.02)
     )

@@ -30,7 +30,7 @@ def mistakes(parts: ModelParts, record: Record) -> Iterator[Block]:
     if files[0].image is not None:
         pixels = _pixels(files)
         captions = [
-            f"{canvas.short(each.truth, 9)}, taken for {canvas.short(each.predicted, 9)}\n"
+            f"{canvas.short(each.truth, 16)}\ntaken for {canvas.short(each.predicted, 9)}\n"
             + images.file_name(each.name)
             for each in files
         ]
@@ -77,7 +77,8 @@ def drivers(parts: ModelParts, found: Explanation, gallery: Gallery | None) -> I
     examples = replace(of_features(parts, X), images=_pixels(files), files=names)
     yield Picture.of(
         "Why it answers as it does",
-        f"Under each image are its class and the next likeliest. {images.COLOURS}",
+        "Under each of these real images are its class and the next likeliest. Blue parts speak "
+        "for the first, and orange ones for the second.",
         lambda ax: images.image(examples, ax, row=range(len(files))),
         height=images.height_of(len(files), shape),
     )

@@ -1,6 +1,5 @@
 """The images or documents that the user means, each with its class, and read one at a time."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -82,7 +81,7 @@ class Collection:
         """A folder's broken files are left out, with one warning."""
         broken: dict[str, str] = {}
         for place, source in enumerate(self.sources):
-            name = name_of(source) if isinstance(source, os.PathLike) else ""
+            name = name_of(source) if isinstance(source, Path) else ""
             try:
                 found = [read_image(source, form)] if form else read_documents(source, encoding)
             except ValueError as error:

@@ -38,7 +38,7 @@ def training_files(data: Data) -> Listing | None:
     """None if `data` is a table."""
     if is_folder(data):
         return list_folder(Path(data), ("image", "text", "idx"))
-    is_path = isinstance(data, str | os.PathLike)
+    is_path = isinstance(data, str | os.PathLike) and str(data) != STANDARD_INPUT
     return list_pair(Path(data)) if is_path and kind_of(Path(data)) == "idx" else None
 
 

@@ -1,15 +1,15 @@
 """The words of a text file, a web page or a mail message, as a reader would see them."""
 
-import codecs
 import contextlib
 import email
 import email.policy
+import io
 import re
-from email.message import EmailMessage
+from email.message import MIMEPart
 from html.parser import HTMLParser
 from pathlib import Path
 
-from widemargin.tables.readers.streams import read_blocks, read_lines
+from widemargin.tables.readers.streams import encoding_of, is_binary, read_blocks
 
 _HEADERS = re.compile(rb"(?:From .*\n)?((?:[!-9;-~]+:.*\n(?:[ \t].*\n)*+)++)")
 _OF_MAIL = re.compile(
@@ -28,15 +28,15 @@ def read_documents(path: Path, encoding: str | None) -> list[str]:
     """One text, or one for each message of a mailbox. A ValueError's words follow its name."""
     try:
         content = b"".join(read_blocks(path, "it", whole=True))
-        if content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            content, encoding = (
-                _decoded(content, None).encode(),
-                None,
-            )  # an editor has saved it again
-        if not _is_mail(content := content.lstrip()):
-            text = _decoded(content, encoding)
-            is_page = path.suffix.lower() in (".html", ".htm")
-            return [_without_markup(text) if is_page else text]
+        if not _is_mail(content):
+            text = _decoded(content, encoding).removeprefix("\N{BYTE ORDER MARK}").lstrip()
+            if is_binary(text):
+                raise ValueError("it is a binary file")
+            text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+            if not _is_mail(content := text.encode()):  # an editor may have saved it again
+                is_page = path.suffix.lower() in (".html", ".htm")
+                return [_without_markup(text) if is_page else text]
+            encoding = "utf-8"
         messages = _NEXT_MESSAGE.split(content) if content.startswith(b"From ") else [content]
         return [_of_message(each, encoding) for each in messages if each]
     except Exception as error:  # `email` raises errors of many types on malformed headers
@@ -44,7 +44,8 @@ def read_documents(path: Path, encoding: str | None) -> list[str]:
 
 
 def _decoded(content: bytes, encoding: str | None) -> str:
-    return "".join(read_lines("it", iter([content]), encoding, [])) if content else ""
+    """One stray byte should not cost a document its answer."""
+    return content.decode(encoding or encoding_of(content), "replace")
 
 
 def _is_mail(content: bytes) -> bool:
@@ -57,7 +58,9 @@ def _is_mail(content: bytes) -> bool:
 def _of_message(content: bytes, encoding: str | None) -> str:
     """The subject and the body. Other headers tell how the mail was collected or filtered."""
     message = email.message_from_bytes(content, policy=email.policy.default)
-    subject = _FILTERS_MARK.sub(" ", str(message.get("subject", "")))
+    raw = next((value for name, value in message.raw_items() if name.lower() == "subject"), "")
+    raw = raw if raw.isascii() else _decoded(raw.encode(errors="surrogateescape"), encoding)
+    subject = _FILTERS_MARK.sub(" ", message.policy.header_fetch_parse("subject", raw))
     bodies = (message.get_body([kind]) for kind in ("plain", "html"))
     texts = (_of_part(body, encoding) for body in bodies if body is not None)
     body = next((text for text in texts if text.strip()), "")
@@ -66,12 +69,12 @@ def _of_message(content: bytes, encoding: str | None) -> str:
     return f"{subject}\n{body}".encode(errors="replace").decode()
 
 
-def _of_part(part: EmailMessage, encoding: str | None) -> str:
+def _of_part(part: MIMEPart, encoding: str | None) -> str:
     content, text = part.get_payload(decode=True), None
     assert isinstance(content, bytes)
     with contextlib.suppress(LookupError, ValueError):  # mail often names a wrong character set
         text = content.decode(part.get_content_charset(encoding or "utf-8"))
-    text = content.decode("cp1252", "replace") if text is None else text
+    text = _decoded(content, encoding) if text is None else text
     return _without_markup(text) if part.get_content_subtype() == "html" else text
 
 

@@ -31,13 +31,14 @@ def _opened(source: Source | IO[bytes]) -> Iterator[Image.Image]:
     Image.init()
     formats = [name for name in _FORMATS if name in Image.OPEN]
     try:
-        with (
-            catch_warnings(action="ignore"),  # of odd metadata, and of sizes below the limit
-            Image.fromarray(source)
-            if isinstance(source, np.ndarray)
-            else Image.open(source, formats=formats) as image,
-        ):
-            yield image
+        # The warnings are of odd metadata, and of large sizes that are within the limit.
+        with catch_warnings(action="ignore"), contextlib.ExitStack() as stack:
+            if isinstance(source, np.ndarray):
+                yield Image.fromarray(source)
+                return
+            # Given a path, Pillow maps a plain TIFF file into memory, and garbles a turned one.
+            stream = stack.enter_context(source.open("rb")) if isinstance(source, Path) else source
+            yield stack.enter_context(Image.open(stream, formats=formats))
     except UnidentifiedImageError:
         raise ValueError(f"is damaged, or in none of the formats {', '.join(formats)}") from None
     except Image.DecompressionBombError:
@@ -74,6 +75,8 @@ def format_for(sources: Sequence[Source] | Array) -> ImageFormat:
 def read_image(source: Source, form: ImageFormat) -> Pixels:
     """Upright, opaque and stretched to the size. A grey image keeps its one channel."""
     size = form.width, form.height
+    if isinstance(source, np.ndarray) and source.shape == size[::-1]:  # far quicker
+        return source[..., None] * np.uint16(LEVEL)
     with _opened(source) as image:
         image.draft(None, (4 * max(size),) * 2)  # a large JPEG is then decoded at a small size
         ImageOps.exif_transpose(image, in_place=True)

@@ -14,7 +14,7 @@ from widemargin.tables.files import idx
 from widemargin.tables.files.images import is_image
 from widemargin.tables.readers.folders import natural_order
 from widemargin.tables.readers.frames import is_parquet
-from widemargin.tables.readers.streams import DECOMPRESSORS, read_blocks
+from widemargin.tables.readers.streams import DECOMPRESSORS, blocks_of
 
 FileKind = Literal["image", "text", "idx", "parquet", "table", "other"]
 
@@ -51,7 +51,7 @@ def kind_of(path: Path) -> FileKind:
     if kind := _KINDS.get(plain.suffix.lower()):
         return kind
     try:
-        with contextlib.closing(read_blocks(path, "", whole=False)) as blocks:
+        with path.open("rb") as raw, contextlib.closing(blocks_of(raw, "")) as blocks:
             start = next(blocks, b"")
     except (ValueError, OSError):
         return "other"

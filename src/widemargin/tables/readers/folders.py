@@ -148,8 +148,8 @@ def open_folder(path: Path, expected: Expectation = frames.NOTHING_KNOWN) -> Fol
     if not parts:
         only = f" It has {listed(others)}; name one file to read that." if others else ""
         raise ValueError(
-            f"{path} is a folder without any rows in Parquet files.{only} Only fit, and its "
-            "models, take a folder of images or text files."
+            f"{path} is a folder without any rows in Parquet files.{only} A folder of images or "
+            "text files can go only to fit, and to a model that reads such files."
         )
     flattener = Flattener(str(path), expected.names, later=expected.is_later)
     flattener.flat(_nested_cells(parts, schemas))

@@ -80,7 +80,7 @@ def read_lines(
     line, rest = 1, ""
     texts = _decoded(name, blocks, encoding, notes)
     first = next(texts).removeprefix("\N{BYTE ORDER MARK}")
-    if len(_BINARY.findall(first)) > len(first) / 20:
+    if is_binary(first):
         raise _not_text(name)
     for text in chain([first], texts):
         lines = io.StringIO(rest + text).readlines()
@@ -105,8 +105,7 @@ def _decoded(
     for block in chain(blocks, [b""]):
         # ASCII says nothing of the encoding, and the first accent may come late.
         if decoder is None and (not block.isascii() or b"\0" in block):
-            found = chardet.detect(block, include_encodings=_ENCODINGS, max_bytes=_BLOCK)
-            encoding = found["encoding"] or "utf-8"
+            encoding = encoding_of(block)
             if not encoding.lower().startswith("utf"):
                 notes.append(f"Read the text as {encoding}; --encoding changes that.")
             decoder = codecs.getincrementaldecoder(encoding)()
@@ -125,6 +124,15 @@ def _decoded(
         text = newlines.decode(text, final=not block)
         line += text.count("\n")
         yield text
+
+
+def encoding_of(content: bytes) -> str:
+    found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=_BLOCK)
+    return found["encoding"] or "utf-8"
+
+
+def is_binary(text: str) -> bool:
+    return len(_BINARY.findall(text)) > len(text) / 20
 
 
 def _not_text(name: str) -> ValueError:

@@ -1,5 +1,6 @@
 """A few of the files on which a classifier was tested, for a report to show."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -10,7 +11,7 @@ from widemargin.native.memory import Array
 from widemargin.tables.dataset import Dataset
 from widemargin.tables.parsing.columns import Column, Table
 
-_MISTAKES, _EXAMPLES = 18, 6
+_MISTAKES, _EXAMPLES = 12, 6
 
 
 class TestedFile(NamedTuple):
@@ -37,8 +38,8 @@ class Gallery:
         predicted: Array,
         probabilities: Array | None,
     ) -> Self | None:
-        """None for the rows of a table. The arrays run through the blocks."""
-        if not (blocks and blocks[0].places.are_files and len(classes)):
+        """None for the rows of a table, or for amounts. The arrays run through the blocks."""
+        if not (blocks and blocks[0].places.are_files and truth.dtype.kind != "f"):
             return None
         starts, rows = np.cumsum([0, *map(len, blocks)]), np.arange(len(truth))
         chances = np.ones(len(rows)) if probabilities is None else probabilities[rows, predicted]
@@ -47,12 +48,11 @@ class Gallery:
             block = int(starts.searchsorted(row, "right")) - 1
             own = blocks[block].take(np.array([row - starts[block]]))
             assert isinstance(own.inputs, Table)
-            column, names = own.inputs.columns[0], own.places.names
-            image = None
+            column, image = own.inputs.columns[0], None
             if column.images is not None:  # without the folder's other images
                 image = replace(column, values=np.array([0]), images=column.images[column.values])
             return TestedFile(
-                own.places.at(0) if names is None else names[0],
+                own.places.at(0).removeprefix(own.places.source + os.sep),
                 str(classes[truth[row]]),
                 str(classes[predicted[row]]),
                 None if probabilities is None else float(chances[row]),
