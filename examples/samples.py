@@ -1,7 +1,7 @@
-"""Writes the tables of the manual into a folder: python examples/samples.py FOLDER
+"""Writes the files of the manual into a folder: python examples/samples.py FOLDER
 
-The tumours are real. The others are made up, in the shape of such data, so that nothing has to be
-downloaded. Scores on them say nothing about real data.
+The tumours and digits are real. The others are made up, in the shape of such data, so that nothing
+has to be downloaded. Scores on them say nothing about real data.
 """
 
 import csv
@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import dump_svmlight_file, load_breast_cancer
+from PIL import Image
+from sklearn.datasets import dump_svmlight_file, load_breast_cancer, load_digits
 
 
 def tumours(_):
@@ -77,6 +78,23 @@ def write_libsvm(folder):
         dump_svmlight_file(X[rows], y[rows], str(folder / f"{name}.libsvm"), zero_based=False)
 
 
+def write_folders(folder):
+    """Of images and of mail, with a fifth of each for testing."""
+
+    def path_of(name, label, number, suffix):
+        own = folder / name / ("train" if number % 5 else "test") / str(label)
+        own.mkdir(parents=True, exist_ok=True)
+        return own / f"{number}{suffix}"
+
+    digits = load_digits()
+    for number in range(500):
+        image = Image.fromarray((255 - 15 * digits.images[number]).astype(np.uint8))
+        image.save(path_of("digits", digits.target[number], number, ".png"))
+    mail = messages(np.random.default_rng(0), 200)
+    for number, (label, text) in enumerate(zip(*mail.values(), strict=True)):
+        path_of("mail", label, number, ".eml").write_text(f"Subject: Hello\n\n{text}\n")
+
+
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     for make in tumours, messages, houses, demand, sales, payments:
@@ -87,6 +105,7 @@ def main(folder):
             del rows[::5]
         write(folder / f"{name}.csv", columns, rows)
     write_libsvm(folder)
+    write_folders(folder)
 
 
 if __name__ == "__main__":

@@ -83,3 +83,11 @@ def test_a_graph_takes_pixels(channels, scale, tmp_path):
     assert served.report.relative_difference < 1e-9
     found = served.session.run(None, {"image": later.astype(np.float64)})
     assert_near(found[2], model.predict_proba(later))
+
+
+def test_outliers_among_texts(tmp_path):
+    found = wm.outliers(notes(0, 200).drop(columns="y"), kinds={"note": "text"})
+    table = pd.concat([notes(0, 200), notes(1, 50)])
+    served = Served(found, tmp_path)
+    assert "note" in served.types
+    assert_near(served(table)[1], found.model.outliers(table).scores)

@@ -8,7 +8,8 @@ from widemargin.tables.cells.arrays import matches
 
 WITHHELD = "(personal)"  # stands for such a cell among categories
 
-EMAIL = r"[^\s@,;:<>()]+@([^\s@.,;:<>()]+\.)+[A-Za-z]{2,}"
+# Without the standard's bound of 64, an exported graph would be slow on long runs of letters.
+EMAIL = r"[^\s@,;:<>()]{1,64}@([^\s@.,;:<>()]+\.)+[A-Za-z]{2,}"
 _BYTE = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _NUMBERS = [
     r"\+[1-9](\d{9,14}|\d{0,2}[ -]?\(?\d+\)?([ -]\d{2,}){2,}|\d{0,2}[ -]\d{7,})",  # telephones
