@@ -243,7 +243,7 @@ SEEDS = {
     model_document: [name + b"\n" + parts["widemargin.json"] for name, parts in _FROZEN.items()],
     document: [
         (
-            b"From a@b.org Thu Aug 22 13:17:22 2002\nFrom: a@b.org\nSubject: =?utf-8?q?caf=C3=A9?=\n"
+            b"From a@b Thu Aug 22 13:17:22 2002\nFrom: a@b\nSubject: =?utf-8?q?caf=C3=A9?=\n"
             b'Content-Type: multipart/alternative; boundary="x"\n\n--x\n'
             b"Content-Type: text/html; charset=utf-7\n\n<p>a +2AA- &euro;</p>\n--x--\n"
         )

@@ -117,7 +117,7 @@ def test_what_is_left_out_is_named(tmp_path):
     whole = (write_shapes(tmp_path, 3) / "bar" / "patient-0.png").read_bytes()
     write(tmp_path / "bar" / "cut.png", whole[:100])
     write(tmp_path / "ring" / "empty.jpg", b"")
-    write(tmp_path / "ring" / "scan.pdf", b"%PDF")
+    write(tmp_path / "letter" / "scan.pdf", b"%PDF")
     save(GREY, tmp_path / "cover.png")
     with pytest.warns(UserWarning, match="left out") as caught:
         assert len(read(tmp_path)) == 9
@@ -153,7 +153,14 @@ def test_the_parts_may_lie_within_the_classes(tmp_path):
 
 @pytest.mark.parametrize(
     "names",
-    [("train", "car"), ("train_station", "test_tube"), ("A", "a"), ("01", "1"), ("nan", "?")],
+    [
+        ("train", "car"),
+        ("train_station", "test_tube"),
+        ("A", "a"),
+        ("license", "passport"),
+        ("01", "1"),
+        ("nan", "?"),
+    ],
 )
 def test_any_folder_names_a_class(names, tmp_path):
     random = np.random.default_rng(0)

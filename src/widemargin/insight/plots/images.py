@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -87,7 +88,7 @@ def draw_images(
             colours = _under(colours, values[place])
         ax.imshow(colours, extent=extent, interpolation="nearest")
         ax.add_patch(Rectangle((left, top), 1, tall, fill=False, color=canvas.GREY, linewidth=0.5))
-        style = {"ha": "center", "va": "top", "size": "small"} | canvas.PLAIN
+        style: dict[str, Any] = {"ha": "center", "va": "top", "size": "small"} | canvas.PLAIN
         ax.text(left + 0.5, top + tall + 0.04, caption, **style)
     ax.set(
         xlim=(-_GAP / 2, across * (1 + _GAP) - _GAP / 2), ylim=(lines * (tall + _CAPTION), -0.02)

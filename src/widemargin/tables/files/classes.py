@@ -13,7 +13,11 @@ from widemargin.tables.files.listing import Listing, name_of
 Use = Literal["train", "test"]
 CLASS, SUBFOLDER = "class", "subfolder"  # the names of the first and second level of folders
 
-_PART = re.compile(r"(?i)(train)(?:ing)?|(test)(?:ing)?|(t10k)|(val)(?:id(?:ation)?)?|(dev|eval)")
+# The first group is for training, and the others for testing, in the order of preference.
+_PART = re.compile(
+    r"(?i)(train)(?:ing)?|(test)(?:ing)?|(t10k)|(val)(?:id(?:ation)?)?|(dev|eval|hold[-_]?out)"
+    r"|(predict(?:ion)?|unlabell?ed)"
+)
 _MOST_PARTS = 5
 _OF_A_MAILDIR = {"cur", "new", "tmp"}
 

@@ -45,8 +45,9 @@ class Collection:
         paths, labels, groups = listing.paths, None, list[str]()
         if use is not None:
             paths, labels, groups = classes.labelled(listing, use, target, notes)
-        folders = {path.parent for path in paths}
-        if others := [path.name for path in listing.others if path.parent in folders]:
+        # A whole class may be of another kind, so the folders beside those in use count too.
+        levels = {path.parent.parent for path in paths}
+        if others := [path.name for path in listing.others if path.parent.parent in levels]:
             noun = "images" if kind == "image" else "text"
             warn(f"{root}: left out {counted(len(others), 'file')}, not {noun}: {listed(others)}.")
         return cls(str(root), kind, paths, labels, groups, notes, root.is_dir())

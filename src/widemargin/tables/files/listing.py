@@ -26,11 +26,12 @@ _SUFFIXES: dict[FileKind, str] = {
     "other": "pdf doc docx rtf msg svg py ipynb yaml yml toml ini wm onnx",
 }
 _KINDS = {f".{suffix}": kind for kind, names in _SUFFIXES.items() for suffix in names.split()}
-# What systems and programs leave in folders, and what describes a collection.
+# What systems and programs leave in folders.
 _CLUTTER = re.compile(
     r"(?is)\..*|.*~|~\$.*|.*:Zone\.Identifier|(eh)?thumbs\.db|desktop\.ini|Icon\r|__MACOSX|@eaDir"
-    r"|__pycache__|\$RECYCLE\.BIN|_SUCCESS|dovecot.*|(read[\W_]?me|licen[cs]e)(\.(txt|md|rst))?"
+    r"|__pycache__|\$RECYCLE\.BIN|_SUCCESS"
 )
+_ABOUT = re.compile(r"(?i)(read[\W_]?me|licen[cs]e)(\.(txt|md|rst))?|dovecot[-.].*")  # files only
 _CONTROL = re.compile(rb"[\x00-\x06]")
 _UTF_16_MARKS = b"\xff\xfe", b"\xfe\xff"
 
@@ -72,11 +73,12 @@ def list_folder(folder: Path, wanted: tuple[FileKind, ...]) -> Listing | None:
             return None
         found[kind].append(path)
     # Labelling programs keep a note beside each image, under the same name.
-    stems = {path.with_suffix("") for path in found["image"]}
+    stems = {path.with_suffix("") for path in found["image"] if "image" in wanted}
     for kind in "text", "table", "other":
         found[kind] = [path for path in found[kind] if path.with_suffix("") not in stems]
     kind = "idx" if "idx" in wanted and found["idx"] else max(wanted, key=lambda k: len(found[k]))
-    if not found[kind] or (kind == "text" and len(found[kind]) <= len(found["table"])):
+    is_of_tables = len(wanted) > 1 and kind == "text" and len(found[kind]) <= len(found["table"])
+    if is_of_tables or not found[kind]:
         return None
     others = [path for other, paths in found.items() if other != kind for path in paths]
     return Listing(folder, kind, found[kind], others)
@@ -97,7 +99,7 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     for entry in sorted(kept, key=lambda entry: natural_order(entry.name)):
         if entry.is_dir():
             yield from _walk(folder / entry.name, above | {real})
-        else:
+        elif not _ABOUT.fullmatch(entry.name):
             yield folder / entry.name
 
 
