@@ -80,6 +80,8 @@ def _predictions(
             names = (f"probability_{label}" for label in predictor.classes.tolist())
             columns |= zip(names, probabilities.T, strict=True)
         bounds = model.intervals(rows, found, level)
+        if rows.places.names is not None:
+            columns = {"file": rows.places.names} | columns
         yield columns | ({} if bounds is None else {"low": bounds[:, 0], "high": bounds[:, 1]})
 
 

@@ -73,6 +73,17 @@ class Model:
         blocks = [np.asarray(found) for _, found, _ in self._parts.outputs(table, read)]
         return np.concatenate(blocks)[:, self._parts.order]
 
+    def predict_files(self, files: Data, *, read: Read = None) -> dict[str, Any]:
+        """Each image's or document's path, with its label, in the order that `predict` has."""
+        answers: dict[str, Any] = {}
+        for found, _, rows in self._parts.outputs(files, read):
+            if (names := rows.places.names) is None:
+                raise ValueError("These rows have no files of their own. Use predict.")
+            is_number = self._parts.predictor.task == "regression"
+            labels = found if is_number else self._parts.labels[found]
+            answers |= zip(names, labels.tolist(), strict=True)
+        return answers
+
     def predict_interval(
         self, table: Data, level: float = USUAL_LEVEL, *, read: Read = None
     ) -> Array:

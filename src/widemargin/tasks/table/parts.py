@@ -24,6 +24,7 @@ from widemargin.tasks.common.reading import Announce, Read, blocks_of, silence
 from widemargin.tasks.detection.detectors import RowDetector
 from widemargin.tasks.table.answers import Answers
 from widemargin.tasks.table.beyond_range import BeyondRange
+from widemargin.tasks.table.gallery import Gallery
 from widemargin.tasks.table.held_out import HeldOutRecord
 from widemargin.tasks.table.uncertainty import ScoredRows, metric_of
 
@@ -40,6 +41,7 @@ class ModelParts:
     background: Background | None = None  # for `explain`
     held_out: HeldOutRecord | None = None  # for `report`
     detector: RowDetector | None = None  # which scores rows by this estimator
+    gallery: Gallery | None = None  # for `report`, until the model is saved
 
     @property
     def predictor(self) -> Predictor:
