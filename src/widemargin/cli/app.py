@@ -22,6 +22,7 @@ from widemargin.cli.commands.fit import fit
 from widemargin.cli.commands.forecast import forecast
 from widemargin.cli.commands.outliers import outliers
 from widemargin.cli.commands.predict import predict
+from widemargin.cli.commands.summarize import summarize
 from widemargin.cli.commands.worksheet import worksheet
 from widemargin.cli.console import note
 from widemargin.cli.libsvm.app import libsvm
@@ -56,7 +57,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # messages quote the user's text, which must never be read as markup
 )
-for command in (fit, predict, evaluate, explain, outliers, forecast, compress, export):
+for command in (fit, predict, evaluate, explain, summarize, outliers, forecast, compress, export):
     app.command()(command)
 app.command()(worksheet)
 app.add_typer(libsvm, name="libsvm")

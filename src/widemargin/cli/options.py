@@ -1,7 +1,7 @@
 """Arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -29,3 +29,9 @@ Report = Annotated[
 CsvOutput = Annotated[
     Path | None, Option("--output", "-o", metavar="OUT.csv", help="Also write every row as CSV.")
 ]
+
+
+def column_or_none(flag: str, name: str | None, *, is_denied: bool) -> str | Literal[False] | None:
+    if is_denied and name is not None:
+        raise ValueError(f"Give --{flag} or --no-{flag}, not both.")
+    return False if is_denied else name

@@ -8,6 +8,7 @@ from widemargin.estimators.common.display import settings_text
 from widemargin.evaluation.metrics import METRICS
 from widemargin.solvers.certificate import Reason
 from widemargin.tables.cells.text import counted, listed
+from widemargin.tasks.coefficients.summary import Summary
 from widemargin.tasks.table import wording
 from widemargin.tasks.table.model import Model
 
@@ -25,7 +26,7 @@ _VERDICTS: dict[Reason, str] = {
 
 def describe_fit(model: Model) -> list[str]:
     figures = model.summary_
-    parts = _comparison(figures), _held_out(figures), _last_fit(model)
+    parts = _comparison(figures), _held_out(figures), _last_fit(model), _coefficients(figures)
     return [line for part in parts if part for line in (*part, "")][:-1]
 
 
@@ -64,6 +65,16 @@ def _held_out(figures: Mapping[str, Any]) -> list[str]:
     ]
     flattering = wording.random_split_text(figures)
     return lines + [f"A random split would give: {flattering}"] * bool(flattering)
+
+
+def _coefficients(figures: Mapping[str, Any]) -> list[str]:
+    if "coefficients" not in figures:
+        return []
+    if (kept := figures["coefficients"]) is None:
+        return ["`widemargin summarize` gives each column's effect, with its standard error."]
+    if "fault" in kept:
+        return [f"There is no coefficient table. {kept['fault']}"]
+    return [str(Summary._of_figures(kept))]
 
 
 def _last_fit(model: Model) -> list[str]:

@@ -22,6 +22,7 @@ class FileKind(StrEnum):
     WORKSHEET = "a worksheet"
     PREDICTIONS = "an output of predict"
     EXPLANATIONS = "an output of explain"
+    COEFFICIENTS = "an output of summarize"
     SCORES = "an output of outliers"
     FORECAST = "an output of forecast"
     LIBSVM_MODEL = "a LIBSVM model"
@@ -51,6 +52,8 @@ _HEADERS = {
     r"|(?s:.+),prediction(_(,prediction_)+|(,probability_)+|,low,high|,score)",
     FileKind.EXPLANATIONS: r"row(,target)?(,winner,runner_up)?,output,base_value"
     r"(,value_|,error_|,words_)+",
+    FileKind.COEFFICIENTS: r"term,unit,coef,std_error,statistic,p_value,low,high"
+    r"(,odds_ratio,odds_low,odds_high)?",
     FileKind.SCORES: r"((series,)?time,)?score,flag(,reason)?",
     FileKind.FORECAST: r"(.*,)?time,forecast,low,high,naive,seasonal_naive",  # after any series
 }

@@ -2,13 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Option
 
 from widemargin.cli.choices import KernelName, ModelName, Scale, TaskName
 from widemargin.cli.console import note, plain_messages, show, show_json
-from widemargin.cli.options import Data, Force, Jobs, Json, Report
+from widemargin.cli.options import Data, Force, Jobs, Json, Report, column_or_none
 from widemargin.cli.reading import with_reading_flags
 from widemargin.cli.reporting import save_report
 from widemargin.tables.cells.text import quoted
@@ -141,8 +141,8 @@ def fit(
             scale=None if scale is None else scale.value,
             parameters={name: value for name, value in flags.items() if value is not None},
             n_jobs=jobs,
-            group=_column("group", group, is_denied=no_group),
-            time=_column("time", time, is_denied=no_time),
+            group=column_or_none("group", group, is_denied=no_group),
+            time=column_or_none("time", time, is_denied=no_time),
             weight=weight,
             metric=metric,
             threshold=threshold,
@@ -164,12 +164,6 @@ def fit(
         else:
             show("\n".join([*describe_fit(fitted), f"Saved the model to {output}"]))
         save_report(fitted, report, data)
-
-
-def _column(flag: str, name: str | None, *, is_denied: bool) -> str | Literal[False] | None:
-    if is_denied and name is not None:
-        raise ValueError(f"Give --{flag} or --no-{flag}, not both.")
-    return False if is_denied else name
 
 
 def _default_output(data: Path) -> Path:

@@ -14,6 +14,7 @@ from widemargin.evaluation.metrics import METRICS
 from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.training import loss_curve, search
 from widemargin.insight.reports import classes, drivers, quantities
+from widemargin.insight.reports.coefficients import coefficients_section
 from widemargin.insight.reports.columns import columns_section
 from widemargin.insight.reports.kernel_weights import kernel_weights_section
 from widemargin.insight.reports.page import (
@@ -65,6 +66,7 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
         Section("What was fitted", list(_fitted(parts))),
         Section("How good it is", [*good, *_comparison(summary), *_search(model)]),
         Section("What drives it", list(drivers.of_model(parts, shown))),
+        coefficients_section(parts),
         kernel_weights_section(summary.get("kernel_weights")),
         Section("Where it errs", errs),
         columns_section(parts.features),

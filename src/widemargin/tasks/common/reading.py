@@ -100,6 +100,11 @@ def read_whole(
         for note in chunk.notes:
             announce(note)
         tables.append(as_table(chunk, "A series"))
+    return joined_tables(tables)
+
+
+def joined_tables(tables: list[Table]) -> Table:
+    """The rows of a file's chunks, one after another."""
     columns = (_stacked([table[name] for table in tables]) for name in tables[0].names)
     numbers = np.concatenate([table.places.numbers for table in tables])
     return Table(tuple(columns), dataclasses.replace(tables[0].places, numbers=numbers))

@@ -1,0 +1,1 @@
+"""Coefficient tables: estimates of unpenalised linear models, with their standard errors."""
