@@ -185,7 +185,7 @@ def test_a_file_as_people_type_it_gives_effects_in_its_own_units(tmp_path):
     typed.loc[:9, "size"], typed.loc[10:14, "area"], typed.loc[15:19, "size"] = "", "", "<40 kg"
     typed["pool"] = np.where(table.index % 10 == 0, table.index.astype(str), "")
     words = np.random.default_rng(2).choice(
-        "a big old new red house with fine view".split(), (400, 9)
+        ["a", "big", "old", "new", "red", "house", "with", "fine", "view"], (400, 9)
     )
     typed["remark"] = [" ".join(each) for each in words]
     typed.to_csv(path := tmp_path / "houses.csv", index=False)

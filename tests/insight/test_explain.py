@@ -14,6 +14,7 @@ from shapley_oracle import of_arrays
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
 
 import widemargin as wm
 from widemargin.base import progress
@@ -197,7 +198,7 @@ def test_it_converts_to_shap_and_agrees_with_it():
     [
         (wm.SVC(), ROWS, None, NotFittedError, "not fitted"),
         (wm.TunedSVC(), ROWS, None, NotFittedError, "not fitted"),
-        (make_pipeline(wm.SVC()), ROWS, None, TypeError, "not a Pipeline from .* Give its last"),
+        (make_pipeline(Normalizer(), wm.SVC()), ROWS, None, TypeError, "a Normalizer.* last step"),
         (Path("model.wm"), ROWS, None, TypeError, "Load a saved model first"),
         ("precomputed", ROWS, None, ValueError, "precomputed kernel has no features"),
         ("rbf", ROWS[:, :4], None, ValueError, "rows must be.*4 features"),

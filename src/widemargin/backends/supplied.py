@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy.sparse as sp
 
 from widemargin.backends.cpu.cache import copy_tile
 from widemargin.backends.gram import Gram
 from widemargin.native.jit import compiled
 from widemargin.native.memory import Array
-from widemargin.native.rows import frozen
+from widemargin.native.rows import Matrix, frozen
 from widemargin.native.simd import at
 from widemargin.native.threads import Team, single_threaded_blas
 
@@ -39,16 +40,20 @@ def _symmetric(matrix: Array) -> Array:
                 row, column = divmod(int(differences.argmax()), differences.shape[1])
                 worst, place = differences[row, column], (i + row, j + column)
     if worst > _ASYMMETRY * size:
-        raise ValueError(
-            f"The kernel matrix must be symmetric, but it holds {matrix[place]:.6g} at row "
-            f"{place[0]}, column {place[1]} and {matrix[place[::-1]]:.6g} at row {place[1]}, "
-            f"column {place[0]}."
-        )
+        raise _asymmetry(matrix, place)
     if worst <= 1e-13 * size:
         return matrix
     mean: Array = np.add(matrix, matrix.T, dtype=np.float64, order="C")
     mean /= 2
     return mean
+
+
+def _asymmetry(matrix: Matrix, place: tuple[int, int]) -> ValueError:
+    return ValueError(
+        f"The kernel matrix must be symmetric, but it holds {matrix[place]:.6g} at row "
+        f"{place[0]}, column {place[1]} and {matrix[place[::-1]]:.6g} at row {place[1]}, "
+        f"column {place[0]}."
+    )
 
 
 class StoredGram(Gram):
@@ -73,6 +78,27 @@ class StoredGram(Gram):
 
         self.team.split(work, len(rows), len(rows) * len(columns) * self.entry_cost, 64)
         return out
+
+
+class SparseGram(Gram):
+    """Reads a sparse matrix that would be too large to hold with its zeros."""
+
+    def __init__(self, matrix: Matrix, team: Team) -> None:
+        matrix = sp.csr_array(matrix, dtype=np.float64)
+        uneven = sp.coo_array(abs(matrix - matrix.T))
+        if uneven.data.max(initial=0) > _ASYMMETRY * np.abs(matrix.data).max(initial=0):
+            worst = uneven.data.argmax()
+            raise _asymmetry(matrix, (int(uneven.row[worst]), int(uneven.col[worst])))
+        self._matrix = sp.csr_array((matrix + matrix.T) / 2) if uneven.nnz else matrix
+        self.index, self.dtype, self.team = np.arange(matrix.shape[0]), matrix.dtype, team
+        self.rounding, self.entry_cost = np.sqrt(_EPSILON * np.abs(matrix.diagonal())), 1.0
+
+    def tile(self, rows: Array, columns: Array, out: Array) -> None:
+        out[:, len(columns) :] = 0
+        out[:, : len(columns)] = self._matrix[self.index[rows]][:, self.index[columns]].toarray()
+
+    def times(self, rows: Array, columns: Array, weights: Array) -> Array:
+        return np.asarray((weights @ self._matrix[self.index[columns]])[self.index[rows]])
 
 
 class CalledGram(Gram):

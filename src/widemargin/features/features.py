@@ -257,10 +257,10 @@ def side_by_side(columns: list[Array]) -> Array:
     return np.column_stack([column.astype(object) for column in columns])
 
 
-def numbers_of(table: Table) -> NDArray[np.float64]:
+def numbers_of(table: Table, *, allows_gaps: bool = False) -> NDArray[np.float64]:
     """Numeric columns as they are, for a model that has no way to fill a gap."""
     X = np.column_stack([column.values for column in table.columns])
-    for row, column in np.argwhere(np.isnan(X))[:1].tolist():
+    for row, column in () if allows_gaps else np.argwhere(np.isnan(X))[:1].tolist():
         where = (
             f"{table.places.source}, {table.places.at(row)}, column {quoted(table.names[column])}"
         )

@@ -36,7 +36,7 @@ def export(
     Parameters
     ----------
     model
-        An estimator, or a result of `fit` or `outliers`.
+        An estimator, a pipeline of scalers and an estimator, or a result of `fit` or `outliers`.
     format : "onnx" or "libsvm", optional
         By default, from the suffix: .onnx, or else .model, .libsvm or .svm.
     dtype : "float32" or "float64", optional
@@ -86,6 +86,11 @@ def format_of(path: Path) -> str:
 
 def _without_table(parts: ModelParts) -> Predictor:
     """A table model's predictor will do only if it takes LIBSVM text as it is."""
+    if parts.scalers:
+        raise ValueError(
+            "A LIBSVM model file has no place for a pipeline's scalers. Export it as ONNX, or "
+            "export its last step alone."
+        )
     if parts.features is None or parts.schema is None:
         return predictor_of(parts.estimator)
     scale = parts.features.sparse_scale

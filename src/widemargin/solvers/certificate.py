@@ -11,6 +11,7 @@ Reason = Literal[
     "stationary",
     "max_iter",
     "time_limit",
+    "callback",
     "precision",
     "stalled",
     "separated",
@@ -40,9 +41,9 @@ class Certificate:
     reason : str
         "optimal"; "stationary" (converged, but the kernel may be indefinite, so a better
         solution may exist and the gap bounds nothing); or, when not converged, "max_iter",
-        "time_limit", "precision" (float64 cannot resolve `tol` or the gap here), "stalled"
-        (progress ceased), "separated" (no finite optimum exists) or "diverged" (the learning rate
-        is too high).
+        "time_limit", "callback" (one asked to stop), "precision" (float64 cannot resolve `tol` or
+        the gap here), "stalled" (progress ceased), "separated" (no finite optimum exists) or
+        "diverged" (the learning rate is too high).
     parts : tuple of Certificate
         One for each problem solved, such as each class pair. The whole has their summed
         objectives and iterations, and the worst of their gaps, violations and reasons.

@@ -76,11 +76,13 @@ def compress_any(
             f"A {type(model).__name__} takes arrays, so X cannot be a path. Read the file first, "
             "or use `widemargin compress`."
         )
+    if parts.scalers and not parts.schema and X is not None:
+        X = parts.scalers.before(machine)[:-1].transform(X)
     rows = _sample(parts, X, read, announce) if parts.schema else checked_rows(machine, X)
     flags = _flags(machine, detector.threshold) if detector else None
     small: Any = compress_estimator(machine, predictor, rows, parameters, flags)
     if parts.features is None:
-        return small
+        return parts.scalers.before(small) if parts.scalers else small
     background = _made_up(parts.background, parts.features)
     if detector:
         return replace(detector, machine=small, background=background)

@@ -1,12 +1,15 @@
 """The one way from whatever a user holds to the parts of its model."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.estimators.common.estimator import Estimator, predictor_of
 from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator
+from widemargin.features.scalers import Scalers
 from widemargin.predictors.heads import ValueHead
 from widemargin.tables.cells.text import quoted
 from widemargin.tasks.detection.detectors import Outliers, RowDetector
@@ -37,6 +40,8 @@ def unwrap(model: Any, use: str) -> ModelParts:
         raise ValueError(
             f"{use} cannot take a forecast model. Call its `forecast`, or forecast with --using."
         )
+    if type(model) is Pipeline:  # a subclass may treat its steps in another way
+        return _of_pipeline(model, use)
     if not isinstance(model, OWN_MODELS):
         hint = " Load a saved model first, with `load`." * isinstance(model, str | os.PathLike)
         hint += " Give its last step, and that step's own rows." * hasattr(model, "steps")
@@ -58,6 +63,18 @@ def unwrap(model: Any, use: str) -> ModelParts:
     head = predictor_of(model).head
     errors = {"errors": head.errors} if isinstance(head, ValueHead) else {}
     return ModelParts(chosen_estimator(model), errors)
+
+
+def _of_pipeline(pipeline: Pipeline, use: str) -> ModelParts:
+    if not isinstance(last := pipeline[-1], Estimator | TunedMachine):
+        raise TypeError(
+            f"{use} takes a pipeline that ends in one of widemargin's estimators of arrays, not in "
+            f"a {type(last).__name__} from {type(last).__module__}."
+        )
+    scalers, parts = Scalers.of(pipeline, use), unwrap(last, use)
+    if any(len(step.scale) != parts.predictor.width for step in scalers.steps):
+        raise ValueError("The pipeline's steps were fitted to different numbers of columns.")
+    return replace(parts, scalers=scalers if scalers.steps else None)
 
 
 def estimators_in(model: Any) -> list[Any]:

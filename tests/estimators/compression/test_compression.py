@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
 
 import widemargin as wm
 from widemargin.estimators.compression.objective import Objective
@@ -249,7 +250,7 @@ def test_what_cannot_be_compressed_is_told_why():
     for model, error, message in [
         (wm.SVC(), NotFittedError, "not fitted"),
         (wm.LinearSVC().fit(X, y), TypeError, "one weight for each feature"),
-        (make_pipeline(wm.SVC()), TypeError, "last step"),
+        (make_pipeline(Normalizer(), wm.SVC()), TypeError, "last step"),
         (wm.SVC(kernel="precomputed").fit(X @ X.T, y), ValueError, "precomputed kernel"),
         (wm.SVC(kernel=lambda a, b: a @ b.T).fit(X, y), ValueError, "callable kernel"),
         (constant, ValueError, "is a constant"),

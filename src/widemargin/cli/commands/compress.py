@@ -75,10 +75,11 @@ def compress(
             machine.set_params(n_jobs=None)  # it belongs to this run
         with keeping_earlier(output, wanted=keeps):
             (export if kind is FileKind.LIBSVM_MODEL else save)(small, output)
+        report = (small[-1] if hasattr(small, "steps") else small).compression_
         if as_json:
-            show_json(small.compression_._figures() | {"output": str(output)})
+            show_json(report._figures() | {"output": str(output)})
         else:
-            lines = _describe(small.compression_, is_regression=is_regressor(machines[0]))
+            lines = _describe(report, is_regression=is_regressor(machines[0]))
             show("\n".join([*lines, f"Saved the model to {output}"]))
 
 

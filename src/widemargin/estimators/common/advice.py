@@ -42,7 +42,7 @@ def _warn_of_shortfall(model: Any, write: Callable[[Spelling], str]) -> None:
         text = f"{type(model).__name__} did not converge: {write(say)}".strip()
         return say.either(text, "" if is_late else text)
 
-    if not model.certificate_.converged:
+    if not model.certificate_.converged and model.certificate_.reason != "callback":
         warn(Message.of(whole), ConvergenceWarning)
 
 

@@ -1,5 +1,6 @@
 """The frame of every fit: checks, threads, progress, and a last model that survives failure."""
 
+import functools
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -9,6 +10,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from widemargin.base.progress import ProgressBar, progress_bar
 from widemargin.base.validation import PRECISIONS, canonical, checked_weights
+from widemargin.estimators.common.callbacks import Watched, watched_fit
 from widemargin.estimators.common.display import Displayed
 from widemargin.estimators.common.lazy import check_rows_meet, is_lazy, unwrapped
 from widemargin.estimators.common.rules import RULES, Rule, check_parameters
@@ -29,7 +31,7 @@ def _is_copy(X: Any, given: Any) -> bool:
     return not (isinstance(values, np.ndarray) and np.may_share_memory(X.data, values))
 
 
-class Estimator(Displayed):
+class Estimator(Watched, Displayed):  # type: ignore[misc]
     """The base of every estimator but the tuned ones. A subclass's `fit` calls `_fit`."""
 
     _rules: ClassVar[dict[str, Rule]] = RULES
@@ -80,6 +82,16 @@ class Estimator(Displayed):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         check_parameters(self, self._rules)
+        fit = functools.partial(self._fit_or_restore, X, y, sample_weight)
+        watched_fit(self, fit, X, y, sample_weight, self._watched_steps)
+        return self
+
+    @property
+    def _watched_steps(self) -> int:
+        """The most steps that a fit reports to its callbacks."""
+        return 0
+
+    def _fit_or_restore(self, X: Any, y: Any, sample_weight: Any) -> None:
         before = dict(self.__dict__)
         try:
             with (
@@ -93,7 +105,6 @@ class Estimator(Displayed):
             self.__dict__.update(before)
             raise
         self._advise(rows)
-        return self
 
     def _checked_input(
         self, X: Any, y: Any, sample_weight: Any

@@ -1,12 +1,14 @@
 """Logistic regression."""
 
 import math
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import log_softmax
 
 from widemargin.base.warning import warn
+from widemargin.estimators.common.callbacks import watched_steps
 from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.lazy import by_blocks
 from widemargin.estimators.common.rules import (
@@ -134,6 +136,16 @@ class LogisticRegression(LinearClassifier):
     def _is_penalised(self) -> bool:
         return self.penalty is not None and math.isfinite(self.C)
 
+    @property
+    def _watched_steps(self) -> int:
+        return int(self.max_iter)
+
+    def _attributes(self, W: Array, job: LinearFit) -> dict[str, Array]:
+        """Of a fit that stopped at this [w; b], which lacks the empty columns."""
+        coef, used = np.zeros((W.shape[1], self.n_features_in_)), job.shared["used"]
+        coef[:, slice(None) if used is None else used] = W[:-1].T
+        return {"coef_": coef, "intercept_": W[-1].copy()}
+
     def _penalty(self) -> Penalty:
         if not self._is_penalised:
             if self.penalty is None and self.C not in (1, math.inf):
@@ -156,11 +168,15 @@ class LogisticRegression(LinearClassifier):
         problem, start = LinearProblem(design, loss, self._penalty()), job.start(loss.outputs)
         start = None if start is None else design.from_given(start)
         self.__dict__.pop("loss_curve_", None)
+        steps = watched_steps(self, lambda W: self._attributes(design.to_given(W), job))
+        settings = replace(job.settings(1), watch=steps)
         if self.solver == "gd":
             rate = None if self.learning_rate == "auto" else float(self.learning_rate)
-            found, self.loss_curve_ = descend(problem, job.settings(1), start, rate)
+            found, self.loss_curve_ = descend(problem, settings, start, rate)
         else:
-            found = minimise(problem, job.settings(1), start)
+            found = minimise(problem, settings, start)
+        if steps:
+            steps.end(found.W)
         W = design.to_given(found.W)
         if loss.outputs > 1:  # a constant added to every class's score changes nothing
             W[-1] -= W[-1].mean()

@@ -81,8 +81,6 @@ class KernelMachine(Estimator):
                 return canonical(X)
             if kernel != "precomputed":
                 return canonical(with_width(sp.csr_array(X), self.n_features_in_))
-        elif kernel == "precomputed" and is_sparse(X):
-            raise TypeError("Sparse precomputed kernels are not supported: pass a dense matrix.")
         return super()._checked_rows(X, reset=reset)
 
     def _solve_one(
@@ -225,7 +223,7 @@ class KernelMachine(Estimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
+        tags.input_tags.sparse = True
         return tags
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from widemargin.backends.cuda.devices import open_device
 from widemargin.backends.gram import Gram
 from widemargin.backends.precision import Grams, grams_of
-from widemargin.backends.supplied import CalledGram, StoredGram, looks_definite
+from widemargin.backends.supplied import CalledGram, SparseGram, StoredGram, looks_definite
 from widemargin.base.progress import ProgressBar
 from widemargin.base.validation import checked_statistics
 from widemargin.estimators.common.budgets import cache_bytes_of, limits_of
@@ -19,7 +19,7 @@ from widemargin.evaluation.sketches import ScoreSketch
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.duplicates import Merged, merge
 from widemargin.native.memory import Array
-from widemargin.native.rows import Rows, without_empty_columns
+from widemargin.native.rows import Rows, dense, is_sparse, without_empty_columns
 from widemargin.native.threads import Team
 from widemargin.predictors.supplied import call_kernel, count_rows, take_rows
 from widemargin.solvers.dual.solver import Settings
@@ -108,7 +108,8 @@ def supplied_gram(kernel: Kernel, X: Any, budget: float, team: Team) -> Gram:
     size = count_rows(X)
     if not kernel.function:
         check_square(X)
-        return StoredGram(X, team)
+        is_large = is_sparse(X) and 8 * size * size > budget
+        return SparseGram(X, team) if is_large else StoredGram(dense(X), team)
     if 8 * size * size <= budget:
         return StoredGram(call_kernel(kernel, X, X), team)
     team.size = 1  # the user's function may not be safe to call from two threads

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from widemargin.base.progress import progress_bar
 from widemargin.base.warning import warn
+from widemargin.estimators.common.callbacks import Watched, watched_fit
 from widemargin.estimators.common.display import Displayed, Facts, settings_text
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.common.rules import Rule, check_parameters
@@ -52,7 +53,7 @@ def open_rules(rules: dict[str, Rule]) -> dict[str, Rule]:
     return rules | {name: or_none(rules[name]) for name in CHOSEN}
 
 
-class TunedMachine(Displayed):
+class TunedMachine(Watched, Displayed):  # type: ignore[misc]
     _model_type: ClassVar[type]
     _rules: ClassVar[dict[str, Rule]]
 
@@ -71,6 +72,10 @@ class TunedMachine(Displayed):
         `sample_weight` counts in the fits and in the scores; `groups` goes to the splitter, and a
         number of folds keeps each group whole. Probabilities and intervals use the same folds.
         """
+        watched_fit(self, lambda: self._search(X, y, sample_weight, groups), X, y, sample_weight)
+        return self
+
+    def _search(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         started, limit = clock(), self.time_limit
         check_parameters(self, self._rules | {"cv": _CV})
         model, seed = self._model(), seed_of(self.random_state)
@@ -113,7 +118,6 @@ class TunedMachine(Displayed):
             self.n_splits_ = splits
             if fitted is not None:
                 fitted(1.0)
-        return self
 
     def _needs_values(self, model: Any, outcome: SearchResult) -> bool:
         """Whether the out-of-fold values will be used: a regressor always has intervals."""
@@ -170,5 +174,5 @@ class TunedMachine(Displayed):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
+        tags.input_tags.sparse = True
         return tags

@@ -14,11 +14,12 @@ from widemargin.formats.model_file.container import Arrays, read_container, writ
 from widemargin.formats.model_file.detectors import DETECTOR_KINDS
 from widemargin.formats.model_file.forecast_models import FORECAST_KINDS
 from widemargin.formats.model_file.kinds import KINDS, EstimatorKind, Sections
+from widemargin.formats.model_file.pipelines import PIPELINE_KINDS
 from widemargin.formats.model_file.values import decode, encode
 from widemargin.formats.sharing import tell_of_rows
 from widemargin.tasks.unwrapping import held_model
 
-TABLE_KINDS = table_models.TABLE_KINDS | DETECTOR_KINDS | FORECAST_KINDS
+TABLE_KINDS = table_models.TABLE_KINDS | DETECTOR_KINDS | FORECAST_KINDS | PIPELINE_KINDS
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -31,7 +32,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Raises
     ------
     TypeError
-        If `model` is not one of widemargin's own.
+        If `model` is not one of widemargin's own, or a pipeline of scalers and one of them.
     ValueError
         If it is not fitted, or its kernel is a callable.
     """
@@ -74,7 +75,7 @@ def _describe(model: Any, name: str, arrays: Arrays) -> dict[str, Any]:
         given = f"{type(model).__module__}.{type(model).__qualname__}"
         raise TypeError(
             f"Cannot save a {given}: a model file holds a result of fit, outliers or forecast, or "
-            f"one of widemargin's {names}."
+            f"one of widemargin's {names}, alone or after scalers in a Pipeline."
         )
     if kind_name in TABLE_KINDS:
         sections = {"fitted": TABLE_KINDS[kind_name].fields_of(model)}

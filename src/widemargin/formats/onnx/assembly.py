@@ -10,7 +10,7 @@ from widemargin.evaluation.intervals import half_width
 from widemargin.features.numbers import NumberTransform
 from widemargin.features.transform import Transform
 from widemargin.formats.onnx.classes import Verdict, classify
-from widemargin.formats.onnx.columns import scaled, table_features
+from widemargin.formats.onnx.columns import after_scalers, scaled, table_features
 from widemargin.formats.onnx.functions import decision_values
 from widemargin.formats.onnx.graph import Graph, Port, Value
 from widemargin.native.memory import Array
@@ -106,7 +106,7 @@ def _inputs(parts: ModelParts, dtype: np.dtype[Any]) -> dict[str, Port]:
 
 def _features(block: dict[str, Value], parts: ModelParts) -> Value:
     if parts.features is None:
-        return block[MATRIX].cast()
+        return after_scalers(block[MATRIX].cast(), parts.scalers)
     if parts.features.sparse_scale:
         return scaled(block[MATRIX].cast(), parts.features.sparse_scale)
     return table_features(

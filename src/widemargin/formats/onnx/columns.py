@@ -11,6 +11,7 @@ from widemargin.features.features import Features, SparseScale
 from widemargin.features.learnt.levels import LevelTransform
 from widemargin.features.learnt.warps import WarpTransform
 from widemargin.features.numbers import NumberTransform
+from widemargin.features.scalers import Scalers
 from widemargin.formats.onnx.categories import category_features
 from widemargin.formats.onnx.graph import Value
 from widemargin.formats.onnx.warps import level_features, warp_features
@@ -50,6 +51,16 @@ def table_features(
 
 def scaled(x: Value, scale: SparseScale) -> Value:
     return x / divisors_of(scale) if len(scale.indices) else x
+
+
+def after_scalers(x: Value, scalers: Scalers | None) -> Value:
+    for step in scalers.steps if scalers else ():
+        if step.fill is not None:
+            x = x.apply("IsNaN").select(step.fill, x)
+        else:
+            x = (x - step.centre) / step.scale
+            x = x.apply("Clip", *step.bounds) if step.bounds else x
+    return x
 
 
 def divisors_of(scale: SparseScale) -> Array:

@@ -29,6 +29,9 @@ def sample_rows(parts: ModelParts) -> Array | Table:
     """What the user would give: a table's own columns, or else a matrix."""
     random = np.random.default_rng(0)
     X, features = _sample_features(parts.predictor, random), parts.features
+    if parts.scalers:
+        is_gap = random.random(X.shape) < _ODD * parts.scalers.fills_gaps
+        return np.where(is_gap, np.nan, parts.scalers.restore(X))
     if features is None:
         return X
     # No row may be a support vector but for rounding, since a detector looks for those.

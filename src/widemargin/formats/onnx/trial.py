@@ -36,6 +36,7 @@ def compare(
     with np.errstate(over="ignore"):
         found = session.run(None, {name: given[name].astype(inputs[name].dtype) for name in given})
     X = parts.features.transform(_for_features(rows), Unseen()) if parts.features else rows
+    X = parts.scalers.apply(X) if parts.scalers else X
     if parts.predictor.task == "regression":
         return Differences(*_difference(found[0], parts.predictor.predict(X)), None, None)
     labels, scores, probabilities = _own_outputs(parts, X)
@@ -49,8 +50,10 @@ def cost_of_float32(parts: ModelParts, rows: Array) -> float:
     methods = parts.predictor.scores, parts.predictor.values
     with np.errstate(over="ignore"):
         rounded = rows.astype(np.float32).astype(np.float64)
-        if not np.isfinite(rounded).all():
+        if np.isinf(rounded).any():
             return np.inf
+        if parts.scalers:
+            rounded, rows = parts.scalers.apply(rounded), parts.scalers.apply(rows)
         return max(_difference(f(rounded).astype(np.float32), f(rows))[1] for f in methods)
 
 

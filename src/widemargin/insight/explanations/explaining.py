@@ -59,7 +59,8 @@ def explain(
     Parameters
     ----------
     model
-        A fitted estimator, a table model, or a result or model of `outliers`.
+        A fitted estimator, alone or after scalers in a pipeline; a table model; or a result or
+        model of `outliers`.
     rows
         As the model's `predict` takes them.
     background : like `rows`, optional
@@ -156,7 +157,8 @@ def _default_background(inputs: Inputs, X: Matrix | None) -> tuple[Matrix, str]:
         return as_floats(chosen, sparse=is_sparse(chosen)), "the model's support vectors"
     if X is not None and X.shape[0] > 1:
         return X, "the explained rows themselves"
-    return np.zeros((1, inputs.predictor.width)), "a row of zeros"
+    name = "the row that is scaled to zeros" if inputs.parts.scalers else "a row of zeros"
+    return np.zeros((1, inputs.predictor.width)), name
 
 
 def _explained(

@@ -83,6 +83,8 @@ class Inputs:
 
     def cells(self, X: Matrix) -> Array:
         """What the user's cells were, as far as these features tell."""
+        if self.parts.scalers:
+            return self.parts.scalers.restore(X)
         return dense(X) if self.features is None else self.features.restore(X)
 
     def check_size(self, rows: int) -> None:
@@ -101,7 +103,7 @@ class Inputs:
     def read(self, rows: Any, name: str, read: Read, announce: Announce) -> ReadRows:
         """`name` says which argument they are."""
         if self.parts.schema is None:
-            return ReadRows(self._array(rows, name))
+            return self._array(rows, name)
         blocks: list[Matrix] = []
         cells: list[Matrix] = []
         for X, block in self.parts.blocks(rows, read, announce=announce):
@@ -117,21 +119,23 @@ class Inputs:
             raise ValueError(f"There is nothing in {name}: it needs at least one row.")
         return ReadRows(_stacked(blocks), _stacked(cells) if cells else None)
 
-    def _array(self, rows: Any, name: str) -> Matrix:
+    def _array(self, rows: Any, name: str) -> ReadRows:
         if isinstance(rows, str | os.PathLike):
             raise TypeError(
                 f"{type(self.parts.estimator).__name__} takes arrays, so {name} cannot be a path. "
                 "Read the file first, or use `widemargin explain`."
             )
+        scalers = self.parts.scalers
         try:
-            X = rows_for(self.parts.estimator, rows)
+            cells = scalers.checked(rows).copy() if scalers else None
+            X = scalers.apply(cells) if scalers else rows_for(self.parts.estimator, rows)
             if self.predictor.kernel and self.predictor.kernel.function:
                 X = check_array(X, accept_sparse="csr", dtype=np.float64)
         except ValueError as error:
             raise ValueError(f"{name} must be a matrix of the model's features. {error}") from None
         X = as_floats(X, sparse=is_sparse(X))
         checked_statistics(X, Team(1), name, self.predictor.feature_names)
-        return X
+        return ReadRows(X, cells)
 
 
 def _stacked(blocks: list[Matrix]) -> Matrix:

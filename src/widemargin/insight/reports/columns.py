@@ -1,6 +1,7 @@
 """How each column was treated, with the terms of art explained."""
 
 from widemargin.features.features import Features
+from widemargin.features.scalers import Scalers
 from widemargin.insight.reports.page import Block, Section, TextTable
 
 TITLE = "How each column was treated"
@@ -15,7 +16,10 @@ _TERMS = {
 }
 
 
-def columns_section(features: Features | None) -> Section:
+def columns_section(features: Features | None, scalers: Scalers | None = None) -> Section:
+    if scalers:
+        steps = ", and then ".join(type(step).__name__ for step in scalers.used)
+        return Section(TITLE, [f"Every column went through the pipeline's {steps}."])
     if features is None:
         given = "The model took its numbers as they were given, with nothing scaled or filled in."
         return Section(TITLE, [given])

@@ -29,6 +29,7 @@ def of_model(parts: ModelParts, shown: PlotData | None) -> Iterator[Block]:
         return
     try:
         rows = None if shown is None else _some(shown.X)
+        rows = parts.scalers.apply(rows) if parts.scalers and rows is not None else rows
         found = overview(parts, rows)
     except ValueError as error:  # such as a precomputed kernel
         yield f"This model cannot be taken apart by columns. {error}"

@@ -69,7 +69,7 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
         coefficients_section(parts),
         kernel_weights_section(summary.get("kernel_weights")),
         Section("Where it errs", errs),
-        columns_section(parts.features),
+        columns_section(parts.features, parts.scalers),
         proof_section([estimator]),
     ]
     cautions = [*summary.get("warnings", ()), *proof_cautions([estimator])]

@@ -10,6 +10,7 @@ from widemargin.solvers.certificate import Certificate, Reason
 _SHORTFALLS: dict[Reason, str] = {
     "max_iter": "it reached its limit on steps",
     "time_limit": "it ran out of time",
+    "callback": "a callback stopped it",
     "precision": "the computer's rounding hides any further progress",
     "stalled": "it ceased to make progress",
     "separated": "the classes can be split perfectly, so its weights could grow for ever",

@@ -42,7 +42,11 @@ def descend(
     """
     design, loss, limits = problem.design, problem.loss, settings.limits
     newton = replace(
-        settings, limits=replace(limits, max_iter=_NEWTON_STEPS), report=None, exact=True
+        settings,
+        limits=replace(limits, max_iter=_NEWTON_STEPS),
+        report=None,
+        exact=True,
+        watch=None,
     )
     optimum, total = minimise(problem, newton).certificate, loss.total_weight
     length = _safe_step(problem) if rate is None else rate / total
@@ -54,6 +58,9 @@ def descend(
     with np.errstate(over="ignore", invalid="ignore"):
         while not (reason := limits.reached(len(values) - 1)):
             if lowest - optimum.dual <= settings.tol * lowest or not np.isfinite(values[-1]):
+                break
+            if settings.watch and settings.watch(design.from_given(W)):
+                reason = "callback"
                 break
             W = W - length * _gradient(problem, W, loss.beta(f))
             W[:-1] = problem.penalty.shrunk(W[:-1], length)

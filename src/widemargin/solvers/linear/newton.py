@@ -44,6 +44,7 @@ class LinearSettings:
     report: Callable[[float], None] | None = None
     exact: bool = False  # go on from tol to near rounding, if that can be done
     least_norm: bool = False  # forgo preconditioning, so that no step leaves X's row space
+    watch: Callable[[Array], bool] | None = None  # is given W before each step; True stops the fit
 
 
 class LinearSolution(NamedTuple):
@@ -60,7 +61,7 @@ def minimise(
         eased = replace(problem, penalty=replace(problem.penalty, l1=l1))
         start, steps = _Run(eased, settings, start, steps).warm_up()
     if start is None and (space := RowSpace.of(problem)) is not None:
-        found = _Run(space.problem, settings, None, steps).finish()
+        found = _Run(space.problem, replace(settings, watch=None), None, steps).finish()
         start, steps = space.to_columns(found.W), found.certificate.iterations
         return _Run(problem, settings, start, steps, found.beta).finish()
     if start is None and not settings.least_norm:
@@ -215,6 +216,8 @@ class _Run:
         while self._gap() > self.aim or (self.aim <= EXACT and self.dual and left > 1e-10):
             if reason := self.settings.limits.reached(self.steps):
                 return reason
+            if self.settings.watch and self.settings.watch(self.W):
+                return "callback"
             before = self.best[0] - self.dual
             # With no penalty, only an exact step yields a beta that bounds anything.
             close = self.unpenalised and left < 1e-3

@@ -186,11 +186,12 @@ class TableRegression:
             order.sort(key=lambda k: k != first)
         places = np.zeros(len(classes), np.intp)
         places[order], names = np.arange(len(order)), [str(labels[k]) for k in order]
+        event = "each class" if names[2:] else quoted(names[1])
         meaning = (
-            f"An odds ratio multiplies the odds of {'each class' if names[2:] else quoted(names[1])}"
-            f" against {quoted(names[0])} for one unit more, or against the reference, with the "
-            "other columns held equal. The coefficient is its logarithm, and the interval is the "
-            "odds ratio's. For the intercept it is the odds themselves."
+            f"An odds ratio multiplies the odds of {event} against {quoted(names[0])} for one "
+            "unit more, or against the reference, with the other columns held equal. The interval "
+            "is the odds ratio's, and the coefficient is its logarithm. The intercept's row has "
+            "the odds themselves."
         )
         return places[y], names, meaning
 
@@ -294,10 +295,10 @@ def _separation(found: Mapping[str, Terms], y: Array) -> ValueError:
         return bool(X[y == 0].max() <= X[y > 0].min() or X[y == 0].min() >= X[y > 0].max())
 
     alone = [name for name, each in found.items() if separates(each.X)]
-    cause = f" It takes only one of {listed(alone)}." if alone else ""
+    cause = f" Each of these does so alone: {listed(alone)}." if alone else ""
     other = ", or make another class the reference" * bool(y.max() > 1)
+    what = "the reference class from the others" if other else "the classes apart"
     return ValueError(
-        f"The columns tell {'the reference class from the others' if other else 'the classes apart'}"
-        f" without error (separation), so no finite odds ratios exist.{cause} "
-        f"Leave columns out of the fit with --ignore{other}."
+        f"The columns tell {what} without error (separation), so no finite odds ratios exist."
+        f"{cause} Leave columns out of the fit with --ignore{other}."
     )

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from widemargin.features.features import Features, numbers_of
+from widemargin.features.scalers import Scalers
 from widemargin.features.unseen import Unseen
 from widemargin.native.rows import Matrix
 from widemargin.tables.cells.terms import Texts
@@ -42,7 +43,7 @@ def read_options(read: Read) -> ReadOptions:
 def blocks_of(
     data: Data,
     schema: Schema,
-    features: Features | None,
+    prepare: Features | Scalers | None,
     read: Read,
     *,
     outputs: int = 1,
@@ -51,7 +52,8 @@ def blocks_of(
     announce: Announce = silence,
     norm: int = 2,
 ) -> Iterator[tuple[Matrix, Dataset]]:
-    """A later file's features, in blocks of bounded size. Without `features`, its bare numbers."""
+    """A later file's features, in blocks of bounded size. Without `prepare`, its bare numbers."""
+    features, scalers = (None, prepare) if isinstance(prepare, Scalers) else (prepare, None)
     unseen, options = Unseen(), read_options(read)
     columns = features.columns if features and features.transforms else None
     width = features.width if features and not features.is_sparse else 0
@@ -72,8 +74,10 @@ def blocks_of(
             inputs = block.inputs
             if features is not None:
                 yield features_of(features, inputs, block.places, unseen), block
-            else:
-                yield numbers_of(inputs) if isinstance(inputs, Table) else inputs, block
+                continue
+            if isinstance(inputs, Table):
+                inputs = numbers_of(inputs, allows_gaps=bool(scalers and scalers.fills_gaps))
+            yield scalers.apply(inputs) if scalers else inputs, block
     unseen.warn()
 
 

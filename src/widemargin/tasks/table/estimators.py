@@ -18,6 +18,7 @@ from sklearn.utils.validation import (
 )
 
 from widemargin.base.validation import checked_weights
+from widemargin.estimators.common.callbacks import Watched, watched_fit
 from widemargin.features.scaling import Scaling
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import USUAL_LEVEL
@@ -28,7 +29,7 @@ from widemargin.tasks.table.fitting import fit
 from widemargin.tasks.table.model import Model
 
 
-class TableEstimator(BaseEstimator):  # type: ignore[misc]
+class TableEstimator(Watched, BaseEstimator):  # type: ignore[misc]
     _task: ClassVar[str]
 
     def __init__(
@@ -66,6 +67,10 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         `sample_weight` and `groups` have an entry for each row. They stand in for the columns
         that `weight` and `group` would name, and the model never takes them as features.
         """
+        watched_fit(self, lambda: self._fit(X, y, sample_weight, groups), X, y, sample_weight)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         X = _checked(X, fewest_rows=2)
         validate_data(self, X, y, skip_check_array=True)
         given = {"target": (getattr(y, "name", None) or "y", self._answers(y))}
@@ -92,7 +97,6 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         columns = tuple(column for column in parts.schema.columns if column.name not in added)
         schema = replace(parts.schema, columns=columns, has_header=is_named, target_position=None)
         self.model_, self._names = Model(replace(parts, schema=schema)), names
-        return self
 
     def _answers(self, y: Any) -> Array:
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y")

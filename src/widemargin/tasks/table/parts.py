@@ -9,6 +9,7 @@ import numpy as np
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.evaluation.metrics import ClassMetrics, ErrorMetrics
 from widemargin.features.features import Features
+from widemargin.features.scalers import Scalers
 from widemargin.kernels.terms import L1
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
@@ -38,10 +39,12 @@ class ModelParts:
     background: Background | None = None  # for `explain`
     held_out: HeldOutRecord | None = None  # for `report`
     detector: RowDetector | None = None  # which scores rows by this estimator
+    scalers: Scalers | None = None  # of a pipeline, which has no `features`
 
     @property
     def predictor(self) -> Predictor:
-        return predictor_of(self.estimator, **self.head)
+        found = predictor_of(self.estimator, **self.head)
+        return replace(found, feature_names=self.scalers.feature_names) if self.scalers else found
 
     @property
     def target(self) -> ColumnType | None:
@@ -84,9 +87,8 @@ class ModelParts:
         outputs = len(self.predictor.classes) * 8  # each becomes text in `widemargin predict`
         kernel = self.predictor.kernel
         norm = 1 if kernel and kernel.plain_term and kernel.plain_term.inner == L1 else 2
-        return blocks_of(
-            table, self.schema, self.features, read, outputs=outputs, norm=norm, **more
-        )
+        prepare = self.features or self.scalers
+        return blocks_of(table, self.schema, prepare, read, outputs=outputs, norm=norm, **more)
 
     def outputs(
         self, table: Data, read: Read, announce: Announce = silence

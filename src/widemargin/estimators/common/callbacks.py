@@ -1,0 +1,69 @@
+"""scikit-learn's callbacks. Every fit is a task, and a solver may add one for each of its steps."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from widemargin.native.memory import Array
+
+try:
+    from sklearn.callback import CallbackSupportMixin as Watched
+    from sklearn.callback import with_callbacks
+except ImportError:
+
+    class Watched:  # type: ignore[no-redef]
+        def set_callbacks(self, *callbacks: Any) -> NoReturn:
+            raise ImportError("Callbacks need scikit-learn 1.9 or later.")
+
+
+__all__ = ["Watched", "watched_fit", "watched_steps"]
+
+
+def watched_fit(
+    estimator: Any, fit: Callable[[], object], X: Any, y: Any, weights: Any, steps: int = 0
+) -> None:
+    """Run `fit` between the hooks of any callbacks. It may report up to so many `steps`."""
+    if not hasattr(estimator, "_skl_callbacks"):
+        fit()
+        return
+    metadata = None if weights is None else {"sample_weight": weights}
+    given = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
+
+    def run(_: Any) -> None:
+        task = estimator._init_callback_context(max_subtasks=steps)
+        task.call_on_fit_task_begin(**given)
+        estimator._fit_task = task, given
+        try:
+            fit()
+        finally:
+            del estimator._fit_task
+        task.call_on_fit_task_end(**given, reconstruction_attributes={})
+
+    with_callbacks(run)(estimator)
+
+
+class _Steps:
+    """Called with the coefficients before each step. It returns whether a callback says to stop."""
+
+    def __init__(self, task: Any, given: Any, attributes: Callable[[Array], Any]) -> None:
+        self._task, self._given, self._attributes = task, given, attributes
+        self._step: Any = None
+
+    def __call__(self, W: Array) -> bool:
+        if self.end(W):
+            return True
+        self._step = self._task.subcontext(task_name="step")
+        self._step.call_on_fit_task_begin(**self._arguments(W))
+        return False
+
+    def end(self, W: Array) -> bool:
+        step, self._step = self._step, None
+        return step is not None and bool(step.call_on_fit_task_end(**self._arguments(W)))
+
+    def _arguments(self, W: Array) -> dict[str, Any]:
+        return {**self._given, "reconstruction_attributes": lambda: self._attributes(W)}
+
+
+def watched_steps(estimator: Any, attributes: Callable[[Array], Any]) -> _Steps | None:
+    """None if no callback watches. `attributes` gives the fitted ones for a solver's values."""
+    task = vars(estimator).get("_fit_task")
+    return None if task is None else _Steps(task[0], task[1], attributes)

@@ -1,0 +1,147 @@
+"""The steps of a scikit-learn pipeline that treat each column on its own, as plain arithmetic.
+
+Since no step mixes columns, a feature's Shapley value is also that of the caller's column.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix, dense, is_sparse
+
+# Each type's fitted attributes. A model file can hold only these, and names them as they are here.
+SCALERS: dict[type, tuple[str, ...]] = {
+    StandardScaler: ("mean_", "var_", "scale_", "n_samples_seen_"),
+    MinMaxScaler: ("min_", "scale_", "data_min_", "data_max_", "data_range_", "n_samples_seen_"),
+    MaxAbsScaler: ("scale_", "max_abs_", "n_samples_seen_"),
+    RobustScaler: ("center_", "scale_"),
+    SimpleImputer: ("statistics_",),
+}
+
+
+class Step(NamedTuple):
+    """clip((x - centre) / scale, *bounds), where a NaN is first replaced by any `fill`."""
+
+    centre: Array
+    scale: Array
+    bounds: tuple[float, float] | None = None
+    fill: Array | None = None
+
+    @classmethod
+    def of(cls, step: Any) -> Self:
+        check_is_fitted(step)
+        centre, scale, bounds, fill = 0.0, 1.0, None, None
+        if isinstance(step, StandardScaler):
+            centre, scale = step.mean_ if step.with_mean else 0, step.scale_ if step.with_std else 1
+        elif isinstance(step, RobustScaler):
+            centre = step.center_ if step.with_centering else 0
+            scale = step.scale_ if step.with_scaling else 1
+        elif isinstance(step, MinMaxScaler):
+            scale = 1 / np.asarray(step.scale_, np.float64)
+            centre, bounds = -step.min_ * scale, tuple(map(float, step.feature_range))
+        elif isinstance(step, MaxAbsScaler):
+            scale, bounds = step.scale_, (-1.0, 1.0)
+        else:
+            fill = _fill_of(step)
+
+        def each(values: Any) -> Array:
+            found = np.broadcast_to(np.asarray(values, np.float64), step.n_features_in_).copy()
+            if not np.isfinite(found).all():
+                raise ValueError(
+                    f"The pipeline's {type(step).__name__} saw no value of column "
+                    f"{np.argmin(np.isfinite(found))}. Remove that column, and fit again."
+                )
+            return found
+
+        clips: Any = bounds if getattr(step, "clip", False) else None
+        return cls(each(centre), each(scale), clips, None if fill is None else each(fill))
+
+    def apply(self, x: Array, columns: Array | slice) -> Array:
+        x = x if self.fill is None else np.where(np.isnan(x), self.fill[columns], x)
+        x = (x - self.centre[columns]) / self.scale[columns]
+        return np.asarray(x if self.bounds is None else x.clip(*self.bounds))
+
+
+def _fill_of(imputer: Any) -> Any:
+    marks_by_nan = isinstance(imputer.missing_values, float) and np.isnan(imputer.missing_values)
+    if imputer.add_indicator or not marks_by_nan:
+        raise ValueError(
+            "The pipeline's SimpleImputer must have missing_values=np.nan and add_indicator=False. "
+            "TableClassifier and TableRegressor mark gaps by themselves."
+        )
+    return imputer.statistics_
+
+
+def is_skipped(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+@dataclass(frozen=True, eq=False)
+class Scalers:
+    """All but the last step of a pipeline."""
+
+    given: list[tuple[str, Any]]  # with their names
+    steps: tuple[Step, ...]
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, use: str) -> Self:
+        """`use` names the caller in errors."""
+        given = list(pipeline.steps[:-1])
+        for name, step in given:
+            if not (is_skipped(step) or type(step) in SCALERS):
+                raise TypeError(
+                    f"{use} cannot take the pipeline's step {name!r}, a {type(step).__name__}. "
+                    f"It takes {', '.join(kind.__name__ for kind in SCALERS)}. Give the last step "
+                    "alone, with that step's own rows."
+                )
+        return cls(given, tuple(Step.of(step) for _, step in given if not is_skipped(step)))
+
+    @property
+    def used(self) -> list[Any]:
+        return [step for _, step in self.given if not is_skipped(step)]
+
+    @property
+    def feature_names(self) -> Array | None:
+        return getattr(self.used[0], "feature_names_in_", None)
+
+    @property
+    def fills_gaps(self) -> bool:
+        return any(step.fill is not None for step in self.steps)
+
+    def checked(self, X: Any) -> Matrix:
+        """A caller's rows, with their width and names checked as the pipeline checks them."""
+        options = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
+        return validate_data(self.used[0], X, reset=False, **options)
+
+    def apply(self, X: Matrix) -> Matrix:
+        """Sparse rows stay so if zero does. Columns past the model's own are left off."""
+        width = len(self.steps[0].scale)
+        X = X[:, :width] if X.shape[1] > width else X
+        if is_sparse(X) and not self._of_values(np.zeros(width), slice(None)).any():
+            X = sp.csr_array(X, dtype=np.float64, copy=True)
+            X.sum_duplicates()
+            X.data = self._of_values(X.data, X.indices)
+            return X
+        return np.ascontiguousarray(self._of_values(dense(X), slice(None)))
+
+    def _of_values(self, x: Array, columns: Array | slice) -> Array:
+        for step in self.steps:
+            x = step.apply(x, columns)
+        return x
+
+    def restore(self, X: Matrix) -> Array:
+        """The caller's values that give these features."""
+        x = dense(X)
+        for step in reversed(self.steps):
+            x = x * step.scale + step.centre
+        return np.asarray(x)
+
+    def before(self, estimator: Any) -> Pipeline:
+        return Pipeline([*self.given, (type(estimator).__name__.lower(), estimator)])
