@@ -89,7 +89,7 @@ def test_shapley_values_are_those_of_the_callers_columns(case):
     found = wm.explain(pipeline, row, background)
     assert_allclose(found.values[0], expected, atol=1e-6)
     assert found.feature_names == ["age", "pay", "ratio"]
-    assert_array_equal(found.to_shap().data, row)
+    assert_array_equal(found.data, row)
     with pytest.raises(ValueError, match="same order"):
         wm.explain(pipeline, row[["pay", "age", "ratio"]])
 

@@ -121,6 +121,17 @@ def test_errors_are_clustered_by_the_models_group_or_by_another(line, odds):
     assert_same(wm.summarize(model, ALL, group=False, errors="classical"), expected)
 
 
+def test_an_amount_that_was_found_to_mark_groups_keeps_its_effect():
+    random = np.random.default_rng(0)
+    engine, make = random.choice(2000, 40, replace=False) + 900, np.arange(400) // 10
+    table = pd.DataFrame({"engine": engine[make], "width": random.normal(size=40)[make]})
+    table[[f"x{k}" for k in range(8)]] = random.normal(size=(40, 8))[make]
+    table["price"] = table.engine / 2000 + random.normal(size=40)[make] + random.random(400) / 9
+    found = wm.summarize(wm.fit(table, model="linear"), table)
+    formula = "price ~ " + " + ".join(table.columns[:-1])
+    assert_same(found, smf.ols(formula, table).fit(**clustered(table.engine)))
+
+
 def test_groups_may_be_personal_details():
     table = with_target("price", "agent").assign(agent=ALL.agent + "@example.com")
     model = fitted(table, group="agent")
@@ -239,6 +250,13 @@ def test_a_value_that_lacks_one_of_three_classes():
     ours = found.to_frame().loc[["b: size", "c: size"]]
     assert_allclose(ours.coef, expected.params.loc["size"], rtol=1e-5)
     assert_allclose(ours.std_error, expected.bse.loc["size"], rtol=1e-5)
+
+
+def test_a_rare_class_is_not_the_reference():
+    table = with_target("grade")
+    model, few = fitted(table), table[(table.grade != "a") | (table.index % 8 == 0)]
+    assert wm.summarize(model, table).references["grade"] == "a"
+    assert wm.summarize(model, few).references["grade"] == few.grade.mode()[0]
 
 
 def test_complete_separation_names_the_column(odds):

@@ -37,7 +37,9 @@ class Step(NamedTuple):
     @classmethod
     def of(cls, step: Any) -> Self:
         check_is_fitted(step)
-        centre, scale, bounds, fill = 0.0, 1.0, None, None
+        centre: Any = 0.0
+        scale: Any = 1.0
+        bounds, fill = None, None
         if isinstance(step, StandardScaler):
             centre, scale = step.mean_ if step.with_mean else 0, step.scale_ if step.with_std else 1
         elif isinstance(step, RobustScaler):

@@ -24,6 +24,7 @@ from widemargin.native.rows import Matrix, dense, is_sparse
 from widemargin.selection.examples import weights_of
 from widemargin.solvers.least_squares.solver import MOST_COLUMNS
 from widemargin.solvers.linear.hessian import LARGEST_MATRIX
+from widemargin.tables.cells.names import is_owner
 from widemargin.tables.cells.text import counted, listed, quoted, tidy
 from widemargin.tables.parsing.columns import Column, Table
 from widemargin.tables.targets import places_among
@@ -35,6 +36,7 @@ from widemargin.tasks.coefficients.terms import Terms
 from widemargin.tasks.table.parts import ModelParts
 
 _LEAST_COMPLETE = 0.5  # share of the rows
+_RARE_CLASS = 0.1  # of the commonest class
 _MOST_STEPS = 300
 
 
@@ -79,7 +81,10 @@ class TableRegression:
         for column in parts.schema.columns:
             # A date that does not help to predict later rows may still explain these.
             is_used = column.name in parts.features.slices or column.kind == "date"
-            if column.name == group:
+            # An amount that was found to mark groups, as an engine's size may, still has an effect.
+            is_amount = is_used and column.kind == "number" and not is_owner(column.name)
+            is_found = choices.group is None and column.name in validation.get("detected", ())
+            if column.name == group and not (is_amount and is_found):
                 self._left_out[column.name] = "the groups"
             elif column.left_out or not is_used:
                 self._left_out[column.name] = column.left_out or details[column.name]
@@ -183,7 +188,11 @@ class TableRegression:
                     f"The rows used have no class {quoted(str(wanted))}, so that cannot be the "
                     f"reference. They have {listed(labels[order])}."
                 )
-            order.sort(key=lambda k: k != first)
+        else:  # every comparison with a rare class would be vague
+            counts = np.bincount(y)
+            is_rare = len(order) > 2 and counts[order[0]] < _RARE_CLASS * counts.max()
+            first = int(counts.argmax()) if is_rare else order[0]
+        order.sort(key=lambda k: k != first)
         places = np.zeros(len(classes), np.intp)
         places[order], names = np.arange(len(order)), [str(labels[k]) for k in order]
         event = "each class" if names[2:] else quoted(names[1])

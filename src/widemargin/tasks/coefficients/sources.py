@@ -21,7 +21,7 @@ from widemargin.tasks.table.answers import Answers
 from widemargin.tasks.table.parts import ModelParts
 
 _MOST_KEPT = 100  # coefficients
-_MOST_WORK = 2e9  # rows times coefficients squared, for a table that nobody asked for
+_MOST_WORK, _WORK_A_SECOND = 5e8, 2e7  # rows times coefficients squared; and of the time limit
 
 
 def check_level(level: Any) -> None:
@@ -96,7 +96,9 @@ def summarize_table(
     return regression.estimate(rows, y)
 
 
-def kept_coefficients(parts: ModelParts, dataset: Dataset, y: Any) -> dict[str, Any] | None:
+def kept_coefficients(
+    parts: ModelParts, dataset: Dataset, y: Any, time_limit: float
+) -> dict[str, Any] | None:
     """For a model's summary, since a model keeps no rows. None if it has no such table.
 
     Rare values count in the fit, but a model file must not name them, so their rows are not kept.
@@ -104,7 +106,8 @@ def kept_coefficients(parts: ModelParts, dataset: Dataset, y: Any) -> dict[str, 
     if not (has_coefficients(parts) and isinstance(dataset.inputs, Table)):
         return None
     columns = tuple(dataset.column(name, "") for name in dataset.inputs.names)
-    most = min(_MOST_KEPT, int(np.sqrt(_MOST_WORK / len(dataset))))
+    work = min(_MOST_WORK, _WORK_A_SECOND * time_limit)
+    most = min(_MOST_KEPT, int(np.sqrt(work / len(dataset))))
     try:
         regression = TableRegression(parts, Choices())
         table = replace(dataset.inputs, columns=columns)

@@ -108,7 +108,8 @@ class Summary:
     @classmethod
     def _of_figures(cls, figures: Mapping[str, Any]) -> Self:
         given = {each.name: figures[each.name] for each in fields(cls)}
-        return cls(**given | {name: np.array(given[name], np.float64) for name in FIGURES})
+        given |= {name: np.array(given[name], np.float64) for name in FIGURES}
+        return cls(**given)
 
     def _cells(self) -> list[list[str]]:
         """The headings, and then a row for each coefficient."""

@@ -75,9 +75,9 @@ def blocks_of(
             if features is not None:
                 yield features_of(features, inputs, block.places, unseen), block
                 continue
-            if isinstance(inputs, Table):
-                inputs = numbers_of(inputs, allows_gaps=bool(scalers and scalers.fills_gaps))
-            yield scalers.apply(inputs) if scalers else inputs, block
+            fills = bool(scalers and scalers.fills_gaps)
+            X = numbers_of(inputs, allows_gaps=fills) if isinstance(inputs, Table) else inputs
+            yield scalers.apply(X) if scalers else X, block
     unseen.warn()
 
 

@@ -61,8 +61,8 @@ def fit_dataset(
     parts.summary["columns"] = [dataclasses.asdict(each) for each in parts.features.decisions]
     is_asked = request.model in ("linear", "logistic") and not parts.summary["timed_out"]
     if training and is_asked and parts.has_columns and rows == len(dataset):
-        examples = training.examples
-        parts.summary["coefficients"] = kept_coefficients(parts, examples.dataset, examples.y)
+        rows_used = training.examples.dataset, training.examples.y
+        parts.summary["coefficients"] = kept_coefficients(parts, *rows_used, request.time_limit)
     return trained
 
 
