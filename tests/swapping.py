@@ -27,6 +27,7 @@ EXCUSED = {
     "test_negative_weight_equal_coeffs[partial-mask-label-1-NuSVC]": _NEGATIVE,
     "test_negative_weight_equal_coeffs[partial-mask-label-1-NuSVR]": _NEGATIVE,
     "test_bad_input": "difference: sparse input",
+    "test_sparse_precomputed": "difference: a sparse precomputed kernel",
     "test_svr_errors": "difference: a kernel function",
     "test_custom_kernel_not_array_input[SVC]": "difference: a kernel function",
     "test_n_iter_libsvm[4-NuSVC-ndarray]": "difference: a NuSVC whose margin is zero",

@@ -36,6 +36,7 @@ STEPS = {
     "robust": lambda: [RobustScaler(unit_variance=True), wm.TunedSVR(param_grid={"C": [1, 4]})],
     "gaps": lambda: [MinMaxScaler(), SimpleImputer(strategy="median"), RobustScaler(), wm.SVC()],
     "frames": lambda: [StandardScaler().set_output(transform="pandas"), wm.KernelRidge()],
+    "constant": lambda: [SimpleImputer(strategy="constant", fill_value=3), wm.Ridge()],
     "alone": lambda: [wm.Ridge()],
 }
 
@@ -47,7 +48,7 @@ def scores(model, rows):
 @pytest.fixture(scope="module", params=STEPS)
 def case(request):
     pipeline = make_pipeline(*STEPS[request.param]())
-    rows = GAPPY if request.param == "gaps" else ROWS
+    rows = GAPPY if request.param in ("gaps", "constant") else ROWS
     y = VALUES > 0 if hasattr(pipeline, "decision_function") else VALUES
     return pipeline.fit(rows[:200], y), rows[200:]
 
@@ -118,7 +119,8 @@ def test_support_vectors_compression_and_the_report(tmp_path):
     assert (wm.load(words[-1]).predict(ROWS[:200]) == pipeline.predict(ROWS[:200])).mean() > 0.95
     wm.report(pipeline, tmp_path / "report.html", X=ROWS[:200], y=VALUES > 0)
     page = (tmp_path / "report.html").read_text()
-    assert "It leans most on “pay”" in page
+    order = np.argsort(-wm.explain(pipeline, ROWS[:200]).importance)
+    assert "It leans most on “{}”, “{}” and “{}”".format(*ROWS.columns[order]) in page
     assert "StandardScaler" in page
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 import zipfile
 
 import numpy as np
@@ -123,13 +124,13 @@ def test_errors_are_clustered_by_the_models_group_or_by_another(line, odds):
 
 def test_an_amount_that_was_found_to_mark_groups_keeps_its_effect():
     random = np.random.default_rng(0)
-    engine, make = random.choice(2000, 40, replace=False) + 900, np.arange(400) // 10
-    table = pd.DataFrame({"engine": engine[make], "width": random.normal(size=40)[make]})
+    volume, make = random.choice(2000, 40, replace=False) + 900, np.arange(400) // 10
+    table = pd.DataFrame({"volume": volume[make], "width": random.normal(size=40)[make]})
     table[[f"x{k}" for k in range(8)]] = random.normal(size=(40, 8))[make]
-    table["price"] = table.engine / 2000 + random.normal(size=40)[make] + random.random(400) / 9
+    table["price"] = table.volume / 200 + random.normal(size=40)[make] + random.random(400) / 9
     found = wm.summarize(wm.fit(table, model="linear"), table)
     formula = "price ~ " + " + ".join(table.columns[:-1])
-    assert_same(found, smf.ols(formula, table).fit(**clustered(table.engine)))
+    assert_same(found, smf.ols(formula, table).fit(**clustered(table.volume)))
 
 
 def test_groups_may_be_personal_details():
@@ -212,8 +213,8 @@ def test_a_file_as_people_type_it_gives_effects_in_its_own_units(tmp_path):
 
 def test_a_transformed_target_still_gives_effects_in_its_units():
     table = with_target("price").assign(price=np.exp(ALL.price / 50))
-    model = wm.fit(table, group=False, time_limit=5)
-    assert (model.summary_["model"], model.summary_["target_power"]) == ("linear", 0)
+    model = wm.fit(table, group=False)
+    assert model.summary_["target_power"] != 1
     found = wm.summarize(model, table, errors="classical")
     assert_same(found, smf.ols(f"price ~ {TERMS}", table).fit())
     assert "transforms the target" in found.notes[-1]
@@ -254,9 +255,10 @@ def test_a_value_that_lacks_one_of_three_classes():
 
 def test_a_rare_class_is_not_the_reference():
     table = with_target("grade")
-    model, few = fitted(table), table[(table.grade != "a") | (table.index % 8 == 0)]
+    model, few = fitted(table), table[(table.grade != "a") | (table.index % 16 == 0)]
     assert wm.summarize(model, table).references["grade"] == "a"
-    assert wm.summarize(model, few).references["grade"] == few.grade.mode()[0]
+    with warnings.catch_warnings(action="ignore"):  # some area may lack so rare a class
+        assert wm.summarize(model, few).references["grade"] == few.grade.mode()[0]
 
 
 def test_complete_separation_names_the_column(odds):

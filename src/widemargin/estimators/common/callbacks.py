@@ -15,7 +15,13 @@ except ImportError:
             raise ImportError("Callbacks need scikit-learn 1.9 or later.")
 
 
-__all__ = ["Watched", "watched_fit", "watched_steps"]
+__all__ = ["CALLBACK_STATE", "Watched", "watched_fit", "watched_steps"]
+
+# The attributes that hold an estimator's callbacks, which have no business on a Dask worker.
+CALLBACK_STATE = (
+    *("_skl_callbacks", "_skl_callbacks_to_teardown", "_callback_fit_ctx", "_parent_callback_ctx"),
+    "_fit_task",
+)
 
 
 def watched_fit(

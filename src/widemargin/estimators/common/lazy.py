@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from widemargin.estimators.common.callbacks import CALLBACK_STATE
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import ValueHead
 
@@ -54,7 +55,8 @@ def for_workers(model: Any) -> Any:
     """A copy that later fits leave alone. It takes plain rows, on one thread."""
     frozen = copy.copy(model)
     frozen.n_jobs, frozen.verbose = 1, False
-    vars(frozen).pop("feature_names_in_", None)
+    for name in "feature_names_in_", *CALLBACK_STATE:
+        vars(frozen).pop(name, None)
     return frozen
 
 

@@ -82,9 +82,9 @@ class TableRegression:
             # A date that does not help to predict later rows may still explain these.
             is_used = column.name in parts.features.slices or column.kind == "date"
             # An amount that was found to mark groups, as an engine's size may, still has an effect.
-            is_amount = is_used and column.kind == "number" and not is_owner(column.name)
+            is_amount = column.kind == "number" and (column.unit or not is_owner(column.name))
             is_found = choices.group is None and column.name in validation.get("detected", ())
-            if column.name == group and not (is_amount and is_found):
+            if column.name == group and not (is_used and is_amount and is_found):
                 self._left_out[column.name] = "the groups"
             elif column.left_out or not is_used:
                 self._left_out[column.name] = column.left_out or details[column.name]
