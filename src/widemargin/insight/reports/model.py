@@ -14,6 +14,7 @@ from widemargin.evaluation.metrics import METRICS
 from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.training import loss_curve, search
 from widemargin.insight.reports import classes, drivers, files, quantities
+from widemargin.insight.reports.coefficients import coefficients_section
 from widemargin.insight.reports.columns import columns_section
 from widemargin.insight.reports.kernel_weights import kernel_weights_section
 from widemargin.insight.reports.page import (
@@ -66,9 +67,10 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
         Section("What was fitted", list(_fitted(parts))),
         Section("How good it is", [*good, *_comparison(summary), *_search(model)]),
         Section("What drives it", list(drivers.of_model(parts, shown, record and record.gallery))),
+        coefficients_section(parts),
         kernel_weights_section(summary.get("kernel_weights")),
         Section("Where it errs", errs),
-        columns_section(parts.features),
+        columns_section(parts.features, parts.scalers),
         proof_section([estimator]),
     ]
     cautions = [*summary.get("warnings", ()), *proof_cautions([estimator])]

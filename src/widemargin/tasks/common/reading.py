@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from widemargin.features.features import Features, numbers_of
+from widemargin.features.scalers import Scalers
 from widemargin.features.unseen import Unseen
 from widemargin.native.rows import Matrix
 from widemargin.tables.cells.terms import Texts
@@ -43,7 +44,7 @@ def read_options(read: Read) -> ReadOptions:
 def blocks_of(
     data: Data,
     schema: Schema,
-    features: Features | None,
+    prepare: Features | Scalers | None,
     read: Read,
     *,
     outputs: int = 1,
@@ -52,7 +53,8 @@ def blocks_of(
     announce: Announce = silence,
     norm: int = 2,
 ) -> Iterator[tuple[Matrix, Dataset]]:
-    """A later file's features, in blocks of bounded size. Without `features`, its bare numbers."""
+    """A later file's features, in blocks of bounded size. Without `prepare`, its bare numbers."""
+    features, scalers = (None, prepare) if isinstance(prepare, Scalers) else (prepare, None)
     unseen, options = Unseen(), read_options(read)
     columns = features.columns if features and features.transforms else None
     width = features.width if features and not features.is_sparse else 0
@@ -77,8 +79,10 @@ def blocks_of(
             inputs = block.inputs
             if features is not None:
                 yield features_of(features, inputs, block.places, unseen), block
-            else:
-                yield numbers_of(inputs) if isinstance(inputs, Table) else inputs, block
+                continue
+            fills = bool(scalers and scalers.fills_gaps)
+            X = numbers_of(inputs, allows_gaps=fills) if isinstance(inputs, Table) else inputs
+            yield scalers.apply(X) if scalers else X, block
     unseen.warn()
 
 
@@ -105,6 +109,11 @@ def read_whole(
         for note in chunk.notes:
             announce(note)
         tables.append(as_table(chunk, "A series"))
+    return joined_tables(tables)
+
+
+def joined_tables(tables: list[Table]) -> Table:
+    """The rows of a file's chunks, one after another."""
     columns = (_stacked([table[name] for table in tables]) for name in tables[0].names)
     numbers = np.concatenate([table.places.numbers for table in tables])
     return Table(tuple(columns), dataclasses.replace(tables[0].places, numbers=numbers))
