@@ -8,6 +8,7 @@ import exported
 import footprint
 import joblib
 import kernel
+import lasso
 import libsvm_tools
 import linear
 import scale
@@ -46,6 +47,7 @@ SECTIONS = {
     "probabilities": lambda: search.probabilities(_available(workloads.PROBABILITIES)),
     "intervals": lambda: search.intervals(_available(workloads.INTERVALS)),
     "linear": lambda: linear.race(_available(workloads.LINEAR)),
+    "lasso": lambda: lasso.race(_available(workloads.LASSO)),
     "explain": _explain,
     "low-rank": scale.low_rank,
     "dask": scale.on_dask,

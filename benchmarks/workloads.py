@@ -158,6 +158,16 @@ def tall_least_squares():
     return Workload("LinearRegression", {}, X, y, None)
 
 
+def khan_lasso():
+    X, y = _csv("cancer/khan_train.csv.xz", "tumour")
+    return Workload("Lasso", {}, scale(X), y - y.mean(), None)
+
+
+def reviews_lasso():
+    X, y = _reviews()
+    return Workload("Lasso", {}, X, y - y.mean(), None)
+
+
 def noisy_board(rows):
     """The squares of a 4 x 4 board, with one label in ten turned over: 90% is the ceiling."""
     rng = np.random.default_rng(0)
@@ -241,4 +251,5 @@ COMPRESSED = [a9a, california, mnist]
 PUBLIC = [a9a, letter, shuttle, mnist, skin, phishing_poly, reviews_rbf, california, cover_outliers]
 LINEAR = [a9a_hinge, shuttle_raw_hinge, reviews_linear, a9a_logistic, cover_raw_logistic]
 LINEAR += [mnist_logistic, tall_least_squares]
+LASSO = [khan_lasso, reviews_lasso]
 GENERATED = [noisy_moons, nu_classes, nu_friedman]

@@ -8,12 +8,17 @@ __version__ = "0.1.0"
 __all__ = [
     "SVC",
     "SVR",
+    "ElasticNet",
+    "ElasticNetCV",
     "KernelRidge",
     "KernelRidgeClassifier",
+    "Lasso",
+    "LassoCV",
     "LinearRegression",
     "LinearSVC",
     "LinearSVR",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "Model",
     "NotSeparableError",
     "NuSVC",
@@ -22,6 +27,8 @@ __all__ = [
     "NystroemSVR",
     "OneClassSVM",
     "Ridge",
+    "RidgeCV",
+    "RidgeClassifier",
     "TableClassifier",
     "TableRegressor",
     "TunedSVC",
@@ -53,6 +60,13 @@ _HOMES = {
     "LinearRegression": "estimators.linear.regression",
     "Ridge": "estimators.linear.regression",
     "LogisticRegression": "estimators.linear.logistic",
+    "ElasticNet": "estimators.linear.lasso",
+    "Lasso": "estimators.linear.lasso",
+    "RidgeClassifier": "estimators.linear.ridge_classifier",
+    "ElasticNetCV": "estimators.linear_cv.lasso",
+    "LassoCV": "estimators.linear_cv.lasso",
+    "RidgeCV": "estimators.linear_cv.ridge",
+    "LogisticRegressionCV": "estimators.linear_cv.logistic",
     "LinearSVC": "estimators.linear.svm",
     "LinearSVR": "estimators.linear.svm",
     "explain": "insight.explanations.explaining",
@@ -75,9 +89,14 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from widemargin import plot
+    from widemargin.estimators.linear.lasso import ElasticNet, Lasso
     from widemargin.estimators.linear.logistic import LogisticRegression
     from widemargin.estimators.linear.regression import LinearRegression, Ridge
+    from widemargin.estimators.linear.ridge_classifier import RidgeClassifier
     from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
+    from widemargin.estimators.linear_cv.lasso import ElasticNetCV, LassoCV
+    from widemargin.estimators.linear_cv.logistic import LogisticRegressionCV
+    from widemargin.estimators.linear_cv.ridge import RidgeCV
     from widemargin.estimators.low_rank.nystroem import NystroemSVC, NystroemSVR
     from widemargin.estimators.ridge.models import KernelRidge, KernelRidgeClassifier
     from widemargin.estimators.svm.classifiers import SVC, NuSVC

@@ -10,6 +10,7 @@ class ModelName(StrEnum):
     LINEAR_SVM = "linear-svm"
     LOGISTIC = "logistic"
     LINEAR = "linear"
+    SPARSE = "sparse"
 
 
 class TaskName(StrEnum):

@@ -11,6 +11,7 @@ from widemargin.tables.cells.text import counted, listed
 from widemargin.tasks.table import wording
 from widemargin.tasks.table.model import Model
 
+_MOST_NAMED = 30  # columns
 _VERDICTS: dict[Reason, str] = {
     "optimal": "Reached the optimum",
     "stationary": "Reached a stationary point (the kernel may be indefinite: a better may exist)",
@@ -77,6 +78,7 @@ def _last_fit(model: Model) -> list[str]:
     if figures["task"] == "classification":
         lines.append(f"{len(model.classes_)} classes: {listed(model.classes_.tolist())}")
     lines += [f"{name}: {choice}." for name, choice in wording.choices(figures)]
+    lines += wording.selection(figures, _MOST_NAMED)
     if (figures.get("low_rank") or {}).get("chosen"):
         lines.append(
             f"It has low rank: {figures['support_vectors']:,} landmarks stand in for the support "

@@ -76,7 +76,7 @@ class ModelComparison:
             each.most_tuned = _SCREENING_SEARCH
         in_turn = sorted(self.candidates, key=lambda each: each is not self._favourite)
         for each in in_turn:
-            if each.is_linear and self._are_lines_hopeless():
+            if _is_plain_line(each) and self._are_lines_hopeless():
                 self.candidates = self._contenders = [c for c in self.candidates if c is not each]
             else:
                 self._tune([each], deadline, meter.part(0.6 / len(in_turn)))
@@ -101,7 +101,7 @@ class ModelComparison:
         """Whether one linear model is so far behind that the time for a second would be wasted."""
         best, tried = (
             self._favourite.out_of_fold,
-            (c.out_of_fold for c in self.candidates if c.is_linear),
+            (c.out_of_fold for c in self.candidates if _is_plain_line(c)),
         )
         if best is None or self.size < _DEAR_ROWS:
             return False
@@ -140,6 +140,11 @@ class ModelComparison:
                     each.out_of_fold = record
         except OutOfTimeError:
             self.candidates[0].timed_out = True
+
+
+def _is_plain_line(candidate: Candidate) -> bool:
+    """One that chooses among the columns may do far better or worse than those that use all."""
+    return candidate.is_linear and not candidate.selects_columns
 
 
 def _is_beaten(candidate: Candidate, leader: Candidate) -> bool:

@@ -124,6 +124,31 @@ certificate_ : Certificate
 coef_, intercept_
     As in scikit-learn, in float64."""
 
+_LASSO = """\
+positive : bool, default=False
+    Keep the coefficients at or above zero.
+max_iter : int, default=1000
+    The most steps. Each solves the problem on a working set of columns.
+precompute, copy_X, random_state, selection
+    Accepted for compatibility. They have no effect."""
+
+_FOLDS = """\
+cv : int, splitter or iterable of (train, test), default=5
+    As for `GridSearchCV`. With `groups`, a number of folds keeps each group whole."""
+
+_PATHS = """\
+fit_intercept : bool, default=True
+    The intercept is never penalised.
+n_jobs : int or None, default=None
+    Threads, which take a fold each. None is every core that the process may use.
+verbose : bool, default=False
+    Show a progress bar on standard error.
+
+Attributes
+----------
+certificate_, coef_, intercept_
+    Of the fit to all the rows with the chosen penalty."""
+
 _SEARCH = """\
 param_grid : dict, list of dicts or None, default=None
     The candidates, as for `GridSearchCV`. With None, the ranges are derived from the data.
@@ -161,6 +186,9 @@ def documented(cls: Class) -> Class:
         classes=_CLASSES,
         attributes=_ATTRIBUTES,
         linear=_LINEAR,
+        lasso=_LASSO,
+        folds=_FOLDS,
+        paths=_PATHS,
         ridge=_RIDGE,
         search=_SEARCH,
         choice=_CHOICE,

@@ -35,9 +35,23 @@ def one_of(*names: str) -> Rule:
     return Rule(lambda v: _is_among(v, *names), f"{', '.join(quoted[:-1])} or {quoted[-1]}")
 
 
+def several(rule: Rule, *, or_count: bool = False) -> Rule:
+    """For a list of such values, or one alone. With `or_count`, a whole number says how many."""
+
+    def holds(value: Any) -> bool:
+        if or_count and np.ndim(value) == 0:
+            return is_whole(value) and value > 0
+        values = np.ravel(value).tolist()
+        return np.ndim(value) <= 1 and len(values) > 0 and all(map(rule.holds, values))
+
+    count = "a whole number above 0, or " * or_count
+    return Rule(holds, f"{count}a list in which each is {rule.wanted}")
+
+
 POSITIVE = Rule(lambda v: is_number(v) and 0 < v < math.inf, "a positive, finite number")
 POSITIVE_OR_INFINITE = Rule(lambda v: is_number(v) and v > 0, "a positive number")
 NOT_NEGATIVE = Rule(lambda v: is_number(v) and 0 <= v < math.inf, "a finite number, 0 or more")
+SHARE = Rule(lambda v: is_number(v) and 0 <= v <= 1, "a number from 0 to 1")
 FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
 
 RULES = {
@@ -87,10 +101,10 @@ LINEAR_RULES = RULES | {
 }
 
 
-def check_parameters(estimator: object, rules: dict[str, Rule]) -> None:
+def check_parameters(estimator: object, rules: dict[str, Rule], owner: str = "") -> None:
     for name, value in vars(estimator).items():
         if name in rules and not rules[name].holds(value):
             raise ValueError(
-                f"The '{name}' parameter of {type(estimator).__name__} must be "
+                f"The '{name}' parameter of {owner or type(estimator).__name__} must be "
                 f"{rules[name].wanted}. Got {value!r} instead."
             )

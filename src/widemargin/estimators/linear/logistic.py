@@ -33,8 +33,26 @@ _PENALTIES = one_of("auto", "l2", "l1", "elasticnet", "deprecated")
 _SOLVERS = "gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
 
 
+class LogisticModel(LinearClassifier):
+    """Its scores are the logarithms of probabilities, but for a constant."""
+
+    @by_blocks
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of each class's probability, with columns as in `classes_`."""
+        return np.asarray(log_softmax(self._apply(X, "logits"), axis=1))
+
+    @by_blocks
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability, with columns as in `classes_`."""
+        return self._apply(X, "probabilities")
+
+    @property
+    def _head(self) -> ClassScores:
+        return ClassScores(self.classes_, is_softmax=True)
+
+
 @documented
-class LogisticRegression(LinearClassifier):
+class LogisticRegression(LogisticModel):
     """Logistic regression, which is multinomial for more than two classes.
 
     It minimises C * sum of weight * cross-entropy + (1 - l1_ratio) |w|**2 / 2 + l1_ratio |w|_1,
@@ -115,20 +133,6 @@ class LogisticRegression(LinearClassifier):
         self.n_jobs = n_jobs
         self.warm_start = warm_start
         self.time_limit = time_limit
-
-    @by_blocks
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of each class's probability, with columns as in `classes_`."""
-        return np.asarray(log_softmax(self._apply(X, "logits"), axis=1))
-
-    @by_blocks
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's probability, with columns as in `classes_`."""
-        return self._apply(X, "probabilities")
-
-    @property
-    def _head(self) -> ClassScores:
-        return ClassScores(self.classes_, is_softmax=True)
 
     @property
     def _is_penalised(self) -> bool:

@@ -4,23 +4,41 @@ import copy
 from collections.abc import Generator, Sequence
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
+from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.base.progress import ProgressBar
 from widemargin.base.validation import checked_statistics, checked_weights
 from widemargin.estimators.common.rules import check_parameters
 from widemargin.estimators.linear.base import LinearModel
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix, without_empty_columns
 from widemargin.native.threads import Team, thread_count
+
+
+def heaviest_l1(
+    X: Matrix, Y: Array, weights: Array, *, intercept: bool = True, positive: bool = False
+) -> float:
+    """The least L1 penalty that keeps every coefficient at zero, for a loss summed over the rows.
+
+    Y holds the targets of half the squared error, or the classes' indicators for cross-entropy.
+    """
+    checked_statistics(X, Team(1))
+    design = StoredDesign.of(without_empty_columns(X)[1], weights, Team(1), intercept=intercept)
+    residuals = Y - np.average(Y, axis=0, weights=weights) * intercept
+    pull = design.transposed_times(weights[:, None] * residuals)[:-1]
+    return float((pull if positive else np.abs(pull)).max(initial=0))
 
 
 def fit_path(
     model: LinearModel, X: Any, y: Any, values: Sequence[float], sample_weight: Any = None
 ) -> Generator[LinearModel, None, None]:
-    """A fitted copy of `model` for each value of its C, or of its alpha if it is a ridge.
+    """A fitted copy of `model` for each value of its C, or of its alpha if it has one.
 
-    The fits share one layout of X, and a ridge's share one Gram matrix. Each starts from the
-    last, so the values should go from the most regularised to the least. The caller may stop at
-    any point. A fit that falls short does not warn, but says so in its certificate.
+    The fits share one layout of X, and those of least squares share their factors. Each starts
+    from the last, so the values should go from the most regularised to the least. The caller may
+    stop at any point. A fit that falls short does not warn, but says so in its certificate.
     """
     walker, name = (
         clone(model).set_params(warm_start=True),
@@ -32,6 +50,10 @@ def fit_path(
     with Team(thread_count(model.n_jobs)) as team:
         checked_statistics(X, team)
         for value in values:
-            check_parameters(walker.set_params(**{name: value}), walker._rules)
+            setattr(walker, name, value)  # `set_params` takes longer than a small step
+            if not walker._rules[name].holds(value) or not shared:
+                check_parameters(walker, walker._rules)
             walker._learn_sharing(X, y, weights, team, ProgressBar(), shared)
-            yield copy.copy(walker).set_params(warm_start=model.warm_start)
+            fitted = copy.copy(walker)
+            fitted.warm_start = model.warm_start
+            yield fitted

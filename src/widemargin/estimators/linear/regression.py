@@ -36,14 +36,30 @@ _SURVEYED_BELOW = 1 << 22  # entries of X
 _SOLVERS = "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
 
 
-def _checked_columns(y: Array) -> Array:
+def checked_targets(y: Array) -> Array:
     Y = np.asarray(y, np.float64).reshape(len(y), -1)
     for target, column in enumerate(Y.T):
         check_finite(column, "y" if y.ndim == 1 else f"y, column {target},")
     return Y
 
 
-class _LeastSquares(MultiOutputMixin, Regressor, LinearModel):  # type: ignore[misc]
+def ridge_fits(
+    job: LinearFit, Y: Array, count: int, weights: Array, alpha: Any, *, positive: bool
+) -> list[Fit]:
+    """One for each of the `count` columns of Y."""
+    alphas = np.ravel(alpha).astype(np.float64)
+    if len(alphas) not in (1, count):
+        raise ValueError(f"alpha has {len(alphas)} penalties, but y has {count} targets.")
+    if "factors" not in job.shared:
+        job.shared["factors"] = least_squares_of(job.design, Y, weights)
+    solver, start, fits = job.shared["factors"], job.start(count), []
+    for target, strength in enumerate(np.broadcast_to(alphas, count).tolist()):
+        guess, settings = None if start is None else start[:, target], job.settings(1 / count)
+        fits.append(solver.solve(target, strength, settings, guess, positive=positive))
+    return fits
+
+
+class LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):  # type: ignore[misc]
     _several_targets: ClassVar[bool] = True
     _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
         "copy_X": FLAG,
@@ -85,17 +101,10 @@ class _LeastSquares(MultiOutputMixin, Regressor, LinearModel):  # type: ignore[m
             raise
 
     def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
-        Y, count = each(_checked_columns, y), 1 if y.ndim == 1 else y.shape[1]
-        alphas = np.ravel(getattr(self, "alpha", 0.0)).astype(np.float64)
-        if len(alphas) not in (1, count):
-            raise ValueError(f"alpha has {len(alphas)} penalties, but y has {count} targets.")
-        if "factors" not in job.shared:
-            job.shared["factors"] = least_squares_of(job.design, Y, weights)
-        solver, start, fits = job.shared["factors"], job.start(count), []
-        for target, alpha in enumerate(np.broadcast_to(alphas, count).tolist()):
-            guess, settings = None if start is None else start[:, target], job.settings(1 / count)
-            fits.append(solver.solve(target, alpha, settings, guess, positive=bool(self.positive)))
-        self._describe(solver, fits)
+        Y, count = each(checked_targets, y), 1 if y.ndim == 1 else y.shape[1]
+        alpha = getattr(self, "alpha", 0.0)
+        fits = ridge_fits(job, Y, count, weights, alpha, positive=bool(self.positive))
+        self._describe(job.shared["factors"], fits)
         return np.column_stack([fit.w for fit in fits]), [fit.certificate for fit in fits]
 
     def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
@@ -106,7 +115,7 @@ class _LeastSquares(MultiOutputMixin, Regressor, LinearModel):  # type: ignore[m
 
 
 @documented
-class LinearRegression(_LeastSquares):
+class LinearRegression(LeastSquaresModel):
     """Least squares: it minimises the sum of weight * (y - f(x))**2.
 
     If columns are collinear, it gives the solution of least norm. Whether they are is decided
@@ -152,7 +161,7 @@ class LinearRegression(_LeastSquares):
 
 
 @documented
-class Ridge(_LeastSquares):
+class Ridge(LeastSquaresModel):
     """Ridge regression: it minimises the sum of weight * (y - f(x))**2, plus alpha |w|**2.
 
     Parameters

@@ -51,7 +51,7 @@ class _StandIn:
         return self._unfitted.__sklearn_tags__()
 
 
-def _takes_weights(scorer: Any) -> bool:
+def takes_weights(scorer: Any) -> bool:
     if hasattr(scorer, "_accept_sample_weight"):  # scikit-learn's own ask their metric
         return bool(scorer._accept_sample_weight())
     return "sample_weight" in inspect.signature(scorer).parameters
@@ -97,7 +97,7 @@ class FoldScorer:
         # The default is computed here, as a scorer's checks take longer than a fold's solve.
         self.is_default = scoring is None or scoring == default
         self._scorer = get_scorer(scoring or default)
-        self._weighs = data.weighted and (self.is_default or _takes_weights(self._scorer))
+        self._weighs = data.weighted and (self.is_default or takes_weights(self._scorer))
         self.first_error: Exception | None = None
 
     def unfitted(self, model: Any) -> Any:

@@ -17,9 +17,14 @@ from widemargin.estimators.compression.models import (
     CompressedSVR,
 )
 from widemargin.estimators.compression.report import Compression
+from widemargin.estimators.linear.lasso import ElasticNet, Lasso
 from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.regression import LinearRegression, Ridge
+from widemargin.estimators.linear.ridge_classifier import RidgeClassifier
 from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
+from widemargin.estimators.linear_cv.lasso import ElasticNetCV, LassoCV
+from widemargin.estimators.linear_cv.logistic import LogisticRegressionCV
+from widemargin.estimators.linear_cv.ridge import RidgeCV
 from widemargin.estimators.low_rank.nystroem import NystroemSVC, NystroemSVR
 from widemargin.estimators.ridge.models import (
     KernelLogisticRegression,
@@ -38,6 +43,10 @@ Sections = dict[str, dict[str, Any]]
 _NAMES = {"feature_names": "feature_names_in_"}
 _CLASSES = {"classes": "classes_", "class_weights": "class_weight_"}
 _STEPS = {"iterations": "n_iter_"}
+_LASSO = _STEPS | {"gap": "dual_gap_"}
+_LASSO_PATH = _LASSO | {"alpha": "alpha_", "alphas": "alphas_", "errors": "mse_path_"}
+_LOGISTIC_PATH = {"C": "C_", "Cs": "Cs_", "l1_ratio": "l1_ratio_", "l1_ratios": "l1_ratios_"}
+_LOGISTIC_PATH |= {"scores": "scores_", "paths": "coefs_paths_"}
 
 
 @dataclass(frozen=True)
@@ -104,6 +113,12 @@ def _description(value: Any) -> str:
     return " ".join(text.split())
 
 
+def _describe_code(parameters: dict[str, Any]) -> None:
+    for name in "cv", "scoring":
+        if not isinstance(parameters.get(name), str | Integral | None):
+            parameters[name] = _description(parameters[name])
+
+
 def _plain_grid(grid: Any) -> Any:
     if not isinstance(grid, Mapping):
         return grid if grid is None else [_plain_grid(part) for part in grid]
@@ -116,9 +131,7 @@ def _store_search(model: Any, sections: Sections) -> None:
     parameters, fitted = sections["parameters"], sections["fitted"]
     _refuse_callable(model.kernel)
     parameters["param_grid"] = _plain_grid(model.param_grid)
-    for name in "cv", "scoring":
-        if not isinstance(parameters[name], str | Integral | None):
-            parameters[name] = _description(parameters[name])
+    _describe_code(parameters)
     for key in "results", "screening":  # their "param_" columns follow from "params"
         fitted[key] = {k: v for k, v in fitted[key].items() if not k.startswith("param_")}
 
@@ -209,6 +222,15 @@ def _compressed(estimator: type, fields: Mapping[str, str], **optional: str) -> 
     return replace(kind, store=_store_compressed, restore=_restore_compressed)
 
 
+def _store_linear(model: Any, sections: Sections) -> None:
+    _describe_code(parameters := sections["parameters"])
+    for name in parameters.keys() & {"alphas", "Cs", "l1_ratio", "l1_ratios"}:
+        if not isinstance(parameters[name], list | tuple) and np.ndim(parameters[name]):
+            parameters[name] = np.asarray(parameters[name])  # such as a range
+    if np.ndim(parameters.get("precompute")):  # a Gram matrix, which had no effect
+        parameters["precompute"] = False
+
+
 def _restore_linear(model: Any, sections: Sections) -> None:
     _check_floats(sections["fitted"], "coefficients")
     model._prepare()
@@ -222,7 +244,7 @@ def _linear(estimator: type, fields: Mapping[str, str], **optional: str) -> Esti
         "certificate": "certificate_",
     }
     return EstimatorKind(
-        estimator, {**shared, **fields}, _NAMES | optional, restore=_restore_linear
+        estimator, {**shared, **fields}, _NAMES | optional, _store_linear, _restore_linear
     )
 
 
@@ -253,6 +275,13 @@ KINDS = {
     "kernel-logistic-regression": _kernel_ridge(KernelLogisticRegression, _CLASSES),
     "linear-regression": _linear(LinearRegression, {}, rank="rank_", singular_values="singular_"),
     "ridge": _linear(Ridge, _STEPS),
+    "ridge-classifier": _linear(RidgeClassifier, _CLASSES | _STEPS),
+    "lasso": _linear(Lasso, _LASSO),
+    "elastic-net": _linear(ElasticNet, _LASSO),
+    "lasso-cv": _linear(LassoCV, _LASSO_PATH),
+    "elastic-net-cv": _linear(ElasticNetCV, _LASSO_PATH | {"l1_ratio": "l1_ratio_"}),
+    "ridge-cv": _linear(RidgeCV, _STEPS | {"alpha": "alpha_", "best_score": "best_score_"}),
+    "logistic-regression-cv": _linear(LogisticRegressionCV, _CLASSES | _STEPS | _LOGISTIC_PATH),
     "logistic-regression": _linear(LogisticRegression, _CLASSES | _STEPS, losses="loss_curve_"),
     "linear-svc": _linear(LinearSVC, _CLASSES | _STEPS),
     "linear-svr": _linear(LinearSVR, _STEPS),

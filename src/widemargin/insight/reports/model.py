@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from widemargin.estimators.common.display import fitted_facts, rounded, settings_text
-from widemargin.estimators.linear.logistic import LogisticRegression
+from widemargin.estimators.linear.lasso import ElasticNet
+from widemargin.estimators.linear.logistic import LogisticModel
 from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
+from widemargin.estimators.linear_cv.lasso import ElasticNetCV, LassoCV
 from widemargin.estimators.low_rank.base import Nystroem
 from widemargin.evaluation.metrics import METRICS
 from widemargin.insight.plots.data import PlotData
@@ -28,6 +30,7 @@ from widemargin.insight.reports.page import (
 )
 from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
 from widemargin.insight.reports.record import Record, record_on
+from widemargin.insight.reports.selected import selected_section
 from widemargin.selection.candidates.registry import CANDIDATES
 from widemargin.tables.cells.text import counted
 from widemargin.tasks.table import wording
@@ -65,6 +68,7 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
         Section("What was fitted", list(_fitted(parts))),
         Section("How good it is", [*good, *_comparison(summary), *_search(model)]),
         Section("What drives it", list(drivers.of_model(parts, shown))),
+        selected_section(summary),
         kernel_weights_section(summary.get("kernel_weights")),
         Section("Where it errs", errs),
         columns_section(parts.features),
@@ -99,7 +103,9 @@ def _kind(parts: ModelParts) -> str:
         return "linear-svm" if kernel.is_linear else "svm"
     if isinstance(estimator, LinearSVC | LinearSVR):
         return "linear-svm"
-    return "logistic" if isinstance(estimator, LogisticRegression) else "linear"
+    if parts.summary.get("selected") or isinstance(estimator, ElasticNet | ElasticNetCV | LassoCV):
+        return "sparse"
+    return "logistic" if isinstance(estimator, LogisticModel) else "linear"
 
 
 def _fitted(parts: ModelParts) -> Iterator[Block]:

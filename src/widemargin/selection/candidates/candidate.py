@@ -64,6 +64,7 @@ class Candidate:
     tasks: ClassVar[tuple[str, ...]]
     parameters: ClassVar[tuple[str, ...]]  # that the user may give
     is_linear: ClassVar[bool] = False
+    selects_columns: ClassVar[bool] = False
     has_settings: ClassVar[bool] = True  # that all its folds share
     takes_every_row: ClassVar[bool] = False  # of a table that is never gathered, however many
 
@@ -80,6 +81,11 @@ class Candidate:
         self.timed_out = False  # whether the clock ended a step that was to inform a choice
         self.most_tuned = math.inf  # rows of a search, while the comparison is only screening
         self._sample: Sample | None = None
+
+    @classmethod
+    def suits(cls, examples: Examples) -> bool:
+        """Whether it is meant for a table of this shape. If not, it is tried only when named."""
+        return True
 
     def recipe(self) -> Recipe:
         return self.examples.recipe(is_linear=self.is_linear)

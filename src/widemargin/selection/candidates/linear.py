@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import log_softmax
@@ -26,13 +26,15 @@ from widemargin.selection.plan import FITS_IN_FOLDS, MOST_COMPARED, TUNING
 _POWERS_OF_C = range(-2, 8)  # of 4, in units of one over the features' total variance
 _FITS_ALONG_C = 3.5  # with warm starts
 _LEAST_GAIN = 0.005  # of the loss, for which a larger C is worth trying
+_FEWEST_STEPS = 3  # after the first
 _FIRST_STEP = 0.1  # of a fit
 _FEW_FEATURES, _MANY_FEATURES, _ROWS_PER_FEATURE = 10, 1500, 10
 _SUM = "It multiplies each feature of a row by a weight and adds them up."
 
 
-class _Linear(Candidate):
+class LinearCandidate(Candidate):
     is_linear = takes_every_row = True
+    _patience: ClassVar[int] = 1  # steps in a row without a gain, which end the path
 
     @property
     def _row_cost(self) -> float:
@@ -51,18 +53,24 @@ class _Linear(Candidate):
     def affords_folds(self) -> bool:
         return self.plan.affords_folds(_FIRST_STEP * self._row_cost * self.tuning_rows())
 
+    def _path(self, sample: Sample) -> tuple[str, list[float]] | None:
+        """The parameter to tune, if any, and its values from the most regularised."""
+        estimator = self.estimator
+        if "C" in self.request.parameters or isinstance(estimator, LinearRegression):
+            return None
+        variance = moments(sample.X, np.full(len(sample), 1 / len(sample)))[0]
+        Cs = getattr(estimator, "C", 1) / octave(variance) * 4.0 ** np.array(_POWERS_OF_C)
+        return ("alpha", (1 / Cs).tolist()) if isinstance(estimator, Ridge) else ("C", Cs.tolist())
+
     def tune(self, compared: int, deadline: float, meter: Meter) -> None:
         """Raise C, in all the folds together, for as long as the held-out loss falls."""
         estimator, sample = (
             self.estimator,
             self.sample(min(compared, self.plan.rows(self.most_tuned))),
         )
-        if "C" in self.request.parameters or isinstance(estimator, LinearRegression):
+        if (planned := self._path(sample)) is None:
             return
-        name, folds = "alpha" if isinstance(estimator, Ridge) else "C", sample.folds
-        variance = moments(sample.X, np.full(len(sample), 1 / len(sample)))[0]
-        Cs = getattr(estimator, "C", 1) / octave(variance) * 4.0 ** np.array(_POWERS_OF_C)
-        settings, limit = (1 / Cs if name == "alpha" else Cs).tolist(), time_left(deadline)
+        (name, settings), folds, limit, idle = planned, sample.folds, time_left(deadline), 0
         walker = clone(estimator).set_params(tol=LOOSE_TOL, time_limit=limit / len(folds))
         tests, least = [sample.X[test] for _, test in folds], math.inf
         tested = np.concatenate([test for _, test in folds])
@@ -73,7 +81,7 @@ class _Linear(Candidate):
             ]
             for path in paths:
                 stack.callback(path.close)
-            for power, setting in zip(_POWERS_OF_C, settings, strict=True):
+            for step, setting in enumerate(settings):
                 parts = []
                 for path, X in zip(paths, tests, strict=True):
                     time_left(deadline)
@@ -89,7 +97,8 @@ class _Linear(Candidate):
                         self.out_of_fold = record
                         estimator.set_params(**{name: setting})
                 meter.advance(1 / len(settings))
-                if power > 0 and not loss < (1 - _LEAST_GAIN) * least:
+                idle = 0 if loss < (1 - _LEAST_GAIN) * least else idle + 1
+                if step >= _FEWEST_STEPS and idle >= self._patience:
                     return
                 least = min(least, loss)
 
@@ -104,7 +113,7 @@ class _Linear(Candidate):
         return np.asarray(np.square(np.maximum(1 - np.where(own, scores, -scores), 0)).sum(axis=1))
 
 
-class Logistic(_Linear):
+class Logistic(LinearCandidate):
     name, title = "logistic", "Logistic regression"
     description = f"{_SUM} The sum is then turned into a probability."
     tasks, parameters = ("classification",), ("C", "class_weight", "tol")
@@ -116,7 +125,7 @@ class Logistic(_Linear):
         return ClassScores(sample.classes, is_softmax=True)
 
 
-class LeastSquares(_Linear):
+class LeastSquares(LinearCandidate):
     name, title = "linear", "Least squares"
     description = f"{_SUM} The weights are those that make the squared errors smallest."
     tasks, parameters = ("regression",), ("tol",)
@@ -127,7 +136,7 @@ class LeastSquares(_Linear):
         return Ridge() if self.plan.width > most else LinearRegression()
 
 
-class LinearSvm(_Linear):
+class LinearSvm(LinearCandidate):
     name, title = "linear-svm", "Linear support vector machine"
     description = f"{_SUM} The weights are set by the rows that are hardest to get right."
     tasks, parameters = ("classification", "regression"), ("C", "epsilon", "class_weight", "tol")

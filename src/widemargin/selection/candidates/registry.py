@@ -8,13 +8,14 @@ from widemargin.kernels.registry import KERNELS
 from widemargin.selection.candidates.candidate import Candidate
 from widemargin.selection.candidates.learnt_kernel import LearntKernel
 from widemargin.selection.candidates.linear import LeastSquares, LinearSvm, Logistic
+from widemargin.selection.candidates.sparse import Sparse
 from widemargin.selection.candidates.svm import Svm
 from widemargin.selection.flags import check_choice
 from widemargin.selection.request import SHAPING, Request
 
 # From the simplest, which wins a tie.
 CANDIDATES: dict[str, type[Candidate]] = {
-    kind.name: kind for kind in (Logistic, LeastSquares, LinearSvm, Svm, LearntKernel)
+    kind.name: kind for kind in (Sparse, Logistic, LeastSquares, LinearSvm, Svm, LearntKernel)
 }
 _FOREIGN = {
     "classification": ("epsilon",),

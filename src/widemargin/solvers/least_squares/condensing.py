@@ -84,11 +84,12 @@ class _TooWide:
         start: Array | None,
         *,
         positive: bool,
+        l1: float = 0.0,
     ) -> Fit:
-        y, penalty = each(np.take, self._Y, target, axis=1), Penalty(2 * alpha, positive=positive)
+        y, penalty = each(np.take, self._Y, target, axis=1), Penalty(2 * alpha, l1, positive)
         settings = replace(settings, tol=max(settings.tol, EXACT), exact=True)
         data = self._design, y, self._offsets[target], self._weights
-        return by_newton(*data, penalty, settings, start if alpha or positive else None)
+        return by_newton(*data, penalty, settings, start if penalty != Penalty() else None)
 
 
 def least_squares_of(design: Design, Y: Array, weights: Array) -> LeastSquaresSolver | _TooWide:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.backends.design import Design
@@ -50,6 +51,15 @@ class _Moments(NamedTuple):
     x_means: Array
     y_means: Array
     uncentred: Array  # each column's sum of squares before its mean was taken off
+
+
+class Condensed(NamedTuple):
+    """A few rows with the sums of products of the centred, weighted X and Y; and their means."""
+
+    X: Array
+    Y: Array
+    x_means: Array
+    y_means: Array
 
 
 def by_newton(
@@ -143,6 +153,30 @@ class LeastSquaresSolver:
         factor = self._factor(0.0)
         return (factor, self._moments.x_means) if isinstance(factor, Spectrum) else None
 
+    @property
+    def weights(self) -> Array:
+        return self._weights
+
+    def centred_targets(self) -> tuple[Array, Array]:
+        """Y less its means, with each row times the root of its weight; and those means."""
+        Y, weights = self._Y - self._offsets, self._weights
+        means = weights @ Y / weights.sum() * self.design.intercept
+        return (Y - means) * np.sqrt(weights)[:, None], self._offsets + means
+
+    def condensed(self) -> Condensed:
+        """A triangle for X, and one more row for what X cannot explain of each target."""
+        moments, size = self._moments, self.design.width - 1
+        factor, rest = Cholesky.of(moments.xx, 1e-7 * np.sqrt(moments.uncentred)), None
+        if factor is not None:
+            R = factor.U * factor.scales
+            Y = solve_triangular(R, moments.xy, trans="T")
+            rest = moments.yy - np.square(Y).sum(axis=0)
+        if rest is None or (rest < 1e-5 * moments.yy).any():  # sums of squares have too few digits
+            both = triangle(self.design, self._weights, self._Y - self._offsets)[1:, 1:]
+            (R, Y), rest = np.hsplit(both[:size], [size]), np.square(both[size:, size:]).sum(axis=0)
+        means = self.design.centre + moments.x_means, self._offsets + moments.y_means
+        return Condensed(np.vstack([R, np.zeros(size)]), np.vstack([Y, np.sqrt(rest)]), *means)
+
     def singular_values(self) -> Array:
         """Of the centred, weighted X, once a fit without a ridge has found its rank."""
         factor = self._factor(0.0)
@@ -157,9 +191,12 @@ class LeastSquaresSolver:
         start: Array | None = None,
         *,
         positive: bool = False,
+        l1: float = 0.0,
     ) -> Fit:
         """`start` and the settings' limits matter only where the fit must iterate."""
         settings = replace(settings, tol=max(settings.tol, EXACT), exact=True)
+        if l1:
+            return self._iterative(target, Penalty(2 * alpha, l1, positive), settings, start)
         if positive:
             return self._positive(target, alpha, settings, start)
         factor = self._factor(alpha)

@@ -66,7 +66,7 @@ def fit(
     threshold : float, optional
         Of two classes, predict the positive one above this probability. That is the class that
         says yes, such as 1 or True, or else the rarer. By default the metric tunes it.
-    model : {"auto", "learnt-kernel", "svm", "linear-svm", "logistic", "linear"}, default="auto"
+    model : {"auto", "learnt-kernel", "svm", "linear-svm", "logistic", "linear", "sparse"}
         "auto" compares those that suit the task.
     time_limit : float or None, default=60
         Seconds. The work is planned to fit, so the same table gives the same model. A kernel SVM

@@ -40,7 +40,7 @@ from widemargin.tasks.table.in_memory import fit_dataset, task_of
 from widemargin.tasks.table.parts import ModelParts
 from widemargin.tasks.table.scan import Block, Drawn, Known, Reader, TableScan, joined
 from widemargin.tasks.table.scheduler import cancellable, running_on
-from widemargin.tasks.table.summary import fit_summary
+from widemargin.tasks.table.summary import fit_summary, selected
 from widemargin.tasks.table.training import TrainedModel
 
 Result = TypeVar("Result")
@@ -210,6 +210,7 @@ def _finished(
         elif isinstance(estimator, Nystroem):
             warn_of_rough_sigmoids(classes[whole.sizes(classes) < FOLDS], out_of_time=False)
     figures = draft.summary | fit_summary(estimator)
+    figures["selected"] = selected(estimator, draft.schema, draft.features)
     if estimator.certificate_.reason == "time_limit":
         message = f"--time-limit {limit:g} stopped the last fit short of the optimum."
         figures |= {"timed_out": True, "warnings": [*figures["warnings"], message]}

@@ -7,12 +7,14 @@ import numpy as np
 
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.common.kernel_choice import parameters_of
+from widemargin.features.features import Features
 from widemargin.kernels.kernel import Kernel
 from widemargin.selection.candidates.candidate import Fitted
 from widemargin.selection.comparison import ModelComparison
 from widemargin.selection.decisions import threshold_of
 from widemargin.selection.examples import Examples
 from widemargin.selection.out_of_fold import OutOfFold
+from widemargin.tables.parsing.schema import Schema
 
 _SHUFFLED = 64  # rows
 
@@ -82,6 +84,22 @@ def kernel_weights(fitted: Fitted) -> dict[str, dict[str, float]] | None:
         }
         for column, terms in fitted.kernel_weights.items()
     }
+
+
+def selected(estimator: Any, schema: Schema, features: Features) -> dict[str, Any] | None:
+    """The columns and features that an L1 penalty has kept, from the largest weight down."""
+    if not getattr(estimator, "l1_ratio", 0):
+        return None
+    sizes = np.abs(np.atleast_2d(estimator.coef_)).max(axis=0)
+    kept = np.flatnonzero(sizes)
+    kept = kept[np.argsort(-sizes[kept], kind="stable")]
+    if features.sparse_scale:  # its features are its columns, and may be too many to list
+        names = columns = [str(index + 1) for index in kept.tolist()]
+    else:
+        every, ends = features.feature_names(), [span.stop for span in features.slices.values()]
+        owners = np.array(features.columns, object)[np.searchsorted(ends, kept, side="right")]
+        names, columns = [every[index] for index in kept], list(dict.fromkeys(owners))
+    return {"columns": columns, "features": names, "out_of": schema.width}
 
 
 def comparison(compared: ModelComparison) -> list[dict[str, Any]]:

@@ -93,6 +93,7 @@ class Training:
             "held_out": held_out,
             "low_rank": fits.low_rank and fits.low_rank._asdict(),
             "kernel_weights": summary.kernel_weights(final),
+            "selected": summary.selected(final.estimator, dataset.schema, final.features),
             "timed_out": comparison.timed_out or is_cut_short,
             "warnings": self._warnings,
         }
@@ -122,7 +123,8 @@ class Training:
             warn(message)
 
     def _candidates(self, announce: Announce) -> list[Candidate]:
-        found = [kind(self.examples) for kind in self._kinds]
+        is_named = len(self._kinds) == 1
+        found = [k(self.examples) for k in self._kinds if is_named or k.suits(self.examples)]
         if len(found) == 1:
             return found
         for each in found:

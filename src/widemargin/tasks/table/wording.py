@@ -8,7 +8,7 @@ import numpy as np
 
 from widemargin.estimators.common.display import rounded
 from widemargin.evaluation.metrics import METRICS
-from widemargin.tables.cells.text import quoted
+from widemargin.tables.cells.text import counted, quoted
 from widemargin.tasks.table.uncertainty import interval_of
 
 Figures: TypeAlias = Mapping[str, Any]
@@ -96,6 +96,25 @@ def random_split_text(summary: Figures) -> str:
     scores = summary.get("validation", {}).get("random_split") or {}
     names = dict.fromkeys(("accuracy", "r2", metric_name(summary)))
     return ", ".join(f"{TITLES[k]} {shown(k, scores[k])}" for k in names if k in scores)
+
+
+def selection(summary: Figures, most: int, quote: Quote = quoted) -> Iterator[str]:
+    """Sentences that name the columns which a sparse model kept, or the first `most` of them."""
+
+    def some(names: list[str]) -> str:
+        more = f" and {len(names) - most:,} more" * (len(names) > most)
+        return ", ".join(map(quote, names[:most])) + more
+
+    if not (found := summary.get("selected")):
+        return
+    columns, features, total = found["columns"], found["features"], found["out_of"]
+    if not columns:
+        yield f"It kept none of {counted(total, 'column')}, so its answer is always the same."
+        return
+    share = f"{len(columns):,} of {counted(total, 'column')}"
+    yield f"It kept {share}, with the largest weight first: {some(columns)}."
+    if features != columns:  # such as a text's words, or a category's levels
+        yield f"It uses {counted(len(features), 'feature')} of them: {some(features)}."
 
 
 def choices(summary: Figures, quote: Quote = quoted) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,230 @@
+"""Least squares with an L1 penalty, which sets coefficients to zero."""
+
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.base.partitioned import each
+from widemargin.base.validation import checked_weights
+from widemargin.estimators.common.advice import warn_if_gap_remains
+from widemargin.estimators.common.documentation import documented
+from widemargin.estimators.common.rules import (
+    FLAG,
+    LINEAR_RULES,
+    NOT_NEGATIVE,
+    POSITIVE,
+    SHARE,
+    Rule,
+    check_parameters,
+    one_of,
+    several,
+)
+from widemargin.estimators.linear.base import LinearFit, LinearModel
+from widemargin.estimators.linear.paths import fit_path, heaviest_l1
+from widemargin.estimators.linear.regression import LeastSquaresModel, checked_targets
+from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix
+from widemargin.native.threads import Team, single_threaded_blas
+from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.lasso.solver import ElasticNetSolver
+from widemargin.solvers.linear.problem import Penalty
+
+GRID_RULES = {"eps": POSITIVE, "alphas": several(NOT_NEGATIVE, or_count=True)}
+_SMALLEST = float(np.finfo(np.float64).resolution)
+
+
+def alpha_grid(
+    model: "ElasticNet", X: Matrix, y: Array, weights: Array, alphas: Any, eps: float
+) -> Array:
+    """Falling values: those given, or so many from the one that keeps no column to `eps` of it."""
+    if np.ndim(alphas):
+        return np.sort(np.asarray(alphas, np.float64))[::-1]
+    if not model.l1_ratio:
+        raise ValueError(
+            "With l1_ratio=0 no alpha sets every coefficient to zero, so there is no automatic "
+            "grid. Give a list of alphas, or use RidgeCV."
+        )
+    options = {"intercept": model.fit_intercept, "positive": model.positive}
+    top = heaviest_l1(X, y[:, None], weights, **options) / (weights.sum() * model.l1_ratio)
+    return np.geomspace(top, top * eps, alphas) if top > _SMALLEST else np.full(alphas, _SMALLEST)
+
+
+@documented
+class ElasticNet(LeastSquaresModel):
+    """Least squares with both penalties, which keeps few columns but correlated ones together.
+
+    It minimises the weighted mean of (y - f(x))**2 / 2, plus
+    alpha * (l1_ratio |w|_1 + (1 - l1_ratio) |w|**2 / 2). Each target has its own fit.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The strength of the penalty.
+    l1_ratio : float, default=0.5
+        The share of the penalty that is L1.
+    {lasso}
+    {linear}
+    sparse_coef_, dual_gap_, n_iter_
+        `coef_` as a sparse matrix; and for each target, the absolute gap and the steps taken.
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
+        "alpha": NOT_NEGATIVE,
+        "l1_ratio": SHARE,
+        "tol": NOT_NEGATIVE,
+        "copy_X": FLAG,
+        "positive": FLAG,
+        "selection": one_of("cyclic", "random"),
+    }
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        max_iter: int = 1000,
+        copy_X: bool = True,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        time_limit: float | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.copy_X = copy_X
+        self.tol = tol
+        self.warm_start = warm_start
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.time_limit = time_limit
+
+    @classmethod
+    def path(
+        cls,
+        X: Any,
+        y: Any,
+        *,
+        alphas: Any = 100,
+        eps: float = 1e-3,
+        sample_weight: Any = None,
+        **parameters: Any,
+    ) -> tuple[Array, Array, Array]:
+        """The falling alphas, a column of coefficients for each, and their absolute gaps.
+
+        `alphas` and `eps` are as for `LassoCV`, and the other parameters are the estimator's. As in
+        scikit-learn, there is no intercept unless `fit_intercept=True` is among them.
+        """
+        model = cls(**{"fit_intercept": False} | parameters)
+        check_parameters(model, model._rules)
+        check_parameters(SimpleNamespace(alphas=alphas, eps=eps), GRID_RULES, "path")
+        X = model._checked_rows(X, reset=True)
+        Y, weights = (
+            checked_targets(model._checked_targets(y, X)),
+            checked_weights(sample_weight, X.shape[0]),
+        )
+        if Y.shape[1] > 1:
+            raise ValueError(f"A path is for one target, but y has {Y.shape[1]}.")
+        grid = alpha_grid(model, X, Y[:, 0], weights, alphas, eps)
+        coefs, gaps, short = np.empty((len(grid), X.shape[1])), np.empty(len(grid)), None
+        with single_threaded_blas():
+            for k, fitted in enumerate(fit_path(model, X, Y[:, 0], grid.tolist(), weights)):
+                coefs[k], gaps[k] = fitted.coef_, fitted.dual_gap_
+                short = short if fitted.certificate_.converged else fitted
+        if short is not None:
+            warn_if_gap_remains(short)
+        return grid, coefs.T, gaps
+
+    @property
+    def sparse_coef_(self) -> Any:
+        return sp.csr_matrix(np.atleast_2d(self.coef_))
+
+    def _check_finite(self, X: Matrix, weights: Array, team: Team) -> None:
+        LinearModel._check_finite(self, X, weights, team)  # no Gram matrix may come to do it
+
+    def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
+        if "solver" not in job.shared:
+            job.shared["solver"] = ElasticNetSolver(job.design, each(checked_targets, y), weights)
+        alpha, share = float(self.alpha), float(self.l1_ratio)
+        penalty = Penalty(alpha * (1 - share), alpha * share, bool(self.positive))
+        count = 1 if y.ndim == 1 else y.shape[1]
+        solver, start, fits = job.shared["solver"], job.start(count), []
+        for target in range(count):
+            guess = None if start is None else start[:, target]
+            fits.append(solver.solve(target, penalty, job.settings(1 / count), guess))
+        proofs = [fit.certificate for fit in fits]
+        # As in scikit-learn, a start that is already optimal takes a step to check.
+        steps, gaps = [max(p.iterations, 1) for p in proofs], [p.primal - p.dual for p in proofs]
+        self.n_iter_, self.dual_gap_ = (
+            (steps[0], gaps[0]) if count == 1 else (steps, np.array(gaps))
+        )
+        return np.column_stack([fit.w for fit in fits]), proofs
+
+    def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
+        super()._keep(coef, intercept, y)
+        self.coef_ = coef[0] if len(coef) == 1 else coef  # as scikit-learn has it
+
+
+@documented
+class Lasso(ElasticNet):
+    """Least squares that keeps few of the columns.
+
+    It minimises the weighted mean of (y - f(x))**2 / 2, plus alpha |w|_1. Each target has its own
+    fit.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The strength of the penalty. A larger one keeps fewer columns.
+    {lasso}
+    {linear}
+    sparse_coef_, dual_gap_, n_iter_
+        `coef_` as a sparse matrix; and for each target, the absolute gap and the steps taken.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        copy_X: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+        time_limit: float | None = None,
+    ) -> None:
+        super().__init__(
+            alpha,
+            l1_ratio=1.0,
+            fit_intercept=fit_intercept,
+            precompute=precompute,
+            max_iter=max_iter,
+            copy_X=copy_X,
+            tol=tol,
+            warm_start=warm_start,
+            positive=positive,
+            random_state=random_state,
+            selection=selection,
+            verbose=verbose,
+            n_jobs=n_jobs,
+            time_limit=time_limit,
+        )

@@ -1,0 +1,53 @@
+"""A linear model that keeps few of the columns, for a table that has many for its rows."""
+
+from typing import Any
+
+import numpy as np
+
+from widemargin.estimators.linear.lasso import Lasso
+from widemargin.estimators.linear.logistic import LogisticRegression
+from widemargin.estimators.linear.paths import heaviest_l1
+from widemargin.native.memory import Array
+from widemargin.predictors.heads import ClassScores, Head
+from widemargin.selection.candidates.linear import LinearCandidate
+from widemargin.selection.examples import Examples, Sample
+
+_FEWEST_COLUMNS, _MOST_ROWS_A_COLUMN, _FEWEST_ROWS = 50, 2, 20
+_SHARES = 0.7 ** np.arange(1, 21)  # of the penalty that keeps no column
+_UNTUNED = 0.1  # the share, if there are no folds to choose by
+
+
+class Sparse(LinearCandidate):
+    """Each fold chooses its own columns, so its score pays for the choice."""
+
+    name, title = "sparse", "Sparse linear model"
+    description = (
+        "It multiplies each feature of a row by a weight and adds them up. A penalty sets most of "
+        "the weights to zero, so it uses only a few of the columns."
+    )
+    tasks, parameters = ("classification", "regression"), ("class_weight", "tol")
+    selects_columns = True
+    _patience = 3  # the loss is uneven, as columns come and go
+
+    @classmethod
+    def suits(cls, examples: Examples) -> bool:
+        columns, rows = examples.dataset.schema.width, examples.count
+        is_wide = columns >= _FEWEST_COLUMNS and rows <= _MOST_ROWS_A_COLUMN * columns
+        return is_wide and rows >= _FEWEST_ROWS and not examples.request.pins_penalty
+
+    def _estimator(self) -> Any:
+        name, [value] = self._penalties(self.sample(self.tuning_rows()), np.array([_UNTUNED]))
+        estimator = LogisticRegression(l1_ratio=1) if self.examples.are_classes else Lasso()
+        return estimator.set_params(**{name: value})
+
+    def _path(self, sample: Sample) -> tuple[str, list[float]] | None:
+        return self._penalties(sample, _SHARES)
+
+    def _penalties(self, sample: Sample, shares: Array) -> tuple[str, list[float]]:
+        y, are_classes = sample.y[:, None], self.examples.are_classes
+        top = heaviest_l1(sample.X, y == sample.classes if are_classes else y, sample.weights) or 1
+        values = 1 / (top * shares) if are_classes else top * shares / sample.weights.sum()
+        return "C" if are_classes else "alpha", [float(f"{value:.2g}") for value in values]
+
+    def _head_for(self, sample: Sample, rows: Array, values: Array) -> Head:
+        return ClassScores(sample.classes, is_softmax=True)
