@@ -8,7 +8,6 @@ import scipy.sparse as sp
 
 from widemargin.base.partitioned import each
 from widemargin.base.validation import checked_weights
-from widemargin.estimators.common.advice import warn_if_gap_remains
 from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.rules import (
     FLAG,
@@ -22,7 +21,7 @@ from widemargin.estimators.common.rules import (
     several,
 )
 from widemargin.estimators.linear.base import LinearFit, LinearModel
-from widemargin.estimators.linear.paths import fit_path, heaviest_l1
+from widemargin.estimators.linear.paths import heaviest_l1, lasso_path
 from widemargin.estimators.linear.regression import LeastSquaresModel, checked_targets
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
@@ -132,21 +131,20 @@ class ElasticNet(LeastSquaresModel):
         check_parameters(model, model._rules)
         check_parameters(SimpleNamespace(alphas=alphas, eps=eps), GRID_RULES, "path")
         X = model._checked_rows(X, reset=True)
-        Y, weights = (
-            checked_targets(model._checked_targets(y, X)),
-            checked_weights(sample_weight, X.shape[0]),
-        )
+        Y = checked_targets(model._checked_targets(y, X))
         if Y.shape[1] > 1:
             raise ValueError(f"A path is for one target, but y has {Y.shape[1]}.")
+        weights = checked_weights(sample_weight, len(Y))
+        model._check_finite(X, weights, Team(1))
         grid = alpha_grid(model, X, Y[:, 0], weights, alphas, eps)
-        coefs, gaps, short = np.empty((len(grid), X.shape[1])), np.empty(len(grid)), None
+        coefs, proofs = np.empty((len(grid), X.shape[1])), []
         with single_threaded_blas():
-            for k, fitted in enumerate(fit_path(model, X, Y[:, 0], grid.tolist(), weights)):
-                coefs[k], gaps[k] = fitted.coef_, fitted.dual_gap_
-                short = short if fitted.certificate_.converged else fitted
-        if short is not None:
-            warn_if_gap_remains(short)
-        return grid, coefs.T, gaps
+            for k, point in enumerate(lasso_path(model, X, Y[:, 0], grid.tolist(), weights)):
+                coefs[k] = point.coef_
+                proofs.append(point.certificate_)
+        model.certificate_ = Certificate._of_all(proofs)
+        model._advise(X)
+        return grid, coefs.T, np.array([proof.primal - proof.dual for proof in proofs])
 
     @property
     def sparse_coef_(self) -> Any:
@@ -155,12 +153,15 @@ class ElasticNet(LeastSquaresModel):
     def _check_finite(self, X: Matrix, weights: Array, team: Team) -> None:
         LinearModel._check_finite(self, X, weights, team)  # no Gram matrix may come to do it
 
+    def _penalty(self, alpha: float) -> Penalty:
+        share = float(self.l1_ratio)
+        return Penalty(alpha * (1 - share), alpha * share, bool(self.positive))
+
     def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
+        penalty, count = self._penalty(float(self.alpha)), 1 if y.ndim == 1 else y.shape[1]
         if "solver" not in job.shared:
-            job.shared["solver"] = ElasticNetSolver(job.design, each(checked_targets, y), weights)
-        alpha, share = float(self.alpha), float(self.l1_ratio)
-        penalty = Penalty(alpha * (1 - share), alpha * share, bool(self.positive))
-        count = 1 if y.ndim == 1 else y.shape[1]
+            Y = each(checked_targets, y)
+            job.shared["solver"] = ElasticNetSolver(job.design, Y, weights, count)
         solver, start, fits = job.shared["solver"], job.start(count), []
         for target in range(count):
             guess = None if start is None else start[:, target]

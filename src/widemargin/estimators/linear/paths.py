@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Generator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -10,11 +10,16 @@ from sklearn.base import clone
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.base.progress import ProgressBar
 from widemargin.base.validation import checked_statistics, checked_weights
+from widemargin.estimators.common.budgets import deadline_of
 from widemargin.estimators.common.rules import check_parameters
 from widemargin.estimators.linear.base import LinearModel
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, without_empty_columns
 from widemargin.native.threads import Team, thread_count
+from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.lasso.solver import ElasticNetSolver
+from widemargin.solvers.limits import Limits
+from widemargin.solvers.linear.newton import LinearSettings
 
 
 def heaviest_l1(
@@ -24,7 +29,6 @@ def heaviest_l1(
 
     Y holds the targets of half the squared error, or the classes' indicators for cross-entropy.
     """
-    checked_statistics(X, Team(1))
     design = StoredDesign.of(without_empty_columns(X)[1], weights, Team(1), intercept=intercept)
     residuals = Y - np.average(Y, axis=0, weights=weights) * intercept
     pull = design.transposed_times(weights[:, None] * residuals)[:-1]
@@ -50,10 +54,28 @@ def fit_path(
     with Team(thread_count(model.n_jobs)) as team:
         checked_statistics(X, team)
         for value in values:
-            setattr(walker, name, value)  # `set_params` takes longer than a small step
-            if not walker._rules[name].holds(value) or not shared:
-                check_parameters(walker, walker._rules)
+            check_parameters(walker.set_params(**{name: value}), walker._rules)
             walker._learn_sharing(X, y, weights, team, ProgressBar(), shared)
-            fitted = copy.copy(walker)
-            fitted.warm_start = model.warm_start
-            yield fitted
+            yield copy.copy(walker).set_params(warm_start=model.warm_start)
+
+
+class LassoPoint(NamedTuple):
+    coef_: Array
+    intercept_: float
+    certificate_: Certificate
+
+
+def lasso_path(
+    model: Any, X: Matrix, y: Array, alphas: Sequence[float], weights: Array
+) -> Generator[LassoPoint, None, None]:
+    """The same for an elastic net of checked rows, whose steps take less time than a copy of it."""
+    used, narrowed = without_empty_columns(X)
+    settings = LinearSettings(float(model.tol), Limits(model.max_iter, deadline_of(model)))
+    with Team(thread_count(model.n_jobs)) as team:
+        design = StoredDesign.of(narrowed, weights, team, intercept=bool(model.fit_intercept))
+        solver, w = ElasticNetSolver(design, y[:, None], weights, len(alphas)), None
+        for alpha in alphas:
+            w, certificate, _ = solver.solve(0, model._penalty(alpha), settings, w)
+            coef = np.zeros(X.shape[1])
+            coef[slice(None) if used is None else used] = w[:-1]
+            yield LassoPoint(coef, float(w[-1]), certificate)

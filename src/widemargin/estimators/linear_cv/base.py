@@ -97,6 +97,7 @@ class SelfTuning(LinearModel):
 
     _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES
     _plain: ClassVar[type[LinearModel]]
+    _walk: Any = staticmethod(fit_path)
 
     cv: Any
 
@@ -154,7 +155,8 @@ class SelfTuning(LinearModel):
             order = np.argsort(-values if hasattr(model, "alpha") else values, kind="stable")
             model, of = clone(model).set_params(n_jobs=cores // threads), judge(fold)
             X, y, weights = (each[fold.train] for each in (data.X, data.y, data.weights))
-            with contextlib.closing(fit_path(model, X, y, values[order].tolist(), weights)) as fits:
+            fits = self._walk(model, X, y, values[order].tolist(), weights)
+            with contextlib.closing(fits):
                 for place, fitted in zip(order, fits, strict=True):
                     team.checkpoint()
                     reasons.append(fitted.certificate_.reason)

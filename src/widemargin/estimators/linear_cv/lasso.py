@@ -10,6 +10,7 @@ from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.lazy import Regressor
 from widemargin.estimators.common.rules import SHARE, Rule, several
 from widemargin.estimators.linear.lasso import GRID_RULES, ElasticNet, Lasso, alpha_grid
+from widemargin.estimators.linear.paths import lasso_path
 from widemargin.estimators.linear_cv.base import (
     Choice,
     Path,
@@ -24,6 +25,8 @@ class _ElasticNetPaths(Regressor, SelfTuning):
     _rules: ClassVar[dict[str, Rule]] = (
         ElasticNet._rules | GRID_RULES | {"l1_ratio": several(SHARE)}
     )
+
+    _walk = staticmethod(lasso_path)
 
     alphas: Any
     eps: float

@@ -62,6 +62,10 @@ class LinearCandidate(Candidate):
         Cs = getattr(estimator, "C", 1) / octave(variance) * 4.0 ** np.array(_POWERS_OF_C)
         return ("alpha", (1 / Cs).tolist()) if isinstance(estimator, Ridge) else ("C", Cs.tolist())
 
+    def _ends_path(self, fitted: Any) -> bool:
+        """Whether a fold's model shows that the next step is not worth its time."""
+        return False
+
     def tune(self, compared: int, deadline: float, meter: Meter) -> None:
         """Raise C, in all the folds together, for as long as the held-out loss falls."""
         estimator, sample = (
@@ -82,10 +86,11 @@ class LinearCandidate(Candidate):
             for path in paths:
                 stack.callback(path.close)
             for step, setting in enumerate(settings):
-                parts = []
+                parts, is_last = [], False
                 for path, X in zip(paths, tests, strict=True):
                     time_left(deadline)
-                    parts.append(predictor_of(in_time(next(path))).values(X))
+                    parts.append(predictor_of(fitted := in_time(next(path))).values(X))
+                    is_last |= self._ends_path(fitted)
                 values = np.concatenate(parts)
                 loss = np.average(
                     self._losses(sample, tested, values), weights=sample.weights[tested]
@@ -98,7 +103,7 @@ class LinearCandidate(Candidate):
                         estimator.set_params(**{name: setting})
                 meter.advance(1 / len(settings))
                 idle = 0 if loss < (1 - _LEAST_GAIN) * least else idle + 1
-                if step >= _FEWEST_STEPS and idle >= self._patience:
+                if is_last or (step >= _FEWEST_STEPS and idle >= self._patience):
                     return
                 least = min(least, loss)
 

@@ -15,7 +15,7 @@ from widemargin.selection.request import SHAPING, Request
 
 # From the simplest, which wins a tie.
 CANDIDATES: dict[str, type[Candidate]] = {
-    kind.name: kind for kind in (Sparse, Logistic, LeastSquares, LinearSvm, Svm, LearntKernel)
+    kind.name: kind for kind in (Logistic, LeastSquares, LinearSvm, Sparse, Svm, LearntKernel)
 }
 _FOREIGN = {
     "classification": ("epsilon",),

@@ -11,9 +11,11 @@ from widemargin.native.memory import Array
 from widemargin.predictors.heads import ClassScores, Head
 from widemargin.selection.candidates.linear import LinearCandidate
 from widemargin.selection.examples import Examples, Sample
+from widemargin.tables.parsing.columns import Table
 
 _FEWEST_COLUMNS, _MOST_ROWS_A_COLUMN, _FEWEST_ROWS = 50, 2, 20
-_SHARES = 0.7 ** np.arange(1, 21)  # of the penalty that keeps no column
+_MOST_CLASSES, _MOST_WEIGHTS = 20, 400  # unless it was asked for
+_SHARES = 0.7 ** np.arange(-0.5, 20)  # of the penalty that keeps no column
 _UNTUNED = 0.1  # the share, if there are no folds to choose by
 
 
@@ -27,13 +29,16 @@ class Sparse(LinearCandidate):
     )
     tasks, parameters = ("classification", "regression"), ("class_weight", "tol")
     selects_columns = True
-    _patience = 3  # the loss is uneven, as columns come and go
+    _patience = 4  # the loss is uneven, as columns come and go
 
     @classmethod
     def suits(cls, examples: Examples) -> bool:
-        columns, rows = examples.dataset.schema.width, examples.count
+        inputs, rows = examples.dataset.inputs, examples.count
+        # A sparse matrix, such as one of words, is as wide as the values that a row really has.
+        columns = len(inputs.columns) if isinstance(inputs, Table) else inputs.nnz / inputs.shape[0]
         is_wide = columns >= _FEWEST_COLUMNS and rows <= _MOST_ROWS_A_COLUMN * columns
-        return is_wide and rows >= _FEWEST_ROWS and not examples.request.pins_penalty
+        is_usable = rows >= _FEWEST_ROWS and len(examples.classes) <= _MOST_CLASSES
+        return is_wide and is_usable and not examples.request.pins_penalty
 
     def _estimator(self) -> Any:
         name, [value] = self._penalties(self.sample(self.tuning_rows()), np.array([_UNTUNED]))
@@ -42,6 +47,12 @@ class Sparse(LinearCandidate):
 
     def _path(self, sample: Sample) -> tuple[str, list[float]] | None:
         return self._penalties(sample, _SHARES)
+
+    def _ends_path(self, fitted: Any) -> bool:
+        """A step costs up to the cube of the weights in play, and so many are no short list."""
+        coef = np.atleast_2d(fitted.coef_)
+        weights = len(coef) * int(coef.any(axis=0).sum())
+        return self.request.model == "auto" and weights > _MOST_WEIGHTS
 
     def _penalties(self, sample: Sample, shares: Array) -> tuple[str, list[float]]:
         y, are_classes = sample.y[:, None], self.examples.are_classes

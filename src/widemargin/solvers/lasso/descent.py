@@ -6,7 +6,6 @@ earns exact solves on the non-zeros. The fit ends when a dual bound proves the g
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -25,7 +24,7 @@ _SWEEPS = 6  # between extrapolations
 _IDLE = 3  # rounds or steps without any gain, after which float64 is taken to be exhausted
 _CHEAP, _NEAR_ROUNDING = 100_000, 1e-10  # nanoseconds for a product, and the gap aimed at below it
 _ALLOWANCE = 300_000  # nanoseconds that a solve may always take
-_EARNED = 3.0  # the time that solves may take, over that of the sweeps which they spare
+_EARNED = 2.0  # the time that solves may take, over that of the sweeps which they spare
 
 
 @compiled
@@ -92,7 +91,7 @@ class LassoDescent:
         """For a centred y that ends in a spare zero, and an l1 above zero."""
         self._penalty, self._limits, self._steps = penalty, settings.limits, 0
         w = np.zeros(len(self._all)) if start is None else start
-        if y is not self._y or not np.array_equal(w, self._w):
+        if y is not self._y or (w != self._w).any() or (penalty.positive and w.min() < 0):
             self._y, self._w = y, np.maximum(w, 0) if penalty.positive else w.copy()
             self._refresh(self._w.nonzero()[0])
         aim = min(settings.tol, _NEAR_ROUNDING if self._product_cost < _CHEAP else 1)
@@ -106,8 +105,8 @@ class LassoDescent:
                 reason = "precision" if idle >= _IDLE else None
         reason = "optimal" if gap <= settings.tol * primal or not reason else reason
         violation = max(self._keenness().max(), 0) / (math.sqrt(2 * primal) or 1)
-        proof = Certificate._of_one(primal, primal - gap, min(violation, 1), self._steps, reason)
-        return self._w.copy(), replace(proof, gap=gap / (primal or 1))
+        figures = primal, primal - gap, gap / (primal or 1), float(min(violation, 1))
+        return self._w.copy(), Certificate(reason == "optimal", *figures, self._steps, reason)
 
     def _stop(self) -> bool:
         self._team.checkpoint()

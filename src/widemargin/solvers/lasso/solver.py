@@ -16,15 +16,25 @@ from widemargin.solvers.least_squares.solver import Fit, LeastSquaresSolver
 from widemargin.solvers.linear.newton import EXACT, LinearSettings
 from widemargin.solvers.linear.problem import Penalty
 
-_PRODUCTS = 60  # that the Gram matrix of tall rows may cost
+_PRODUCTS, _PRODUCTS_EACH = 50, 10  # that a first solve typically takes, and each one after it
+_TALL, _MOST_CONDENSED = 1.5, 4000  # rows for each column, and columns
 
 
 class ElasticNetSolver:
     """One layout of X, shared by all targets and all penalties."""
 
-    def __init__(self, design: Design, Y: Array, weights: Array) -> None:
+    def __init__(self, design: Design, Y: Array, weights: Array, solves: int) -> None:
+        """`solves` says about how many are to come."""
+        self._products = _PRODUCTS + _PRODUCTS_EACH * solves
         self._total = float(total(np.sum, weights))
         self._plain = least_squares_of(design, Y, weights)
+
+    def _is_worth_condensing(self, design: StoredDesign) -> bool:
+        """Then a triangle with the same sums of products stands in for X, which is not copied."""
+        if design.width > min(design.height / _TALL, _MOST_CONDENSED):
+            return False
+        dense_gram = design.height * 0.025 * design.width**2  # a QR factor cannot skip zeros
+        return dense_gram <= self._products * design.product_cost()
 
     @cached_property
     def _problem(self) -> tuple[LassoDescent, list[Array], Array, Array]:
@@ -32,10 +42,9 @@ class ElasticNetSolver:
         plain = self._plain
         assert isinstance(plain, LeastSquaresSolver)
         design, scale = plain.design, self._total**-0.5
-        if _is_tall(design):
+        if self._is_worth_condensing(design):
             B, Y, x_means, y_means = plain.condensed()
-            T, nothing = np.multiply(B.T, scale, order="C"), np.zeros(len(x_means))
-            columns = Columns.of_transposed(T, nothing, np.zeros(len(B)), design.team)
+            columns = Columns.of_triangle(scale * B)
         else:
             columns, x_means = Columns.of(design, plain.weights / self._total)
             Y, y_means = plain.centred_targets()
@@ -45,13 +54,13 @@ class ElasticNetSolver:
     def solve(
         self, target: int, penalty: Penalty, settings: LinearSettings, start: Array | None
     ) -> Fit:
-        settings = replace(settings, tol=max(settings.tol, EXACT))
+        settings = settings if settings.tol >= EXACT else replace(settings, tol=EXACT)
         if not (penalty.l1 and isinstance(self._plain, LeastSquaresSolver)):
             return self._in_general(target, penalty, settings, start)
         descent, targets, x_means, y_means = self._problem
         guess = None if start is None else start[:-1]
         w, proof = descent.solve(targets[target], penalty, settings, guess)
-        fit = Fit(np.append(w, y_means[target] - x_means @ w), proof)
+        fit = Fit(np.concatenate([w, [y_means[target] - x_means @ w]]), proof)
         if proof.reason == "precision":  # Newton's bound allows for the gradient's rounding
             other = self._in_general(target, penalty, settings, fit.w)
             fit = other if other.certificate.gap < proof.gap else fit
@@ -67,9 +76,3 @@ class ElasticNetSolver:
         fit = self._plain.solve(target, alpha, settings, start, positive=penalty.positive, l1=l1)
         proof, factor = fit.certificate, 0.5 / self._total
         return Fit(fit.w, replace(proof, primal=factor * proof.primal, dual=factor * proof.dual))
-
-
-def _is_tall(design: StoredDesign) -> bool:
-    """Then a square matrix with the same sums of products stands in for X, which is not copied."""
-    dense_gram = design.height * 0.025 * design.width**2  # a QR factor cannot skip zeros
-    return design.height >= 2 * design.width and dense_gram <= _PRODUCTS * design.product_cost()

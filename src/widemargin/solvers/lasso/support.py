@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from widemargin.native.jit import compiled, helper, inlined
+from widemargin.native.jit import compiled, helper
 from widemargin.native.memory import Array
-from widemargin.native.simd import fma, load, register_lanes, store, total, zeros
+from widemargin.native.vectors import add_multiple, dot
 from widemargin.solvers.least_squares.columns import Columns, correlations, cross_products
 from widemargin.solvers.linear.problem import Penalty
 
@@ -22,22 +22,6 @@ _BLOCK = 16  # columns that join together
 _RIDGE = 1e-12
 
 
-@inlined
-def _dot(a: Array, b: Array, count: int) -> float:
-    step = register_lanes(a)
-    whole = count - count % (4 * step)
-    first = second = third = fourth = zeros(a)
-    for k in range(0, whole, 4 * step):  # four sums hide each other's latency
-        first = fma(load(a, k), load(b, k), first)
-        second = fma(load(a, k + step), load(b, k + step), second)
-        third = fma(load(a, k + 2 * step), load(b, k + 2 * step), third)
-        fourth = fma(load(a, k + 3 * step), load(b, k + 3 * step), fourth)
-    value: float = total((first + second) + (third + fourth))
-    for k in range(whole, count):
-        value += a[np.uint64(k)] * b[np.uint64(k)]
-    return value
-
-
 @compiled
 def _factorise(L: Array, first: int, last: int, l2: float) -> None:
     """Turn these rows of the Gram matrix into rows of its factor."""
@@ -45,9 +29,9 @@ def _factorise(L: Array, first: int, last: int, l2: float) -> None:
         old = L[b]
         if b >= first:
             ridge = _RIDGE * abs(old[b]) + 1e-300
-            old[b] = math.sqrt(max(old[b] - _dot(old, old, b), 0.0) + l2 + ridge)
+            old[b] = math.sqrt(max(old[b] - dot(old, old, b), 0.0) + l2 + ridge)
         for a in range(max(b + 1, first), last):
-            L[a, b] = (L[a, b] - _dot(old, L[a], b)) / old[b]
+            L[a, b] = (L[a, b] - dot(old, L[a], b)) / old[b]
 
 
 @compiled
@@ -72,16 +56,10 @@ def _remove(L: Array, order: Array, size: int, place: int) -> None:
 def _solve(L: Array, size: int, x: Array) -> None:
     """x = (L L')^-1 x."""
     for a in range(size):
-        x[a] = (x[a] - _dot(L[a], x, a)) / L[a, a]
-    step = register_lanes(x)
+        x[a] = (x[a] - dot(L[a], x, a)) / L[a, a]
     for a in range(size - 1, -1, -1):
-        row = L[a]
-        x[a] /= row[a]
-        factor, whole = -x[a], a - a % step
-        for k in range(0, whole, step):
-            store(x, k, fma(load(row, k), factor, load(x, k)))
-        for k in range(whole, a):
-            x[k] += factor * row[k]
+        x[a] /= L[a, a]
+        add_multiple(L[a], -x[a], a, x)
 
 
 @compiled

@@ -12,10 +12,11 @@ import scipy.sparse as sp
 
 from widemargin.backends.cpu.products import add_row, row_dot
 from widemargin.backends.cpu.stored_design import StoredDesign
-from widemargin.native.jit import compiled, helper
+from widemargin.native.jit import compiled, helper, inlined
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, row_statistics
-from widemargin.native.threads import Team
+from widemargin.native.simd import at
+from widemargin.native.vectors import add_multiple, dot
 
 _ROUNDING = 1e-12  # of l1: by so little, a copy of a column in use may seem to be wanted too
 
@@ -25,8 +26,7 @@ class Columns(NamedTuple):
     means: Array
     unit: Array  # the weighted column of ones, of length 1
     squares: Array  # each column's squared length
-    sizes: Array  # the entries that each column stores
-    zeros: Array
+    sizes: Array  # the entries that each column stores, or after which it is zero
 
     @classmethod
     def of(cls, design: StoredDesign, weights: Array) -> tuple["Columns", Array]:
@@ -45,19 +45,41 @@ class Columns(NamedTuple):
             for span, block in design.blocks(slice(0, len(picked)), least=16):
                 block[:, :-1] -= means
                 np.multiply(block[:, :-1].T, roots[span], out=T[:, span])
-        return cls.of_transposed(T, left, np.sqrt(shares), design.team), centre + means
+        stored = Rows.of(T)
+        squares = np.maximum(row_statistics(stored, design.team).squared_norms - left**2, 0)
+        sizes = np.diff(stored.starts) if stored.is_sparse else np.full(len(left), len(roots))
+        return cls(stored, left, np.sqrt(shares), squares, sizes), centre + means
 
     @classmethod
-    def of_transposed(cls, T: Array, means: Array, unit: Array, team: Team) -> "Columns":
-        stored = Rows.of(T)
-        squares = np.maximum(row_statistics(stored, team).squared_norms - means**2, 0)
-        sizes = np.diff(stored.starts) if stored.is_sparse else np.full(len(means), len(unit))
-        return cls(stored, means, unit, squares, sizes, np.zeros(len(unit)))
+    def of_triangle(cls, R: Array) -> "Columns":
+        """For a B that is already centred, and is zero below its diagonal."""
+        (height, width), squares = R.shape, np.einsum("ij,ij->j", R, R)
+        stored, sizes = Rows.of(np.ascontiguousarray(R.T)), np.arange(1, width + 1)
+        return cls(stored, np.zeros(width), np.zeros(height), squares, sizes)
 
     def product_cost(self, which: Array) -> float:
         """Rough nanoseconds for a product with these columns."""
-        each = 0.7 if self.stored.is_sparse else 0.2
+        each = 0.7 if self.stored.is_sparse else 0.12
         return float(each * self.sizes[which].sum() + 8 * len(which))
+
+
+@inlined
+def _times(columns: Columns, j: int, vector: Array) -> float:
+    """The stored column's dot product with a vector."""
+    stored = columns.stored
+    if len(stored.starts):
+        return row_dot(stored, j, columns.unit, vector)  # which centres only dense rows
+    return dot(stored.values[j * stored.width :], vector, at(columns.sizes, j))
+
+
+@inlined
+def _add(columns: Columns, j: int, factor: float, out: Array) -> None:
+    """out += factor * the stored column."""
+    stored = columns.stored
+    if len(stored.starts):
+        add_row(stored, j, columns.unit, factor, False, out)
+    else:
+        add_multiple(stored.values[j * stored.width :], factor, at(columns.sizes, j), out)
 
 
 @helper
@@ -70,19 +92,17 @@ def _add_unit(columns: Columns, factor: float, out: Array) -> None:
 @compiled
 def correlations(columns: Columns, which: Array, residual: Array, out: Array) -> None:
     """out = B[:, which]' residual, for a residual that is centred."""
-    stored, zeros = columns.stored, columns.zeros
     for place in range(len(which)):
-        out[place] = row_dot(stored, which[place], zeros, residual)
+        out[place] = _times(columns, which[place], residual)
 
 
 @compiled
 def residual_of(columns: Columns, which: Array, w: Array, y: Array) -> Array:
     """y - B w, where w is zero beyond `which`."""
     out, mean = y.copy(), 0.0
-    stored, zeros = columns.stored, columns.zeros
     for j in which:
         if w[j] != 0:
-            add_row(stored, j, zeros, -w[j], False, out)
+            _add(columns, j, -w[j], out)
             mean += columns.means[j] * w[j]
     _add_unit(columns, mean, out)
     return out
@@ -91,14 +111,13 @@ def residual_of(columns: Columns, which: Array, w: Array, y: Array) -> Array:
 @compiled
 def cross_products(columns: Columns, order: Array, first: int, last: int, out: Array) -> None:
     """Rows `first` to `last` of the lower triangle of B[:, order]' B[:, order]."""
-    stored, zeros = columns.stored, columns.zeros
-    new = np.zeros((last - first, stored.width + 1))
+    new = np.zeros((last - first, len(columns.unit) + 1))
     for a in range(first, last):
-        add_row(stored, order[a], zeros, 1.0, False, new[a - first])
+        _add(columns, order[a], 1.0, new[a - first])
         _add_unit(columns, -columns.means[order[a]], new[a - first])
     for b in range(last):  # an old column is read once for all the new ones
         for a in range(max(b, first), last):
-            out[a, b] = row_dot(stored, order[b], zeros, new[a - first])
+            out[a, b] = _times(columns, order[b], new[a - first])
 
 
 @compiled
@@ -106,15 +125,15 @@ def sweep(
     columns: Columns, which: Array, l1: float, l2: float, positive: bool, w: Array, residual: Array
 ) -> None:
     """An exact step along each of these coordinates, which keeps the residual up to date."""
-    stored, zeros, mean = columns.stored, columns.zeros, 0.0
+    mean = 0.0
     for j in which:
-        pull = row_dot(stored, j, zeros, residual) + columns.means[j] * mean
+        pull = _times(columns, j, residual) + columns.means[j] * mean
         pull += columns.squares[j] * w[j]
         beyond, new = (pull if positive else abs(pull)) - l1, 0.0
         if beyond > _ROUNDING * l1 and columns.squares[j] > 0:
             new = np.sign(pull) * beyond / (columns.squares[j] + l2)
         change, w[j] = new - w[j], new
         if change != 0:
-            add_row(stored, j, zeros, -change, False, residual)
+            _add(columns, j, -change, residual)
             mean += columns.means[j] * change
     _add_unit(columns, mean, residual)

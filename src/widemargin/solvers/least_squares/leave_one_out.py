@@ -47,7 +47,7 @@ def _by_rows(solver: LeastSquaresSolver, alphas: Array) -> Array:
     """With G = (B B' + alpha I)^-1 on the centred vectors, a row's error is (G y)[i] / G[i, i]."""
     design, size = solver.design, solver.design.height
     columns = Columns.of(design, solver.weights)[0]
-    transposed = StoredDesign(columns.stored, columns.zeros, design.team, intercept=False)
+    transposed = StoredDesign(columns.stored, np.zeros(size), design.team, intercept=False)
     K, unit = transposed.gram(np.ones(transposed.height))[:-1, :-1], columns.unit
     if design.intercept:
         # A reflection turns the column of ones into the first axis, which is then left out.
