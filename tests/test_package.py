@@ -16,6 +16,8 @@ PUBLIC = {
     *("TunedSVC", "TunedSVR", "NystroemSVC", "NystroemSVR"),
     *("KernelRidge", "KernelRidgeClassifier"),
     *("LinearRegression", "Ridge", "LogisticRegression", "LinearSVC", "LinearSVR"),
+    *("Lasso", "ElasticNet", "RidgeClassifier"),
+    *("LassoCV", "ElasticNetCV", "RidgeCV", "LogisticRegressionCV"),
     *("Model", "TableClassifier", "TableRegressor", "fit", "outliers", "forecast"),
     *("save", "load", "export", "compress", "explain", "summarize", "report", "plot"),
 }

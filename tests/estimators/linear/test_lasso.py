@@ -175,3 +175,38 @@ def test_the_ridge_classifier_is_scikit_learns(shape, options, classes, form):
     assert_allclose(ours.coef_.ravel(), theirs.coef_.ravel(), atol=1e-9)
     assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-8, strict=True)
     assert_array_equal(ours.predict(form(X)), theirs.predict(X))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csc_array])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_public_path_is_scikit_learns(shape, form):
+    X, Y, _ = data(*SHAPES[shape])
+    options = {"alphas": 8, "eps": 0.01}
+    for ours, theirs in (
+        (wm.Lasso, linear_model.lasso_path),
+        (wm.ElasticNet, linear_model.enet_path),
+    ):
+        alphas, coefs, gaps = ours.path(form(X), Y[:, 0], **options)
+        expected = theirs(X, Y[:, 0], **options, tol=1e-13, max_iter=10**6)
+        assert_allclose(alphas, expected[0])
+        assert_allclose(coefs, expected[1], atol=1e-7)
+        assert gaps.max() < 1e-8
+
+
+def test_a_path_refuses_what_it_cannot_do_and_warns_if_it_falls_short():
+    X, Y, _ = data(100, 400)
+    with pytest.raises(ValueError, match="one target, but y has 2"):
+        wm.Lasso.path(X, Y)
+    with pytest.raises(ValueError, match="The 'eps' parameter of path"):
+        wm.Lasso.path(X, Y[:, 0], eps=0)
+    with pytest.warns(ConvergenceWarning, match="reached max_iter"):
+        wm.Lasso.path(X, Y[:, 0], alphas=2, max_iter=1)
+
+
+def test_a_path_passes_over_empty_columns():
+    X, Y, _ = data(*SHAPES["sparse"])
+    few = sp.csr_array(X)
+    spread = sp.csr_array((few.data, few.indices << 9, few.indptr), (len(X), X.shape[1] << 9))
+    narrow, wide = (wm.Lasso.path(rows, Y[:, 0], alphas=3)[1] for rows in (few, spread))
+    assert_allclose(wide[:: 1 << 9], narrow, atol=1e-9)
+    assert np.count_nonzero(wide) == np.count_nonzero(narrow)

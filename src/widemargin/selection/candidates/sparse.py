@@ -15,6 +15,7 @@ from widemargin.tables.parsing.columns import Table
 
 _FEWEST_COLUMNS, _MOST_ROWS_A_COLUMN, _FEWEST_ROWS = 50, 2, 20
 _MOST_CLASSES, _MOST_WEIGHTS = 20, 400  # unless it was asked for
+_DEARER = 4  # than with an L2 penalty, for a logistic fit that may keep any number of columns
 _SHARES = 0.7 ** np.arange(-0.5, 20)  # of the penalty that keeps no column
 _UNTUNED = 0.1  # the share, if there are no folds to choose by
 
@@ -39,6 +40,11 @@ class Sparse(LinearCandidate):
         is_wide = columns >= _FEWEST_COLUMNS and rows <= _MOST_ROWS_A_COLUMN * columns
         is_usable = rows >= _FEWEST_ROWS and len(examples.classes) <= _MOST_CLASSES
         return is_wide and is_usable and not examples.request.pins_penalty
+
+    @property
+    def _row_cost(self) -> float:
+        is_dear = self.examples.are_classes and self.request.model != "auto"  # see `_ends_path`
+        return super()._row_cost * (_DEARER if is_dear else 1)
 
     def _estimator(self) -> Any:
         name, [value] = self._penalties(self.sample(self.tuning_rows()), np.array([_UNTUNED]))
