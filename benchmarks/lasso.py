@@ -19,7 +19,7 @@ import widemargin as wm
 
 _EXCESS = 1e-4  # of the objective over the optimum, at any alpha
 _TOLERANCES = 10 ** -np.arange(3, 12, 0.5)
-_PATIENCE = 60  # seconds for a path, after which a peer's tol is lowered no further
+_HOPELESS = 5  # seconds, and times our own: a peer that takes more of both is pressed no further
 _ENDS = 1e-2, 1e-3  # the last alpha over the first: the defaults of glmnet and of scikit-learn
 
 
@@ -43,7 +43,7 @@ def _objectives(X, y, alphas, coefs):
     return np.square(y[:, None] - X @ coefs).mean(axis=0) / 2 + alphas * np.abs(coefs).sum(axis=0)
 
 
-def _contend(peer, X, y, alphas, optima):
+def _contend(peer, X, y, alphas, optima, ours):
     """The time at the loosest tol that is close enough, and the largest excess there."""
     X = sp.csc_matrix(X) if sp.issparse(X) else np.asfortranarray(X)  # as it would have it
     peer(X, y, alphas[:3], 1e-3)  # compiles
@@ -51,7 +51,7 @@ def _contend(peer, X, y, alphas, optima):
         call = partial(peer, X, y, alphas, tol)
         seconds, coefs = best_time(call, 1, 0)
         excess = (_objectives(X, y, alphas, coefs) / optima - 1).max()
-        if excess <= _EXCESS or seconds > _PATIENCE:
+        if excess <= _EXCESS or seconds > _HOPELESS * max(ours, 1):
             break
     return min(seconds, best_time(call)[0]) if seconds < 2 else seconds, excess
 
@@ -71,7 +71,7 @@ def race(workloads):
                 good &= (_objectives(X, y, alphas, coefs) / optima - 1).max() <= _EXCESS
                 cells = []
                 for peer, least in _PEERS.values():
-                    theirs, excess = _contend(peer, X, y, alphas, optima)
+                    theirs, excess = _contend(peer, X, y, alphas, optima, seconds)
                     good &= theirs >= least * seconds and excess > -1e-12
                     short = f", and {excess:.1e} above the optimum" * bool(excess > _EXCESS)
                     cells.append(f"{theirs:.3g} s, {theirs / seconds:.1f}x{short}")

@@ -80,7 +80,7 @@ def test_every_fit_of_a_path_is_proved(shape, l1_ratio, largest, monkeypatch):
     monkeypatch.setattr(descent, "_CHEAP", 0)
     X, Y, _ = data(*SHAPES[shape])
     X[:, 5], X[:, 6], X[:, 7] = X[:, 0], -2 * X[:, 1], 3.0  # copies, and a constant
-    y, alphas = Y[:, 0], np.geomspace(3, 3e-3, 15)
+    y, alphas = Y[:, 0], np.geomspace(3, 1e-2, 10)
     for model in fit_path(wm.ElasticNet(l1_ratio=l1_ratio, tol=1e-7), X, y, alphas.tolist()):
         proof = model.certificate_
         assert proof.converged

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import make, rows_and_targets, scores
 from sklearn import linear_model
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, LeaveOneGroupOut, ShuffleSplit, TimeSeriesSplit
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -46,7 +46,7 @@ def assert_same(ours, theirs, *names, **options):
         assert_allclose(np.array(own, float), np.array(other, float), err_msg=name, **options)
 
 
-@parametrize_with_checks([*map(quick, NAMES), wm.RidgeCV(cv=3)])
+@parametrize_with_checks([*map(quick, NAMES[:3]), wm.RidgeCV(), *(quick(n, cv=2) for n in TUNED)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -149,6 +149,12 @@ def test_groups_stay_whole(name):
         quick(name, cv=GroupKFold(3)).fit(X, y)
 
 
+def test_the_default_folds_are_as_many_as_the_rows_allow():
+    X, y, _ = data("LogisticRegressionCV", 9, classes=3)
+    assert wm.LogisticRegressionCV(Cs=2).fit(X, y).scores_[0].shape == (3, 2)
+    assert wm.LassoCV(alphas=3).fit(X, y, groups=np.arange(9) % 4).mse_path_.shape == (3, 4)
+
+
 def test_groups_replace_the_default_folds():
     """Each group is one row many times over, so that any other split would reward memorising."""
     rng = np.random.default_rng(0)
@@ -242,5 +248,5 @@ def test_it_is_saved_explained_exported_and_reported(name, classes, tmp_path):
         found = wm.explain(model, X[:5], background=X)
         assert_allclose(found.values, (X[:5] - X.mean(axis=0)) * model.coef_, atol=1e-12)
     else:
-        wm.report(clone(quick(name)).fit(X, y), tmp_path / "m.html", X, y)
+        wm.report(model, tmp_path / "m.html", X=X, y=y)
         assert name in (tmp_path / "m.html").read_text("utf-8")

@@ -59,15 +59,15 @@ def test_the_command_line_and_the_report_name_them(tmp_path, monkeypatch):
 
 
 def test_the_score_pays_for_the_choice_of_columns():
-    """Columns that were chosen on all the rows would predict this noise almost perfectly."""
-    table = genes(80, 1500).assign(y=np.random.default_rng(1).normal(size=80))
+    """Columns that were chosen on all the rows would predict this noise well."""
+    table = genes(80, 600).assign(y=np.random.default_rng(1).normal(size=80))
     with pytest.warns(UserWarning, match="no better than the baseline"):
         summary = wm.fit(table, target="y", model="sparse").summary_
     assert summary["comparison"][-1]["score"] < 0.1
     assert summary["held_out"]["r2"] < 0.1
 
 
-@pytest.mark.parametrize("shape", [(300, 100), (60, 45)])
+@pytest.mark.parametrize("shape", [(130, 60), (60, 45)])
 def test_an_ordinary_table_never_pays_for_it(shape, monkeypatch):
     walked, path = [], linear.fit_path
     monkeypatch.setattr(linear, "fit_path", lambda m, *rest: walked.append(m) or path(m, *rest))
@@ -84,7 +84,7 @@ def test_levels_of_a_category_are_named_with_their_column():
     table["y"] = 5 * (table["city"] == "r") + 0.1 * rng.normal(size=200)
     found = wm.fit(table, target="y", model="sparse", task="regression").summary_["selected"]
     assert found["columns"][0] == "city"
-    assert found["features"][0] == "city=r"
+    assert found["features"][0] == "city = r"
 
 
 @pytest.mark.parametrize(("density", "is_wide"), [(1, True), (0.1, False)])

@@ -78,6 +78,9 @@ class ElasticNet(LeastSquaresModel):
         "selection": one_of("cyclic", "random"),
     }
 
+    n_iter_: Any
+    dual_gap_: Any
+
     def __init__(
         self,
         alpha: float = 1.0,
@@ -127,7 +130,8 @@ class ElasticNet(LeastSquaresModel):
         `alphas` and `eps` are as for `LassoCV`, and the other parameters are the estimator's. As in
         scikit-learn, there is no intercept unless `fit_intercept=True` is among them.
         """
-        model = cls(**{"fit_intercept": False} | parameters)
+        parameters.setdefault("fit_intercept", False)
+        model = cls(**parameters)
         check_parameters(model, model._rules)
         check_parameters(SimpleNamespace(alphas=alphas, eps=eps), GRID_RULES, "path")
         X = model._checked_rows(X, reset=True)

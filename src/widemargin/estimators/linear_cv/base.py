@@ -117,7 +117,7 @@ class SelfTuning(LinearModel):
             meter.advance(1.0)
         for name in _fitted(self):
             delattr(self, name)
-        vars(self).update(_fitted(model) | _fitted(data.model) | attributes)
+        self.__dict__.update(_fitted(model) | _fitted(data.model) | attributes)
         return self
 
     def _search(self, data: PathData, groups: Any, meter: Meter) -> Choice:
@@ -147,7 +147,8 @@ class SelfTuning(LinearModel):
         """For each fold, path and value, what that fold's judge makes of the fitted model."""
         results: list[Any] = [[[None] * len(path.values) for path in paths] for _ in folds]
         jobs = [(k, p) for k in range(len(folds)) for p in range(len(paths))]
-        cores, reasons = thread_count(self.n_jobs), []
+        reasons: list[str] = []
+        cores = thread_count(self.n_jobs)
         threads = min(cores, len(jobs)) if data.X.size >= _WORTH_THREADS else 1
 
         def walk(job: tuple[int, int]) -> None:
@@ -174,7 +175,7 @@ class SelfTuning(LinearModel):
         return results
 
     def _own_facts(self) -> Facts:
-        found = {name: getattr(self, f"{name}_", None) for name in ("alpha", "C", "l1_ratio")}
+        found = {name: getattr(self, f"{name}_", ()) for name in ("alpha", "C", "l1_ratio")}
         values = {name: set(np.ravel(value).tolist()) - {None} for name, value in found.items()}
         chosen = {name: each.pop() for name, each in values.items() if len(each) == 1}
         return [("Chosen", settings_text(chosen))] if chosen else []

@@ -227,7 +227,7 @@ def _store_linear(model: Any, sections: Sections) -> None:
     for name in parameters.keys() & {"alphas", "Cs", "l1_ratio", "l1_ratios"}:
         if not isinstance(parameters[name], list | tuple) and np.ndim(parameters[name]):
             parameters[name] = np.asarray(parameters[name])  # such as a range
-    if np.ndim(parameters.get("precompute")):  # a Gram matrix, which had no effect
+    if np.ndim(parameters.get("precompute", False)):  # a Gram matrix, which had no effect
         parameters["precompute"] = False
 
 

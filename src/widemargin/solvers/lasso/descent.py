@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from widemargin.native.jit import compiled
+from widemargin.native.jit import clock, compiled
 from widemargin.native.memory import Array
 from widemargin.native.threads import Team
 from widemargin.solvers.certificate import Certificate, Reason
@@ -90,8 +90,9 @@ class LassoDescent:
     ) -> tuple[Array, Certificate]:
         """For a centred y that ends in a spare zero, and an l1 above zero."""
         self._penalty, self._limits, self._steps = penalty, settings.limits, 0
+        self._terms = penalty.l1, penalty.l2, penalty.positive  # as compiled code takes them
         w = np.zeros(len(self._all)) if start is None else start
-        if y is not self._y or (w != self._w).any() or (penalty.positive and w.min() < 0):
+        if y is not self._y or (w != self._w).any():
             self._y, self._w = y, np.maximum(w, 0) if penalty.positive else w.copy()
             self._refresh(self._w.nonzero()[0])
         aim = min(settings.tol, _NEAR_ROUNDING if self._product_cost < _CHEAP else 1)
@@ -110,17 +111,13 @@ class LassoDescent:
 
     def _stop(self) -> bool:
         self._team.checkpoint()
-        return self._limits.reached(self._steps) is not None
+        return clock() > self._limits.deadline
 
     def _measure(self, which: Array, pull: Array) -> tuple[float, float]:
-        penalty = self._penalty
-        terms = penalty.l1, penalty.l2, penalty.positive
-        return _measure(which, pull, *terms, self._w, self._residual)
+        return _measure(which, pull, *self._terms, self._w, self._residual)
 
     def _keenness(self) -> Array:
-        penalty = self._penalty
-        terms = penalty.l1, penalty.l2, penalty.positive
-        return _keenness(self._pull, self._columns.squares, *terms, self._w)
+        return _keenness(self._pull, self._columns.squares, *self._terms, self._w)
 
     def _refresh(self, working: Array) -> None:
         """The residual without the rounding of its updates, and the pull of every column."""
@@ -135,7 +132,7 @@ class LassoDescent:
         """The columns, and whether they include all that are wanted."""
         keenness, support = self._keenness(), self._w.nonzero()[0]
         keenness[support] = np.inf
-        wanted = np.count_nonzero(keenness > 0) - len(support)
+        wanted = int(np.count_nonzero(keenness > 0)) - len(support)
         others = max(_FEWEST_COLUMNS, min(2 * wanted, len(support)))
         if (rest := len(keenness) - len(support) - others) <= 0:
             return self._all, True
@@ -162,9 +159,7 @@ class LassoDescent:
         self._steps += 1
 
     def _sweep(self, working: Array) -> None:
-        penalty = self._penalty
-        terms = penalty.l1, penalty.l2, penalty.positive
-        sweep(self._columns, working, *terms, self._w, self._residual)
+        sweep(self._columns, working, *self._terms, self._w, self._residual)
 
     def _solve_on_support(self, working: Array, sweep_cost: float) -> bool:
         """Says whether that could be afforded, and has helped."""
@@ -180,7 +175,7 @@ class LassoDescent:
     def _keep_unless_worse(self, which: Array, before: Array) -> bool:
         """These coefficients have moved, and the residual is still that of `before`."""
         residual = residual_of(self._columns, which, self._w, self._y)
-        terms = self._penalty.l1, self._penalty.l2
+        terms = self._terms[:2]
         old = _objective(before, self._residual, *terms)
         if _objective(self._w[which], residual, *terms) <= old * (1 + 1e-13):
             self._residual = residual

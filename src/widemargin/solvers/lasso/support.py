@@ -40,8 +40,8 @@ def _remove(L: Array, order: Array, size: int, place: int) -> None:
     cosines, sines = np.empty(size), np.empty(size)
     for a in range(place, size - 1):
         order[a], old, new = order[a + 1], L[a + 1], L[a]
-        for b in range(place):
-            new[np.uint64(b)] = old[np.uint64(b)]
+        for step in range(place):
+            new[np.uint64(step)] = old[np.uint64(step)]
         carried = old[place]
         for step in range(place, a):
             b = np.uint64(step)

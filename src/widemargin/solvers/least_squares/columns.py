@@ -14,7 +14,7 @@ from widemargin.backends.cpu.products import add_row, row_dot
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.native.jit import compiled, helper, inlined
 from widemargin.native.memory import Array
-from widemargin.native.rows import Rows, row_statistics
+from widemargin.native.rows import Matrix, Rows, row_statistics
 from widemargin.native.simd import at
 from widemargin.native.vectors import add_multiple, dot
 
@@ -37,7 +37,7 @@ class Columns(NamedTuple):
         means *= design.intercept
         if rows.is_sparse:
             X = sp.csr_array((rows.values, rows.columns, rows.starts), (rows.height, rows.width))
-            T = (X if len(picked) == rows.height else X[picked]).T.tocsr()
+            T: Matrix = (X if len(picked) == rows.height else X[picked]).T.tocsr()
             T.data = T.data * roots[T.indices]
             left = means * np.sqrt(weights.sum())
         else:
