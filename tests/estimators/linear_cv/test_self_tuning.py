@@ -250,3 +250,21 @@ def test_it_is_saved_explained_exported_and_reported(name, classes, tmp_path):
     else:
         wm.report(model, tmp_path / "m.html", X=X, y=y)
         assert name in (tmp_path / "m.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "model", [wm.Lasso(0.01), wm.RidgeCV(range(1, 9), alpha_per_target=True, store_cv_results=True)]
+)
+def test_several_targets_are_saved_explained_and_exported(model, tmp_path):
+    X, y, _ = data("Lasso")
+    expected = model.fit(X, np.c_[y, X[:, 0] ** 2]).predict(X)
+    wm.save(model, tmp_path / "m.wm")
+    loaded = wm.load(tmp_path / "m.wm")
+    assert_array_equal(loaded.predict(X), expected)
+    assert not hasattr(loaded, "cv_results_")  # which tells of single rows
+    wm.export(model, tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    answers = session.run(None, {session.get_inputs()[0].name: X.astype(np.float32)})[0]
+    assert_allclose(answers, expected, atol=1e-5)
+    totals = wm.explain(model, X[:5], background=X).values.sum(axis=1)
+    assert_allclose(totals, expected[:5] - expected.mean(axis=0), atol=1e-12)

@@ -50,7 +50,7 @@ def search(model: Any, ax: Axes | None = None, *, parameters: Sequence[str] | No
     """
     if hasattr(model, "fit"):
         check_is_fitted(model)
-    if not hasattr(model, "cv_results_"):
+    if not hasattr(model, "best_params_"):
         hint = " A table model keeps only each kind's best score, in summary_['comparison']."
         raise ValueError(
             f"plot.search needs a TunedSVC or TunedSVR, not a {type(model).__name__}."

@@ -231,7 +231,7 @@ def _comparison(summary: Mapping[str, Any]) -> Iterator[Block]:
 
 
 def _search(model: Any) -> Iterator[Block]:
-    if hasattr(model, "best_score_") and np.isfinite(model.best_score_):
+    if hasattr(model, "best_params_") and np.isfinite(model.best_score_):
         yield (
             "Its settings were chosen by cross-validation, in which they scored "
             f"{rounded(model.best_score_)}."
