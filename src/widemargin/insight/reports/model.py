@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from widemargin.estimators.common.display import fitted_facts, rounded, settings_text
-from widemargin.estimators.linear.logistic import LogisticRegression
+from widemargin.estimators.linear.lasso import ElasticNet
+from widemargin.estimators.linear.logistic import LogisticModel
 from widemargin.estimators.linear.svm import LinearSVC, LinearSVR
+from widemargin.estimators.linear_cv.lasso import ElasticNetCV, LassoCV
 from widemargin.estimators.low_rank.base import Nystroem
 from widemargin.evaluation.metrics import METRICS
 from widemargin.insight.plots.data import PlotData
@@ -29,6 +31,7 @@ from widemargin.insight.reports.page import (
 )
 from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
 from widemargin.insight.reports.record import Record, record_on
+from widemargin.insight.reports.selected import selected_section
 from widemargin.selection.candidates.registry import CANDIDATES
 from widemargin.tables.cells.text import counted
 from widemargin.tasks.table import wording
@@ -68,6 +71,7 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
         Section("How good it is", [*good, *_comparison(summary), *_search(model)]),
         Section("What drives it", list(drivers.of_model(parts, shown, record and record.gallery))),
         coefficients_section(parts),
+        selected_section(summary),
         kernel_weights_section(summary.get("kernel_weights")),
         Section("Where it errs", errs),
         columns_section(parts.features, parts.scalers),
@@ -105,7 +109,9 @@ def _kind(parts: ModelParts) -> str:
         return "linear-svm" if kernel.is_linear else "svm"
     if isinstance(estimator, LinearSVC | LinearSVR):
         return "linear-svm"
-    return "logistic" if isinstance(estimator, LogisticRegression) else "linear"
+    if parts.summary.get("selected") or isinstance(estimator, ElasticNet | ElasticNetCV | LassoCV):
+        return "sparse"
+    return "logistic" if isinstance(estimator, LogisticModel) else "linear"
 
 
 def _fitted(parts: ModelParts) -> Iterator[Block]:
@@ -234,7 +240,7 @@ def _comparison(summary: Mapping[str, Any]) -> Iterator[Block]:
 
 
 def _search(model: Any) -> Iterator[Block]:
-    if hasattr(model, "best_score_") and np.isfinite(model.best_score_):
+    if hasattr(model, "best_params_") and np.isfinite(model.best_score_):
         yield (
             "Its settings were chosen by cross-validation, in which they scored "
             f"{rounded(model.best_score_)}."
