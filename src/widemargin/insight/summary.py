@@ -131,7 +131,7 @@ def _check_model(model: Any) -> None:
         raise ValueError(
             f"Cannot summarize a {type(model).__name__}: standard errors need widemargin's "
             "LinearRegression, an unpenalised LogisticRegression, or a result of `fit`. "
-            "An SVM is always penalised."
+            "The other linear models and the SVMs are always penalised."
         )
     check_is_fitted(model)
     logistic = isinstance(model, LogisticRegression)
