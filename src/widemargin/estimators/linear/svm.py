@@ -3,19 +3,22 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from widemargin.backends.design import Design
 from widemargin.base.partitioned import Partitioned, each, total, widest
 from widemargin.base.validation import check_finite
+from widemargin.base.warning import warn
 from widemargin.estimators.common.advice import warn_if_tube_covers
 from widemargin.estimators.common.documentation import documented
-from widemargin.estimators.common.labels import signs_of
+from widemargin.estimators.common.labels import Labels, signs_of
 from widemargin.estimators.common.lazy import Regressor
 from widemargin.estimators.common.rules import LINEAR_RULES, Rule, one_of
 from widemargin.estimators.linear.base import LinearClassifier, LinearFit, LinearModel
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense
 from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.linear.crammer_singer import CrammerSinger
 from widemargin.solvers.linear.losses import Tube
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
 from widemargin.solvers.linear.partitioned_loss import loss_of
@@ -24,9 +27,12 @@ from widemargin.solvers.linear.problem import LinearProblem, Penalty
 
 @documented
 class LinearSVC(LinearClassifier):
-    """The linear support vector classifier, with each class against the rest.
+    """The linear support vector classifier.
 
-    It minimises |w|**2 / 2, or |w|_1, + C * sum of weight * max(0, 1 - y f(x)), or its square.
+    It minimises |w|**2 / 2, or |w|_1, + C * sum of weight * max(0, 1 - y f(x)), or its square,
+    for each class against the rest. Crammer and Singer's form fits all classes together: it
+    minimises the sum of their |w|**2 / 2, + C * sum of weight * max(0, 1 - the lead of the row's
+    own class over the best other).
 
     Parameters
     ----------
@@ -37,10 +43,10 @@ class LinearSVC(LinearClassifier):
         The price of a margin error.
     class_weight : dict, "balanced" or None, default=None
         Multiplies the weight of each class's rows. "balanced" gives all classes equal weight.
-    multi_class : "ovr"
-        "crammer_singer" is not offered.
+    multi_class : "ovr" or "crammer_singer", default="ovr"
+        "crammer_singer" ignores `penalty` and `loss`.
     max_iter : int, default=1000
-        The most Newton steps for each class.
+        The most Newton steps for each problem.
     dual, intercept_scaling, random_state
         Accepted for compatibility. They have no effect.
     {linear}
@@ -48,14 +54,13 @@ class LinearSVC(LinearClassifier):
         The classes that have any weight, the multiplier of each, and the most steps taken.
     margin_
         The width 2 / |w| of the gutter: a number for two classes, or else one for each class.
+        With "crammer_singer" there is one for each pair of classes, as in `SVC`.
     """
 
     _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
         "penalty": one_of("l2", "l1"),
         "loss": one_of("squared_hinge", "hinge"),
-        "multi_class": Rule(
-            lambda v: isinstance(v, str) and v == "ovr", "'ovr' ('crammer_singer' is not offered)"
-        ),
+        "multi_class": one_of("ovr", "crammer_singer"),
     }
 
     def __init__(
@@ -95,11 +100,15 @@ class LinearSVC(LinearClassifier):
 
     @property
     def margin_(self) -> Any:
+        coef = dense(self.coef_)
+        by_pair = self.multi_class == "crammer_singer" and len(coef) > 1
         with np.errstate(divide="ignore"):
-            widths = 2 / np.linalg.norm(dense(self.coef_), axis=1)
+            widths = 2 / (pdist(coef) if by_pair else np.linalg.norm(coef, axis=1))
         return widths[0] if len(widths) == 1 else widths
 
     def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
+        if self.multi_class == "crammer_singer":
+            return self._solve_together(job, self._labels(y, weights))
         if (self.penalty, self.loss) == ("l1", "hinge"):
             raise ValueError(
                 "The combination of penalty='l1' and loss='hinge' is not supported. Use "
@@ -118,6 +127,21 @@ class LinearSVC(LinearClassifier):
         certificates = [found.certificate for found in solutions]
         self.n_iter_ = max(certificate.iterations for certificate in certificates)
         return design.to_given(np.hstack([found.W for found in solutions])), certificates
+
+    def _solve_together(self, job: LinearFit, labels: Labels) -> tuple[Array, list[Certificate]]:
+        if self.penalty != "l2":
+            warn(f"multi_class='crammer_singer' ignores penalty={self.penalty!r}.")
+        design, count, costs = job.design, len(labels.classes), self.C * labels.weights
+        if count == 2:  # the classes' coefficients are -w / 2 and w / 2
+            loss = loss_of(Tube.hinge, each(signs_of, labels.codes, 1), costs, squared=False)
+        else:
+            loss = loss_of(CrammerSinger, labels.codes, count, costs)
+        problem = LinearProblem(design, loss, Penalty(l2=0.5 if count == 2 else 1.0))
+        start = job.start(loss.outputs)
+        guess = None if start is None else design.from_given(start)
+        found = minimise(problem, job.settings(1), guess)
+        self.n_iter_ = found.certificate.iterations
+        return design.to_given(found.W), [found.certificate]
 
     def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
         self.coef_, self.intercept_ = coef, intercept if self.fit_intercept else 0.0

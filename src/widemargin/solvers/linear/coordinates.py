@@ -15,7 +15,7 @@ from widemargin.native.jit import compiled
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, span
 from widemargin.native.simd import prefetch
-from widemargin.solvers.linear.losses import Tube
+from widemargin.solvers.linear.losses import Loss, Tube
 
 _TARGET, _LOW, _HIGH, _SOFTNESS, _CURVATURE, _BETA, _REST = range(7)
 _TURNS = 4  # every row is visited once in so many passes
@@ -57,7 +57,7 @@ def _sweep(
     return gain
 
 
-def is_gentle(design: StoredDesign, loss: Tube, l2: float) -> bool:
+def is_gentle(design: StoredDesign, loss: Loss, l2: float) -> bool:
     """Whether C is so small that a few passes will do, on rows so few that they are in cache."""
     if not loss.has_kinks or design.product_cost() > _IN_CACHE:
         return False

@@ -1,6 +1,7 @@
 """The losses of logistic regression."""
 
 import math
+from typing import Self
 
 import numpy as np
 from scipy.special import entr
@@ -71,16 +72,40 @@ class LogisticLoss(Loss):
         return np.asarray(self._bounds * np.clip(beta * self._inverse, 0, 1))
 
 
-class Softmax(Loss):
-    """weights * (log(sum of exp(f)) - f[label])."""
+class SimplexLoss(Loss):
+    """A loss of one score for each class, whose beta is weights * (1 at the label - chances)."""
 
     def __init__(self, labels: Array, classes: int, weights: Array) -> None:
         self._own, self.outputs = (np.arange(len(labels)), labels), classes
-        self.weights = weights[:, None]
+        self.labels, self.weights = labels, weights[:, None]
         self._inverse = 1 / np.maximum(self.weights, 1e-300)
 
-    def take_rows(self, rows: Array) -> "Softmax":
-        return Softmax(self._own[1][rows], self.outputs, self.weights[rows, 0])
+    def take_rows(self, rows: Array) -> Self:
+        return type(self)(self.labels[rows], self.outputs, self.weights[rows, 0])
+
+    def _from_wrong_chances(self, chances: Array) -> Array:
+        # The own class's entry is summed from the others, so it stays exact when it is tiny.
+        chances[self._own] = -chances.sum(axis=1)
+        return np.asarray(-self.weights * chances)
+
+    def clipped(self, beta: Array) -> Array:
+        chances = np.maximum(-beta * self._inverse, 0)
+        chances[self._own] = 0
+        return self._from_wrong_chances(chances / np.maximum(chances.sum(axis=1), 1)[:, None])
+
+    def flows(self, beta: Array) -> Array:
+        return np.array([np.bincount(self.labels, column, self.outputs) for column in beta.T])
+
+    def shrunk(self, beta: Array, flows: Array) -> Array:
+        """Each class's rows shrink by one factor: a stationary vector of the classes' flows."""
+        flows = flows / (np.abs(flows).max(axis=1, keepdims=True) + 1e-300)
+        flows[-1] = 0  # the rows sum to zero, so the last says nothing new
+        factors = np.abs(1 - np.linalg.lstsq(flows, flows.sum(axis=1))[0])
+        return np.asarray(beta * (factors / factors.max()).take(self.labels)[:, None])
+
+
+class Softmax(SimplexLoss):
+    """weights * (log(sum of exp(f)) - f[label])."""
 
     def margins(self, f: Array) -> Array:
         return np.asarray(f[self._own][:, None] - f)
@@ -95,11 +120,6 @@ class Softmax(Loss):
     def value(self, f: Array) -> float:
         odds, own, behind = self._rivals(f)
         return float(self.weights[:, 0] @ (behind + np.log1p(odds.sum(axis=1) + (own - 1))))
-
-    def _from_wrong_chances(self, chances: Array) -> Array:
-        # The own class's entry is summed from the others, so it stays exact when it is tiny.
-        chances[self._own] = -chances.sum(axis=1)
-        return np.asarray(-self.weights * chances)
 
     def beta(self, f: Array) -> Array:
         odds, own, _ = self._rivals(f)
@@ -116,21 +136,6 @@ class Softmax(Loss):
 
     def dual_value(self, beta: Array) -> float:
         return float((self.weights * entr(self._chances(beta))).sum())
-
-    def clipped(self, beta: Array) -> Array:
-        chances = np.maximum(-beta * self._inverse, 0)
-        chances[self._own] = 0
-        return self._from_wrong_chances(chances / np.maximum(chances.sum(axis=1), 1)[:, None])
-
-    def flows(self, beta: Array) -> Array:
-        return np.array([np.bincount(self._own[1], column, self.outputs) for column in beta.T])
-
-    def shrunk(self, beta: Array, flows: Array) -> Array:
-        """Each class's rows shrink by one factor: a stationary vector of the classes' flows."""
-        flows = flows / (np.abs(flows).max(axis=1, keepdims=True) + 1e-300)
-        flows[-1] = 0  # the rows sum to zero, so the last says nothing new
-        factors = np.abs(1 - np.linalg.lstsq(flows, flows.sum(axis=1))[0])
-        return np.asarray(beta * (factors / factors.max()).take(self._own[1])[:, None])
 
 
 def log_loss(labels: Array, classes: int, weights: Array) -> Loss:

@@ -48,11 +48,12 @@ class _Bends(NamedTuple):
 
     @classmethod
     def of(cls, design: Design, curvature: Curvature) -> "_Bends":
-        spread = curvature.spread
-        if curvature.coupling is not None or np.count_nonzero(spread) == len(spread):
+        spread, coupling = curvature
+        if np.count_nonzero(spread) == spread.size:
             return cls(design, curvature)
-        rows = np.flatnonzero(spread)
-        return cls(design.take_rows(rows), Curvature(spread[rows]))
+        rows = np.flatnonzero(spread if coupling is None else spread.any(axis=1))
+        coupling = None if coupling is None else coupling[rows]
+        return cls(design.take_rows(rows), Curvature(spread[rows], coupling))
 
     def times(self, V: Array) -> Array:
         return self.design.transposed_times(self.curvature.times(self.design.times(V)))
@@ -65,7 +66,9 @@ class _Bends(NamedTuple):
         H = np.zeros((design.width * outputs,) * 2)
         # Each row's curvature sums to zero, so its off-diagonal gives all of it.
         for a, b in itertools.combinations(range(outputs), 2):
-            gram = design.gram(coupling[:, a] * coupling[:, b])
+            weights = coupling[:, a] * coupling[:, b]
+            rows = np.flatnonzero(weights)
+            gram = design.take_rows(rows).gram(weights[rows])
             H[a::outputs, b::outputs] = H[b::outputs, a::outputs] = -gram
             H[a::outputs, a::outputs] += gram
             H[b::outputs, b::outputs] += gram

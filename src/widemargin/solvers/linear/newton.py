@@ -16,7 +16,9 @@ from widemargin.base.partitioned import each, kept
 from widemargin.native.memory import Array
 from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.limits import Limits
+from widemargin.solvers.linear.class_coordinates import class_passes
 from widemargin.solvers.linear.coordinates import is_gentle, passes
+from widemargin.solvers.linear.crammer_singer import CrammerSinger
 from widemargin.solvers.linear.hessian import products_per_matrix
 from widemargin.solvers.linear.line import LineSearch
 from widemargin.solvers.linear.losses import Curvature, Loss, Tube
@@ -27,7 +29,9 @@ from widemargin.solvers.linear.steps import TYPICAL_PRODUCTS, Stepper
 
 EXACT = 1e-13  # a relative gap near rounding
 _CHEAP = 30_000  # nanoseconds for a product, below which an exact finish costs little
-_MOST_PASSES = 300  # of coordinate descent, before Newton takes over
+# Newton takes over from coordinate descent once so many passes fail to halve its gain, or after 30
+# times as many. With a score for each class, Newton's steps cost far more.
+_PATIENCE, _CLASS_PATIENCE = 10, 160
 _L1_RATIO, _MOST_STAGES = 5.0, 12
 _FAR, _FAR_STEPS, _MOST_FAR_STEPS = 0.1, 3, 40
 _IDLE_STEPS = 6  # without any gain, after which float64 is taken to be exhausted
@@ -154,20 +158,24 @@ class _Run:
     def _by_coordinates(self) -> Array | None:
         """Where that suits the problem, start by dual coordinate descent. Returns its beta."""
         design, loss, penalty = self.problem.design, self.problem.loss, self.problem.penalty
-        if not (isinstance(loss, Tube) and isinstance(design, StoredDesign)):
+        if not (isinstance(loss, Tube | CrammerSinger) and isinstance(design, StoredDesign)):
             return None
         if penalty.has_kinks or not penalty.l2:
             return None
-        wide = products_per_matrix(design, 1) > TYPICAL_PRODUCTS
+        wide = products_per_matrix(design, loss.outputs) > TYPICAL_PRODUCTS
         if not (wide or (self.aim > EXACT and is_gentle(design, loss, penalty.l2))):
             return None
         if self._out_of_time():
             return None
         gains, due = [0.0], self.aim
-        for W, beta, gain in passes(design, loss, penalty.l2):
+        if isinstance(loss, Tube):
+            sweeps, patience = passes(design, loss, penalty.l2), _PATIENCE
+        else:
+            sweeps, patience = class_passes(design, loss, penalty.l2), _CLASS_PATIENCE
+        for W, beta, gain in sweeps:
             gains.append(gain)
-            slow = len(gains) > 12 and gain > 0.5 * gains[-10]
-            last = slow or len(gains) > _MOST_PASSES or self._out_of_time()
+            slow = len(gains) > patience + 2 and gain > 0.5 * gains[-patience]
+            last = slow or len(gains) > 30 * patience or self._out_of_time()
             if last or gain <= due * sum(gains):
                 self._adopt(W.copy())
                 self._bound(beta.copy())
