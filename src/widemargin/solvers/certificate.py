@@ -9,6 +9,7 @@ from typing import Literal, get_args
 Reason = Literal[
     "optimal",
     "stationary",
+    "approximate",
     "max_iter",
     "time_limit",
     "precision",
@@ -41,8 +42,9 @@ class Certificate:
         "optimal"; "stationary" (converged, but the kernel may be indefinite, so a better
         solution may exist and the gap bounds nothing); or, when not converged, "max_iter",
         "time_limit", "precision" (float64 cannot resolve `tol` or the gap here), "stalled"
-        (progress ceased), "separated" (no finite optimum exists) or "diverged" (the learning rate
-        is too high).
+        (progress ceased), "separated" (no finite optimum exists), "diverged" (the learning rate
+        is too high) or "approximate" (`partial_fit` solved a problem that only stands for the
+        rows seen, so nothing is proved of those: the objectives are infinity and 0).
     parts : tuple of Certificate
         One for each problem solved, such as each class pair. The whole has their summed
         objectives and iterations, and the worst of their gaps, violations and reasons.
@@ -72,6 +74,12 @@ class Certificate:
         """The same for a problem that may not be convex."""
         reason: Reason = "stationary" if self.reason == "optimal" else self.reason
         return replace(self, reason=reason, parts=tuple(p._without_bound() for p in self.parts))
+
+    def _approximate(self) -> "Certificate":
+        """What is left of it if its rows only stood for others."""
+        reason: Reason = "approximate" if self.converged else self.reason
+        parts = tuple(part._approximate() for part in self.parts)
+        return Certificate(False, math.inf, 0.0, 1.0, math.inf, self.iterations, reason, parts)
 
     @classmethod
     def _of_all(cls, parts: Sequence["Certificate"]) -> "Certificate":

@@ -88,6 +88,16 @@ class StoredDesign(Design):
         """For methods that visit single rows: the matrix, which rows of it, and the centre."""
         return self._rows, self._picked, self.centre
 
+    def given_rows(self, rows: Array) -> Matrix:
+        """A copy of some rows of X that have weight, in the stored layout and not centred."""
+        stored, picked = self._rows, self._picked[rows]
+        if not stored.is_sparse:
+            return stored.values.reshape(stored.height, stored.width)[picked]
+        part = _as_csr(stored)[picked]
+        if self.centre.any():
+            part.data += self.centre.astype(part.dtype)[part.indices]
+        return part
+
     def squared_norms(self) -> Array:
         """Of the rows of X - centre."""
         if self._rows.is_sparse:

@@ -19,6 +19,7 @@ from widemargin.estimators.common.labels import Labels
 from widemargin.estimators.common.lazy import Classifier, by_blocks
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
 from widemargin.estimators.common.rules import LINEAR_RULES, Rule
+from widemargin.estimators.linear.history import Solved
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse, without_empty_columns
 from widemargin.native.threads import Team, single_threaded_blas
@@ -66,7 +67,28 @@ class LinearModel(Estimator):
     def _learn(
         self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
     ) -> None:
-        self._learn_sharing(X, y, weights, team, bar, {}, is_copy=is_copy)
+        shared: dict[str, Any] = {}
+        self._learn_sharing(X, y, weights, team, bar, shared, is_copy=is_copy)
+        self._remember_fit(shared, y, weights)
+
+    def _remember(self, solved: Solved | None, y: Any, weights: Array) -> None:
+        """Keep what `partial_fit` needs, in a model that has it."""
+
+    def _remember_fit(self, shared: dict[str, Any], y: Any, weights: Array) -> None:
+        design, used, width = shared["design"], shared["used"], self.n_features_in_
+        if not isinstance(design, StoredDesign):
+            self._remember(None, y, weights)
+            return
+
+        def take(rows: Array) -> Matrix:
+            X = design.given_rows(rows)
+            if used is None:
+                return X
+            return sp.csr_array((X.data, used[X.indices], X.indptr), (len(rows), width))
+
+        W = self._coefficients()
+        W = design.from_given(W if used is None else W[np.append(used, -1)])
+        self._remember(Solved(design, W, design.as_rows()[0], take), y, weights)
 
     def _learn_sharing(
         self,

@@ -18,6 +18,7 @@ from widemargin.estimators.common.rules import (
     one_of,
 )
 from widemargin.estimators.linear.base import LinearClassifier, LinearFit
+from widemargin.estimators.linear.incremental import IncrementalClassifier
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import ClassScores
 from widemargin.solvers.certificate import Certificate
@@ -34,7 +35,7 @@ _SOLVERS = "gd", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "s
 
 
 @documented
-class LogisticRegression(LinearClassifier):
+class LogisticRegression(IncrementalClassifier, LinearClassifier):
     """Logistic regression, which is multinomial for more than two classes.
 
     It minimises C * sum of weight * cross-entropy + (1 - l1_ratio) |w|**2 / 2 + l1_ratio |w|_1,
@@ -146,6 +147,9 @@ class LogisticRegression(LinearClassifier):
             message = f"penalty={self.penalty!r} ignores l1_ratio={self.l1_ratio:g}."
             warn(message)
         return Penalty(1 - share, share)
+
+    def _slopes(self, f: Array, targets: Array) -> Array:
+        return log_loss(targets, len(self.classes_), np.ones(len(f))).beta(f)
 
     def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
         labels, design = self._labels(y, weights), job.design

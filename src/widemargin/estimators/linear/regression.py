@@ -19,6 +19,7 @@ from widemargin.estimators.common.rules import (
     one_of,
 )
 from widemargin.estimators.linear.base import LinearFit, LinearModel
+from widemargin.estimators.linear.incremental_squares import IncrementalLeastSquares
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
 from widemargin.native.threads import Team
@@ -106,7 +107,7 @@ class _LeastSquares(MultiOutputMixin, Regressor, LinearModel):  # type: ignore[m
 
 
 @documented
-class LinearRegression(_LeastSquares):
+class LinearRegression(IncrementalLeastSquares, _LeastSquares):
     """Least squares: it minimises the sum of weight * (y - f(x))**2.
 
     If columns are collinear, it gives the solution of least norm. Whether they are is decided
@@ -152,7 +153,7 @@ class LinearRegression(_LeastSquares):
 
 
 @documented
-class Ridge(_LeastSquares):
+class Ridge(IncrementalLeastSquares, _LeastSquares):
     """Ridge regression: it minimises the sum of weight * (y - f(x))**2, plus alpha |w|**2.
 
     Parameters

@@ -15,6 +15,7 @@ from widemargin.estimators.common.labels import Labels, signs_of
 from widemargin.estimators.common.lazy import Regressor
 from widemargin.estimators.common.rules import LINEAR_RULES, Rule, one_of
 from widemargin.estimators.linear.base import LinearClassifier, LinearFit, LinearModel
+from widemargin.estimators.linear.incremental import IncrementalClassifier, IncrementalRegressor
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense
 from widemargin.solvers.certificate import Certificate
@@ -24,9 +25,11 @@ from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, min
 from widemargin.solvers.linear.partitioned_loss import loss_of
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 
+_KINK = 0.02  # the width of margin over which a hinge is rounded, to give each row one slope
+
 
 @documented
-class LinearSVC(LinearClassifier):
+class LinearSVC(IncrementalClassifier, LinearClassifier):
     """The linear support vector classifier.
 
     It minimises |w|**2 / 2, or |w|_1, + C * sum of weight * max(0, 1 - y f(x)), or its square,
@@ -143,12 +146,22 @@ class LinearSVC(LinearClassifier):
         self.n_iter_ = found.certificate.iterations
         return design.to_given(found.W), [found.certificate]
 
+    def _slopes(self, f: Array, targets: Array) -> Array:
+        count, is_joint = f.shape[1], self.multi_class == "crammer_singer"
+        if is_joint and count > 1:
+            loss = CrammerSinger(targets, count, np.ones(len(f)))
+            return loss.smoothed(loss.zeros(), _KINK).beta(f)
+        signs = np.where(targets[:, None] == (np.arange(count) if count > 1 else 1), 1.0, -1.0)
+        if is_joint or self.loss == "hinge":
+            return signs * hinge_slopes(signs * f)
+        return np.asarray(signs * np.maximum(1 - signs * f, 0))
+
     def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
         self.coef_, self.intercept_ = coef, intercept if self.fit_intercept else 0.0
 
 
 @documented
-class LinearSVR(Regressor, LinearModel):
+class LinearSVR(IncrementalRegressor, Regressor, LinearModel):
     """Linear support vector regression.
 
     It minimises |w|**2 / 2 + C * sum of weight * max(0, |y - f(x)| - epsilon), or its square.
@@ -211,8 +224,21 @@ class LinearSVR(Regressor, LinearModel):
         self.n_iter_ = max(found.certificate.iterations, 1)
         return found.W, [found.certificate]
 
+    def _slopes(self, f: Array, targets: Array) -> Array:
+        beyond = beyond_tube(targets[:, None] - f, self.epsilon)
+        return beyond if self.loss.startswith("squared") else np.sign(beyond)
+
     def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
         self.coef_, self.intercept_ = coef[0], intercept if self.fit_intercept else 0.0
+
+
+def hinge_slopes(margins: Array) -> Array:
+    """A row at the kink may have any slope from 0 to 1, and is given the middle one."""
+    return np.asarray(np.clip(0.5 + (1 - margins) / _KINK, 0, 1))
+
+
+def beyond_tube(residuals: Array, epsilon: float) -> Array:
+    return np.asarray(residuals - np.clip(residuals, -epsilon, epsilon))
 
 
 def _extent(y: Array, weights: Array) -> tuple[float, float]:

@@ -19,6 +19,8 @@ from widemargin.estimators.common.kernel_choice import choose_kernel
 from widemargin.estimators.common.lazy import for_workers
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
 from widemargin.estimators.common.rules import LINEAR_RULES, Rule, is_whole, one_of
+from widemargin.estimators.linear.history import Solved
+from widemargin.estimators.linear.incremental import Incremental
 from widemargin.estimators.svm.base import SharedVectors
 from widemargin.evaluation.keyed_samples import KeyedSample, scrambled, seed_of
 from widemargin.kernels.kernel import Kernel
@@ -44,7 +46,7 @@ class LowRankFit(NamedTuple):
     budget: float  # bytes in which features may be kept
 
 
-class Nystroem(SharedVectors):
+class Nystroem(Incremental, SharedVectors):
     """A linear SVM on the features of a few landmarks, which become its `support_vectors_`."""
 
     _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
@@ -79,9 +81,9 @@ class Nystroem(SharedVectors):
         if not isinstance(X, PartitionedRows):
             facts = checked_statistics(X, team, "X", names)
         self._kernel = choose_kernel(self, X, facts, weights)
-        targets, strata, weights = self._stratified(y, weights)
+        targets, strata, costs = self._stratified(y, weights)
         with single_threaded_blas():
-            landmarks = self._landmarks(X, strata, weights)
+            landmarks = self._landmarks(X, strata, costs)
             if isinstance(X, PartitionedRows):
                 design: Design = X.design(LowRankDesign, landmarks, self.device, team=team)
             else:
@@ -94,7 +96,7 @@ class Nystroem(SharedVectors):
                 None if last is None else self._carried(last, landmarks),
                 budget,
             )
-            solutions = self._minimise(job, targets, weights)
+            solutions = self._minimise(job, targets, costs)
         W = np.hstack([solution.W for solution in solutions])
         self.support_vectors_, self.intercept_ = landmarks.vectors, W[-1].copy()
         self.dual_coef_ = np.ascontiguousarray((landmarks.basis @ W[:-1]).T)
@@ -103,6 +105,9 @@ class Nystroem(SharedVectors):
             self.certificate_ = self.certificate_._without_bound()
         self.n_iter_ = max(1, *(solution.certificate.iterations for solution in solutions))
         self._prepare()
+        is_spread = isinstance(X, PartitionedRows)
+        solved = None if is_spread else Solved(job.design, W, Rows.of(X), X.__getitem__)
+        self._remember(solved, y, weights)
 
     def _landmarks(self, X: Any, strata: Array, weights: Array) -> Landmarks:
         classes, seed = len(getattr(self, "classes_", [0])), seed_of(self.random_state)

@@ -14,7 +14,8 @@ from widemargin.base.partitioned import each, kept, total
 from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.labels import Labels, signs_of
 from widemargin.estimators.common.lazy import Regressor
-from widemargin.estimators.linear.svm import solve_tube
+from widemargin.estimators.linear.incremental import IncrementalClassifier, IncrementalRegressor
+from widemargin.estimators.linear.svm import beyond_tube, hinge_slopes, solve_tube
 from widemargin.estimators.low_rank.base import LowRankFit, Nystroem
 from widemargin.estimators.svm.calibration import warn_of_rough_sigmoids
 from widemargin.estimators.svm.voting import Voting
@@ -37,7 +38,7 @@ _MANY_PAIRS = 10
 
 
 @documented
-class NystroemSVC(Voting, Nystroem):
+class NystroemSVC(IncrementalClassifier, Voting, Nystroem):
     """`SVC` for millions of rows: each pair's function may use only `n_components` landmarks.
 
     Among such functions it minimises the same |w|**2 / 2 + C * sum of weight * max(0, 1 - y f(x)).
@@ -148,6 +149,18 @@ class NystroemSVC(Voting, Nystroem):
         self.margin_ = margins if len(pairs) > 1 else float(margins[0])
         return ordered
 
+    def _slopes(self, f: Array, targets: Array) -> Array:
+        """For more than two classes, those of each class's pairs are summed."""
+        if (count := len(self.classes_)) == 2:
+            signs = signs_of(targets, 1)[:, None]
+            return np.asarray(signs * hinge_slopes(signs * f))
+        places = np.zeros((count, count), np.intp)
+        places[np.triu_indices(count, 1)] = np.arange(f.shape[1])
+        sides = np.sign(np.arange(count) - targets[:, None])  # a pair's first class is positive
+        margins = sides * np.take_along_axis(f, (places + places.T)[targets], axis=1)
+        slopes = hinge_slopes(margins) * (sides != 0)
+        return np.where(sides == 0, slopes.sum(axis=1, keepdims=True), -slopes)
+
 
 def _class_sizes(codes: Array, weights: Array, count: int) -> Array:
     return np.bincount(codes[weights > 0], minlength=count)
@@ -202,7 +215,7 @@ def _sigmoid(
 
 
 @documented
-class NystroemSVR(Regressor, Nystroem):
+class NystroemSVR(IncrementalRegressor, Regressor, Nystroem):
     """`SVR` for millions of rows: the function may use only `n_components` landmarks.
 
     Among such functions it minimises |w|**2 / 2 + C * sum of weight * max(0, |y - f(x)| - epsilon).
@@ -263,3 +276,6 @@ class NystroemSVR(Regressor, Nystroem):
     def _minimise(self, job: LowRankFit, targets: Any, weights: Array) -> list[LinearSolution]:
         costs, epsilon = self.C * weights, float(self.epsilon)
         return [solve_tube(job.design, targets, costs, epsilon, job.settings(1), job.starts)]
+
+    def _slopes(self, f: Array, targets: Array) -> Array:
+        return np.asarray(np.sign(beyond_tube(targets[:, None] - f, self.epsilon)))

@@ -8,6 +8,7 @@ from widemargin.insight.reports.page import Block, Card, Section, TextTable
 from widemargin.solvers.certificate import Certificate, Reason
 
 _SHORTFALLS: dict[Reason, str] = {
+    "approximate": "it learnt in batches, and a sample stood for the earlier rows",
     "max_iter": "it reached its limit on steps",
     "time_limit": "it ran out of time",
     "precision": "the computer's rounding hides any further progress",
@@ -74,7 +75,7 @@ def proof_section(estimators: Sequence[Any]) -> Section:
         claim = "No small change improves this model, but with this kernel a better one may exist."
     else:
         claim = f"It stopped short, because {_SHORTFALLS[proof.reason]}."
-        claim += f" {bound}" * (proof.reason != "separated")
+        claim += f" {bound}" * (proof.reason not in ("separated", "approximate"))
     limits = (
         "That is a fact about the arithmetic. It does not prove that these are the best settings, "
         "that the data are right, or that the model will do well on new rows."

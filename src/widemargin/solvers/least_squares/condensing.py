@@ -31,11 +31,22 @@ from widemargin.solvers.linear.newton import EXACT, LinearSettings
 from widemargin.solvers.linear.problem import Penalty
 
 
-def _block_triangle(design: StoredDesign, Y: Array, weights: Array, offsets: Array) -> Array:
+def block_triangle(design: StoredDesign, Y: Array, weights: Array, offsets: Array) -> Array:
     # The column of ones stays even without an intercept, as the means are wanted.
     rows, picked, centre = design.as_rows()
     with_ones = StoredDesign(rows, centre, design.team, intercept=True).take_rows(picked)
     return triangle(with_ones, weights, Y - offsets)
+
+
+def equivalent_rows(R: Array, origin: Array, columns: int) -> tuple[Array, Array, Array]:
+    """X, Y and the weights of the 2k rows, from the triangle of [1, [X, Y] - origin]."""
+    if not np.isfinite(np.square(R).sum()):
+        raise NotFiniteError("The weighted sums of squares of X and y overflow float64.")
+    weight, count = R[0, 0] ** 2, len(R) - 1
+    spreads = math.sqrt(count / weight) * R[1:, 1:]
+    means = origin + R[0, 1:] / R[0, 0]
+    X, Y = np.hsplit(np.vstack([means + spreads, means - spreads]), [columns])
+    return np.ascontiguousarray(X), Y, np.full(2 * count, weight / (2 * count))
 
 
 def _first_counted(Y: Array, weights: Array) -> Array:
@@ -56,17 +67,11 @@ def factors_of(design: Design, Y: Array, weights: Array) -> LeastSquaresSolver:
     if not isinstance(design, PartitionedDesign):
         return LeastSquaresSolver(cast(StoredDesign, design), Y, weights)
     offsets = _typical_row(Y, weights)
-    R = total(_block_triangle, design, Y, weights, offsets, combine=stacked)
-    if not np.isfinite(np.square(R).sum()):
-        raise NotFiniteError("The weighted sums of squares of X and y overflow float64.")
-    weight, count = R[0, 0] ** 2, len(R) - 1
-    spreads = math.sqrt(count / weight) * R[1:, 1:]
-    rows = np.concatenate([design.centre, offsets]) + R[0, 1:] / R[0, 0]
-    X, Y = np.hsplit(np.vstack([rows + spreads, rows - spreads]), [design.width - 1])
-    X = np.ascontiguousarray(X)
+    R = total(block_triangle, design, Y, weights, offsets, combine=stacked)
+    X, Y, weights = equivalent_rows(R, np.concatenate([design.centre, offsets]), design.width - 1)
     few = StoredDesign(Rows.of(X), design.centre, design.team, intercept=design.intercept)
     few.precision = cast(StoredDesign, design.like).precision
-    return LeastSquaresSolver(few, Y, np.full(2 * count, weight / (2 * count)))
+    return LeastSquaresSolver(few, Y, weights)
 
 
 class _TooWide:
