@@ -18,11 +18,21 @@ def penalties(model):
     return (model.C, 0, 1) if getattr(model, "penalty", "l2") == "l1" else (model.C, 1, 0)
 
 
+def is_joint(model):
+    return getattr(model, "multi_class", None) == "crammer_singer"
+
+
 def objective(model, X, y, weights):
-    """Of the fitted coefficients. A classifier's y counts from 0; an SVC has two classes."""
+    """Of the fitted coefficients. A classifier's y counts from 0; an SVC has two classes,
+    unless it is Crammer and Singer's."""
     name, (C, l2, l1), w = type(model).__name__, penalties(model), np.atleast_2d(model.coef_)
     f = X @ w.T + model.intercept_
-    if name == "LogisticRegression":
+    if is_joint(model):
+        if len(w) == 1:  # it holds the difference of the two classes' coefficients
+            f, w = np.c_[-f, f] / 2, np.r_[-w, w] / 2
+        others = np.arange(f.shape[1]) != y[:, None]
+        loss = (f + others).max(axis=1) - f[np.arange(len(y)), y]
+    elif name == "LogisticRegression":
         f = f if f.shape[1] > 1 else np.c_[0 * f, f]
         loss = logsumexp(f, axis=1) - f[np.arange(len(y)), y]
     else:
@@ -59,7 +69,7 @@ class _Program:
 def optimum(model, X, y, weights):
     name, (C, l2, l1), (n, d) = type(model).__name__, penalties(model), X.shape
     classes = y.max() + 1 if name == "LogisticRegression" else 1
-    outputs = classes if classes > 2 else 1
+    outputs = y.max() + 1 if is_joint(model) else classes if classes > 2 else 1
     program = _Program(d * outputs, outputs, d * outputs, n, n * classes * (classes > 1))
     w, b, sizes, losses, spare = program.parts
     ones = sp.csr_array(np.full((n, 1), float(model.fit_intercept)))
@@ -78,6 +88,10 @@ def optimum(model, X, y, weights):
             program.require(
                 triples[order], np.tile([0, 1, 0], n), [clarabel.ExponentialConeT()] * n
             )
+    elif is_joint(model):
+        own = sum(sp.diags_array((y == k) * 1.0) @ f[k] for k in range(outputs))
+        for k, score in enumerate(f):
+            program.require(losses + own - score, -1.0 * (y != k))
     elif name == "LinearSVC":
         program.require(losses + sp.diags_array(2.0 * y - 1) @ f[0], -1)
     else:
@@ -86,6 +100,7 @@ def optimum(model, X, y, weights):
     squared = name != "LogisticRegression" and getattr(model, "loss", "squared").startswith(
         "squared"
     )
+    squared &= not is_joint(model)
     quadratic = l2 * w.T @ w + squared * 2 * C * losses.T @ sp.diags_array(weights) @ losses
     x = program.solve(quadratic, l1 * sizes.sum(axis=0) + (not squared) * C * weights @ losses)
     # Scoring its coefficients gives a true upper bound; its own figure allows slight infeasibility.

@@ -35,8 +35,6 @@ EXCUSED = {
     "test_linear_svm_convergence_warnings": "wording",
     "test_linearsvc_parameters[True-l1-squared_hinge]": "difference: dual",
     "test_linearsvc_parameters[False-l2-hinge]": "difference: dual",
-    "test_linearsvc_crammer_singer": "difference: crammer_singer",
-    "test_crammer_singer_binary": "difference: crammer_singer",
     "test_dense_liblinear_intercept_handling": "difference: a linear model's intercept",
     "test_sparse_liblinear_intercept_handling": "difference: a linear model's intercept",
     "test_probability_raises_futurewarning": "difference: probability",

@@ -65,6 +65,15 @@ def test_primal_models_on_a_cluster(client, model):
     assert_same_optimum(*both(model, X, y, weights), X)
 
 
+def test_crammer_and_singer_on_a_cluster(client):
+    model = wm.LinearSVC(multi_class="crammer_singer", tol=1e-7)
+    X, y, weights = data_for(model, 200, classes=3)
+    local, spread = both(model, X, y, weights)
+    assert_same_optimum(local, spread, X)
+    with pytest.raises(ValueError, match="cannot go on learning"):
+        spread.partial_fit(X, y)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_exact_kernel_models_on_a_cluster(client, name):
     model = make(name, gamma=0.2, tol=1e-7, **({"nu": 0.3} if name[0] in "NO" else {}))

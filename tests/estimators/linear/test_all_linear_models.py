@@ -89,7 +89,7 @@ def test_each_class_is_fitted_against_the_rest():
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (wm.LinearSVC(multi_class="crammer_singer"), "'crammer_singer' is not offered"),
+        (wm.LinearSVC(multi_class="ovo"), "The 'multi_class' parameter"),
         (wm.LinearSVC("l1", "hinge"), "penalty='l1' and loss='hinge' is not supported"),
         (wm.LogisticRegression(solver="adam"), "The 'solver' parameter"),
         (wm.LogisticRegression(l1_ratio=2), "The 'l1_ratio' parameter"),

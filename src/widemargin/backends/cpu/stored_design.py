@@ -88,15 +88,10 @@ class StoredDesign(Design):
         """For methods that visit single rows: the matrix, which rows of it, and the centre."""
         return self._rows, self._picked, self.centre
 
-    def given_rows(self, rows: Array) -> Matrix:
-        """A copy of some rows of X that have weight, in the stored layout and not centred."""
-        stored, picked = self._rows, self._picked[rows]
-        if not stored.is_sparse:
-            return stored.values.reshape(stored.height, stored.width)[picked]
-        part = _as_csr(stored)[picked]
-        if self.centre.any():
-            part.data += self.centre.astype(part.dtype)[part.indices]
-        return part
+    def as_matrix(self) -> Matrix:
+        """A view of all the stored rows. Sparse ones are centred, and dense ones are not."""
+        rows = self._rows
+        return _as_csr(rows) if rows.is_sparse else rows.values.reshape(rows.height, rows.width)
 
     def squared_norms(self) -> Array:
         """Of the rows of X - centre."""
@@ -221,7 +216,7 @@ class StoredDesign(Design):
     def row_products(self) -> Array:
         """(X - centre) (X - centre)', for X that has few rows."""
         rows, step = self._rows, max(256, 4 * _BLOCK_ENTRIES // self.height)
-        X = _as_csr(rows) if rows.is_sparse else rows.values.reshape(rows.height, rows.width)
+        X = self.as_matrix()
         # Each share holds two squares, which on many threads would far outgrow X.
         fitting = max(2, 4 * _SMALL_BYTES // (16 * self.height**2))
         shares = min(self.team.size, -(-rows.width // step), fitting)

@@ -1,5 +1,6 @@
 """What the linear estimators share."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -27,7 +28,7 @@ from widemargin.predictors.functions import LinearFunction
 from widemargin.predictors.heads import ClassScores
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.limits import Limits
-from widemargin.solvers.linear.newton import LinearSettings
+from widemargin.solvers.linear.newton import LinearSettings, LinearSolution
 
 _MOST_COEFFICIENTS = 1 << 29  # 4 GB
 
@@ -39,6 +40,10 @@ class LinearFit(NamedTuple):
     settings: Callable[[float], LinearSettings]  # for a problem that is this share of the work
     start: Callable[[int], Array | None]  # for this many outputs, the last fit's [w; b]
     shared: dict[str, Any]  # with other fits to the same data
+
+    def record(self, solutions: list[LinearSolution], labels: Labels | None = None) -> None:
+        """Each row's part in the solutions, by which `partial_fit` chooses what to keep."""
+        self.shared.update(betas=[found.beta for found in solutions], labels=labels)
 
 
 class LinearModel(Estimator):
@@ -75,20 +80,13 @@ class LinearModel(Estimator):
         """Keep what `partial_fit` needs, in a model that has it."""
 
     def _remember_fit(self, shared: dict[str, Any], y: Any, weights: Array) -> None:
-        design, used, width = shared["design"], shared["used"], self.n_features_in_
-        if not isinstance(design, StoredDesign):
-            self._remember(None, y, weights)
-            return
-
-        def take(rows: Array) -> Matrix:
-            X = design.given_rows(rows)
-            if used is None:
-                return X
-            return sp.csr_array((X.data, used[X.indices], X.indptr), (len(rows), width))
-
-        W = self._coefficients()
-        W = design.from_given(W if used is None else W[np.append(used, -1)])
-        self._remember(Solved(design, W, design.as_rows()[0], take), y, weights)
+        design, solved = shared["design"], None
+        if isinstance(design, StoredDesign) and "betas" in shared:
+            as_given = functools.partial(_as_given, design, shared["used"], self.n_features_in_)
+            betas, labels = shared["betas"], shared.get("labels")
+            beta = betas[0] if len(betas) == 1 else np.hstack(betas)
+            solved = Solved(design, beta, labels, design.as_matrix(), as_given)
+        self._remember(solved, y, weights)
 
     def _learn_sharing(
         self,
@@ -157,6 +155,17 @@ class LinearModel(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _as_given(design: StoredDesign, used: Array | None, width: int, X: Matrix) -> Matrix:
+    """Rows of the design's matrix, or means of them, in the caller's columns and not centred."""
+    if not is_sparse(X):
+        return X
+    if design.centre.any():
+        ones = sp.csr_array(np.ones((X.shape[0], 1), X.dtype))
+        X = X + ones @ sp.csr_array(design.centre[None].astype(X.dtype))
+    columns = X.indices if used is None else used[X.indices]
+    return sp.csr_array((X.data, columns, X.indptr), (X.shape[0], width))
 
 
 def _check_size(columns: int, outputs: int) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.base.progress import ProgressBar
+from widemargin.estimators.common.labels import Tally
 from widemargin.estimators.linear.base import LinearModel
 from widemargin.estimators.linear.history import History, KeptRows
 from widemargin.estimators.linear.incremental import IncrementalRegressor
@@ -18,27 +19,29 @@ _MOST_SIZE = 2800  # columns and targets, whose factor takes as much memory as a
 
 
 class IncrementalLeastSquares(IncrementalRegressor, LinearModel):
-    def _slopes(self, f: Array, targets: Array) -> Array:
-        return np.asarray(targets.reshape(f.shape) - f)
-
     def _remember_fit(self, shared: dict[str, Any], y: Any, weights: Array) -> None:
         solver, columns = shared["factors"], self.n_features_in_
         size = columns + len(np.atleast_2d(self.coef_))
         fits = size <= _MOST_SIZE and isinstance(solver, LeastSquaresSolver)
         # The solver does not factorise a wider X, so its rows are kept while they are smaller.
         if not (fits and (columns <= MOST_COLUMNS or (self._batch and len(y) > size))):
+            if isinstance(design := shared["design"], StoredDesign):
+                W, used = self._coefficients(), shared["used"]
+                f = design.times(design.from_given(W if used is None else W[np.append(used, -1)]))
+                shared["betas"] = [weights[:, None] * (np.asarray(y, float).reshape(f.shape) - f)]
             super()._remember_fit(shared, y, weights)
             return
         with single_threaded_blas():
             self._history = History(Root.after(solver, by_qr=self._batch > 0))
 
-    def _extend(self, batch: KeptRows, classes: Array | None, team: Team, bar: ProgressBar) -> bool:
+    def _extend(self, batch: KeptRows, tally: Tally | None, team: Team, bar: ProgressBar) -> None:
         X, y, weights = batch
         Y, root = y.reshape(len(y), -1), self._history and self._history.kept
         if root is not None and Y.shape[1] != (known := len(np.atleast_2d(self.coef_))):
             raise ValueError(f"y has {Y.shape[1]} targets, but the earlier rows had {known}.")
         if not isinstance(root, Root):
-            return super()._extend(batch, classes, team, bar)
+            super()._extend(batch, tally, team, bar)
+            return
         if self.fit_intercept and not root.has_ones:
             raise ValueError("A fit with fit_intercept=False cannot be continued with True.")
         with single_threaded_blas():
@@ -50,4 +53,3 @@ class IncrementalLeastSquares(IncrementalRegressor, LinearModel):
         shared = {"used": None, "design": design}
         self._learn_sharing(X, Y[:, 0] if y.ndim == 1 else Y, weights, team, bar, shared)
         self._history = History(root)
-        return True

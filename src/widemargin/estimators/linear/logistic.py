@@ -148,9 +148,6 @@ class LogisticRegression(IncrementalClassifier, LinearClassifier):
             warn(message)
         return Penalty(1 - share, share)
 
-    def _slopes(self, f: Array, targets: Array) -> Array:
-        return log_loss(targets, len(self.classes_), np.ones(len(f))).beta(f)
-
     def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
         labels, design = self._labels(y, weights), job.design
         costs = labels.weights * (self.C if self._is_penalised else 1)
@@ -165,6 +162,7 @@ class LogisticRegression(IncrementalClassifier, LinearClassifier):
             found, self.loss_curve_ = descend(problem, job.settings(1), start, rate)
         else:
             found = minimise(problem, job.settings(1), start)
+        job.record([found], labels)
         W = design.to_given(found.W)
         if loss.outputs > 1:  # a constant added to every class's score changes nothing
             W[-1] -= W[-1].mean()

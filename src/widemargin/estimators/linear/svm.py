@@ -25,8 +25,6 @@ from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, min
 from widemargin.solvers.linear.partitioned_loss import loss_of
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 
-_KINK = 0.02  # the width of margin over which a hinge is rounded, to give each row one slope
-
 
 @documented
 class LinearSVC(IncrementalClassifier, LinearClassifier):
@@ -127,6 +125,7 @@ class LinearSVC(IncrementalClassifier, LinearClassifier):
             guess = None if start is None else design.from_given(start[:, [output]])
             settings = job.settings(1 / len(positives))
             solutions.append(minimise(LinearProblem(design, loss, penalty), settings, guess))
+        job.record(solutions, labels)
         certificates = [found.certificate for found in solutions]
         self.n_iter_ = max(certificate.iterations for certificate in certificates)
         return design.to_given(np.hstack([found.W for found in solutions])), certificates
@@ -143,18 +142,9 @@ class LinearSVC(IncrementalClassifier, LinearClassifier):
         start = job.start(loss.outputs)
         guess = None if start is None else design.from_given(start)
         found = minimise(problem, job.settings(1), guess)
+        job.record([found], labels)
         self.n_iter_ = found.certificate.iterations
         return design.to_given(found.W), [found.certificate]
-
-    def _slopes(self, f: Array, targets: Array) -> Array:
-        count, is_joint = f.shape[1], self.multi_class == "crammer_singer"
-        if is_joint and count > 1:
-            loss = CrammerSinger(targets, count, np.ones(len(f)))
-            return loss.smoothed(loss.zeros(), _KINK).beta(f)
-        signs = np.where(targets[:, None] == (np.arange(count) if count > 1 else 1), 1.0, -1.0)
-        if is_joint or self.loss == "hinge":
-            return signs * hinge_slopes(signs * f)
-        return np.asarray(signs * np.maximum(1 - signs * f, 0))
 
     def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
         self.coef_, self.intercept_ = coef, intercept if self.fit_intercept else 0.0
@@ -221,24 +211,12 @@ class LinearSVR(IncrementalRegressor, Regressor, LinearModel):
         problem = job.design, y, self.C * weights, float(self.epsilon)
         squared = self.loss.startswith("squared")
         found = solve_tube(*problem, job.settings(1), job.start(1), squared=squared)
+        job.record([found])
         self.n_iter_ = max(found.certificate.iterations, 1)
         return found.W, [found.certificate]
 
-    def _slopes(self, f: Array, targets: Array) -> Array:
-        beyond = beyond_tube(targets[:, None] - f, self.epsilon)
-        return beyond if self.loss.startswith("squared") else np.sign(beyond)
-
     def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
         self.coef_, self.intercept_ = coef[0], intercept if self.fit_intercept else 0.0
-
-
-def hinge_slopes(margins: Array) -> Array:
-    """A row at the kink may have any slope from 0 to 1, and is given the middle one."""
-    return np.asarray(np.clip(0.5 + (1 - margins) / _KINK, 0, 1))
-
-
-def beyond_tube(residuals: Array, epsilon: float) -> Array:
-    return np.asarray(residuals - np.clip(residuals, -epsilon, epsilon))
 
 
 def _extent(y: Array, weights: Array) -> tuple[float, float]:

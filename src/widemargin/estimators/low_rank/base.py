@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -10,16 +10,17 @@ from widemargin.backends.design import Design
 from widemargin.backends.landmarks import choose_landmarks, sample_size
 from widemargin.backends.low_rank import Landmarks, LowRankDesign, within_budget
 from widemargin.backends.precision import check_range
-from widemargin.base.partitioned import total
+from widemargin.base.partitioned import each, total
 from widemargin.base.progress import ProgressBar
 from widemargin.base.validation import checked_statistics
 from widemargin.estimators.common.advice import warn_if_gap_remains
 from widemargin.estimators.common.budgets import limits_of
 from widemargin.estimators.common.kernel_choice import choose_kernel
+from widemargin.estimators.common.labels import Labels
 from widemargin.estimators.common.lazy import for_workers
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
 from widemargin.estimators.common.rules import LINEAR_RULES, Rule, is_whole, one_of
-from widemargin.estimators.linear.history import Solved
+from widemargin.estimators.linear.history import MOST_ENTRIES, Solved
 from widemargin.estimators.linear.incremental import Incremental
 from widemargin.estimators.svm.base import SharedVectors
 from widemargin.evaluation.keyed_samples import KeyedSample, scrambled, seed_of
@@ -44,6 +45,7 @@ class LowRankFit(NamedTuple):
     settings: Callable[[float], LinearSettings]  # for a problem that is this share of the work
     starts: Array | None  # the last fit's functions on these features, a column each
     budget: float  # bytes in which features may be kept
+    beta: Array | None  # to be filled with each row's pull on each class, summed over its pairs
 
 
 class Nystroem(Incremental, SharedVectors):
@@ -64,9 +66,9 @@ class Nystroem(Incremental, SharedVectors):
         """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
         return self._fit(X, y, sample_weight)
 
-    def _stratified(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
-        """Each row's target, stratum and weight."""
-        raise NotImplementedError
+    def _labels(self, y: Any, weights: Array) -> Labels | None:
+        """None for a regressor."""
+        return None
 
     def _minimise(self, job: LowRankFit, targets: Any, weights: Array) -> list[LinearSolution]:
         """A solution for each function, with the intercept as it is to be kept."""
@@ -81,7 +83,10 @@ class Nystroem(Incremental, SharedVectors):
         if not isinstance(X, PartitionedRows):
             facts = checked_statistics(X, team, "X", names)
         self._kernel = choose_kernel(self, X, facts, weights)
-        targets, strata, costs = self._stratified(y, weights)
+        if (labels := self._labels(y, weights)) is None:
+            targets, strata, costs = y, each(np.zeros_like, weights, np.intp), weights
+        else:
+            targets, strata, costs = labels.codes, labels.codes, labels.weights
         with single_threaded_blas():
             landmarks = self._landmarks(X, strata, costs)
             if isinstance(X, PartitionedRows):
@@ -95,6 +100,7 @@ class Nystroem(Incremental, SharedVectors):
                 lambda share: LinearSettings(float(self.tol), limits, bar.part(share)),
                 None if last is None else self._carried(last, landmarks),
                 budget,
+                _room_for_beta(X, labels),
             )
             solutions = self._minimise(job, targets, costs)
         W = np.hstack([solution.W for solution in solutions])
@@ -105,9 +111,9 @@ class Nystroem(Incremental, SharedVectors):
             self.certificate_ = self.certificate_._without_bound()
         self.n_iter_ = max(1, *(solution.certificate.iterations for solution in solutions))
         self._prepare()
-        is_spread = isinstance(X, PartitionedRows)
-        solved = None if is_spread else Solved(job.design, W, Rows.of(X), X.__getitem__)
-        self._remember(solved, y, weights)
+        beta = solutions[0].beta if len(solutions) == 1 else job.beta
+        solved = Solved(job.design, cast(Array, beta), labels, X, is_linear=False)
+        self._remember(None if isinstance(X, PartitionedRows) else solved, y, weights)
 
     def _landmarks(self, X: Any, strata: Array, weights: Array) -> Landmarks:
         classes, seed = len(getattr(self, "classes_", [0])), seed_of(self.random_state)
@@ -125,6 +131,14 @@ class Nystroem(Incremental, SharedVectors):
 
     def _advise(self, X: Any) -> None:
         warn_if_gap_remains(self)
+
+
+def _room_for_beta(X: Any, labels: Labels | None) -> Array | None:
+    """Where there would be too many, a column of zeros leaves `partial_fit` a plainer sample."""
+    if isinstance(X, PartitionedRows) or labels is None or len(labels.classes) == 2:
+        return None
+    count = len(labels.classes)
+    return np.zeros((X.shape[0], count if X.shape[0] * count <= MOST_ENTRIES else 1))
 
 
 def landmarks_among(

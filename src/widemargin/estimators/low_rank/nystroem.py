@@ -15,7 +15,7 @@ from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.labels import Labels, signs_of
 from widemargin.estimators.common.lazy import Regressor
 from widemargin.estimators.linear.incremental import IncrementalClassifier, IncrementalRegressor
-from widemargin.estimators.linear.svm import beyond_tube, hinge_slopes, solve_tube
+from widemargin.estimators.linear.svm import solve_tube
 from widemargin.estimators.low_rank.base import LowRankFit, Nystroem
 from widemargin.estimators.svm.calibration import warn_of_rough_sigmoids
 from widemargin.estimators.svm.voting import Voting
@@ -100,10 +100,10 @@ class NystroemSVC(IncrementalClassifier, Voting, Nystroem):
         self.warm_start = warm_start
         self.device = device
 
-    def _stratified(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
+    def _labels(self, y: Any, weights: Array) -> Labels:
         labels = Labels.of(y, weights, self.class_weight)
         self.classes_, self.class_weight_ = labels.classes, labels.multipliers
-        return labels.codes, labels.codes, labels.weights
+        return labels
 
     def _minimise(self, job: LowRankFit, targets: Any, weights: Array) -> list[LinearSolution]:
         pairs, team = list(itertools.combinations(range(len(self.classes_)), 2)), job.design.team
@@ -127,7 +127,14 @@ class NystroemSVC(IncrementalClassifier, Voting, Nystroem):
             start = None if job.starts is None else job.starts[:, [place]]
             settings = job.settings(1 / len(pairs))
             solve = functools.partial(_solve_hinge, design, signs, many=len(pairs) >= _MANY_PAIRS)
-            found = solutions[place] = solve(costs, settings, start)
+            found = solve(costs, settings, start)
+            if len(pairs) > 1:
+                if job.beta is not None and job.beta.shape[1] > 1:
+                    job.beta[rows, np.where(signs > 0, pair[1], pair[0])] = (
+                        -found.beta[:, 0] * signs
+                    )
+                found = found._replace(beta=np.empty(0))  # or each would keep one for every row
+            solutions[place] = found
             if self.probability:
                 fewest = sizes[list(pair)].min()
                 holds_out = FOLDS <= fewest < ROWS_A_FEATURE * design.width
@@ -138,6 +145,8 @@ class NystroemSVC(IncrementalClassifier, Voting, Nystroem):
                 sigmoids[place] = _sigmoid(solve, design, signs, costs, settings, found.W, folds)
 
         team.each(work, range(len(pairs)))
+        if job.beta is not None and job.beta.shape[1] > 1:
+            job.beta[np.arange(len(targets)), targets] = -job.beta.sum(axis=1)
         self.__dict__.pop("_sigmoids", None)
         if self.probability:
             warn_of_rough_sigmoids(self.classes_[sizes < FOLDS], out_of_time=bool(hurried))
@@ -148,18 +157,6 @@ class NystroemSVC(IncrementalClassifier, Voting, Nystroem):
             margins = 2 / np.array([np.linalg.norm(found.W[:-1]) for found in ordered])
         self.margin_ = margins if len(pairs) > 1 else float(margins[0])
         return ordered
-
-    def _slopes(self, f: Array, targets: Array) -> Array:
-        """For more than two classes, those of each class's pairs are summed."""
-        if (count := len(self.classes_)) == 2:
-            signs = signs_of(targets, 1)[:, None]
-            return np.asarray(signs * hinge_slopes(signs * f))
-        places = np.zeros((count, count), np.intp)
-        places[np.triu_indices(count, 1)] = np.arange(f.shape[1])
-        sides = np.sign(np.arange(count) - targets[:, None])  # a pair's first class is positive
-        margins = sides * np.take_along_axis(f, (places + places.T)[targets], axis=1)
-        slopes = hinge_slopes(margins) * (sides != 0)
-        return np.where(sides == 0, slopes.sum(axis=1, keepdims=True), -slopes)
 
 
 def _class_sizes(codes: Array, weights: Array, count: int) -> Array:
@@ -181,8 +178,7 @@ def _solve_hinge(
 ) -> LinearSolution:
     loss = loss_of(Tube.hinge, signs, costs, squared=False)
     found = solve_if_few(design, loss, settings) if many else None
-    found = found or minimise(LinearProblem(design, loss, Penalty(l2=1.0)), settings, start)
-    return found._replace(beta=np.empty(0))  # or every pair would keep a number for each row
+    return found or minimise(LinearProblem(design, loss, Penalty(l2=1.0)), settings, start)
 
 
 def _folds_of(signs: Array, keys: Array | None) -> Array:
@@ -270,12 +266,6 @@ class NystroemSVR(IncrementalRegressor, Regressor, Nystroem):
         self.warm_start = warm_start
         self.device = device
 
-    def _stratified(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
-        return y, each(np.zeros_like, weights, np.intp), weights
-
     def _minimise(self, job: LowRankFit, targets: Any, weights: Array) -> list[LinearSolution]:
         costs, epsilon = self.C * weights, float(self.epsilon)
         return [solve_tube(job.design, targets, costs, epsilon, job.settings(1), job.starts)]
-
-    def _slopes(self, f: Array, targets: Array) -> Array:
-        return np.asarray(np.sign(beyond_tube(targets[:, None] - f, self.epsilon)))

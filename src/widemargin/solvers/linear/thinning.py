@@ -6,7 +6,7 @@ are then calibrated (Deville and Sarndal 1992) until the sample has the gradient
 at the present coefficients. Near those, only the curvature is left to chance.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -15,83 +15,59 @@ from widemargin.backends.design import Design
 from widemargin.native.memory import Array
 from widemargin.solvers.linear.hessian import conjugate_gradients, products_per_matrix
 
-# From the scores of some rows, and which rows they are, to minus their losses' derivatives.
-Slopes = Callable[[Array, Array], Array]
-
-_BLOCK_ENTRIES = 1 << 17
-_PROBES = 7  # random directions, by which the rows' lengths are estimated
+_PROBES = 8  # random directions, by which the rows' lengths are estimated
 _ROUNDS, _MOST_PRODUCTS, _ACCURACY = 2, 40, 0.03
 _MOST_FACTOR = 3.0  # by which a round of calibration may change a weight
 
 
 def thinned(
     design: Design,
-    W: Array,
-    slopes: Slopes,
+    beta: Array,
     weights: Array,
     classes: Array | None,
     shares: Array,
+    *,
     seed: int,
+    by_length: bool,
 ) -> tuple[Array, Array]:
     """The rows to keep, and their new weights. Every class keeps a row.
 
     `shares` says how much of the memory each row would take. Those of the sample sum to about 1.
+    `by_length` favours rows that have rare or large values, for two more passes over the rows.
     """
     random = np.random.default_rng(seed)
     strata = np.zeros(design.height, np.intp) if classes is None else classes
-    pull, lengths, steepness = _survey(design, W, slopes, weights, classes is not None, random)
+    even, steep = weights, np.sqrt(np.einsum("ik,ik->i", beta, beta))
+    totals = wanted = np.bincount(strata, weights)
+    if by_length:
+        lengths = _lengths(design, weights, random)
+        even, steep = even * lengths, steep * lengths
+        totals = np.bincount(strata, even)
     # Half of the sample is for the present boundary. The other half is spread over the classes,
     # since the rows that are yet to come may put the boundary anywhere.
-    even, steep = weights * lengths, weights * lengths * steepness
-    totals = np.bincount(strata, even)
-    importance = even / (len(totals) * totals[strata]) + steep / (steep.sum() or 1.0)
+    importance = even * (1 / (len(totals) * totals))[strata] + steep * (1 / (steep.sum() or 1.0))
     chances = _chances(importance, shares)
-    counted, anchors = np.flatnonzero(weights), np.zeros(len(totals), np.intp)
-    anchors[strata[counted]] = counted
-    chances[anchors] = 1
-    rows = np.flatnonzero(random.random(design.height) < chances)
+    draws = random.random(design.height)
+    rows = np.flatnonzero(draws < chances)
+    for lost in np.flatnonzero(np.bincount(strata[rows], minlength=len(wanted)) == 0):
+        rows = np.union1d(rows, (chances * (strata == lost)).argmax())
     sample, new, strata = design.take_rows(rows), weights[rows] / chances[rows], strata[rows]
-    own = np.vstack([slopes(f, rows[part]) for part, f in _scored(sample, W)])
-    wanted = np.bincount(classes, weights) if classes is not None else weights.sum(keepdims=True)
+    slopes, pull = beta[rows] / weights[rows, None], design.transposed_times(beta)
     doubt = 1 - chances[rows]  # a row that was sure to be kept stands for no other
     for _ in range(_ROUNDS):
         lacking = wanted - np.bincount(strata, new)
         new *= _bounded(doubt * (lacking / (np.bincount(strata, new * doubt) + 1e-300))[strata])
-        missing = pull - sample.transposed_times(new[:, None] * own)
-        new *= _bounded(doubt * _correction(sample, own, new * doubt, missing))
+        missing = pull - sample.transposed_times(new[:, None] * slopes)
+        new *= _bounded(doubt * _correction(sample, slopes, new * doubt, missing))
     return rows, new
 
 
-def _scored(design: Design, W: Array) -> Iterator[tuple[Array, Array]]:
-    """Blocks of rows with their scores, which for many classes would not all fit in memory."""
-    step = max(_BLOCK_ENTRIES, 4 * W.size) // W.shape[1]
-    for first in range(0, design.height, step):
-        rows = np.arange(first, min(first + step, design.height))
-        yield rows, design.take_rows(rows).times(W)
-
-
-def _survey(
-    design: Design,
-    W: Array,
-    slopes: Slopes,
-    weights: Array,
-    has_margins: bool,
-    random: np.random.Generator,
-) -> tuple[Array, Array, Array]:
-    """Minus the gradient; and each row's length on columns of one size, and its loss's slope."""
+def _lengths(design: Design, weights: Array, random: np.random.Generator) -> Array:
+    """Roughly those of the rows, once the columns are of one size."""
     squares = design.transposed_times(weights[:, None] / weights.sum(), squared=True)
     probes = random.choice([-1.0, 1.0], (design.width, _PROBES))
-    probes /= np.sqrt(np.where(squares > 0, squares, np.inf) * _PROBES)
-    pull, lengths, steepness = 0, np.empty(design.height), np.empty(design.height)
-    for rows, both in _scored(design, np.hstack([W, probes])):
-        f, along = np.ascontiguousarray(both[:, :-_PROBES]), both[:, -_PROBES:]
-        own = slopes(f, rows)
-        pull = pull + design.take_rows(rows).transposed_times(weights[rows, None] * own)
-        if has_margins:  # a row that is just beyond the margin may soon be inside it
-            own = slopes(f / 2, rows)
-        lengths[rows] = np.sqrt(1 + np.einsum("ik,ik->i", along, along))
-        steepness[rows] = np.sqrt(np.einsum("ik,ik->i", own, own))
-    return np.asarray(pull), lengths, steepness
+    along = design.times(probes / np.sqrt(np.where(squares > 0, squares, np.inf) * _PROBES))
+    return np.asarray(np.sqrt(1 + np.einsum("ik,ik->i", along, along)))
 
 
 def _chances(importance: Array, shares: Array) -> Array:
