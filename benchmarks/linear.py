@@ -24,6 +24,9 @@ def _peers(work):
     if work.estimator == "LinearRegression":
         yield "intelex", sklearnex.linear_model.LinearRegression()
         yield "scikit-learn, Cholesky", linear_model.Ridge(alpha=1e-10)
+    elif options.get("multi_class") == "crammer_singer":
+        for tol in 1e-2, 1e-3, 1e-4:  # the fastest that reaches the optimum is the one compared
+            yield f"LIBLINEAR, tol {tol:g}", svm.LinearSVC(tol=tol, random_state=0, **options)
     elif work.estimator == "LinearSVC":
         for passes in 1000, 2000:
             yield "scikit-learn", svm.LinearSVC(max_iter=passes, random_state=0, **options)

@@ -3,6 +3,7 @@
 import importlib.metadata
 import sys
 
+import batches
 import explaining
 import exported
 import footprint

@@ -151,6 +151,12 @@ def mnist_logistic():
     return _shuffled("LogisticRegression", {"C": 0.1}, *_mnist(), 8000)
 
 
+def mnist_crammer_singer():
+    """LIBLINEAR penalises an intercept, so only without one are the two objectives the same."""
+    parameters = {"C": 1, "multi_class": "crammer_singer", "fit_intercept": False}
+    return _shuffled("LinearSVC", parameters, *_mnist(), 8000)
+
+
 def tall_least_squares():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((1_000_000, 100))
@@ -240,5 +246,5 @@ EXPLAINED = [california, a9a, phishing_poly, mnist, reviews_rbf]
 COMPRESSED = [a9a, california, mnist]
 PUBLIC = [a9a, letter, shuttle, mnist, skin, phishing_poly, reviews_rbf, california, cover_outliers]
 LINEAR = [a9a_hinge, shuttle_raw_hinge, reviews_linear, a9a_logistic, cover_raw_logistic]
-LINEAR += [mnist_logistic, tall_least_squares]
+LINEAR += [mnist_logistic, mnist_crammer_singer, tall_least_squares]
 GENERATED = [noisy_moons, nu_classes, nu_friedman]

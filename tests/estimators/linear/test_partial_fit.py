@@ -126,7 +126,7 @@ def test_a_ridge_too_wide_to_factorise_is_exact_too(monkeypatch):
     monkeypatch.setattr(incremental_squares, "MOST_COLUMNS", 10)
     monkeypatch.setattr(history, "MOST_ENTRIES", 32**2)
     X, y, weights = data_for(wm.Ridge(), 300, 30)
-    found = learnt(wm.Ridge(), X, y, weights, in_order("sorted", y, 20))
+    found = learnt(wm.Ridge(), X, y, weights, in_order("sorted", y, 20), first="fit")
     assert_allclose(found.coef_, linear_model.Ridge().fit(X, y, weights).coef_, atol=1e-9)
     assert found.certificate_.converged
 
@@ -233,7 +233,7 @@ def test_a_pickle_goes_on_and_a_model_file_refuses(model, tmp_path):
     half = learnt(model, X, y, weights, [np.arange(60)])
     wm.save(half, tmp_path / "model.wm")
     pickled, loaded = pickle.loads(pickle.dumps(half)), wm.load(tmp_path / "model.wm")
-    with pytest.raises(ValueError, match="cannot go on learning.*model file keeps none"):
+    with pytest.raises(ValueError, match=r"cannot go on learning.*model file keeps none"):
         loaded.partial_fit(X[60:], y[60:])
     assert_array_equal(scores(loaded, X), scores(half, X))
     for each in half, pickled:

@@ -57,15 +57,15 @@ class History:
         return self  # nothing ever changes it
 
 
-def history_of(solved: Solved, y: Array, weights: Array, batch: int) -> History:
-    """All the rows, or fewer that stand for them. `batch` counts from 1, and is 0 for `fit`."""
+def history_of(solved: Solved, y: Array, weights: Array, *, seed: int, thrifty: bool) -> History:
+    """All the rows, or fewer that stand for them. A plain fit is `thrifty`."""
     X, labels, counted = solved.X, solved.labels, np.count_nonzero(weights)
     coefficients = solved.design.width * solved.beta.shape[1]
     most_rows = max(_FEWEST_ROWS, _ROWS_A_COEFFICIENT * coefficients)
     entries = np.diff(X.indptr) if is_sparse(X) else X.shape[1]
     size = int(np.sum(entries * (weights > 0))) if counted < len(y) else X.size
     rows_an_entry, room = counted / max(size, 1), float(MOST_ENTRIES)
-    if not batch:
+    if thrifty:
         little = float(np.clip(_FIT_SHARE * size, *_FIT_ENTRIES))
         # A few means have the very solution of all the rows, if it is one linear function.
         is_single = solved.is_linear and solved.beta.shape[1] == 1
@@ -75,19 +75,19 @@ def history_of(solved: Solved, y: Array, weights: Array, batch: int) -> History:
     if size <= room and counted <= most_rows:
         rows = np.flatnonzero(weights)
         return History(KeptRows(solved.as_given(X[rows]), y[rows], weights[rows]), tally=tally)
-    if batch:
+    if not thrifty:
         room, most_rows = _FILL * room, int(_FILL * most_rows)
     else:
         most_rows = max(_FIT_ROWS, _FIT_ROWS_A_COEFFICIENT[1] * coefficients)
     costs, codes = (weights, None) if labels is None else (labels.weights, labels.codes)
     if solved.is_linear and room * rows_an_entry < _ROWS_TO_SAMPLE * coefficients:
-        X, mixing, costs = merged(X, solved.beta, costs, codes, room, quick=not batch)
+        X, mixing, costs = merged(X, solved.beta, costs, codes, room, quick=thrifty)
         rows = mixing.indices[mixing.indptr[:-1]]
         y = mixing @ np.asarray(y, np.float64) if labels is None else y[rows]
     else:
         shares = np.broadcast_to(np.maximum(entries / room, 1 / most_rows), len(y))
         data = solved.design, solved.beta, costs, codes, shares
-        rows, costs = thinned(*data, seed=batch, by_length=batch > 0)
+        rows, costs = thinned(*data, seed=seed, by_length=not thrifty)
         X, y = X[rows], y[rows]
     if labels is not None:  # the multipliers may change, as "balanced" ones do with every batch
         costs /= labels.multipliers[labels.codes[rows]]

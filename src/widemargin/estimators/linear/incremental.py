@@ -29,9 +29,15 @@ class Incremental(Estimator):
     _history: History | None = None
     _batch = 0  # the number of the batch that is being learnt; 0 in a plain fit
 
+    @property
+    def _is_thrifty(self) -> bool:
+        return not self._batch
+
     def _remember(self, solved: Solved | None, y: Any, weights: Array) -> None:
         with single_threaded_blas():
-            self._history = solved and history_of(solved, y, weights, self._batch)
+            self._history = solved and history_of(
+                solved, y, weights, seed=self._batch, thrifty=self._is_thrifty
+            )
 
     def _checked_batch(self, y: Any, weights: Array, classes: Any) -> tuple[Array, Tally | None]:
         """The targets and, if they are classes, the tally of all the rows so far."""
@@ -74,9 +80,12 @@ class Incremental(Estimator):
         model._history = History(model._history.kept, is_exact, tally, number)
         del model._batch
         self.__dict__ = vars(model) | parameters
-        if not was_exact or (tally is not None and not tally.totals.all()):
+        lacks_class = tally is not None and not tally.totals.all()
+        if lacks_class or not was_exact:
             self.certificate_ = model.certificate_._approximate()
-        model._advise(X)
+        # Without some class the rows may well be separated, and have next to no loss.
+        if not (lacks_class and model.certificate_.reason in ("separated", "precision")):
+            model._advise(X)
         return self
 
 
@@ -116,7 +125,7 @@ class IncrementalClassifier(Incremental):
         return self._partial_fit(X, y, classes, sample_weight)
 
     def _checked_batch(self, y: Any, weights: Array, classes: Any) -> tuple[Array, Tally]:
-        tally = self._history and self._history.tally
+        tally = None if self._history is None else self._history.tally
         if classes is not None:
             given = encode(column_or_1d(classes))[0]
             tally = tally or Tally(given, np.zeros(len(given)))

@@ -13,26 +13,34 @@ from widemargin.estimators.linear.incremental import IncrementalRegressor
 from widemargin.native.memory import Array
 from widemargin.native.threads import Team, single_threaded_blas
 from widemargin.solvers.least_squares.running import Root
-from widemargin.solvers.least_squares.solver import MOST_COLUMNS, LeastSquaresSolver
+from widemargin.solvers.least_squares.solver import MOST_COLUMNS
 
 _MOST_SIZE = 2800  # columns and targets, whose factor takes as much memory as a sample may
 
 
 class IncrementalLeastSquares(IncrementalRegressor, LinearModel):
+    @property
+    def _size(self) -> int:
+        return int(self.n_features_in_) + len(np.atleast_2d(self.coef_))
+
+    @property
+    def _is_thrifty(self) -> bool:
+        """A plain fit to a wider X factorises nothing, and should not pay for a factor."""
+        is_wide = self.n_features_in_ > MOST_COLUMNS or self._size > _MOST_SIZE
+        return is_wide and not self._batch
+
     def _remember_fit(self, shared: dict[str, Any], y: Any, weights: Array) -> None:
-        solver, columns = shared["factors"], self.n_features_in_
-        size = columns + len(np.atleast_2d(self.coef_))
-        fits = size <= _MOST_SIZE and isinstance(solver, LeastSquaresSolver)
-        # The solver does not factorise a wider X, so its rows are kept while they are smaller.
-        if not (fits and (columns <= MOST_COLUMNS or (self._batch and len(y) > size))):
-            if isinstance(design := shared["design"], StoredDesign):
-                W, used = self._coefficients(), shared["used"]
-                f = design.times(design.from_given(W if used is None else W[np.append(used, -1)]))
-                shared["betas"] = [weights[:, None] * (np.asarray(y, float).reshape(f.shape) - f)]
-            super()._remember_fit(shared, y, weights)
+        design, solver = shared["design"], shared["factors"]
+        can_factor = self._size <= _MOST_SIZE and not self._is_thrifty
+        if can_factor and design.height > self._size:  # fewer rows are smaller than their factor
+            with single_threaded_blas():
+                self._history = History(Root.after(solver, by_qr=self._batch > 0))
             return
-        with single_threaded_blas():
-            self._history = History(Root.after(solver, by_qr=self._batch > 0))
+        if isinstance(design, StoredDesign):
+            W, used = self._coefficients(), shared["used"]
+            f = design.times(design.from_given(W if used is None else W[np.append(used, -1)]))
+            shared["betas"] = [weights[:, None] * (np.asarray(y, np.float64).reshape(f.shape) - f)]
+        super()._remember_fit(shared, y, weights)
 
     def _extend(self, batch: KeptRows, tally: Tally | None, team: Team, bar: ProgressBar) -> None:
         X, y, weights = batch

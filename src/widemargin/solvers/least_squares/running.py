@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.fft import dct
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
@@ -69,4 +70,7 @@ class Root(NamedTuple):
 
     def rows(self) -> tuple[Array, Array, Array]:
         """A few rows X and Y, and their weights, with the objective of all. R is a triangle."""
-        return equivalent_rows(self.R, self.origin, self.columns)
+        # Any rotation will do. Without one, all the residual lies in rows whose X is the mean,
+        # and the dual bound of a fit with positive=True takes rounding for a gradient.
+        R = np.vstack([self.R[:1], dct(self.R[1:], axis=0, norm="ortho")])
+        return equivalent_rows(R, self.origin, self.columns)

@@ -105,7 +105,7 @@ def _sweep(
 
 @compiled
 def _carry_on(values: Array, last: Array, momentum: float) -> Array:
-    """Repeat a share of the move since `last`, which is updated. Returns the earlier column sums."""
+    """Repeat a share of the move since `last`, which is updated. Returns the prior column sums."""
     sums = np.zeros(values.shape[1])
     for i in range(len(values)):
         for k in range(values.shape[1]):

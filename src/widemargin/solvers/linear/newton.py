@@ -29,6 +29,9 @@ from widemargin.solvers.linear.steps import TYPICAL_PRODUCTS, Stepper
 
 EXACT = 1e-13  # a relative gap near rounding
 _CHEAP = 30_000  # nanoseconds for a product, below which an exact finish costs little
+_FEW_COEFFICIENTS = (
+    200  # with a hinge for each class, it also takes dozens of Hessians of this size
+)
 # Newton takes over from coordinate descent once so many passes fail to halve its gain, or after 30
 # times as many. With a score for each class, Newton's steps cost far more.
 _PATIENCE, _CLASS_PATIENCE = 10, 160
@@ -138,7 +141,9 @@ class _Run:
         # A perfect fit has no relative gap. A huge C must not make the penalty pass for nothing.
         cost = 1.0 if self.unpenalised else max(loss.total_weight / design.height, 1.0)
         self.negligible = 1e-24 * self.primal / cost
-        exact = settings.exact or self.unpenalised or design.product_cost(loss.outputs) < _CHEAP
+        cheap = design.product_cost(loss.outputs) < _CHEAP
+        cheap &= not isinstance(loss, CrammerSinger) or self.W.size <= _FEW_COEFFICIENTS
+        exact = settings.exact or self.unpenalised or cheap
         self.aim = min(settings.tol, EXACT) if exact else settings.tol
         self.stepper = Stepper(problem, self._out_of_time, least_norm=settings.least_norm)
         if start is not None:
