@@ -47,6 +47,7 @@ SECTIONS = {
     "probabilities": lambda: search.probabilities(_available(workloads.PROBABILITIES)),
     "intervals": lambda: search.intervals(_available(workloads.INTERVALS)),
     "linear": lambda: linear.race(_available(workloads.LINEAR)),
+    "batches": batches.excesses,
     "explain": _explain,
     "low-rank": scale.low_rank,
     "dask": scale.on_dask,

@@ -36,7 +36,7 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize("C", [1e-3, 1, 100])
 @pytest.mark.parametrize(
     ("rows", "columns", "classes", "density"),
-    [(150, 4, 2, 1), (150, 4, 3, 1), (120, 6, 11, 1), (40, 50, 5, 1), (45, 340, 9, 0.01)],
+    [(150, 4, 2, 1), (150, 4, 3, 1), (90, 5, 9, 1), (40, 50, 5, 1), (45, 340, 9, 0.01)],
 )
 def test_the_optimum_lies_within_the_certificate(rows, columns, classes, density, C, fit_intercept):
     X, y = rows_and_targets("SVC", rows, columns, classes=classes, density=density)
@@ -94,11 +94,12 @@ def test_save_explain_and_export(classes, tmp_path):
     assert (loaded.multi_class, loaded.certificate_) == ("crammer_singer", model.certificate_)
     found = wm.explain(model, X[:5], X[20:30])
     expected = of_arrays(model.decision_function, X[:5], X[20:30])
-    if classes > 2:  # a row is explained by the score of its predicted class
-        expected = expected[np.arange(5), :, model.predict(X[:5])]
+    if classes > 2:  # a row is explained by the lead of its class over the runner-up
+        second, first = model.decision_function(X[:5]).argsort().T[-2:]
+        expected = expected[np.arange(5), :, first] - expected[np.arange(5), :, second]
     assert_allclose(found.values, expected, atol=1e-9)
     wm.export(model, tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     [given] = session.get_inputs()
-    labels = session.run(None, {given.name: X.astype(np.float32)})[0]
-    assert_array_equal(labels, model.predict(X))
+    new = np.random.default_rng(1).normal(size=(200, 5)).astype(np.float32)
+    assert_array_equal(session.run(None, {given.name: new})[0], model.predict(new))

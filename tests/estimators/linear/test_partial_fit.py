@@ -202,6 +202,16 @@ def test_text_that_outgrows_the_memory_is_merged(model, order, first, monkeypatc
     assert excess(found, X, y, weights) < 0.1
 
 
+@pytest.mark.parametrize("years", [1, 20])
+def test_means_of_sparse_rows_keep_a_column_that_the_fit_centred(years, monkeypatch):
+    monkeypatch.setattr(history, "_FIT_ENTRIES", (5000, 5000))
+    (X, y), weights, model = documents(600, 2000), np.ones(600), wm.LogisticRegression()
+    X = sp.hstack([X, 2000.0 + np.arange(600)[:, None] % years], format="csr")
+    found = learnt(model, X, y, weights, np.split(np.arange(600), [590]), first="fit")
+    assert found.certificate_.reason == "approximate"
+    assert excess(found, X, y, weights) < 0.01
+
+
 @pytest.mark.parametrize("model", [*OTHERS[:5], LOW_RANK[0]], ids=repr)
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_a_class_is_predicted_only_once_it_has_had_a_row(model, class_weight):

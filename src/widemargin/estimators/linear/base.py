@@ -158,12 +158,16 @@ class LinearModel(Estimator):
 
 
 def _as_given(design: StoredDesign, used: Array | None, width: int, X: Matrix) -> Matrix:
-    """Rows of the design's matrix, or means of them, in the caller's columns and not centred."""
+    """Copied rows of the design, or means of them, in the caller's columns and not centred."""
     if not is_sparse(X):
         return X
-    if design.centre.any():
-        ones = sp.csr_array(np.ones((X.shape[0], 1), X.dtype))
-        X = X + ones @ sp.csr_array(design.centre[None].astype(X.dtype))
+    if len(centred := np.flatnonzero(design.centre)):
+        entries = np.flatnonzero((design.centre != 0)[X.indices])
+        if len(entries) == X.shape[0] * len(centred):
+            X.data[entries] += design.centre[X.indices[entries]]
+        else:  # a mean that is exactly the centre has no entry
+            ones = sp.csr_array(np.ones((X.shape[0], 1), X.dtype))
+            X = X + ones @ sp.csr_array(design.centre[None].astype(X.dtype))
     columns = X.indices if used is None else used[X.indices]
     return sp.csr_array((X.data, columns, X.indptr), (X.shape[0], width))
 

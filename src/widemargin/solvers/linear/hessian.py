@@ -67,10 +67,11 @@ class _Bends(NamedTuple):
         # Each row's curvature sums to zero, so its off-diagonal gives all of it.
         for a, b in itertools.combinations(range(outputs), 2):
             weights = coupling[:, a] * coupling[:, b]
-            rows = None if weights.all() else np.flatnonzero(weights)
-            gram = (
-                design.gram(weights) if rows is None else design.take_rows(rows).gram(weights[rows])
-            )
+            if 2 * np.count_nonzero(weights) < len(weights):  # a hinge ties few rows' classes
+                rows = np.flatnonzero(weights)
+                gram = design.take_rows(rows).gram(weights[rows])
+            else:
+                gram = design.gram(weights)
             H[a::outputs, b::outputs] = H[b::outputs, a::outputs] = -gram
             H[a::outputs, a::outputs] += gram
             H[b::outputs, b::outputs] += gram
