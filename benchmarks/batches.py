@@ -16,6 +16,7 @@ from widemargin.estimators.linear import history
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from linear_oracles import objective
+from samples import documents
 
 _BATCHES = 12
 
@@ -30,6 +31,8 @@ def _cases():
     yield "Two generated classes, hinge", wm.LinearSVC(loss="hinge"), X, y % 2, room
     X, y = make_friedman1(300_000, 20, noise=1, random_state=0)
     yield "Friedman's curve, `LinearSVR`", wm.LinearSVR(), X, y, room
+    X, y = documents(250_000, 100_000)
+    yield "Generated text, squared hinge", wm.LinearSVC(C=0.1), X, y, room
     text, digits = workloads.reviews_linear(), workloads.mnist_logistic()
     yield "Reviews, squared hinge, in 1/64 of the room", wm.LinearSVC(), text.X, text.y, room // 64
     yield "MNIST, logistic, in 1/16 of the room", logistic(C=0.1), digits.X, digits.y, room // 16

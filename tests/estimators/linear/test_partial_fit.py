@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse as sp
 from linear_oracles import objective
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import rows_and_targets, scores
+from samples import documents, rows_and_targets, scores
 from sklearn import linear_model
 from sklearn.base import clone, is_classifier
 
@@ -175,16 +175,6 @@ def test_landmarks_follow_the_rows(model, order, monkeypatch):
     found = learnt(model, X, y, weights, in_order(order, y, 5))
     assert found.certificate_.reason == "approximate"
     assert found.score(X, y) > clone(model).fit(X, y, weights).score(X, y) - 0.01
-
-
-def documents(rows, words=6000):
-    """Two topics, each of which uses every word a little more or less than the other does."""
-    rng = np.random.default_rng(0)
-    y, common = rng.integers(0, 2, rows), 1 / np.arange(20, 20 + words)
-    topics = common * np.exp(0.35 * rng.normal(size=(2, words)))
-    drawn = np.array([rng.choice(words, (rows, 60), p=p / p.sum()) for p in topics])
-    places = np.repeat(np.arange(rows), 60), drawn[y, np.arange(rows)].ravel()
-    return sp.csr_array((np.full(60 * rows, 0.1), places), (rows, 1 << 18)), y
 
 
 @pytest.mark.parametrize("model", [wm.LogisticRegression(), wm.LinearSVC(C=0.1), wm.Ridge(10)])

@@ -41,7 +41,7 @@ class KeptRows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class History:
+class RowHistory:
     kept: KeptRows | Root
     is_exact: bool = True  # or else the rows were reduced at some time
     tally: Tally | None = None  # of all the rows. A class that has had none has no weight.
@@ -51,13 +51,13 @@ class History:
         """Whoever only calls `fit` does not expect a pickle to give the training rows away."""
         if not self.batches:
             return type(None), ()
-        return History, (self.kept, self.is_exact, self.tally, self.batches)
+        return RowHistory, (self.kept, self.is_exact, self.tally, self.batches)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # nothing ever changes it
 
 
-def history_of(solved: Solved, y: Array, weights: Array, *, seed: int, thrifty: bool) -> History:
+def history_of(solved: Solved, y: Array, weights: Array, *, seed: int, thrifty: bool) -> RowHistory:
     """All the rows, or fewer that stand for them. A plain fit is `thrifty`."""
     X, labels, counted = solved.X, solved.labels, np.count_nonzero(weights)
     coefficients = solved.design.width * solved.beta.shape[1]
@@ -74,7 +74,7 @@ def history_of(solved: Solved, y: Array, weights: Array, *, seed: int, thrifty: 
     tally = labels and Tally(labels.classes, labels.totals)
     if size <= room and counted <= most_rows:
         rows = np.flatnonzero(weights)
-        return History(KeptRows(solved.as_given(X[rows]), y[rows], weights[rows]), tally=tally)
+        return RowHistory(KeptRows(solved.as_given(X[rows]), y[rows], weights[rows]), tally=tally)
     if not thrifty:
         room, most_rows = _FILL * room, int(_FILL * most_rows)
     else:
@@ -91,4 +91,4 @@ def history_of(solved: Solved, y: Array, weights: Array, *, seed: int, thrifty: 
         X, y = X[rows], y[rows]
     if labels is not None:  # the multipliers may change, as "balanced" ones do with every batch
         costs /= labels.multipliers[labels.codes[rows]]
-    return History(KeptRows(solved.as_given(X), y, costs), False, tally)
+    return RowHistory(KeptRows(solved.as_given(X), y, costs), False, tally)

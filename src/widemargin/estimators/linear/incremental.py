@@ -15,7 +15,7 @@ from widemargin.base.validation import canonical, check_finite, checked_statisti
 from widemargin.estimators.common.estimator import Estimator
 from widemargin.estimators.common.labels import Tally, class_multipliers, encode
 from widemargin.estimators.common.rules import check_parameters
-from widemargin.estimators.linear.history import History, KeptRows, Solved, history_of
+from widemargin.estimators.linear.history import RowHistory, KeptRows, Solved, history_of
 from widemargin.native.matrices import stacked
 from widemargin.native.memory import Array
 from widemargin.native.threads import Team, single_threaded_blas, thread_count
@@ -26,7 +26,7 @@ _STAND_IN = 1e-6  # of a typical row's weight
 
 class Incremental(Estimator):
     certificate_: Certificate
-    _history: History | None = None
+    _history: RowHistory | None = None
     _batch = 0  # the number of the batch that is being learnt; 0 in a plain fit
 
     @property
@@ -77,7 +77,7 @@ class Incremental(Estimator):
         assert model._history is not None
         was_exact = last is None or last.is_exact
         is_exact = was_exact and model._history.is_exact
-        model._history = History(model._history.kept, is_exact, tally, number)
+        model._history = RowHistory(model._history.kept, is_exact, tally, number)
         del model._batch
         self.__dict__ = vars(model) | parameters
         lacks_class = tally is not None and not tally.totals.all()
@@ -163,6 +163,6 @@ class IncrementalClassifier(Incremental):
             assert self._history is not None
             kept = cast(KeptRows, self._history.kept)
             real = np.flatnonzero(~np.isin(kept.y, absent))
-            self._history = History(
+            self._history = RowHistory(
                 KeptRows(*(part[real] for part in kept)), self._history.is_exact
             )

@@ -8,7 +8,7 @@ from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.base.progress import ProgressBar
 from widemargin.estimators.common.labels import Tally
 from widemargin.estimators.linear.base import LinearModel
-from widemargin.estimators.linear.history import History, KeptRows
+from widemargin.estimators.linear.history import RowHistory, KeptRows
 from widemargin.estimators.linear.incremental import IncrementalRegressor
 from widemargin.native.memory import Array
 from widemargin.native.threads import Team, single_threaded_blas
@@ -34,7 +34,7 @@ class IncrementalLeastSquares(IncrementalRegressor, LinearModel):
         can_factor = self._size <= _MOST_SIZE and not self._is_thrifty
         if can_factor and design.height > self._size:  # fewer rows are smaller than their factor
             with single_threaded_blas():
-                self._history = History(Root.after(solver, by_qr=self._batch > 0))
+                self._history = RowHistory(Root.after(solver, by_qr=self._batch > 0))
             return
         if isinstance(design, StoredDesign):
             W, used = self._coefficients(), shared["used"]
@@ -60,4 +60,4 @@ class IncrementalLeastSquares(IncrementalRegressor, LinearModel):
         design.precision = root.rounding
         shared = {"used": None, "design": design}
         self._learn_sharing(X, Y[:, 0] if y.ndim == 1 else Y, weights, team, bar, shared)
-        self._history = History(root)
+        self._history = RowHistory(root)
