@@ -38,8 +38,10 @@ def rename_kernel(model):
 
 def assert_same_state(loaded, model):
     assert type(loaded) is type(model)
-    assert vars(loaded).keys() == vars(model).keys()
-    for name, value in vars(model).items():
+    state = dict(vars(model))
+    state.pop("_history", None)  # the training rows that partial_fit needs stay out of a file
+    assert vars(loaded).keys() == state.keys()
+    for name, value in state.items():
         found = getattr(loaded, name)
         if sp.issparse(value):
             assert type(found) is type(value)

@@ -15,7 +15,7 @@ from widemargin.base.validation import canonical, check_finite, checked_statisti
 from widemargin.estimators.common.estimator import Estimator
 from widemargin.estimators.common.labels import Tally, class_multipliers, encode
 from widemargin.estimators.common.rules import check_parameters
-from widemargin.estimators.linear.history import RowHistory, KeptRows, Solved, history_of
+from widemargin.estimators.linear.history import KeptRows, RowHistory, Solved, history_of
 from widemargin.native.matrices import stacked
 from widemargin.native.memory import Array
 from widemargin.native.threads import Team, single_threaded_blas, thread_count

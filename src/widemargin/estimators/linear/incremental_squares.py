@@ -8,7 +8,7 @@ from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.base.progress import ProgressBar
 from widemargin.estimators.common.labels import Tally
 from widemargin.estimators.linear.base import LinearModel
-from widemargin.estimators.linear.history import RowHistory, KeptRows
+from widemargin.estimators.linear.history import KeptRows, RowHistory
 from widemargin.estimators.linear.incremental import IncrementalRegressor
 from widemargin.native.memory import Array
 from widemargin.native.threads import Team, single_threaded_blas
