@@ -3,6 +3,7 @@
 import importlib.metadata
 import sys
 
+import batches
 import explaining
 import exported
 import footprint
@@ -48,6 +49,7 @@ SECTIONS = {
     "intervals": lambda: search.intervals(_available(workloads.INTERVALS)),
     "linear": lambda: linear.race(_available(workloads.LINEAR)),
     "lasso": lambda: lasso.race(_available(workloads.LASSO)),
+    "batches": batches.excesses,
     "explain": _explain,
     "low-rank": scale.low_rank,
     "dask": scale.on_dask,

@@ -1,5 +1,6 @@
 """What the linear estimators share."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -19,6 +20,7 @@ from widemargin.estimators.common.labels import Labels
 from widemargin.estimators.common.lazy import Classifier, by_blocks
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
 from widemargin.estimators.common.rules import LINEAR_RULES, Rule
+from widemargin.estimators.linear.history import Solved
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse, without_empty_columns
 from widemargin.native.threads import Team, single_threaded_blas
@@ -26,7 +28,7 @@ from widemargin.predictors.functions import LinearFunction
 from widemargin.predictors.heads import ClassScores
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.limits import Limits
-from widemargin.solvers.linear.newton import LinearSettings
+from widemargin.solvers.linear.newton import LinearSettings, LinearSolution
 
 _MOST_COEFFICIENTS = 1 << 29  # 4 GB
 
@@ -38,6 +40,10 @@ class LinearFit(NamedTuple):
     settings: Callable[[float], LinearSettings]  # for a problem that is this share of the work
     start: Callable[[int], Array | None]  # for this many outputs, the last fit's [w; b]
     shared: dict[str, Any]  # with other fits to the same data
+
+    def record(self, solutions: list[LinearSolution], labels: Labels | None = None) -> None:
+        """Each row's part in the solutions, by which `partial_fit` chooses what to keep."""
+        self.shared.update(betas=[found.beta for found in solutions], labels=labels)
 
 
 class LinearModel(Estimator):
@@ -66,7 +72,21 @@ class LinearModel(Estimator):
     def _learn(
         self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
     ) -> None:
-        self._learn_sharing(X, y, weights, team, bar, {}, is_copy=is_copy)
+        shared: dict[str, Any] = {}
+        self._learn_sharing(X, y, weights, team, bar, shared, is_copy=is_copy)
+        self._remember_fit(shared, y, weights)
+
+    def _remember(self, solved: Solved | None, y: Any, weights: Array) -> None:
+        """Keep what `partial_fit` needs, in a model that has it."""
+
+    def _remember_fit(self, shared: dict[str, Any], y: Any, weights: Array) -> None:
+        design, solved = shared["design"], None
+        if isinstance(design, StoredDesign) and "betas" in shared:
+            as_given = functools.partial(_as_given, design, shared["used"], self.n_features_in_)
+            betas, labels = shared["betas"], shared.get("labels")
+            beta = betas[0] if len(betas) == 1 else np.hstack(betas)
+            solved = Solved(design, beta, labels, design.as_matrix(), as_given)
+        self._remember(solved, y, weights)
 
     def _learn_sharing(
         self,
@@ -135,6 +155,21 @@ class LinearModel(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _as_given(design: StoredDesign, used: Array | None, width: int, X: Matrix) -> Matrix:
+    """Copied rows of the design, or means of them, in the caller's columns and not centred."""
+    if not is_sparse(X):
+        return X
+    if len(centred := np.flatnonzero(design.centre)):
+        entries = np.flatnonzero((design.centre != 0)[X.indices])
+        if len(entries) == X.shape[0] * len(centred):
+            X.data[entries] += design.centre[X.indices[entries]]
+        else:  # a mean that is exactly the centre has no entry
+            ones = sp.csr_array(np.ones((X.shape[0], 1), X.dtype))
+            X = X + ones @ sp.csr_array(design.centre[None].astype(X.dtype))
+    columns = X.indices if used is None else used[X.indices]
+    return sp.csr_array((X.data, columns, X.indptr), (X.shape[0], width))
 
 
 def _check_size(columns: int, outputs: int) -> None:

@@ -20,6 +20,7 @@ from widemargin.estimators.common.rules import (
     one_of,
 )
 from widemargin.estimators.linear.base import LinearClassifier, LinearFit
+from widemargin.estimators.linear.incremental import IncrementalClassifier
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import ClassScores
 from widemargin.solvers.certificate import Certificate
@@ -54,7 +55,7 @@ class LogisticModel(LinearClassifier):
 
 
 @documented
-class LogisticRegression(LogisticModel):
+class LogisticRegression(IncrementalClassifier, LogisticModel):
     """Logistic regression, which is multinomial for more than two classes.
 
     It minimises C * sum of weight * cross-entropy + (1 - l1_ratio) |w|**2 / 2 + l1_ratio |w|_1,
@@ -181,6 +182,7 @@ class LogisticRegression(LogisticModel):
             found = minimise(problem, settings, start)
         if steps:
             steps.end(found.W)
+        job.record([found], labels)
         W = design.to_given(found.W)
         if loss.outputs > 1:  # a constant added to every class's score changes nothing
             W[-1] -= W[-1].mean()

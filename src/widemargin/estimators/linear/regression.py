@@ -19,6 +19,7 @@ from widemargin.estimators.common.rules import (
     one_of,
 )
 from widemargin.estimators.linear.base import LinearFit, LinearModel
+from widemargin.estimators.linear.incremental_squares import IncrementalLeastSquares
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
 from widemargin.native.threads import Team
@@ -115,7 +116,7 @@ class LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):  # type: igno
 
 
 @documented
-class LinearRegression(LeastSquaresModel):
+class LinearRegression(IncrementalLeastSquares, LeastSquaresModel):
     """Least squares: it minimises the sum of weight * (y - f(x))**2.
 
     If columns are collinear, it gives the solution of least norm. Whether they are is decided
@@ -161,7 +162,7 @@ class LinearRegression(LeastSquaresModel):
 
 
 @documented
-class Ridge(LeastSquaresModel):
+class Ridge(IncrementalLeastSquares, LeastSquaresModel):
     """Ridge regression: it minimises the sum of weight * (y - f(x))**2, plus alpha |w|**2.
 
     Parameters

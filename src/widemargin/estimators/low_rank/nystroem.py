@@ -14,6 +14,7 @@ from widemargin.base.partitioned import each, kept, total
 from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.labels import Labels, signs_of
 from widemargin.estimators.common.lazy import Regressor
+from widemargin.estimators.linear.incremental import IncrementalClassifier, IncrementalRegressor
 from widemargin.estimators.linear.svm import solve_tube
 from widemargin.estimators.low_rank.base import LowRankFit, Nystroem
 from widemargin.estimators.svm.calibration import warn_of_rough_sigmoids
@@ -37,7 +38,7 @@ _MANY_PAIRS = 10
 
 
 @documented
-class NystroemSVC(Voting, Nystroem):
+class NystroemSVC(IncrementalClassifier, Voting, Nystroem):
     """`SVC` for millions of rows: each pair's function may use only `n_components` landmarks.
 
     Among such functions it minimises the same |w|**2 / 2 + C * sum of weight * max(0, 1 - y f(x)).
@@ -99,10 +100,10 @@ class NystroemSVC(Voting, Nystroem):
         self.warm_start = warm_start
         self.device = device
 
-    def _stratified(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
+    def _labels(self, y: Any, weights: Array) -> Labels:
         labels = Labels.of(y, weights, self.class_weight)
         self.classes_, self.class_weight_ = labels.classes, labels.multipliers
-        return labels.codes, labels.codes, labels.weights
+        return labels
 
     def _minimise(self, job: LowRankFit, targets: Any, weights: Array) -> list[LinearSolution]:
         pairs, team = list(itertools.combinations(range(len(self.classes_)), 2)), job.design.team
@@ -126,7 +127,14 @@ class NystroemSVC(Voting, Nystroem):
             start = None if job.starts is None else job.starts[:, [place]]
             settings = job.settings(1 / len(pairs))
             solve = functools.partial(_solve_hinge, design, signs, many=len(pairs) >= _MANY_PAIRS)
-            found = solutions[place] = solve(costs, settings, start)
+            found = solve(costs, settings, start)
+            if len(pairs) > 1:
+                if job.beta is not None and job.beta.shape[1] > 1:
+                    job.beta[rows, np.where(signs > 0, pair[1], pair[0])] = (
+                        -found.beta[:, 0] * signs
+                    )
+                found = found._replace(beta=np.empty(0))  # or each would keep one for every row
+            solutions[place] = found
             if self.probability:
                 fewest = sizes[list(pair)].min()
                 holds_out = FOLDS <= fewest < ROWS_A_FEATURE * design.width
@@ -137,6 +145,8 @@ class NystroemSVC(Voting, Nystroem):
                 sigmoids[place] = _sigmoid(solve, design, signs, costs, settings, found.W, folds)
 
         team.each(work, range(len(pairs)))
+        if job.beta is not None and job.beta.shape[1] > 1:
+            job.beta[np.arange(len(targets)), targets] = -job.beta.sum(axis=1)
         self.__dict__.pop("_sigmoids", None)
         if self.probability:
             warn_of_rough_sigmoids(self.classes_[sizes < FOLDS], out_of_time=bool(hurried))
@@ -168,8 +178,7 @@ def _solve_hinge(
 ) -> LinearSolution:
     loss = loss_of(Tube.hinge, signs, costs, squared=False)
     found = solve_if_few(design, loss, settings) if many else None
-    found = found or minimise(LinearProblem(design, loss, Penalty(l2=1.0)), settings, start)
-    return found._replace(beta=np.empty(0))  # or every pair would keep a number for each row
+    return found or minimise(LinearProblem(design, loss, Penalty(l2=1.0)), settings, start)
 
 
 def _folds_of(signs: Array, keys: Array | None) -> Array:
@@ -202,7 +211,7 @@ def _sigmoid(
 
 
 @documented
-class NystroemSVR(Regressor, Nystroem):
+class NystroemSVR(IncrementalRegressor, Regressor, Nystroem):
     """`SVR` for millions of rows: the function may use only `n_components` landmarks.
 
     Among such functions it minimises |w|**2 / 2 + C * sum of weight * max(0, |y - f(x)| - epsilon).
@@ -256,9 +265,6 @@ class NystroemSVR(Regressor, Nystroem):
         self.time_limit = time_limit
         self.warm_start = warm_start
         self.device = device
-
-    def _stratified(self, y: Any, weights: Array) -> tuple[Any, Array, Array]:
-        return y, each(np.zeros_like, weights, np.intp), weights
 
     def _minimise(self, job: LowRankFit, targets: Any, weights: Array) -> list[LinearSolution]:
         costs, epsilon = self.C * weights, float(self.epsilon)
