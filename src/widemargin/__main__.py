@@ -13,7 +13,10 @@ def main() -> None:
         from widemargin.cli.interrupts import watching_for_ctrl_c
 
         with watching_for_ctrl_c():
-            from widemargin.cli import app
+            from widemargin.cli.importing import lasting_imports
+
+            with lasting_imports():
+                from widemargin.cli import app
 
             app.main()
     except KeyboardInterrupt:

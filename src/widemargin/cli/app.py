@@ -4,6 +4,7 @@ Each command imports the library only once it runs, so that `--help` answers at 
 """
 
 import contextlib
+import gc
 import io
 import sys
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ from widemargin.cli.commands.outliers import outliers
 from widemargin.cli.commands.predict import predict
 from widemargin.cli.commands.worksheet import worksheet
 from widemargin.cli.console import note
-from widemargin.cli.libsvm.app import libsvm
+from widemargin.cli.libsvm.app import libsvm, lone_tool
 
 
 @contextlib.contextmanager
@@ -88,6 +89,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may be outside its code page
     try:
-        app(prog_name="widemargin")
+        if tool := lone_tool(sys.argv[1:]):
+            tool(sys.argv[3:])
+        else:
+            app(prog_name="widemargin")
     finally:
+        gc.freeze()  # Python would look through every object once more before it exits
         sys.excepthook = _print_traceback  # only now, as Typer sets a hook of its own

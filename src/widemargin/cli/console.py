@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import typer
 
 from widemargin.base.terminal import printable
+from widemargin.cli.importing import lasting_imports
 
 _INTERRUPTED = 130  # as a shell reports Ctrl-C
 
@@ -41,7 +42,8 @@ def plain_messages(*, capitals: bool = False, compiles: bool = True) -> Iterator
     try:
         with warnings.catch_warnings(), contextlib.ExitStack() as stack:
             if compiles:
-                from widemargin.native.jit import on_first_compile
+                with lasting_imports():
+                    from widemargin.native.jit import on_first_compile
 
                 stack.enter_context(on_first_compile(_announce_compiling))
             stack.enter_context(_logs_as_notes())

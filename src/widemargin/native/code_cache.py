@@ -4,6 +4,8 @@ Numba's own cache keeps an index apart from the machine code. After a failed wri
 processes compile at once, the index can point to the wrong code. It also watches only the
 function's own file, and misses an edit to a callee. Here each entry is one file that holds its
 key and its code, under one checksum, and is put in place by a rename.
+
+A wheel brings such files with it, in `PRECOMPILED`. They are only read.
 """
 
 import contextlib
@@ -19,7 +21,12 @@ from typing import Any
 
 import llvmlite
 import numba
-from numba.core import caching, serialize
+from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
+
+from widemargin.native.processors import portable_targets
+
+PRECOMPILED = Path(__file__).with_name("precompiled")
 
 _IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -52,28 +59,30 @@ def _source_digest(module: str) -> bytes:
     return hashlib.sha256(b"".join(_read_module(root, name)[0] for name in sorted(seen))).digest()
 
 
-class _Entries:
-    """One function's files, with the methods of Numba's `IndexDataCacheFile`."""
+class CodeCache(caching.FunctionCache):  # type: ignore[misc]
+    """One function's files. It never serves stale code, and never fails a fit."""
 
-    def __init__(self, folder: str, function: Callable[..., Any]) -> None:
-        self._folder = Path(folder)
-        module = function.__module__.rpartition(".")[2]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._py_func, self._cache_path = function, None
+        with contextlib.suppress(RuntimeError):  # raised when no folder is writable
+            super().__init__(function)
+        module = function.__module__.partition(".")[2]
         self._name = f"{module}.{function.__name__}.{sys.implementation.cache_tag}"
-        compiler = numba.__version__, llvmlite.__version__, numba.config.BOUNDSCHECK
-        self._stamp = _source_digest(function.__module__) + repr(compiler).encode()
+        versions = numba.__version__, llvmlite.__version__, numba.config.BOUNDSCHECK
+        self._stamp = _source_digest(function.__module__) + repr(versions).encode()
 
-    def _path(self, key: Any) -> Path:
+    def _path(self, folder: str | Path, key: Any) -> Path:
         """Named for the argument types and the processor, so new code replaces stale code."""
         name = hashlib.sha256(repr(key[:2]).encode()).hexdigest()[:16]
-        return self._folder / f"{self._name}.{name}.nbc"
+        return Path(folder, f"{self._name}.{name}.nbc")
 
     def _checksum(self, content: bytes) -> bytes:
         return hashlib.sha256(self._stamp + content).digest()
 
-    def load(self, key: Any) -> Any:
+    def _read(self, folder: str | Path, key: Any) -> Any:
         """The code for `key`, or None if there is none, or it is stale or damaged."""
         try:
-            stored = self._path(key).read_bytes()
+            stored = self._path(folder, key).read_bytes()
         except OSError:
             return None
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
@@ -82,8 +91,27 @@ class _Entries:
         stored_key, code = pickle.loads(content)
         return code if stored_key == key else None
 
-    def save(self, key: Any, code: Any) -> None:
-        content, path = serialize.dumps((key, code)), self._path(key)
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        key = _, (triple, _, features), hashes = self._index_key(signature, context.codegen())
+        portable = [(signature, (triple, *each), hashes) for each in portable_targets(features)]
+        own = [(self._cache_path, key)] if self._cache_path else []
+        for folder, wanted in own + [(PRECOMPILED, each) for each in (key, *portable)]:
+            if (code := self._read(folder, wanted)) is not None:
+                # Numba's own cache would first import all that its compiler knows, which takes
+                # longer than a small fit. Finished code needs only the allocator.
+                rtsys.initialize(context)
+                return compiler.CompileResult._rebuild(context, *code)
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        # A RuntimeError means that Ctrl-C landed in one of LLVM's callbacks.
+        with contextlib.suppress(OSError, RuntimeError):
+            if self._cache_path and self._impl.check_cachable(result):
+                self._impl.locator.ensure_cache_path()
+                self._write(self._index_key(signature, result.codegen), result._reduce())
+
+    def _write(self, key: Any, code: Any) -> None:
+        content, path = serialize.dumps((key, code)), self._path(self._cache_path, key)
         draft = path.with_suffix(f".{secrets.token_hex(8)}.tmp")
         try:
             draft.write_bytes(self._checksum(content) + content)
@@ -92,18 +120,5 @@ class _Entries:
             draft.unlink(missing_ok=True)
 
     def flush(self) -> None:
-        for path in self._folder.glob(f"{self._name}.*.nbc"):
+        for path in Path(self._cache_path).glob(f"{self._name}.*.nbc") if self._cache_path else ():
             path.unlink(missing_ok=True)
-
-
-class CodeCache(caching.FunctionCache):  # type: ignore[misc]
-    """Never serves stale code, and never fails a fit."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = _Entries(self.cache_path, function)
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        # A RuntimeError means that Ctrl-C landed in one of LLVM's callbacks.
-        with contextlib.suppress(OSError, RuntimeError):
-            super().save_overload(signature, result)

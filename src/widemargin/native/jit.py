@@ -29,8 +29,7 @@ _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 
 def _for_python(function: Function, *, nogil: bool) -> Function:
     dispatcher = njit(nogil=nogil, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
-        dispatcher._cache = CodeCache(function)
+    dispatcher._cache = CodeCache(function)
     return cast(Function, dispatcher)
 
 

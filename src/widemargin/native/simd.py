@@ -17,19 +17,18 @@ from llvmlite import ir
 from numba.core import cgutils, codegen, config, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from widemargin.native.processors import vector_bytes
+
 Lanes = Any  # to a type checker; Numba sees a _LanesType
 _operation: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
-def _vector_bytes() -> tuple[int, int]:
-    features = config.CPU_FEATURES
-    features = (codegen.get_host_cpu_features() if features is None else features).split(",")
-    if "+avx512f" in features:
-        return 64, 256
-    return (32, 64) if "+avx" in features else (16, 64)
-
-
-REGISTER_BYTES, PANEL_BYTES = _vector_bytes()
+# Precompiled code may be for a whole family of processors, which share only the width. So
+# nothing else about the processor may decide how Python and compiled code exchange arrays.
+REGISTER_BYTES = vector_bytes(
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+)
+PANEL_BYTES = 256 if REGISTER_BYTES == 64 else 64
 ALIGNMENT = 64
 _I32 = ir.IntType(32)
 

@@ -7,7 +7,6 @@ bent function of each class's own s, which is steep near 0 and 1, plus a small l
 """
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from widemargin.native.memory import Array
@@ -53,5 +52,7 @@ def bends_from(values: Array, codes: Array, weights: Array) -> Array:
         return value / len(own), (np.concatenate(slopes) + pull * bends) / len(own)
 
     start = np.append([1, 0.5], np.zeros(len(pull) - 2))
+    from scipy.optimize import minimize  # slow to import, and only a fit needs it
+
     found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 50})
     return np.asarray(found.x)

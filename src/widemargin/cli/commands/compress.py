@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.importing import lasting_imports
 from widemargin.cli.options import Force, Jobs, Json, ModelFile
 from widemargin.cli.reading import with_reading_flags
 from widemargin.tables.grids.options import ReadOptions
@@ -49,17 +50,18 @@ def compress(
 ) -> None:
     """Make a kernel model smaller and faster, and measure what that costs."""
     with plain_messages():
-        from sklearn.base import is_regressor
+        with lasting_imports():
+            from sklearn.base import is_regressor
 
-        from widemargin.cli.loading import load_model
-        from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
-        from widemargin.estimators.compression.checks import SIZE_RULES
-        from widemargin.formats.export import export
-        from widemargin.formats.model_file.saving import save
-        from widemargin.formats.recognising import FileKind
-        from widemargin.selection.flags import check_flag
-        from widemargin.tasks.compressing import compress_any
-        from widemargin.tasks.unwrapping import estimators_in
+            from widemargin.cli.loading import load_model
+            from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
+            from widemargin.estimators.compression.checks import SIZE_RULES
+            from widemargin.formats.export import export
+            from widemargin.formats.model_file.saving import save
+            from widemargin.formats.recognising import FileKind
+            from widemargin.selection.flags import check_flag
+            from widemargin.tasks.compressing import compress_any
+            from widemargin.tasks.unwrapping import estimators_in
 
         keeps, output = not (output or force), output or Path(f"{model.stem}-small.wm")
         if output.suffix.lower() == ".onnx":

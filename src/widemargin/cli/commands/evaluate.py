@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.importing import lasting_imports
 from widemargin.cli.options import Data, Jobs, Json, ModelFile
 from widemargin.cli.reading import with_reading_flags
 from widemargin.tables.grids.options import ReadOptions
@@ -25,9 +26,10 @@ def evaluate(
 ) -> None:
     """Score a model on a file that has the answers."""
     with plain_messages():
-        from widemargin.cli.loading import load_model
-        from widemargin.cli.tables import score_lines
-        from widemargin.tasks.table.parts import ModelParts
+        with lasting_imports():
+            from widemargin.cli.loading import load_model
+            from widemargin.cli.tables import score_lines
+            from widemargin.tasks.table.parts import ModelParts
 
         fitted = load_model(model, jobs)
         if not isinstance(fitted, ModelParts):

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.importing import lasting_imports
 from widemargin.cli.options import CsvOutput, Data, Force, Jobs, Json, ModelFile
 from widemargin.cli.reading import with_reading_flags
 from widemargin.tables.grids.options import ReadOptions
@@ -33,12 +34,13 @@ def explain(
 ) -> None:
     """Show how much each column adds to each prediction, as Shapley values."""
     with plain_messages():
-        from widemargin.cli.explanations import csv_blocks, explanation_lines, figures_of
-        from widemargin.cli.loading import load_model
-        from widemargin.cli.outputs import Output, check_outputs
-        from widemargin.cli.tables import write_csv
-        from widemargin.formats.recognising import FileKind
-        from widemargin.insight.explanations.explaining import explain_rows
+        with lasting_imports():
+            from widemargin.cli.explanations import csv_blocks, explanation_lines, figures_of
+            from widemargin.cli.loading import load_model
+            from widemargin.cli.outputs import Output, check_outputs
+            from widemargin.cli.tables import write_csv
+            from widemargin.formats.recognising import FileKind
+            from widemargin.insight.explanations.explaining import explain_rows
 
         if str(data) == str(background) == "-":
             raise ValueError("DATA and --background cannot both be standard input (-).")

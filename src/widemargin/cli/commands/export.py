@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from widemargin.cli.console import plain_messages, show, show_json
+from widemargin.cli.importing import lasting_imports
 from widemargin.cli.options import Force, Json, ModelFile
 
 if TYPE_CHECKING:
@@ -35,10 +36,11 @@ def export(
 ) -> None:
     """Write a model as ONNX or in LIBSVM's format, to run it without Python."""
     with plain_messages():
-        from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
-        from widemargin.formats import export as exporting
-        from widemargin.formats.model_file.saving import load
-        from widemargin.formats.recognising import FileKind
+        with lasting_imports():
+            from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
+            from widemargin.formats import export as exporting
+            from widemargin.formats.model_file.saving import load
+            from widemargin.formats.recognising import FileKind
 
         keeps = not (output or force)
         output = output or Path(model.stem + exporting.SUFFIXES[file_format or "onnx"][0])

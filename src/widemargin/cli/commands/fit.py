@@ -8,6 +8,7 @@ from typer import Option
 
 from widemargin.cli.choices import KernelName, ModelName, Scale, TaskName
 from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.importing import lasting_imports
 from widemargin.cli.options import Data, Force, Jobs, Json, Report
 from widemargin.cli.reading import with_reading_flags
 from widemargin.cli.reporting import save_report
@@ -112,12 +113,13 @@ def fit(
 ) -> None:
     """Choose, tune and fit a model of a file or a folder, and save it."""
     with plain_messages():
-        from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
-        from widemargin.cli.summary import describe_fit
-        from widemargin.formats.model_file.saving import save
-        from widemargin.formats.recognising import FileKind
-        from widemargin.selection.request import Request
-        from widemargin.tasks.table.fitting import fit_table
+        with lasting_imports():
+            from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
+            from widemargin.cli.summary import describe_fit
+            from widemargin.formats.model_file.saving import save
+            from widemargin.formats.recognising import FileKind
+            from widemargin.selection.request import Request
+            from widemargin.tasks.table.fitting import fit_table
 
         keeps, output = not (output or force), output or _default_output(data)
         outputs = Output(output, FileKind.MODEL), Output(report, FileKind.REPORT, "--report")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.importing import lasting_imports
 from widemargin.cli.options import CsvOutput, Data, Force, Jobs, Json, Report
 from widemargin.cli.reading import with_reading_flags
 from widemargin.cli.reporting import save_report
@@ -57,14 +58,15 @@ def forecast(
 ) -> None:
     """Forecast one series or many, beside the naive forecasts."""
     with plain_messages():
-        import numpy as np
+        with lasting_imports():
+            import numpy as np
 
-        from widemargin.cli.outputs import Output, check_outputs
-        from widemargin.cli.tables import write_csv
-        from widemargin.formats.model_file import saving as model_file
-        from widemargin.formats.predictions import time_texts
-        from widemargin.formats.recognising import FileKind
-        from widemargin.tasks.forecasting.forecast import forecast_table
+            from widemargin.cli.outputs import Output, check_outputs
+            from widemargin.cli.tables import write_csv
+            from widemargin.formats.model_file import saving as model_file
+            from widemargin.formats.predictions import time_texts
+            from widemargin.formats.recognising import FileKind
+            from widemargin.tasks.forecasting.forecast import forecast_table
 
         check_outputs(
             Output(output, FileKind.FORECAST),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.importing import lasting_imports
 from widemargin.cli.options import CsvOutput, Data, Force, Jobs, Json, Report
 from widemargin.cli.reading import with_reading_flags
 from widemargin.cli.reporting import save_report
@@ -51,11 +52,12 @@ def outliers(
 ) -> None:
     """Find the strangest rows of a table, or stretches of a series."""
     with plain_messages():
-        from widemargin.cli.outputs import Output, check_outputs
-        from widemargin.cli.tables import write_csv
-        from widemargin.formats.model_file import saving as model_file
-        from widemargin.formats.recognising import FileKind
-        from widemargin.tasks.detection.outliers import find_outliers
+        with lasting_imports():
+            from widemargin.cli.outputs import Output, check_outputs
+            from widemargin.cli.tables import write_csv
+            from widemargin.formats.model_file import saving as model_file
+            from widemargin.formats.recognising import FileKind
+            from widemargin.tasks.detection.outliers import find_outliers
 
         check_outputs(
             Output(output, FileKind.SCORES),

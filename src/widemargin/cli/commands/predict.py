@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from widemargin.cli.console import note, plain_messages
+from widemargin.cli.importing import lasting_imports
 from widemargin.cli.options import Data, Force, Jobs, ModelFile
 from widemargin.cli.reading import with_reading_flags
 from widemargin.tables.grids.options import ReadOptions
@@ -39,13 +40,14 @@ def predict(
 ) -> None:
     """Predict each row of a file, as CSV, with probabilities or intervals."""
     with plain_messages():
-        from widemargin.cli.loading import load_model
-        from widemargin.cli.outputs import Output, check_outputs
-        from widemargin.cli.tables import write_csv
-        from widemargin.formats.recognising import FileKind
-        from widemargin.selection.flags import check_share
-        from widemargin.tasks.table.kept import KeptColumns
-        from widemargin.tasks.table.parts import ModelParts
+        with lasting_imports():
+            from widemargin.cli.loading import load_model
+            from widemargin.cli.outputs import Output, check_outputs
+            from widemargin.cli.tables import write_csv
+            from widemargin.formats.recognising import FileKind
+            from widemargin.selection.flags import check_share
+            from widemargin.tasks.table.kept import KeptColumns
+            from widemargin.tasks.table.parts import ModelParts
 
         output = None if str(output) == "-" else output
         check_outputs(Output(output, FileKind.PREDICTIONS), inputs=[model, data], force=force)

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.importing import lasting_imports
 from widemargin.cli.options import Data, Force, Json
 from widemargin.cli.reading import with_reading_flags
 from widemargin.tables.grids.options import ReadOptions
@@ -28,11 +29,12 @@ def worksheet(
 ) -> None:
     """Derive a straight-line fit in a workbook of live formulas."""
     with plain_messages():
-        from widemargin.base.progress import Meter, progress_bar
-        from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
-        from widemargin.cli.tables import number
-        from widemargin.formats.recognising import FileKind
-        from widemargin.insight.worksheet import read_line, write_worksheet
+        with lasting_imports():
+            from widemargin.base.progress import Meter, progress_bar
+            from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
+            from widemargin.cli.tables import number
+            from widemargin.formats.recognising import FileKind
+            from widemargin.insight.worksheet import read_line, write_worksheet
 
         keeps, output = not (output or force), output or Path("fit.xlsx")
         check_outputs(Output(output, FileKind.WORKSHEET), inputs=[data], force=force)

@@ -1,11 +1,11 @@
 """The three commands. Typer passes their words on untouched, and each imports only its needs."""
 
-import gc
 import importlib
 
 import typer
 
 from widemargin.cli.console import plain_messages
+from widemargin.cli.importing import lasting_imports, postponing
 from widemargin.cli.libsvm.flags import PREDICT, SCALE, TRAIN, Tool
 
 libsvm = typer.Typer(
@@ -33,15 +33,23 @@ def scale(context: typer.Context) -> None:
     _run(SCALE, context.args)
 
 
+def lone_tool(words: list[str]) -> typer.Typer | None:
+    """The tool that a command line names, as a program of its own.
+
+    Scripts run these many times over. Typer starts much sooner when it has no option to parse.
+    """
+    for command in train, predict, scale:
+        if words[:2] == ["libsvm", command.__name__]:
+            program = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+            program.command(context_settings=_UNPARSED)(command)
+            return program
+    return None
+
+
 def _run(tool: Tool, arguments: list[str]) -> None:
     given, files = tool.parse(arguments)
-    # Scripts run these many times over, and modules are no garbage: looking through them while
-    # they are imported, and again at exit, is much of a short run.
-    gc.disable()
     with plain_messages(capitals=True, compiles=tool is not SCALE):
-        try:
+        # Half of the time to import scikit-learn goes to scipy.stats, which these never use.
+        with lasting_imports(), postponing("scipy.stats"):
             module = importlib.import_module(f"widemargin.cli.libsvm.{tool.name}")
-        finally:
-            gc.freeze()
-            gc.enable()
         module.run(given, *files)

@@ -8,7 +8,6 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.native.memory import Array
@@ -109,6 +108,8 @@ def _scored(metric: Callable[..., float], model: Any, X: Any, y: Any, weights: A
 class Classifier(ClassifierMixin):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. With Dask, y and the predictions are gathered, but not X."""
+        from sklearn.metrics import accuracy_score  # slow to import
+
         return _scored(accuracy_score, self, X, y, sample_weight)
 
 
@@ -126,4 +127,6 @@ class Regressor(RegressorMixin):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R squared. With Dask, y and the predictions are gathered, but not X."""
+        from sklearn.metrics import r2_score  # slow to import
+
         return _scored(r2_score, self, X, y, sample_weight)

@@ -5,13 +5,16 @@ import difflib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from widemargin.native.once import cached_property
 from widemargin.tables.cells.text import listed, name_key, quoted, tidy
+
+if TYPE_CHECKING:  # the LIBSVM commands need only `Places`, and Arrow is slow to import
+    import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Places:
 class Chunk:
     """Some rows. The arrays hold text, unless the source has types of its own."""
 
-    arrays: list[pa.Array]
+    arrays: list["pa.Array"]
     places: Places
 
 
@@ -65,7 +68,7 @@ class Grid:
     is_typed: bool = False  # whether text is text because its author said so
     points_may_group: bool = False  # semicolons come from places that write 1.234 for 1234
     other_names: dict[str, int] = field(default_factory=dict)  # keys, for a header of levels
-    row_names: Sequence[pa.Array] = ()  # a pandas index of words, which is no column
+    row_names: Sequence["pa.Array"] = ()  # a pandas index of words, which is no column
 
     @cached_property
     def names(self) -> list[str]:
@@ -108,6 +111,8 @@ class Grid:
 
     def whole(self) -> Chunk:
         """All the remaining rows as one chunk."""
+        import pyarrow as pa
+
         chunks = list(self.chunks)
         if len(chunks) == 1:
             return chunks[0]

@@ -15,8 +15,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import chardet
-
 from widemargin.tables.grids import limits
 
 STANDARD_INPUT = "-"
@@ -105,6 +103,8 @@ def _decoded(
     for block in chain(blocks, [b""]):
         # ASCII says nothing of the encoding, and the first accent may come late.
         if decoder is None and (not block.isascii() or b"\0" in block):
+            import chardet  # slow to import, and most files are ASCII
+
             found = chardet.detect(block, include_encodings=_ENCODINGS, max_bytes=_BLOCK)
             encoding = found["encoding"] or "utf-8"
             if not encoding.lower().startswith("utf"):

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import scipy  # it imports scipy.signal, which is slow, on first use
 from numpy.typing import NDArray
-from scipy.signal import lfilter
 
 from widemargin.base.plain_data import require
 from widemargin.native.memory import Array
@@ -132,7 +132,7 @@ class Effects:
         if term == 1:
             rate, ages = 1 / self.memory, cells - panel.firsts[panel.owners[cells]]
             ages = np.minimum(ages, np.arange(len(cells)))
-            means = lfilter([rate], [1, rate - 1], values)
+            means = scipy.signal.lfilter([rate], [1, rate - 1], values)
             carried = (means - values)[..., np.arange(len(cells)) - ages]  # from the series before
             return np.asarray(_LINGERING * (means - carried * (1 - rate) ** ages))
         angles = 2 * np.pi * (term // 2) * panel.positions[cells] / self.cycle
@@ -193,7 +193,7 @@ def _surprises(block: Array, periods: tuple[float, ...]) -> Array:
     cycle = round(periods[0]) if periods and periods[0] * _MANY_CYCLES < length else 1
     rate = 1 / max(2 * cycle, 5)
     block = block - block[: round(1 / rate)].mean(axis=0)
-    block = block - lfilter([0, rate], [1, rate - 1], block, axis=0)
+    block = block - scipy.signal.lfilter([0, rate], [1, rate - 1], block, axis=0)
     for period in (each for each in periods if length >= 2 * each):
         slots = slots_of(np.arange(length), period)[1]
         sums = np.zeros((round(period), block.shape[1]))

@@ -7,7 +7,7 @@ likelihood, which is steadier on a short window.
 from itertools import product
 
 import numpy as np
-from scipy.signal import lfilter
+import scipy  # it imports scipy.signal, which is slow, on first use
 
 from widemargin.native.memory import Array
 
@@ -79,7 +79,7 @@ def _autoregression(windows: Array, horizon: int) -> Array:
     length = windows.shape[1]
     order, rate = min(length // 8, _MOST_LAGS), min(_MEMORIES / length, 1)
     start = windows[:, : round(1 / rate)].mean(axis=1, keepdims=True)
-    levels = start + lfilter([0, rate], [1, rate - 1], windows - start)
+    levels = start + scipy.signal.lfilter([0, rate], [1, rate - 1], windows - start)
     forward = backward = centred = windows - levels
     weights = np.zeros((len(windows), 0))  # of the latest value first
     for _ in range(order):

@@ -1,8 +1,8 @@
 """The seasons of windows of a series. A window is a row, with its latest value last."""
 
 import numpy as np
+import scipy  # it imports scipy.signal, which is slow, on first use
 from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d, uniform_filter1d
-from scipy.signal import correlate, detrend, find_peaks
 
 from widemargin.native.memory import Array
 
@@ -104,10 +104,14 @@ def season_in(series: list[Array], longest: int) -> int | None:
     """The period that the values show, if they clearly have one."""
     total, count = np.zeros(longest + 2), 0
     for values in series:
-        level = detrend(without_glitches(values[None])[0])
+        level = scipy.signal.detrend(without_glitches(values[None])[0])
         if level.std() > 1e-9 * np.abs(values).max():
-            likeness = correlate(level, level)[len(level) - 1 :][: len(total)] / (level @ level)
+            likeness = scipy.signal.correlate(level, level)[len(level) - 1 :][: len(total)] / (
+                level @ level
+            )
             total[: len(likeness)] += likeness
             count += 1
-    peaks, _ = find_peaks(total / max(count, 1), height=_CLEAR_SEASON, prominence=_CLEAR_SEASON)
+    peaks, _ = scipy.signal.find_peaks(
+        total / max(count, 1), height=_CLEAR_SEASON, prominence=_CLEAR_SEASON
+    )
     return int(peaks[total[peaks].argmax()]) if len(peaks) else None
