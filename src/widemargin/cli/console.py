@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import typer
 
 from widemargin.base.terminal import printable
-from widemargin.cli.importing import lasting_imports
+from widemargin.cli.importing import import_scikit_learn, lasting_imports
 
 _INTERRUPTED = 130  # as a shell reports Ctrl-C
 
@@ -31,7 +31,8 @@ def note(text: str) -> None:
 def plain_messages(*, capitals: bool = False, compiles: bool = True) -> Iterator[None]:
     """Run a command's body, turning whatever the library raises or warns of into one line.
 
-    `capitals` starts those lines as LIBSVM does. Without `compiles`, Numba is not imported.
+    `capitals` starts those lines as LIBSVM does. Without `compiles`, neither Numba nor
+    scikit-learn is imported.
     """
     warning, failure = ("WARNING", "ERROR") if capitals else ("Warning", "Error")
 
@@ -44,6 +45,8 @@ def plain_messages(*, capitals: bool = False, compiles: bool = True) -> Iterator
             if compiles:
                 with lasting_imports():
                     from widemargin.native.jit import on_first_compile
+
+                    import_scikit_learn()
 
                 stack.enter_context(on_first_compile(_announce_compiling))
             stack.enter_context(_logs_as_notes())

@@ -37,11 +37,13 @@ class _Postponed(ModuleType):
         return getattr(importlib.import_module(self.__name__), name)
 
 
-@contextlib.contextmanager
-def postponing(module: str) -> Iterator[None]:
-    """Inside the block, `import module` does nothing until the module is used."""
-    sys.modules.setdefault(module, stand_in := _Postponed(module))
+def import_scikit_learn() -> None:
+    """Import it without `scipy.stats`, which is half of its time and which few jobs use.
+
+    Its base only names that module. SciPy imports a subpackage when it is first used.
+    """
+    sys.modules.setdefault("scipy.stats", stand_in := _Postponed("scipy.stats"))
     try:
-        yield
+        importlib.import_module("sklearn")
     finally:
         stand_in.withdraw()

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 from numpy.typing import NDArray
-from sklearn.preprocessing import normalize
 
 from widemargin.base.plain_data import require
 from widemargin.features.transform import FEW_ROWS, Learnt, Transform
@@ -46,6 +45,8 @@ class TextTransform(Transform):
         places = features[rows.col[kept]]
         weights = (1 + np.log(rows.data[kept])) * self.idf[places]
         shape = len(column.values), self.width
+        from sklearn.preprocessing import normalize  # slow to import
+
         return sp.csr_matrix(normalize(sp.csr_matrix((weights, (rows.row[kept], places)), shape)))
 
     def restore(self, block: Matrix) -> Array:

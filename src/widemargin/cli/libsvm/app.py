@@ -5,7 +5,7 @@ import importlib
 import typer
 
 from widemargin.cli.console import plain_messages
-from widemargin.cli.importing import lasting_imports, postponing
+from widemargin.cli.importing import lasting_imports
 from widemargin.cli.libsvm.flags import PREDICT, SCALE, TRAIN, Tool
 
 libsvm = typer.Typer(
@@ -49,7 +49,6 @@ def lone_tool(words: list[str]) -> typer.Typer | None:
 def _run(tool: Tool, arguments: list[str]) -> None:
     given, files = tool.parse(arguments)
     with plain_messages(capitals=True, compiles=tool is not SCALE):
-        # Half of the time to import scikit-learn goes to scipy.stats, which these never use.
-        with lasting_imports(), postponing("scipy.stats"):
+        with lasting_imports():
             module = importlib.import_module(f"widemargin.cli.libsvm.{tool.name}")
         module.run(given, *files)

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.validation import check_array
 
 from widemargin.backends.precision import Grams, check_range, grams_of
@@ -41,6 +40,12 @@ _NAMED = one_of(*KERNELS, PRECOMPUTED, "polynomial", "cosine", "chi2", "additive
 _OF_SOME_FITS = "support_", "_support_rows", "loo_values_", "loo_is_exact_"
 
 Solve = Callable[[Any, RidgeSettings, Array], RidgeSolution]  # for these columns of the targets
+
+
+def _called(metric: Any, /, **settings: Any) -> Kernel:
+    from sklearn.metrics.pairwise import pairwise_kernels  # slow to import
+
+    return Kernel.of(functools.partial(pairwise_kernels, metric=metric, **settings))
 
 
 class RidgeMachine(SharedVectors):
@@ -103,16 +108,14 @@ class RidgeMachine(SharedVectors):
         kernel = "poly" if self.kernel == "polynomial" else self.kernel
         if callable(kernel):
             given = self.kernel_params or {}
-            return Kernel.of(functools.partial(pairwise_kernels, metric=kernel, **given))
+            return _called(kernel, **given)
         usual = 1.0 if kernel == "chi2" else 1 / self.n_features_in_
         given = {"gamma": usual if self.gamma is None else self.gamma}
         given |= {"degree": self.degree, "coef0": self.coef0}
         is_ours = kernel in KERNELS and (kernel != "poly" or self.degree % 1 == 0)
         if is_ours or isinstance(kernel, Kernel) or kernel == PRECOMPUTED:
             return Kernel.of(kernel, **given)
-        return Kernel.of(
-            functools.partial(pairwise_kernels, metric=kernel, filter_params=True, **given)
-        )
+        return _called(kernel, filter_params=True, **given)
 
     def _learn(
         self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool

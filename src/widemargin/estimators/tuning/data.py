@@ -6,15 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn import model_selection
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import (
-    GroupKFold,
-    KFold,
-    StratifiedGroupKFold,
-    StratifiedKFold,
-    check_cv,
-)
 
 from widemargin.base.validation import check_finite, checked_statistics, checked_weights
 from widemargin.base.warning import catch_warnings, warn
@@ -38,6 +30,8 @@ _BY_ROW = (
 
 def splits_by_row(cv: Any) -> bool:
     """Whether it takes the rows to be independent. Any other may stand for groups or for time."""
+    from sklearn import model_selection  # slow to import
+
     return isinstance(cv, Integral) or type(cv) in [getattr(model_selection, n) for n in _BY_ROW]
 
 
@@ -105,6 +99,14 @@ class SearchData:
 
         A number of folds also keeps each row with its group or, without groups, its copies.
         """
+        from sklearn.model_selection import (  # slow to import
+            GroupKFold,
+            KFold,
+            StratifiedGroupKFold,
+            StratifiedKFold,
+            check_cv,
+        )
+
         classifier, is_number = self.classes is not None, isinstance(cv, Integral)
         if is_number and groups is not None:
             cv, is_number = (StratifiedGroupKFold if classifier else GroupKFold)(cv), False

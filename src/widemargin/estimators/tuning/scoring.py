@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import fminbound
 from sklearn.base import clone
-from sklearn.metrics import get_scorer
 
 from widemargin.base.warning import catch_warnings, warn
 from widemargin.estimators.svm.calibration import sigmoids_from
@@ -96,7 +95,10 @@ class FoldScorer:
         default = "r2" if data.classes is None else "accuracy"
         # The default is computed here, as a scorer's checks take longer than a fold's solve.
         self.is_default = scoring is None or scoring == default
-        self._scorer = get_scorer(scoring or default)
+        if not self.is_default:
+            from sklearn.metrics import get_scorer  # slow to import
+
+            self._scorer = get_scorer(scoring)
         self._weighs = data.weighted and (self.is_default or _takes_weights(self._scorer))
         self.first_error: Exception | None = None
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
-from sklearn.model_selection import ParameterGrid
 
 from widemargin.base.progress import Meter
 from widemargin.base.warning import warn
@@ -51,6 +50,8 @@ class SearchResult:
 
 def grid_points(model: Any, grid: Any) -> list[dict[str, Any]]:
     """The candidates of a grid in `GridSearchCV`'s order, each checked against the model."""
+    from sklearn.model_selection import ParameterGrid  # slow to import
+
     points, known = list(ParameterGrid(grid)), model.get_params(deep=False)
     if not points:
         raise ValueError("param_grid is an empty list. Leave it out to have the ranges chosen.")

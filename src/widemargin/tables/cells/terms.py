@@ -8,7 +8,6 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
-from sklearn.feature_extraction.text import CountVectorizer
 
 from widemargin.native.once import cached_property
 
@@ -37,6 +36,8 @@ class Texts:
         texts = [*self.levels, ""]
         if not any(map(terms_of, texts)):
             return pa.array([], pa.string()), sp.csr_matrix(np.empty((len(texts), 0)))
+        from sklearn.feature_extraction.text import CountVectorizer  # slow to import
+
         counter = CountVectorizer(analyzer=terms_of, dtype=np.int32)
         counts = sp.csr_matrix(counter.fit_transform(texts))
         return pa.array(counter.get_feature_names_out(), pa.string()), counts

@@ -8,8 +8,6 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-import clevercsv
-
 from widemargin.tables.cells.text import is_missing, is_number, name_key
 from widemargin.tables.grids import limits
 from widemargin.tables.grids.comments import SPACED_MARK
@@ -52,10 +50,14 @@ def _find_delimiter(head: list[str], expected: Expectation) -> str:
     whole_lines = sample.splitlines()
     # Only the delimiter is wanted, and each stray quote or backslash multiplies the work.
     sample = re.sub(r"['~\\\0]", "", sample)
-    dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
     # One good line and one ragged give no winner, but should get as far as their error.
     in_first = (delimiter for delimiter in _DELIMITERS if delimiter in "".join(lines[:1]))
-    found = (dialect and dialect.delimiter) or next(in_first, _NO_DELIMITER)
+    found = next(in_first, _NO_DELIMITER)
+    if any(delimiter in sample for delimiter in _DELIMITERS if delimiter != found):
+        import clevercsv  # slow to import, and most files leave it no choice
+
+        dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
+        found = (dialect and dialect.delimiter) or found
     if expected.one_column and _is_one_column(sample, found, expected):
         return _NO_DELIMITER
     is_spaced = _is_spaced(sample.splitlines()[-3:], found) or _is_aligned(whole_lines[-20:], found)

@@ -1,8 +1,7 @@
 """The seasons of windows of a series. A window is a row, with its latest value last."""
 
 import numpy as np
-import scipy  # it imports scipy.signal, which is slow, on first use
-from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d, uniform_filter1d
+import scipy  # it imports ndimage and signal, which are slow, on first use
 
 from widemargin.native.memory import Array
 
@@ -55,8 +54,8 @@ def season_of(windows: Array, known: Array, period: float, discount: float) -> A
     noise *= (squares.sum(axis=(1, 2)) / (shown + 1e-9))[:, None]
     harmonics = np.fft.rfft(means)
     noise, power = noise[:, 1:], np.abs(harmonics[:, 1:]) ** 2
-    noise = uniform_filter1d(noise, 5)
-    power = np.maximum(uniform_filter1d(power, 5 if size < 100 else 15), power / 3)
+    noise = scipy.ndimage.uniform_filter1d(noise, 5)
+    power = np.maximum(scipy.ndimage.uniform_filter1d(power, 5 if size < 100 else 15), power / 3)
     harmonics[:, 0] = 0
     harmonics[:, 1:] *= np.clip(1 - noise / (power + _TINY), 0, 1)
     return np.fft.irfft(harmonics, size)
@@ -67,7 +66,7 @@ def _centred_means(windows: Array, size: int) -> Array:
     growth, length = windows[:, size:] - windows[:, :-size], windows.shape[1]
     before = windows[:, :size] - growth[:, :size].mean(axis=1, keepdims=True)
     after = windows[:, -size:] + growth[:, -size:].mean(axis=1, keepdims=True)
-    means = uniform_filter1d(np.hstack([before, windows, after]), size)
+    means = scipy.ndimage.uniform_filter1d(np.hstack([before, windows, after]), size)
     later = size + 1 - size % 2  # an even cycle has no middle, so two are averaged
     return np.asarray((means[:, size : size + length] + means[:, later : later + length]) / 2)
 
@@ -85,12 +84,15 @@ def without_glitches(windows: Array, periods: tuple[float, ...] = ()) -> Array:
         return windows
     # SciPy's filter is far faster on one long row than on many.
     padded = np.pad(windows[rows], ((0, 0), (2, 2)), "reflect")
-    middle = median_filter(padded.ravel(), 5).reshape(padded.shape)[:, 2:-2]
+    middle = scipy.ndimage.median_filter(padded.ravel(), 5).reshape(padded.shape)[:, 2:-2]
     jumps = windows[rows] - middle
     low, high = np.zeros((2, *jumps.shape))
     for size in (round(period) for period in periods if round(period) < length):
         width = 3 if size > _LONG_SEASON else 1
-        least, most = minimum_filter1d(jumps, width), maximum_filter1d(jumps, width)
+        least, most = (
+            scipy.ndimage.minimum_filter1d(jumps, width),
+            scipy.ndimage.maximum_filter1d(jumps, width),
+        )
         for here, there in (np.s_[size:], np.s_[:-size]), (np.s_[:-size], np.s_[size:]):
             low[:, here] = np.minimum(low[:, here], least[:, there])
             high[:, here] = np.maximum(high[:, here], most[:, there])
