@@ -4,9 +4,10 @@ DEV := .venv
 BENCH := .venv-bench
 OLDEST := .venv-oldest
 NEWEST := .venv-newest
+GPU := .venv-gpu
 SEEDS ?= 0 2000
 
-.PHONY: demo test bench stress bounds oldest newest
+.PHONY: demo test bench stress bounds oldest newest gpu
 
 demo: $(DEMO)/installed
 	mkdir -p build
@@ -24,6 +25,12 @@ test: $(DEV)/installed
 bench: $(BENCH)/installed
 	$(BENCH)/bin/python benchmarks/run.py $(ONLY)
 
+# It needs only NVIDIA's driver, whose version chooses the extra. CUDA=cuda or cuda13 overrides that.
+CUDA ?= $(if $(shell nvidia-smi 2>/dev/null | grep -E 'CUDA.*Version: *1[3-9]'),cuda13,cuda)
+gpu: $(GPU)/installed
+	-nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv,noheader
+	$(GPU)/bin/python benchmarks/gpu.py $(ONLY)
+
 stress: $(DEV)/installed
 	$(DEV)/bin/python tests/stress.py $(SEEDS)
 
@@ -37,11 +44,12 @@ bounds: $(DEV)/installed
 oldest: $(OLDEST)/installed
 	NUMBA_CACHE_DIR=$(CURDIR)/build/oldest $(OLDEST)/bin/pytest -W ignore::DeprecationWarning $(ONLY)
 
-# The README's quick start and the stored model files, as pip installs the package for PYTHON.
+# The README's quick start, the stored model files and the precompiled code, as pip installs the package for PYTHON.
 newest:
 	$(PYTHON) -m venv --clear $(NEWEST)
 	$(NEWEST)/bin/pip install --quiet --disable-pip-version-check ".[onnx]" pytest pandas
-	$(NEWEST)/bin/pytest tests/test_docs.py tests/formats/test_*model*.py -k "README or version_1"
+	$(NEWEST)/bin/pytest tests/test_docs.py tests/formats/test_*model*.py tests/test_wheel.py \
+		-k "README or version_1 or installed"
 
 # Each lower bound in pyproject.toml, as a pin.
 build/oldest.txt: pyproject.toml
@@ -52,7 +60,9 @@ $(OLDEST)/installed: build/oldest.txt
 $(OLDEST)/installed: PINS := --constraint build/oldest.txt
 $(DEV)/installed $(OLDEST)/installed: EXTRAS := [dev]
 $(BENCH)/installed: EXTRAS := [benchmarks]
+$(GPU)/installed: EXTRAS = [$(CUDA)]
+$(GPU)/installed: ALSO := array-api-strict clarabel pandas pytest
 %/installed: pyproject.toml
 	$(PYTHON) -m venv $*
-	$*/bin/pip install --quiet --disable-pip-version-check $(PINS) --editable ".$(EXTRAS)"
+	$*/bin/pip install --quiet --disable-pip-version-check $(PINS) $(ALSO) --editable ".$(EXTRAS)"
 	touch $@

@@ -1,32 +1,11 @@
-"""Start-up time and peak memory, each measured in a fresh process."""
+"""Peak memory, measured in a fresh process."""
 
-import os
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from measure import best_time, header, row
-
-_EXAMPLE = Path(__file__).parents[1] / "examples" / "digits_train.csv"
-
-
-def start_up():
-    with tempfile.TemporaryDirectory() as folder:
-
-        def command(*arguments):
-            line = [sys.executable, "-m", "widemargin", *arguments]
-            environment = os.environ | {"NUMBA_CACHE_DIR": folder}
-            subprocess.run(line, check=True, capture_output=True, cwd=folder, env=environment)
-
-        header("Command", "Seconds")
-        row("`widemargin --help`", best_time(lambda: command("--help"))[0])
-        row(
-            "`widemargin fit` on the digits, compiling",
-            best_time(lambda: command("fit", _EXAMPLE), 1)[0],
-        )
-        row("The same again", best_time(lambda: command("fit", _EXAMPLE))[0])
+from measure import header, row
 
 
 def megabytes(field):

@@ -14,6 +14,7 @@ import scale
 import search
 import shapes
 import small_models
+import start_up
 import workloads
 
 
@@ -54,7 +55,7 @@ SECTIONS = {
     "compression": lambda: small_models.table(name for name, _ in _available(workloads.COMPRESSED)),
     "memory": _memory,
     "small": kernel.small,
-    "start-up": footprint.start_up,
+    "start-up": start_up.measure,
 }
 
 

@@ -1,6 +1,10 @@
-"""The GPU's code, on a device of array-api-strict: any stray transfer raises there."""
+"""The GPU's code, on a device of array-api-strict: any stray transfer raises there.
+
+With WIDEMARGIN_TEST_DEVICE=cuda, as `make gpu` sets it, the same tests run on a real GPU.
+"""
 
 import importlib.util
+import os
 
 import array_api_strict as xp
 import numpy as np
@@ -26,9 +30,11 @@ def fetch(values):
 
 @pytest.fixture
 def fetched(monkeypatch):
-    """The size of each array that comes back from the stand-in for a GPU."""
-    sizes = []
-    device = devices.Device(xp, xp.Device("device1"), lambda a: sizes.append(a.size) or fetch(a))
+    """The size of each array that comes back from the GPU, or from the stand-in for one."""
+    sizes, plain = [], devices.Device(xp, xp.Device("device1"), fetch)
+    if os.environ.get("WIDEMARGIN_TEST_DEVICE") == "cuda":
+        plain = devices.open_device("cuda")
+    device = plain._replace(fetch=lambda a: sizes.append(a.size) or plain.fetch(a))
     monkeypatch.setattr(devices, "_gpu", lambda: device)
     monkeypatch.setattr(on_device, "_TILE_ENTRIES", 50_000)
     return sizes

@@ -40,7 +40,8 @@ def _gpu() -> Device:
     except ImportError as error:
         raise RuntimeError(
             "device='cuda' needs an NVIDIA GPU and CuPy, which did not load "
-            f"({error}). Install widemargin's cuda extra, or use device='cpu'."
+            f"({error}). Install widemargin's cuda extra, or cuda13 for CUDA 13, or use "
+            "device='cpu'."
         ) from error
     try:
         cupy.zeros(1)
