@@ -63,7 +63,8 @@ class CodeCache(caching.FunctionCache):  # type: ignore[misc]
     """One function's files. It never serves stale code, and never fails a fit."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._py_func, self._cache_path = function, None
+        self._py_func = function
+        self._cache_path = ""
         with contextlib.suppress(RuntimeError):  # raised when no folder is writable
             super().__init__(function)
         module = function.__module__.partition(".")[2]
@@ -120,5 +121,6 @@ class CodeCache(caching.FunctionCache):  # type: ignore[misc]
             draft.unlink(missing_ok=True)
 
     def flush(self) -> None:
-        for path in Path(self._cache_path).glob(f"{self._name}.*.nbc") if self._cache_path else ():
-            path.unlink(missing_ok=True)
+        if self._cache_path:
+            for path in Path(self._cache_path).glob(f"{self._name}.*.nbc"):
+                path.unlink(missing_ok=True)
