@@ -3,27 +3,37 @@
 Since no step mixes columns, a feature's Shapley value is also that of the caller's column.
 """
 
+import importlib
+import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse
 
 # Each type's fitted attributes. A model file can hold only these, and names them as they are here.
-SCALERS: dict[type, tuple[str, ...]] = {
-    StandardScaler: ("mean_", "var_", "scale_", "n_samples_seen_"),
-    MinMaxScaler: ("min_", "scale_", "data_min_", "data_max_", "data_range_", "n_samples_seen_"),
-    MaxAbsScaler: ("scale_", "max_abs_", "n_samples_seen_"),
-    RobustScaler: ("center_", "scale_"),
-    SimpleImputer: ("statistics_",),
+SCALERS: dict[str, tuple[str, ...]] = {
+    "StandardScaler": ("mean_", "var_", "scale_", "n_samples_seen_"),
+    "MinMaxScaler": ("min_", "scale_", "data_min_", "data_max_", "data_range_", "n_samples_seen_"),
+    "MaxAbsScaler": ("scale_", "max_abs_", "n_samples_seen_"),
+    "RobustScaler": ("center_", "scale_"),
+    "SimpleImputer": ("statistics_",),
 }
+
+
+def scaler_type(name: str) -> Any:
+    """Its module is slow to import, and most jobs have no pipeline."""
+    module = "impute" if name == "SimpleImputer" else "preprocessing"
+    return getattr(importlib.import_module(f"sklearn.{module}"), name)
+
+
+def is_pipeline(model: Any) -> bool:
+    """A subclass may treat its steps in another way, and so is none."""
+    return type(model) is getattr(sys.modules.get("sklearn.pipeline"), "Pipeline", None)
 
 
 class Step(NamedTuple):
@@ -39,16 +49,16 @@ class Step(NamedTuple):
         check_is_fitted(step)
         centre: Any = 0.0
         scale: Any = 1.0
-        bounds, fill = None, None
-        if isinstance(step, StandardScaler):
+        kind, bounds, fill = type(step).__name__, None, None
+        if kind == "StandardScaler":
             centre, scale = step.mean_ if step.with_mean else 0, step.scale_ if step.with_std else 1
-        elif isinstance(step, RobustScaler):
+        elif kind == "RobustScaler":
             centre = step.center_ if step.with_centering else 0
             scale = step.scale_ if step.with_scaling else 1
-        elif isinstance(step, MinMaxScaler):
+        elif kind == "MinMaxScaler":
             scale = 1 / np.asarray(step.scale_, np.float64)
             centre, bounds = -step.min_ * scale, tuple(map(float, step.feature_range))
-        elif isinstance(step, MaxAbsScaler):
+        elif kind == "MaxAbsScaler":
             scale, bounds = step.scale_, (-1.0, 1.0)
         else:
             fill = _fill_of(step)
@@ -93,14 +103,14 @@ class Scalers:
     steps: tuple[Step, ...]
 
     @classmethod
-    def of(cls, pipeline: Pipeline, use: str) -> Self:
+    def of(cls, pipeline: Any, use: str) -> Self:
         """`use` names the caller in errors."""
         given = list(pipeline.steps[:-1])
         for name, step in given:
-            if not (is_skipped(step) or type(step) in SCALERS):
+            if not (is_skipped(step) or type(step) in map(scaler_type, SCALERS)):
                 raise TypeError(
                     f"{use} cannot take the pipeline's step {name!r}, a {type(step).__name__}. "
-                    f"It takes {', '.join(kind.__name__ for kind in SCALERS)}. Give the last step "
+                    f"It takes {', '.join(SCALERS)}. Give the last step "
                     "alone, with that step's own rows."
                 )
         return cls(given, tuple(Step.of(step) for _, step in given if not is_skipped(step)))
@@ -145,5 +155,7 @@ class Scalers:
             x = x * step.scale + step.centre
         return np.asarray(x)
 
-    def before(self, estimator: Any) -> Pipeline:
+    def before(self, estimator: Any) -> Any:
+        from sklearn.pipeline import Pipeline
+
         return Pipeline([*self.given, (type(estimator).__name__.lower(), estimator)])

@@ -4,12 +4,11 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.estimators.common.estimator import Estimator, predictor_of
 from widemargin.estimators.tuning.base import TunedMachine, chosen_estimator
-from widemargin.features.scalers import Scalers
+from widemargin.features.scalers import Scalers, is_pipeline
 from widemargin.predictors.heads import ValueHead
 from widemargin.tables.cells.text import quoted
 from widemargin.tasks.detection.detectors import Outliers, RowDetector
@@ -40,7 +39,7 @@ def unwrap(model: Any, use: str) -> ModelParts:
         raise ValueError(
             f"{use} cannot take a forecast model. Call its `forecast`, or forecast with --using."
         )
-    if type(model) is Pipeline:  # a subclass may treat its steps in another way
+    if is_pipeline(model):
         return _of_pipeline(model, use)
     if not isinstance(model, OWN_MODELS):
         hint = " Load a saved model first, with `load`." * isinstance(model, str | os.PathLike)
@@ -65,7 +64,7 @@ def unwrap(model: Any, use: str) -> ModelParts:
     return ModelParts(chosen_estimator(model), errors)
 
 
-def _of_pipeline(pipeline: Pipeline, use: str) -> ModelParts:
+def _of_pipeline(pipeline: Any, use: str) -> ModelParts:
     if not isinstance(last := pipeline[-1], Estimator | TunedMachine):
         raise TypeError(
             f"{use} takes a pipeline that ends in one of widemargin's estimators of arrays, not in "

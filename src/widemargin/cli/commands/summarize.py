@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.importing import lasting_imports
 from widemargin.cli.options import CsvOutput, Data, Force, Jobs, Json, ModelFile, column_or_none
 from widemargin.cli.reading import with_reading_flags
 from widemargin.tables.cells.text import quoted
@@ -44,13 +45,14 @@ def summarize(
 ) -> None:
     """Estimate each column's effect in a linear or logistic model, with its standard error."""
     with plain_messages():
-        from widemargin.cli.loading import load_model
-        from widemargin.cli.outputs import Output, check_outputs
-        from widemargin.cli.tables import write_csv
-        from widemargin.formats.recognising import FileKind
-        from widemargin.tasks.coefficients.regression import Choices
-        from widemargin.tasks.coefficients.sources import summarize_table
-        from widemargin.tasks.unwrapping import unwrap
+        with lasting_imports():
+            from widemargin.cli.loading import load_model
+            from widemargin.cli.outputs import Output, check_outputs
+            from widemargin.cli.tables import write_csv
+            from widemargin.formats.recognising import FileKind
+            from widemargin.tasks.coefficients.regression import Choices
+            from widemargin.tasks.coefficients.sources import summarize_table
+            from widemargin.tasks.unwrapping import unwrap
 
         check_outputs(Output(output, FileKind.COEFFICIENTS), inputs=[model, data], force=force)
         choices = Choices(

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.metrics import brier_score_loss, get_scorer, log_loss, make_scorer
 
 from widemargin.base.progress import Meter
 from widemargin.base.warning import warn
@@ -36,7 +35,7 @@ from widemargin.solvers.certificate import Certificate
 _UNSET = "warn"  # scikit-learn's default for three parameters, so that its own can be passed on
 _UNSEEN = 40.0  # how far below the others a class scores, if a fold had no row of it to learn from
 # They must be told of the classes that a fold's test rows lack.
-_OF_ALL_CLASSES = {"neg_log_loss": log_loss, "neg_brier_score": brier_score_loss}
+_OF_ALL_CLASSES = {"neg_log_loss": "log_loss", "neg_brier_score": "brier_score_loss"}
 _RATIOS = several(SHARE)
 
 
@@ -135,12 +134,16 @@ class LogisticRegressionCV(SelfTuning, LogisticModel):
         return float(self._scorer(self.classes_)(self, X, y, **extra))
 
     def _scorer(self, classes: Array) -> Any:
+        from sklearn import metrics  # slow to import
+
         name = "accuracy" if _is_unset(self.scoring) else self.scoring
         if not (isinstance(name, str) and name in _OF_ALL_CLASSES):
-            return get_scorer(name)
+            return metrics.get_scorer(name)
         options = {"greater_is_better": False, "response_method": "predict_proba"}
         last = {"pos_label": classes[-1]} if name == "neg_brier_score" and len(classes) == 2 else {}
-        return make_scorer(_OF_ALL_CLASSES[name], **options, labels=classes, **last)
+        return metrics.make_scorer(
+            getattr(metrics, _OF_ALL_CLASSES[name]), **options, labels=classes, **last
+        )
 
     def _ratios(self) -> list[float]:
         given = None if _is_unset(self.l1_ratios) else np.ravel(self.l1_ratios).tolist()

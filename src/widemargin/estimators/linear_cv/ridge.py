@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.metrics import get_scorer
 
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.base.progress import Meter
@@ -20,7 +19,7 @@ from widemargin.estimators.linear_cv.base import (
     SelfTuning,
     best_place,
 )
-from widemargin.estimators.tuning.scoring import takes_weights
+from widemargin.estimators.tuning.scoring import scorer_for, takes_weights
 from widemargin.native.memory import Array
 from widemargin.native.rows import without_empty_columns
 from widemargin.native.threads import Team, single_threaded_blas, thread_count
@@ -116,7 +115,7 @@ class RidgeCV(MultiOutputMixin, Regressor, SelfTuning):  # type: ignore[misc]
             if getattr(self, name):
                 given = "groups" if self.cv is None else "cv!=None"
                 raise ValueError(f"{given} and {name}=True are incompatible.")
-        scorer, folds = get_scorer(self.scoring or "r2"), self._folds(data, groups)
+        scorer, folds = scorer_for(self.scoring or "r2"), self._folds(data, groups)
         paths = [Path(self._model(), alphas)]
         found = self._along(data, folds, paths, lambda fold: data.scorer(scorer, fold.test), meter)
         [place] = best_place(scores := np.array(found)[:, 0])
@@ -130,7 +129,7 @@ class RidgeCV(MultiOutputMixin, Regressor, SelfTuning):  # type: ignore[misc]
             results = data.weights[:, None, None] * errors**2
             scores = -(results.mean(axis=0) if is_each else results.mean(axis=(0, 1))[None])
         else:
-            results, scorer = Y[:, :, None] - errors, get_scorer(self.scoring)
+            results, scorer = Y[:, :, None] - errors, scorer_for(self.scoring)
             weighs = data.weighted and takes_weights(scorer)
             extra = {"sample_weight": data.weights} if weighs else {}
             parts = [*range(Y.shape[1])] if is_each or data.y.ndim == 1 else [slice(None)]

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import fminbound
 from sklearn.base import clone
-from sklearn.metrics import get_scorer
 
 from widemargin.base.warning import catch_warnings, warn
 from widemargin.estimators.svm.calibration import sigmoids_from
@@ -49,6 +48,12 @@ class _StandIn:
 
     def __sklearn_tags__(self) -> Any:
         return self._unfitted.__sklearn_tags__()
+
+
+def scorer_for(scoring: Any) -> Any:
+    from sklearn.metrics import get_scorer  # slow to import
+
+    return get_scorer(scoring)
 
 
 def takes_weights(scorer: Any) -> bool:
@@ -96,7 +101,8 @@ class FoldScorer:
         default = "r2" if data.classes is None else "accuracy"
         # The default is computed here, as a scorer's checks take longer than a fold's solve.
         self.is_default = scoring is None or scoring == default
-        self._scorer = get_scorer(scoring or default)
+        if not self.is_default:
+            self._scorer = scorer_for(scoring)
         self._weighs = data.weighted and (self.is_default or takes_weights(self._scorer))
         self.first_error: Exception | None = None
 

@@ -6,17 +6,13 @@ As in `kinds`, the names here are part of the file format.
 from typing import Any
 
 import numpy as np
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
 
-from widemargin.features.scalers import SCALERS, is_skipped
+from widemargin.features.scalers import SCALERS, is_skipped, scaler_type
 from widemargin.formats.model_file.table_fields import Fields, TableKind, require_field
 from widemargin.tasks.unwrapping import unwrap
 
-_TYPES = {kind.__name__: kind for kind in SCALERS}
 
-
-def _fields(pipeline: Pipeline) -> Fields:
+def _fields(pipeline: Any) -> Fields:
     unwrap(pipeline, "save")  # which refuses any other step
     names, (*scalers, last) = zip(*pipeline.steps, strict=True)
     return {"names": names, "scalers": tuple(map(_scaler_fields, scalers)), "estimator": last}
@@ -28,7 +24,7 @@ def _scaler_fields(step: Any) -> Fields | None:
     # Only what differs from the defaults, so that a scikit-learn with fewer parameters can load it.
     usual = type(step)().get_params()
     given = {k: v for k, v in step.get_params().items() if repr(v) != repr(usual[k])}
-    names = *SCALERS[type(step)], "n_features_in_", "feature_names_in_"
+    names = *SCALERS[type(step).__name__], "n_features_in_", "feature_names_in_"
     return {
         "type": type(step).__name__,
         "parameters": given,
@@ -37,7 +33,9 @@ def _scaler_fields(step: Any) -> Fields | None:
     }
 
 
-def _pipeline(fields: Fields) -> Pipeline:
+def _pipeline(fields: Fields) -> Any:
+    from sklearn.pipeline import Pipeline  # slow to import
+
     last = fields["estimator"]
     steps = [*(_scaler(each, last.n_features_in_) for each in fields["scalers"]), last]
     pipeline = Pipeline(list(zip(map(str, fields["names"]), steps, strict=True)))
@@ -49,10 +47,11 @@ def _pipeline(fields: Fields) -> Pipeline:
 def _scaler(fields: Fields | None, width: int) -> Any:
     if fields is None:
         return "passthrough"
-    kind, fitted = _TYPES[fields["type"]], fields["fitted"]
-    step = kind(**fields["parameters"])
+    kind, fitted = fields["type"], fields["fitted"]
+    require_field(kind in SCALERS, "a scaler is unknown")
+    step = scaler_type(kind)(**fields["parameters"])
     require_field(fitted["n_features_in_"] == width, "a scaler does not suit its estimator")
-    if kind is SimpleImputer:  # which also has private attributes, that only a fit sets
+    if kind == "SimpleImputer":  # which also has private attributes, that only a fit sets
         step.fit(np.zeros((1, len(fitted["statistics_"]))))
     for name in fitted.keys() & {*SCALERS[kind], "n_features_in_", "feature_names_in_"}:
         require_field(np.shape(fitted[name]) in ((), (width,)), f"its {name} has the wrong shape")
@@ -61,4 +60,4 @@ def _scaler(fields: Fields | None, width: int) -> Any:
     return step.set_output(transform=fields["output"])
 
 
-PIPELINE_KINDS = {"pipeline": TableKind(Pipeline, _fields, _pipeline)}
+PIPELINE_KINDS = {"pipeline": TableKind(None, _fields, _pipeline)}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.estimators.common.rules import check_parameters
+from widemargin.features.scalers import is_pipeline
 from widemargin.formats.libsvm.estimators import estimator_of
 from widemargin.formats.libsvm.parser import is_libsvm_model, parse_model
 from widemargin.formats.model_file import table_models, version_1
@@ -66,7 +67,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def _kind_of(value: Any) -> str | None:
     types = {kind.type: name for name, kind in KINDS.items()}
-    return (types | {kind.type: name for name, kind in TABLE_KINDS.items()}).get(type(value))
+    types |= {kind.type: name for name, kind in TABLE_KINDS.items() if kind.type}
+    return "pipeline" if is_pipeline(value) else types.get(type(value))
 
 
 def _describe(model: Any, name: str, arrays: Arrays) -> dict[str, Any]:

@@ -14,7 +14,7 @@ Fields = dict[str, Any]
 
 
 class TableKind(NamedTuple):
-    type: type
+    type: type | None  # None for a pipeline, whose module is slow to import
     fields_of: Callable[[Any], Fields]
     build: Callable[[Fields], Any]
 

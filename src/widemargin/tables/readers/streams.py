@@ -15,8 +15,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import chardet
-
 from widemargin.tables.grids import limits
 
 STANDARD_INPUT = "-"
@@ -127,6 +125,8 @@ def _decoded(
 
 
 def encoding_of(content: bytes) -> str:
+    import chardet  # slow to import, and most files are ASCII
+
     found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=_BLOCK)
     return found["encoding"] or "utf-8"
 
