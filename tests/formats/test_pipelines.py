@@ -19,6 +19,7 @@ from typer.testing import CliRunner
 
 import widemargin as wm
 from widemargin.cli.app import app
+from widemargin.insight.plots.data import PlotData
 
 RANDOM = np.random.default_rng(0)
 PLAIN = RANDOM.normal(size=(260, 3))
@@ -122,6 +123,22 @@ def test_support_vectors_compression_and_the_report(tmp_path):
     order = np.argsort(-wm.explain(pipeline, ROWS[:200]).importance)
     assert "It leans most on “{}”, “{}” and “{}”".format(*ROWS.columns[order]) in page
     assert "StandardScaler" in page
+
+
+def test_a_report_scores_rows_with_gaps_as_the_pipeline_does(tmp_path):
+    rows, y = GAPPY[:200], VALUES > 0
+    pipeline = make_pipeline(*STEPS["gaps"]()).fit(rows, y)
+    shown = PlotData.of(pipeline, rows, y, "report", ("classification",))
+    assert_allclose(shown.scores(shown.X), pipeline.decision_function(rows), atol=1e-6)
+    wm.report(pipeline, tmp_path / "report.html", X=rows, y=y)
+    assert f"{pipeline.score(rows, y):.1%}" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("first", [StandardScaler(), PCA()])
+def test_a_plot_refuses_columns_in_another_order(first):
+    pipeline = make_pipeline(first, wm.Ridge()).fit(ROWS[:200], VALUES)
+    with pytest.raises(ValueError, match="same order"):
+        wm.plot.residuals(pipeline, ROWS[:200][["pay", "age", "ratio"]], VALUES)
 
 
 def test_sparse_rows():

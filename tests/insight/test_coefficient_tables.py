@@ -122,6 +122,29 @@ def test_errors_are_clustered_by_the_models_group_or_by_another(line, odds):
     assert_same(wm.summarize(model, ALL, group=False, errors="classical"), expected)
 
 
+def test_clustering_by_a_column_of_the_model_keeps_its_fixed_effects():
+    model = fitted(with_target("price", "agent"))
+    found, plain = wm.summarize(model, ALL, group="agent"), wm.summarize(model, ALL)
+    assert found.names == plain.names
+    assert_allclose(found.coef, plain.coef)
+    expected = smf.ols(f"price ~ {TERMS} + C(agent)", ALL).fit(**clustered(ALL.agent))
+    errors = found.to_frame().std_error
+    assert_allclose(errors[["size", "income"]], expected.bse[["size", "income"]])
+    # Each agent's residuals sum to zero, so statsmodels' errors of these are far too small.
+    assert errors.filter(like="agent =").isna().tolist() == [True] * 39
+
+
+def test_clustering_by_another_column_does_not_bring_back_the_models_group():
+    model = fitted(with_target("price", "agent"), group="agent")
+    expected = smf.ols(f"price ~ {TERMS}", ALL).fit(**clustered(ALL.n))
+    assert_same(wm.summarize(model, ALL, group="n"), expected)
+
+
+def test_the_title_names_the_class_whose_odds_it_gives(odds):
+    assert "of 'sold' ('1' against '0') on 400 rows" in wm.summarize(odds, ALL).title
+    assert "('0' against '1')" in wm.summarize(odds, ALL, reference={"sold": 1}).title
+
+
 def test_an_amount_that_was_found_to_mark_groups_keeps_its_effect():
     random = np.random.default_rng(0)
     volume, make = random.choice(2000, 40, replace=False) + 900, np.arange(400) // 10

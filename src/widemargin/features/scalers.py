@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from widemargin.base.validation import PRECISIONS
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse
 
@@ -119,7 +120,7 @@ class Scalers:
 
     def checked(self, X: Any) -> Matrix:
         """A caller's rows, with their width and names checked as the pipeline checks them."""
-        options = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
+        options = {"accept_sparse": "csr", "dtype": PRECISIONS, "ensure_all_finite": False}
         return validate_data(self.used[0], X, reset=False, **options)
 
     def apply(self, X: Matrix) -> Matrix:
@@ -144,6 +145,19 @@ class Scalers:
         for step in reversed(self.steps):
             x = x * step.scale + step.centre
         return np.asarray(x)
+
+    def filled(self, X: Any) -> Matrix:
+        """A caller's rows, with each gap as the value that an imputer takes it for."""
+        X = self.checked(X)
+        seen = self.apply(np.full((1, X.shape[1]), np.nan))
+        gap = self.restore(seen)
+        # No value may give what an imputer does, if an earlier step clips. The gap then stays.
+        gap = np.where(np.isclose(self.apply(gap), seen), gap, np.nan)[0].astype(X.dtype)
+        if not is_sparse(X):
+            return np.where(np.isnan(X), gap, X)
+        X = X.copy()
+        X.data = np.where(np.isnan(X.data), gap[X.indices], X.data)
+        return X
 
     def before(self, estimator: Any) -> Pipeline:
         return Pipeline([*self.given, (type(estimator).__name__.lower(), estimator)])

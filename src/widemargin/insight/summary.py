@@ -128,10 +128,12 @@ def _group_codes(group: Any, rows: int) -> Array:
 
 def _check_model(model: Any) -> None:
     if not isinstance(model, LinearRegression | Ridge | LogisticRegression):
+        why = "An SVM is always penalised."
+        if hasattr(model, "steps"):
+            why = "Without a penalty no scaler is needed, so fit the last step alone."
         raise ValueError(
             f"Cannot summarize a {type(model).__name__}: standard errors need widemargin's "
-            "LinearRegression, an unpenalised LogisticRegression, or a result of `fit`. "
-            "An SVM is always penalised."
+            f"LinearRegression, an unpenalised LogisticRegression, or a result of `fit`. {why}"
         )
     check_is_fitted(model)
     logistic = isinstance(model, LogisticRegression)

@@ -86,6 +86,7 @@ def test_arrays_and_idx_files_give_the_answers_of_image_files(model, shapes, tmp
     stack = np.array([np.asarray(Image.open(path)) for path in paths])
     for given in stack, stack[..., None].repeat(3, 3), write(tmp_path / "images", idx_bytes(stack)):
         assert np.array_equal(model.predict_proba(given), model.predict_proba(paths))
+    assert np.array_equal(model.predict_proba(np.asfortranarray(stack)), model.predict_proba(paths))
 
 
 def test_light_on_dark_is_read_as_dark_on_light(model, tmp_path):
@@ -111,6 +112,8 @@ def test_wrong_input_is_refused_by_its_cause(model, saved, shapes, tmp_path):
         model.predict(write(tmp_path / "a.csv", "image\n1\n"))
     with pytest.raises(ValueError, match=r"a\.png is damaged"):
         model.predict([write(tmp_path / "a.png", b"broken")])
+    with pytest.raises(ValueError, match="looks like one image"):
+        model.predict(np.zeros((20, 20, 3), np.uint8))
     with pytest.raises(FileNotFoundError):
         model.predict(tmp_path / "absent.png")
     with pytest.raises(ValueError, match="not a folder of them for each class"):
@@ -253,6 +256,9 @@ def test_mail_from_a_folder_a_file_a_pipe_or_a_table(tmp_path):
     [chance] = {row["probability_spam"] for result in results for row in rows_of(result)}
     assert float(chance) > 0.9
     assert "'prize'" in run("explain", path, tmp_path / "inbox").stdout
+    with pytest.raises(TypeError, match=r"as a pathlib\.Path, or each text as \{'text': text\}"):
+        wm.load(path).predict(["claim a cash prize"])
+    assert wm.load(path).predict([{"text": "claim a cash prize"}]).tolist() == ["spam"]
 
 
 def test_a_model_of_a_table_of_texts_takes_mail_too(tmp_path):
@@ -261,3 +267,12 @@ def test_a_model_of_a_table_of_texts_takes_mail_too(tmp_path):
     path = write(tmp_path / "a.eml", message("a", "prize").as_bytes())
     assert fitted.predict_files(tmp_path) == fitted.predict_files(path) == {str(path): "prize"}
     assert len(fitted.predict(write(tmp_path / "lines.txt", "note\na prize\nlunch b\n"))) == 2
+
+
+@pytest.mark.parametrize("make", [write_shapes, write_mail])
+def test_a_model_of_files_has_no_coefficient_table(make, tmp_path):
+    folder, path, page = make(tmp_path / "files"), tmp_path / "m.wm", tmp_path / "r.html"
+    result = run("fit", folder, "-o", path, "--model", "logistic", "-C", 1, "--report", page)
+    assert "coefficients" not in wm.load(path).summary_
+    assert not re.search("coefficient|summarize", result.stdout + page.read_text())
+    assert "no table with numbers" in run("summarize", path, folder, status=1).stderr

@@ -9,13 +9,14 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from widemargin.base.warning import catch_warnings
 from widemargin.estimators.common.estimator import Estimator, predictor_of, rows_for
 from widemargin.estimators.svm.base import SharedVectors
 from widemargin.estimators.tuning.base import chosen_estimator
 from widemargin.features.features import Features
+from widemargin.features.scalers import Scalers
 from widemargin.native.matrices import row_keys, stacked
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense
@@ -91,7 +92,7 @@ class PlotData:
         if parts:
             predictor, rows = parts.predictor.matched(rows_for(machine, X))
         else:
-            rows = check_array(X, accept_sparse="csr")
+            rows = _foreign_rows(chosen_estimator(model), X)
         truth = None if y is None else _truth(predictor, y, np.shape(rows)[0])
         return cls(predictor, machine, rows, truth, str(getattr(y, "name", None) or "y"))
 
@@ -212,6 +213,20 @@ def _without_names() -> Any:
     with catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         yield
+
+
+def _foreign_rows(model: Any, X: Any) -> Any:
+    """They lose their names here, so the model itself could not refuse a wrong order."""
+    scalers = None
+    if isinstance(model, Pipeline):
+        with contextlib.suppress(TypeError, ValueError):  # it may have steps of any other kind
+            scalers = Scalers.of(model, "")
+    with _without_names():
+        if scalers and scalers.steps:
+            X = scalers.filled(X)
+        elif hasattr(model, "feature_names_in_"):
+            validate_data(model, X, reset=False, skip_check_array=True)
+    return check_array(X, accept_sparse="csr")
 
 
 def _canonical(X: Any) -> sp.csr_matrix:

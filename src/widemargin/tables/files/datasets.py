@@ -115,13 +115,23 @@ def later_files(
     wanted: tuple[FileKind, ...] = ("image", "idx") if schema.images else ("text",)
     listing = _later_listing(data, wanted, reads_files=schema.reads_files)
     if listing is None and not schema.images:
+        if schema.reads_files and isinstance(data, list | tuple) and str in map(type, data):
+            raise TypeError(
+                "A list of strings could hold texts or the names of files. Give each file as a "
+                f"pathlib.Path, or each text as {{{used[0].name!r}: text}}."
+            )
         return None
     if listing is not None and (listing.kind == "idx" or listing.root.is_dir() or not labels):
         usual = schema.target.name if schema.reads_files and schema.target else CLASS
         return Collection.of(listing, "test" if labels else None, target or usual)
     if labels:
         raise ValueError("To be scored, the files must lie in a folder for each class.")
-    if isinstance(data, np.ndarray) and data.ndim in (3, 4):
+    if isinstance(data, np.ndarray) and data.ndim in (3, 4) and schema.images:
+        if data.ndim == 3 and data.shape[2] in {1, 3, 4} - {schema.images.width}:
+            raise ValueError(
+                f"An array of shape {data.shape} looks like one image with its channels last. "
+                "Give a stack of images, such as image[None]."
+            )
         return Collection.of_array("The array", data, None, [])
     given = str(data) if isinstance(data, str | os.PathLike) else f"The {type(data).__name__}"
     if isinstance(data, str | os.PathLike) and str(data) != STANDARD_INPUT:

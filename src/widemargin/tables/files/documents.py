@@ -16,6 +16,8 @@ _OF_MAIL = re.compile(
     rb"^(from|to|date|subject|received|return-path|message-id|mime-version|content-type):",
     re.IGNORECASE | re.MULTILINE,
 )
+_OF_A_MAILER = "received", "return-path", "message-id", "mime-version", "content-type"
+_OF_A_MEMO = re.compile(r"(?i)from|to|b?cc|date|sent|subject|x-.*")
 # Python's `mailbox` would also cut a single message at any line that starts with "From ".
 _NEXT_MESSAGE = re.compile(rb"^From \S+ .*\d\d:\d\d.*\n(?=[!-9;-~]+:)", re.MULTILINE)
 # What a filter has added to the subject gives the class away, and new mail will not have it.
@@ -58,7 +60,12 @@ def _is_mail(content: bytes) -> bool:
 def _of_message(content: bytes, encoding: str | None) -> str:
     """The subject and the body. Other headers tell how the mail was collected or filtered."""
     message = email.message_from_bytes(content, policy=email.policy.default)
-    raw = next((value for name, value in message.raw_items() if name.lower() == "subject"), "")
+    headers = [(name.lower(), value) for name, value in message.raw_items()]
+    lines = [value for name, value in headers if name == "subject"][:1]
+    if not any(name in _OF_A_MAILER or (name == "from" and "@" in v) for name, v in headers):
+        # A ticket or a note that only starts like mail may have its words in other fields.
+        lines += [value for name, value in headers if not _OF_A_MEMO.fullmatch(name)]
+    raw = " ".join(lines)
     raw = raw if raw.isascii() else _decoded(raw.encode(errors="surrogateescape"), encoding)
     subject = _FILTERS_MARK.sub(" ", message.policy.header_fetch_parse("subject", raw))
     bodies = (message.get_body([kind]) for kind in ("plain", "html"))

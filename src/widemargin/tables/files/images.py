@@ -115,7 +115,8 @@ def _opaque(image: Image.Image) -> Image.Image:
 def stacked(images: Sequence[Pixels], channels: int | None) -> tuple[Array, Pixels]:
     """Each image's place among the different ones, and those. By default, grey if all are."""
     places: dict[bytes, int] = {}
-    codes = np.array([places.setdefault(blake2b(i.data).digest(), len(places)) for i in images])
+    digests = (blake2b(each.tobytes()).digest() for each in images)
+    codes = np.array([places.setdefault(digest, len(places)) for digest in digests])
     channels = channels or max(each.shape[2] for each in images)
     found = np.empty((len(places), *images[0].shape[:2], channels), np.uint16)
     for code, each in zip(codes, images, strict=True):

@@ -68,6 +68,7 @@ def summary_of(
     columns, order = [*columns, "intercept"], np.arange(-int(model.fit_intercept), X.shape[1])
     names = [f"{output}: " * (len(outputs) > 1) + columns[k] for output in outputs for k in order]
     support = np.full(len(W), np.inf) if spread.support is None else spread.support
+    support[:-1][sampling.confines(X)] = 0
     has_error = spread.is_finite & (basis.estimable & (support > 0))[:, None]
     coef, errors = np.where(spread.is_finite, W, np.nan), np.where(has_error, spread.errors, np.nan)
     tests = _tests(

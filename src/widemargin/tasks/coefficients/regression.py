@@ -75,6 +75,8 @@ class TableRegression:
             raise ValueError(f"The errors {self._errors!r} need a column to go by. {cure}.")
         if choices.frequency_weights and not self.weight:
             raise ValueError("--frequency-weights needs a model that was fitted with --weight.")
+        # To cluster by another column changes the errors, and never the estimates.
+        own_group = None if choices.group is False else validation.get("group")
         self.inputs: list[str] = []
         self._left_out: dict[str, str] = {}  # each column's reason
         details = {each.column: each.detail for each in parts.features.decisions}
@@ -83,8 +85,8 @@ class TableRegression:
             is_used = column.name in parts.features.slices or column.kind == "date"
             # An amount that was found to mark groups, as an engine's size may, still has an effect.
             is_amount = column.kind == "number" and (column.unit or not is_owner(column.name))
-            is_found = choices.group is None and column.name in validation.get("detected", ())
-            if column.name == group and not (is_used and is_amount and is_found):
+            is_found = column.name in validation.get("detected", ())
+            if column.name == own_group and not (is_used and is_amount and is_found):
                 self._left_out[column.name] = "the groups"
             elif column.left_out or not is_used:
                 self._left_out[column.name] = column.left_out or details[column.name]
@@ -132,12 +134,15 @@ class TableRegression:
             [n not in summary.collinear for n in ("intercept", *names)], len(compared)
         )
         notes = [meaning, *(each.note for each in found.values()), gaps, *self._notes()]
+        subject = quoted(self._target)
+        if is_logistic:  # every odds ratio is inverted for a reader who expects the other class
+            subject += f" ({_comparison(outputs)})"
         return replace(
             summary,
             coef=np.where(is_known, summary.coef, np.nan),
             units=units * len(compared),
             references=references | ({self._target: outputs[0]} if is_logistic else {}),
-            title=summary.title.replace(" on ", f" of {quoted(self._target)} on ", 1),
+            title=summary.title.replace(" on ", f" of {subject} on ", 1),
             notes=[*summary.notes, *filter(None, notes)],
         )
 
@@ -195,9 +200,8 @@ class TableRegression:
         order.sort(key=lambda k: k != first)
         places = np.zeros(len(classes), np.intp)
         places[order], names = np.arange(len(order)), [str(labels[k]) for k in order]
-        event = "each class" if names[2:] else quoted(names[1])
         meaning = (
-            f"An odds ratio multiplies the odds of {event} against {quoted(names[0])} for one "
+            f"An odds ratio multiplies the odds of {_comparison(names)} for one "
             "unit more, or against the reference, with the other columns held equal. The interval "
             "is the odds ratio's, and the coefficient is its logarithm. The intercept's row has "
             "the odds themselves."
@@ -281,6 +285,11 @@ class TableRegression:
             "This is a separate fit, with no penalty, to the columns as they are. The model that "
             f"predicts prepares them in its own way{bent}, so its answers can differ."
         )
+
+
+def _comparison(classes: list[str]) -> str:
+    event = "each class" if classes[2:] else quoted(classes[1])
+    return f"{event} against {quoted(classes[0])}"
 
 
 def _fitted_by(*, is_logistic: bool) -> Any:

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.native.memory import Array
+from widemargin.native.rows import Matrix
 from widemargin.selection.flags import check_choice
 
 Errors = Literal["classical", "robust", "clustered", "newey-west"]
@@ -50,6 +51,13 @@ class Sampling:
     def lags(self) -> int:
         """Newey and West's (1994) rule of thumb."""
         return int(4 * (self.count / 100) ** (2 / 9)) if self.errors == "newey-west" else 0
+
+    def confines(self, X: Matrix) -> Array:
+        """Which columns lie within one block. The fit makes their scores sum to zero there."""
+        if self.blocks is None:
+            return np.zeros(X.shape[1], bool)
+        members = sp.csr_array((self.weights, (self.blocks, np.arange(len(self.blocks)))))
+        return np.asarray((members @ (X != 0) != 0).sum(axis=0)).ravel() == 1
 
     def freedom(self, residual: float, *, is_logistic: bool) -> float | None:
         """Of Student's distribution for the tests, or None for the normal."""

@@ -31,7 +31,12 @@ def check_level(level: Any) -> None:
 
 def has_coefficients(parts: ModelParts) -> bool:
     is_linear = isinstance(parts.estimator, LinearRegression | Ridge | LogisticRegression)
-    return is_linear and parts.has_columns
+    return is_linear and _has_terms(parts)
+
+
+def _has_terms(parts: ModelParts) -> bool:
+    transforms = parts.features.transforms if parts.features else ()
+    return any(each.KIND not in ("text", "image") for each in transforms)
 
 
 def summarize_table(
@@ -44,7 +49,8 @@ def summarize_table(
 ) -> Summary:
     check_level(choices.level)
     if not has_coefficients(parts):
-        has = f"is a {type(parts.estimator).__name__}" if parts.has_columns else "has no columns"
+        has = "reads no table with numbers, categories or dates"
+        has = f"is a {type(parts.estimator).__name__}" if _has_terms(parts) else has
         raise ValueError(
             f"A coefficient table needs a fit of a table with --model linear or --model logistic, "
             f"and this model {has}."
@@ -99,12 +105,11 @@ def summarize_table(
 def kept_coefficients(
     parts: ModelParts, dataset: Dataset, y: Any, time_limit: float
 ) -> dict[str, Any] | None:
-    """For a model's summary, since a model keeps no rows. None if it has no such table.
+    """For a model's summary, since a model keeps no rows. None if the table would be too large.
 
     Rare values count in the fit, but a model file must not name them, so their rows are not kept.
     """
-    if not (has_coefficients(parts) and isinstance(dataset.inputs, Table)):
-        return None
+    assert isinstance(dataset.inputs, Table)
     columns = tuple(dataset.column(name, "") for name in dataset.inputs.names)
     work = min(_MOST_WORK, _WORK_A_SECOND * time_limit)
     most = min(_MOST_KEPT, int(np.sqrt(work / len(dataset))))

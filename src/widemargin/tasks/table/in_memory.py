@@ -12,7 +12,7 @@ from widemargin.selection.flags import in_users_words
 from widemargin.selection.request import Request
 from widemargin.tables.cells.text import counted, quoted
 from widemargin.tables.dataset import Dataset
-from widemargin.tasks.coefficients.sources import kept_coefficients
+from widemargin.tasks.coefficients.sources import has_coefficients, kept_coefficients
 from widemargin.tasks.common.background import background_of
 from widemargin.tasks.common.reading import Announce
 from widemargin.tasks.table.parts import ModelParts
@@ -60,7 +60,7 @@ def fit_dataset(
     assert parts.features is not None
     parts.summary["columns"] = [dataclasses.asdict(each) for each in parts.features.decisions]
     is_asked = request.model in ("linear", "logistic") and not parts.summary["timed_out"]
-    if training and is_asked and parts.has_columns and rows == len(dataset):
+    if training and is_asked and has_coefficients(parts) and rows == len(dataset):
         rows_used = training.examples.dataset, training.examples.y
         parts.summary["coefficients"] = kept_coefficients(parts, *rows_used, request.time_limit)
     return trained
