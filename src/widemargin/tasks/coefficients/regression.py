@@ -37,7 +37,9 @@ from widemargin.tasks.table.parts import ModelParts
 
 _LEAST_COMPLETE = 0.5  # share of the rows
 _RARE_CLASS = 0.1  # of the commonest class
+_FEWEST_GROUPS = 10  # of a detected column; fewer values may be the arms of a trial, or a scale
 _MOST_STEPS = 300
+_GROUPS = "the groups"
 
 
 class TooLargeError(ValueError):
@@ -64,36 +66,48 @@ class TableRegression:
         self._parts, self._choices, self._features = parts, choices, parts.features
         validation = parts.summary.get("validation") or {}
         group = validation.get("group") if choices.group is None else choices.group or None
-        self.weight, time = validation.get("weight"), validation.get("time")
-        self._errors: Errors = choices.errors or (
-            "clustered" if group else "newey-west" if time else "robust"
-        )
-        # The column whose values put the rows in blocks.
-        self.blocks: str | None = {"clustered": group, "newey-west": time}.get(self._errors)
-        if self.blocks is None and self._errors in ("clustered", "newey-west"):
-            cure = "Name it with --group" if self._errors == "clustered" else "Fit with --time"
-            raise ValueError(f"The errors {self._errors!r} need a column to go by. {cure}.")
+        self.weight, self.time = validation.get("weight"), validation.get("time")
+        self._choose_errors(group)
         if choices.frequency_weights and not self.weight:
             raise ValueError("--frequency-weights needs a model that was fitted with --weight.")
         # To cluster by another column changes the errors, and never the estimates.
-        own_group = None if choices.group is False else validation.get("group")
+        self._own_group = None if choices.group is False else validation.get("group")
+        is_found = self._own_group in validation.get("detected", ())
         self.inputs: list[str] = []
         self._left_out: dict[str, str] = {}  # each column's reason
         details = {each.column: each.detail for each in parts.features.decisions}
         for column in parts.schema.columns:
             # A date that does not help to predict later rows may still explain these.
             is_used = column.name in parts.features.slices or column.kind == "date"
-            # An amount that was found to mark groups, as an engine's size may, still has an effect.
-            is_amount = column.kind == "number" and (column.unit or not is_owner(column.name))
-            is_found = column.name in validation.get("detected", ())
-            if column.name == own_group and not (is_used and is_amount and is_found):
-                self._left_out[column.name] = "the groups"
+            if column.name == self._own_group and not (is_used and is_found):
+                self._left_out[column.name] = _GROUPS
             elif column.left_out or not is_used:
                 self._left_out[column.name] = column.left_out or details[column.name]
             elif column.kind == "text":
                 self._left_out[column.name] = "free text"
             else:
                 self.inputs.append(column.name)
+
+    def _choose_errors(self, group: str | None) -> None:
+        self._errors: Errors = self._choices.errors or (
+            "clustered" if group else "newey-west" if self.time else "robust"
+        )
+        # The column whose values put the rows in blocks.
+        self.blocks: str | None = {"clustered": group, "newey-west": self.time}.get(self._errors)
+        if self.blocks is None and self._errors in ("clustered", "newey-west"):
+            cure = "Name it with --group" if self._errors == "clustered" else "Fit with --time"
+            raise ValueError(f"The errors {self._errors!r} need a column to go by. {cure}.")
+
+    def _settle_detected(self, column: Column) -> None:
+        """A column that was only found to mark groups may still have an effect of its own."""
+        is_number = column.kind == "number"
+        if is_number and (column.type.unit or not is_owner(column.name)):
+            return  # an amount, such as an engine's size
+        if len(terms.values_of(column.take(~column.gaps))[1]) >= _FEWEST_GROUPS:
+            self.inputs.remove(column.name)
+            self._left_out[column.name] = _GROUPS
+        elif not (is_number or self._choices.group or self._choices.errors):
+            self._choose_errors(None)  # each value's own coefficient takes up what its rows share
 
     def estimate(
         self, table: Table, y: Array, *, most: int = LARGEST_MATRIX, is_kept: bool = False
@@ -102,6 +116,8 @@ class TableRegression:
 
         A table that `is_kept` in the model names only the values that the model itself holds.
         """
+        if self._own_group in self.inputs:
+            self._settle_detected(table[self._own_group])
         weights = np.ones(len(y))
         if self.weight:
             weights = weights_of(table[self.weight], table.places)

@@ -57,7 +57,7 @@ class Sampling:
         if self.blocks is None:
             return np.zeros(X.shape[1], bool)
         members = sp.csr_array((self.weights, (self.blocks, np.arange(len(self.blocks)))))
-        return np.asarray((members @ (X != 0) != 0).sum(axis=0)).ravel() == 1
+        return np.ravel((members @ (X != 0) != 0).sum(axis=0) == 1)
 
     def freedom(self, residual: float, *, is_logistic: bool) -> float | None:
         """Of Student's distribution for the tests, or None for the normal."""

@@ -74,10 +74,11 @@ def summarize_table(
         # Names of people may be the groups. They are only compared, so none is withheld.
         known = types.get(blocks, ColumnType(blocks, "category"))
         types[blocks] = replace(known, kind="category", withholds=False)
+    time = None if choices.errors else regression.time  # the errors may yet go by it
     chunks = read_chunks(
         table,
         replace(schema, columns=tuple(types.values())),
-        columns=[*regression.inputs, *filter(None, [blocks, weight])] or [*types][:1],
+        columns=[*regression.inputs, *filter(None, [blocks, weight, time])] or [*types][:1],
         target=target,
         needs_target=True,
         options=read_options(read),
