@@ -122,6 +122,29 @@ def test_errors_are_clustered_by_the_models_group_or_by_another(line, odds):
     assert_same(wm.summarize(model, ALL, group=False, errors="classical"), expected)
 
 
+def test_clustering_by_a_column_of_the_model_keeps_its_fixed_effects():
+    model = fitted(with_target("price", "agent"))
+    found, plain = wm.summarize(model, ALL, group="agent"), wm.summarize(model, ALL)
+    assert found.names == plain.names
+    assert_allclose(found.coef, plain.coef)
+    expected = smf.ols(f"price ~ {TERMS} + C(agent)", ALL).fit(**clustered(ALL.agent))
+    errors = found.to_frame().std_error
+    assert_allclose(errors[["size", "income"]], expected.bse[["size", "income"]])
+    # Each agent's residuals sum to zero, so statsmodels' errors of these are far too small.
+    assert errors.filter(like="agent =").isna().tolist() == [True] * 39
+
+
+def test_clustering_by_another_column_does_not_bring_back_the_models_group():
+    model = fitted(with_target("price", "agent"), group="agent")
+    expected = smf.ols(f"price ~ {TERMS}", ALL).fit(**clustered(ALL.n))
+    assert_same(wm.summarize(model, ALL, group="n"), expected)
+
+
+def test_the_title_names_the_class_whose_odds_it_gives(odds):
+    assert "of 'sold' ('1' against '0') on 400 rows" in wm.summarize(odds, ALL).title
+    assert "('0' against '1')" in wm.summarize(odds, ALL, reference={"sold": 1}).title
+
+
 def test_an_amount_that_was_found_to_mark_groups_keeps_its_effect():
     random = np.random.default_rng(0)
     volume, make = random.choice(2000, 40, replace=False) + 900, np.arange(400) // 10
@@ -131,6 +154,29 @@ def test_an_amount_that_was_found_to_mark_groups_keeps_its_effect():
     found = wm.summarize(wm.fit(table, model="linear"), table)
     formula = "price ~ " + " + ".join(table.columns[:-1])
     assert_same(found, smf.ols(formula, table).fit(**clustered(table.volume)))
+
+
+@pytest.mark.parametrize(("name", "values"), [("group", [*"abcdef"]), ("PID", range(6))])
+def test_a_few_values_that_were_taken_for_groups_keep_their_effect(name, values):
+    random = np.random.default_rng(0)
+    arm = random.integers(6, size=600)
+    table = pd.DataFrame({name: np.array(values)[arm], "age": random.normal(size=600) + arm / 4})
+    table["gain"] = np.array([0, 6, 2, 9, 5, 12])[arm] + 9 * table.age + random.normal(size=600)
+    model = wm.fit(table, model="linear")
+    assert model.summary_["validation"]["detected"] == [name]
+    if name == "group":
+        expected = smf.ols("gain ~ C(group) + age", table).fit(cov_type="HC3", use_t=True)
+    else:
+        expected = smf.ols("gain ~ PID + age", table).fit(**clustered(arm))
+    assert_same(found := wm.summarize(model, table), expected)
+    assert_allclose(model.summary_["coefficients"]["std_error"], found.std_error)
+
+
+def test_many_detected_groups_are_left_out_and_cluster_the_errors():
+    table = with_target("price", "agent")
+    table["price"] += 9 * table.agent.str[1:].astype(int)
+    expected = smf.ols(f"price ~ {TERMS}", table).fit(**clustered(table.agent))
+    assert_same(wm.summarize(fitted(table, group=None), table), expected)
 
 
 def test_groups_may_be_personal_details():
