@@ -219,6 +219,12 @@ def test_a_group_and_a_time_are_both_obeyed_only_if_both_leak(walk, split):
     assert examples_of(panel(walk)).validation.summary()["split"] == split
 
 
+@pytest.mark.parametrize("named", [{}, {"group": "store_id"}, {"time": "day"}])
+def test_a_small_leak_in_time_is_not_hidden_by_a_large_one_of_groups(named):
+    found = examples_of(panel(0.3, shops=30, weeks=45), **named).validation
+    assert (found.group, found.time) == ("store_id", "day")
+
+
 def test_a_whole_number_that_settles_the_class_by_its_size_is_no_group():
     rng = np.random.default_rng(0)
     height = rng.integers(0, 60, 3000)

@@ -108,7 +108,7 @@ def explanation_lines(
         )
         yield f"{kind} Shapley values of {found.output_name}, for {counted(len(numbers), 'row')}."
         if found.rescaled:
-            yield "They are those of the transformed target, brought to its units in proportion."
+            yield "They are found before the target's transform or floor, and then rescaled."
         yield f"Background: {found.background_name}."
         if len(numbers) > 1:
             yield from _overall_lines(found, top)

@@ -222,7 +222,7 @@ class Metric:
         return found
 
     def interval(self, given: Predictions, units: int) -> list[float] | None:
-        """Of this figure alone."""
+        """The 95% interval of this metric alone."""
         return self.intervals(given, units, ranks=self.needs_ranks).get(self.name)
 
     def for_a_new_period(

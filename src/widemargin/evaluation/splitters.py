@@ -1,6 +1,6 @@
 """Which rows a model is tested on, and which it may learn from first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -52,6 +52,15 @@ class Splitter:
     def units(self) -> int:
         """How many rows or groups there are."""
         return len(self if self.groups is None else np.unique(self.groups))
+
+    @property
+    def has_lasting_groups(self) -> bool:
+        """Whether most later rows are of groups that have earlier ones, as with shops' sales."""
+        if self.groups is None or self.times is None:
+            return False
+        folds = replace(self, groups=None).folds()
+        known = sum(np.isin(self.groups[test], self.groups[train]).sum() for train, test in folds)
+        return bool(2 * known > sum(len(fold.test) for fold in folds))
 
     def take(self, rows: Array | slice) -> Self:
         parts = self.groups, self.times

@@ -31,10 +31,12 @@ class NumberTransform(Transform):
     qualifiers: tuple[str, ...] = ()
     gap_codes: tuple[float, ...] = ()  # as read, for an export
     usual: tuple[float, ...] = ()  # bounds that lie a little outside the training rows
+    seen: tuple[float, ...] = ()  # the range of the vectors that a compressed model came from
 
     def __post_init__(self) -> None:
         require(self.scale > 0 and (self.knee is None or self.knee > 0), "a scale is not positive")
-        require(len(self.usual) in (0, 2), "a number has one bound")
+        require({len(self.usual), len(self.seen)} <= {0, 2}, "a number has one bound")
+        require(not self.seen or self.seen[0] < self.seen[1], "a number's range is empty")
 
     @property
     def width(self) -> int:

@@ -99,7 +99,8 @@ def _without_table(parts: ModelParts) -> Predictor:
             "A LIBSVM model file has no place for a table model's scaling and column handling. "
             "Export it as ONNX, or fit LIBSVM text with --scale none."
         )
-    for name, what in ("link", "a transformed target"), ("costs", "a threshold or costs"):
+    lacking = {"link": "a transformed target or a floor at zero", "costs": "a threshold or costs"}
+    for name, what in lacking.items():
         if parts.head.get(name) is not None:
             raise ValueError(
                 f"A LIBSVM model file has no place for {what}, so it would give other answers "

@@ -48,7 +48,10 @@ class Head:
         return self.predict(values), self.probabilities(values) if self.has_probabilities else None
 
     def intervals(self, predictions: Array, level: float, shifts: Array | None = None) -> Array:
-        """A low and a high bound for each prediction. One of them is moved out by any shift."""
+        """A low and a high bound for each prediction.
+
+        A row's shift lowers its low bound if it is negative, and otherwise raises its high one.
+        """
         raise ValueError(f"This model has no intervals: its task is {self.task}.")
 
     def usual_intervals(self, predictions: Array, shifts: Array | None = None) -> Array | None:

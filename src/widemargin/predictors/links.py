@@ -19,9 +19,9 @@ def powered(y: Any, power: float) -> Any:
 class PowerLink(NamedTuple):
     """factor * (f**2 + variance) for the power 0.5, and factor * exp(f) for the power 0.
 
-    For the power 1 it is f itself, and serves only to keep predictions from going below `low`.
     To undo the power alone would give the median, which for a skewed target is below the mean.
-    f is first kept from `low` to `high`, since an exponential would blow up a stray value.
+    f is first clipped to lie between `low` and `high`, since an exponential would blow up a stray
+    value. For the power 1 that clipping is all there is, which gives predictions a floor.
     """
 
     power: float
@@ -39,7 +39,7 @@ class PowerLink(NamedTuple):
         return cls(float(power), float(max(low, 0) if power else low), float(high))
 
     @classmethod
-    def from_zero(cls) -> Self:
+    def floor_at_zero(cls) -> Self:
         return cls(1.0, 0.0, float(np.finfo(float).max))
 
     def to_mean(self, values: Array, truth: Array, weights: Array) -> Self:

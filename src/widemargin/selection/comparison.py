@@ -66,7 +66,9 @@ class ModelComparison:
                 continue
             with each.attempt():
                 each.tune(self.size, deadline, meter.part(1 / len(candidates)))
-            if each.out_of_fold is None or each.out_of_fold.size != self.size:
+            # A search's folds share one matrix, in which a trend runs on where it should be held.
+            is_flattered = each.has_settings and each.held_trends
+            if each.out_of_fold is None or each.out_of_fold.size != self.size or is_flattered:
                 with each.attempt():
                     each.out_of_fold = each.cross_validate(self.size, deadline)
 
@@ -80,7 +82,8 @@ class ModelComparison:
                 self.candidates = self._remaining = [c for c in self.candidates if c is not each]
             else:
                 self._tune([each], deadline, meter.part(0.6 / len(in_turn)))
-        self._usual_winner.average_with(self.candidates)
+        with self._usual_winner.attempt():
+            self._usual_winner.average_with(self.candidates, deadline)
         leader = self._ranking()[0]
         own, best = self._usual_winner.out_of_fold, leader.out_of_fold
         is_near = own and best and own.loss < (1 + self._usual_winner.allowance()) * best.loss

@@ -75,7 +75,7 @@ def validation_for(
     request: Request,
     trial: Callable[[Array], QuickTrial],
 ) -> Validation:
-    """Obeys the columns that were named, and of each other sort the one that would flatter most."""
+    """Obeys a group or a time that was named. For one that was not, it takes the worst leak."""
     found = Validation(Splitter(strata), copies=_copies(dataset, y))
     if isinstance(request.group, str):
         found = _grouped(found, dataset.column(request.group, "--group"))
@@ -97,8 +97,9 @@ def validation_for(
         if (found.group if own.times is None else found.time) is not None or name in found.detected:
             continue
         more = found.also_by(name, own)
-        # The first split may have stopped this leak too, as when groups follow each other in time.
-        if found.is_random or _leak(more.splitter, found.splitter, found.copies, trial):
+        # The first split may have stopped this leak too, but not that of groups which outlast it.
+        is_separate = found.is_random or (own.times is None and more.splitter.has_lasting_groups)
+        if is_separate or _leak(more.splitter, found.splitter, found.copies, trial):
             found = more
     # Copies of a dated row share its date, so a split in time keeps them together as it is.
     if found.copies is None or (found.time is not None and found.group is None):

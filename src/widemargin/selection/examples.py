@@ -2,21 +2,22 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from widemargin.base.validation import canonical
 from widemargin.estimators.common.labels import class_multipliers
 from widemargin.evaluation.metrics import Predictions
 from widemargin.evaluation.splitters import Fold, Splitter
-from widemargin.features.dates import Trend, Trends
+from widemargin.features.dates import HELD_FROM, Trend, Trends
 from widemargin.features.features import Features, Recipe
 from widemargin.features.unseen import Unseen
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
-from widemargin.native.rows import Matrix
+from widemargin.native.rows import Matrix, dense, is_sparse
 from widemargin.predictors.heads import Head
 from widemargin.predictors.links import powered
 from widemargin.predictors.predictor import Predictor
@@ -66,6 +67,15 @@ class Sample:
             return self
         parts = self.X[:rows], self.y[:rows], self.weights[:rows], self.splitter.take(slice(rows))
         return type(self)(*parts, self.all_classes, self.truth[:rows])
+
+    def holding(self, trends: list[int], train: Array) -> Self:
+        """With these features held at their latest level in `train`, as a last fit holds them."""
+        if not trends:
+            return self
+        times = dense(self.X[:, trends])
+        excess = np.maximum(times - np.quantile(times[train], HELD_FROM, axis=0), 0)
+        change = sp.csr_matrix(excess) @ sp.eye(self.X.shape[1], format="csr")[trends]
+        return replace(self, X=canonical(self.X - (change if is_sparse(self.X) else dense(change))))
 
     @cached_property
     def classes(self) -> Array:

@@ -42,9 +42,9 @@ class QuickTrial:
         halves = products.diagonal() / 2
         return np.asarray(1 + np.exp((products - halves - halves[:, None]) / self._variance))
 
-    def _losses(self, fits: list[tuple[Array, Fold]]) -> Array:
+    def _losses(self, fits: list[tuple[Array, Fold]], Y: Array) -> Array:
         """Each row's squared error at the best ridge, or NaN if it is never tested."""
-        errors = [np.square(found - self._Y).sum(axis=1) for found in _predictions(fits, self._Y)]
+        errors = [np.square(found - Y).sum(axis=1) for found in _predictions(fits, Y)]
         return np.asarray(min(errors, key=np.nanmean))
 
     def leak(self, splitter: Splitter, looser: Splitter) -> float:
@@ -61,7 +61,12 @@ class QuickTrial:
         sides = splitter.folds(), looser.folds(count)
         if not all(sides):
             return 0.0
-        apart, mixed = (self._losses([(K, fold) for fold in folds]) for folds in sides)
+        Y = self._Y
+        if looser.groups is not None and splitter.has_lasting_groups:
+            # Neither side can know a new group's level, and that error would drown the time's.
+            is_alike = looser.groups == looser.groups[:, None]
+            Y = Y - is_alike @ Y / is_alike.sum(axis=1, keepdims=True)
+        apart, mixed = (self._losses([(K, fold) for fold in folds], Y) for folds in sides)
         tested = np.isfinite(apart + mixed)
         if tested.sum() < FEWEST_TRIAL_ROWS / 2:
             return 0.0
@@ -89,7 +94,7 @@ class QuickTrial:
             ]
             values = [np.minimum(times, end) * (trend != "none") for end in ends]
             kernels = (self._kernel(is_linear=is_linear, trend=each) for each in values)
-            return float(np.nanmean(self._losses(list(zip(kernels, folds, strict=True)))))
+            return float(np.nanmean(self._losses(list(zip(kernels, folds, strict=True)), self._Y)))
 
         # A kernel fades with distance, so it cannot carry a trend on.
         choices: tuple[Trend, ...] = ("none", "held", "linear") if is_linear else ("none", "held")

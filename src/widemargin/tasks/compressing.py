@@ -22,6 +22,7 @@ from widemargin.tasks.common.reading import Announce, Read, silence
 from widemargin.tasks.detection.detectors import Outliers
 from widemargin.tasks.detection.series_detector import SeriesDetector
 from widemargin.tasks.detection.windows import WindowModel
+from widemargin.tasks.table.beyond_range import with_ranges
 from widemargin.tasks.table.model import Model
 from widemargin.tasks.table.parts import ModelParts
 from widemargin.tasks.unwrapping import unwrap
@@ -90,7 +91,8 @@ def compress_any(
     if "_errors" in vars(small):
         head["errors"] = vars(small).pop("_errors")
     changes: Any = {"summary": _summary(parts.summary, small), "background": background}
-    changes["features"] = without_unused_levels(parts.features, small.support_vectors_)
+    features = with_ranges(parts.features, predictor) if "errors" in head else parts.features
+    changes["features"] = without_unused_levels(features, small.support_vectors_)
     return Model(replace(parts, estimator=small, head=head, held_out=None, gallery=None, **changes))
 
 

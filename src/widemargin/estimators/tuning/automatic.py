@@ -75,7 +75,11 @@ def _trials(space: Space, points: list[Point]) -> list[Trial]:
 
 
 def _between_gammas(tried: dict[Point, Trial], leader: Trial) -> list[Point]:
-    """The point halfway to a neighbour of the leader, if a parabola puts the best gamma there."""
+    """The point halfway from the leader to a neighbour in gamma, if it is likely to be better.
+
+    A parabola through the three losses is least nearer to that point than to the leader just when
+    one neighbour trails by over three times as much as the other.
+    """
     best = next(point for point in tried if tried[point] is leader)
 
     def drop(step: int) -> float:

@@ -114,7 +114,7 @@ def _transform(old: Fields) -> Fields:
     match old["type"]:
         case "number":
             new |= _same(old, "fill", "centre", "scale", "pivot", "knee", "marks_gaps")
-            return new | {"qualifiers": (), "gap_codes": (), "usual": ()}
+            return new | {"qualifiers": (), "gap_codes": (), "usual": (), "seen": ()}
         case "category":
             rare = (identity(level, keep_case=old["keep_case"]) for level in old["rare"])
             new |= _same(old, "levels", "keep_case", "marks_gaps")

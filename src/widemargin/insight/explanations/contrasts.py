@@ -24,7 +24,7 @@ def function_of(predictor: Predictor, contrast: Contrast) -> Function:
 
 
 def inverse_of(predictor: Predictor) -> Inverse | None:
-    """The way from a regressor's function to its prediction, if the target was transformed."""
+    """The way from a regressor's function to its prediction, if it has a transform or a floor."""
     if not (isinstance(head := predictor.head, ValueHead) and head.link):
         return None
     return lambda values: head.predict(values.reshape(-1, 1)).reshape(values.shape)

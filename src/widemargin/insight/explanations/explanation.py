@@ -65,7 +65,7 @@ class Explanation:
     background_name : str
         Which rows were the background, in words.
     rescaled : bool
-        Whether the values are those of a transformed target, brought to the target's units in
+        Whether the values were found before the target's transform or floor, and then rescaled in
         proportion. The base value is then the prediction at the background's mean on that scale.
     files : list of str, or None
         Each row's file, if it is an image or a document.

@@ -67,6 +67,7 @@ class PlotData:
     features: Features | None = None  # of a model that reads named columns
     columns: tuple[Column, ...] = ()  # those of them that hold numbers, as they were read
     files: tuple[Dataset, ...] = ()  # the rows in blocks, if they are images or documents
+    table: tuple[ModelParts, list[Dataset]] | None = None  # a table model, and the rows in blocks
 
     @classmethod
     def of(cls, model: Any, X: Any, y: Any, use: str, tasks: tuple[str, ...]) -> Self:
@@ -119,7 +120,8 @@ class PlotData:
         features, target = parts.features if parts.has_columns else None, parts.target
         name = target.name if target else "y"
         files = tuple(block for _, block in blocks if block.places.are_files)
-        return cls(predictor, parts.estimator, X, truth, name, features, numbers, files)
+        table = parts, [block for _, block in blocks]
+        return cls(predictor, parts.estimator, X, truth, name, features, numbers, files, table)
 
     @property
     def numbers(self) -> dict[str, Array]:
@@ -167,6 +169,16 @@ class PlotData:
         if found.size > len(found):
             raise ValueError("This model has several targets, and only one can be shown.")
         return found.ravel(), None
+
+    def usual_intervals(self, predictions: Array) -> Array | None:
+        """Of a regressor, given its predictions for all the rows."""
+        bounds = self.last_step.head.usual_intervals(predictions) if self.last_step else None
+        if bounds is None or self.table is None:
+            return bounds
+        parts, blocks = self.table
+        pieces = np.split(predictions, np.cumsum([len(block) for block in blocks])[:-1])
+        found = (parts.intervals(*pair, None) for pair in zip(blocks, pieces, strict=True))
+        return np.concatenate([*map(np.asarray, found)])
 
     def scores(self, X: Matrix, *, by_pair: bool = False) -> Array:
         """The decision function; with `by_pair`, a kernel classifier's score for each pair."""

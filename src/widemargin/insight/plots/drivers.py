@@ -112,7 +112,7 @@ def _step_name(found: Explanation, row: int, column: int) -> str:
 def _caveat(found: Explanation) -> str:
     if found.errors is not None:
         return "Sampled estimates"
-    return "Rescaled from the transformed target" * found.rescaled
+    return "Rescaled to add up to the prediction" * found.rescaled
 
 
 def _output(found: Explanation, row: int) -> str:

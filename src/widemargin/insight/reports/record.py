@@ -10,7 +10,6 @@ from scipy.special import expit
 from widemargin.evaluation.metrics import ClassMetrics, ErrorMetrics
 from widemargin.insight.plots.data import PlotData
 from widemargin.insight.reports.page import Block, Card, TextTable, joined
-from widemargin.predictors.heads import Head
 from widemargin.tables.cells.text import counted
 from widemargin.tables.grids.grid import Places
 from widemargin.tasks.table import wording
@@ -77,8 +76,7 @@ def record_on(shown: PlotData, summary: Mapping[str, Any]) -> Record:
     scored = ScoredRows(metric, summary)
     if shown.predictor.task == "regression":
         errors = ErrorMetrics()
-        head = shown.last_step.head if shown.last_step else Head()
-        errors.add(truth, predicted, bounds := head.usual_intervals(predicted))
+        errors.add(truth, predicted, bounds := shown.usual_intervals(predicted))
         scored.add(truth, predicted, bounds)
         figures = errors.figures() | {"baseline": 0.0}
     else:

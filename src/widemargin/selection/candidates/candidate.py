@@ -17,6 +17,7 @@ from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.tuning.space import octave
 from widemargin.evaluation.intervals import error_scales, ranked_errors
 from widemargin.evaluation.splitters import Fold
+from widemargin.features.dates import DateTransform
 from widemargin.features.features import Features, Recipe
 from widemargin.features.learnt.design import CrossFitted
 from widemargin.native.jit import clock
@@ -143,8 +144,8 @@ class Candidate:
     def tune(self, compared: int, deadline: float, meter: Meter) -> None:
         """Choose the parameters. It may set `out_of_fold`, best of all for `compared` rows."""
 
-    def average_with(self, others: list["Candidate"]) -> None:
-        """Take in one of them, if the average is clearly better than either in the last folds."""
+    def average_with(self, others: list["Candidate"], deadline: float) -> None:
+        """Become an average with one of them, if that clearly beats both in the last folds."""
 
     def _head_for(self, sample: Sample, rows: Array, values: Array) -> Head:
         """A classifier's head, calibrated on its functions' values for some rows of a sample."""
@@ -181,12 +182,20 @@ class Candidate:
             self.fault = with_flags(error)
 
     def cross_validate(self, size: int, deadline: float) -> OutOfFold:
-        sample = self.sample(size)
-        values = [
-            predictor_of(fitted_to(self.estimator, sample, train, deadline)).values(sample.X[test])
-            for train, test in sample.folds
-        ]
+        sample, values = self.sample(size), []
+        for train, test in sample.folds:
+            own = sample.holding(self.held_trends, train)
+            model = fitted_to(self.estimator, own, train, deadline)
+            values.append(predictor_of(model).values(own.X[test]))
         return self.scored(sample, sample.folds, np.concatenate(values))
+
+    @property
+    def held_trends(self) -> list[int]:
+        """The features of dates that stay at their latest level, if the folds run forward."""
+        firsts = self.features.firsts if self.examples.splitter.times is not None else []
+        return [
+            span.start for each, span in firsts if isinstance(each, DateTransform) and each.held
+        ]
 
     def scored(self, sample: Sample, folds: list[Fold], values: Array) -> OutOfFold:
         """From the functions' values for the folds' test rows, one fold after another."""
@@ -209,7 +218,7 @@ class Candidate:
             link = link.to_mean(values[:, 0], truth, weights)
         never_negative = bool(self.examples.y.min() >= 0)
         if link is None and never_negative and values.min() < 0 and not self.examples.keeps_target:
-            link = PowerLink.from_zero()
+            link = PowerLink.floor_at_zero()
         head = ValueHead(link=link, never_negative=never_negative)
         predicted, some = head.predict(values), slice(None, None, 1 + len(rows) // _MOST_ERRORS)
         head = replace(head, scales=error_scales(predicted, truth - predicted))
@@ -217,7 +226,7 @@ class Candidate:
         return replace(head, errors=ranked_errors(errors[some], weights[some]))
 
     def prepare_fits(self, row_sets: list[Array], deadline: float) -> None:
-        """Do ahead of these fits whatever is quicker for all of them together."""
+        """Do the part of these fits that is quicker when it is done for all of them at once."""
 
     def fit(self, rows: Array, deadline: float, *, blind: bool) -> Fitted:
         """If `blind`, even its features are learnt without the held-out rows."""

@@ -1,8 +1,8 @@
 """A kernel that is learnt from the table: a weight and a warp for each column."""
 
 import copy
-import functools
 import math
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -17,12 +17,12 @@ from widemargin.native.jit import clock
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
 from widemargin.native.threads import Team, single_threaded_blas, thread_count
-from widemargin.predictors.heads import ClassScores, Head
+from widemargin.predictors.heads import ClassScores, Head, ValueHead
 from widemargin.predictors.links import powered
 from widemargin.selection.candidates.candidate import LOOSE_TOL, Candidate, Fitted
 from widemargin.selection.examples import Sample
 from widemargin.selection.flags import in_users_words
-from widemargin.selection.learnt.averaging import Average, add_partner, best_average
+from widemargin.selection.learnt.averaging import Average, FoldFit, add_partner, best_average
 from widemargin.selection.learnt.cutting import with_fewer_vectors
 from widemargin.selection.learnt.learning import KernelLearning, LearntParts, recognises_groups
 from widemargin.selection.learnt.losses import Loss, class_head, estimator_for, losses_for
@@ -56,6 +56,7 @@ class LearntKernel(Candidate):
     optimism = 1.0  # of leave-one-out values
     average: Average | None = None
     _values: Array  # of the usual loss, in the last folds
+    _fold_kernels: dict[int, LearntParts]  # of those folds
 
     @cached_property
     def _learnt(self) -> dict[bytes, LearntParts]:
@@ -140,7 +141,7 @@ class LearntKernel(Candidate):
         """
         examples, sample = self.examples, self.sample(size)
         variants, values = self._variants(), dict[int, list[Array]]()
-        left_out: dict[int, Array] = {}
+        left_out, kernels = dict[int, Array](), dict[int, LearntParts]()
         with Team(thread_count(self.request.n_jobs)) as team, single_threaded_blas():
 
             def goes_on() -> bool:
@@ -151,7 +152,7 @@ class LearntKernel(Candidate):
                 train, test = (examples.searched[side] for side in sample.folds[fold])
                 learning = KernelLearning(examples, train, self.power, are_all_vectors=True)
                 learnt = learning.run(self.sizing.quick_schedule(len(train)), (), goes_on)
-                tested, values[fold] = learnt.matrix(examples, test), []
+                tested, values[fold], kernels[fold] = learnt.matrix(examples, test), [], learnt
                 for each in variants:
                     problem = each._problem(learnt, train, examples.y[train], deadline)
                     model = in_time(problem.fitted(n_jobs=1))
@@ -173,10 +174,11 @@ class LearntKernel(Candidate):
             )
         best = int(np.argmin([record.loss for record in records]))
         best = best if best and records[best].clearly_beats(records[0], _CLEAR_LEAD) else 0
-        self.loss, self.average, self._values = variants[best].loss, None, found[0]
+        self.loss, self.average = variants[best].loss, None
+        self._values, self._fold_kernels = found[0], kernels
         return records[best]
 
-    def average_with(self, others: list[Candidate]) -> None:
+    def average_with(self, others: list[Candidate], deadline: float) -> None:
         """More rows favour the kernel alone, so the folds must have had most of the table."""
         own, examples = self.out_of_fold, self.examples
         if own is None or self.loss or not self._is_exact or 2 * own.size <= len(examples.searched):
@@ -189,9 +191,18 @@ class LearntKernel(Candidate):
         }
         if partners and len(sample.classes) == len(examples.classes):
             partner = min(partners, key=partners.__getitem__)
-            scored = functools.partial(self.scored, sample, sample.folds)
-            if found := best_average(self, self._values, partner, scored):
+            with single_threaded_blas():
+                found = best_average(self, self._values, partner, self._fold_fits(sample, deadline))
+            if found:
                 self.average, self.out_of_fold = found
+
+    def _fold_fits(self, sample: Sample, deadline: float) -> Iterator[FoldFit]:
+        examples = self.examples
+        for fold, sides in enumerate(sample.folds):
+            time_left(deadline)
+            learnt, (train, test) = self._fold_kernels[fold], (examples.searched[k] for k in sides)
+            problem = self._problem(learnt, train, examples.y[train], deadline)
+            yield FoldFit(train, problem, learnt.matrix(examples, test))
 
     @property
     def _is_exact(self) -> bool:
@@ -208,14 +219,15 @@ class LearntKernel(Candidate):
 
     def prepare_fits(self, row_sets: list[Array], deadline: float) -> None:
         """Learning a kernel takes one core, so those of several fits are learnt side by side."""
-        halfway = (clock() + self._at_least(deadline)) / 2
         team, learnt = Team(thread_count(self.request.n_jobs)), self._learnt
 
-        def goes_on() -> bool:
-            team.checkpoint()
-            return clock() < halfway
-
         def learn(rows: Array) -> None:
+            halfway = (clock() + self._at_least(deadline)) / 2  # it may have waited for a core
+
+            def goes_on() -> bool:
+                team.checkpoint()
+                return clock() < halfway
+
             learning = KernelLearning(
                 self.examples, rows, self.power, are_all_vectors=self._is_exact
             )
@@ -264,7 +276,8 @@ class LearntKernel(Candidate):
         """A kernel fits the groups and times that it was learnt from, even if its solve omits some.
 
         Only the comparison's folds, which learnt their own kernels, have met new ones. Where
-        groups are in their thousands, though, the kernel cannot have fitted any one of them.
+        groups are in their thousands, though, the kernel cannot have fitted any one of them. An
+        average has no leave-one-out values, so it too is calibrated by those folds.
         """
         splitter = self.examples.splitter.take(rows)
         are_many = splitter.times is None and splitter.units >= _SCREENED_ROWS and not self.average
@@ -274,7 +287,10 @@ class LearntKernel(Candidate):
         if self.examples.are_classes:
             is_alike = np.array_equal(head.classes, np.unique(self.examples.y[rows]))
             return self.settings_of(head) if is_alike else {}
-        return {name: getattr(head, name) for name in ("errors", "scales")}
+        assert isinstance(head, ValueHead)
+        # An average may need a floor where the kernel alone does not.
+        floor = {"link": head.link} if self.average and self.power == 1 and head.link else {}
+        return {"errors": head.errors, "scales": head.scales} | floor
 
     def _schedule(self, rows: int) -> Schedule:
         """With little signal for each input, longer learning than the folds had fits noise."""

@@ -22,14 +22,14 @@ from widemargin.solvers.kernel_learning.bins import BINS
 
 
 class TermStart(NamedTuple):
-    """Where the learning of a term starts, and how far its warps are expected to bend."""
+    """Where the learning of a term starts, and how uneven its warps are expected to be."""
 
     title: str
     kind: type[Term]
     distance: float  # between two typical rows, roughly
     amplitude: float
-    bend: float  # the standard deviation of the logarithm of a bin's length
-    reach: int  # the number of neighbouring bins that bend alike
+    unevenness: float  # the standard deviation of the logarithm of a bin's length
+    reach: int  # the number of neighbouring bins that stretch alike
 
 
 TERMS = (
@@ -92,13 +92,13 @@ class WarpedKernel:
 
 
 @functools.cache
-def _bend_roots() -> Array:
+def _stretch_roots() -> Array:
     """For each term, the Cholesky factor of the covariance of its bins' log lengths."""
     steps = np.abs(np.arange(BINS) - np.arange(BINS)[:, None])
     roots = []
     for term in TERMS:
         covariance = np.exp(-((steps / term.reach) ** term.kind.inner) / term.kind.inner)
-        roots.append(term.bend * np.linalg.cholesky(covariance + 1e-6 * np.eye(BINS)))
+        roots.append(term.unevenness * np.linalg.cholesky(covariance + 1e-6 * np.eye(BINS)))
     return np.array(roots)
 
 
@@ -118,7 +118,11 @@ class Parameters:
             ((terms, width), 1.0 * POWERS, 0.8 / POWERS),  # scales
             ((terms, 1), 0.1, 0.4),
             ((width,), 1.0, 0.5),
-            (self._lengths.shape, 1.0, 0.7),  # bends, before `_bend_roots` smooths them
+            (
+                self._lengths.shape,
+                1.0,
+                0.7,
+            ),  # stretches of bins, before `_stretch_roots` smooths them
             ((terms,), 0.1, 1.0),  # amplitudes
             ((1,), 0.0, 1.0),  # the ridge
         ]
@@ -129,10 +133,11 @@ class Parameters:
 
     def kernel(self, theta: Array) -> WarpedKernel:
         spans = zip([0, *self._ends], self._ends, self._shapes, strict=False)
-        own, by_term, by_feature, bends, gains, ridge = (theta[a:b].reshape(s) for a, b, s in spans)
-        scales, numbers = np.exp(own + by_term + by_feature) * self._scales, bends.shape[1]
+        parts = (theta[a:b].reshape(shape) for a, b, shape in spans)
+        own, by_term, by_feature, stretches, gains, ridge = parts
+        scales, numbers = np.exp(own + by_term + by_feature) * self._scales, stretches.shape[1]
         amplitudes = np.minimum(np.exp(gains) * [t.amplitude for t in TERMS], _MOST_AMPLITUDE)
-        lengths = self._lengths * np.exp(bends @ _bend_roots().transpose(0, 2, 1))
+        lengths = self._lengths * np.exp(stretches @ _stretch_roots().transpose(0, 2, 1))
         floor = 1e-3 + 1e-5 * amplitudes.sum()  # above the rounding of float32
         noise = float(_FIRST_RIDGE * np.exp(ridge[0]) + floor)
         lengths *= scales[:, :numbers, None]
@@ -143,6 +148,6 @@ class Parameters:
     ) -> Array:
         """From slopes in the logarithms of the kernel's fields, and in the `noise` itself."""
         by_scale = np.hstack([by_length.sum(axis=2), by_distance])
-        parts = by_scale, by_scale.sum(axis=1), by_scale.sum(axis=0), by_length @ _bend_roots()
+        parts = by_scale, by_scale.sum(axis=1), by_scale.sum(axis=0), by_length @ _stretch_roots()
         by_ridge = [noise * _FIRST_RIDGE * np.exp(theta[-1])]
         return np.concatenate([*map(np.ravel, parts), by_amplitude, by_ridge])

@@ -105,7 +105,7 @@ class ModelParts:
             yield *predictor.outputs(X), block
 
     def intervals(self, block: Dataset, predictions: Array, level: float | None) -> Array | None:
-        """Without a level they are the usual ones, if the model has any."""
+        """For the predictions of these rows. With no level they are the usual ones, or None."""
         head, shifts = self.predictor.head, None
         if self.features and self.head.get("errors") is not None:
             shifts = self._beyond_range.shifts(block.inputs, predictions)

@@ -57,6 +57,7 @@ def decision(examples: Examples, fitted: Fitted) -> dict[str, Any]:
         "threshold": threshold,
         "costs": None if metric.costs is None else metric.costs.tolist(),
         "target_power": link.power if link else 1,
+        "target_floor": link.low if link and link.power == 1 else None,
     }
 
 
@@ -92,6 +93,7 @@ def comparison(compared: ModelComparison) -> list[dict[str, Any]]:
         if record is None:
             return figures | {"score": None, "rows": 0, "interval": None}
         units = examples.splitter.take(examples.searched[: record.size]).units
+        units = min(units, len(record.predictions.truth))  # forward folds test only later rows
         interval = record.metric.interval(record.predictions, units)
         return figures | {"score": record.score, "rows": record.size, "interval": interval}
 

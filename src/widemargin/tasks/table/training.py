@@ -6,6 +6,7 @@ import numpy as np
 
 from widemargin.base.progress import Meter
 from widemargin.base.warning import warn
+from widemargin.evaluation.metrics import Predictions
 from widemargin.features.learnt.design import CrossFitted
 from widemargin.selection.candidates.candidate import Candidate, Fitted
 from widemargin.selection.candidates.registry import candidates_for
@@ -111,7 +112,7 @@ class Training:
         if fitted is None:
             return None
         held, metric = examples.held, examples.metric
-        found = examples.predictions(fitted.predictor, fitted.features, held)
+        found = _held_out_predictions(fitted, examples)
         intervals = metric.intervals(found, examples.splitter.take(held).units)
         return metric.scores(found) | {"rows": len(held), "intervals": intervals}
 
@@ -160,6 +161,16 @@ class Training:
             self._warn(f"{limit} stopped the last fit short of the optimum. Raise it to finish.")
 
 
+def _held_out_predictions(fitted: Fitted, examples: Examples) -> Predictions:
+    """A regressor's come with the intervals that `predict` would give."""
+    found = examples.predictions(fitted.predictor, fitted.features, examples.held)
+    if examples.are_classes:
+        return found
+    parts = ModelParts(fitted.estimator, fitted.head, features=fitted.features)
+    bounds = parts.intervals(examples.dataset.take(examples.held), found.predicted, None)
+    return found._replace(probabilities=bounds)
+
+
 def scored(
     fitted: Fitted | None, examples: Examples
 ) -> tuple[dict[str, Any] | None, HeldOutRecord | None, Gallery | None]:
@@ -167,7 +178,7 @@ def scored(
     if fitted is None:
         return None, None, None
     held, metric = examples.dataset.take(examples.held), examples.metric
-    found = examples.predictions(fitted.predictor, fitted.features, examples.held)
+    found = _held_out_predictions(fitted, examples)
     table, chances = held.inputs, found.probabilities if examples.are_classes else None
     columns = [table[name] for name in fitted.features.columns] if isinstance(table, Table) else []
     record = HeldOutRecord.of(found.truth, found.predicted, chances, held.places, columns)

@@ -109,11 +109,9 @@ def choices(summary: Figures, quote: Quote = quoted) -> Iterator[tuple[str, str]
     if weight := summary.get("validation", {}).get("weight"):
         yield "Weights", f"rows count by {quote(weight)}, in the fit and in the held-out scores"
     if partner := summary.get("averaged_with"):
-        share = f"{partner['share']:.0%}"
-        yield (
-            "Average",
-            f"{share} of its function is the {partner['model']} model's, which clearly helped",
-        )
+        share, name = partner["share"], partner["model"]
+        parts = f"{1 - share:.0%} of the learnt kernel and {share:.0%} of the {name} model"
+        yield "Average", f"it takes {parts}, which clearly beat either alone"
     if threshold := summary.get("threshold"):
         label, value = quote(str(threshold["class"])), threshold["value"]
         yield "Threshold", f"it predicts {label} where that has a probability above {value:.3g}"
@@ -123,3 +121,5 @@ def choices(summary: Figures, quote: Quote = quoted) -> Iterator[tuple[str, str]
         middle = "median" if metric_name(summary) == "mae" else "mean"
         how = f"fitted as its {'square root' if power else 'logarithm'}"
         yield "Target", f"{how}, with predictions brought back to the {middle} in its own units"
+    if summary.get("target_floor") is not None:
+        yield "Floor", "predictions stop at zero, since no target in the table is negative"
