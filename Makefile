@@ -27,6 +27,12 @@ bench: $(BENCH)/installed
 stress: $(DEV)/installed
 	$(DEV)/bin/python tests/stress.py $(SEEDS)
 
+# The manual's tables of names and flags, and the output that it shows under its examples.
+.PHONY: docs
+docs: $(DEV)/installed
+	$(DEV)/bin/python docs/write_tables.py
+	$(DEV)/bin/python docs/write_outputs.py $(ONLY)
+
 bounds: export NUMBA_BOUNDSCHECK := 1
 bounds: export NUMBA_CACHE_DIR := $(CURDIR)/build/bounds
 bounds: $(DEV)/installed

@@ -38,6 +38,22 @@ def houses(random, rows=1000):
     return {"area": area, "built": built, "district": district, "garden": garden, "price": price}
 
 
+def visits(random, patients=150):
+    """Four of each patient. They are much alike, so a random split would flatter a model."""
+    patient = np.repeat(np.arange(patients), 4)
+    age, weight, pressure, glucose = random.normal(size=(4, patients))[:, patient]
+    is_ill = (glucose + 0.5 * age + random.normal(0, 0.8, patients)[patient]) > 0.3
+    noise = random.normal(0, 0.1, (3, len(patient)))
+    return {
+        "patient": [f"P{number:03}" for number in patient],
+        "age": (55 + 12 * age).round(),
+        "weight": (78 + 12 * (weight + noise[0])).round(1),
+        "pressure": (130 + 15 * (pressure + noise[1])).round(),
+        "glucose": (6 + glucose + noise[2]).round(1),
+        "ill": np.where(is_ill, "yes", "no"),
+    }
+
+
 def demand(random, rows=24 * 70):
     hours = np.arange(rows)
     load = 600 - 200 * np.cos(hours * np.pi / 12) - 120 * (hours // 24 % 7 >= 5) + hours / 20
@@ -97,10 +113,10 @@ def write_folders(folder):
 
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    for make in tumours, messages, houses, demand, sales, payments:
+    for make in tumours, messages, houses, visits, demand, sales, payments:
         columns, name = make(np.random.default_rng(0)), make.__name__
         rows = list(zip(*columns.values(), strict=True))
-        if make not in (demand, sales):  # every fifth row stands for those that come later
+        if make not in (visits, demand, sales):  # every fifth row stands for those that come later
             write(folder / f"new_{name}.csv", columns, rows[::5])
             del rows[::5]
         write(folder / f"{name}.csv", columns, rows)
