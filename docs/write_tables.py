@@ -56,7 +56,9 @@ def flag(command, option):
     meaning = option.help
     if option.metavar:
         names = f"{names[:-1]} {option.metavar}`"
-    elif choices := re.search(r"[\w|-]+\|[\w-]+", option.get_help_record(typer.Context(command))[0]):
+    elif choices := re.search(
+        r"[\w|-]+\|[\w-]+", option.get_help_record(typer.Context(command))[0]
+    ):
         listed = ", ".join(f"`{choice}`" for choice in choices[0].split("|"))
         meaning = re.sub(r"(?= \[default|$)", f" One of {listed}.", meaning, count=1)
     if option.default not in (None, False):

@@ -11,7 +11,7 @@ import widemargin as wm
 SWAPPED = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "LinearSVC", "LinearSVR"]
 
 _NEGATIVE = "difference: negative weights"
-# Tests that must fail, and why. Each difference is a row of docs/from-scikit-learn.md.
+# Tests that must fail, and why. Each difference is listed in docs/from-scikit-learn.md.
 EXCUSED = {
     "test_tweak_params": "private: _dual_coef_",
     "test_gamma_scale": "private: _gamma",

@@ -24,7 +24,7 @@ def export(
     ] = None,
     file_format: Annotated[
         Literal["onnx", "libsvm"] | None,
-        Option("--format", help="[default: from the suffix of FILE, .onnx or .model]"),
+        Option("--format", help="The file's format. [default: from FILE, .onnx or .model]"),
     ] = None,
     dtype: Annotated[
         Literal["float32", "float64"] | None,

@@ -22,7 +22,8 @@ _CLASS_WEIGHT = "--class-weight takes LABEL=NUMBER, or balanced on its own"
 def fit(
     data: Data,
     target: Annotated[
-        str | None, Option(metavar="COL", help="The column to predict. [default: the last]")
+        str | None,
+        Option(metavar="COL", help="The column to predict. [default: the last that is not text]"),
     ] = None,
     output: Annotated[
         Path | None,
@@ -31,14 +32,20 @@ def fit(
     report: Report = None,
     group: Annotated[
         str | None,
-        Option(metavar="COL", help="Who or what each row belongs to. [default: tested]"),
+        Option(
+            metavar="COL",
+            help="The column that says who or what each row belongs to. [default: detected]",
+        ),
     ] = None,
-    no_group: Annotated[bool, Option("--no-group", help="Rows have no groups.")] = False,
+    no_group: Annotated[bool, Option("--no-group", help="Do not look for groups.")] = False,
     time: Annotated[
-        str | None, Option(metavar="COL", help="When each row happened. [default: tested]")
+        str | None,
+        Option(
+            metavar="COL", help="The column that says when each row happened. [default: detected]"
+        ),
     ] = None,
-    no_time: Annotated[bool, Option("--no-time", help="The rows' times do not matter.")] = False,
-    weight: Annotated[str | None, Option(metavar="COL", help="The rows' weights.")] = None,
+    no_time: Annotated[bool, Option("--no-time", help="Do not look for a time column.")] = False,
+    weight: Annotated[str | None, Option(metavar="COL", help="The column of weights.")] = None,
     metric: Annotated[
         str | None,
         Option(

@@ -21,22 +21,32 @@ _MOST_LISTED = 200  # rows, where there are several series
 def forecast(
     data: Data,
     target: Annotated[
-        str | None, Option(metavar="COL", help="What to forecast. [default: the last numbers]")
+        str | None,
+        Option(metavar="COL", help="The column to forecast. [default: the last of numbers]"),
     ] = None,
     time: Annotated[
         list[str] | None,
-        Option(metavar="COL", help="The times; repeat for their parts. [default: the dates]"),
+        Option(metavar="COL", help="The column of times (repeat for more). [default: detected]"),
     ] = None,
     series: Annotated[
-        list[str] | None, Option(metavar="COL", help="Names each row's series; repeat for more.")
+        list[str] | None,
+        Option(metavar="COL", help="The column that names each series (repeat for more)."),
     ] = None,
     future: Annotated[
-        Path | None, Option(metavar="DATA", help="The coming times, with any known columns.")
+        Path | None,
+        Option(metavar="DATA", help="A file of the future times, with any known columns."),
     ] = None,
     horizon: Annotated[
-        int | None, Option(metavar="N", help="How many steps ahead. [default: 24; fewer if short]")
+        int | None,
+        Option(
+            metavar="N",
+            help="How many steps ahead. [default: those of the future rows; else 24, or a "
+            "third of a short series]",
+        ),
     ] = None,
-    level: Annotated[float, Option(metavar="X", help="The share that intervals hold.")] = 0.9,
+    level: Annotated[
+        float, Option(metavar="X", help="The share of values that the intervals hold.")
+    ] = 0.9,
     season: Annotated[
         int | None, Option(metavar="N", help="The steps in a cycle. [default: detected]")
     ] = None,

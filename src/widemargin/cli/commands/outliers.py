@@ -23,10 +23,12 @@ _MOST_LISTED = 20
 def outliers(
     data: Data,
     time: Annotated[
-        list[str] | None, Option(metavar="COL", help="Take the rows as a series, in this order.")
+        list[str] | None,
+        Option(metavar="COL", help="The column of times, if the rows are a series."),
     ] = None,
     series: Annotated[
-        list[str] | None, Option(metavar="COL", help="Tells several series apart; may be repeated.")
+        list[str] | None,
+        Option(metavar="COL", help="The column that names each series (repeat for more)."),
     ] = None,
     rate: Annotated[
         float | None,

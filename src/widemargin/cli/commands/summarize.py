@@ -26,7 +26,7 @@ def summarize(
     group: Annotated[
         str | None, Option(metavar="COL", help="Cluster by this column. [default: the model's]")
     ] = None,
-    no_group: Annotated[bool, Option("--no-group", help="Rows have no groups.")] = False,
+    no_group: Annotated[bool, Option("--no-group", help="Ignore the model's groups.")] = False,
     reference: Annotated[
         list[str] | None,
         Option(metavar="COL=VALUE", help="What to compare a column's values with (repeatable)."),
@@ -34,7 +34,7 @@ def summarize(
     frequency_weights: Annotated[
         bool, Option("--frequency-weights", help="Each weight counts identical observations.")
     ] = False,
-    level: Annotated[float, Option(metavar="P", help="Of the confidence intervals.")] = 0.95,
+    level: Annotated[float, Option(metavar="P", help="The confidence level.")] = 0.95,
     output: CsvOutput = None,
     jobs: Jobs = None,
     as_json: Json = False,

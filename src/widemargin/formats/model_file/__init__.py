@@ -1,1 +1,147 @@
-"""The file that `save` writes and `load` reads."""
+"""The file that `save` writes and `load` reads.
+
+`container` describes the archive. This is version 2 of what it holds.
+
+widemargin.json has these keys:
+
+- `version`: `2`
+- `model.kind`: `svc`, `nu-svc`, `svr`, `nu-svr`, `one-class-svm`, `nystroem-svc`, `nystroem-svr`,
+  the kernel ridge kinds below, `linear-regression`, `ridge`, `ridge-classifier`, `lasso`,
+  `elastic-net`, `lasso-cv`, `elastic-net-cv`, `ridge-cv`, `logistic-regression-cv`,
+  `logistic-regression`, `linear-svc`, `linear-svr`, `tuned-svc`, `tuned-svr`, the compressed kinds
+  below, `pipeline`, `table`, `row-detector`, `series-detector` or `forecaster`. The kind decides
+  the other keys of `model`.
+- `model.parameters`: The estimator's parameters. One that is absent takes its default.
+- `model.fitted`: The fields below
+
+Each field, with the attribute that it holds:
+
+- `support`: `support_`
+- `support_vectors`: `support_vectors_`
+- `support_counts`: `n_support_`
+- `dual_coefficients`: `dual_coef_`
+- `intercepts`: `intercept_`
+- `iterations`: `n_iter_`
+- `status`: `fit_status_`
+- `margins` (classifiers): `margin_`
+- `first_index` (optional): Of a model read from a LIBSVM file: the index of column 0. Such a model
+  takes rows of any width.
+- `kernel`: The kernel as fitted, with `gamma` as a number
+- `training_shape`: `shape_fit_`
+- `feature_count`: `n_features_in_`
+- `feature_names` (optional): `feature_names_in_`
+- `classes` (classifiers): `classes_`
+- `class_weights` (classifiers): `class_weight_`
+- `certificate`: `certificate_`
+- `sigmoids` (optional): `-probA_` and `-probB_`, as two columns
+- `linear_weights` (optional): A hard margin's `coef_`, which is more exact than the sum over its
+  support vectors
+- `precedence` (optional): The classes' places, in the order that wins ties
+
+The Nystroem kinds have `kernel`, `support_vectors` (the landmarks), `dual_coefficients` (a row for
+each function), `intercepts`, `feature_count`, `iterations`, `certificate` and, where they apply,
+`classes`, `class_weights`, `margins`, `sigmoids` and `feature_names`.
+
+`kernel-ridge`, `kernel-ridge-classifier` and `kernel-logistic-regression` have the same fields, but
+their `dual_coefficients` have a row for each vector. They add `training_shape`, and `support`
+unless they use landmarks. Given `landmarks` are kept as their number.
+
+Each term of a kernel has a `weight`, and may have `scales` and `codes`, with an entry for each
+feature. A feature that `codes` marks counts as a difference of 1 wherever two rows differ in it.
+
+The linear kinds have `intercepts`, `feature_count`, `certificate` and, where the estimator has
+them, `iterations`, `classes`, `class_weights` and `feature_names`. They add `coefficients`
+(`coef_`) and the optional `rank`, `singular_values` and `losses` (`loss_curve_`). The lasso and the
+elastic net add `gap` (`dual_gap_`). The kinds that end in `-cv` add those that they have of
+`alpha`, `alphas`, `C`, `Cs`, `l1_ratio`, `l1_ratios`, `best_score`, `scores`, `errors`
+(`mse_path_`) and `paths` (`coefs_paths_`). A splitter or a scoring function is kept as words that
+describe it.
+
+The tuned kinds have these fields instead:
+
+- `best`: `best_estimator_`
+- `best_parameters`: `best_params_`
+- `best_score`, `best_index`: `best_score_`, `best_index_`
+- `errors` (`tuned-svr`): Two rows: the sorted out-of-fold errors, and the share that each covers
+- `results`: `cv_results_`, without its `param_` columns
+- `screening`: `screening_results_`, likewise
+- `fold_count`, `timed_out`: `n_splits_`, `timed_out_`
+
+The compressed kinds, `compressed-svc`, `compressed-kernel-classifier`, `compressed-svr` and
+`compressed-one-class-svm`, have `kernel`, `support_vectors`, `dual_coefficients` (a row for each
+function), `intercepts`, `training_shape`, `feature_count` and, where they apply, `classes`,
+`is_softmax`, `sigmoids`, `errors`, `feature_names`, `first_index` and `precedence`. They add
+`compression`, a map of the report's fields but `speedup` and `agreement`. Their parameter
+`estimator` is a map of the original's `kind` and `parameters`, or null.
+
+A `pipeline` has only `fitted`: `names`, of its steps; `estimator`, a model; and `scalers`. Each
+scaler is null for `"passthrough"`, or a map of `type`, its class's name; `parameters`, those that
+differ from the defaults; `fitted`, its attributes by scikit-learn's names; and `output`, its
+setting of `set_output`.
+
+The kinds that read tables have only `fitted`:
+
+- `table`: `estimator`, a model; `schema`, each column's name and kind, and any `images`' width,
+  height and mode; `features`, each column's transforms; `head`; `summary`; `held_out`;
+  `background`, rows of features to explain against, or null; `background_is_made_up`, which is
+  false if those are real rows
+- `row-detector`: `estimator`, `schema`, `features` and `threshold`; `checks`, which are limits on
+  sums of features, and the `penalty` for failing one; each column's `usual` values; and the
+  optional `background` and `background_is_made_up`
+- `series-detector`: `schema`, `time`, `series`, `columns` and `threshold`; `scales`, which has each
+  series' name, centre, spread and usual range and says which readings are running totals, or is
+  null where the windows are centred, as in version 1; `others`, the checks on other columns;
+  `windows`, which for each length has its scaling and the map from scores to rarities;
+  `estimator_0`, `estimator_1` and so on, one for each length
+
+A `forecaster` has `estimator`, an `svr`; `layout`, with the `schema`, the columns of the target,
+time and series, and the calendar; `blend`, the weights of the base forecasts and the scaling of
+features; `learnt`, with the shared seasons, the known columns' curves and the spread of errors; and
+`record`, its errors in the backtest. It holds no series, nor their names, but its support vectors
+are scaled stretches of them.
+
+A `table`'s `head` is a map of what cross-validation adds to its estimator. It may have `sigmoids`,
+a slope and an offset for each score; `errors`, as in `tuned-svr`; `by_vote`, if the scores decide
+the class and not the probabilities; the `costs` of each prediction, by actual class; the `link` of
+a transformed target, or of a floor; the `scales` of errors by prediction; `never_negative`; and the
+`bends` that turn least-squares scores into probabilities.
+
+Its `held_out` is null, or has what its report needs: the held-out rows' `truth`, `predicted` and
+`chances`, sorted and blurred; where the `worst` five are; the `weak_spots`, which are groups of
+rows that it gets wrong more than others; and a regressor's `errors`, which are the baseline's mean
+error and its own median and 90th percentile.
+
+Null, booleans, numbers and strings stand for themselves, and a list is a tuple. Any other value is
+an object with a `type`:
+
+- `array`: `member`, the name of its `.npy` file
+- `csr_matrix`, `csr_array`: `shape`, and the arrays `data`, `indices` and `indptr`
+- `objects`: `items`: an array of Python objects, such as labels
+- `list`: `items`
+- `model`: Those of `model` above. Only a whole field can be a model.
+- `map`: `items`: pairs of key and value
+- `float`: `value`: `"inf"`, `"-inf"` or `"nan"`
+- `kernel`: `terms`, which are added up, and of which a precomputed kernel has none. Each is a map
+  of `name`, `gamma`, `coef0`, `degree`, `weight`, `scales`, which is null or has a factor for each
+  feature, and `codes`, which is null or marks those that hold category codes.
+- `certificate`: `converged`, `primal`, `dual`, `gap`, `violation`, `iterations`, `reason` and
+  `parts`
+
+The format grows by new kinds, new types and new optional fields, which leave existing files valid.
+A reader ignores fitted fields that it does not know, and refuses a kind, type or parameter that it
+does not know. `version` rises if a key changes its meaning, or if a reader that ignored a new field
+would predict wrongly.
+
+Version 1
+
+Release 0.1.0 wrote version 1, and reads no other. Loading such a file and saving it again gives
+version 2.
+
+What each became in version 2:
+
+- `model.kernel`, with `name`, `gamma`, `coef0` and `degree`: The fitted field `kernel`
+- A table's `sigmoids`, `errors` and `by_vote`: Entries of `head`
+- A table's `evidence`, with the held-out rows' own figures: `held_out`. The figures are blurred on
+  loading.
+- `source`, which `save` always wrote as nulls: Absent, and ignored on loading
+"""

@@ -1,1 +1,7 @@
-"""Shapley values of one function of a model, from matrices alone."""
+"""Shapley values of one function of a model, from matrices alone.
+
+A linear function has a closed form. A product kernel takes every coalition if there are few
+players, and otherwise one integral by quadrature, which is the idea of QuadraSHAP. A polynomial
+takes power sums. Any other function is sampled. A player that is the same in a row and a
+background row drops out of their game, so blank pixels and absent words cost little.
+"""
