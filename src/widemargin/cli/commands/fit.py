@@ -86,7 +86,8 @@ def fit(
         int | None, Option(metavar="N", help="The power of the poly kernel. [default: tuned]")
     ] = None,
     coef0: Annotated[
-        float | None, Option(metavar="X", help="The offset of the poly and sigmoid kernels.")
+        float | None,
+        Option(metavar="X", help="The kernel's offset. [default: 1 for poly; 0 for sigmoid]"),
     ] = None,
     epsilon: Annotated[
         float | None,

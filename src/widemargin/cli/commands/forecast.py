@@ -22,7 +22,7 @@ def forecast(
     data: Data,
     target: Annotated[
         str | None,
-        Option(metavar="COL", help="The column to forecast. [default: the last of numbers]"),
+        Option(metavar="COL", help="The column to forecast. [default: the last numeric one]"),
     ] = None,
     time: Annotated[
         list[str] | None,
