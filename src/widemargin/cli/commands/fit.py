@@ -23,7 +23,8 @@ _CLASS_WEIGHT = "--class-weight takes LABEL=NUMBER, or balanced on its own"
 def fit(
     data: Data,
     target: Annotated[
-        str | None, Option(metavar="COL", help="The column to predict. [default: the last]")
+        str | None,
+        Option(metavar="COL", help="The column to predict. [default: the last that is not text]"),
     ] = None,
     output: Annotated[
         Path | None,
@@ -32,14 +33,20 @@ def fit(
     report: Report = None,
     group: Annotated[
         str | None,
-        Option(metavar="COL", help="Who or what each row belongs to. [default: tested]"),
+        Option(
+            metavar="COL",
+            help="The column that says who or what each row belongs to. [default: detected]",
+        ),
     ] = None,
-    no_group: Annotated[bool, Option("--no-group", help="Rows have no groups.")] = False,
+    no_group: Annotated[bool, Option("--no-group", help="Do not look for groups.")] = False,
     time: Annotated[
-        str | None, Option(metavar="COL", help="When each row happened. [default: tested]")
+        str | None,
+        Option(
+            metavar="COL", help="The column that says when each row happened. [default: detected]"
+        ),
     ] = None,
-    no_time: Annotated[bool, Option("--no-time", help="The rows' times do not matter.")] = False,
-    weight: Annotated[str | None, Option(metavar="COL", help="The rows' weights.")] = None,
+    no_time: Annotated[bool, Option("--no-time", help="Do not look for a time column.")] = False,
+    weight: Annotated[str | None, Option(metavar="COL", help="The column of weights.")] = None,
     metric: Annotated[
         str | None,
         Option(
@@ -80,7 +87,8 @@ def fit(
         int | None, Option(metavar="N", help="The power of the poly kernel. [default: tuned]")
     ] = None,
     coef0: Annotated[
-        float | None, Option(metavar="X", help="The offset of the poly and sigmoid kernels.")
+        float | None,
+        Option(metavar="X", help="The kernel's offset. [default: 1 for poly; 0 for sigmoid]"),
     ] = None,
     epsilon: Annotated[
         float | None,
