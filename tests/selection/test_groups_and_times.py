@@ -242,3 +242,9 @@ def test_the_comparison_and_the_random_split_have_intervals():
     at_random = summary["validation"]["random_split"]
     assert at_random["intervals"]["r2"][0] < at_random["r2"] < at_random["intervals"]["r2"][1]
     assert at_random["rows"] == 120
+
+
+def test_new_groups_are_expected_and_get_no_warning():
+    model = wm.fit(visits(), target="y", model="linear", group="patient")
+    with warnings.catch_warnings(action="error"):
+        assert len(model.predict(visits(people=3, label="new {}".format))) == 15

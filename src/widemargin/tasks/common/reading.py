@@ -52,8 +52,12 @@ def blocks_of(
     needs_target: bool = False,
     announce: Announce = silence,
     norm: int = 2,
+    group: str = "",
 ) -> Iterator[tuple[Matrix, Dataset]]:
-    """A later file's features, in blocks of bounded size. Without `prepare`, its bare numbers."""
+    """A later file's features, in blocks of bounded size. Without `prepare`, its bare numbers.
+
+    New values of the column `group` get no warning, since the model was scored on such rows.
+    """
     features, scalers = (None, prepare) if isinstance(prepare, Scalers) else (prepare, None)
     unseen, options = Unseen(), read_options(read)
     columns = features.columns if features and features.transforms else None
@@ -83,6 +87,7 @@ def blocks_of(
             fills = bool(scalers and scalers.fills_gaps)
             X = numbers_of(inputs, allows_gaps=fills) if isinstance(inputs, Table) else inputs
             yield scalers.apply(X) if scalers else X, block
+    unseen.rows.pop(group, None)
     unseen.warn()
 
 

@@ -92,7 +92,8 @@ class ModelParts:
         kernel = self.predictor.kernel
         norm = 1 if kernel and kernel.plain_term and kernel.plain_term.inner == L1 else 2
         prepare = self.features or self.scalers
-        return blocks_of(table, self.schema, prepare, read, outputs=outputs, norm=norm, **more)
+        more |= {"norm": norm, "group": self.summary.get("validation", {}).get("group") or ""}
+        return blocks_of(table, self.schema, prepare, read, outputs=outputs, **more)
 
     def outputs(
         self, table: Data, read: Read, announce: Announce = silence
