@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import clone
 
+from widemargin.estimators.common.estimator import fit_once
 from widemargin.evaluation.metrics import Metric, Predictions
 from widemargin.native.jit import clock
 from widemargin.native.memory import Array
@@ -70,4 +71,4 @@ def in_time(model: Any) -> Any:
 
 def fitted_to(estimator: Any, sample: Sample, rows: Array, deadline: float) -> Any:
     model = clone(estimator).set_params(time_limit=time_left(deadline))
-    return in_time(model.fit(sample.X[rows], sample.y[rows], sample.weights[rows]))
+    return in_time(fit_once(model, sample.X[rows], sample.y[rows], sample.weights[rows]))

@@ -25,7 +25,13 @@ CALLBACK_STATE = (
 
 
 def watched_fit(
-    estimator: Any, fit: Callable[[], object], X: Any, y: Any, weights: Any, steps: int = 0
+    estimator: Any,
+    fit: Callable[[], object],
+    X: Any,
+    y: Any,
+    weights: Any,
+    steps: int = 0,
+    name: str = "fit",
 ) -> None:
     """Run `fit` between the hooks of any callbacks. It may report up to so many `steps`."""
     if not hasattr(estimator, "_skl_callbacks"):
@@ -35,7 +41,7 @@ def watched_fit(
     given = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
 
     def run(_: Any) -> None:
-        task = estimator._init_callback_context(max_subtasks=steps)
+        task = estimator._init_callback_context(task_name=name, max_subtasks=steps)
         task.call_on_fit_task_begin(**given)
         estimator._fit_task = task, given
         try:

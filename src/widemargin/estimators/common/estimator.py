@@ -1,7 +1,8 @@
 """The frame of every fit: checks, threads, progress, and a last model that survives failure."""
 
 import functools
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -38,6 +39,7 @@ class Estimator(Watched, Displayed):  # type: ignore[misc]
     _several_targets: ClassVar[bool] = False
 
     _first_index: int | None = None  # see `Predictor`
+    _keeps_history = False  # of its rows, for `partial_fit`
     intercept_: Any
     n_jobs: int | None
     verbose: bool | int
@@ -91,19 +93,27 @@ class Estimator(Watched, Displayed):  # type: ignore[misc]
         """The most steps that a fit reports to its callbacks."""
         return 0
 
-    def _fit_or_restore(self, X: Any, y: Any, sample_weight: Any) -> None:
+    @contextmanager
+    def _fitting(self) -> Iterator[tuple[Team, ProgressBar]]:
+        """A fit that fails or is interrupted leaves the last model whole."""
         before = dict(self.__dict__)
         try:
             with (
-                self._checked_input(X, y, sample_weight) as (rows, targets, weights),
                 progress_bar(f"Fitting {type(self).__name__}", visible=self.verbose > 0) as bar,
                 Team(thread_count(self.n_jobs)) as team,
             ):
-                self._learn(rows, targets, weights, team, bar, is_copy=_is_copy(rows, X))
-        except BaseException:  # a fit that fails or is interrupted leaves the last model whole
+                yield team, bar
+        except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)
             raise
+
+    def _fit_or_restore(self, X: Any, y: Any, sample_weight: Any) -> None:
+        with (
+            self._fitting() as (team, bar),
+            self._checked_input(X, y, sample_weight) as (rows, targets, weights),
+        ):
+            self._learn(rows, targets, weights, team, bar, is_copy=_is_copy(rows, X))
         self._advise(rows)
 
     def _checked_input(
@@ -164,6 +174,16 @@ class Estimator(Watched, Displayed):  # type: ignore[misc]
                 f"and {len(y)} in y."
             )
         return y
+
+
+def fit_once(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    """A fit that `partial_fit` will never continue, and so keeps no record of its rows."""
+    estimator._keeps_history = False
+    vars(estimator).pop("_history", None)
+    try:
+        return estimator.fit(X, y, sample_weight)
+    finally:
+        del estimator._keeps_history
 
 
 def predictor_of(estimator: Any, **settings: Any) -> Predictor:

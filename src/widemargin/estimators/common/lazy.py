@@ -55,7 +55,7 @@ def for_workers(model: Any) -> Any:
     """A copy that later fits leave alone. It takes plain rows, on one thread."""
     frozen = copy.copy(model)
     frozen.n_jobs, frozen.verbose = 1, False
-    for name in "feature_names_in_", *CALLBACK_STATE:
+    for name in "feature_names_in_", "_history", *CALLBACK_STATE:
         vars(frozen).pop(name, None)
     return frozen
 

@@ -22,13 +22,14 @@ from widemargin.estimators.common.partitioned_rows import PartitionedRows
 from widemargin.estimators.common.rules import LINEAR_RULES, Rule
 from widemargin.estimators.linear.history import Solved
 from widemargin.native.memory import Array
-from widemargin.native.rows import Matrix, dense, is_sparse, without_empty_columns
+from widemargin.native.rows import Matrix, Rows, dense, is_sparse, without_empty_columns
 from widemargin.native.threads import Team, single_threaded_blas
 from widemargin.predictors.functions import LinearFunction
 from widemargin.predictors.heads import ClassScores
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.limits import Limits
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution
+from widemargin.solvers.linear.problem import Penalty
 
 _MOST_COEFFICIENTS = 1 << 29  # 4 GB
 
@@ -41,9 +42,13 @@ class LinearFit(NamedTuple):
     start: Callable[[int], Array | None]  # for this many outputs, the last fit's [w; b]
     shared: dict[str, Any]  # with other fits to the same data
 
-    def record(self, solutions: list[LinearSolution], labels: Labels | None = None) -> None:
+    def record(
+        self, solutions: list[LinearSolution], penalty: Penalty, labels: Labels | None = None
+    ) -> None:
         """Each row's part in the solutions, by which `partial_fit` chooses what to keep."""
-        self.shared.update(betas=[found.beta for found in solutions], labels=labels)
+        betas = [found.beta for found in solutions]
+        self.shared["beta"] = lambda: betas[0] if len(betas) == 1 else np.hstack(betas)
+        self.shared.update(l2=None if penalty.has_kinks else penalty.l2, labels=labels)
 
 
 class LinearModel(Estimator):
@@ -76,17 +81,31 @@ class LinearModel(Estimator):
         self._learn_sharing(X, y, weights, team, bar, shared, is_copy=is_copy)
         self._remember_fit(shared, y, weights)
 
-    def _remember(self, solved: Solved | None, y: Any, weights: Array) -> None:
-        """Keep what `partial_fit` needs, in a model that has it."""
-
     def _remember_fit(self, shared: dict[str, Any], y: Any, weights: Array) -> None:
-        design, solved = shared["design"], None
-        if isinstance(design, StoredDesign) and "betas" in shared:
-            as_given = functools.partial(_as_given, design, shared["used"], self.n_features_in_)
-            betas, labels = shared["betas"], shared.get("labels")
-            beta = betas[0] if len(betas) == 1 else np.hstack(betas)
-            solved = Solved(design, beta, labels, design.as_matrix(), as_given)
-        self._remember(solved, y, weights)
+        if self._keeps_history:
+            is_stored = isinstance(shared["design"], StoredDesign)
+            self._remember(self._solved(shared) if is_stored else None, y, weights)
+
+    def _solved(self, shared: dict[str, Any]) -> Solved:
+        design, used, l2 = shared["design"], shared["used"], shared["l2"]
+        W, pull = self._coefficients(), None
+        if l2 is not None and self.certificate_.converged:  # the loss balances the penalty
+            pull = l2 * (W if used is None else W[np.append(used, -1)])
+            pull[-1] = 0
+        return Solved(
+            design,
+            design.as_matrix(),
+            shared.get("labels"),
+            W.shape[1],
+            shared["beta"],
+            pull,
+            can_merge=l2 is not None,
+            design_of=functools.partial(_design_of, design.centre, intercept=design.intercept),
+            as_given=functools.partial(_as_given, design.centre, used, self.n_features_in_),
+        )
+
+    def _remember(self, solved: Solved | None, y: Any, weights: Array) -> None:
+        raise NotImplementedError
 
     def _learn_sharing(
         self,
@@ -157,17 +176,17 @@ class LinearModel(Estimator):
         return tags
 
 
-def _as_given(design: StoredDesign, used: Array | None, width: int, X: Matrix) -> Matrix:
-    """Copied rows of the design, or means of them, in the caller's columns and not centred."""
+def _design_of(centre: Array, X: Matrix, *, intercept: bool) -> Design:
+    return StoredDesign(Rows.of(X), centre, Team(1), intercept=intercept)
+
+
+def _as_given(centre: Array, used: Array | None, width: int, X: Matrix) -> Matrix:
+    """Copied rows of a design, or means of them, in the caller's columns and not centred."""
     if not is_sparse(X):
         return X
-    if len(centred := np.flatnonzero(design.centre)):
-        entries = np.flatnonzero((design.centre != 0)[X.indices])
-        if len(entries) == X.shape[0] * len(centred):
-            X.data[entries] += design.centre[X.indices[entries]]
-        else:  # a mean that is exactly the centre has no entry
-            ones = sp.csr_array(np.ones((X.shape[0], 1), X.dtype))
-            X = X + ones @ sp.csr_array(design.centre[None].astype(X.dtype))
+    if centre.any():
+        ones = sp.csr_array(np.ones((X.shape[0], 1), X.dtype))
+        X = X + ones @ sp.csr_array(centre[None].astype(X.dtype))
     columns = X.indices if used is None else used[X.indices]
     return sp.csr_array((X.data, columns, X.indptr), (X.shape[0], width))
 

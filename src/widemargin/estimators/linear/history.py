@@ -11,8 +11,8 @@ from widemargin.estimators.common.labels import Labels, Tally
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, is_sparse
 from widemargin.solvers.least_squares.running import Root
-from widemargin.solvers.linear.merging import merged
-from widemargin.solvers.linear.thinning import thinned
+from widemargin.solvers.linear.merging import merged, merged_sample
+from widemargin.solvers.linear.thinning import calibrated, quick_sample, thorough_sample
 
 MOST_ENTRIES = 1 << 23  # 64 MB of dense rows, or 96 MB of sparse ones
 _FEWEST_ROWS, _ROWS_A_COEFFICIENT = 50_000, 100  # more would only slow each batch
@@ -21,17 +21,24 @@ _ROWS_TO_SAMPLE = 1.5  # for each coefficient. Where fewer fit, means of rows do
 # Most fits are never continued, and a program may hold thousands, so they keep less.
 _FIT_SHARE, _FIT_ENTRIES = 1 / 8, (1 << 17, 1 << 20)  # of X, and the least and most that comes to
 _FIT_ROWS, _FIT_ROWS_A_COEFFICIENT = 2000, (5, 20)  # the least that will do, and plenty
+_FOR_MEANS = 1 / 4  # of that room, for a sample that is only to give a few means
 
 
 class Solved(NamedTuple):
     """A finished fit to rows that are in memory."""
 
     design: Design
-    beta: Array  # up to a factor, with a column for each output
-    labels: Labels | None
     X: Matrix
-    as_given: Callable[[Matrix], Matrix] = lambda X: X  # undoes a design's changes to some rows
-    is_linear: bool = True  # so that the features of a mean of rows are the mean of theirs
+    labels: Labels | None
+    outputs: int
+    beta: Callable[[], Array]  # with a column for each output
+    pull: Array | None  # A' beta, if that is known without a pass over the rows
+    # Means can stand for rows if their features are the rows' mean features, and if the penalty
+    # has no kinks: an L1 penalty would fit a few means with as few columns.
+    can_merge: bool
+    # A record outlives the fit, so these two must hold no rows.
+    design_of: Callable[[Matrix], Design]  # for copies of some rows of X
+    as_given: Callable[[Matrix], Matrix] = lambda X: X  # undoes a design's changes to those
 
 
 class KeptRows(NamedTuple):
@@ -40,55 +47,125 @@ class KeptRows(NamedTuple):
     weights: Array
 
 
-@dataclass(frozen=True)
-class RowHistory:
+class RowHistory(NamedTuple):
     kept: KeptRows | Root
     is_exact: bool = True  # or else the rows were reduced at some time
     tally: Tally | None = None  # of all the rows. A class that has had none has no weight.
     batches: int = 0  # that `partial_fit` has added
 
+
+@dataclass(frozen=True)
+class FitRecord:
+    """What a plain fit keeps. All the work that can wait is left to `history`."""
+
+    history: Callable[[], RowHistory]
+
     def __reduce__(self) -> Any:
         """Whoever only calls `fit` does not expect a pickle to give the training rows away."""
-        if not self.batches:
-            return type(None), ()
-        return RowHistory, (self.kept, self.is_exact, self.tally, self.batches)
+        return type(None), ()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # nothing ever changes it
 
 
-def history_of(solved: Solved, y: Array, weights: Array, *, seed: int, thrifty: bool) -> RowHistory:
-    """All the rows, or fewer that stand for them. A plain fit is `thrifty`."""
-    X, labels, counted = solved.X, solved.labels, np.count_nonzero(weights)
-    coefficients = solved.design.width * solved.beta.shape[1]
-    most_rows = max(_FEWEST_ROWS, _ROWS_A_COEFFICIENT * coefficients)
-    entries = np.diff(X.indptr) if is_sparse(X) else X.shape[1]
-    size = int(np.sum(entries * (weights > 0))) if counted < len(y) else X.size
-    rows_an_entry, room = counted / max(size, 1), float(MOST_ENTRIES)
-    if thrifty:
-        little = float(np.clip(_FIT_SHARE * size, *_FIT_ENTRIES))
-        # A few means have the very solution of all the rows, if it is one linear function.
-        is_single = solved.is_linear and solved.beta.shape[1] == 1
-        if is_single or little * rows_an_entry >= _FIT_ROWS_A_COEFFICIENT[0] * coefficients:
-            room = little
-    tally = labels and Tally(labels.classes, labels.totals)
-    if size <= room and counted <= most_rows:
-        rows = np.flatnonzero(weights)
-        return RowHistory(KeptRows(solved.as_given(X[rows]), y[rows], weights[rows]), tally=tally)
-    if not thrifty:
-        room, most_rows = _FILL * room, int(_FILL * most_rows)
-    else:
-        most_rows = max(_FIT_ROWS, _FIT_ROWS_A_COEFFICIENT[1] * coefficients)
+class _Extent(NamedTuple):
+    """Of the rows that have any weight."""
+
+    rows: int
+    entries: int
+    coefficients: int
+
+    @classmethod
+    def of(cls, solved: Solved, weights: Array) -> "_Extent":
+        X, rows = solved.X, len(weights) if weights.min() > 0 else int(np.count_nonzero(weights))
+        entries = X.size if rows == len(weights) else np.sum(_entries(X) * (weights > 0))
+        return cls(rows, int(entries), solved.design.width * solved.outputs)
+
+    @property
+    def most_rows(self) -> int:
+        return max(_FEWEST_ROWS, _ROWS_A_COEFFICIENT * self.coefficients)
+
+    def fits(self, room: float) -> bool:
+        return self.entries <= room and self.rows <= self.most_rows
+
+    def rows_in(self, room: float) -> float:
+        return room * self.rows / max(self.entries, 1)
+
+
+def _entries(X: Matrix) -> Any:
+    return np.diff(X.indptr) if is_sparse(X) else X.shape[1]
+
+
+def _tally(labels: Labels | None) -> Tally | None:
+    return labels and Tally(labels.classes, labels.totals)
+
+
+def _counted(X: Matrix, y: Array, weights: Array) -> KeptRows:
+    """Copies of the rows that have any weight."""
+    if weights.all():
+        return KeptRows(X.copy(), y.copy(), weights.copy())
+    rows = np.flatnonzero(weights)
+    return KeptRows(X[rows], y[rows], weights[rows])
+
+
+def _mixed_targets(mixing: Matrix, y: Array, *, are_classes: bool) -> Array:
+    if are_classes:  # each mean is of one class
+        return np.asarray(y[mixing.indices[mixing.indptr[:-1]]])
+    return np.asarray(mixing @ np.asarray(y, np.float64))
+
+
+def history_of(solved: Solved, y: Array, weights: Array, *, seed: int) -> RowHistory:
+    """After a batch: all the rows, or fewer that stand for them."""
+    X, labels, extent = solved.X, solved.labels, _Extent.of(solved, weights)
+    if extent.fits(MOST_ENTRIES):
+        X, y, weights = _counted(X, y, weights)
+        return RowHistory(KeptRows(solved.as_given(X), y, weights))
+    room, beta = _FILL * MOST_ENTRIES, solved.beta()
     costs, codes = (weights, None) if labels is None else (labels.weights, labels.codes)
-    if solved.is_linear and room * rows_an_entry < _ROWS_TO_SAMPLE * coefficients:
-        X, mixing, costs = merged(X, solved.beta, costs, codes, room, quick=thrifty)
-        rows = mixing.indices[mixing.indptr[:-1]]
-        y = mixing @ np.asarray(y, np.float64) if labels is None else y[rows]
+    if solved.can_merge and extent.rows_in(room) < _ROWS_TO_SAMPLE * extent.coefficients:
+        X, mixing, costs = merged(X, beta, costs, codes, room)
+        y = _mixed_targets(mixing, y, are_classes=labels is not None)
     else:
-        shares = np.broadcast_to(np.maximum(entries / room, 1 / most_rows), len(y))
-        data = solved.design, solved.beta, costs, codes, shares
-        rows, costs = thinned(*data, seed=seed, by_length=not thrifty)
-        X, y = X[rows], y[rows]
+        shares = np.maximum(_entries(X) / room, 1 / int(_FILL * extent.most_rows))
+        data = solved.design, beta, costs, codes, np.broadcast_to(shares, len(y))
+        rows, sample = thorough_sample(*data, seed=seed)
+        pull = solved.design.transposed_times(beta)
+        X, y, costs = X[rows], y[rows], calibrated(solved.design.take_rows(rows), sample, pull)
     if labels is not None:  # the multipliers may change, as "balanced" ones do with every batch
-        costs /= labels.multipliers[labels.codes[rows]]
-    return RowHistory(KeptRows(solved.as_given(X), y, costs), False, tally)
+        costs /= labels.multipliers[labels.classes.searchsorted(y)]
+    return RowHistory(KeptRows(solved.as_given(X), y, costs), is_exact=False)
+
+
+def record_of(solved: Solved, y: Array, weights: Array) -> FitRecord:
+    """After a plain fit, which pays only for drawing and copying the rows."""
+    labels, extent, room = solved.labels, _Extent.of(solved, weights), float(MOST_ENTRIES)
+    tally, design_of, as_given = _tally(labels), solved.design_of, solved.as_given
+    fewest, plenty = (extent.coefficients * each for each in _FIT_ROWS_A_COEFFICIENT)
+    little = min(max(_FIT_SHARE * extent.entries, _FIT_ENTRIES[0]), _FIT_ENTRIES[1])
+    # A few means have the very solution of all the rows, if it is one linear function.
+    is_single = solved.can_merge and solved.outputs == 1
+    if is_single or extent.rows_in(little) >= fewest:
+        room = little
+    if extent.fits(room):
+        whole = _counted(solved.X, y, weights)
+        return FitRecord(lambda: RowHistory(whole._replace(X=as_given(whole.X)), tally=tally))
+
+    count = min(extent.rows_in(room), max(_FIT_ROWS, plenty))
+    merges = solved.can_merge and extent.rows_in(room) < _ROWS_TO_SAMPLE * extent.coefficients
+    count *= _FOR_MEANS if merges and is_single else 1
+    costs, codes = (weights, None) if labels is None else (labels.weights, labels.codes)
+    rows, sample = quick_sample(beta := solved.beta(), costs, codes, count)
+    X, y, multipliers = solved.X[rows], y[rows], labels and labels.multipliers
+    pull = solved.design.transposed_times(beta) if solved.pull is None else solved.pull
+
+    def history() -> RowHistory:
+        if merges:
+            kept, mixing, costs = merged_sample(X, design_of(X), sample, pull, room)
+            targets = _mixed_targets(mixing, y, are_classes=tally is not None)
+        else:
+            kept, targets, costs = X, y, calibrated(design_of(X), sample, pull)
+        if tally is not None and multipliers is not None:
+            costs /= multipliers[tally.classes.searchsorted(targets)]
+        return RowHistory(KeptRows(as_given(kept), targets, costs), False, tally)
+
+    return FitRecord(history)

@@ -28,6 +28,7 @@ from widemargin.native.rows import Matrix
 from widemargin.native.threads import Team, single_threaded_blas
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.lasso.solver import ElasticNetSolver
+from widemargin.solvers.least_squares.solver import LeastSquaresSolver
 from widemargin.solvers.linear.problem import Penalty
 
 GRID_RULES = {"eps": POSITIVE, "alphas": several(NOT_NEGATIVE, or_count=True)}
@@ -157,6 +158,9 @@ class ElasticNet(LeastSquaresModel):
     def _check_finite(self, X: Matrix, weights: Array, team: Team) -> None:
         LinearModel._check_finite(self, X, weights, team)  # no Gram matrix may come to do it
 
+    def _is_factor_cheap(self, solver: Any) -> bool:
+        return isinstance(solver, LeastSquaresSolver) and solver.has_moments
+
     def _penalty(self, alpha: float) -> Penalty:
         share = float(self.l1_ratio)
         return Penalty(alpha * (1 - share), alpha * share, bool(self.positive))
@@ -167,6 +171,7 @@ class ElasticNet(LeastSquaresModel):
             Y = each(checked_targets, y)
             job.shared["solver"] = ElasticNetSolver(job.design, Y, weights, count)
         solver, start, fits = job.shared["solver"], job.start(count), []
+        job.shared.update(factors=solver.plain, l2=None)
         for target in range(count):
             guess = None if start is None else start[:, target]
             fits.append(solver.solve(target, penalty, job.settings(1 / count), guess))

@@ -182,7 +182,7 @@ class LogisticRegression(IncrementalClassifier, LogisticModel):
             found = minimise(problem, settings, start)
         if steps:
             steps.end(found.W)
-        job.record([found], labels)
+        job.record([found], problem.penalty, labels)
         W = design.to_given(found.W)
         if loss.outputs > 1:  # a constant added to every class's score changes nothing
             W[-1] -= W[-1].mean()

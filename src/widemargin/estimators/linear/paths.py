@@ -54,9 +54,12 @@ def fit_path(
     with Team(thread_count(model.n_jobs)) as team:
         checked_statistics(X, team)
         for value in values:
-            check_parameters(walker.set_params(**{name: value}), walker._rules)
+            setattr(walker, name, value)
+            check_parameters(walker, walker._rules)
             walker._learn_sharing(X, y, weights, team, ProgressBar(), shared)
-            yield copy.copy(walker).set_params(warm_start=model.warm_start)
+            fitted = copy.copy(walker)
+            fitted.warm_start = model.warm_start
+            yield fitted
 
 
 class LassoPoint(NamedTuple):

@@ -18,7 +18,8 @@ from widemargin.estimators.common.rules import (
     is_whole,
     one_of,
 )
-from widemargin.estimators.linear.base import LinearFit, LinearModel
+from widemargin.estimators.linear.base import LinearFit
+from widemargin.estimators.linear.incremental import IncrementalRegressor
 from widemargin.estimators.linear.incremental_squares import IncrementalLeastSquares
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
@@ -53,6 +54,7 @@ def ridge_fits(
         raise ValueError(f"alpha has {len(alphas)} penalties, but y has {count} targets.")
     if "factors" not in job.shared:
         job.shared["factors"] = least_squares_of(job.design, Y, weights)
+    job.shared["l2"] = None if positive else alphas
     solver, start, fits = job.shared["factors"], job.start(count), []
     for target, strength in enumerate(np.broadcast_to(alphas, count).tolist()):
         guess, settings = None if start is None else start[:, target], job.settings(1 / count)
@@ -60,7 +62,7 @@ def ridge_fits(
     return fits
 
 
-class LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):  # type: ignore[misc]
+class LeastSquaresModel(IncrementalRegressor, MultiOutputMixin, Regressor, IncrementalLeastSquares):  # type: ignore[misc]
     _several_targets: ClassVar[bool] = True
     _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
         "copy_X": FLAG,
@@ -116,7 +118,7 @@ class LeastSquaresModel(MultiOutputMixin, Regressor, LinearModel):  # type: igno
 
 
 @documented
-class LinearRegression(IncrementalLeastSquares, LeastSquaresModel):
+class LinearRegression(LeastSquaresModel):
     """Least squares: it minimises the sum of weight * (y - f(x))**2.
 
     If columns are collinear, it gives the solution of least norm. Whether they are is decided
@@ -162,7 +164,7 @@ class LinearRegression(IncrementalLeastSquares, LeastSquaresModel):
 
 
 @documented
-class Ridge(IncrementalLeastSquares, LeastSquaresModel):
+class Ridge(LeastSquaresModel):
     """Ridge regression: it minimises the sum of weight * (y - f(x))**2, plus alpha |w|**2.
 
     Parameters

@@ -125,7 +125,7 @@ class LinearSVC(IncrementalClassifier, LinearClassifier):
             guess = None if start is None else design.from_given(start[:, [output]])
             settings = job.settings(1 / len(positives))
             solutions.append(minimise(LinearProblem(design, loss, penalty), settings, guess))
-        job.record(solutions, labels)
+        job.record(solutions, penalty, labels)
         certificates = [found.certificate for found in solutions]
         self.n_iter_ = max(certificate.iterations for certificate in certificates)
         return design.to_given(np.hstack([found.W for found in solutions])), certificates
@@ -142,7 +142,7 @@ class LinearSVC(IncrementalClassifier, LinearClassifier):
         start = job.start(loss.outputs)
         guess = None if start is None else design.from_given(start)
         found = minimise(problem, job.settings(1), guess)
-        job.record([found], labels)
+        job.record([found], problem.penalty, labels)
         self.n_iter_ = found.certificate.iterations
         return design.to_given(found.W), [found.certificate]
 
@@ -211,7 +211,7 @@ class LinearSVR(IncrementalRegressor, Regressor, LinearModel):
         problem = job.design, y, self.C * weights, float(self.epsilon)
         squared = self.loss.startswith("squared")
         found = solve_tube(*problem, job.settings(1), job.start(1), squared=squared)
-        job.record([found])
+        job.record([found], Penalty(l2=1.0))
         self.n_iter_ = max(found.certificate.iterations, 1)
         return found.W, [found.certificate]
 

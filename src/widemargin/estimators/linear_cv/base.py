@@ -13,7 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 from widemargin.base.progress import Meter, progress_bar
 from widemargin.base.validation import checked_statistics, checked_weights
 from widemargin.base.warning import warn
+from widemargin.estimators.common.callbacks import watched_fit
 from widemargin.estimators.common.display import Facts, settings_text
+from widemargin.estimators.common.estimator import fit_once
 from widemargin.estimators.common.labels import Labels, encode
 from widemargin.estimators.common.lazy import check_rows_meet
 from widemargin.estimators.common.rules import (
@@ -108,17 +110,20 @@ class SelfTuning(LinearModel):
         of folds, or none, it keeps each group whole.
         """
         check_parameters(self, self._rules)
+        watched_fit(self, lambda: self._tune(X, y, sample_weight, groups), X, y, sample_weight)
+        return self
+
+    def _tune(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         data = PathData.of(clone(self), X, y, sample_weight)
         with progress_bar(f"Tuning {type(self).__name__}", visible=self.verbose > 0) as bar:
             meter = Meter(bar.part(1.0))
             model, attributes = self._search(data, groups, meter.part(0.9))
             if not hasattr(model, "coef_"):
-                model.fit(data.X, data.y, data.weights)
+                fit_once(model, data.X, data.y, data.weights)
             meter.advance(1.0)
         for name in _fitted(self):
             delattr(self, name)
         self.__dict__.update(_fitted(model) | _fitted(data.model) | attributes)
-        return self
 
     def _search(self, data: PathData, groups: Any, meter: Meter) -> Choice:
         raise NotImplementedError

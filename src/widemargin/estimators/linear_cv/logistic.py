@@ -167,7 +167,8 @@ class LogisticRegressionCV(SelfTuning, LogisticModel):
         def judge(fold: Fold) -> Callable[[Any], tuple[Any, float]]:
             if not self.refit and not np.isin(classes, data.y[fold.train]).all():
                 raise ValueError("With refit=False, every fold must train on every class.")
-            score = data.scorer(scorer, fold.test)
+            is_default = _is_unset(self.scoring) or self.scoring == "accuracy"
+            score = _accuracy(data, fold.test) if is_default else data.scorer(scorer, fold.test)
             return lambda model: (whole := _with_classes(model, classes), score(whole))
 
         found = self._along(data, self._folds(data, groups), paths, judge, meter)
@@ -210,6 +211,13 @@ class LogisticRegressionCV(SelfTuning, LogisticModel):
             "n_iter_": steps[None],
             "coefs_paths_": {label: coefs[..., k, :] for k, label in enumerate(named)},
         }
+
+
+def _accuracy(data: PathData, rows: Array) -> Callable[[Any], float]:
+    """scikit-learn's scorer takes as long to check the labels as a step of the path takes."""
+    X, y, weights = data.X[rows], data.y[rows], data.weights[rows]
+    total = weights.sum() or np.nan
+    return lambda model: float(weights @ (model._predictor.predict(X) == y) / total)
 
 
 def _with_classes(model: Any, classes: Array) -> Any:

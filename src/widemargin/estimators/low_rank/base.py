@@ -100,7 +100,7 @@ class Nystroem(Incremental, SharedVectors):
                 lambda share: LinearSettings(float(self.tol), limits, bar.part(share)),
                 None if last is None else self._carried(last, landmarks),
                 budget,
-                _room_for_beta(X, labels),
+                _room_for_beta(X, labels) if self._keeps_history else None,
             )
             solutions = self._minimise(job, targets, costs)
         W = np.hstack([solution.W for solution in solutions])
@@ -111,9 +111,16 @@ class Nystroem(Incremental, SharedVectors):
             self.certificate_ = self.certificate_._without_bound()
         self.n_iter_ = max(1, *(solution.certificate.iterations for solution in solutions))
         self._prepare()
-        beta = solutions[0].beta if len(solutions) == 1 else job.beta
-        solved = Solved(job.design, cast(Array, beta), labels, X, is_linear=False)
-        self._remember(None if isinstance(X, PartitionedRows) else solved, y, weights)
+        if isinstance(X, PartitionedRows) or not self._keeps_history:
+            vars(self).pop("_history", None)
+            return
+        beta, pull = cast(Array, solutions[0].beta if len(solutions) == 1 else job.beta), None
+        if len(solutions) == 1 and self.certificate_.converged:  # the loss balances the penalty
+            pull = np.vstack([W[:-1], [0]])
+        design_of = functools.partial(_design_of, landmarks, self.device)
+        solved = Solved(job.design, X, labels, beta.shape[1], lambda: beta, pull, False, design_of)
+        with single_threaded_blas():
+            self._remember(solved, y, weights)
 
     def _landmarks(self, X: Any, strata: Array, weights: Array) -> Landmarks:
         classes, seed = len(getattr(self, "classes_", [0])), seed_of(self.random_state)
@@ -131,6 +138,10 @@ class Nystroem(Incremental, SharedVectors):
 
     def _advise(self, X: Any) -> None:
         warn_if_gap_remains(self)
+
+
+def _design_of(landmarks: Landmarks, device: str, X: Matrix) -> Design:
+    return within_budget(LowRankDesign(X, landmarks, device, Team(1)), 8.0 * MOST_ENTRIES)
 
 
 def _room_for_beta(X: Any, labels: Labels | None) -> Array | None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from widemargin.estimators.common.estimator import fit_once
 from widemargin.estimators.linear.regression import Ridge
 from widemargin.features.categories import COMMON_LEVEL, CategoryTransform, learn_category
 from widemargin.features.dates import DateTransform
@@ -162,7 +163,7 @@ def _text_scores(text: TextTransform, column: Column, targets: Targets) -> Sourc
     def weights(rows: Array) -> Array:
         if not rows.any():
             return np.zeros((Y.shape[1], X.shape[1]))
-        ridge = Ridge(tol=1e-4).fit(X[rows], Y[rows], targets.weights[rows])
+        ridge = fit_once(Ridge(tol=1e-4), X[rows], Y[rows], targets.weights[rows])
         return np.asarray(ridge.coef_.reshape(Y.shape[1], -1), np.float64)
 
     block = np.zeros(Y.shape)

@@ -275,7 +275,7 @@ KINDS = {
     "kernel-logistic-regression": _kernel_ridge(KernelLogisticRegression, _CLASSES),
     "linear-regression": _linear(LinearRegression, {}, rank="rank_", singular_values="singular_"),
     "ridge": _linear(Ridge, _STEPS),
-    "ridge-classifier": _linear(RidgeClassifier, _CLASSES | _STEPS),
+    "ridge-classifier": _linear(RidgeClassifier, _CLASSES | _STEPS, is_multilabel="_is_multilabel"),
     "lasso": _linear(Lasso, _LASSO),
     "elastic-net": _linear(ElasticNet, _LASSO),
     "lasso-cv": _linear(LassoCV, _LASSO_PATH),

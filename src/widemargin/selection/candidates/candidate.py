@@ -13,7 +13,7 @@ from sklearn.base import clone
 from widemargin.base.messages import with_flags
 from widemargin.base.progress import Meter
 from widemargin.base.warning import catch_warnings
-from widemargin.estimators.common.estimator import predictor_of
+from widemargin.estimators.common.estimator import fit_once, predictor_of
 from widemargin.estimators.tuning.space import octave
 from widemargin.evaluation.intervals import error_scales, ranked_errors
 from widemargin.evaluation.splitters import Fold
@@ -247,7 +247,7 @@ class Candidate:
         """Returns what is to be added to the estimator's head."""
         examples = self.examples
         weights = examples.row_weights[rows] if self.request.weight else None
-        estimator.fit(X, powered(examples.answers[rows], self.power), weights)
+        fit_once(estimator, X, powered(examples.answers[rows], self.power), weights)
         return self.settings_of(self.out_of_fold.head) if self.out_of_fold else {}
 
     def settings_of(self, head: Head) -> dict[str, Any]:

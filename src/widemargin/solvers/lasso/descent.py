@@ -78,8 +78,8 @@ def _keenness(pull: Array, squares: Array, l1: float, l2: float, positive: bool,
 class LassoDescent:
     """It keeps what the next problem can use: the factor, and the last solution's gradient."""
 
-    def __init__(self, columns: Columns, team: Team) -> None:
-        self._columns, self._team, self._factor = columns, team, SupportFactor(columns)
+    def __init__(self, columns: Columns, team: Team, gram: Array | None) -> None:
+        self._columns, self._team, self._factor = columns, team, SupportFactor(columns, gram)
         self._all = np.arange(len(columns.squares))
         self._product_cost, self._credit = columns.product_cost(self._all), 0.0
         self._y = self._w = self._residual = np.empty(0)
@@ -122,11 +122,16 @@ class LassoDescent:
     def _refresh(self, working: Array) -> None:
         """The residual without the rounding of its updates, and the pull of every column."""
         self._residual = residual_of(self._columns, working, self._w, self._y)
+        self._pull = self._pulls(self._all)
+
+    def _pulls(self, which: Array) -> Array:
+        pull = np.empty(len(which))
 
         def work(part: slice) -> None:
-            correlations(self._columns, self._all[part], self._residual, self._pull[part])
+            correlations(self._columns, which[part], self._residual, pull[part])
 
-        self._team.split(work, len(self._all), self._product_cost, 1)
+        self._team.split(work, len(which), self._product_cost, 1)
+        return pull
 
     def _working_set(self) -> tuple[Array, bool]:
         """The columns, and whether they include all that are wanted."""
@@ -147,7 +152,7 @@ class LassoDescent:
             # A new penalty first moves the old coefficients, so that few columns join in vain.
             if turn or self._steps:
                 self._sweep(working)
-            if not self._solve_on_support(working, cost):
+            if not (is_fresh := self._solve_on_support(working, cost)):
                 self._extrapolated_sweeps(working)
                 self._credit += _EARNED * 2 * _SWEEPS * cost
             correlations(self._columns, working, self._residual, pull)
@@ -155,7 +160,12 @@ class LassoDescent:
             idle, least = idle + (primal >= least * (1 - 1e-15)), min(least, primal)
             if gap <= goal or idle >= _IDLE or self._stop():
                 break
-        self._refresh(working)
+        if is_fresh and 2 * len(working) > len(self._all):
+            # The residual has no rounding from sweeps, so the pulls that are known stand.
+            others = np.delete(self._all, working)
+            self._pull[working], self._pull[others] = pull, self._pulls(others)
+        else:
+            self._refresh(working)
         self._steps += 1
 
     def _sweep(self, working: Array) -> None:

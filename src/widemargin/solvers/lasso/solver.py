@@ -27,7 +27,7 @@ class ElasticNetSolver:
         """`solves` says about how many are to come."""
         self._products = _PRODUCTS + _PRODUCTS_EACH * solves
         self._total = float(total(np.sum, weights))
-        self._plain = least_squares_of(design, Y, weights)
+        self.plain = least_squares_of(design, Y, weights)
 
     def _is_worth_condensing(self, design: StoredDesign) -> bool:
         """Then a triangle with the same sums of products stands in for X, which is not copied."""
@@ -39,23 +39,24 @@ class ElasticNetSolver:
     @cached_property
     def _problem(self) -> tuple[LassoDescent, list[Array], Array, Array]:
         """The descent and its targets, and the means of X and of Y."""
-        plain = self._plain
+        plain = self.plain
         assert isinstance(plain, LeastSquaresSolver)
-        design, scale = plain.design, self._total**-0.5
+        design, scale, gram = plain.design, self._total**-0.5, None
         if self._is_worth_condensing(design):
-            B, Y, x_means, y_means = plain.condensed()
+            B, Y, x_means, y_means, products = plain.condensed()
             columns = Columns.of_triangle(scale * B)
+            gram = None if products is None else products / self._total
         else:
             columns, x_means = Columns.of(design, plain.weights / self._total)
             Y, y_means = plain.centred_targets()
         targets = [np.append(scale * y, 0) for y in Y.T]
-        return LassoDescent(columns, design.team), targets, x_means, y_means
+        return LassoDescent(columns, design.team, gram), targets, x_means, y_means
 
     def solve(
         self, target: int, penalty: Penalty, settings: LinearSettings, start: Array | None
     ) -> Fit:
         settings = settings if settings.tol >= EXACT else replace(settings, tol=EXACT)
-        if not (penalty.l1 and isinstance(self._plain, LeastSquaresSolver)):
+        if not (penalty.l1 and isinstance(self.plain, LeastSquaresSolver)):
             return self._in_general(target, penalty, settings, start)
         descent, targets, x_means, y_means = self._problem
         guess = None if start is None else start[:-1]
@@ -73,6 +74,6 @@ class ElasticNetSolver:
     ) -> Fit:
         """By ridge regression's solver, whose objective is twice the total weight times ours."""
         alpha, l1 = self._total * penalty.l2, 2 * self._total * penalty.l1
-        fit = self._plain.solve(target, alpha, settings, start, positive=penalty.positive, l1=l1)
+        fit = self.plain.solve(target, alpha, settings, start, positive=penalty.positive, l1=l1)
         proof, factor = fit.certificate, 0.5 / self._total
         return Fit(fit.w, replace(proof, primal=factor * proof.primal, dual=factor * proof.dual))

@@ -89,8 +89,9 @@ def _step(L: Array, order: Array, size: int, downhill: Array, w: Array) -> int:
 class SupportFactor:
     """L L' = B'B + l2 I, for the columns of B in `_order`."""
 
-    def __init__(self, columns: Columns) -> None:
-        self._columns, self._size, self._l2 = columns, 0, 0.0
+    def __init__(self, columns: Columns, gram: Array | None) -> None:
+        """`gram` is B'B, if that is known."""
+        self._columns, self._gram, self._size, self._l2 = columns, gram, 0, 0.0
         self._L, self._order = np.empty((0, 0)), np.empty(_LARGEST, np.int64)
         self._is_member = np.zeros(len(columns.squares), bool)
 
@@ -110,7 +111,7 @@ class SupportFactor:
         kept, dependent = size - len(joining), max(size - len(self._columns.unit), 0) * (l2 == 0)
         solves = 1 + dependent + (0 if leaving is None else len(leaving))
         gram = self._columns.product_cost(support) * (size**2 - kept**2) / (2 * size + 1)
-        return gram + 0.02 * (size**3 - kept**3) + 0.2 * solves * size**2
+        return gram * (self._gram is None) + 0.02 * (size**3 - kept**3) + 0.2 * solves * size**2
 
     def _follow(self, support: Array, w: Array, l2: float, stop: Callable[[], bool]) -> bool:
         """Make it the factor of these columns. Says whether there was time."""
@@ -131,7 +132,11 @@ class SupportFactor:
             block, first = joining[start : start + _BLOCK], self._size
             self._size += len(block)
             self._order[first : self._size], self._is_member[block] = block, True
-            cross_products(self._columns, self._order, first, self._size, self._L)
+            if self._gram is None:
+                cross_products(self._columns, self._order, first, self._size, self._L)
+            else:
+                products = self._gram[block].take(self._order[: self._size], axis=1)
+                self._L[first : self._size, : self._size] = products
             _factorise(self._L, first, self._size, l2)
         return True
 

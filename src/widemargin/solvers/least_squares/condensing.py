@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
+from scipy.fft import dct
 
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.backends.design import Design, PartitionedDesign
@@ -43,7 +44,9 @@ def equivalent_rows(R: Array, origin: Array, columns: int) -> tuple[Array, Array
     if not np.isfinite(np.square(R).sum()):
         raise NotFiniteError("The weighted sums of squares of X and y overflow float64.")
     weight, count = R[0, 0] ** 2, len(R) - 1
-    spreads = math.sqrt(count / weight) * R[1:, 1:]
+    # Any rotation will do. Without one, all the residual lies in rows whose X is the mean, and
+    # the dual bound of a fit with positive=True takes rounding for a gradient.
+    spreads = math.sqrt(count / weight) * dct(R[1:, 1:], axis=0, norm="ortho")
     means = origin + R[0, 1:] / R[0, 0]
     X, Y = np.hsplit(np.vstack([means + spreads, means - spreads]), [columns])
     return np.ascontiguousarray(X), Y, np.full(2 * count, weight / (2 * count))

@@ -1,10 +1,10 @@
 """All that least squares needs of its rows, in memory that does not grow with them."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dct
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
@@ -15,7 +15,6 @@ from widemargin.solvers.least_squares.factors import Spectrum, stacked
 from widemargin.solvers.least_squares.solver import LeastSquaresSolver
 
 _EPSILON = float(np.finfo(np.float64).eps)
-_CHEAP_QR = 1e6  # rows times columns squared
 
 
 class Root(NamedTuple):
@@ -35,26 +34,17 @@ class Root(NamedTuple):
         return cls(R, np.concatenate([design.centre, offsets]), design.width - 1, design.precision)
 
     @classmethod
-    def after(cls, solver: LeastSquaresSolver, *, by_qr: bool) -> "Root":
-        """If a large fit had no need of a QR factor, its Gram matrix saves a pass over the rows."""
-        design, Y, weights = solver.design, solver._Y, solver._weights
+    def after(cls, solver: LeastSquaresSolver) -> Callable[[], "Root"]:
+        """From the QR factor if the fit needed one, or else later from its Gram matrix."""
+        design, weight = solver.design, float(solver.weights.sum())
+        origin, has_ones = np.concatenate([design.centre, solver._offsets]), design.intercept
+        root = cls(np.empty(0), origin, design.width - 1, design.precision, has_ones=has_ones)
         needed_qr = any(isinstance(factor, Spectrum) for factor in solver._factors.values())
-        if by_qr or needed_qr or design.height * design.width**2 < _CHEAP_QR:
-            return cls.of(design, Y, weights)
-        xx, xy, yy, x_means, y_means, uncentred = solver._moments
-        scales = np.sqrt(np.where(uncentred > 0, uncentred, 1))
-        U, pivots, rank, _ = dpstrf(xx / scales / scales[:, None])
-        U, pivots, (columns, targets) = np.triu(U[:rank]), pivots - 1, xy.shape
-        explained = (xy / scales[:, None])[pivots[:rank]]
-        if rank:
-            explained = solve_triangular(U[:, :rank], explained, trans="T")
-        left = np.sqrt(np.maximum(yy - np.square(explained).sum(axis=0), 0))
-        R = np.zeros((1 + rank + targets, 1 + columns + targets))
-        R[0] = math.sqrt(weights.sum()) * np.r_[design.intercept, x_means, y_means]
-        R[1 : 1 + rank, 1 + pivots] = U * scales[pivots]
-        R[1:, 1 + columns :] = np.vstack([explained, np.diag(left)])
-        origin = np.concatenate([design.centre, solver._offsets])
-        return cls(R, origin, columns, design.precision, has_ones=design.intercept)
+        if needed_qr or "_triangle" in vars(solver):
+            R = solver._triangle
+            return lambda: root._replace(R=R)
+        moments = solver._moments
+        return lambda: root._replace(R=_from_moments(moments, weight, has_ones=has_ones))
 
     def joined(self, batch: "Root") -> "Root":
         """With more rows, which came from `of`."""
@@ -70,7 +60,20 @@ class Root(NamedTuple):
 
     def rows(self) -> tuple[Array, Array, Array]:
         """A few rows X and Y, and their weights, with the objective of all. R is a triangle."""
-        # Any rotation will do. Without one, all the residual lies in rows whose X is the mean,
-        # and the dual bound of a fit with positive=True takes rounding for a gradient.
-        R = np.vstack([self.R[:1], dct(self.R[1:], axis=0, norm="ortho")])
-        return equivalent_rows(R, self.origin, self.columns)
+        return equivalent_rows(self.R, self.origin, self.columns)
+
+
+def _from_moments(moments: tuple[Array, ...], weight: float, *, has_ones: bool) -> Array:
+    xx, xy, yy, x_means, y_means, uncentred = moments
+    scales = np.sqrt(np.where(uncentred > 0, uncentred, 1))
+    U, pivots, rank, _ = dpstrf(xx / scales / scales[:, None])
+    U, pivots, (columns, targets) = np.triu(U[:rank]), pivots - 1, xy.shape
+    explained = (xy / scales[:, None])[pivots[:rank]]
+    if rank:
+        explained = solve_triangular(U[:, :rank], explained, trans="T")
+    left = np.sqrt(np.maximum(yy - np.square(explained).sum(axis=0), 0))
+    R = np.zeros((1 + rank + targets, 1 + columns + targets))
+    R[0] = math.sqrt(weight) * np.r_[has_ones, x_means, y_means]
+    R[1 : 1 + rank, 1 + pivots] = U * scales[pivots]
+    R[1:, 1 + columns :] = np.vstack([explained, np.diag(left)])
+    return R

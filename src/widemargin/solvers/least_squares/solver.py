@@ -60,6 +60,7 @@ class Condensed(NamedTuple):
     Y: Array
     x_means: Array
     y_means: Array
+    gram: Array | None  # X'X, if it has all the digits that X has
 
 
 def by_newton(
@@ -114,12 +115,23 @@ class LeastSquaresSolver:
         xx, cross = gram[:-1, :-1] - np.outer(sums, x_means), xy[:-1] - np.outer(sums, y_means)
         return _Moments(xx, cross, yy - xy[-1] * y_means, x_means, y_means, gram.diagonal()[:-1])
 
+    @property
+    def has_moments(self) -> bool:
+        """Whether a fit has needed the Gram matrix."""
+        return "_moments" in vars(self)
+
+    @cached_property
+    def _triangle(self) -> Array:
+        """The R factor of the weighted [1, X, Y], each less its offset."""
+        return triangle(self.design, self._weights, self._Y - self._offsets)
+
     @cached_property
     def _root(self) -> Array:
         """A matrix R with R'R = B'B, for the centred and weighted B."""
         design, weights = self.design, self._weights
         if design.width < max(_FEW_COLUMNS, 2 * design.height):
-            return triangle(design, weights)[1:, 1:]
+            R = self._triangle if self._Y.shape[1] <= _FUSED_TARGETS else triangle(design, weights)
+            return R[1 : design.width, 1 : design.width]
         [(_, block)] = design.blocks(slice(0, design.height), weights, least=design.height)
         return np.asarray(block[:, :-1] - np.outer(block[:, -1], self._moments.x_means))
 
@@ -172,10 +184,11 @@ class LeastSquaresSolver:
             Y = solve_triangular(R, moments.xy, trans="T")
             rest = moments.yy - np.square(Y).sum(axis=0)
         if rest is None or (rest < 1e-5 * moments.yy).any():  # sums of squares have too few digits
-            both = triangle(self.design, self._weights, self._Y - self._offsets)[1:, 1:]
+            both = self._triangle[1:, 1:]
             (R, Y), rest = np.hsplit(both[:size], [size]), np.square(both[size:, size:]).sum(axis=0)
         means = self.design.centre + moments.x_means, self._offsets + moments.y_means
-        return Condensed(np.vstack([R, np.zeros(size)]), np.vstack([Y, np.sqrt(rest)]), *means)
+        rows = np.vstack([R, np.zeros(size)]), np.vstack([Y, np.sqrt(rest)])
+        return Condensed(*rows, *means, None if factor is None else moments.xx)
 
     def singular_values(self) -> Array:
         """Of the centred, weighted X, once a fit without a ridge has found its rank."""

@@ -8,20 +8,21 @@ little if their betas were nearly equal, as they are in rows of one class that f
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.backends.cpu.products import transposed_times_vector
+from widemargin.backends.design import Design
 from widemargin.native.memory import Array
-from widemargin.native.rows import Matrix, Rows, is_sparse
+from widemargin.native.rows import Matrix, dense, is_sparse
+from widemargin.solvers.linear.thinning import RowSample
 
 _EVEN = 0.3  # the say of the rows' weights in the groups' sizes, beside that of their betas
 _FIRST_TRY = 0.1  # of the sparse rows that would fit. Their means have more entries than they do.
 
 
 def merged(
-    X: Matrix, beta: Array, weights: Array, classes: Array | None, room: float, *, quick: bool
+    X: Matrix, beta: Array, weights: Array, classes: Array | None, room: float, *, few: bool = False
 ) -> tuple[Matrix, Matrix, Array]:
     """The means, the sparse matrix that mixes them from the rows, and their weights.
 
-    They have at most `room` entries, beside those of two means for each class. If `quick`, they
+    They have at most `room` entries, beside those of two means for each class. If `few`, they
     are so few that they would fit even if they had no zeros.
     """
     rows = np.flatnonzero(weights)
@@ -35,7 +36,7 @@ def merged(
     mass = pulls / (pulls.sum() or 1.0) + _EVEN * weights / weights.sum()
     places, parts = (np.cumsum(mass) - mass / 2) / mass.sum(), np.where(pulls > 0, pulls, weights)
     fewest = room / X.shape[1]
-    count = fewest if quick else max(fewest, _FIRST_TRY * room * X.shape[0] / X.size)
+    count = fewest if few else max(fewest, _FIRST_TRY * room * X.shape[0] / X.size)
     while True:
         is_first = np.diff(np.floor(places * count), prepend=-1) != 0
         is_first |= np.diff(kinds, prepend=-1) != 0
@@ -43,10 +44,7 @@ def merged(
         totals = np.add.reduceat(parts, starts)
         shares = (parts / totals[np.cumsum(is_first) - 1]).astype(X.dtype)
         mixing = _mixing(shares, rows, starts, X.shape[0])
-        if count <= max(fewest, 1):
-            means = _full_means(mixing, X) if is_sparse(X) else mixing @ X
-            break
-        if (means := mixing @ X).size <= room:
+        if (means := mixing @ X).size <= room or count <= max(fewest, 1):
             break
         count = max(count * min(0.5, (room / means.size) ** 2), fewest)
     # The mean leans to its steeper rows, and at this weight it pulls as hard as they all did.
@@ -55,17 +53,22 @@ def merged(
     return means, mixing, new
 
 
-def _full_means(mixing: Matrix, X: Matrix) -> Matrix:
-    """mixing @ X for a few means of many sparse rows, which SciPy takes five times as long over."""
-    stored, centre, values, columns = Rows.of(X), np.zeros(X.shape[1]), [], []
-    rows, shares = mixing.indices.astype(np.intp), mixing.data.astype(np.float64)
-    for group in map(slice, mixing.indptr[:-1], mixing.indptr[1:]):
-        mean = np.zeros(X.shape[1] + 1)
-        transposed_times_vector(stored, rows[group], centre, shares[group], False, mean)
-        columns.append(np.flatnonzero(mean[:-1] != 0))
-        values.append(mean[columns[-1]])
-    parts = np.concatenate(values), np.concatenate(columns), np.cumsum([0, *map(len, values)])
-    return sp.csr_array(parts, (len(values), X.shape[1]), X.dtype)
+def merged_sample(
+    X: Matrix, design: Design, sample: RowSample, pull: Array, room: float
+) -> tuple[Matrix, Matrix, Array]:
+    """The same from a sample X, with this design. `pull` is A' beta over all the rows.
+
+    The means are moved until they have that pull, so they lack nothing of the present solution.
+    """
+    steepness, strata = np.linalg.norm(sample.slopes, axis=1), sample.strata
+    found = np.bincount(strata, sample.weights * steepness, len(sample.total_steepness))
+    factors = np.divide(sample.total_steepness, found, np.ones(len(found)), where=found > 0)
+    weights = sample.weights * np.where(steepness > 0, factors[strata], 1)
+    beta = weights[:, None] * sample.slopes
+    means, mixing, new = merged(X, beta, weights, strata, room, few=True)
+    betas, missing = (mixing != 0) @ beta, pull - design.transposed_times(beta)
+    moved = (dense(means) + np.linalg.lstsq(betas.T, missing[:-1].T, 1e-6)[0]).astype(X.dtype)
+    return sp.csr_array(moved) if is_sparse(X) else moved, mixing, new
 
 
 def _mixing(shares: Array, rows: Array, starts: Array, height: int) -> Matrix:

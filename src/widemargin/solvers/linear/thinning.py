@@ -7,59 +7,132 @@ at the present coefficients. Near those, only the curvature is left to chance.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from widemargin.backends.design import Design
+from widemargin.native.jit import compiled, inlined
 from widemargin.native.memory import Array
 from widemargin.solvers.linear.hessian import conjugate_gradients, products_per_matrix
 
 _PROBES = 8  # random directions, by which the rows' lengths are estimated
 _ROUNDS, _MOST_PRODUCTS, _ACCURACY = 2, 40, 0.03
 _MOST_FACTOR = 3.0  # by which a round of calibration may change a weight
+_FEWEST_ROWS = 8  # of each stratum
+_GOLDEN = (5**0.5 - 1) / 2
 
 
-def thinned(
-    design: Design,
-    beta: Array,
-    weights: Array,
-    classes: Array | None,
-    shares: Array,
-    *,
-    seed: int,
-    by_length: bool,
-) -> tuple[Array, Array]:
-    """The rows to keep, and their new weights. Every class keeps a row.
+class RowSample(NamedTuple):
+    """Some rows, and the totals of each stratum, such as a class, over all the rows."""
+
+    weights: Array  # raised, so that they stand for all
+    chances: Array
+    slopes: Array  # each row's beta for a weight of 1
+    strata: Array
+    total_weights: Array
+    total_steepness: Array  # the sum of the lengths of the betas
+
+
+def thorough_sample(
+    design: Design, beta: Array, weights: Array, classes: Array | None, shares: Array, *, seed: int
+) -> tuple[Array, RowSample]:
+    """The rows to keep. Every class keeps one, and those with rare or large values are favoured.
 
     `shares` says how much of the memory each row would take. Those of the sample sum to about 1.
-    `by_length` favours rows that have rare or large values, for two more passes over the rows.
     """
     random = np.random.default_rng(seed)
     strata = np.zeros(design.height, np.intp) if classes is None else classes
-    even, steep = weights, np.sqrt(np.einsum("ik,ik->i", beta, beta))
-    totals = wanted = np.bincount(strata, weights)
-    if by_length:
-        lengths = _lengths(design, weights, random)
-        even, steep = even * lengths, steep * lengths
-        totals = np.bincount(strata, even)
+    lengths, steepness = _lengths(design, weights, random), np.linalg.norm(beta, axis=1)
+    even, steep = weights * lengths, steepness * lengths
+    totals = np.bincount(strata, even)
     # Half of the sample is for the present boundary. The other half is spread over the classes,
     # since the rows that are yet to come may put the boundary anywhere.
     importance = even * (1 / (len(totals) * totals))[strata] + steep * (1 / (steep.sum() or 1.0))
     chances = _chances(importance, shares)
-    draws = random.random(design.height)
-    rows = np.flatnonzero(draws < chances)
-    for lost in np.flatnonzero(np.bincount(strata[rows], minlength=len(wanted)) == 0):
+    rows = np.flatnonzero(random.random(design.height) < chances)
+    for lost in np.flatnonzero(np.bincount(strata[rows], minlength=len(totals)) == 0):
         rows = np.union1d(rows, (chances * (strata == lost)).argmax())
-    sample, new, strata = design.take_rows(rows), weights[rows] / chances[rows], strata[rows]
-    slopes, pull = beta[rows] / weights[rows, None], design.transposed_times(beta)
-    doubt = 1 - chances[rows]  # a row that was sure to be kept stands for no other
+    own = weights[rows] / chances[rows], chances[rows], beta[rows] / weights[rows, None]
+    wanted = np.bincount(strata, weights), np.bincount(strata, steepness)
+    return rows, RowSample(*own, strata[rows], *wanted)
+
+
+def quick_sample(
+    beta: Array, weights: Array, classes: Array | None, count: float
+) -> tuple[Array, RowSample]:
+    """The same for up to about `count` rows, without a look at their values."""
+    strata = (beta[:, 0] > 0).astype(np.intp) if classes is None else classes
+    arrays = (np.require(each, requirements="CW") for each in (beta, weights, strata))
+    rows, *parts = _draw(*arrays, 2 if classes is None else int(strata.max()) + 1, float(count))
+    return rows, RowSample(*parts)
+
+
+@inlined
+def _steepness(beta: Array, row: int) -> float:
+    if beta.shape[1] == 1:
+        return abs(float(beta[row, 0]))
+    square = 0.0
+    for k in range(beta.shape[1]):
+        square += beta[row, k] ** 2
+    return float(np.sqrt(square))
+
+
+@compiled
+def _draw(
+    beta: Array, weights: Array, strata: Array, kinds: int, count: float
+) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
+    """A row from each run of a stratum's rows whose chances sum to 1.
+
+    The place within the run moves on by the golden ratio, so that no cycle in the rows is met in
+    step.
+    """
+    totals, steep, all_steep = np.zeros(kinds), np.zeros(kinds), 1e-300
+    for i in range(len(weights)):
+        totals[np.uint64(strata[i])] += weights[i]
+        steep[np.uint64(strata[i])] += _steepness(beta, i)
+    even, places, ahead = np.zeros(kinds), np.empty(kinds), np.empty(kinds)
+    for k in range(kinds):
+        if totals[k] > 0:
+            even[k] = max(count / (2 * kinds), _FEWEST_ROWS) / totals[k]
+        places[k], ahead[k], all_steep = _GOLDEN, _GOLDEN, all_steep + steep[k]
+    most = int(count) + (_FEWEST_ROWS + 2) * kinds
+    rows, drawn, chances = np.empty(most, np.intp), np.empty(most, np.intp), np.empty(most)
+    new, slopes, size = np.empty(most), np.empty((most, beta.shape[1])), 0
+    by_steepness = count / 2 / max(all_steep, 1e-290)
+    for i in range(len(weights)):
+        kind, hits = np.uint64(strata[i]), 0
+        chance = weights[i] * even[kind] + _steepness(beta, i) * by_steepness
+        if chance >= 1:
+            chance, hits = 1.0, 1
+        else:
+            ahead[kind] -= chance
+            while ahead[kind] < 0:
+                place = (places[kind] + _GOLDEN) % 1
+                ahead[kind], places[kind] = ahead[kind] + 1 + place - places[kind], place
+                hits += 1
+        if hits and weights[i] > 0 and size < most:
+            rows[size], drawn[size], chances[size] = i, strata[i], chance
+            new[size] = hits * weights[i] / chance
+            for k in range(beta.shape[1]):
+                slopes[size, k] = beta[i, k] / weights[i]
+            size += 1
+    return rows[:size], new[:size], chances[:size], slopes[:size], drawn[:size], totals, steep
+
+
+def calibrated(design: Design, sample: RowSample, pull: Array) -> Array:
+    """New weights for the sample, whose design this is. `pull` is A' beta over all the rows."""
+    new, slopes, strata = sample.weights.copy(), sample.slopes, sample.strata
+    doubt = 1 - sample.chances  # a row that was sure to be kept stands for no other
+    kinds = len(sample.total_weights)
     for _ in range(_ROUNDS):
-        lacking = wanted - np.bincount(strata, new)
-        new *= _bounded(doubt * (lacking / (np.bincount(strata, new * doubt) + 1e-300))[strata])
-        missing = pull - sample.transposed_times(new[:, None] * slopes)
-        new *= _bounded(doubt * _correction(sample, slopes, new * doubt, missing))
-    return rows, new
+        lacking = sample.total_weights - np.bincount(strata, new, kinds)
+        doubtful = np.bincount(strata, new * doubt, kinds) + 1e-300
+        new *= _bounded(doubt * (lacking / doubtful)[strata])
+        missing = pull - design.transposed_times(new[:, None] * slopes)
+        new *= _bounded(doubt * _correction(design, slopes, new * doubt, missing))
+    return new
 
 
 def _lengths(design: Design, weights: Array, random: np.random.Generator) -> Array:

@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from widemargin.base.validation import canonical
 from widemargin.base.warning import catch_warnings
+from widemargin.estimators.common.estimator import fit_once
 from widemargin.estimators.linear.logistic import LogisticRegression
 from widemargin.estimators.linear.regression import LinearRegression
 from widemargin.features.categories import CategoryTransform
@@ -116,7 +117,7 @@ class TableRegression:
         with catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             model.set_params(n_jobs=1 if is_kept else self._parts.predictor.n_jobs)
-            proof = model.fit(X, y, sampling.weights).certificate_
+            proof = fit_once(model, X, y, sampling.weights).certificate_
         if not (proof.converged or proof.reason == "separated"):
             raise ValueError(f"The fit without a penalty did not converge ({proof.reason}).")
         if proof.reason == "separated" and (model.predict(X) == y).all():

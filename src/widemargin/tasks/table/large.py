@@ -17,6 +17,7 @@ import numpy as np
 
 from widemargin.base.partitioned import each, kept, same, total
 from widemargin.base.warning import catch_warnings, warn
+from widemargin.estimators.common.estimator import fit_once
 from widemargin.estimators.low_rank.base import Nystroem
 from widemargin.estimators.ridge.base import RidgeMachine
 from widemargin.estimators.svm.base import KernelMachine
@@ -201,7 +202,7 @@ def _finished(
     settings = {name: value for name, value in settings.items() if name in before}
     with in_users_words(None):
         warnings.filterwarnings("ignore", "Too few rows to cross-validate")
-        estimator.set_params(**settings).fit(X, y, weights)
+        fit_once(estimator.set_params(**settings), X, y, weights)
     estimator.set_params(**{name: before[name] for name in settings})
     if classes is not None:
         estimator.classes_ = classes
