@@ -88,6 +88,29 @@ def test_a_fit_that_fails_tears_down_and_keeps_the_last_model():
     assert (set(vars(model.set_callbacks())), model.coef_) == before
 
 
+@pytest.mark.parametrize("kind", [each for each in ESTIMATORS if hasattr(each, "partial_fit")])
+def test_every_batch_is_one_task_and_gives_the_same_model(kind):
+    options = {"classes": [0, 1, 2]} if is_classifier(kind()) else {}
+    watcher, plain = Watcher(), kind()
+    model = kind().set_callbacks(watcher)
+    for rows in slice(60), slice(60, None):
+        for each in model, plain:
+            each.partial_fit(X[rows], Y[rows], **options)
+        assert_array_equal(watcher.models[-1].predict(X), plain.predict(X))
+    calls = [call for call in watcher.calls if "step" not in call]
+    assert calls == ["setup", "begin partial_fit", "end partial_fit", "teardown"] * 2
+    assert set(vars(model.set_callbacks())) == set(vars(plain))
+
+
+def test_a_callback_can_stop_a_batch_and_the_rows_still_count():
+    model = wm.LogisticRegression().set_callbacks(watcher := Watcher(stop_after=1))
+    model.partial_fit(X[:60], Y[:60], [0, 1, 2])
+    assert model.certificate_.reason == "callback"
+    assert_allclose(watcher.models[0].predict_proba(X), model.predict_proba(X))
+    model.set_callbacks().partial_fit(X[60:], Y[60:])
+    assert_allclose(model.coef_, wm.LogisticRegression().fit(X, Y).coef_, atol=1e-6)
+
+
 def test_a_search_over_a_pipeline_passes_its_callback_on():
     class Everywhere(Watcher):
         max_propagation_depth = None

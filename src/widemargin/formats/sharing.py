@@ -22,7 +22,8 @@ def tell_of_rows(model: Any, path: Path, *, weights_only: bool = False) -> None:
     def has_rows(kernel: Any) -> bool:
         return bool(kernel and kernel.is_built_in and not (weights_only and kernel.is_linear))
 
-    machines = [each for each in estimators_in(model) if has_rows(predictor_of(each).kernel)]
+    with_vectors = [each for each in estimators_in(model) if hasattr(each, "support_vectors_")]
+    machines = [each for each in with_vectors if has_rows(predictor_of(each).kernel)]
     if count := sum(each.support_vectors_.shape[0] for each in machines):
         are_rows = all(hasattr(each, "support_") for each in machines)
         _LOG.warning(printable(rows_note(path, count, are_rows=are_rows)))

@@ -82,6 +82,8 @@ def estimators_in(model: Any) -> list[Any]:
     model = held_model(model)
     if isinstance(model, Forecaster):
         return [model._correction.svr]
+    if isinstance(model, Estimator):
+        return [model]
     return (
         model.machines if isinstance(model, SeriesDetector) else [unwrap(model, "This").estimator]
     )

@@ -50,6 +50,8 @@ def assert_same_optimum(local, spread, X):
 PRIMAL = [
     wm.LinearRegression(),
     wm.Ridge(3.0),
+    wm.Lasso(0.05),
+    wm.RidgeClassifier(class_weight="balanced"),
     wm.LogisticRegression(class_weight="balanced"),
     wm.LinearSVC(),
     wm.LinearSVC(loss="hinge"),
@@ -63,6 +65,15 @@ PRIMAL = [
 def test_primal_models_on_a_cluster(client, model):
     X, y, weights = data_for(model, 400)
     assert_same_optimum(*both(model, X, y, weights), X)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_positive_least_squares_on_blocks_proves_its_optimum(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2000, 8))
+    y = X @ rng.normal(size=8) + rng.normal(size=2000)
+    model = wm.LinearRegression(positive=True)
+    assert_same_optimum(*both(model, X, y, np.ones(2000)), X)
 
 
 def test_crammer_and_singer_on_a_cluster(client):

@@ -1,7 +1,9 @@
 """`partial_fit` against one fit to all the rows, by scikit-learn's solvers or by our own."""
 
 import copy
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -14,10 +16,17 @@ from sklearn import linear_model
 from sklearn.base import clone, is_classifier
 
 import widemargin as wm
-from widemargin.estimators.linear import history, incremental_squares
+from widemargin.estimators.linear import history, incremental, incremental_squares
+from widemargin.tasks.unwrapping import unwrap
 
 JOINT = wm.LinearSVC(multi_class="crammer_singer")
-SQUARES = [wm.LinearRegression(), wm.Ridge(3.0)]
+SQUARES = [
+    wm.LinearRegression(),
+    wm.Ridge(3.0),
+    wm.Lasso(0.05),
+    wm.ElasticNet(0.05),
+    wm.RidgeClassifier(class_weight={1: 3}),
+]
 OTHERS = [
     wm.LogisticRegression(),
     wm.LogisticRegression(l1_ratio=1, C=0.1),
@@ -300,6 +309,89 @@ def test_a_buffer_may_be_filled_again_and_parameters_changed(model, first):
     found.set_params(**{"alpha" if model is SQUARES[1] else "C": 20})
     found.partial_fit(sp.csr_array(buffers[0]), buffers[1], sample_weight=buffers[2])
     assert_allclose(scores(found, X), scores(clone(found).fit(X, y, weights), X), atol=2e-3)
+
+
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    ("name", "options", "classes"),
+    [
+        ("Lasso", {"alpha": 0.02, "tol": 1e-13}, 0),
+        ("ElasticNet", {"alpha": 0.02, "tol": 1e-13, "positive": True}, 0),
+        ("RidgeClassifier", {"class_weight": {0: 5}}, 2),
+        ("RidgeClassifier", {"fit_intercept": False}, 4),
+    ],
+)
+def test_the_lasso_and_the_ridge_classifier_are_exact(name, options, classes, form, first):
+    model = getattr(wm, name)(**options)
+    X, y, weights = data_for(model, 60_000, 6, classes or 3)
+    batches = [np.arange(55_000), *np.array_split(55_000 + np.argsort(y[55_000:]), 3)]
+    found = learnt(model, form(X), y, weights, batches, first=first)
+    theirs = getattr(linear_model, name)(**options).fit(X, y, weights)
+    assert_allclose(found.coef_, theirs.coef_, atol=1e-7)
+    assert_allclose(found.intercept_, theirs.intercept_, atol=1e-7)
+    assert found.certificate_.converged
+
+
+def test_a_ridge_classifier_cannot_weigh_its_earlier_rows_anew():
+    X, y, _ = data_for(JOINT, 60)
+    for model in wm.RidgeClassifier(class_weight="balanced"), wm.RidgeClassifier().fit(X, y):
+        model.class_weight = model.class_weight or {0: 2}
+        with pytest.raises(ValueError, match="same class_weight in every call"):
+            model.partial_fit(X, y, [0, 1, 2])
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_large_fit_that_needed_qr_keeps_its_digits(fit_intercept):
+    X = np.linspace(1990, 2020, 20_000)[:, None] ** np.arange(int(fit_intercept), 4)
+    y, model = np.sin(X[:, -3] / 5), wm.LinearRegression(fit_intercept=fit_intercept)
+    found = learnt(model, X, y, np.ones(len(y)), np.split(np.arange(len(y)), 2), first="fit")
+    assert_allclose(
+        found.predict(X), np.polynomial.Polynomial.fit(X[:, -3], y, 3)(X[:, -3]), 0, 1e-5
+    )
+
+
+@pytest.mark.parametrize("model", [wm.LogisticRegression(l1_ratio=1), wm.Lasso(0.003)], ids=repr)
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+def test_text_under_an_l1_penalty_is_sampled_and_not_merged(model, first, monkeypatch):
+    """A few means would be fitted by as few words."""
+    monkeypatch.setattr(history, "MOST_ENTRIES", 100_000)
+    monkeypatch.setattr(history, "_FIT_ENTRIES", (20_000, 20_000))
+    (X, y), weights = documents(3000), np.ones(3000)
+    found = learnt(model, X, y, weights, np.split(np.arange(3000), [2900]), first=first)
+    whole = clone(model).fit(X, y)
+    assert found.certificate_.reason == "approximate"
+    assert found.score(X, y) > whole.score(X, y) - 0.05
+
+
+def test_a_sample_does_not_fall_into_step_with_the_rows():
+    hours = np.eye(24)[np.arange(48_000) % 24]
+    y = hours @ np.arange(24) + np.random.default_rng(0).laplace(size=len(hours))
+    model = wm.LinearSVR().fit(hours + 1, y).partial_fit(hours[:24] + 1, y[:24])
+    assert model.certificate_.reason == "approximate"
+    assert_allclose(model.predict(hours[:24] + 1), np.arange(24), atol=0.2)
+
+
+@pytest.mark.parametrize("model", EVERY, ids=repr)
+@pytest.mark.parametrize("rows", [100, 40_000])
+def test_a_record_does_not_keep_the_callers_arrays_alive(model, rows):
+    X, y, weights = (each.copy() for each in data_for(model, rows, classes=2))
+    fitted, watches = (
+        clone(model).set_params(tol=1e-3).fit(X, y, weights),
+        [*map(weakref.ref, (X, y, weights))],
+    )
+    del X, y, weights
+    gc.collect()
+    assert fitted._history is not None
+    assert [watch() for watch in watches] == [None] * 3
+
+
+@pytest.mark.parametrize("name", ["logistic", "linear-svm", "linear", "sparse"])
+def test_the_fits_of_a_table_keep_no_record(name, monkeypatch):
+    monkeypatch.setattr(incremental, "record_of", None)
+    X, y, _ = data_for(wm.Ridge() if name == "linear" else JOINT, 150)
+    model = wm.fit(pd.DataFrame(X, columns=list("abcd")).assign(y=y), target="y", model=name)
+    assert unwrap(model, "").estimator._history is None
 
 
 def test_an_approximate_certificate_is_saved(tmp_path):

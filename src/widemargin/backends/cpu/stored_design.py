@@ -5,13 +5,13 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.sparse as sp
 
 from widemargin.backends.cpu import products
 from widemargin.backends.design import Design
 from widemargin.native.extended import exact_residuals
 from widemargin.native.memory import Array, aligned_zeros
 from widemargin.native.once import cached_property
+from widemargin.native.row_copies import matrix_of
 from widemargin.native.rows import (
     Matrix,
     Rows,
@@ -88,11 +88,6 @@ class StoredDesign(Design):
         """For methods that visit single rows: the matrix, which rows of it, and the centre."""
         return self._rows, self._picked, self.centre
 
-    def as_matrix(self) -> Matrix:
-        """A view of all the stored rows. Sparse ones are centred, and dense ones are not."""
-        rows = self._rows
-        return _as_csr(rows) if rows.is_sparse else rows.values.reshape(rows.height, rows.width)
-
     def squared_norms(self) -> Array:
         """Of the rows of X - centre."""
         if self._rows.is_sparse:
@@ -115,7 +110,7 @@ class StoredDesign(Design):
         if 12 * min(entries, len(rows.values)) > _SMALL_BYTES:
             return None
         if rows.is_sparse:
-            part = _as_csr(rows)[:, columns]
+            part = matrix_of(rows)[:, columns]
         else:
             part = rows.values.reshape(rows.height, rows.width).take(columns, axis=1)
         subset = StoredDesign(
@@ -216,7 +211,7 @@ class StoredDesign(Design):
     def row_products(self) -> Array:
         """(X - centre) (X - centre)', for X that has few rows."""
         rows, step = self._rows, max(256, 4 * _BLOCK_ENTRIES // self.height)
-        X = self.as_matrix()
+        X = matrix_of(rows)
         # Each share holds two squares, which on many threads would far outgrow X.
         fitting = max(2, 4 * _SMALL_BYTES // (16 * self.height**2))
         shares = min(self.team.size, -(-rows.width // step), fitting)
@@ -260,22 +255,18 @@ def _padded(matrix: Array) -> Array:
     return out
 
 
-def _as_csr(rows: Rows) -> Matrix:
-    starts = rows.starts.astype(np.int32) if len(rows.values) < 2**31 else rows.starts
-    return sp.csr_array((rows.values, rows.columns, starts), (rows.height, rows.width))
-
-
 def _full_columns_centred(
     rows: Rows, counted: Array, sample: Array, in_place: bool
 ) -> tuple[Rows, Array]:
     """Centre the sparse columns that have no zero and are far from it. No others can cancel."""
-    centre, some = np.zeros(rows.width), _as_csr(rows)[sample[:: 1 + len(sample) // 32]]
+    centre, some = np.zeros(rows.width), matrix_of(rows)[sample[:: 1 + len(sample) // 32]]
     full = np.flatnonzero(np.bincount(some.indices, minlength=rows.width) == some.shape[0])
     values = some[:, full].toarray()
     far = full[np.ptp(values, axis=0) < 0.1 * np.abs(values[0])]
     if len(far):
         far = far[
-            np.bincount(_as_csr(rows)[:, far][counted].indices, minlength=len(far)) == len(counted)
+            np.bincount(matrix_of(rows)[:, far][counted].indices, minlength=len(far))
+            == len(counted)
         ]
     if len(far) == 0:
         return rows, centre

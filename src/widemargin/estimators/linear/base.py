@@ -90,11 +90,12 @@ class LinearModel(Estimator):
         design, used, l2 = shared["design"], shared["used"], shared["l2"]
         W, pull = self._coefficients(), None
         if l2 is not None and self.certificate_.converged:  # the loss balances the penalty
-            pull = l2 * (W if used is None else W[np.append(used, -1)])
+            pull = W if used is None else W[np.append(used, -1)]
+            pull *= l2
             pull[-1] = 0
         return Solved(
             design,
-            design.as_matrix(),
+            design.as_rows()[0],
             shared.get("labels"),
             W.shape[1],
             shared["beta"],

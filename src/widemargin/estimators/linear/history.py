@@ -9,7 +9,8 @@ import numpy as np
 from widemargin.backends.design import Design
 from widemargin.estimators.common.labels import Labels, Tally
 from widemargin.native.memory import Array
-from widemargin.native.rows import Matrix, is_sparse
+from widemargin.native.row_copies import copied_rows, matrix_of
+from widemargin.native.rows import Matrix, Rows
 from widemargin.solvers.least_squares.running import Root
 from widemargin.solvers.linear.merging import merged, merged_sample
 from widemargin.solvers.linear.thinning import calibrated, quick_sample, thorough_sample
@@ -21,14 +22,15 @@ _ROWS_TO_SAMPLE = 1.5  # for each coefficient. Where fewer fit, means of rows do
 # Most fits are never continued, and a program may hold thousands, so they keep less.
 _FIT_SHARE, _FIT_ENTRIES = 1 / 8, (1 << 17, 1 << 20)  # of X, and the least and most that comes to
 _FIT_ROWS, _FIT_ROWS_A_COEFFICIENT = 2000, (5, 20)  # the least that will do, and plenty
-_FOR_MEANS = 1 / 4  # of that room, for a sample that is only to give a few means
+_FOR_MEANS = 1 << 15  # entries, or so, of a sample that is only to give a few means
+_ROUNDS, _FIT_ROUNDS = 2, 6  # of calibration. A smaller sample needs more, and has them only once.
 
 
 class Solved(NamedTuple):
     """A finished fit to rows that are in memory."""
 
     design: Design
-    X: Matrix
+    X: Rows
     labels: Labels | None
     outputs: int
     beta: Callable[[], Array]  # with a column for each output
@@ -78,7 +80,7 @@ class _Extent(NamedTuple):
     @classmethod
     def of(cls, solved: Solved, weights: Array) -> "_Extent":
         X, rows = solved.X, len(weights) if weights.min() > 0 else int(np.count_nonzero(weights))
-        entries = X.size if rows == len(weights) else np.sum(_entries(X) * (weights > 0))
+        entries = len(X.values) if rows == len(weights) else np.sum(_entries(X) * (weights > 0))
         return cls(rows, int(entries), solved.design.width * solved.outputs)
 
     @property
@@ -92,20 +94,19 @@ class _Extent(NamedTuple):
         return room * self.rows / max(self.entries, 1)
 
 
-def _entries(X: Matrix) -> Any:
-    return np.diff(X.indptr) if is_sparse(X) else X.shape[1]
+def _entries(X: Rows) -> Any:
+    return np.diff(X.starts) if X.is_sparse else X.width
 
 
 def _tally(labels: Labels | None) -> Tally | None:
     return labels and Tally(labels.classes, labels.totals)
 
 
-def _counted(X: Matrix, y: Array, weights: Array) -> KeptRows:
-    """Copies of the rows that have any weight."""
-    if weights.all():
-        return KeptRows(X.copy(), y.copy(), weights.copy())
-    rows = np.flatnonzero(weights)
-    return KeptRows(X[rows], y[rows], weights[rows])
+def _whole(solved: Solved, y: Array, weights: Array) -> Callable[[], KeptRows]:
+    """The rows that have any weight are copied at once."""
+    rows, as_given = np.flatnonzero(weights > 0), solved.as_given
+    X, y, weights = copied_rows(solved.X, rows), y[rows], weights[rows]
+    return lambda: KeptRows(as_given(matrix_of(X)), y, weights)
 
 
 def _mixed_targets(mixing: Matrix, y: Array, *, are_classes: bool) -> Array:
@@ -116,21 +117,21 @@ def _mixed_targets(mixing: Matrix, y: Array, *, are_classes: bool) -> Array:
 
 def history_of(solved: Solved, y: Array, weights: Array, *, seed: int) -> RowHistory:
     """After a batch: all the rows, or fewer that stand for them."""
-    X, labels, extent = solved.X, solved.labels, _Extent.of(solved, weights)
+    X, labels, extent = matrix_of(solved.X), solved.labels, _Extent.of(solved, weights)
     if extent.fits(MOST_ENTRIES):
-        X, y, weights = _counted(X, y, weights)
-        return RowHistory(KeptRows(solved.as_given(X), y, weights))
+        return RowHistory(_whole(solved, y, weights)())
     room, beta = _FILL * MOST_ENTRIES, solved.beta()
     costs, codes = (weights, None) if labels is None else (labels.weights, labels.codes)
     if solved.can_merge and extent.rows_in(room) < _ROWS_TO_SAMPLE * extent.coefficients:
         X, mixing, costs = merged(X, beta, costs, codes, room)
         y = _mixed_targets(mixing, y, are_classes=labels is not None)
     else:
-        shares = np.maximum(_entries(X) / room, 1 / int(_FILL * extent.most_rows))
+        shares = np.maximum(_entries(solved.X) / room, 1 / int(_FILL * extent.most_rows))
         data = solved.design, beta, costs, codes, np.broadcast_to(shares, len(y))
         rows, sample = thorough_sample(*data, seed=seed)
         pull = solved.design.transposed_times(beta)
-        X, y, costs = X[rows], y[rows], calibrated(solved.design.take_rows(rows), sample, pull)
+        costs = calibrated(solved.design.take_rows(rows), sample, pull, _ROUNDS)
+        X, y = X[rows], y[rows]
     if labels is not None:  # the multipliers may change, as "balanced" ones do with every batch
         costs /= labels.multipliers[labels.classes.searchsorted(y)]
     return RowHistory(KeptRows(solved.as_given(X), y, costs), is_exact=False)
@@ -147,23 +148,27 @@ def record_of(solved: Solved, y: Array, weights: Array) -> FitRecord:
     if is_single or extent.rows_in(little) >= fewest:
         room = little
     if extent.fits(room):
-        whole = _counted(solved.X, y, weights)
-        return FitRecord(lambda: RowHistory(whole._replace(X=as_given(whole.X)), tally=tally))
+        whole = _whole(solved, y, weights)
+        return FitRecord(lambda: RowHistory(whole(), tally=tally))
 
     count = min(extent.rows_in(room), max(_FIT_ROWS, plenty))
     merges = solved.can_merge and extent.rows_in(room) < _ROWS_TO_SAMPLE * extent.coefficients
-    count *= _FOR_MEANS if merges and is_single else 1
+    means_room = _FILL * MOST_ENTRIES / (4 if is_single else 1)  # more gain it nothing
+    if merges and is_single:
+        count = min(count, max(extent.rows_in(_FOR_MEANS), count / 4))
     costs, codes = (weights, None) if labels is None else (labels.weights, labels.codes)
-    rows, sample = quick_sample(beta := solved.beta(), costs, codes, count)
-    X, y, multipliers = solved.X[rows], y[rows], labels and labels.multipliers
+    beta, kinds = solved.beta(), 2 if labels is None else len(labels.classes)
+    rows, sample = quick_sample(beta, costs, codes, kinds, count)
+    drawn, y, multipliers = copied_rows(solved.X, rows), y[rows], labels and labels.multipliers
     pull = solved.design.transposed_times(beta) if solved.pull is None else solved.pull
 
     def history() -> RowHistory:
+        X = matrix_of(drawn)
         if merges:
-            kept, mixing, costs = merged_sample(X, design_of(X), sample, pull, room)
+            kept, mixing, costs = merged_sample(X, design_of(X), sample, pull, means_room)
             targets = _mixed_targets(mixing, y, are_classes=tally is not None)
         else:
-            kept, targets, costs = X, y, calibrated(design_of(X), sample, pull)
+            kept, targets, costs = X, y, calibrated(design_of(X), sample, pull, _FIT_ROUNDS)
         if tally is not None and multipliers is not None:
             costs /= multipliers[tally.classes.searchsorted(targets)]
         return RowHistory(KeptRows(as_given(kept), targets, costs), False, tally)

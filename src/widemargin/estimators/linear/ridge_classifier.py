@@ -115,9 +115,9 @@ class RidgeClassifier(IncrementalLeastSquares, IncrementalClassifier, LinearClas
         return super()._head
 
     def _checked_targets(self, y: Any, X: Any) -> Any:
-        y = dense(y) if is_sparse(y) else np.asarray(self._required_targets(y))
-        if y.ndim != 2 or not is_multilabel(y):
+        if not is_multilabel(y):
             return super()._checked_targets(y, X)
+        y = np.asarray(dense(y))
         super()._checked_targets(y[:, 0], X)
         return y > 0
 

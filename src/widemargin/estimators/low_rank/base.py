@@ -112,15 +112,16 @@ class Nystroem(Incremental, SharedVectors):
         self.n_iter_ = max(1, *(solution.certificate.iterations for solution in solutions))
         self._prepare()
         if isinstance(X, PartitionedRows) or not self._keeps_history:
-            vars(self).pop("_history", None)
+            self._history = None
             return
         beta, pull = cast(Array, solutions[0].beta if len(solutions) == 1 else job.beta), None
         if len(solutions) == 1 and self.certificate_.converged:  # the loss balances the penalty
             pull = np.vstack([W[:-1], [0]])
         design_of = functools.partial(_design_of, landmarks, self.device)
-        solved = Solved(job.design, X, labels, beta.shape[1], lambda: beta, pull, False, design_of)
-        with single_threaded_blas():
-            self._remember(solved, y, weights)
+        solved = Solved(
+            job.design, Rows.of(X), labels, beta.shape[1], lambda: beta, pull, False, design_of
+        )
+        self._remember(solved, y, weights)
 
     def _landmarks(self, X: Any, strata: Array, weights: Array) -> Landmarks:
         classes, seed = len(getattr(self, "classes_", [0])), seed_of(self.random_state)

@@ -22,8 +22,8 @@ def merged(
 ) -> tuple[Matrix, Matrix, Array]:
     """The means, the sparse matrix that mixes them from the rows, and their weights.
 
-    They have at most `room` entries, beside those of two means for each class. If `few`, they
-    are so few that they would fit even if they had no zeros.
+    They have at most `room` entries, unless two means for each class take more. If `few`,
+    they are so few that they would fit even if they had no zeros.
     """
     rows = np.flatnonzero(weights)
     weights, slopes = weights[rows], beta[rows] / weights[rows, None]
@@ -35,7 +35,7 @@ def merged(
     # Groups are runs of equal mass in that order, so a row that pulls hard is merged with few.
     mass = pulls / (pulls.sum() or 1.0) + _EVEN * weights / weights.sum()
     places, parts = (np.cumsum(mass) - mass / 2) / mass.sum(), np.where(pulls > 0, pulls, weights)
-    fewest = room / X.shape[1]
+    fewest = max(room / X.shape[1] - len(np.unique(kinds)), 1)  # each kind may cut a run in two
     count = fewest if few else max(fewest, _FIRST_TRY * room * X.shape[0] / X.size)
     while True:
         is_first = np.diff(np.floor(places * count), prepend=-1) != 0
@@ -44,7 +44,7 @@ def merged(
         totals = np.add.reduceat(parts, starts)
         shares = (parts / totals[np.cumsum(is_first) - 1]).astype(X.dtype)
         mixing = _mixing(shares, rows, starts, X.shape[0])
-        if (means := mixing @ X).size <= room or count <= max(fewest, 1):
+        if (means := mixing @ X).size <= room or count <= fewest:
             break
         count = max(count * min(0.5, (room / means.size) ** 2), fewest)
     # The mean leans to its steeper rows, and at this weight it pulls as hard as they all did.

@@ -18,9 +18,8 @@ from widemargin.native.memory import Array
 from widemargin.solvers.linear.hessian import conjugate_gradients, products_per_matrix
 
 _PROBES = 8  # random directions, by which the rows' lengths are estimated
-_ROUNDS, _MOST_PRODUCTS, _ACCURACY = 2, 40, 0.03
+_MOST_PRODUCTS, _ACCURACY = 40, 0.03
 _MOST_FACTOR = 3.0  # by which a round of calibration may change a weight
-_FEWEST_ROWS = 8  # of each stratum
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -60,12 +59,15 @@ def thorough_sample(
 
 
 def quick_sample(
-    beta: Array, weights: Array, classes: Array | None, count: float
+    beta: Array, weights: Array, classes: Array | None, kinds: int, count: float
 ) -> tuple[Array, RowSample]:
-    """The same for up to about `count` rows, without a look at their values."""
+    """The same for up to about `count` rows, without a look at their values.
+
+    There are so many `kinds` of classes. Without classes, the two signs of beta take their place.
+    """
     strata = (beta[:, 0] > 0).astype(np.intp) if classes is None else classes
     arrays = (np.require(each, requirements="CW") for each in (beta, weights, strata))
-    rows, *parts = _draw(*arrays, 2 if classes is None else int(strata.max()) + 1, float(count))
+    rows, *parts = _draw(*arrays, kinds, float(count))
     return rows, RowSample(*parts)
 
 
@@ -83,35 +85,38 @@ def _steepness(beta: Array, row: int) -> float:
 def _draw(
     beta: Array, weights: Array, strata: Array, kinds: int, count: float
 ) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
-    """A row from each run of a stratum's rows whose chances sum to 1.
+    """Each stratum's first row, and one from each run of others whose chances sum to 1.
 
     The place within the run moves on by the golden ratio, so that no cycle in the rows is met in
     step.
     """
-    totals, steep, all_steep = np.zeros(kinds), np.zeros(kinds), 1e-300
+    sums = np.zeros((kinds, 8))  # four of each total hide each other's latency
     for i in range(len(weights)):
-        totals[np.uint64(strata[i])] += weights[i]
-        steep[np.uint64(strata[i])] += _steepness(beta, i)
-    even, places, ahead = np.zeros(kinds), np.empty(kinds), np.empty(kinds)
+        kind, lane = np.uint64(strata[i]), np.uint64(i & 3)
+        sums[kind, lane] += weights[i]
+        sums[kind, lane + np.uint64(4)] += _steepness(beta, i)
+    totals, steep, all_steep = np.zeros(kinds), np.zeros(kinds), 1e-290
+    even, first = np.zeros(kinds), np.ones(kinds)
     for k in range(kinds):
-        if totals[k] > 0:
-            even[k] = max(count / (2 * kinds), _FEWEST_ROWS) / totals[k]
-        places[k], ahead[k], all_steep = _GOLDEN, _GOLDEN, all_steep + steep[k]
-    most = int(count) + (_FEWEST_ROWS + 2) * kinds
+        for part in range(4):
+            totals[k], steep[k] = totals[k] + sums[k, part], steep[k] + sums[k, part + 4]
+        even[k] = count / (2 * kinds * totals[k]) if totals[k] > 0 else 0.0
+        all_steep += steep[k]
+    most = int(count) + kinds + 2
     rows, drawn, chances = np.empty(most, np.intp), np.empty(most, np.intp), np.empty(most)
     new, slopes, size = np.empty(most), np.empty((most, beta.shape[1])), 0
-    by_steepness = count / 2 / max(all_steep, 1e-290)
+    by_steepness, place, ahead = count / 2 / all_steep, _GOLDEN, _GOLDEN
     for i in range(len(weights)):
         kind, hits = np.uint64(strata[i]), 0
         chance = weights[i] * even[kind] + _steepness(beta, i) * by_steepness
-        if chance >= 1:
-            chance, hits = 1.0, 1
+        if chance + first[kind] >= 1:
+            if weights[i] > 0:
+                chance, hits, first[kind] = 1.0, 1, 0.0
         else:
-            ahead[kind] -= chance
-            while ahead[kind] < 0:
-                place = (places[kind] + _GOLDEN) % 1
-                ahead[kind], places[kind] = ahead[kind] + 1 + place - places[kind], place
-                hits += 1
+            ahead -= chance
+            while ahead < 0:
+                following = place + _GOLDEN - (place + _GOLDEN >= 1)
+                ahead, place, hits = ahead + 1 + following - place, following, hits + 1
         if hits and weights[i] > 0 and size < most:
             rows[size], drawn[size], chances[size] = i, strata[i], chance
             new[size] = hits * weights[i] / chance
@@ -121,12 +126,12 @@ def _draw(
     return rows[:size], new[:size], chances[:size], slopes[:size], drawn[:size], totals, steep
 
 
-def calibrated(design: Design, sample: RowSample, pull: Array) -> Array:
+def calibrated(design: Design, sample: RowSample, pull: Array, rounds: int) -> Array:
     """New weights for the sample, whose design this is. `pull` is A' beta over all the rows."""
     new, slopes, strata = sample.weights.copy(), sample.slopes, sample.strata
     doubt = 1 - sample.chances  # a row that was sure to be kept stands for no other
     kinds = len(sample.total_weights)
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         lacking = sample.total_weights - np.bincount(strata, new, kinds)
         doubtful = np.bincount(strata, new * doubt, kinds) + 1e-300
         new *= _bounded(doubt * (lacking / doubtful)[strata])
