@@ -226,6 +226,15 @@ def test_a_class_is_predicted_only_once_it_has_had_a_row(model, class_weight):
     assert_allclose(scores(model, X), scores(clone(model).fit(X, y), X), atol=0.05)
 
 
+@pytest.mark.parametrize("rows", [300, 40_000])
+def test_a_class_that_has_no_weight_may_come_again_after_fit(rows):
+    model = wm.LogisticRegression(class_weight={0: 0, 2: 3})
+    X, y, weights = data_for(model, rows)
+    found = learnt(model, X, y, weights, in_order("as given", y, 2), first="fit")
+    assert found.classes_.tolist() == [1, 2]
+    assert_allclose(found.predict_proba(X), model.fit(X, y, weights).predict_proba(X), atol=0.02)
+
+
 def test_a_rare_class_keeps_its_balanced_weight(monkeypatch):
     monkeypatch.setattr(history, "_FEWEST_ROWS", 1000)
     model = wm.LogisticRegression(class_weight="balanced")

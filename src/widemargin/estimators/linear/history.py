@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from widemargin.backends.design import Design
-from widemargin.estimators.common.labels import Labels, Tally
+from widemargin.estimators.common.labels import Labels, Tally, tally_of
 from widemargin.native.memory import Array
 from widemargin.native.row_copies import copied_rows, matrix_of
 from widemargin.native.rows import Matrix, Rows
+from widemargin.native.threads import single_threaded_blas
 from widemargin.solvers.least_squares.running import Root
 from widemargin.solvers.linear.merging import merged, merged_sample
 from widemargin.solvers.linear.thinning import calibrated, quick_sample, thorough_sample
@@ -98,8 +99,12 @@ def _entries(X: Rows) -> Any:
     return np.diff(X.starts) if X.is_sparse else X.width
 
 
-def _tally(labels: Labels | None) -> Tally | None:
-    return labels and Tally(labels.classes, labels.totals)
+def _tally(labels: Labels, y: Array, weights: Array) -> Tally:
+    """It includes a class that `class_weight` leaves out, as later batches will."""
+    if labels.weights is weights or labels.weights.all():
+        return Tally(labels.classes, labels.totals)
+    classes, totals = tally_of(y, weights)
+    return Tally(classes[totals > 0], totals[totals > 0])
 
 
 def _whole(solved: Solved, y: Array, weights: Array) -> Callable[[], KeptRows]:
@@ -140,7 +145,11 @@ def history_of(solved: Solved, y: Array, weights: Array, *, seed: int) -> RowHis
 def record_of(solved: Solved, y: Array, weights: Array) -> FitRecord:
     """After a plain fit, which pays only for drawing and copying the rows."""
     labels, extent, room = solved.labels, _Extent.of(solved, weights), float(MOST_ENTRIES)
-    tally, design_of, as_given = _tally(labels), solved.design_of, solved.as_given
+    tally, design_of, as_given = (
+        labels and _tally(labels, y, weights),
+        solved.design_of,
+        solved.as_given,
+    )
     fewest, plenty = (extent.coefficients * each for each in _FIT_ROWS_A_COEFFICIENT)
     little = min(max(_FIT_SHARE * extent.entries, _FIT_ENTRIES[0]), _FIT_ENTRIES[1])
     # A few means have the very solution of all the rows, if it is one linear function.
@@ -159,8 +168,11 @@ def record_of(solved: Solved, y: Array, weights: Array) -> FitRecord:
     costs, codes = (weights, None) if labels is None else (labels.weights, labels.codes)
     beta, kinds = solved.beta(), 2 if labels is None else len(labels.classes)
     rows, sample = quick_sample(beta, costs, codes, kinds, count)
-    drawn, y, multipliers = copied_rows(solved.X, rows), y[rows], labels and labels.multipliers
-    pull = solved.design.transposed_times(beta) if solved.pull is None else solved.pull
+    drawn, y = copied_rows(solved.X, rows), y[rows]
+    by_class = labels and (labels.classes, labels.multipliers)
+    if (pull := solved.pull) is None:
+        with single_threaded_blas():
+            pull = solved.design.transposed_times(beta)
 
     def history() -> RowHistory:
         X = matrix_of(drawn)
@@ -169,8 +181,8 @@ def record_of(solved: Solved, y: Array, weights: Array) -> FitRecord:
             targets = _mixed_targets(mixing, y, are_classes=tally is not None)
         else:
             kept, targets, costs = X, y, calibrated(design_of(X), sample, pull, _FIT_ROUNDS)
-        if tally is not None and multipliers is not None:
-            costs /= multipliers[tally.classes.searchsorted(targets)]
+        if by_class is not None:
+            costs /= by_class[1][by_class[0].searchsorted(targets)]
         return RowHistory(KeptRows(as_given(kept), targets, costs), False, tally)
 
     return FitRecord(history)

@@ -39,11 +39,11 @@ class Incremental(Estimator):
     _batch = 0  # the number of the batch that is being learnt; 0 in a plain fit
 
     def _remember(self, solved: Solved | None, y: Any, weights: Array) -> None:
-        with single_threaded_blas():
-            if self._batch and solved is not None:
+        if self._batch and solved is not None:
+            with single_threaded_blas():
                 self._history = history_of(solved, y, weights, seed=self._batch)
-            else:
-                self._history = solved and record_of(solved, y, weights)
+        else:
+            self._history = solved and record_of(solved, y, weights)
 
     def _checked_batch(
         self, y: Any, weights: Array, classes: Any, last: RowHistory | None
