@@ -124,7 +124,7 @@ class LinearModel(Estimator):
         _check_size(X.shape[1], 1)
         if isinstance(X, PartitionedRows):
             shared |= {"used": None, "design": X.linear_design(team, intercept=self.fit_intercept)}
-        elif not shared:
+        elif "design" not in shared:
             self._check_finite(X, weights, team)
             shared["used"], narrowed = without_empty_columns(X)
             shared["design"] = StoredDesign.of(

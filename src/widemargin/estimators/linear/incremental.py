@@ -86,7 +86,7 @@ class Incremental(Estimator):
             new, was_exact = cast(RowHistory, self._history), last is None or last.is_exact
             self._history = RowHistory(new.kept, was_exact and new.is_exact, tally, self._batch)
             del self._batch
-            vars(self).update(parameters)
+            self.__dict__.update(parameters)
         lacks_class = tally is not None and not tally.totals.all()
         try:
             # Without some class the rows may well be separated, and have next to no loss.
@@ -177,6 +177,7 @@ class IncrementalClassifier(Incremental):
             rows = _together(rows, KeptRows(X, absent, weights))
         self._learn(*rows, team, bar, is_copy=False)
         if len(absent):
-            kept, is_exact, *_ = cast(RowHistory, self._history)
-            real = np.flatnonzero(~np.isin(cast(KeptRows, kept).y, absent))
-            self._history = RowHistory(KeptRows(*(part[real] for part in kept)), is_exact)
+            history = cast(RowHistory, self._history)
+            kept = cast(KeptRows, history.kept)
+            real = np.flatnonzero(~np.isin(kept.y, absent))
+            self._history = history._replace(kept=KeptRows(*(part[real] for part in kept)))

@@ -22,7 +22,7 @@ from widemargin.estimators.linear.incremental import IncrementalClassifier
 from widemargin.estimators.linear.incremental_squares import IncrementalLeastSquares
 from widemargin.estimators.linear.regression import Ridge, ridge_fits
 from widemargin.native.memory import Array
-from widemargin.native.rows import dense, is_sparse
+from widemargin.native.rows import dense
 from widemargin.native.threads import Team
 from widemargin.predictors.heads import ClassScores, ValueHead
 from widemargin.predictors.predictor import Predictor
@@ -125,7 +125,7 @@ class RidgeClassifier(IncrementalLeastSquares, IncrementalClassifier, LinearClas
     def _checked_input(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Any, Any, Any]]:
         """From here on it is a regression on the signs."""
         with super()._checked_input(X, y, sample_weight) as (X, y, weights):
-            vars(self).pop("_is_multilabel", None)
+            self.__dict__.pop("_is_multilabel", None)
             if y.ndim == 2:
                 yield X, self._label_signs(y), weights
             else:

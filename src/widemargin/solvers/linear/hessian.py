@@ -17,16 +17,18 @@ LARGEST_MATRIX = 3000  # a larger one would take too much memory, and keep Ctrl-
 _CALL = 30_000  # nanoseconds of Python around a product
 
 
-def solve_semidefinite(H: Array, right: Array) -> Array:
-    """H^-1 right, by Cholesky after scaling, with about the least ridge that allows it."""
+def inverse_of(H: Array) -> Callable[[Array], Array]:
+    """Multiplies by H^-1, by Cholesky after scaling, with about the least ridge that allows it."""
     scales = 1 / np.sqrt(np.where(H.diagonal() > 0, H.diagonal(), 1))
     for ridge in 2e-16 * len(H) * 100.0 ** np.arange(9):
         trial = H * scales * scales[:, None]
         trial.reshape(-1)[:: len(H) + 1] += ridge
         factor, failed = dpotrf(trial.T, clean=False, overwrite_a=True)
         if not failed:
-            return np.asarray(scales * dpotrs(factor, scales * right)[0])
-    return np.zeros_like(right)
+            break
+    else:
+        return np.zeros_like
+    return lambda V: np.asarray(scales * dpotrs(factor, scales * V.ravel())[0]).reshape(V.shape)
 
 
 def products_per_matrix(design: Design, outputs: int) -> float:

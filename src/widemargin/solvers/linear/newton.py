@@ -25,7 +25,7 @@ from widemargin.solvers.linear.losses import Curvature, Loss, Tube
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 from widemargin.solvers.linear.row_space import RowSpace
 from widemargin.solvers.linear.smoothing import Smoothing
-from widemargin.solvers.linear.steps import TYPICAL_PRODUCTS, Stepper
+from widemargin.solvers.linear.steps import TYPICAL_PRODUCTS, LastMatrix, Stepper
 
 EXACT = 1e-13  # a relative gap near rounding
 _CHEAP = 30_000  # nanoseconds for a product, below which an exact finish costs little
@@ -52,6 +52,7 @@ class LinearSettings:
     exact: bool = False  # go on from tol to near rounding, if that can be done
     least_norm: bool = False  # forgo preconditioning, so that no step leaves X's row space
     watch: Callable[[Array], bool] | None = None  # is given W before each step; True stops the fit
+    last: LastMatrix | None = None  # shared by the fits of a path, which all have one design
 
 
 class LinearSolution(NamedTuple):
@@ -68,7 +69,7 @@ def minimise(
         eased = replace(problem, penalty=replace(problem.penalty, l1=l1))
         start, steps = _Run(eased, settings, start, steps).warm_up()
     if start is None and (space := RowSpace.of(problem)) is not None:
-        found = _Run(space.problem, replace(settings, watch=None), None, steps).finish()
+        found = _Run(space.problem, replace(settings, watch=None, last=None), None, steps).finish()
         start, steps = space.to_columns(found.W), found.certificate.iterations
         return _Run(problem, settings, start, steps, found.beta).finish()
     if start is None and not settings.least_norm:
@@ -146,7 +147,9 @@ class _Run:
         cheap &= not isinstance(loss, CrammerSinger) or self.W.size <= _FEW_COEFFICIENTS
         exact = settings.exact or self.unpenalised or cheap
         self.aim = min(settings.tol, EXACT) if exact else settings.tol
-        self.stepper = Stepper(problem, self._out_of_time, least_norm=settings.least_norm)
+        self.stepper = Stepper(
+            problem, self._out_of_time, settings.last, least_norm=settings.least_norm
+        )
         if start is not None:
             self._adopt(start)
         if beta is None:

@@ -1,13 +1,14 @@
 """Newton's step: the minimum of the loss's quadratic model plus the penalty."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.native.jit import compiled
 from widemargin.native.memory import Array
-from widemargin.solvers.linear.hessian import Hessian, conjugate_gradients, solve_semidefinite
+from widemargin.solvers.linear.hessian import Hessian, conjugate_gradients, inverse_of
 from widemargin.solvers.linear.losses import Curvature, Loss
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 
@@ -16,6 +17,8 @@ _MOMENTUM_PRODUCTS = 200  # that proximal gradient typically needs
 _MOST_PRODUCTS = 2000
 _FEWEST_COLUMNS = 50  # that join the working set of a sparse penalty
 _ROUNDS = 30
+_WORTH_REUSE = 3  # products that a new matrix must cost, for the last one to be tried first
+_REUSED_ACCURACY = 0.02
 
 
 class Direction(NamedTuple):
@@ -24,14 +27,26 @@ class Direction(NamedTuple):
     curvature: Curvature
 
 
+@dataclass
+class LastMatrix:
+    """Along a path of C the Hessian changes little, so an old one preconditions the next."""
+
+    inverse: Callable[[Array], Array] | None = None
+
+
 class Stepper:
     """Starts with whichever solver should be cheaper, and turns to the matrix if CG is slow."""
 
     def __init__(
-        self, problem: LinearProblem, stop: Callable[[], bool], *, least_norm: bool
+        self,
+        problem: LinearProblem,
+        stop: Callable[[], bool],
+        last: LastMatrix | None,
+        *,
+        least_norm: bool,
     ) -> None:
         self._problem, self._stop, self._least_norm = problem, stop, least_norm
-        self._badly_conditioned = False
+        self._badly_conditioned, self._last = False, last
 
     def _gradient(self, W: Array, pull: Array) -> Array:
         gradient = -pull
@@ -46,9 +61,18 @@ class Stepper:
         hessian = Hessian(design, loss, beta, penalty.l2)
         worth = np.inf if self._least_norm else hessian.products_per_matrix
         by_products = worth == np.inf or (worth > TYPICAL_PRODUCTS and not self._badly_conditioned)
-        gradient = self._gradient(W, hessian.pull(with_matrix=not by_products))
+        old = self._last and self._last.inverse if worth > _WORTH_REUSE else None
+        gradient = self._gradient(W, hessian.pull(with_matrix=not (by_products or old)))
         step, solved = W, False
-        if by_products:
+        if old:
+            step, solved = conjugate_gradients(
+                hessian.times,
+                old,
+                -gradient,
+                min(accuracy, _REUSED_ACCURACY),
+                lambda steps: steps >= worth or self._stop(),
+            )
+        elif by_products:
             precondition = hessian.preconditioner(scaled=not self._least_norm)
 
             def stop(steps: int) -> bool:
@@ -59,7 +83,9 @@ class Stepper:
             )
             self._badly_conditioned = not solved
         if not solved and worth < np.inf:
-            step = solve_semidefinite(hessian.matrix, -gradient.ravel()).reshape(W.shape)
+            step = (inverse := inverse_of(hessian.matrix))(-gradient)
+            if self._last is not None:
+                self._last.inverse = inverse
         if W.shape[1] > 1:  # softmax ignores what all classes share, and the penalty wants none
             step -= step.mean(axis=1, keepdims=True)
         return Direction(step, gradient, hessian.curvature)
@@ -122,7 +148,7 @@ def _by_coordinates(
         """Says whether the minimum over the non-zeros was reached with no change of sign."""
         free = np.flatnonzero((w != 0) | ~kinked)
         face, downhill, values = H[np.ix_(free, free)], -steepest()[free], w[free]
-        move = solve_semidefinite(face, downhill)
+        move = inverse_of(face)(downhill)
         crossing = kinked[free] & (values * move < 0)
         reaches = np.divide(-values, move, np.full(len(free), np.inf), where=crossing)
         # Coefficients stop at zero. Up to the first that does, the move is sure to gain.

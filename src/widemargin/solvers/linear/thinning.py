@@ -66,8 +66,8 @@ def quick_sample(
     There are so many `kinds` of classes. Without classes, the two signs of beta take their place.
     """
     strata = (beta[:, 0] > 0).astype(np.intp) if classes is None else classes
-    arrays = (np.require(each, requirements="CW") for each in (beta, weights, strata))
-    rows, *parts = _draw(*arrays, kinds, float(count))
+    beta, weights = (np.require(each, requirements=["C", "W"]) for each in (beta, weights))
+    rows, *parts = _draw(beta, weights, strata, kinds, float(count))
     return rows, RowSample(*parts)
 
 
