@@ -7,6 +7,7 @@ import numpy as np
 import oracles
 import pandas as pd
 import pytest
+import scipy.optimize
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import NAMES, make, rows_and_targets, scores
@@ -67,13 +68,17 @@ def test_primal_models_on_a_cluster(client, model):
     assert_same_optimum(*both(model, X, y, weights), X)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_positive_least_squares_on_blocks_proves_its_optimum(seed):
+@pytest.mark.parametrize(("noise", "offset"), [(1e-6, 0), (1, 2020), (1, 1e6)])
+@pytest.mark.parametrize("seed", range(3))
+def test_positive_least_squares_proves_an_optimum_whose_residuals_are_tiny(noise, offset, seed):
     rng = np.random.default_rng(seed)
-    X = rng.normal(size=(2000, 8))
-    y = X @ rng.normal(size=8) + rng.normal(size=2000)
-    model = wm.LinearRegression(positive=True)
-    assert_same_optimum(*both(model, X, y, np.ones(2000)), X)
+    X = rng.normal(size=(2000, 8)) + offset * np.eye(1, 8)
+    y = X @ (rng.uniform(1, 2, 8) * (np.arange(8) < 5)) + noise * rng.normal(size=2000)
+    coef, length = scipy.optimize.nnls(X, y)
+    for model in both(wm.LinearRegression(positive=True, fit_intercept=False), X, y, np.ones(2000)):
+        assert model.certificate_.converged
+        assert_allclose(model.certificate_.dual, length**2, 1e-6)
+        assert_allclose(model.coef_, coef, atol=1e-7)
 
 
 def test_crammer_and_singer_on_a_cluster(client):

@@ -216,15 +216,21 @@ class LeastSquaresSolver:
         if factor is None:
             return self._iterative(target, Penalty(2 * alpha), settings, start if alpha else None)
         w, value, gradient, passes = self._direct(target, alpha, factor)
+        proof = self._proof(target, factor, value, gradient, passes, settings.tol)
+        if settings.report is not None:
+            settings.report(1.0)
+        return Fit(w, proof, factor.rank)
+
+    def _proof(
+        self, target: int, factor: Factor, value: float, gradient: Array, steps: int, tol: float
+    ) -> Certificate:
         excess, y = factor.excess(gradient), self._Y[:, target]
         # What a perfect fit has left is the rounding of y.
         size = max(value, 1e-14 * float(np.einsum("i,i,i", self._weights, y, y)), 1e-300)
         violation = np.abs(gradient / factor.scales).max() / np.sqrt(size)
-        reason: Reason = "optimal" if excess <= settings.tol * size else "precision"
-        proof = Certificate._of_one(value, max(value - excess, 0), violation, passes, reason)
-        if settings.report is not None:
-            settings.report(1.0)
-        return Fit(w, replace(proof, gap=float(min(excess / size, 1.0))), factor.rank)
+        reason: Reason = "optimal" if excess <= tol * size else "precision"
+        proof = Certificate._of_one(value, max(value - excess, 0), violation, steps, reason)
+        return replace(proof, gap=float(min(excess / size, 1.0)))
 
     def _direct(self, target: int, alpha: float, factor: Factor) -> tuple[Array, float, Array, int]:
         """The coefficients, their objective, half its downhill gradient, and the passes made."""
@@ -264,10 +270,31 @@ class LeastSquaresSolver:
         """Newton's method finds which coefficients are zero, and the closed form gives the rest."""
         found = self._iterative(target, Penalty(2 * alpha, positive=True), settings, start)
         used = np.flatnonzero(found.w[:-1])
-        wanted = found.certificate.converged and 0 < len(used) <= MOST_COLUMNS
+        wanted = (
+            found.certificate.reason in ("optimal", "precision") and 0 < len(used) <= MOST_COLUMNS
+        )
         if wanted and (design := self.design.narrowed(used)) is not None:
             Y = self._Y[:, [target]]
             w = LeastSquaresSolver(design, Y, self._weights).solve(0, alpha, settings).w
             if (w[:-1] >= 0).all():
                 found.w[np.append(used, -1)] = w
+        if found.certificate.reason == "precision":
+            return self._proved_by_factor(target, alpha, found, settings.tol) or found
         return found
+
+    def _proved_by_factor(self, target: int, alpha: float, found: Fit, tol: float) -> Fit | None:
+        """Newton's bound is lost in rounding where the residuals are far smaller than y.
+
+        Whatever pulls a zero coefficient below zero is a Lagrange multiplier. The rest of the
+        gradient bounds the gap, as it does without constraints.
+        """
+        w, factor = found.w, self._factor(alpha)
+        if factor is None or factor.rank < len(w) - 1:
+            return None
+        pull, squares = self.design.exact_gradient(w, np.array(self._Y[:, target]), self._weights)
+        gradient = pull[:-1] - self._moments.x_means * pull[-1] - alpha * w[:-1]
+        gradient = np.where(w[:-1] > 0, gradient, np.maximum(gradient, 0))
+        shift = pull[-1] / self._weights.sum()  # which makes the intercept exact
+        value = max(squares - shift * pull[-1], 0) + alpha * w[:-1] @ w[:-1]
+        proof = self._proof(target, factor, value, gradient, found.certificate.iterations, tol)
+        return Fit(np.append(w[:-1], w[-1] + shift), proof) if proof.converged else None
