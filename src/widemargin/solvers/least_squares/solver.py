@@ -295,6 +295,6 @@ class LeastSquaresSolver:
         gradient = pull[:-1] - self._moments.x_means * pull[-1] - alpha * w[:-1]
         gradient = np.where(w[:-1] > 0, gradient, np.maximum(gradient, 0))
         shift = pull[-1] / self._weights.sum()  # which makes the intercept exact
-        value = max(squares - shift * pull[-1], 0) + alpha * w[:-1] @ w[:-1]
+        value = float(max(squares - shift * pull[-1], 0) + alpha * w[:-1] @ w[:-1])
         proof = self._proof(target, factor, value, gradient, found.certificate.iterations, tol)
         return Fit(np.append(w[:-1], w[-1] + shift), proof) if proof.converged else None

@@ -51,9 +51,10 @@ class _Bends(NamedTuple):
     @classmethod
     def of(cls, design: Design, curvature: Curvature) -> "_Bends":
         spread, coupling = curvature
-        if np.count_nonzero(spread) == spread.size:
+        is_curved = spread != 0  # NumPy searches booleans several times as fast as floats
+        if is_curved.all():
             return cls(design, curvature)
-        rows = np.flatnonzero(spread if coupling is None else spread.any(axis=1))
+        rows = np.flatnonzero(is_curved if coupling is None else is_curved.any(axis=1))
         coupling = None if coupling is None else coupling[rows]
         return cls(design.take_rows(rows), Curvature(spread[rows], coupling))
 
