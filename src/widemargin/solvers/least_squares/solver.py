@@ -60,6 +60,7 @@ class Condensed(NamedTuple):
     Y: Array
     x_means: Array
     y_means: Array
+    gram: Array | None  # X'X, if it has all the digits that X has
 
 
 def by_newton(
@@ -114,12 +115,23 @@ class LeastSquaresSolver:
         xx, cross = gram[:-1, :-1] - np.outer(sums, x_means), xy[:-1] - np.outer(sums, y_means)
         return _Moments(xx, cross, yy - xy[-1] * y_means, x_means, y_means, gram.diagonal()[:-1])
 
+    @property
+    def has_moments(self) -> bool:
+        """Whether a fit has needed the Gram matrix."""
+        return "_moments" in vars(self)
+
+    @cached_property
+    def _triangle(self) -> Array:
+        """The R factor of the weighted [1, X, Y], each less its offset."""
+        return triangle(self.design, self._weights, self._Y - self._offsets)
+
     @cached_property
     def _root(self) -> Array:
         """A matrix R with R'R = B'B, for the centred and weighted B."""
         design, weights = self.design, self._weights
         if design.width < max(_FEW_COLUMNS, 2 * design.height):
-            return triangle(design, weights)[1:, 1:]
+            R = self._triangle if self._Y.shape[1] <= _FUSED_TARGETS else triangle(design, weights)
+            return R[1 : design.width, 1 : design.width]
         [(_, block)] = design.blocks(slice(0, design.height), weights, least=design.height)
         return np.asarray(block[:, :-1] - np.outer(block[:, -1], self._moments.x_means))
 
@@ -172,10 +184,11 @@ class LeastSquaresSolver:
             Y = solve_triangular(R, moments.xy, trans="T")
             rest = moments.yy - np.square(Y).sum(axis=0)
         if rest is None or (rest < 1e-5 * moments.yy).any():  # sums of squares have too few digits
-            both = triangle(self.design, self._weights, self._Y - self._offsets)[1:, 1:]
+            both = self._triangle[1:, 1:]
             (R, Y), rest = np.hsplit(both[:size], [size]), np.square(both[size:, size:]).sum(axis=0)
         means = self.design.centre + moments.x_means, self._offsets + moments.y_means
-        return Condensed(np.vstack([R, np.zeros(size)]), np.vstack([Y, np.sqrt(rest)]), *means)
+        rows = np.vstack([R, np.zeros(size)]), np.vstack([Y, np.sqrt(rest)])
+        return Condensed(*rows, *means, None if factor is None else moments.xx)
 
     def singular_values(self) -> Array:
         """Of the centred, weighted X, once a fit without a ridge has found its rank."""
@@ -203,15 +216,21 @@ class LeastSquaresSolver:
         if factor is None:
             return self._iterative(target, Penalty(2 * alpha), settings, start if alpha else None)
         w, value, gradient, passes = self._direct(target, alpha, factor)
+        proof = self._proof(target, factor, value, gradient, passes, settings.tol)
+        if settings.report is not None:
+            settings.report(1.0)
+        return Fit(w, proof, factor.rank)
+
+    def _proof(
+        self, target: int, factor: Factor, value: float, gradient: Array, steps: int, tol: float
+    ) -> Certificate:
         excess, y = factor.excess(gradient), self._Y[:, target]
         # What a perfect fit has left is the rounding of y.
         size = max(value, 1e-14 * float(np.einsum("i,i,i", self._weights, y, y)), 1e-300)
         violation = np.abs(gradient / factor.scales).max() / np.sqrt(size)
-        reason: Reason = "optimal" if excess <= settings.tol * size else "precision"
-        proof = Certificate._of_one(value, max(value - excess, 0), violation, passes, reason)
-        if settings.report is not None:
-            settings.report(1.0)
-        return Fit(w, replace(proof, gap=float(min(excess / size, 1.0))), factor.rank)
+        reason: Reason = "optimal" if excess <= tol * size else "precision"
+        proof = Certificate._of_one(value, max(value - excess, 0), violation, steps, reason)
+        return replace(proof, gap=float(min(excess / size, 1.0)))
 
     def _direct(self, target: int, alpha: float, factor: Factor) -> tuple[Array, float, Array, int]:
         """The coefficients, their objective, half its downhill gradient, and the passes made."""
@@ -251,10 +270,31 @@ class LeastSquaresSolver:
         """Newton's method finds which coefficients are zero, and the closed form gives the rest."""
         found = self._iterative(target, Penalty(2 * alpha, positive=True), settings, start)
         used = np.flatnonzero(found.w[:-1])
-        wanted = found.certificate.converged and 0 < len(used) <= MOST_COLUMNS
+        wanted = (
+            found.certificate.reason in ("optimal", "precision") and 0 < len(used) <= MOST_COLUMNS
+        )
         if wanted and (design := self.design.narrowed(used)) is not None:
             Y = self._Y[:, [target]]
             w = LeastSquaresSolver(design, Y, self._weights).solve(0, alpha, settings).w
             if (w[:-1] >= 0).all():
                 found.w[np.append(used, -1)] = w
+        if found.certificate.reason == "precision":
+            return self._proved_by_factor(target, alpha, found, settings.tol) or found
         return found
+
+    def _proved_by_factor(self, target: int, alpha: float, found: Fit, tol: float) -> Fit | None:
+        """Newton's bound is lost in rounding where the residuals are far smaller than y.
+
+        Whatever pulls a zero coefficient below zero is a Lagrange multiplier. The rest of the
+        gradient bounds the gap, as it does without constraints.
+        """
+        w, factor = found.w, self._factor(alpha)
+        if factor is None or factor.rank < len(w) - 1:
+            return None
+        pull, squares = self.design.exact_gradient(w, np.array(self._Y[:, target]), self._weights)
+        gradient = pull[:-1] - self._moments.x_means * pull[-1] - alpha * w[:-1]
+        gradient = np.where(w[:-1] > 0, gradient, np.maximum(gradient, 0))
+        shift = pull[-1] / self._weights.sum()  # which makes the intercept exact
+        value = float(max(squares - shift * pull[-1], 0) + alpha * w[:-1] @ w[:-1])
+        proof = self._proof(target, factor, value, gradient, found.certificate.iterations, tol)
+        return Fit(np.append(w[:-1], w[-1] + shift), proof) if proof.converged else None
