@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import widemargin as wm
 from widemargin.native.rows import dense
-from widemargin.tasks.table.held_out import HeldOutRecord
+from widemargin.tasks.table.scores.held_out import HeldOutRecord
 
 FROZEN = Path(__file__).parent / "version_1"
 

@@ -16,7 +16,7 @@ from widemargin.formats.atomic import replacing
 from widemargin.formats.predictions import csv_text
 from widemargin.tables.cells.text import counted
 from widemargin.tasks.table import wording
-from widemargin.tasks.table.uncertainty import class_interval
+from widemargin.tasks.table.scores.uncertainty import class_interval
 
 _LONGEST_LABEL = 30
 _MOST_CLASSES_SHOWN, _WIDEST_CONFUSION = 30, 12

@@ -15,7 +15,7 @@ import widemargin as wm
 from widemargin.cli.app import app
 from widemargin.selection.candidates import low_rank
 from widemargin.selection.plan import Plan
-from widemargin.tasks.table import blocks, scheduler
+from widemargin.tasks.table.large import blocks, scheduler
 
 ROWS = 6000
 

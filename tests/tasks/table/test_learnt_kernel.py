@@ -261,7 +261,7 @@ def test_a_long_table_gets_landmarks(task, monkeypatch):
 
 @pytest.mark.parametrize("task", ["numbers", "two"])
 def test_a_folder_is_fitted_where_it_lies(task, tmp_path, monkeypatch):
-    from widemargin.tasks.table import blocks
+    from widemargin.tasks.table.large import blocks
 
     monkeypatch.setattr(blocks, "_MOST_SAMPLE_ROWS", 1000)
     monkeypatch.setattr(sizing, "_MOST_EXACT_FRUGAL", 800)

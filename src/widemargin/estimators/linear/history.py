@@ -12,9 +12,9 @@ from widemargin.native.memory import Array
 from widemargin.native.row_copies import copied_rows, matrix_of
 from widemargin.native.rows import Matrix, Rows
 from widemargin.native.threads import single_threaded_blas
+from widemargin.solvers.fewer_rows.merging import merged, merged_sample
+from widemargin.solvers.fewer_rows.thinning import calibrated, quick_sample, thorough_sample
 from widemargin.solvers.least_squares.running import Root
-from widemargin.solvers.linear.merging import merged, merged_sample
-from widemargin.solvers.linear.thinning import calibrated, quick_sample, thorough_sample
 
 MOST_ENTRIES = 1 << 23  # 64 MB of dense rows, or 96 MB of sparse ones
 _FEWEST_ROWS, _ROWS_A_COEFFICIENT = 50_000, 100  # more would only slow each batch

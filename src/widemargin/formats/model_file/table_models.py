@@ -19,9 +19,9 @@ from widemargin.formats.model_file.table_fields import (
 from widemargin.predictors.bends import bend_count
 from widemargin.predictors.links import PowerLink
 from widemargin.predictors.predictor import Predictor
-from widemargin.tasks.table.held_out import HeldOutRecord
 from widemargin.tasks.table.model import Model
 from widemargin.tasks.table.parts import ModelParts
+from widemargin.tasks.table.scores.held_out import HeldOutRecord
 from widemargin.tasks.unwrapping import unwrap
 
 

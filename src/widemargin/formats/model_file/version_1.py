@@ -16,7 +16,7 @@ from widemargin.formats.model_file.kinds import Sections
 from widemargin.kernels.kernel import Kernel
 from widemargin.tables.cells.text import identity
 from widemargin.tasks.detection.checks import Checks
-from widemargin.tasks.table.held_out import HeldOutRecord, WeakSpot
+from widemargin.tasks.table.scores.held_out import HeldOutRecord, WeakSpot
 
 Fields = dict[str, Any]
 

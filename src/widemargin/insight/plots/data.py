@@ -25,8 +25,8 @@ from widemargin.predictors.predictor import Predictor
 from widemargin.tables.cells.text import listed
 from widemargin.tables.dataset import Dataset
 from widemargin.tables.parsing.columns import Column, Table
-from widemargin.tasks.table.answers import Answers
 from widemargin.tasks.table.parts import ModelParts
+from widemargin.tasks.table.scores.answers import Answers
 from widemargin.tasks.unwrapping import OWN_MODELS, unwrap
 
 

@@ -9,7 +9,7 @@ from widemargin.insight.reports.page import Block, Card, Picture, TextTable, nam
 from widemargin.insight.reports.record import Record, weak_spots, worst_misses
 from widemargin.native.memory import Array
 from widemargin.tables.cells.text import counted
-from widemargin.tasks.table.uncertainty import class_interval, interval_of
+from widemargin.tasks.table.scores.uncertainty import class_interval, interval_of
 from widemargin.tasks.table.wording import TITLES, metric_name, span, with_interval
 
 _MOST_LISTED, _MOST_DRAWN = 12, 40  # classes

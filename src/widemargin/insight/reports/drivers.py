@@ -18,8 +18,8 @@ from widemargin.insight.reports import files
 from widemargin.insight.reports.page import Block, Picture, TextTable, joined, named
 from widemargin.native.rows import dense
 from widemargin.tables.cells.text import counted
-from widemargin.tasks.table.gallery import Gallery
 from widemargin.tasks.table.parts import ModelParts
+from widemargin.tasks.table.scores.gallery import Gallery
 
 _BARS, _STEPS, _DESCRIBED, _WORDS = 12, 7, 6, 8
 _EXAMPLES = 10  # rows, of which one with a high output is shown

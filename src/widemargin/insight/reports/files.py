@@ -13,8 +13,8 @@ from widemargin.insight.reports.record import Record
 from widemargin.native.memory import Array
 from widemargin.tables.cells.images import eight_bits
 from widemargin.tables.cells.text import counted
-from widemargin.tasks.table.gallery import Gallery, TestedFile
 from widemargin.tasks.table.parts import ModelParts
+from widemargin.tasks.table.scores.gallery import Gallery, TestedFile
 
 _NO_FILES = (
     "A model file keeps neither the files that it was tested on nor their names. To see the "

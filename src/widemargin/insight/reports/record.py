@@ -13,9 +13,9 @@ from widemargin.insight.reports.page import Block, Card, TextTable, joined
 from widemargin.tables.cells.text import counted
 from widemargin.tables.grids.grid import Places
 from widemargin.tasks.table import wording
-from widemargin.tasks.table.gallery import Gallery
-from widemargin.tasks.table.held_out import HeldOutRecord
-from widemargin.tasks.table.uncertainty import ScoredRows, interval_of, metric_of
+from widemargin.tasks.table.scores.gallery import Gallery
+from widemargin.tasks.table.scores.held_out import HeldOutRecord
+from widemargin.tasks.table.scores.uncertainty import ScoredRows, interval_of, metric_of
 
 _MEANINGS = {
     "r2": "The share of the variation that it accounts for",

@@ -17,8 +17,8 @@ from widemargin.tasks.coefficients.regression import Choices, TableRegression, T
 from widemargin.tasks.coefficients.summary import FIGURES, Summary
 from widemargin.tasks.coefficients.terms import RARE
 from widemargin.tasks.common.reading import Announce, Read, as_table, joined_tables, read_options
-from widemargin.tasks.table.answers import Answers
 from widemargin.tasks.table.parts import ModelParts
+from widemargin.tasks.table.scores.answers import Answers
 
 _MOST_KEPT = 100  # coefficients
 _MOST_WORK, _WORK_A_SECOND = 5e8, 2e7  # rows times coefficients squared; and of the time limit

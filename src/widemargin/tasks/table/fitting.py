@@ -139,8 +139,8 @@ def fit_table(
         return Model(fitted.parts)
     if scheduler is not None or is_folder(table) or is_dask_frame(table):
         _check_dask(table)
-        from widemargin.tasks.table.blocks import located
-        from widemargin.tasks.table.large import SampleFit, fit_large
+        from widemargin.tasks.table.large.blocks import located
+        from widemargin.tasks.table.large.fitting import SampleFit, fit_large
 
         job = SampleFit(target, kinds, options, request)
         table = located(table, [str(name) for name in (*(kinds or ()), target) if name is not None])

@@ -23,11 +23,11 @@ from widemargin.tables.readers.sources import Data
 from widemargin.tasks.common.background import Background
 from widemargin.tasks.common.reading import Announce, Read, blocks_of, silence
 from widemargin.tasks.detection.detectors import RowDetector
-from widemargin.tasks.table.answers import Answers
 from widemargin.tasks.table.beyond_range import BeyondRange
-from widemargin.tasks.table.gallery import Gallery
-from widemargin.tasks.table.held_out import HeldOutRecord
-from widemargin.tasks.table.uncertainty import ScoredRows, metric_of
+from widemargin.tasks.table.scores.answers import Answers
+from widemargin.tasks.table.scores.gallery import Gallery
+from widemargin.tasks.table.scores.held_out import HeldOutRecord
+from widemargin.tasks.table.scores.uncertainty import ScoredRows, metric_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,9 +20,9 @@ from widemargin.tables.parsing.columns import Table
 from widemargin.tasks.common.background import background_of
 from widemargin.tasks.common.reading import Announce
 from widemargin.tasks.table import checks, summary
-from widemargin.tasks.table.gallery import Gallery
-from widemargin.tasks.table.held_out import HeldOutRecord
 from widemargin.tasks.table.parts import ModelParts
+from widemargin.tasks.table.scores.gallery import Gallery
+from widemargin.tasks.table.scores.held_out import HeldOutRecord
 
 _SEARCH_ENDS = 0.6  # share of the time limit, on the clock
 

@@ -9,7 +9,7 @@ import numpy as np
 from widemargin.estimators.common.display import rounded
 from widemargin.evaluation.metrics import METRICS
 from widemargin.tables.cells.text import counted, quoted
-from widemargin.tasks.table.uncertainty import interval_of
+from widemargin.tasks.table.scores.uncertainty import interval_of
 
 Figures: TypeAlias = Mapping[str, Any]
 Quote: TypeAlias = Callable[[str], str]

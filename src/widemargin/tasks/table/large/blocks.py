@@ -25,7 +25,7 @@ from widemargin.tables.readers.folders import Folder, open_folder
 from widemargin.tables.readers.sources import Data
 from widemargin.tables.targets import Target
 from widemargin.tasks.common.reading import features_of
-from widemargin.tasks.table.scan import Block, Reader, drawn
+from widemargin.tasks.table.large.scan import Block, Reader, drawn
 
 # A worker of 1 GB holds the libraries, and a few copies of a block or of the sample.
 _BLOCK_BYTES, _MOST_BLOCK_ROWS = 32 << 20, 250_000

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from widemargin.backends.design import Design
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse
-from widemargin.solvers.linear.thinning import RowSample
+from widemargin.solvers.fewer_rows.thinning import RowSample
 
 _EVEN = 0.3  # the say of the rows' weights in the groups' sizes, beside that of their betas
 _FIRST_TRY = 0.1  # of the sparse rows that would fit. Their means have more entries than they do.

@@ -36,11 +36,11 @@ from widemargin.tables.parsing.inference import Override
 from widemargin.tables.readers.folders import Folder
 from widemargin.tables.readers.sources import Data
 from widemargin.tasks.common.reading import Announce, silence
-from widemargin.tasks.table.blocks import Blocks, located
 from widemargin.tasks.table.in_memory import fit_dataset, task_of
+from widemargin.tasks.table.large.blocks import Blocks, located
+from widemargin.tasks.table.large.scan import Block, Drawn, Known, Reader, TableScan, joined
+from widemargin.tasks.table.large.scheduler import cancellable, running_on
 from widemargin.tasks.table.parts import ModelParts
-from widemargin.tasks.table.scan import Block, Drawn, Known, Reader, TableScan, joined
-from widemargin.tasks.table.scheduler import cancellable, running_on
 from widemargin.tasks.table.summary import fit_summary, selected
 from widemargin.tasks.table.training import TrainedModel
 

@@ -1,0 +1,1 @@
+"""How a table model's answers are checked against the truth, and what is kept of that."""
