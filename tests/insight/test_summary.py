@@ -83,7 +83,7 @@ def test_collinear_columns_are_named_and_the_rest_keep_their_errors(model):
     [
         (wm.Ridge(), Y, "penalised, which biases"),
         (wm.LogisticRegression(), LABELS, "penalised, which biases.*C=np.inf"),
-        (wm.LinearSVC(), LABELS, "An SVM is always penalised"),
+        (wm.LinearSVC(), LABELS, "the SVMs are always penalised"),
         (wm.LinearRegression(positive=True), Y, "positive=True"),
         (wm.LogisticRegression(C=np.inf, class_weight={0: 2}), LABELS, "Class weights"),
         (wm.LogisticRegression(C=np.inf), X[:, 0] > 0, "separated"),

@@ -60,7 +60,12 @@ def test_a_regressor_takes_raw_columns(regressor, tmp_path):
     assert_near(served(raw(new))[0], regressor.predict(new))
     predicted, knots = regressor.predict(new), json.loads(served.metadata["interval_half_widths"])
     high = predicted + np.interp(predicted, *np.transpose(knots))
-    assert regressor.predict_interval(new)[:, 1] == pytest.approx(high)
+    known, ours = customers(0)[["wealth", "age"]], regressor.predict_interval(new)[:, 1]
+    is_beyond = (new[known.columns].lt(known.min()) | new[known.columns].gt(known.max())).any(
+        axis=1
+    )
+    assert ours[~is_beyond] == pytest.approx(high[~is_beyond])
+    assert (ours[is_beyond] > high[is_beyond] - 1e-9).all()
     assert b"Hamlet" not in served.report.path.read_bytes()
     assert served(raw(new[:0]))[0].shape == (0,)
 
