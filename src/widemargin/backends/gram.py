@@ -14,7 +14,7 @@ from widemargin.kernels.terms import L1
 from widemargin.native.jit import compiled
 from widemargin.native.memory import Array, padded
 from widemargin.native.simd import (
-    PANEL_BYTES,
+    BAND_BYTES,
     at,
     fma,
     load,
@@ -112,13 +112,18 @@ class ComputedGram(Gram):
 
     def _over_targets(self, work: Callable[[slice], None], targets: int, sources: int) -> None:
         cost = targets * (sources + _PACKING) * self.entry_cost
-        self.team.split(work, targets, cost, PANEL_BYTES // self.dtype.itemsize)
+        self.team.split(work, targets, cost, BAND_BYTES // self.dtype.itemsize)
 
     def tile(self, rows: Array, columns: Array, out: Array) -> None:
+        self.tile_at(rows, columns, out, np.arange(len(rows)))
+
+    def tile_at(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
+        """The same into `out[places]`."""
         sources = self._locate(self.index[rows])
 
         def work(part: slice) -> None:
-            fill(self.kernel, *sources, *self._locate(self.index[columns[part]]), out, part.start)
+            targets = self._locate(self.index[columns[part]])
+            fill(self.kernel, *sources, *targets, out, places, part.start)
 
         self._over_targets(work, len(columns), len(rows))
 

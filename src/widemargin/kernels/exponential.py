@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from widemargin.kernels.terms import Term
-from widemargin.native.jit import helper
+from widemargin.native.jit import helper, inlined
 from widemargin.native.memory import Array
 from widemargin.native.simd import Lanes, fma, full, is_single, maximum, scale_by_low_bits, where
 
@@ -55,23 +55,29 @@ class Exponential(Term):
         return np.asarray(2 + growth * size)
 
 
-@helper
-def exp2(t: Lanes) -> Lanes:
-    """2**t for t <= 0, to rounding. Results near the denormals, and those of NaN, are 0."""
-    # Adding this constant rounds t to an integer, which is left in the lowest bits.
-    shifter = 1.5 * 2.0**23 if is_single(t) else 1.5 * 2.0**52
-    shifted = t + shifter
-    r = t - (shifted - shifter)
-    power = full(t, _EXP2_SINGLE[0] if is_single(t) else _EXP2_DOUBLE[0])
-    if is_single(t):
+@inlined
+def _exp2_of_product(x: Lanes, factor: float) -> Lanes:
+    # Adding this constant rounds to an integer, which is left in the lowest bits.
+    shifter = 1.5 * 2.0**23 if is_single(x) else 1.5 * 2.0**52
+    shifted = fma(x, factor, shifter)
+    r = fma(x, factor, shifter - shifted)
+    power = full(x, _EXP2_SINGLE[0] if is_single(x) else _EXP2_DOUBLE[0])
+    if is_single(x):
         for coefficient in _EXP2_SINGLE[1:]:
             power = fma(power, r, coefficient)
     else:
         for coefficient in _EXP2_DOUBLE[1:]:
             power = fma(power, r, coefficient)
-    return where(t > (-80 if is_single(t) else -900), scale_by_low_bits(power, shifted), 0)
+    is_normal = shifted > shifter - (80 if is_single(x) else 900)
+    return where(is_normal, scale_by_low_bits(power, shifted), 0)
+
+
+@helper
+def exp2(t: Lanes) -> Lanes:
+    """2**t for t <= 0, to rounding. Results near the denormals, and those of NaN, are 0."""
+    return _exp2_of_product(t, 1.0)
 
 
 @helper
 def exponential(distance: Lanes, gamma: float) -> Lanes:
-    return exp2(maximum(full(distance, 0), distance) * (-gamma * LOG2_E))
+    return _exp2_of_product(maximum(full(distance, 0), distance), -gamma * LOG2_E)

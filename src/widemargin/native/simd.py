@@ -6,7 +6,7 @@ maps to whatever the CPU has. The auto-vectoriser is not enough here: it cannot 
 a matrix product in registers, and it needs unsafe arithmetic to find an arg-max.
 
 A *register* is one hardware vector. A *panel* is as many registers as one row of a matrix
-product's tile can use.
+product's tile can use. A *band* is one or more panels, and the same size on every processor.
 """
 
 import operator
@@ -30,7 +30,7 @@ def _vector_bytes() -> tuple[int, int]:
 
 
 REGISTER_BYTES, PANEL_BYTES = _vector_bytes()
-ALIGNMENT = 64
+BAND_BYTES, ALIGNMENT = 256, 64
 _I32 = ir.IntType(32)
 
 
@@ -181,6 +181,13 @@ def zeros(_: Any, array: Any) -> Any:
 def half_panel_zeros(_: Any, array: Any) -> Any:
     """Half a panel of zeros: eight of them fit in the registers, with room to spare."""
     lanes = _filling(array, PANEL_BYTES // 2)
+    return lanes(array), lambda context, *_: context.get_value_type(lanes)(None)
+
+
+@_operation
+def band_zeros(_: Any, array: Any) -> Any:
+    """A band of zeros: enough registers that a single running sum keeps the processor busy."""
+    lanes = _filling(array, BAND_BYTES)
     return lanes(array), lambda context, *_: context.get_value_type(lanes)(None)
 
 

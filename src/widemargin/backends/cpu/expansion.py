@@ -19,12 +19,12 @@ from widemargin.native.rows import (
     row_statistics,
     without_empty_columns,
 )
-from widemargin.native.simd import PANEL_BYTES
+from widemargin.native.simd import BAND_BYTES
 from widemargin.native.threads import Team
 
 _BLOCK_ENTRIES = 1 << 18  # of a block's rows or of its outputs, so that both stay in cache
 _SURELY_ALLOWED = 1e200  # a squared norm
-_LANES = PANEL_BYTES // 8
+_LANES = BAND_BYTES // 8
 
 
 class ExpansionEvaluator:

@@ -1,6 +1,6 @@
 """The compiled matrix product behind every kernel value.
 
-A panel's worth of *target* rows is packed feature by feature, one row to a lane. *Source* rows
+A band's worth of *target* rows is packed feature by feature, one row to a lane. *Source* rows
 stream past it, a strip at a time; the kernel's profile is applied while the strip is still in
 the L1 cache. A sparse source visits only its non-zeros, so it costs in proportion to them.
 
@@ -8,7 +8,7 @@ the L1 cache. A sparse source visits only its non-zeros, so it costs in proporti
 
 Each entry is computed by the same operations in the same order wherever it falls in a tile.
 So the matrix is exactly symmetric, and does not depend on threads, batches or the cache. The
-exception is a sparse distance taken by differences, whose terms are in the panel's order.
+exception is a sparse distance taken by differences, whose terms are in the band's order.
 """
 
 from typing import Any, NamedTuple
@@ -17,13 +17,16 @@ import numpy as np
 
 from widemargin.kernels.registry import apply_profile
 from widemargin.kernels.terms import DOT, L1, L2, add_difference, add_mismatch
-from widemargin.native.jit import compiled, helper, inlined
+from widemargin.native.jit import compiled, helper, inlined, runtime_int
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, span
 from widemargin.native.simd import (
     ALIGNMENT,
+    BAND_BYTES,
+    PANEL_BYTES,
     Lanes,
     at,
+    band_zeros,
     fma,
     full,
     half_panel_zeros,
@@ -39,7 +42,10 @@ from widemargin.native.simd import (
 )
 
 STRIP = 48  # source rows whose products stay in L1 together; a multiple of 6
-_DEPTH = 1024  # features of a dense panel that stay in L2 together
+_DEPTH = 1024  # features of a dense band that stay in L2 together
+_AHEAD = 64  # features of the next sources that are prefetched at a time
+_HAS_WIDE_PANELS = PANEL_BYTES == BAND_BYTES  # then half of one serves a few targets
+_SUMS = BAND_BYTES // 8  # targets whose weighted sums are held in registers together
 
 
 class Points(NamedTuple):
@@ -61,67 +67,80 @@ class Weights(NamedTuple):
     weight: Array
 
 
-class _Panel(NamedTuple):
-    values: Array  # features x lanes
-    norms: Array
-    strip: Array  # STRIP x lanes
+class _Band(NamedTuple):
+    """The packed targets. A row of `values` or of a strip has whole panels of them: its width."""
+
+    values: Array  # features x width
+    norms: Array  # its length is the most targets that are packed at a time
+    strip: Array  # STRIP x width
     earlier: Array  # the same: the sum of the terms so far
-    # A sparse panel keeps only the features that occur in it. Its first row is all zeros,
+    # A sparse band keeps only the features that occur in it. Its first row is all zeros,
     # and stands for the other features.
     place: Array  # feature -> row of `values`
     features: Array  # the number of rows in use, then the feature of each
     spread: Array  # one source row, by row of `values`
 
 
+@inlined
+def _width(like: Array, count: int) -> int:
+    return int(-(-count // panel_lanes(like)) * panel_lanes(like))
+
+
 @compiled
-def _new_panel(points: Points) -> _Panel:
-    rows = points.rows
-    lanes, sparse = panel_lanes(rows.values), len(rows.starts) > 0
-    depth = min(rows.width, lanes * points.longest) + 1
-    memory = np.empty((depth + 2 * STRIP + 2) * lanes + depth, rows.values.dtype)
+def _new_band(points: Points, targets: int) -> _Band:
+    rows, sparse = points.rows, len(points.rows.starts) > 0
+    # Sparse differences visit every feature that occurs in the band, so it is kept narrow.
+    most = 1 if sparse and points.by_differences else BAND_BYTES // rows.values.itemsize
+    lanes = _width(rows.values, max(1, min(most, targets)))
+    depth, room = min(rows.width, lanes * points.longest) + 1, STRIP * lanes + _SUMS
+    a, b = depth * lanes, (depth + 1) * lanes
+    c, d = b + room, b + 2 * room
+    memory = np.empty(d + depth + ALIGNMENT, rows.values.dtype)
     memory = memory[-np.int64(memory.ctypes.data) % ALIGNMENT // memory.itemsize :]
-    a, b, c = depth * lanes, (depth + 1) * lanes, (depth + 1 + STRIP) * lanes
-    d = c + STRIP * lanes
     places = np.zeros(depth + sparse * rows.width, np.int32)
     for k in range(a, d + depth):
         memory[k] = 0
     parts = memory[:a], memory[a:b], memory[b:c], memory[c:d]
-    return _Panel(*parts, places[depth:], places[:depth], memory[d:])
+    return _Band(*parts, places[depth:], places[:depth], memory[d:])
+
+
+@inlined
+def _clear(values: Array, first: int, count: int) -> None:
+    for k in range(first, first + count, panel_lanes(values)):
+        store(values, k, full(load_panel(values, 0), 0))
 
 
 @helper
-def _pack(points: Points, picked: Array, panel: _Panel) -> None:
-    rows, values = points.rows, panel.values
-    lanes, zeros = panel_lanes(values), full(load_panel(values, 0), 0)
+def _pack(points: Points, picked: Array, band: _Band) -> None:
+    rows, values, width = points.rows, band.values, _width(band.values, len(picked))
     for lane in range(len(picked)):
-        panel.norms[lane] = points.norms[picked[lane]]
+        band.norms[lane] = points.norms[picked[lane]]
     if len(rows.starts) == 0:
         # Sixteen features at a time, so that the scattered writes stay in L1.
         for first in range(0, rows.width, 16):
             count = min(16, rows.width - first)
-            if len(picked) < lanes:
-                for k in range(count):
-                    store(values, (first + k) * lanes, zeros)
+            if len(picked) < width:
+                _clear(values, first * width, count * width)
             for lane in range(len(picked)):
-                start = at(picked, lane) * rows.width + first
-                out = values[first * lanes + lane :]
+                start, to = at(picked, lane) * rows.width + first, first * width + lane
                 for k in range(count):
-                    out[k * lanes] = at(rows.values, start + k)
+                    values[np.uint64(to + k * width)] = at(rows.values, start + k)
         return
-    for k in range(1, panel.features[0]):
-        panel.place[panel.features[k]] = 0
-    store(values, 0, zeros)
-    used = 1
+    for k in range(1, band.features[0]):
+        band.place[band.features[k]] = 0
+    used = runtime_int(0)
+    _clear(values, used, width)
+    used += 1
     for lane in range(len(picked)):
         start, stop = span(rows, picked[lane])
         for entry in range(start, stop):
             feature = at(rows.columns, entry)
-            if at(panel.place, feature) == 0:
-                panel.place[feature], panel.features[used] = used, feature
-                store(values, used * lanes, zeros)
+            if at(band.place, feature) == 0:
+                band.place[feature], band.features[used] = used, feature
+                _clear(values, used * width, width)
                 used += 1
-            values[at(panel.place, feature) * lanes + lane] = at(rows.values, entry)
-    panel.features[0] = used
+            values[at(band.place, feature) * width + lane] = at(rows.values, entry)
+    band.features[0] = used
 
 
 @inlined
@@ -148,25 +167,26 @@ def _put(strip: Array, place: int, sums: Lanes, earlier: int) -> None:
 
 @helper
 def _add_mismatches(
-    first: int, last: int, sources: Points, picked: Array, panel: _Panel, zero: Lanes
+    first: int, last: int, sources: Points, picked: Array, band: _Band, count: int
 ) -> None:
     """Of the category codes. In the loop of `_dense_sums`, AVX2 would run out of registers."""
-    rows, x, lanes = sources.rows, sources.rows.values, panel_lanes(panel.values)
+    rows, x, strip, width = sources.rows, sources.rows.values, band.strip, _width(band.strip, count)
     for i in range(0, len(picked), 3):
         a, b, c = _start(rows, picked, i), _start(rows, picked, i + 1), _start(rows, picked, i + 2)
-        sa = sb = sc = zero
-        for k in range(first, last):
-            z, m = load_like(panel.values, k * lanes, zero), at(sources.mismatches, k)
-            sa, sb = add_mismatch(z, at(x, a + k), m, sa), add_mismatch(z, at(x, b + k), m, sb)
-            sc = add_mismatch(z, at(x, c + k), m, sc)
-        _put(panel.strip, i * lanes, sa, 1)
-        _put(panel.strip, (i + 1) * lanes, sb, 1)
-        _put(panel.strip, (i + 2) * lanes, sc, 1)
+        for lane in range(0, count, panel_lanes(x)):
+            sa = sb = sc = full(load_panel(strip, 0), 0)
+            for k in range(first, last):
+                z, m = load_panel(band.values, k * width + lane), at(sources.mismatches, k)
+                sa, sb = add_mismatch(z, at(x, a + k), m, sa), add_mismatch(z, at(x, b + k), m, sb)
+                sc = add_mismatch(z, at(x, c + k), m, sc)
+            _put(strip, i * width + lane, sa, 1)
+            _put(strip, (i + 1) * width + lane, sb, 1)
+            _put(strip, (i + 2) * width + lane, sc, 1)
 
 
 @helper
 def _dense_sums(
-    inner: int, place: int, sources: Points, picked: Array, panel: _Panel, zero: Lanes
+    inner: int, place: int, sources: Points, picked: Array, band: _Band, count: int, zero: Lanes
 ) -> None:
     """Over the features of the term at this place."""
     edges = sources.edges
@@ -175,52 +195,63 @@ def _dense_sums(
         at(edges, 2 * place + 1),
         at(edges, 2 * place + 2),
     )
-    rows, x, values, strip = sources.rows, sources.rows.values, panel.values, panel.strip
-    lanes, line, is_wide = panel_lanes(values), 16 if is_single(x) else 8, rows.width >= 64
+    rows, x, values, strip = sources.rows, sources.rows.values, band.values, band.strip
+    width = _width(values, count)
     for first in range(start, end, _DEPTH):
         last, earlier = min(first + _DEPTH, end), first - start
         stop = max(first, min(last, first_code))
-        for i in range(0, len(picked), 6):  # six sources share each load of the panel
+        for i in range(0, len(picked), 6):  # six sources share each load of a panel
             a, b = _start(rows, picked, i), _start(rows, picked, i + 1)
             c, d = _start(rows, picked, i + 2), _start(rows, picked, i + 3)
             e, f = _start(rows, picked, i + 4), _start(rows, picked, i + 5)
-            sa = sb = sc = sd = se = sf = zero
-            if inner == L1:
-                for k in range(first, stop):
-                    z = load_like(values, k * lanes, zero)
-                    sa, sb = _l1(z, at(x, a + k), sa), _l1(z, at(x, b + k), sb)
-                    sc, sd = _l1(z, at(x, c + k), sc), _l1(z, at(x, d + k), sd)
-                    se, sf = _l1(z, at(x, e + k), se), _l1(z, at(x, f + k), sf)
-            elif inner == L2 and sources.by_differences:
-                for k in range(first, stop):
-                    z = load_like(values, k * lanes, zero)
-                    sa, sb = _l2(z, at(x, a + k), sa), _l2(z, at(x, b + k), sb)
-                    sc, sd = _l2(z, at(x, c + k), sc), _l2(z, at(x, d + k), sd)
-                    se, sf = _l2(z, at(x, e + k), se), _l2(z, at(x, f + k), sf)
-            else:
-                for k in range(first, stop):
-                    if k % line == 0 and is_wide:  # wide rows come from memory, so ask early
-                        for ahead in range(i + 6, i + 12):
-                            prefetch(x, _start(rows, picked, ahead) + k)
-                    z = load_like(values, k * lanes, zero)
-                    sa, sb = fma(z, at(x, a + k), sa), fma(z, at(x, b + k), sb)
-                    sc, sd = fma(z, at(x, c + k), sc), fma(z, at(x, d + k), sd)
-                    se, sf = fma(z, at(x, e + k), se), fma(z, at(x, f + k), sf)
-            out = i * lanes
-            _put(strip, out, sa, earlier)
-            _put(strip, out + lanes, sb, earlier)
-            _put(strip, out + 2 * lanes, sc, earlier)
-            _put(strip, out + 3 * lanes, sd, earlier)
-            _put(strip, out + 4 * lanes, se, earlier)
-            _put(strip, out + 5 * lanes, sf, earlier)
+            for lane in range(0, count, panel_lanes(x)):
+                sa = sb = sc = sd = se = sf = zero
+                if inner == L1:
+                    for k in range(first, stop):
+                        z = load_like(values, k * width + lane, zero)
+                        sa, sb = _l1(z, at(x, a + k), sa), _l1(z, at(x, b + k), sb)
+                        sc, sd = _l1(z, at(x, c + k), sc), _l1(z, at(x, d + k), sd)
+                        se, sf = _l1(z, at(x, e + k), se), _l1(z, at(x, f + k), sf)
+                elif inner == L2 and sources.by_differences:
+                    for k in range(first, stop):
+                        z = load_like(values, k * width + lane, zero)
+                        sa, sb = _l2(z, at(x, a + k), sa), _l2(z, at(x, b + k), sb)
+                        sc, sd = _l2(z, at(x, c + k), sc), _l2(z, at(x, d + k), sd)
+                        se, sf = _l2(z, at(x, e + k), se), _l2(z, at(x, f + k), sf)
+                else:
+                    for part in range(first, stop, _AHEAD):
+                        if lane == 0 and rows.width >= _AHEAD:  # wide rows come from memory
+                            _prefetch_sources(rows, picked, i + 6, part)
+                        for k in range(part, min(part + _AHEAD, stop)):
+                            z = load_like(values, k * width + lane, zero)
+                            sa, sb = fma(z, at(x, a + k), sa), fma(z, at(x, b + k), sb)
+                            sc, sd = fma(z, at(x, c + k), sc), fma(z, at(x, d + k), sd)
+                            se, sf = fma(z, at(x, e + k), se), fma(z, at(x, f + k), sf)
+                out = i * width + lane
+                _put(strip, out, sa, earlier)
+                _put(strip, out + width, sb, earlier)
+                _put(strip, out + 2 * width, sc, earlier)
+                _put(strip, out + 3 * width, sd, earlier)
+                _put(strip, out + 4 * width, se, earlier)
+                _put(strip, out + 5 * width, sf, earlier)
         if stop < last:
-            _add_mismatches(stop, last, sources, picked, panel, zero)
+            _add_mismatches(stop, last, sources, picked, band, count)
+
+
+@inlined
+def _prefetch_sources(rows: Rows, picked: Array, i: int, feature: int) -> None:
+    for source in range(i, i + 6):
+        start = _start(rows, picked, source) + feature
+        for k in range(0, _AHEAD, 16 if is_single(rows.values) else 8):
+            prefetch(rows.values, start + k)
 
 
 @helper
-def _sparse_sums(inner: int, sources: Points, picked: Array, panel: _Panel, zero: Lanes) -> None:
-    rows, x, values = sources.rows, sources.rows.values, panel.values
-    lanes = panel_lanes(values)
+def _sparse_sums(
+    inner: int, sources: Points, picked: Array, band: _Band, width: int, lane: int, zero: Lanes
+) -> None:
+    """For as many targets as `zero` has lanes, from `lane` on."""
+    rows, x, values = sources.rows, sources.rows.values, band.values[lane:]
     for i in range(len(picked)):
         start, stop = span(rows, at(picked, min(i + 2, len(picked) - 1)))
         for entry in range(start, min(stop, start + 64), 16):
@@ -229,61 +260,69 @@ def _sparse_sums(inner: int, sources: Points, picked: Array, panel: _Panel, zero
         (start, stop), total = span(rows, at(picked, i)), zero
         if sources.by_differences:
             for entry in range(start, stop):
-                place = at(panel.place, at(rows.columns, entry))
-                panel.spread[place] = at(x, entry)
+                place = at(band.place, at(rows.columns, entry))
+                band.spread[place] = at(x, entry)
                 if place == 0:
                     total = add_difference(full(total, at(x, entry)), total, inner)
-            for place in range(1, panel.features[0]):
-                difference = load_like(values, place * lanes, zero) - at(panel.spread, place)
-                total, panel.spread[place] = add_difference(difference, total, inner), 0
+            for place in range(1, band.features[0]):
+                difference = load_like(values, place * width, zero) - at(band.spread, place)
+                total, band.spread[place] = add_difference(difference, total, inner), 0
         elif inner == L1:
             # |x - z| = |x| + |z| - 2 m, where m is the lesser size if the signs agree, or else 0.
             for entry in range(start, stop):
-                z = load_like(values, at(panel.place, at(rows.columns, entry)) * lanes, zero)
+                z = load_like(values, at(band.place, at(rows.columns, entry)) * width, zero)
                 size, z = abs(at(x, entry)), maximum(z * np.sign(at(x, entry)), zero)
                 total = total + where(z > size, size, z)
         else:
             for entry in range(start, stop):
-                z = load_like(values, at(panel.place, at(rows.columns, entry)) * lanes, zero)
+                z = load_like(values, at(band.place, at(rows.columns, entry)) * width, zero)
                 total = fma(z, at(x, entry), total)
-        store(panel.strip, i * lanes, total)
+        store(band.strip, i * width + lane, total)
 
 
-@helper
-def _fill_term(
-    term: Any, place: int, sources: Points, picked: Array, panel: _Panel, count: int
+@inlined
+def _fill_sums(
+    inner: int, place: int, sources: Points, picked: Array, band: _Band, count: int
 ) -> None:
-    strip, lanes, sparse = panel.strip, panel_lanes(panel.strip), len(sources.rows.starts) > 0
-    whole, half = full(load_panel(strip, 0), 0), half_panel_zeros(strip)  # zeros of either width
-    if 2 * count <= lanes:  # half the work will do
-        for i in range(len(picked)):
-            store(strip, i * lanes + lanes // 2, half)
-        if sparse:
-            _sparse_sums(term.inner, sources, picked, panel, half)
-        else:
-            _dense_sums(term.inner, place, sources, picked, panel, half)
-    elif sparse:
-        _sparse_sums(term.inner, sources, picked, panel, whole)
+    """A term's dot products or differences, by the narrowest loop that covers the targets."""
+    strip, width, sparse = band.strip, _width(band.strip, count), len(sources.rows.starts) > 0
+    panel, lane = full(load_panel(strip, 0), 0), runtime_int(0)
+    if _HAS_WIDE_PANELS:
+        if 2 * count <= width:
+            _clear(strip, lane, len(picked) * width)
+            if sparse:
+                _sparse_sums(inner, sources, picked, band, width, lane, half_panel_zeros(strip))
+            else:
+                _dense_sums(inner, place, sources, picked, band, count, half_panel_zeros(strip))
+            return
+    if not sparse:
+        _dense_sums(inner, place, sources, picked, band, count, panel)
+    elif width * strip.itemsize == BAND_BYTES:
+        _sparse_sums(inner, sources, picked, band, width, lane, band_zeros(strip))
     else:
-        _dense_sums(term.inner, place, sources, picked, panel, whole)
-    if term.inner != DOT and not sources.by_differences:
-        for i in range(len(picked)):
-            norms = load_panel(panel.norms, 0) + at(sources.norms, at(picked, i))
-            store(strip, i * lanes, fma(load_panel(strip, i * lanes), -2, norms))
-    apply_profile(term, strip, len(picked) * lanes)
+        for lane in range(0, width, panel_lanes(strip)):
+            _sparse_sums(inner, sources, picked, band, width, lane, panel)
 
 
 @helper
-def _fill_strip(kernel: Array, sources: Points, picked: Array, panel: _Panel, count: int) -> None:
+def _fill_strip(kernel: Array, sources: Points, picked: Array, band: _Band, count: int) -> None:
     """Row i of the strip becomes k(sources[picked[i]], each of the `count` packed targets)."""
-    lanes = panel_lanes(panel.strip)
+    strip, lanes, width = band.strip, panel_lanes(band.strip), _width(band.strip, count)
     for t in range(len(kernel)):
-        _fill_term(kernel[t], t, sources, picked, panel, count)
-        weight, out = kernel[t].weight, panel.earlier if t + 1 < len(kernel) else panel.strip
+        term = kernel[t]
+        _fill_sums(term.inner, t, sources, picked, band, count)
+        if term.inner != DOT and not sources.by_differences:
+            for lane in range(0, width, lanes):
+                norms = load_panel(band.norms, lane)
+                for i in range(len(picked)):
+                    k, own = i * width + lane, at(sources.norms, at(picked, i))
+                    store(strip, k, fma(load_panel(strip, k), -2, norms + own))
+        apply_profile(term, strip, len(picked) * width)
+        weight, out = term.weight, band.earlier if t + 1 < len(kernel) else strip
         if len(kernel) > 1 or weight != 1:
-            for k in range(0, len(picked) * lanes, lanes):
-                values = load_panel(panel.strip, k) * weight
-                store(out, k, values + load_panel(panel.earlier, k) if t else values)
+            for k in range(0, len(picked) * width, lanes):
+                values = load_panel(strip, k) * weight
+                store(out, k, values + load_panel(band.earlier, k) if t else values)
 
 
 @compiled
@@ -294,21 +333,45 @@ def fill(
     targets: Points,
     target_rows: Array,
     out: Array,
+    out_rows: Array,
     offset: int,
 ) -> None:
-    """out[i, offset + j] = k(source i, target j). Rows of `out` are padded to whole panels."""
-    panel, lanes = _new_panel(targets), panel_lanes(out)
-    for j in range(0, len(target_rows), lanes):
-        packed = target_rows[j : j + lanes]
-        _pack(targets, packed, panel)
+    """out[out_rows[i], offset + j] = k(source i, target j). `out` is padded to whole panels."""
+    band, stride = _new_band(targets, len(target_rows)), out.shape[1]
+    for j in range(0, len(target_rows), len(band.norms)):
+        packed = target_rows[j : j + len(band.norms)]
+        width = _width(out, len(packed))
+        _pack(targets, packed, band)
         for first in range(0, len(source_rows), STRIP):
             picked = source_rows[first : first + STRIP]
-            _fill_strip(kernel, sources, picked, panel, len(packed))
+            _fill_strip(kernel, sources, picked, band, len(packed))
             for i in range(len(picked)):
-                place = (first + i) * out.shape[1] + offset + j
-                store(out, place, load_panel(panel.strip, i * lanes))
-                for line in range(0, lanes, 64 // out.itemsize):  # for the next strip
-                    prefetch(out, place + STRIP * out.shape[1] + line)
+                place = at(out_rows, first + i) * stride + offset + j
+                for lane in range(0, width, panel_lanes(out)):
+                    store(out, place + lane, load_panel(band.strip, i * width + lane))
+                place = at(out_rows, min(first + i + STRIP, len(out_rows) - 1)) * stride
+                for line in range(0, width, 16 if is_single(out) else 8):  # for the next strip
+                    prefetch(out, place + offset + j + line)
+
+
+@helper
+def _add_weighted(
+    strip: Array, width: int, first: int, weights: Weights, entry: int, sums: Array, lane: int
+) -> int:
+    """Add the strip's weights from `entry` on, for `_SUMS` targets. Returns the next entry."""
+    count, like = len(weights.source), band_zeros(sums)
+    while entry < count and at(weights.source, entry) < first + STRIP:
+        output = at(weights.output, entry)
+        total = load_like(sums, output * sums.shape[1] + lane, like)
+        while entry < count and at(weights.output, entry) == output:
+            i = at(weights.source, entry) - first
+            if i >= STRIP:
+                break
+            values = widen(load_like(strip, i * width + lane, like))
+            total = fma(values, at(weights.weight, entry), total)
+            entry += 1
+        store(sums, output * sums.shape[1] + lane, total)
+    return entry
 
 
 @compiled
@@ -322,28 +385,17 @@ def expand(
     out: Array,
 ) -> None:
     """out[j, o] = sum of weight * k(source, target j) over the weights of output o, in float64."""
-    panel, lanes = _new_panel(targets), panel_lanes(targets.rows.values)
-    sums, count = np.zeros(out.shape[1] * lanes), len(weights.source)
-    like = load_panel(panel.strip, 0)
-    for j in range(0, len(target_rows), lanes):
-        packed = target_rows[j : j + lanes]
-        _pack(targets, packed, panel)
-        entry = 0
+    band = _new_band(targets, len(target_rows))
+    sums = np.zeros((out.shape[1], -(-len(band.norms) // _SUMS) * _SUMS))
+    for j in range(0, len(target_rows), len(band.norms)):
+        packed = target_rows[j : j + len(band.norms)]
+        width, entry = _width(band.strip, len(packed)), runtime_int(0)
+        _pack(targets, packed, band)
         for first in range(0, len(source_rows), STRIP):
-            _fill_strip(kernel, sources, source_rows[first : first + STRIP], panel, len(packed))
-            while entry < count and at(weights.source, entry) < first + STRIP:
-                output = at(weights.output, entry)
-                total = load_like(sums, output * lanes, like)
-                while entry < count and at(weights.output, entry) == output:
-                    i = at(weights.source, entry) - first
-                    if i >= STRIP:
-                        break
-                    values = widen(load_panel(panel.strip, i * lanes))
-                    total = fma(values, at(weights.weight, entry), total)
-                    entry += 1
-                store(sums, output * lanes, total)
-        for lane in range(len(packed)):
-            for output in range(out.shape[1]):
-                out[j + lane, output] = at(sums, output * lanes + lane)
-        for k in range(len(sums)):
-            sums[k] = 0
+            _fill_strip(kernel, sources, source_rows[first : first + STRIP], band, len(packed))
+            start = entry
+            for lane in range(0, len(packed), _SUMS):
+                entry = _add_weighted(band.strip, width, first, weights, start, sums, lane)
+        for output in range(out.shape[1]):
+            for lane in range(len(packed)):
+                out[j + lane, output], sums[output, lane] = sums[output, lane], 0
