@@ -1,6 +1,7 @@
 """The operations on a kernel matrix K that the dual solver is written against."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Self
@@ -8,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from widemargin.backends.cpu.layout import RowLayout
-from widemargin.backends.cpu.on_demand import OnDemand, lay_out
+from widemargin.backends.cpu.on_demand import OnDemand
 from widemargin.backends.cpu.tiles import Points, Weights, expand, fill
 from widemargin.kernels.terms import L1
 from widemargin.native.jit import compiled
@@ -27,7 +28,7 @@ from widemargin.native.threads import Team
 
 _PACKING = 50  # packing a target row costs about as much as this many kernel values
 _CHEAP_ENTRY, _TRIFLE = 4.0, 200_000  # nanoseconds
-_MOST_FEATURES = 200_000  # a single row reads them all, so they should stay in the L2 cache
+_MOST_FEATURE_BYTES = 2 << 20  # a single row reads them all, so they should stay in a cache
 
 
 class Gram(ABC):
@@ -41,6 +42,7 @@ class Gram(ABC):
     team: Team
     entry_cost: float  # rough nanoseconds for one entry
     rows_kept = 0  # how many whole rows can be used again without computing them
+    on_demand: OnDemand | None = None  # the matrix as compiled code can read it, row by row
     repeatable = True  # an entry has the same bits in whichever tile it is computed
     rounding: Array  # entry (i, j) is within about rounding[i] * rounding[j] of the truth
 
@@ -52,15 +54,15 @@ class Gram(ABC):
     def times(self, rows: Array, columns: Array, weights: Array) -> Array:
         """K[rows, columns] @ weights, summed in float64."""
 
+    def square(self, rows: Array, out: Array) -> None:
+        """The same as `tile` for K[rows, rows], of which half may be copied from the other."""
+        self.tile(rows, rows, out)
+
     def block(self, rows: Array) -> Array:
         """K[rows, rows], padded with finite values; valid until this thread's next block."""
         out = self._buffer("block", len(rows), len(rows))
-        self.tile(rows, rows, out)
+        self.square(rows, out)
         return out
-
-    def on_demand(self) -> OnDemand | None:
-        """The whole matrix, if single rows of it are cheap; valid until the next block."""
-        return None
 
     def restrict(self, rows: Array) -> Self:
         """K[rows, rows] as a matrix of its own."""
@@ -100,32 +102,31 @@ class ComputedGram(Gram):
         """Whether, for so many rows, to compute one row of K at a time costs little more."""
         cheap = self.entry_cost <= _CHEAP_ENTRY or size * size * self.entry_cost <= _TRIFLE
         is_possible = self._has_single_rows and self.repeatable
-        return cheap and is_possible and size * self.width <= _MOST_FEATURES
-
-    def on_demand(self) -> OnDemand | None:
-        if not self.suits_single_rows(size := len(self.index)):
-            return None
-        K, across = self._buffer("block", size, size), self._buffer("across", self.width + 1, size)
-        matrix = OnDemand(K, np.zeros(size, bool), self.kernel, *self.located(), across)
-        lay_out(matrix)
-        return matrix
+        fits = size * self.width * self.dtype.itemsize <= _MOST_FEATURE_BYTES
+        return cheap and is_possible and fits
 
     def _over_targets(self, work: Callable[[slice], None], targets: int, sources: int) -> None:
         cost = targets * (sources + _PACKING) * self.entry_cost
         self.team.split(work, targets, cost, BAND_BYTES // self.dtype.itemsize)
 
     def tile(self, rows: Array, columns: Array, out: Array) -> None:
-        self.tile_at(rows, columns, out, np.arange(len(rows)))
-
-    def tile_at(self, rows: Array, columns: Array, out: Array, places: Array) -> None:
-        """The same into `out[places]`."""
         sources = self._locate(self.index[rows])
 
         def work(part: slice) -> None:
             targets = self._locate(self.index[columns[part]])
-            fill(self.kernel, *sources, *targets, out, places, part.start)
+            fill(self.kernel, *sources, *targets, out, part.start, False)
 
         self._over_targets(work, len(columns), len(rows))
+
+    def square(self, rows: Array, out: Array) -> None:
+        (points, places), lanes = self._locate(self.index[rows]), BAND_BYTES // self.dtype.itemsize
+        bands = -(-len(rows) // lanes)
+
+        def work(part: slice) -> None:  # its share of the triangle's area
+            first, last = (lanes * math.isqrt(end) for end in (part.start, part.stop))
+            fill(self.kernel, points, places, points, places[first:last], out, first, True)
+
+        self.team.split(work, bands**2, len(rows) * (len(rows) / 2 + _PACKING) * self.entry_cost, 1)
 
     def times(self, rows: Array, columns: Array, weights: Array) -> Array:
         sources, out = self._locate(self.index[columns]), np.empty((len(rows), 1))

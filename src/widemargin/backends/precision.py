@@ -20,7 +20,7 @@ from widemargin.native.threads import Team
 
 _ALWAYS_DOUBLE = 400  # with so few rows, float32 saves less than checking it costs
 _KEPT_COPY_BYTES = 64 << 20  # a larger float64 copy is made piecemeal, as it is needed
-_SINGLE_DECADES, _DOUBLE_DECADES = 15, 150  # squares of such values stay in range
+_DOUBLE_DECADES = 150  # squares of such values stay in range
 
 
 class Grams(NamedTuple):
@@ -76,8 +76,7 @@ def _computed(
 
 def check_range(kernel: Kernel, squared_norm: float) -> float:
     """The order of magnitude of the kernel's values on such rows, if float64 can work with it."""
-    size = squared_norm * kernel.stretch() ** 2
-    decades = max(term.decades(term.gamma * size) for term in kernel.terms)
+    decades = kernel.decades(squared_norm)
     if decades > _DOUBLE_DECADES:
         cure = ", or lower gamma or degree" if "degree" in kernel.parameters else ""
         raise ValueError(
@@ -100,23 +99,17 @@ def grams_of(
 ) -> Grams:
     """The kernel matrix of the picked rows. Calls on the same rows may share their `copies`."""
     copies = {} if copies is None else copies
-    longest = float(facts.squared_norms[picked].max())
-    decades = check_range(kernel, longest)
-
-    def choose(dtype: type[np.floating]) -> RowLayout:
-        return RowLayout.choose(kernel, rows, facts, picked, dtype, shift_invariant=shift_invariant)
-
-    double = choose(np.float64)
+    check_range(kernel, float(facts.squared_norms[picked].max()))
+    double = RowLayout.choose(
+        kernel, rows, facts, picked, np.float64, shift_invariant=shift_invariant
+    )
     if device is HOST:
         fast = exact = _computed(double, rows, facts, picked, team, copies)
     else:
         fast = exact = DeviceGram(device, double, rows, picked, team)
-    sizes = decades, *np.log10(np.array([longest, *(t.gamma for t in kernel.terms)]) + 1e-300)
-    if device is HOST and len(picked) > _ALWAYS_DOUBLE and max(map(abs, sizes)) < _SINGLE_DECADES:
-        single = choose(np.float32)
-        # Sparse differences are summed in an order that varies, which the allowance ignores.
-        if not (single.sparse and single.by_differences):
-            fast = _computed(single, rows, facts, picked, team, copies)
+    may_round = device is HOST and len(picked) > _ALWAYS_DOUBLE
+    if may_round and (single := RowLayout.in_single(kernel, rows, facts, picked, shift_invariant)):
+        fast = _computed(single, rows, facts, picked, team, copies)
 
     @functools.cache
     def factor() -> StoredDesign:

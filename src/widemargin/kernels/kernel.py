@@ -98,6 +98,11 @@ class Kernel:
         """The largest factor by which a term's scales lengthen a row."""
         return max(1.0 if t.scales is None else float(np.abs(t.scales).max()) for t in self.terms)
 
+    def decades(self, squared_norm: float) -> float:
+        """The order of magnitude of its values on rows so long."""
+        size = squared_norm * self.stretch() ** 2
+        return max(term.decades(term.gamma * size) for term in self.terms)
+
     def __getstate__(self) -> dict[str, Any]:
         # Numba would take the records' unpickled dtype for a new one, and look it up slowly.
         return {"terms": self.terms, "function": self.function}

@@ -192,6 +192,26 @@ def band_zeros(_: Any, array: Any) -> Any:
 
 
 @_operation
+def four_zeros(_: Any, array: Any) -> Any:
+    """Four lanes of zeros, as `interleave` likes them."""
+    lanes = _LanesType(array.dtype, 4)
+    return lanes(array), lambda context, *_: context.get_value_type(lanes)(None)
+
+
+@_operation
+def interleave(_: Any, a: Any, b: Any) -> Any:
+    """a0 b0 a1 b1 ..., as two values of the same width."""
+    order = [k // 2 + k % 2 * a.count for k in range(2 * a.count)]
+    halves = [ir.VectorType(_I32, a.count)(order[k : k + a.count]) for k in (0, a.count)]
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        mixed = [builder.shuffle_vector(*values, half) for half in halves]
+        return context.make_tuple(builder, signature.return_type, mixed)
+
+    return types.UniTuple(a, 2)(a, b), generate
+
+
+@_operation
 def lane_numbers(_: Any, like: Any) -> Any:
     """0, 1, 2, ... with the precision and width of `like`."""
     return like(like), _lanewise(lambda _, like: like.type([*map(float, range(like.type.count))]))

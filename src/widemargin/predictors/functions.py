@@ -1,5 +1,6 @@
 """The functions of a fitted model, less their intercepts. Each gives blocks of their values."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -63,6 +64,15 @@ class KernelExpansion:
     ) -> None:
         self.kernel, self.vectors, self.width = kernel, vectors, width
         self._weigh, self._balanced = weigh, balanced
+        self._intercepts: Array | None = None
+
+    def for_signs(self, intercepts: Array) -> "KernelExpansion":
+        """A quicker one, of whose values only the signs after adding these are exact."""
+        if not (self.kernel.is_built_in and self.weights.shape[1]) or self.kernel.is_linear:
+            return self
+        rough = copy.copy(self)
+        rough._expansion, rough._intercepts = self._expansion, intercepts
+        return rough
 
     def widened(self, width: int) -> "KernelExpansion":
         """For wider rows, whose further columns are zero in every vector."""
@@ -114,7 +124,7 @@ class KernelExpansion:
         is_product = is_linear and is_sparse(X) and outputs * X.shape[1] <= _MOST_DENSE
         if centres and self.kernel.is_built_in and not is_product:
             statistics_of = functools.partial(checked_statistics, X, columns=columns)
-            self._expansion.evaluate(X, statistics_of, team, deliver)
+            self._expansion.evaluate(X, statistics_of, team, deliver, self._intercepts)
             return
         if not called:
             checked_statistics(X, team, "X", columns)

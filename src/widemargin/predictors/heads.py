@@ -32,6 +32,11 @@ class Head:
     def has_probabilities(self) -> bool:
         return False
 
+    @property
+    def needs_only_signs(self) -> bool:
+        """Whether `predict` depends on nothing else of the values."""
+        return False
+
     def scores(self, values: Array) -> Array:
         """What scikit-learn calls the decision function."""
         return values[:, 0] if values.shape[1] == 1 else values
@@ -183,6 +188,10 @@ class PairVote(ClassHead):
     precedence: Array | None = None  # the classes' places in the order that wins ties, if unsorted
     break_ties: bool = False
     by_pair: bool = False  # whether `scores` gives each pair's, and not each class's
+
+    @property
+    def needs_only_signs(self) -> bool:
+        return not (self.by_probability or self.break_ties)
 
     def check_ties(self) -> None:
         if self.break_ties and self.by_pair:

@@ -82,7 +82,10 @@ class Predictor:
 
     def predict(self, X: Any) -> Array:
         """Numbers or labels."""
-        found = self.values(X, self.head.predict)
+        predictor = self
+        if self.expansion and self.head.needs_only_signs:
+            predictor = replace(self, function=self.expansion.for_signs(self.intercepts))
+        found = predictor.values(X, self.head.predict)
         return found if self.task == "regression" else np.asarray(self.classes[found])
 
     def outputs(self, X: Any) -> tuple[Array, Array | None]:

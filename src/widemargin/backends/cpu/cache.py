@@ -6,12 +6,18 @@ from typing import Self
 
 import numpy as np
 
-from widemargin.backends.gram import Gram, combine_rows
+from widemargin.backends.cpu.on_demand import entries_for, open_matrix
+from widemargin.backends.gram import ComputedGram, Gram, combine_rows
 from widemargin.native.jit import compiled
 from widemargin.native.memory import Array, aligned_bytes, padded
 from widemargin.native.simd import at, prefetch
 
-_DEAR_ENTRY, _DEAR_ROW = 2.5, 4000  # nanoseconds; cheaper ones are as quickly computed again
+# Nanoseconds. A cheaper entry than the first is as quickly computed again as read from memory. Only
+# the dear ones repay eviction, and copying between rows, blocks and pairs.
+_KEPT_ENTRY, _DEAR_ENTRY, _DEAR_ROW = 0.6, 2.5, 4000
+# A smaller matrix is written out. In a larger, steps that each visit every row cost too much.
+ON_DEMAND_ROWS = range(200, 5000)
+_LEAST_LAZY_BYTES = 25 << 20  # each thread may take this much, as it may for a block
 _CACHE_MISS = 16  # nanoseconds, when several overlap
 _FEWEST_KEPT = 1500  # rows that a pair should be able to keep before another runs beside it
 _BAND = 128  # rows; whole panels
@@ -59,8 +65,25 @@ def worth_caching(gram: Gram, size: int) -> bool:
     return gram.entry_cost >= _DEAR_ENTRY and size * gram.entry_cost >= _DEAR_ROW
 
 
+def _rows_within(budget: int, size: int, dtype: np.dtype[np.floating]) -> int:
+    """Of a matrix that is never evicted from. 0 if so few would be of little use."""
+    rows = min(size, max(budget, _LEAST_LAZY_BYTES) * size // useful_bytes(size, dtype))
+    return rows if 3 * rows >= size else 0
+
+
+def comes_on_demand(gram: Gram, size: int, budget: int) -> bool:
+    """Whether `with_cache` would offer a part of this size to compiled code."""
+    suits = size in ON_DEMAND_ROWS and isinstance(gram, ComputedGram)
+    return suits and gram.suits_single_rows(size) and _rows_within(budget, size, gram.dtype) > 0
+
+
 def with_cache(gram: Gram, budget: int, blocks: tuple["ClassBlock", ...] = ()) -> Gram:
     """The matrix behind this thread's cache, if its entries cost more to compute than to keep."""
+    size = len(gram.index)
+    if isinstance(gram, ComputedGram) and size >= ON_DEMAND_ROWS.start:
+        on_demand, rows = comes_on_demand(gram, size, budget), _rows_within(budget, size, gram.dtype)
+        if on_demand or (rows and _KEPT_ENTRY <= gram.entry_cost < _DEAR_ENTRY):
+            return LazyGram(gram, rows, on_demand=on_demand)
     if not worth_caching(gram, len(gram.index)):
         return gram
     size = min(budget, useful_bytes(len(gram.index), gram.dtype))
@@ -112,6 +135,48 @@ class ClassBlock:
         columns = np.arange(len(self.slot))
         copy_tile(source, rows[:count], first_column + columns, self.rows, slots, columns)
         self.slot[members[:count]] = slots
+
+
+class LazyGram(Gram):
+    """Keeps each row of a cheap matrix from when it is first needed, until the memory is full."""
+
+    def __init__(self, source: ComputedGram, rows: int, *, on_demand: bool) -> None:
+        self._source, self.index, self.rounding = source, source.index, source.rounding
+        self.dtype, self.team, self.entry_cost = source.dtype, source.team, source.entry_cost
+        size = len(self.index)
+        if on_demand:
+            entries = entries_for(rows, size, source.width, self.dtype.itemsize)
+            memory = self.team.scratch.get("cache", entries, self.dtype)
+            self.on_demand = open_matrix(memory, source.kernel, *source.located())
+            self._rows, self._slots = self.on_demand.K, self.on_demand.slots
+        else:
+            self._rows, self._slots = self._buffer("cache", rows, size), np.full(size + 1, -1)
+            self._slots[size] = 0  # as in `OnDemand`
+
+    def restrict(self, rows: Array) -> Gram:  # type: ignore[override]
+        return self._source.restrict(rows)
+
+    def tile(self, rows: Array, columns: Array, out: Array) -> None:
+        self._source.tile(rows, columns, out)
+
+    def square(self, rows: Array, out: Array) -> None:
+        self._source.square(rows, out)
+
+    def times(self, rows: Array, columns: Array, weights: Array) -> Array:
+        size, used = len(self.index), self._slots[-1]
+        missing = columns[self._slots[columns] < 0][: len(self._rows) - used]
+        if len(missing):
+            out = self._rows[used : used + len(missing)]
+            self._source.tile(missing, np.arange(size), out)
+            out[:, padded(size, self.dtype) :] = 0
+            self._slots[missing] = used + np.arange(len(missing))
+            self._slots[-1] += len(missing)
+        slots, total = self._slots[columns], np.zeros(size)
+        held = slots >= 0
+        combine_rows(self._rows, slots[held], weights[held], total, self.team)
+        if held.all():
+            return total[rows]
+        return total[rows] + self._source.times(rows, columns[~held], weights[~held])
 
 
 class CachedGram(Gram):

@@ -1,6 +1,10 @@
-"""Evaluates fitted models: weighted sums of kernel values, in float64 and in blocks."""
+"""Evaluates fitted models: weighted sums of kernel values, in float64 and in blocks.
+
+Where only their signs matter, float32 first settles the rows that its rounding cannot tip.
+"""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,7 +28,24 @@ from widemargin.native.threads import Team
 
 _BLOCK_ENTRIES = 1 << 18  # of a block's rows or of its outputs, so that both stay in cache
 _SURELY_ALLOWED = 1e200  # a squared norm
-_LANES = BAND_BYTES // 8
+_LANES = BAND_BYTES // 4
+_WORTH_SCREENING, _FEWEST_SCREENED = 500_000, 32  # nanoseconds in float64; rows, and centres
+
+
+class _Screen(NamedTuple):
+    """The centres in float32."""
+
+    layout: RowLayout
+    points: Points
+    places: Array
+    reach: Array  # times a row's `_worst_rounding`, the most by which each sum can be wrong
+
+
+def _worst_rounding(layout: RowLayout, points: Points, facts: RowStatistics, rows: Array) -> Array:
+    """`RowLayout.rounding` if the errors of a sum all lean one way, and doubled for the others."""
+    norms = facts.squared_norms[rows] if layout.centre is None else points.norms.astype(np.float64)
+    terms = facts.nonzeros[rows] if layout.sparse else np.full(len(rows), points.rows.width)
+    return 2 * layout.rounding(norms, (terms + 1.0) ** 2) + 1e-10  # the last is for underflow
 
 
 class ExpansionEvaluator:
@@ -68,6 +89,18 @@ class ExpansionEvaluator:
             return layout, *layout.locate(rows, facts, everything, team)
 
     @cached_property
+    def _screen(self) -> _Screen | None:
+        rows, everything = Rows.of(self._centres), np.arange(self._centres.shape[0])
+        with Team(1) as team:
+            facts = row_statistics(rows, team)
+            layout = RowLayout.in_single(self._kernel, rows, facts, everything, False)
+            if layout is None or layout.packing:
+                return None
+            points, places = layout.locate(rows, facts, everything, team)
+        reach = abs(self._weights) @ _worst_rounding(layout, points, facts, everything)
+        return _Screen(layout, points, places, reach)
+
+    @cached_property
     def _full_centres(self) -> FullCentres:
         return FullCentres.of(self._centres, self._weights)
 
@@ -77,10 +110,12 @@ class ExpansionEvaluator:
         statistics_of: Callable[[Team], RowStatistics],
         team: Team,
         deliver: Callable[[slice, Array], None],
+        intercepts: Array | None = None,
     ) -> None:
         """Call `deliver(rows, f)` for blocks of the rows of X, from any of the team's threads.
 
         `statistics_of` gives X's row_statistics, or raises if X has a value that is not allowed.
+        With `intercepts`, f may be rough, but f + intercepts has the signs that float64 gives.
         """
 
         def check(squared_norms: Array) -> None:
@@ -100,13 +135,32 @@ class ExpansionEvaluator:
         stored = len(rows.values) // rows.height if layout.sparse else rows.width
         step = _LANES * max(1, _BLOCK_ENTRIES // (_LANES * max(outputs, stored)))
 
+        per_row = centres * layout.entry_cost + len(weights.source) / 8 + 2 * stored
+        cost = rows.height * (per_row + 4 * outputs)
+        screens = cost > _WORTH_SCREENING and min(rows.height, centres) >= _FEWEST_SCREENED
+        screen = self._screen if screens and intercepts is not None else None
+
+        def exactly(picked: Array) -> Array:
+            out = np.empty((len(picked), outputs))
+            expand(kernel, points, places, weights, *layout.locate(rows, facts, picked, team), out)
+            return out
+
+        def roughly(picked: Array, screen: _Screen) -> Array:
+            out = np.empty((len(picked), outputs))
+            with np.errstate(all="ignore"):  # a row beyond float32's range is left in doubt
+                targets = screen.layout.locate(rows, facts, picked, team)
+                expand(kernel, screen.points, screen.places, weights, *targets, out)
+                rounding = _worst_rounding(screen.layout, targets[0], facts, picked)
+                is_sure = np.abs(out + intercepts) > rounding[:, None] * screen.reach
+                doubtful = np.flatnonzero(~(is_sure & np.isfinite(out)).all(axis=1))
+            if len(doubtful):
+                out[doubtful] = exactly(picked[doubtful])
+            return out
+
         def work(part: slice) -> None:
             for first in range(part.start, part.stop, step):
-                block = slice(first, min(first + step, part.stop))
-                targets = layout.locate(rows, facts, np.arange(first, block.stop), team)
-                out = np.empty((block.stop - first, outputs))
-                expand(kernel, points, places, weights, *targets, out)
-                deliver(block, out)
+                picked = np.arange(first, min(first + step, part.stop))
+                values = roughly(picked, screen) if screen else exactly(picked)
+                deliver(slice(first, first + len(picked)), values)
 
-        per_row = centres * layout.entry_cost + len(weights.source) / 8 + 2 * stored
-        team.split(work, rows.height, rows.height * (per_row + 4 * outputs), _LANES)
+        team.split(work, rows.height, cost, _LANES)

@@ -16,6 +16,7 @@ from widemargin.native.threads import Team
 SPARSE_DENSITY = 0.35
 _NARROW = 12  # up to this width, distances by differences cost little more than by products
 _MEAN_SAMPLE = 512  # any point amid the data will do as a centre
+_SINGLE_DECADES = 15  # squares of such values stay in float32's range
 # The largest gamma |x|^2 at which |x|^2 + |z|^2 - 2 x.z keeps enough digits.
 CANCELS_ABOVE = {np.dtype(np.float32): 50.0, np.dtype(np.float64): 1000.0}
 
@@ -74,6 +75,19 @@ class RowLayout:
         work = 0.04 * nonzeros if sparse else 0.02 * width
         cost = (0.35 * len(kernel.terms) + work * (1 + by_differences)) * (1 if single else 2.2)
         return cls(kernel, precision, sparse, centre, by_differences, float(cost), packing)
+
+    @classmethod
+    def in_single(
+        cls, kernel: Kernel, rows: Rows, facts: RowStatistics, picked: Array, shift_invariant: bool
+    ) -> "RowLayout | None":
+        """The float32 layout, if the values are in its range and `rounding` covers their errors."""
+        longest = float(facts.squared_norms[picked].max())
+        sizes = np.log10(np.array([longest, *(term.gamma for term in kernel.terms)]) + 1e-300)
+        if max(abs(kernel.decades(longest)), *np.abs(sizes)) >= _SINGLE_DECADES:
+            return None
+        layout = cls.choose(kernel, rows, facts, picked, np.float32, shift_invariant=shift_invariant)
+        # Sparse differences are summed in an order that varies.
+        return None if layout.sparse and layout.by_differences else layout
 
     @property
     def key(self) -> tuple[object, ...]:

@@ -128,7 +128,11 @@ class _Kept:
         with self._lock:
             if self._matrix is None:
                 matrix = aligned_bytes(self.bytes).view(self._gram.dtype).reshape(self.height, -1)
-                self._gram.tile(np.arange(self.height), np.arange(len(self._gram.index)), matrix)
+                everything = np.arange(len(self._gram.index))
+                if self.height == len(everything):
+                    self._gram.square(everything, matrix)
+                else:
+                    self._gram.tile(everything[: self.height], everything, matrix)
                 self._matrix = matrix
             return self._matrix
 

@@ -28,8 +28,10 @@ from widemargin.native.simd import (
     at,
     band_zeros,
     fma,
+    four_zeros,
     full,
     half_panel_zeros,
+    interleave,
     is_single,
     load_like,
     load_panel,
@@ -325,6 +327,26 @@ def _fill_strip(kernel: Array, sources: Points, picked: Array, band: _Band, coun
                 store(out, k, values + load_panel(band.earlier, k) if t else values)
 
 
+@helper
+def _mirror(strip: Array, height: int, count: int, out: Array, corner: int) -> None:
+    """Write a strip's first rows, a multiple of four, as columns of `out` from a flat position."""
+    width, stride, four = _width(strip, count), out.shape[1], four_zeros(strip)
+    for lane in range(0, count - 3, 4):
+        for i in range(0, height, 4):
+            k, place = i * width + lane, corner + lane * stride + i
+            a, c = interleave(load_like(strip, k, four), load_like(strip, k + 2 * width, four))
+            k += width
+            b, d = interleave(load_like(strip, k, four), load_like(strip, k + 2 * width, four))
+            (a, b), (c, d) = interleave(a, b), interleave(c, d)
+            store(out, place, a)
+            store(out, place + stride, b)
+            store(out, place + 2 * stride, c)
+            store(out, place + 3 * stride, d)
+    for lane in range(count - count % 4, count):
+        for i in range(height):
+            out.flat[corner + lane * stride + i] = at(strip, i * width + lane)
+
+
 @compiled
 def fill(
     kernel: Array,
@@ -333,25 +355,33 @@ def fill(
     targets: Points,
     target_rows: Array,
     out: Array,
-    out_rows: Array,
     offset: int,
+    mirrors: bool,
 ) -> None:
-    """out[out_rows[i], offset + j] = k(source i, target j). `out` is padded to whole panels."""
+    """out[i, offset + j] = k(source i, target j). Rows of `out` are padded to whole panels.
+
+    If it `mirrors`, target j is source offset + j. Only the entries down to the diagonal are then
+    computed, and their mirror images are written too.
+    """
     band, stride = _new_band(targets, len(target_rows)), out.shape[1]
     for j in range(0, len(target_rows), len(band.norms)):
-        packed = target_rows[j : j + len(band.norms)]
-        width = _width(out, len(packed))
+        packed, column = target_rows[j : j + len(band.norms)], offset + j
+        width, rows = _width(out, len(packed)), source_rows
+        if mirrors:
+            rows = source_rows[: column + len(packed)]
         _pack(targets, packed, band)
-        for first in range(0, len(source_rows), STRIP):
-            picked = source_rows[first : first + STRIP]
+        for first in range(0, len(rows), STRIP):
+            picked = rows[first : first + STRIP]
             _fill_strip(kernel, sources, picked, band, len(packed))
             for i in range(len(picked)):
-                place = at(out_rows, first + i) * stride + offset + j
+                place = (first + i) * stride + column
                 for lane in range(0, width, panel_lanes(out)):
                     store(out, place + lane, load_panel(band.strip, i * width + lane))
-                place = at(out_rows, min(first + i + STRIP, len(out_rows) - 1)) * stride
                 for line in range(0, width, 16 if is_single(out) else 8):  # for the next strip
-                    prefetch(out, place + offset + j + line)
+                    prefetch(out, place + STRIP * stride + line)
+            if mirrors:
+                height = min(len(picked), column - first)
+                _mirror(band.strip, height, len(packed), out, column * stride + first)
 
 
 @helper

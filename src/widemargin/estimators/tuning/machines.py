@@ -89,17 +89,31 @@ class Machines:
             self._ends.append(int(lost.argmax()))
 
     def held_out(
-        self, tested: list[Array], reduce: Callable[[Array], Array], threads: int
+        self, tested: list[Array], reduce: Callable[[Array], Array], threads: int, *, by_vote: bool
     ) -> list[HeldOut]:
-        """Each fold's results on its rows, keeping only what `reduce` makes of their scores."""
+        """Each fold's results on its rows, keeping only what `reduce` makes of their scores.
+
+        If that is the class that wins `by_vote`, a row that wins every pair of its own class
+        needs no other scores.
+        """
         found = [
             HeldOut(self.values[fold][..., rows], [[] for _ in self._Cs])
             for fold, rows in enumerate(tested)
         ]
 
         def work(fold: int) -> None:
-            for place, scores in self._scores(fold, tested[fold]):
-                found[fold].responses[place].append(reduce(scores))
+            rows, (values, responses) = tested[fold], found[fold]
+            is_open = np.ones(len(rows), bool)
+            if by_vote and self._count > 1:
+                signs = np.where(np.arange(values.shape[1])[:, None] < self._targets[rows], -1, 1)
+                is_open = ~(signs * values[: min(self._ends)] > 0).all(axis=(0, 1))
+            for place, scores in self._scores(fold, rows[is_open]):
+                responses[place].append(reduce(scores))
+            if not is_open.all():
+                for blocks in responses[: min(self._ends)]:
+                    winners = self._targets[rows]
+                    winners[is_open] = np.concatenate([winners[:0], *blocks])
+                    blocks[:] = [winners]
 
         self._grams.fast.team.each(work, range(len(found)), threads if self._count > 1 else 1)
         return found

@@ -171,9 +171,8 @@ class Stage:
             machines.solve(epsilon, settings, threads, meter.part(len(folds) / len(self.folds)))
             endings[:end] = np.maximum(endings[:end], machines.endings)
             tested = [self._merged.distinct[fold.test] for fold in folds]
-            held_out += machines.held_out(
-                tested, functools.partial(scorer.response, unfitted), threads
-            )
+            reduce = functools.partial(scorer.response, unfitted)
+            held_out += machines.held_out(tested, reduce, threads, by_vote=scorer.is_default)
         for k, C in enumerate(Cs):
             path.end([C], int(endings[k]))
             if endings[k] < TOO_SLOW:

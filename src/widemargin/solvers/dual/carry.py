@@ -4,19 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from widemargin.backends.cpu.on_demand import OnDemand
 from widemargin.backends.gram import add_rows
 from widemargin.native.jit import brief, compiled, runtime_int
 from widemargin.native.memory import Array
-from widemargin.solvers.dual.smo import smo
+from widemargin.solvers.dual.rounds import Progress, take_round
 from widemargin.solvers.dual.state import (
     BETA,
     FIELDS,
     GRADIENT,
     HIGH,
     LOW,
-    adopt,
     between,
-    open_box,
     scan,
 )
 
@@ -100,34 +99,31 @@ def leave(state: Array, course: Course, place: int) -> None:
 
 
 @compiled
-def stride(K: Array, state: Array, course: Course, place: int, limit: int) -> tuple[int, int]:
-    """Solve scale after scale by SMO on the whole of K, until one is not so easy.
+def stride(
+    K: Array,
+    lazy: OnDemand | None,
+    room: Array,
+    state: Array,
+    course: Course,
+    place: int,
+    limit: int,
+) -> tuple[int, int]:
+    """Solve scale after scale by `take_round`, until one is not so easy.
 
     That is one which needs over `limit` steps, or more precision than K has. Returns its place,
     and the steps spent on it.
     """
-    everything, steps = np.arange(state.shape[1]), 0
-    while place < len(course.scales):
-        found = scan(state, course.epsilon)
+    past, epsilon, groups = Progress(runtime_int(0), 0.0, np.True_), course.epsilon, runtime_int(1)
+    while place < len(course.scales) and past.is_easy:
+        found, aim = scan(state, epsilon), 0.9 * course.goal
         if found.noise > course.goal:
             break
-        if not found.violation > course.goal:
+        if found.violation > course.goal:
+            past = take_round(K, lazy, room, state, found, epsilon, groups, aim, past, limit)
+        else:
             leave(state, course, place)
-            place, steps = place + 1, 0
-            continue
-        level = between(found.tops[0], found.bottoms[0])
-        box = open_box(state, everything, course.epsilon, (level, level))
-        # With epsilon, a variable that must change sign needs another round anyway.
-        aim = max(0.9 * course.goal, 0.1 * found.violation if course.epsilon else 0.0)
-        taken, done = smo(K, box, runtime_int(1), found.violation, aim, limit - steps, None)
-        moved, change = adopt(state, everything, box)
-        for k in range(len(change)):
-            change[k] = -change[k]
-        add_rows(K, moved, change, runtime_int(0), state[GRADIENT])
-        steps += taken
-        if not done or len(moved) == 0:
-            break
-    return place, steps
+            place, past = place + 1, Progress(runtime_int(0), past.pace, np.True_)
+    return place, past.steps
 
 
 @compiled
@@ -151,6 +147,6 @@ def refit_folds(
         enter(state, course, runtime_int(0))
         moved, change = withdraw(state)
         add_rows(K, moved, -change, runtime_int(0), state[GRADIENT])
-        if stride(K, state, course, runtime_int(0), 20 * size + 100)[0] == 0:
+        if stride(K, None, low[:0], state, course, runtime_int(0), 20 * size + 100)[0] == 0:
             return False
     return True

@@ -14,7 +14,8 @@ import numpy as np
 from widemargin.backends.gram import Gram, combine_rows
 from widemargin.native.memory import Array
 from widemargin.solvers.dual.newton import newton
-from widemargin.solvers.dual.smo import smo
+from widemargin.solvers.dual.rounds import BLOCK_BYTES, Progress, room_for_rounds, take_round
+from widemargin.solvers.dual.smo import LONGEST_BURST, smo
 from widemargin.solvers.dual.state import (
     BETA,
     GRADIENT,
@@ -32,15 +33,14 @@ from widemargin.solvers.limits import Limits
 
 _ONE_BLOCK = 512  # a problem this small is solved whole
 _FEWEST_NEW, _MOST_NEW = 128, 512  # violators that join a round; more as the support grows
-_BLOCK_BYTES = 56 << 20
 _SHRINKS_ABOVE = 1500
-# A round cuts the violation to this share. Solving it exactly would overfit the block.
-_ROUND_GOAL = 0.1
-_LONGEST_BURST = 100_000_000  # variables visited by SMO between looks at the clock
+# A round cuts the violation to the first share. One on a working set stops at the second, since
+# the variables that it leaves out would undo most of any further gain.
+_ROUND_GOAL, _PARTIAL_GOAL = 0.1, 0.25
 _LARGEST_FACE = 2000  # beyond this a factorisation would keep Ctrl-C waiting
 _BURSTS_PER_BLOCK = 30
 _ROUNDS_NEAR_NOISE = 200  # beyond these, rounding is taken to be undoing each step
-LAZY_ROWS, _LAZY_STEPS_PER_ROW = range(200, 2500), 4
+_EASY_ROUNDS = 100
 
 
 @dataclass
@@ -58,26 +58,19 @@ class Descent:
         return self.stuck or self.limits.reached(self.steps) is not None
 
     def solve_if_easy(self, gram: Gram, state: Array, aim: Callable[[Scan], float]) -> None:
-        """A few SMO steps for each row of a small problem, which usually solve it.
-
-        They compute only the rows of K that they need, and never return to Python meanwhile.
-        """
-        size = state.shape[1]
-        if size not in LAZY_ROWS or (matrix := gram.on_demand()) is None:
+        """Rounds in compiled code, on rows of K that come on demand. They usually solve it."""
+        if (matrix := gram.on_demand) is None:
             return
-        everything, end = np.arange(size), self.steps + _LAZY_STEPS_PER_ROW * size
-        while self.steps < end and not self.stopped():
+        room, past = room_for_rounds(gram, state.shape[1]), Progress(self.steps)
+        for _ in range(_EASY_ROUNDS):
             found = scan(state, self.epsilon)
-            if not found.violation > (goal := max(aim(found), found.noise)):
+            gram.team.checkpoint()
+            if not found.violation > (goal := max(aim(found), found.noise)) or self.stopped():
                 return
-            target = max(0.9 * goal, _ROUND_GOAL * found.violation if self.epsilon else 0)
-            box = open_box(state, everything, self.epsilon, levels(found))
-            limit = min(end - self.steps, self.limits.steps_left(self.steps))
-            steps, _ = smo(matrix.K, box, self.groups, found.violation, target, limit, matrix)
-            self.steps += steps
-            moved, change = adopt(state, everything, box)
-            combine_rows(matrix.K, moved, -change, state[GRADIENT], gram.team)
-            if len(moved) == 0:
+            wishes = self.epsilon, self.groups, 0.9 * goal, past, self.limits.steps_left(0)
+            past = take_round(matrix.K, matrix, room, state, found, *wishes)
+            self.steps = past.steps
+            if not past.is_easy:
                 return
 
     def run(self, gram: Gram, state: Array, aim: Callable[[Scan], float]) -> None:
@@ -104,9 +97,11 @@ class Descent:
             members = np.arange(size) if whole is not None else self._members(gram, state, found)
             K = gram.block(members) if whole is None else whole
             whole, first = K if len(members) == size else None, False
-            # With epsilon, a variable that must change sign needs another round anyway.
-            at_once = size <= _ONE_BLOCK and not self.epsilon
-            self._block_round(gram, K, state, members, found, 0.9 * goal if at_once else target)
+            if size <= _ONE_BLOCK:
+                target = 0.9 * goal
+            elif whole is None and not self.few_rounds:
+                target = max(target, _PARTIAL_GOAL * found.violation)
+            self._block_round(gram, K, state, members, found, target)
 
     def _subset_round(self, gram: Gram, state: Array, live: Array, target: float) -> None:
         idle = np.ones(state.shape[1], bool)
@@ -132,11 +127,11 @@ class Descent:
 
     def _members(self, gram: Gram, state: Array, found: Scan) -> Array:
         """A round's working set."""
-        size, largest = state.shape[1], math.isqrt(_BLOCK_BYTES // gram.dtype.itemsize)
+        size, largest = state.shape[1], math.isqrt(BLOCK_BYTES // gram.dtype.itemsize)
         new = min(max(_FEWEST_NEW, min(found.support, size // 8)), _MOST_NEW)
         # A round costs as much as its free variables do, so more join when they are many.
         new = max(new, min(found.free, largest - found.free))
-        if size <= _ONE_BLOCK or size <= min(largest, 3 * found.free):
+        if size <= _ONE_BLOCK or size <= min(largest, 2 * found.free):
             return np.arange(size)
         keep_free = found.free + new <= largest
         new = new if keep_free else largest // 2
@@ -147,8 +142,8 @@ class Descent:
         size, spent = len(K), 0.0
         for _ in range(_BURSTS_PER_BLOCK):
             before = box[BETA].copy()
-            limit = min(10 * size + 100, _LONGEST_BURST // size, self.limits.steps_left(self.steps))
-            steps, done = smo(K, box, self.groups, violation, target, limit, None)
+            limit = min(10 * size + 100, LONGEST_BURST // size, self.limits.steps_left(self.steps))
+            steps, done = smo(K, box, self.epsilon, self.groups, violation, target, limit, None)
             self.steps += steps
             gram.team.checkpoint()
             if done or self.stopped():

@@ -11,15 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.backends.cpu.on_demand import OnDemand, lay_out
+from widemargin.backends.cpu.on_demand import entries_for, open_matrix
 from widemargin.backends.cpu.tiles import Points, Weights, expand
 from widemargin.backends.gram import ComputedGram, Gram
 from widemargin.backends.precision import Grams
 from widemargin.native.jit import compiled, runtime_int
-from widemargin.native.memory import Array, padded
+from widemargin.native.memory import Array
 from widemargin.native.simd import panel_lanes
 from widemargin.solvers.certificate import Certificate, Reason
-from widemargin.solvers.dual.descent import LAZY_ROWS
 from widemargin.solvers.dual.pair_steps import (
     FIGURES,
     Family,
@@ -30,6 +29,7 @@ from widemargin.solvers.dual.pair_steps import (
     open_pair,
 )
 from widemargin.solvers.dual.proof import allowances
+from widemargin.solvers.dual.rounds import room_for_rounds
 from widemargin.solvers.dual.solver import FINISH_FACTOR, SPOT_CHECKS, Settings
 from widemargin.solvers.dual.state import BETA, GRADIENT, ROUNDING
 
@@ -37,6 +37,7 @@ _TINY_CLASS, _BAND = 64, 256  # rows; a block holds the classes of two bands
 _LEAST_ROOM = 8  # that a class takes in a band, which bounds the pairs in a call
 _FEWEST_TINY, _FEWEST_LAZY = 10, 100  # fewer pairs would not repay compiling
 _MOST_ENTRIES = 1 << 23  # of X, which is copied whole for rows on demand
+_LARGEST_PAIR = 2500  # rows
 _ROWS_A_CALL = 8000
 _DESCENTS = 4  # of a pair, each to a smaller violation, while its gap is wide
 
@@ -83,7 +84,7 @@ def _solve_tiny(
             continue
         steps, share = runtime_int(0), 1.0
         for _ in range(_DESCENTS):
-            taken = descend(family, square, None, state, share)
+            taken = descend(family, square, None, K[:0], state, share)
             if taken < 0:
                 break
             steps += taken
@@ -118,23 +119,25 @@ def _passes_spot_check(kernel: Array, exact: _Side, pair: Pair, errors: Array) -
 
 @compiled
 def _solve_lazy(
-    family: Family, kernel: Array, fast: _Side, exact: _Side, room: Array, pairs: Array, out: Array
+    family: Family,
+    kernel: Array,
+    fast: _Side,
+    exact: _Side,
+    memory: Array,
+    room: Array,
+    pairs: Array,
+    out: Array,
 ) -> None:
-    depth = fast.points.rows.width + 1
     for k in range(len(pairs)):
         pair = open_pair(family, pairs[k, 0], pairs[k, 1], fast.rounding)
         size, state = len(pair.rows), pair.state
-        width = -(-size // panel_lanes(room)) * panel_lanes(room)
         places, rounding = np.empty(size, np.int64), np.empty(size)
         for i, row in enumerate(pair.rows):
             places[i], rounding[i] = fast.places[row], exact.rounding[row]
-        both = room[: (size + depth) * width].reshape(size + depth, width)
-        ready, trusted = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
-        lazy = OnDemand(both[:size], ready, kernel, fast.points, places, both[size:])
-        lay_out(lazy)
+        lazy, trusted = open_matrix(memory, kernel, fast.points, places), np.zeros(size, np.bool_)
         steps, share = runtime_int(0), 1.0
         for _ in range(_DESCENTS):
-            taken = descend(family, lazy.K, lazy, state, share)
+            taken = descend(family, lazy.K, lazy, room, state, share)
             if taken < 0:
                 break
             steps += taken
@@ -175,7 +178,7 @@ def _lazy_batches(family: Family, grams: Grams, is_tiny: Array) -> list[_Batch]:
     fast, exact, sizes = grams.fast, grams.exact, np.diff(family.edges)
     if not (isinstance(fast, ComputedGram) and isinstance(exact, ComputedGram)):
         return []
-    small = (sizes[:, None] + sizes < LAZY_ROWS.stop) & ~(is_tiny[:, None] & is_tiny)
+    small = (sizes[:, None] + sizes < _LARGEST_PAIR) & ~(is_tiny[:, None] & is_tiny)
     pairs = np.argwhere(np.triu(small, 1))
     if len(pairs) < _FEWEST_LAZY or fast is exact or family.nu:
         return []
@@ -185,9 +188,10 @@ def _lazy_batches(family: Family, grams: Grams, is_tiny: Array) -> list[_Batch]:
     single, double = (_Side(*gram.located(), gram.rounding) for gram in (fast, exact))
 
     def solve(pairs: Array, out: Array) -> None:
-        entries = (largest + fast.width + 1) * padded(largest, fast.dtype)
-        room = fast.team.scratch.get("block", entries, fast.dtype)
-        _solve_lazy(family, fast.kernel, single, double, room, pairs, out)
+        entries = entries_for(largest, largest, fast.width, fast.dtype.itemsize)
+        memory = fast.team.scratch.get("cache", entries, fast.dtype)
+        room = room_for_rounds(fast, largest)
+        _solve_lazy(family, fast.kernel, single, double, memory, room, pairs, out)
 
     step = 1 + _ROWS_A_CALL // largest
     return [(np.ascontiguousarray(pairs[k : k + step]), solve) for k in range(0, len(pairs), step)]

@@ -12,7 +12,7 @@ from widemargin.backends.gram import add_rows
 from widemargin.native.jit import compiled, helper, runtime_int
 from widemargin.native.memory import Array
 from widemargin.solvers.dual.proof import harmless_drift, objectives, tightening, worst_case
-from widemargin.solvers.dual.smo import smo
+from widemargin.solvers.dual.rounds import Progress, take_round
 from widemargin.solvers.dual.state import (
     BETA,
     FIELDS,
@@ -24,13 +24,11 @@ from widemargin.solvers.dual.state import (
     TRAVEL,
     Levels,
     Scan,
-    adopt,
     between,
-    open_box,
     scan,
 )
 
-_STEPS_PER_ROW, _LEAST_STEPS, _ROUNDS = 4, 2000, 12
+_STEPS_PER_ROW, _LEAST_STEPS, _ROUNDS = 4, 2000, 50
 FIGURES = 6  # the intercept, primal, dual, violation, steps and |w|**2
 
 
@@ -109,27 +107,22 @@ def _levels(family: Family, found: Scan) -> tuple[Levels, float]:
 
 
 @compiled
-def descend(family: Family, K: Array, lazy: OnDemand | None, state: Array, share: float) -> int:
-    """The steps to this share of the aim, or -1. `lazy` computes rows of K as needed."""
-    everything, steps, groups = np.arange(len(K)), 0, 1 + (family.nu > 0)
-    limit = int(min(family.max_iter, _LEAST_STEPS + _STEPS_PER_ROW * len(K)))
+def descend(
+    family: Family, K: Array, lazy: OnDemand | None, room: Array, state: Array, share: float
+) -> int:
+    """The steps to this share of the aim, or -1. `lazy` and `room` are as in `take_round`."""
+    past, groups = Progress(runtime_int(0), 0.0, np.True_), 1 + (family.nu > 0)
+    limit = int(min(family.max_iter, _LEAST_STEPS + _STEPS_PER_ROW * state.shape[1]))
     for _ in range(_ROUNDS):
         found = scan(state, 0.0)
-        levels, margin = _levels(family, found)
-        goal = max(share * family.aim * min(margin, 1.0), found.noise)
+        goal = max(share * family.aim * min(_levels(family, found)[1], 1.0), found.noise)
         if not found.violation > goal:
-            return steps
+            return past.steps
         # A nu-SVC's margin, and so its goal, is not known at first.
         aim = max(0.9 * goal, 0.01 * found.violation if family.nu else 0.0)
-        box = open_box(state, everything, 0.0, levels)
-        taken, done = smo(K, box, groups, found.violation, aim, limit - steps, lazy)
-        if not done:
+        past = take_round(K, lazy, room, state, found, 0.0, groups, aim, past, limit)
+        if not past.is_easy:
             break
-        moved, change = adopt(state, everything, box)
-        for k in range(len(change)):
-            change[k] = -change[k]
-        add_rows(K, moved, change, runtime_int(0), state[GRADIENT])
-        steps += taken
     return -1
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.backends.cpu.cache import with_cache
+from widemargin.backends.cpu.cache import comes_on_demand, with_cache
 from widemargin.backends.gram import Gram, combine_rows
 from widemargin.backends.precision import Grams
 from widemargin.native.jit import clock
@@ -23,12 +23,13 @@ from widemargin.solvers.dual.carry import Course, enter, leave, refit_folds, str
 from widemargin.solvers.dual.descent import Descent
 from widemargin.solvers.dual.primal_start import solve_by_fastest
 from widemargin.solvers.dual.problem import DualProblem
+from widemargin.solvers.dual.rounds import room_for_rounds
 from widemargin.solvers.dual.solver import Settings
 from widemargin.solvers.dual.state import BETA, FIELDS, GRADIENT, HIGH, LOW, ROUNDING, Scan, scan
 
 WHOLE = 1300  # up to this size the matrix is written out, and easy scales never return to Python
 _TINY = 128  # rows, on which Python's share of each fold would be the larger
-_EASY_STEPS_PER_ROW = 4
+_EASY_STEPS_PER_ROW = 8
 _CHEAP_ROW = 5000  # nanoseconds; with such rows, threads mostly wait for one another's Python
 _LINEAR_STEPS_PER_ROW = 20  # after these, a linear kernel is handed to the linear engine
 
@@ -132,13 +133,13 @@ class _Follower:
         size, self.states[:, ROUNDING] = len(self.everything), gram.rounding
         self.source = gram
         self.K: Array | None = None
-        if size > WHOLE:
+        if size > WHOLE or comes_on_demand(gram, size, self.settings.cache_bytes):
             blocks = self.settings.blocks if gram.dtype == np.float32 else ()
             self.gram = with_cache(gram, self.settings.cache_bytes, blocks)
             return
         width = padded(size, gram.dtype)
         self.K = gram.team.scratch.get("whole", size * width, gram.dtype).reshape(size, width)
-        gram.tile(self.everything, self.everything, self.K)
+        gram.square(self.everything, self.K)
         self.gram = gram
 
     def _times(self, columns: Array, weights: Array) -> Array:
@@ -168,9 +169,11 @@ class _Follower:
                 self._give_up(self.places[fold], OUT_OF_TIME)
                 return
             descent = Descent(course.epsilon, 1, limits, few_rounds=cheap)
-            if self.K is not None:
+            lazy = self.gram.on_demand
+            if (K := self.K if lazy is None else lazy.K) is not None:
+                room = room_for_rounds(self.gram, len(self.everything))
                 self.places[fold], descent.steps = stride(
-                    self.K, state, course, self.places[fold], easy
+                    K, lazy, room, state, course, self.places[fold], easy
                 )
             if (place := self.places[fold]) >= min(until, self.end):
                 return

@@ -28,6 +28,7 @@ from widemargin.native.simd import (
 # ROUNDING is that of the kernel matrix, and TRAVEL the sum of the sizes of a variable's updates.
 BETA, GRADIENT, LOW, HIGH, GROUP, ROUNDING, TRAVEL = range(7)
 FIELDS = 7
+BEYOND = ROUNDING  # a box has here the bound on the other side of zero
 
 Levels = tuple[float, float]  # the multiplier of each group's sum
 
@@ -175,18 +176,19 @@ def open_box(state: Array, members: Array, epsilon: float, levels: Levels) -> Ar
     """The state of a working set as a smooth problem, with gradients relative to `levels`.
 
     Each variable is held to one side of zero, where epsilon |b| is linear. One that is at zero
-    takes the side to which it leans.
+    takes the side to which it leans, and SMO may turn it over.
     """
     box = np.empty((FIELDS, len(members)))
     for k, i in enumerate(members):
         for field in range(FIELDS):
             box[field, k] = state[field, i]
         box[GRADIENT, k] -= levels[int(state[GROUP, i] != 0)]
+        box[BEYOND, k] = 0.0
         if epsilon > 0:
-            if (box[BETA, k] if box[BETA, k] != 0 else box[GRADIENT, k]) > 0:
-                box[LOW, k], box[GRADIENT, k] = 0.0, box[GRADIENT, k] - epsilon
-            else:
-                box[HIGH, k], box[GRADIENT, k] = 0.0, box[GRADIENT, k] + epsilon
+            is_above = (box[BETA, k] if box[BETA, k] != 0 else box[GRADIENT, k]) > 0
+            closed = LOW if is_above else HIGH
+            box[BEYOND, k], box[closed, k] = box[closed, k], 0.0
+            box[GRADIENT, k] -= epsilon if is_above else -epsilon
     return box
 
 

@@ -1,0 +1,114 @@
+"""A round of the descent wholly in compiled code, for a matrix whose rows are at hand.
+
+SMO on all the variables picks better pairs than it can within a working set, so it takes fewer
+steps and needs fewer rows. But each of its steps reads two whole rows. So once it keeps coming back
+to the same variables, the rounds move to a copy of their block.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.backends.cpu.on_demand import OnDemand, slot_of
+from widemargin.backends.gram import Gram, add_rows
+from widemargin.native.jit import compiled, helper, runtime_int
+from widemargin.native.memory import Array, padded
+from widemargin.native.simd import at, panel_lanes
+from widemargin.solvers.dual.smo import LONGEST_BURST, newton_steps, smo
+from widemargin.solvers.dual.state import (
+    GRADIENT,
+    Scan,
+    adopt,
+    between,
+    open_box,
+    scan,
+    working_set,
+)
+
+BLOCK_BYTES = 56 << 20
+_FEWEST_NEW, _FEWEST_STEPS = 96, 200
+_BLOCK_GOAL = 0.03  # the share of the violation that a round on a block leaves
+_STEPS_PER_ROW = 10  # of a block; beyond these, SMO is taken to crawl
+
+
+class Progress(NamedTuple):
+    steps: int = 0
+    pace: float = 0.0  # the last round's steps for each variable that moved
+    is_easy: bool = True  # not if SMO crawls, or if the memory for rows is full
+
+
+def room_for_rounds(gram: Gram, size: int) -> Array:
+    """Memory for the block of a problem of this size; valid until this thread's next block."""
+    side = min(2 * size // 3, math.isqrt(BLOCK_BYTES // gram.dtype.itemsize))
+    return gram.team.scratch.get("block", side * padded(side, gram.dtype), gram.dtype)
+
+
+@compiled
+def _members(
+    lazy: OnDemand | None, state: Array, found: Scan, epsilon: float, groups: int, past: Progress
+) -> Array:
+    """A working set of variables that have their rows, or none if a block would not pay."""
+    new = _FEWEST_NEW + found.free // 4
+    share = (found.free + new) / state.shape[1]
+    # Both sides are in steps on the whole matrix.
+    saved = past.pace * (found.free + new / 2) * (1 - share)
+    if saved < 50 + (found.free + new) * (0.8 + 1.3 * share):
+        return np.empty(0, np.int64)
+    members, count = working_set(state, epsilon, found, new // groups, np.True_, past.steps), 0
+    for i in members:
+        members[count] = i
+        count += slot_of(lazy, i) >= 0
+    return members[:count]
+
+
+@helper
+def _copy_block(K: Array, lazy: OnDemand | None, members: Array, block: Array) -> None:
+    for i in range(len(members)):
+        start, out = slot_of(lazy, members[i]) * K.shape[1], block[i]
+        for j in range(len(members)):
+            out[np.uint64(j)] = at(K, start + at(members, j))
+        for j in range(len(members), len(out)):
+            out[j] = 0
+
+
+@compiled
+def take_round(
+    K: Array,
+    lazy: OnDemand | None,
+    room: Array,
+    state: Array,
+    found: Scan,
+    epsilon: float,
+    groups: int,
+    goal: float,
+    past: Progress,
+    limit: int,
+) -> Progress:
+    """Cut the violation that was `found`, within `limit` steps in all. `lazy` computes rows."""
+    size, violation, left = state.shape[1], found.violation, limit - past.steps
+    levels = between(found.tops[0], found.bottoms[0]), between(found.tops[1], found.bottoms[1])
+    members = _members(lazy, state, found, epsilon, groups, past)
+    width = -(-len(members) // panel_lanes(K)) * panel_lanes(K)
+    box = open_box(state, members, epsilon, levels)
+    # The block must hold enough of the violation for a round on it to gain.
+    if not (0 < len(members) * width <= len(room) and scan(box, 0.0).violation > violation / 4):
+        members = np.arange(size)
+        box = open_box(state, members, epsilon, levels)
+    count = len(members)
+    patience = max(_STEPS_PER_ROW * count + _FEWEST_STEPS, newton_steps(found.free, count))
+    if count < size:
+        block, aim = room[: count * width].reshape(count, width), _BLOCK_GOAL * violation
+        _copy_block(K, lazy, members, block)
+        left = min(left, patience, LONGEST_BURST // count)
+        steps, done = smo(block, box, epsilon, groups, violation, max(goal, aim), left, None)
+    else:
+        left = min(left, _FEWEST_STEPS + 2 * found.free, LONGEST_BURST // size)
+        patience -= past.steps
+        steps, done = smo(K, box, epsilon, groups, violation, goal, left, lazy)
+    moved, change = adopt(state, members, box)
+    for k in range(len(moved)):
+        moved[k], change[k] = slot_of(lazy, moved[k]), -change[k]
+    add_rows(K, moved, change, runtime_int(0), state[GRADIENT])
+    is_easy = len(moved) > 0 and (done or patience > steps == left) and past.steps + steps < limit
+    return Progress(past.steps + steps, steps / max(len(moved), 1), is_easy)
