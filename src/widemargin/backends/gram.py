@@ -110,21 +110,25 @@ class ComputedGram(Gram):
         self.team.split(work, targets, cost, BAND_BYTES // self.dtype.itemsize)
 
     def tile(self, rows: Array, columns: Array, out: Array) -> None:
+        self.tile_at(rows, columns, out, np.arange(len(rows)))
+
+    def tile_at(self, rows: Array, columns: Array, out: Array, out_rows: Array) -> None:
+        """The same, into these rows of `out`."""
         sources = self._locate(self.index[rows])
 
         def work(part: slice) -> None:
             targets = self._locate(self.index[columns[part]])
-            fill(self.kernel, *sources, *targets, out, part.start, False)
+            fill(self.kernel, *sources, *targets, out, out_rows, part.start, False)
 
         self._over_targets(work, len(columns), len(rows))
 
     def square(self, rows: Array, out: Array) -> None:
         (points, places), lanes = self._locate(self.index[rows]), BAND_BYTES // self.dtype.itemsize
-        bands = -(-len(rows) // lanes)
+        bands, order = -(-len(rows) // lanes), np.arange(len(rows))
 
         def work(part: slice) -> None:  # its share of the triangle's area
             first, last = (lanes * math.isqrt(end) for end in (part.start, part.stop))
-            fill(self.kernel, points, places, points, places[first:last], out, first, True)
+            fill(self.kernel, points, places, points, places[first:last], out, order, first, True)
 
         self.team.split(work, bands**2, len(rows) * (len(rows) / 2 + _PACKING) * self.entry_cost, 1)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.backends.cpu.expansion import ExpansionEvaluator
+from widemargin.backends.cpu.expansion import ExpansionEvaluator, Signs
 from widemargin.base.partitioned import same
 from widemargin.base.validation import canonical, checked_statistics
 from widemargin.kernels.kernel import Kernel
@@ -64,14 +64,14 @@ class KernelExpansion:
     ) -> None:
         self.kernel, self.vectors, self.width = kernel, vectors, width
         self._weigh, self._balanced = weigh, balanced
-        self._intercepts: Array | None = None
+        self._signs: Signs | None = None
 
-    def for_signs(self, intercepts: Array) -> "KernelExpansion":
-        """A quicker one, of whose values only the signs after adding these are exact."""
+    def for_signs(self, signs: Signs) -> "KernelExpansion":
+        """A quicker one, whose values are only exact enough to settle each row's `signs`."""
         if not (self.kernel.is_built_in and self.weights.shape[1]) or self.kernel.is_linear:
             return self
         rough = copy.copy(self)
-        rough._expansion, rough._intercepts = self._expansion, intercepts
+        rough._expansion, rough._signs = self._expansion, signs
         return rough
 
     def widened(self, width: int) -> "KernelExpansion":
@@ -124,7 +124,7 @@ class KernelExpansion:
         is_product = is_linear and is_sparse(X) and outputs * X.shape[1] <= _MOST_DENSE
         if centres and self.kernel.is_built_in and not is_product:
             statistics_of = functools.partial(checked_statistics, X, columns=columns)
-            self._expansion.evaluate(X, statistics_of, team, deliver, self._intercepts)
+            self._expansion.evaluate(X, statistics_of, team, deliver, self._signs)
             return
         if not called:
             checked_statistics(X, team, "X", columns)

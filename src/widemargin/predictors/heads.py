@@ -11,7 +11,7 @@ from widemargin.evaluation.sigmoids import coupled_probabilities
 from widemargin.native.memory import Array
 from widemargin.predictors.bends import bent_logits
 from widemargin.predictors.links import PowerLink
-from widemargin.predictors.pairs import pair_of, reordered_pairs, tally
+from widemargin.predictors.pairs import own_pairs, pair_of, reordered_pairs, tally
 
 USUAL_LEVEL = 0.9
 
@@ -36,6 +36,10 @@ class Head:
     def needs_only_signs(self) -> bool:
         """Whether `predict` depends on nothing else of the values."""
         return False
+
+    def is_settled(self, signs: Array) -> Array:
+        """Whether each row's prediction follows from these signs, of which 0 is an unknown one."""
+        return np.asarray(signs.all(axis=1))
 
     def scores(self, values: Array) -> Array:
         """What scikit-learn calls the decision function."""
@@ -192,6 +196,15 @@ class PairVote(ClassHead):
     @property
     def needs_only_signs(self) -> bool:
         return not (self.by_probability or self.break_ties)
+
+    def is_settled(self, signs: Array) -> Array:
+        """A class that wins all its pairs wins, whatever the other pairs say."""
+        settled, count = super().is_settled(signs), len(self.classes)
+        if count > 2 and len(rest := signs[~settled]):
+            leaders = self.votes(rest, graded=False).argmax(axis=1)
+            wins = np.where(np.arange(count - 1) < leaders[:, None], -1, 1)
+            settled[~settled] = (own_pairs(rest, leaders, count) == wins).all(axis=1)
+        return settled
 
     def check_ties(self) -> None:
         if self.break_ties and self.by_pair:

@@ -47,11 +47,12 @@ def tally(scores: Array, zero_wins: bool, votes: Array, confidence: Array) -> No
     for row in range(len(scores)):
         pair = 0
         for a in range(votes.shape[1]):
-            for b in range(a + 1, votes.shape[1]):
-                score = scores[row, pair]
-                won = score > 0 or (zero_wins and score == 0)
-                votes[row, a] += won
-                votes[row, b] += not won
-                confidence[row, a] += score
+            wins, total = 0.0, confidence[row, a]
+            for k in range(votes.shape[1] - a - 1):
+                score, b = scores[row, np.uint64(pair + k)], np.uint64(a + 1 + k)
+                won = np.float64((score > 0) | (zero_wins & (score == 0)))
+                wins, total = wins + won, total + score
+                votes[row, b] += 1 - won
                 confidence[row, b] -= score
-                pair += 1
+            votes[row, a] += wins
+            confidence[row, a], pair = total, pair + votes.shape[1] - a - 1

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from widemargin.backends.cpu.expansion import Signs
 from widemargin.base.partitioned import same
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import Array
@@ -84,7 +85,8 @@ class Predictor:
         """Numbers or labels."""
         predictor = self
         if self.expansion and self.head.needs_only_signs:
-            predictor = replace(self, function=self.expansion.for_signs(self.intercepts))
+            signs = Signs(self.intercepts, self.head.is_settled)
+            predictor = replace(self, function=self.expansion.for_signs(signs))
         found = predictor.values(X, self.head.predict)
         return found if self.task == "regression" else np.asarray(self.classes[found])
 

@@ -18,6 +18,7 @@ _KEPT_ENTRY, _DEAR_ENTRY, _DEAR_ROW = 0.6, 2.5, 4000
 # A smaller matrix is written out. In a larger, steps that each visit every row cost too much.
 ON_DEMAND_ROWS = range(200, 5000)
 _LEAST_LAZY_BYTES = 25 << 20  # each thread may take this much, as it may for a block
+_IDLE_PRODUCTS = 2  # a cheap row that so many products have not used has fallen out of use
 _CACHE_MISS = 16  # nanoseconds, when several overlap
 _FEWEST_KEPT = 1500  # rows that a pair should be able to keep before another runs beside it
 _BAND = 128  # rows; whole panels
@@ -66,7 +67,7 @@ def worth_caching(gram: Gram, size: int) -> bool:
 
 
 def _rows_within(budget: int, size: int, dtype: np.dtype[np.floating]) -> int:
-    """Of a matrix that is never evicted from. 0 if so few would be of little use."""
+    """Of a cheap matrix. 0 if so few would be of little use."""
     rows = min(size, max(budget, _LEAST_LAZY_BYTES) * size // useful_bytes(size, dtype))
     return rows if 3 * rows >= size else 0
 
@@ -138,7 +139,11 @@ class ClassBlock:
 
 
 class LazyGram(Gram):
-    """Keeps each row of a cheap matrix from when it is first needed, until the memory is full."""
+    """Keeps whole rows of a cheap matrix, as far as there is room.
+
+    Fresh memory can cost more than such a row does. So one that has fallen out of use gives up its
+    place, unless compiled code reads the rows `on_demand`.
+    """
 
     def __init__(self, source: ComputedGram, rows: int, *, on_demand: bool) -> None:
         self._source, self.index, self.rounding = source, source.index, source.rounding
@@ -152,6 +157,7 @@ class LazyGram(Gram):
         else:
             self._rows, self._slots = self._buffer("cache", rows, size), np.full(size + 1, -1)
             self._slots[size] = 0  # as in `OnDemand`
+        self._last_used, self._clock = np.zeros(size, np.int64), 0
 
     def restrict(self, rows: Array) -> Gram:  # type: ignore[override]
         return self._source.restrict(rows)
@@ -163,20 +169,28 @@ class LazyGram(Gram):
         self._source.square(rows, out)
 
     def times(self, rows: Array, columns: Array, weights: Array) -> Array:
-        size, used = len(self.index), self._slots[-1]
-        missing = columns[self._slots[columns] < 0][: len(self._rows) - used]
-        if len(missing):
-            out = self._rows[used : used + len(missing)]
-            self._source.tile(missing, np.arange(size), out)
-            out[:, padded(size, self.dtype) :] = 0
-            self._slots[missing] = used + np.arange(len(missing))
-            self._slots[-1] += len(missing)
-        slots, total = self._slots[columns], np.zeros(size)
+        self._clock += 1
+        self._last_used[columns] = self._clock
+        if len(missing := columns[self._slots[columns] < 0]):
+            self._fetch(missing)
+        slots, total = self._slots[columns], np.zeros(len(self.index))
         held = slots >= 0
         combine_rows(self._rows, slots[held], weights[held], total, self.team)
         if held.all():
             return total[rows]
         return total[rows] + self._source.times(rows, columns[~held], weights[~held])
+
+    def _fetch(self, rows: Array) -> None:
+        size, used, slots = len(self.index), self._slots[-1], self._slots[:-1]
+        is_stale = (slots >= 0) & (self._last_used < self._clock - _IDLE_PRODUCTS)
+        stale = np.flatnonzero(is_stale)[: 0 if self.on_demand else len(rows)]
+        fresh = np.arange(used, min(used + len(rows) - len(stale), len(self._rows)))
+        places = np.append(slots[stale], fresh)
+        rows, self._slots[-1] = rows[: len(places)], used + len(fresh)
+        if len(rows):
+            self._source.tile_at(rows, np.arange(size), self._rows, places)
+            self._rows[places, padded(size, self.dtype) :] = 0
+            slots[stale], slots[rows] = -1, places
 
 
 class CachedGram(Gram):

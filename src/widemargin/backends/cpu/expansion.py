@@ -32,6 +32,13 @@ _LANES = BAND_BYTES // 4
 _WORTH_SCREENING, _FEWEST_SCREENED = 500_000, 32  # nanoseconds in float64; rows, and centres
 
 
+class Signs(NamedTuple):
+    """Says that only the signs of f + intercepts matter."""
+
+    intercepts: Array
+    is_settled: Callable[[Array], Array]  # each row, given signs that are 0 where in doubt
+
+
 class _Screen(NamedTuple):
     """The centres in float32."""
 
@@ -110,12 +117,12 @@ class ExpansionEvaluator:
         statistics_of: Callable[[Team], RowStatistics],
         team: Team,
         deliver: Callable[[slice, Array], None],
-        intercepts: Array | None = None,
+        signs: Signs | None = None,
     ) -> None:
         """Call `deliver(rows, f)` for blocks of the rows of X, from any of the team's threads.
 
         `statistics_of` gives X's row_statistics, or raises if X has a value that is not allowed.
-        With `intercepts`, f may be rough, but f + intercepts has the signs that float64 gives.
+        With `signs`, a row's f is left in float32's precision if that settles it.
         """
 
         def check(squared_norms: Array) -> None:
@@ -138,29 +145,30 @@ class ExpansionEvaluator:
         per_row = centres * layout.entry_cost + len(weights.source) / 8 + 2 * stored
         cost = rows.height * (per_row + 4 * outputs)
         screens = cost > _WORTH_SCREENING and min(rows.height, centres) >= _FEWEST_SCREENED
-        screen = self._screen if screens and intercepts is not None else None
+        screen = self._screen if screens and signs else None
 
         def exactly(picked: Array) -> Array:
             out = np.empty((len(picked), outputs))
             expand(kernel, points, places, weights, *layout.locate(rows, facts, picked, team), out)
             return out
 
-        def roughly(picked: Array, screen: _Screen) -> Array:
+        def roughly(picked: Array, screen: _Screen, signs: Signs) -> Array:
             out = np.empty((len(picked), outputs))
             with np.errstate(all="ignore"):  # a row beyond float32's range is left in doubt
                 targets = screen.layout.locate(rows, facts, picked, team)
                 expand(kernel, screen.points, screen.places, weights, *targets, out)
                 rounding = _worst_rounding(screen.layout, targets[0], facts, picked)
-                is_sure = np.abs(out + intercepts) > rounding[:, None] * screen.reach
-                doubtful = np.flatnonzero(~(is_sure & np.isfinite(out)).all(axis=1))
-            if len(doubtful):
+                values, errors = out + signs.intercepts, rounding[:, None] * screen.reach
+                known = np.subtract(values > errors, values < -errors, dtype=np.float64)
+                is_settled = signs.is_settled(known) & np.isfinite(out.sum(axis=1))
+            if len(doubtful := np.flatnonzero(~is_settled)):
                 out[doubtful] = exactly(picked[doubtful])
             return out
 
         def work(part: slice) -> None:
             for first in range(part.start, part.stop, step):
                 picked = np.arange(first, min(first + step, part.stop))
-                values = roughly(picked, screen) if screen else exactly(picked)
+                values = roughly(picked, screen, signs) if screen and signs else exactly(picked)
                 deliver(slice(first, first + len(picked)), values)
 
         team.split(work, rows.height, cost, _LANES)

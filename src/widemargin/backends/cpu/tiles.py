@@ -355,13 +355,14 @@ def fill(
     targets: Points,
     target_rows: Array,
     out: Array,
+    out_rows: Array,
     offset: int,
     mirrors: bool,
 ) -> None:
-    """out[i, offset + j] = k(source i, target j). Rows of `out` are padded to whole panels.
+    """out[out_rows[i], offset + j] = k(source i, target j). `out` is padded to whole panels.
 
-    If it `mirrors`, target j is source offset + j. Only the entries down to the diagonal are then
-    computed, and their mirror images are written too.
+    If it `mirrors`, target j is source offset + j, and the rows of `out` are in order. Only the
+    entries down to the diagonal are then computed, and their mirror images are written too.
     """
     band, stride = _new_band(targets, len(target_rows)), out.shape[1]
     for j in range(0, len(target_rows), len(band.norms)):
@@ -374,11 +375,12 @@ def fill(
             picked = rows[first : first + STRIP]
             _fill_strip(kernel, sources, picked, band, len(packed))
             for i in range(len(picked)):
-                place = (first + i) * stride + column
+                place = at(out_rows, first + i) * stride + column
                 for lane in range(0, width, panel_lanes(out)):
                     store(out, place + lane, load_panel(band.strip, i * width + lane))
+                place = at(out_rows, min(first + i + STRIP, len(rows) - 1)) * stride + column
                 for line in range(0, width, 16 if is_single(out) else 8):  # for the next strip
-                    prefetch(out, place + STRIP * stride + line)
+                    prefetch(out, place + line)
             if mirrors:
                 height = min(len(picked), column - first)
                 _mirror(band.strip, height, len(packed), out, column * stride + first)
