@@ -49,7 +49,9 @@ class Tiles:
         height, width = len(self._sources[1]), padded(len(picked), dtype)
         out = self._scratch.get("tile", height * width, dtype).reshape(height, width)
         targets = self._layout.locate(self._rows, self._facts, picked, Team(1))
-        fill(self._layout.kernel.records, *self._sources, *targets, out, np.arange(height), 0, False)
+        fill(
+            self._layout.kernel.records, *self._sources, *targets, out, np.arange(height), 0, False
+        )
         return out[:, : len(picked)]
 
 

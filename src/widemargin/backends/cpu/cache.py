@@ -82,7 +82,10 @@ def with_cache(gram: Gram, budget: int, blocks: tuple["ClassBlock", ...] = ()) -
     """The matrix behind this thread's cache, if its entries cost more to compute than to keep."""
     size = len(gram.index)
     if isinstance(gram, ComputedGram) and size >= ON_DEMAND_ROWS.start:
-        on_demand, rows = comes_on_demand(gram, size, budget), _rows_within(budget, size, gram.dtype)
+        on_demand, rows = (
+            comes_on_demand(gram, size, budget),
+            _rows_within(budget, size, gram.dtype),
+        )
         if on_demand or (rows and _KEPT_ENTRY <= gram.entry_cost < _DEAR_ENTRY):
             return LazyGram(gram, rows, on_demand=on_demand)
     if not worth_caching(gram, len(gram.index)):

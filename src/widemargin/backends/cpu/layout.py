@@ -85,7 +85,9 @@ class RowLayout:
         sizes = np.log10(np.array([longest, *(term.gamma for term in kernel.terms)]) + 1e-300)
         if max(abs(kernel.decades(longest)), *np.abs(sizes)) >= _SINGLE_DECADES:
             return None
-        layout = cls.choose(kernel, rows, facts, picked, np.float32, shift_invariant=shift_invariant)
+        layout = cls.choose(
+            kernel, rows, facts, picked, np.float32, shift_invariant=shift_invariant
+        )
         # Sparse differences are summed in an order that varies.
         return None if layout.sparse and layout.by_differences else layout
 

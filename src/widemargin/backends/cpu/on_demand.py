@@ -83,9 +83,13 @@ def _one_row(matrix: OnDemand, i: int, with_norms: bool) -> None:
                 x = at(rows.values, start + k)
                 a = add_difference(load_panel(across, left + k * lanes) - x, a, inner)
                 b = add_difference(load_panel(across, right + k * lanes) - x, b, inner)
+        elif len(rows.starts) == 0:
+            for k in range(rows.width):
+                a = fma(load_panel(across, left + k * lanes), at(rows.values, start + k), a)
+                b = fma(load_panel(across, right + k * lanes), at(rows.values, start + k), b)
         else:
             for entry in range(start, stop):
-                x, k = at(rows.values, entry), column_at(rows, entry, start)
+                x, k = at(rows.values, entry), at(rows.columns, entry)
                 a = fma(load_panel(across, left + k * lanes), x, a)
                 b = fma(load_panel(across, right + k * lanes), x, b)
         _put(matrix, i, first, a, with_norms)

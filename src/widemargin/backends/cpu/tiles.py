@@ -25,6 +25,7 @@ from widemargin.native.simd import (
     BAND_BYTES,
     PANEL_BYTES,
     Lanes,
+    absolute,
     at,
     band_zeros,
     fma,
@@ -43,7 +44,7 @@ from widemargin.native.simd import (
     widen,
 )
 
-STRIP = 48  # source rows whose products stay in L1 together; a multiple of 6
+STRIP = 48  # source rows whose products stay in L1 together; a multiple of 12
 _DEPTH = 1024  # features of a dense band that stay in L2 together
 _AHEAD = 64  # features of the next sources that are prefetched at a time
 _HAS_WIDE_PANELS = PANEL_BYTES == BAND_BYTES  # then half of one serves a few targets
@@ -157,8 +158,9 @@ def _l2(z: Lanes, x: float, total: Lanes) -> Lanes:
 
 
 @inlined
-def _l1(z: Lanes, x: float, total: Lanes) -> Lanes:
-    return add_difference(z - x, total, L1)
+def _twice_l1(z: Lanes, x: float, total: Lanes) -> Lanes:
+    """To double is exact, and moves the sum off the adders, which the subtraction keeps busy."""
+    return fma(absolute(z - x), 2, total)
 
 
 @inlined
@@ -168,22 +170,32 @@ def _put(strip: Array, place: int, sums: Lanes, earlier: int) -> None:
 
 
 @helper
-def _add_mismatches(
-    first: int, last: int, sources: Points, picked: Array, band: _Band, count: int
+def _sizes_and_codes(
+    edges: tuple[int, int, int], earlier: int, sources: Points, picked: Array, band: _Band, n: int
 ) -> None:
-    """Of the category codes. In the loop of `_dense_sums`, AVX2 would run out of registers."""
-    rows, x, strip, width = sources.rows, sources.rows.values, band.strip, _width(band.strip, count)
-    for i in range(0, len(picked), 3):
-        a, b, c = _start(rows, picked, i), _start(rows, picked, i + 1), _start(rows, picked, i + 2)
-        for lane in range(0, count, panel_lanes(x)):
-            sa = sb = sc = full(load_panel(strip, 0), 0)
-            for k in range(first, last):
+    """The L1 distance up to the middle edge, and then the category codes, for n targets.
+
+    Only four sources share each load of a panel, or AVX2 would run out of registers.
+    """
+    rows, x, strip, width = sources.rows, sources.rows.values, band.strip, _width(band.strip, n)
+    for i in range(0, len(picked), 4):
+        a, b = _start(rows, picked, i), _start(rows, picked, i + 1)
+        c, d = _start(rows, picked, i + 2), _start(rows, picked, i + 3)
+        for lane in range(0, n, panel_lanes(x)):
+            sa = sb = sc = sd = full(load_panel(strip, 0), 0)
+            for k in range(edges[0], edges[1]):
+                z = load_panel(band.values, k * width + lane)
+                sa, sb = _twice_l1(z, at(x, a + k), sa), _twice_l1(z, at(x, b + k), sb)
+                sc, sd = _twice_l1(z, at(x, c + k), sc), _twice_l1(z, at(x, d + k), sd)
+            sa, sb, sc, sd = sa * 0.5, sb * 0.5, sc * 0.5, sd * 0.5
+            for k in range(edges[1], edges[2]):
                 z, m = load_panel(band.values, k * width + lane), at(sources.mismatches, k)
                 sa, sb = add_mismatch(z, at(x, a + k), m, sa), add_mismatch(z, at(x, b + k), m, sb)
-                sc = add_mismatch(z, at(x, c + k), m, sc)
-            _put(strip, i * width + lane, sa, 1)
-            _put(strip, (i + 1) * width + lane, sb, 1)
-            _put(strip, (i + 2) * width + lane, sc, 1)
+                sc, sd = add_mismatch(z, at(x, c + k), m, sc), add_mismatch(z, at(x, d + k), m, sd)
+            _put(strip, i * width + lane, sa, earlier)
+            _put(strip, (i + 1) * width + lane, sb, earlier)
+            _put(strip, (i + 2) * width + lane, sc, earlier)
+            _put(strip, (i + 3) * width + lane, sd, earlier)
 
 
 @helper
@@ -202,19 +214,16 @@ def _dense_sums(
     for first in range(start, end, _DEPTH):
         last, earlier = min(first + _DEPTH, end), first - start
         stop = max(first, min(last, first_code))
+        if inner == L1:
+            _sizes_and_codes((first, stop, last), earlier, sources, picked, band, count)
+            continue
         for i in range(0, len(picked), 6):  # six sources share each load of a panel
             a, b = _start(rows, picked, i), _start(rows, picked, i + 1)
             c, d = _start(rows, picked, i + 2), _start(rows, picked, i + 3)
             e, f = _start(rows, picked, i + 4), _start(rows, picked, i + 5)
             for lane in range(0, count, panel_lanes(x)):
                 sa = sb = sc = sd = se = sf = zero
-                if inner == L1:
-                    for k in range(first, stop):
-                        z = load_like(values, k * width + lane, zero)
-                        sa, sb = _l1(z, at(x, a + k), sa), _l1(z, at(x, b + k), sb)
-                        sc, sd = _l1(z, at(x, c + k), sc), _l1(z, at(x, d + k), sd)
-                        se, sf = _l1(z, at(x, e + k), se), _l1(z, at(x, f + k), sf)
-                elif inner == L2 and sources.by_differences:
+                if inner == L2 and sources.by_differences:
                     for k in range(first, stop):
                         z = load_like(values, k * width + lane, zero)
                         sa, sb = _l2(z, at(x, a + k), sa), _l2(z, at(x, b + k), sb)
@@ -237,7 +246,7 @@ def _dense_sums(
                 _put(strip, out + 4 * width, se, earlier)
                 _put(strip, out + 5 * width, sf, earlier)
         if stop < last:
-            _add_mismatches(stop, last, sources, picked, band, count)
+            _sizes_and_codes((stop, stop, last), runtime_int(1), sources, picked, band, count)
 
 
 @inlined

@@ -35,7 +35,8 @@ _ONE_BLOCK = 512  # a problem this small is solved whole
 _FEWEST_NEW, _MOST_NEW = 128, 512  # violators that join a round; more as the support grows
 _SHRINKS_ABOVE = 1500
 # A round cuts the violation to the first share. One on a working set stops at the second, since
-# the variables that it leaves out would undo most of any further gain.
+# the variables that it leaves out would undo most of any further gain. That does not hold where
+# rounds are dear, and their updates come from a cache.
 _ROUND_GOAL, _PARTIAL_GOAL = 0.1, 0.25
 _LARGEST_FACE = 2000  # beyond this a factorisation would keep Ctrl-C waiting
 _BURSTS_PER_BLOCK = 30
@@ -99,7 +100,7 @@ class Descent:
             whole, first = K if len(members) == size else None, False
             if size <= _ONE_BLOCK:
                 target = 0.9 * goal
-            elif whole is None and not self.few_rounds:
+            elif whole is None and not (self.few_rounds or gram.rows_kept):
                 target = max(target, _PARTIAL_GOAL * found.violation)
             self._block_round(gram, K, state, members, found, target)
 
@@ -131,7 +132,7 @@ class Descent:
         new = min(max(_FEWEST_NEW, min(found.support, size // 8)), _MOST_NEW)
         # A round costs as much as its free variables do, so more join when they are many.
         new = max(new, min(found.free, largest - found.free))
-        if size <= _ONE_BLOCK or size <= min(largest, 2 * found.free):
+        if size <= _ONE_BLOCK or size <= min(largest, (3 if gram.rows_kept else 2) * found.free):
             return np.arange(size)
         keep_free = found.free + new <= largest
         new = new if keep_free else largest // 2

@@ -103,7 +103,7 @@ def take_round(
         left = min(left, patience, LONGEST_BURST // count)
         steps, done = smo(block, box, epsilon, groups, violation, max(goal, aim), left, None)
     else:
-        left = min(left, _FEWEST_STEPS + 2 * found.free, LONGEST_BURST // size)
+        left = min(left, max(_FEWEST_STEPS + 2 * found.free, size // 2), LONGEST_BURST // size)
         patience -= past.steps
         steps, done = smo(K, box, epsilon, groups, violation, goal, left, lazy)
     moved, change = adopt(state, members, box)

@@ -98,7 +98,9 @@ class _DualRun:
         self.trusted = np.full(size, grams.fast is grams.exact)
         self.distrust = 1.0  # how much larger float32's errors have proved than was allowed
         self.first_violation = 0.0
-        self.allowance = 0.0  # what float32's rounding adds to the violation, if steps can make room
+        self.allowance = (
+            0.0  # what float32's rounding adds to the violation, if steps can make room
+        )
         self.strictness = 1.0  # the share of tol to which the violation must fall, for the gap
 
     def finish(self) -> DualSolution:
@@ -110,7 +112,10 @@ class _DualRun:
         self.descent.run(gram, self.state, self._aim)
         if in_single:
             # Steps in float32 are the cheapest way to close a gap or to prove it, so they come first.
-            if not self.descent.stopped() and self._tighten(np.zeros(self.size)) | self._make_room():
+            if (
+                not self.descent.stopped()
+                and self._tighten(np.zeros(self.size)) | self._make_room()
+            ):
                 self.descent.run(gram, self.state, self._aim)
             self._spot_check()
         reason = self._prove()
