@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from exporting import Served, assert_near
 from numpy.testing import assert_allclose, assert_array_equal
 from shapley_oracle import of_arrays
+from sklearn.base import clone
 from sklearn.metrics.pairwise import laplacian_kernel, polynomial_kernel, rbf_kernel
 from sklearn.model_selection import GridSearchCV
 
@@ -116,7 +117,9 @@ def test_a_search_scores_as_scikit_learns_does(kernel, oracle, X):
 
 def test_the_width_is_found_in_any_units():
     y = targets(wm.SVC, DENSE)
-    plain, large = (wm.TunedSVC(kernel="laplacian").fit(DENSE * unit, y) for unit in (1, 1024))
+    # The units change the order of the rows. At the default tol, that can tip a tie of two scores.
+    search = wm.TunedSVC(kernel="laplacian", tol=1e-6)
+    plain, large = (clone(search).fit(DENSE * unit, y) for unit in (1, 1024))
     assert plain.best_score_ > 0.75
     assert plain.best_params_["gamma"] == 1024 * large.best_params_["gamma"]
     plain, large = (wm.SVC(kernel="laplacian").fit(DENSE * unit, y) for unit in (1, 1024))

@@ -208,7 +208,7 @@ def interleave(_: Any, a: Any, b: Any) -> Any:
         mixed = [builder.shuffle_vector(*values, half) for half in halves]
         return context.make_tuple(builder, signature.return_type, mixed)
 
-    return types.UniTuple(a, 2)(a, b), generate
+    return types.containers.UniTuple(a, 2)(a, b), generate
 
 
 @_operation

@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.metrics import check_scoring, f1_score, make_scorer
 
 import widemargin as wm
+from widemargin.backends.cpu import cache
 from widemargin.estimators.tuning import machines
 from widemargin.solvers.dual import path
 
@@ -133,6 +134,7 @@ def test_kernels_that_the_caller_supplies():
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 def test_large_problems_give_the_same_answer_in_any_memory(monkeypatch, name, classes, layout):
     monkeypatch.setattr(path, "WHOLE", 200)
+    monkeypatch.setattr(cache, "_LEAST_LAZY_BYTES", 0)
     X, y = rows_and_targets(name, 700, 200, classes=classes, density=0.3)
     grid, options = {"C": [0.5, 4], "gamma": [0.003, 0.01]}, {"tol": 1e-3}
     ours, _ = compare(name, X, y, grid, cv=3, atol=5e-3, model=options)

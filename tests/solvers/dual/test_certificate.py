@@ -82,7 +82,7 @@ def test_time_limit_returns_the_best_model_so_far(monkeypatch):
     for module in limits, budgets:
         monkeypatch.setattr(module, "clock", lambda: next(ticks))
     with pytest.warns(ConvergenceWarning, match="time_limit=25"):
-        model = wm.SVC(time_limit=25, n_jobs=1).fit(X, y)
+        model = wm.SVC(C=1000, time_limit=25, n_jobs=1).fit(X, y)
     assert model.certificate_.reason == "time_limit"
     assert model.n_iter_.min() > 0
     assert model.score(X, y) > 0.5

@@ -1,4 +1,4 @@
-"""Keeps rows of an expensive kernel matrix, within a memory budget."""
+"""Keeps rows of a kernel matrix, within a memory budget."""
 
 import copy
 import threading
@@ -74,8 +74,9 @@ def _rows_within(budget: int, size: int, dtype: np.dtype[np.floating]) -> int:
 
 def comes_on_demand(gram: Gram, size: int, budget: int) -> bool:
     """Whether `with_cache` would offer a part of this size to compiled code."""
-    suits = size in ON_DEMAND_ROWS and isinstance(gram, ComputedGram)
-    return suits and gram.suits_single_rows(size) and _rows_within(budget, size, gram.dtype) > 0
+    if not (size in ON_DEMAND_ROWS and isinstance(gram, ComputedGram)):
+        return False
+    return gram.suits_single_rows(size) and _rows_within(budget, size, gram.dtype) > 0
 
 
 def with_cache(gram: Gram, budget: int, blocks: tuple["ClassBlock", ...] = ()) -> Gram:

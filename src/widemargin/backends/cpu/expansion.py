@@ -29,6 +29,7 @@ from widemargin.native.threads import Team
 _BLOCK_ENTRIES = 1 << 18  # of a block's rows or of its outputs, so that both stay in cache
 _SURELY_ALLOWED = 1e200  # a squared norm
 _LANES = BAND_BYTES // 4
+_UNDERFLOW = 1e-10  # squared, more than float32 can lose of a kernel value in that way
 _WORTH_SCREENING, _FEWEST_SCREENED = 500_000, 32  # nanoseconds in float64; rows, and centres
 
 
@@ -52,7 +53,7 @@ def _worst_rounding(layout: RowLayout, points: Points, facts: RowStatistics, row
     """`RowLayout.rounding` if the errors of a sum all lean one way, and doubled for the others."""
     norms = facts.squared_norms[rows] if layout.centre is None else points.norms.astype(np.float64)
     terms = facts.nonzeros[rows] if layout.sparse else np.full(len(rows), points.rows.width)
-    return 2 * layout.rounding(norms, (terms + 1.0) ** 2) + 1e-10  # the last is for underflow
+    return np.asarray(2 * layout.rounding(norms, (terms + 1.0) ** 2) + _UNDERFLOW)
 
 
 class ExpansionEvaluator:

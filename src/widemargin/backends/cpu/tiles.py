@@ -11,7 +11,7 @@ So the matrix is exactly symmetric, and does not depend on threads, batches or t
 exception is a sparse distance taken by differences, whose terms are in the band's order.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -298,15 +298,13 @@ def _fill_sums(
     """A term's dot products or differences, by the narrowest loop that covers the targets."""
     strip, width, sparse = band.strip, _width(band.strip, count), len(sources.rows.starts) > 0
     panel, lane = full(load_panel(strip, 0), 0), runtime_int(0)
-    if _HAS_WIDE_PANELS:
-        if 2 * count <= width:
-            _clear(strip, lane, len(picked) * width)
-            if sparse:
-                _sparse_sums(inner, sources, picked, band, width, lane, half_panel_zeros(strip))
-            else:
-                _dense_sums(inner, place, sources, picked, band, count, half_panel_zeros(strip))
-            return
-    if not sparse:
+    if _HAS_WIDE_PANELS and 2 * count <= width:
+        _clear(strip, lane, len(picked) * width)
+        if sparse:
+            _sparse_sums(inner, sources, picked, band, width, lane, half_panel_zeros(strip))
+        else:
+            _dense_sums(inner, place, sources, picked, band, count, half_panel_zeros(strip))
+    elif not sparse:
         _dense_sums(inner, place, sources, picked, band, count, panel)
     elif width * strip.itemsize == BAND_BYTES:
         _sparse_sums(inner, sources, picked, band, width, lane, band_zeros(strip))

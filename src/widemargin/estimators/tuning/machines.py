@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from widemargin.backends.cpu.cache import comes_on_demand
 from widemargin.backends.gram import Gram
 from widemargin.backends.precision import Grams
 from widemargin.base.progress import Meter
@@ -53,13 +54,17 @@ class Machines:
         """The worst ending at each C."""
         return np.asarray(self._endings.max(axis=(0, 2)))
 
-    def solve(self, epsilon: float, settings: Settings, threads: int, meter: Meter) -> None:
-        folds = len(self._weights)
+    def solve(
+        self, epsilon: float, settings: Settings, threads: int, meter: Meter, *, alone: bool
+    ) -> None:
+        """Unless these machines run `alone`, those of other kernels keep the threads busy."""
+        folds, size = len(self._weights), len(self._targets)
+        settings = replace(settings, cache_bytes=settings.cache_bytes // threads)
         # Folds that stay together share a written-out matrix, or a cache.
-        apart = threads > 1 and self._count < threads and len(self._targets) > WHOLE
+        apart = threads > 1 and self._count < threads and size > WHOLE
+        apart &= alone or not comes_on_demand(self._grams.fast, size, settings.cache_bytes)
         groups = [slice(k, k + 1) for k in range(folds)] if apart else [slice(0, folds)]
         tasks = list(itertools.product(range(self._count), groups))
-        settings = replace(settings, cache_bytes=settings.cache_bytes // threads)
 
         def work(task: tuple[int, slice]) -> None:
             self._solve(*task, epsilon, settings)
@@ -106,7 +111,7 @@ class Machines:
             is_open = np.ones(len(rows), bool)
             if by_vote and self._count > 1:
                 signs = np.where(np.arange(values.shape[1])[:, None] < self._targets[rows], -1, 1)
-                is_open = ~(signs * values[: min(self._ends)] > 0).all(axis=(0, 1))
+                is_open[:] = ~(signs * values[: min(self._ends)] > 0).all(axis=(0, 1))
             for place, scores in self._scores(fold, rows[is_open]):
                 responses[place].append(reduce(scores))
             if not is_open.all():

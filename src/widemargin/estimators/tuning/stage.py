@@ -141,7 +141,8 @@ class Stage:
             if self._is_late():
                 return
             together = max(1, int(room // (per_solve * len(part))))
-            ending = self._run_part(path, part, together, threads, meter.part(len(part) / len(Cs)))
+            share = meter.part(len(part) / len(Cs))
+            ending = self._run_part(path, part, together, threads, at_once, share)
             if ending >= TOO_SLOW:
                 path.end(Cs[Cs > part[-1]], ending)
                 return
@@ -157,7 +158,9 @@ class Stage:
             return error
         return None
 
-    def _run_part(self, path: PathOfC, Cs: Array, together: int, threads: int, meter: Meter) -> int:
+    def _run_part(
+        self, path: PathOfC, Cs: Array, together: int, threads: int, at_once: int, meter: Meter
+    ) -> int:
         """Returns how the largest C ended."""
         scorer, unfitted = self._context.scorer, self._context.scorer.unfitted(path.model)
         epsilon, settings = float(getattr(unfitted, "epsilon", 0)), self._settings(unfitted)
@@ -168,7 +171,8 @@ class Stage:
             weights = np.array([self._weights(unfitted, fold) for fold in folds])
             shared = self._store.share(grams)
             machines = Machines(shared, self._targets, self._pairs, weights, Cs[:end])
-            machines.solve(epsilon, settings, threads, meter.part(len(folds) / len(self.folds)))
+            share = meter.part(len(folds) / len(self.folds))
+            machines.solve(epsilon, settings, threads, share, alone=at_once == 1)
             endings[:end] = np.maximum(endings[:end], machines.endings)
             tested = [self._merged.distinct[fold.test] for fold in folds]
             reduce = functools.partial(scorer.response, unfitted)

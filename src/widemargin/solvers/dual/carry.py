@@ -8,7 +8,8 @@ from widemargin.backends.cpu.on_demand import OnDemand
 from widemargin.backends.gram import add_rows
 from widemargin.native.jit import brief, compiled, runtime_int
 from widemargin.native.memory import Array
-from widemargin.solvers.dual.rounds import Progress, take_round
+from widemargin.solvers.dual.rounds import no_progress, take_round
+from widemargin.solvers.dual.smo import LONGEST_BURST
 from widemargin.solvers.dual.state import (
     BETA,
     FIELDS,
@@ -111,10 +112,11 @@ def stride(
     """Solve scale after scale by `take_round`, until one is not so easy.
 
     That is one which needs over `limit` steps, or more precision than K has. Returns its place,
-    and the steps spent on it.
+    and the steps spent on it. It also returns between scales, once it has run for long.
     """
-    past, epsilon, groups = Progress(runtime_int(0), 0.0, np.True_), course.epsilon, runtime_int(1)
-    while place < len(course.scales) and past.is_easy:
+    past, epsilon, groups = no_progress(0.0), course.epsilon, runtime_int(1)
+    left = LONGEST_BURST // state.shape[1]
+    while place < len(course.scales) and past.is_easy and left > 0:
         found, aim = scan(state, epsilon), 0.9 * course.goal
         if found.noise > course.goal:
             break
@@ -122,7 +124,7 @@ def stride(
             past = take_round(K, lazy, room, state, found, epsilon, groups, aim, past, limit)
         else:
             leave(state, course, place)
-            place, past = place + 1, Progress(runtime_int(0), past.pace, np.True_)
+            place, left, past = place + 1, left - past.steps, no_progress(past.pace)
     return place, past.steps
 
 

@@ -2,7 +2,7 @@
 
 A round takes the free variables and some violators, solves for them on their stored block of K,
 and updates the gradient for only those that moved. When most variables are out of play, a round
-instead runs the same loop on the rest.
+instead runs the same loop on the rest. Where rows of K come on demand, `rounds` goes first.
 """
 
 import math

@@ -12,7 +12,7 @@ from widemargin.backends.gram import add_rows
 from widemargin.native.jit import compiled, helper, runtime_int
 from widemargin.native.memory import Array
 from widemargin.solvers.dual.proof import harmless_drift, objectives, tightening, worst_case
-from widemargin.solvers.dual.rounds import Progress, take_round
+from widemargin.solvers.dual.rounds import no_progress, take_round
 from widemargin.solvers.dual.state import (
     BETA,
     FIELDS,
@@ -111,7 +111,7 @@ def descend(
     family: Family, K: Array, lazy: OnDemand | None, room: Array, state: Array, share: float
 ) -> int:
     """The steps to this share of the aim, or -1. `lazy` and `room` are as in `take_round`."""
-    past, groups = Progress(runtime_int(0), 0.0, np.True_), 1 + (family.nu > 0)
+    past, groups = no_progress(0.0), 1 + (family.nu > 0)
     limit = int(min(family.max_iter, _LEAST_STEPS + _STEPS_PER_ROW * state.shape[1]))
     for _ in range(_ROUNDS):
         found = scan(state, 0.0)

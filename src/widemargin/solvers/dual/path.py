@@ -27,7 +27,7 @@ from widemargin.solvers.dual.rounds import room_for_rounds
 from widemargin.solvers.dual.solver import Settings
 from widemargin.solvers.dual.state import BETA, FIELDS, GRADIENT, HIGH, LOW, ROUNDING, Scan, scan
 
-WHOLE = 1300  # up to this size the matrix is written out, and easy scales never return to Python
+WHOLE = 1300  # up to this size the matrix is written out, unless its rows come on demand
 _TINY = 128  # rows, on which Python's share of each fold would be the larger
 _EASY_STEPS_PER_ROW = 8
 _CHEAP_ROW = 5000  # nanoseconds; with such rows, threads mostly wait for one another's Python
@@ -169,12 +169,12 @@ class _Follower:
                 self._give_up(self.places[fold], OUT_OF_TIME)
                 return
             descent = Descent(course.epsilon, 1, limits, few_rounds=cheap)
-            lazy = self.gram.on_demand
+            lazy, place = self.gram.on_demand, self.places[fold]
             if (K := self.K if lazy is None else lazy.K) is not None:
                 room = room_for_rounds(self.gram, len(self.everything))
-                self.places[fold], descent.steps = stride(
-                    K, lazy, room, state, course, self.places[fold], easy
-                )
+                self.places[fold], descent.steps = stride(K, lazy, room, state, course, place, easy)
+                if self.places[fold] > place and descent.steps == 0:
+                    continue
             if (place := self.places[fold]) >= min(until, self.end):
                 return
             descent.run(self.gram, state, aim)

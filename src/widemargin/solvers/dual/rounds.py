@@ -38,6 +38,11 @@ class Progress(NamedTuple):
     is_easy: bool = True  # not if SMO crawls, or if the memory for rows is full
 
 
+@helper
+def no_progress(pace: float) -> Progress:
+    return Progress(runtime_int(0), pace, bool(runtime_int(1)))
+
+
 def room_for_rounds(gram: Gram, size: int) -> Array:
     """Memory for the block of a problem of this size; valid until this thread's next block."""
     side = min(2 * size // 3, math.isqrt(BLOCK_BYTES // gram.dtype.itemsize))
@@ -55,7 +60,8 @@ def _members(
     saved = past.pace * (found.free + new / 2) * (1 - share)
     if saved < 50 + (found.free + new) * (0.8 + 1.3 * share):
         return np.empty(0, np.int64)
-    members, count = working_set(state, epsilon, found, new // groups, np.True_, past.steps), 0
+    keep_free, count = bool(runtime_int(1)), 0
+    members = working_set(state, epsilon, found, new // groups, keep_free, past.steps)
     for i in members:
         members[count] = i
         count += slot_of(lazy, i) >= 0
@@ -103,7 +109,11 @@ def take_round(
         left = min(left, patience, LONGEST_BURST // count)
         steps, done = smo(block, box, epsilon, groups, violation, max(goal, aim), left, None)
     else:
-        left = min(left, max(_FEWEST_STEPS + 2 * found.free, size // 2), LONGEST_BURST // size)
+        left = min(
+            left,
+            _FEWEST_STEPS + (2 * found.free if found.support else size // 3),
+            LONGEST_BURST // size,
+        )
         patience -= past.steps
         steps, done = smo(K, box, epsilon, groups, violation, goal, left, lazy)
     moved, change = adopt(state, members, box)

@@ -54,6 +54,7 @@ FINISH_FACTOR = 1e-7
 _LONGEST_START = 2e8  # nanoseconds of the first gradient between looks at the clock
 _ATTEMPTS = 12  # of the proof, before the fit is called stalled
 _MOST_ROOM = 0.75  # of the goal, that is left to float32's rounding
+_NEARLY_DONE = 30  # times the goal; from here on, that rounding hardly changes
 _ROOM_TO_STRETCH = 0.3  # of tol; stretching may triple the violation
 
 
@@ -98,9 +99,6 @@ class _DualRun:
         self.trusted = np.full(size, grams.fast is grams.exact)
         self.distrust = 1.0  # how much larger float32's errors have proved than was allowed
         self.first_violation = 0.0
-        self.allowance = (
-            0.0  # what float32's rounding adds to the violation, if steps can make room
-        )
         self.strictness = 1.0  # the share of tol to which the violation must fall, for the gap
 
     def finish(self) -> DualSolution:
@@ -111,11 +109,8 @@ class _DualRun:
         self.descent.solve_if_easy(gram, self.state, self._aim)
         self.descent.run(gram, self.state, self._aim)
         if in_single:
-            # Steps in float32 are the cheapest way to close a gap or to prove it, so they come first.
-            if (
-                not self.descent.stopped()
-                and self._tighten(np.zeros(self.size)) | self._make_room()
-            ):
+            # Steps in float32 are the cheapest way to close a gap, so they come first.
+            if not self.descent.stopped() and self._tighten(np.zeros(self.size)):
                 self.descent.run(gram, self.state, self._aim)
             self._spot_check()
         reason = self._prove()
@@ -201,14 +196,6 @@ class _DualRun:
         self.strictness *= factor
         return True
 
-    def _make_room(self) -> bool:
-        """Lower the aim if that would spare the proof in float64. Returns whether it would."""
-        found, errors = scan(self.state, self.problem.epsilon), self._errors()
-        goal, allowance = self._goal(found), 2 * errors[self.state[BETA] != 0].max(initial=0.0)
-        fails = worst_case(self.state, self.problem.epsilon, errors)[0] > goal
-        self.allowance = allowance if fails and allowance < _MOST_ROOM * goal else 0.0
-        return self.allowance > 0
-
     def _may_stretch(self, extra: float) -> bool:
         problem = self.problem
         is_classifier = not any(problem.sums) and not (problem.low < 0).all()
@@ -250,7 +237,11 @@ class _DualRun:
         if self.size <= _EXACT_FINISH and self.trusted[0]:
             return goal * FINISH_FACTOR
         # Going a little further than the goal is cheaper than recomputing in float64.
-        return min(max(goal - 10 * found.noise, 0.6 * goal), goal - self.allowance) * 0.98
+        room = min(10 * found.noise, 0.4 * goal)
+        if found.violation < _NEARLY_DONE * goal and not self.trusted[0]:
+            needed = 2 * self._errors().max(initial=0.0, where=self.state[BETA] != 0)
+            room = max(room, needed) if needed < _MOST_ROOM * goal else room
+        return (goal - room) * 0.98
 
     def _gradient(self, gram: Gram, rows: Array) -> Array:
         support = np.flatnonzero(self.state[BETA])

@@ -1,0 +1,98 @@
+"""Rows of a cheap kernel matrix that are kept, or that compiled code computes on demand."""
+
+import numpy as np
+import oracles
+import pytest
+import scipy.sparse as sp
+from numba import njit
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import rows_and_targets
+
+import widemargin as wm
+from widemargin.backends.cpu import cache
+from widemargin.backends.cpu.cache import LazyGram
+from widemargin.backends.cpu.on_demand import compute_rows
+from widemargin.backends.precision import grams_of
+from widemargin.kernels.kernel import Kernel
+from widemargin.native.memory import padded
+from widemargin.native.rows import Rows, row_statistics
+from widemargin.native.threads import Team
+
+ROWS = 451
+EVERYTHING = np.arange(ROWS)
+
+
+def grams(kernel, columns, team, density=1.0):
+    rng = np.random.default_rng(columns)
+    rows = Rows.of(rng.normal(size=(ROWS, columns)) * (rng.random((ROWS, columns)) < density))
+    choice = Kernel.of(kernel, gamma=1 / (columns * density), coef0=0.5, degree=3)
+    facts = row_statistics(rows, team)
+    return grams_of(choice, rows, facts, EVERYTHING, team, shift_invariant=False)[:2]
+
+
+def entries(gram, rows=EVERYTHING):
+    out = np.empty((len(rows), padded(len(rows), gram.dtype)), gram.dtype)
+    gram.tile(rows, rows, out)
+    return out[:, : len(rows)]
+
+
+@njit
+def compute(matrix, wanted):
+    compute_rows(matrix, wanted)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("columns", "density"), [(3, 1), (300, 1), (200, 0.05)])
+def test_a_mirrored_block_has_the_bits_of_a_tile(threads, columns, density):
+    with Team(threads) as team:
+        for gram in grams("rbf", columns, team, density):
+            for size in 1, 7, 33, 64, 66, 200, ROWS:
+                rows = np.random.default_rng(size).permutation(ROWS)[:size]
+                gram.block(rows).fill(np.nan)
+                block = gram.block(rows)
+                assert np.isfinite(block).all()
+                assert_array_equal(block[:, :size], entries(gram, rows))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "columns", "density"),
+    [("rbf", 3, 1), ("laplacian", 20, 1), ("rbf", 80, 0.1), ("rbf", 250, 1), ("poly", 250, 1)],
+)
+def test_rows_on_demand_have_the_bits_of_a_tile(kernel, columns, density):
+    for gram in grams(kernel, columns, Team(1), density):
+        matrix, K = LazyGram(gram, 10, on_demand=True).on_demand, entries(gram)
+        assert matrix.in_fours == (columns == 250)
+        for i in range(0, 400, 20):
+            compute(matrix, (i, i + 1, i, i + 3) if matrix.in_fours else (i, i, i, i))
+        held = np.flatnonzero(matrix.slots[:-1] >= 0)
+        assert sorted(matrix.slots[held]) == list(range(10))
+        assert_array_equal(matrix.K[matrix.slots[held], :ROWS], K[held])
+
+
+@pytest.mark.parametrize("on_demand", [False, True])
+@pytest.mark.parametrize("kept_rows", [30, 150, ROWS])
+def test_kept_rows_change_no_product(on_demand, kept_rows):
+    source, rng = grams("rbf", 20, Team(1))[0], np.random.default_rng(0)
+    K, gram = entries(source), LazyGram(source, kept_rows, on_demand=on_demand)
+    for _ in range(20):
+        rows, columns = (rng.choice(ROWS, n, replace=False) for n in (150, 40))
+        weights = rng.normal(size=40)
+        assert_allclose(gram.times(rows, columns, weights), K[rows][:, columns] @ weights)
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR", "NuSVR"])
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+def test_a_fit_goes_on_when_the_memory_for_rows_is_full(name, layout, monkeypatch):
+    made = []
+
+    class Watched(LazyGram):
+        def __init__(self, source, rows, *, on_demand):
+            super().__init__(source, 60, on_demand=on_demand)
+            made.append(self.on_demand)
+
+    monkeypatch.setattr(cache, "LazyGram", Watched)
+    X, y = rows_and_targets(name, 900, 20, density=0.3)
+    model = getattr(wm, name)(gamma=0.1).fit(layout(X), y)
+    assert made[0].slots[-1] == len(made[0].K)
+    found = oracles.violation(model, oracles.kernel_of(model, X, X), y, np.ones(len(y)))
+    assert found <= model.certificate_.violation <= model.tol
