@@ -3,6 +3,7 @@
 import importlib.metadata
 import sys
 
+import cores
 import explaining
 import exported
 import footprint
@@ -36,12 +37,15 @@ def _explain():
     return explaining.costs(names) and good
 
 
+_SCALED = workloads.EVERYDAY + workloads.PUBLIC + workloads.SEARCH
 SECTIONS = {
+    "everyday": lambda: kernel.race(_available(workloads.EVERYDAY)),
     "kernel": lambda: kernel.race(_available(workloads.PUBLIC)),
     "generated": lambda: kernel.race(_available(workloads.GENERATED)),
     "shapes": shapes.race,
     "fashion": lambda: kernel.race(_available([workloads.fashion])),
     "search": lambda: search.race(_available(workloads.SEARCH)),
+    "cores": lambda: cores.scaling(_available(_SCALED)),
     "automatic": lambda: search.automatic(_available(workloads.AUTOMATIC)),
     "probabilities": lambda: search.probabilities(_available(workloads.PROBABILITIES)),
     "intervals": lambda: search.intervals(_available(workloads.INTERVALS)),
@@ -59,7 +63,8 @@ SECTIONS = {
 
 
 def main(words):
-    singles = {make.__name__: make for make in workloads.PUBLIC + workloads.GENERATED}
+    makers = workloads.EVERYDAY + workloads.PUBLIC + workloads.GENERATED
+    singles = {make.__name__: make for make in makers}
     if unknown := set(words) - {*SECTIONS, *singles}:
         sys.exit(f"Unknown: {', '.join(unknown)}. Choose from {', '.join([*SECTIONS, *singles])}.")
     packages = "widemargin", "scikit-learn", "scikit-learn-intelex", "numba"

@@ -122,6 +122,33 @@ def fashion():
     return Workload("SVC", {"C": 10, "gamma": 0.01}, *part("train"), part("t10k")[0])
 
 
+def beans():
+    return _scaled_table("SVC", {"C": 10, "gamma": 0.1}, "tables/dry_bean.csv.xz", "Class", 10_000)
+
+
+def spam():
+    return _scaled_table("SVC", {"C": 10, "gamma": 0.02}, "text/spambase.csv.xz", "type", 3600)
+
+
+def shoppers():
+    file = "tables/online_shoppers.csv.xz", "Revenue"
+    return _scaled_table("SVC", {"C": 10, "gamma": 0.1}, *file, 10_000)
+
+
+def splice():
+    file = "classification/dna.csv.xz", "Class"
+    return _scaled_table("SVC", {"C": 3, "gamma": 0.003}, *file, 2500)
+
+
+def wine():
+    return _scaled_table("SVR", {"C": 3, "gamma": 0.2}, "tables/wine_white.csv.xz", "quality", 4000)
+
+
+def computers():
+    parameters = {"C": 10, "gamma": 0.03, "epsilon": 0.05}
+    return _scaled_table("SVR", parameters, "regression/cpu_act.csv.xz", "usr", 7000)
+
+
 def a9a_hinge():
     X, y = _libsvm("classification/a9a.xz", 123)
     return Workload("LinearSVC", {"C": 1, "loss": "hinge"}, X, (y > 0).astype(int), None)
@@ -200,6 +227,11 @@ def mnist_search():
     return _shuffled("TunedSVC", grid, *_mnist(), 3000)
 
 
+def beans_search():
+    grid, work = {"C": [0.1, 1, 10, 100, 1000], "gamma": [0.003, 0.01, 0.03, 0.1, 0.3]}, beans()
+    return Workload("TunedSVC", grid, work.X[:5000], work.y[:5000], None)
+
+
 def svmguide1():
     (X, y), (T, t) = _guide(), _libsvm("classification/svmguide1.t.xz")
     scaler = MinMaxScaler((-1, 1)).fit(X)
@@ -232,13 +264,14 @@ def california_prices():
     return _scaled_table("TunedSVR", {}, *file, 16_000)
 
 
-SEARCH = [guide_search, mnist_search]
+SEARCH = [guide_search, mnist_search, beans_search]
 AUTOMATIC = [svmguide1, dna, spambase, phishing]
 PROBABILITIES = [digits, letter, a9a]
 INTERVALS = [abalone, california_prices]
 EXPLAINED = [california, a9a, phishing_poly, mnist, reviews_rbf]
 COMPRESSED = [a9a, california, mnist]
 PUBLIC = [a9a, letter, shuttle, mnist, skin, phishing_poly, reviews_rbf, california, cover_outliers]
+EVERYDAY = [beans, spam, shoppers, splice, wine, computers]
 LINEAR = [a9a_hinge, shuttle_raw_hinge, reviews_linear, a9a_logistic, cover_raw_logistic]
 LINEAR += [mnist_logistic, tall_least_squares]
 GENERATED = [noisy_moons, nu_classes, nu_friedman]
