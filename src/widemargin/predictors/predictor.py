@@ -14,6 +14,7 @@ from widemargin.native.rows import Matrix
 from widemargin.native.threads import Team, thread_count
 from widemargin.predictors.functions import KernelExpansion, LinearFunction
 from widemargin.predictors.heads import Head
+from widemargin.predictors.supplied import count_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,7 @@ class Predictor:
     def predict(self, X: Any) -> Array:
         """Numbers or labels."""
         predictor = self
-        if self.expansion and self.head.needs_only_signs:
+        if self.expansion and self.head.needs_only_signs and count_rows(X) > 1:
             signs = Signs(self.intercepts, self.head.is_settled)
             predictor = replace(self, function=self.expansion.for_signs(signs))
         found = predictor.values(X, self.head.predict)

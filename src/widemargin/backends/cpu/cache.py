@@ -15,8 +15,9 @@ from widemargin.native.simd import at, prefetch
 # Nanoseconds. A cheaper entry than the first is as quickly computed again as read from memory. Only
 # the dear ones repay eviction, and copying between rows, blocks and pairs.
 _KEPT_ENTRY, _DEAR_ENTRY, _DEAR_ROW = 0.6, 2.5, 4000
-# A smaller matrix is written out. In a larger, steps that each visit every row cost too much.
-ON_DEMAND_ROWS = range(200, 5000)
+# A smaller matrix is written out, which spares a first fit some compiling. In a larger, steps that
+# each visit every row cost too much.
+ON_DEMAND_ROWS = range(401, 5000)
 _LEAST_LAZY_BYTES = 25 << 20  # each thread may take this much, as it may for a block
 _IDLE_PRODUCTS = 2  # a cheap row that so many products have not used has fallen out of use
 _CACHE_MISS = 16  # nanoseconds, when several overlap
