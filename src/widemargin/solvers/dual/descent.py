@@ -34,9 +34,8 @@ from widemargin.solvers.limits import Limits
 _ONE_BLOCK = 512  # a problem this small is solved whole
 _FEWEST_NEW, _MOST_NEW = 128, 512  # violators that join a round; more as the support grows
 _SHRINKS_ABOVE = 1500
-# A round cuts the violation to the first share. One on a working set stops at the second, since
-# the variables that it leaves out would undo most of any further gain. That does not hold where
-# rounds are dear, and their updates come from a cache.
+# A round cuts the violation to the first share. On a large working set it stops at the second, as
+# the variables that it leaves out would undo most of any further gain.
 _ROUND_GOAL, _PARTIAL_GOAL = 0.1, 0.25
 _LARGEST_FACE = 2000  # beyond this a factorisation would keep Ctrl-C waiting
 _BURSTS_PER_BLOCK = 30
@@ -100,7 +99,7 @@ class Descent:
             whole, first = K if len(members) == size else None, False
             if size <= _ONE_BLOCK:
                 target = 0.9 * goal
-            elif whole is None and not (self.few_rounds or gram.rows_kept):
+            elif size > len(members) > _ONE_BLOCK and not (self.few_rounds or gram.rows_kept):
                 target = max(target, _PARTIAL_GOAL * found.violation)
             self._block_round(gram, K, state, members, found, target)
 

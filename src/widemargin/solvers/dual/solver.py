@@ -99,6 +99,7 @@ class _DualRun:
         self.trusted = np.full(size, grams.fast is grams.exact)
         self.distrust = 1.0  # how much larger float32's errors have proved than was allowed
         self.first_violation = 0.0
+        self.allowance = 0.0  # what float32's rounding adds to the violation, once nearly done
         self.strictness = 1.0  # the share of tol to which the violation must fall, for the gap
 
     def finish(self) -> DualSolution:
@@ -237,10 +238,11 @@ class _DualRun:
         if self.size <= _EXACT_FINISH and self.trusted[0]:
             return goal * FINISH_FACTOR
         # Going a little further than the goal is cheaper than recomputing in float64.
+        if not (self.allowance or self.trusted[0]) and found.violation < _NEARLY_DONE * goal:
+            self.allowance = 2 * self._errors().max(initial=0.0, where=self.state[BETA] != 0)
         room = min(10 * found.noise, 0.4 * goal)
-        if found.violation < _NEARLY_DONE * goal and not self.trusted[0]:
-            needed = 2 * self._errors().max(initial=0.0, where=self.state[BETA] != 0)
-            room = max(room, needed) if needed < _MOST_ROOM * goal else room
+        if room < self.allowance < _MOST_ROOM * goal:
+            room = self.allowance
         return (goal - room) * 0.98
 
     def _gradient(self, gram: Gram, rows: Array) -> Array:
