@@ -6,7 +6,7 @@ maps to whatever the CPU has. The auto-vectoriser is not enough here: it cannot 
 a matrix product in registers, and it needs unsafe arithmetic to find an arg-max.
 
 A *register* is one hardware vector. A *panel* is as many registers as one row of a matrix
-product's tile can use.
+product's tile can use. A *band* is one or more panels, and the same size on every processor.
 """
 
 import operator
@@ -29,7 +29,7 @@ REGISTER_BYTES = vector_bytes(
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 )
 PANEL_BYTES = 256 if REGISTER_BYTES == 64 else 64
-ALIGNMENT = 64
+BAND_BYTES, ALIGNMENT = 256, 64
 _I32 = ir.IntType(32)
 
 
@@ -181,6 +181,33 @@ def half_panel_zeros(_: Any, array: Any) -> Any:
     """Half a panel of zeros: eight of them fit in the registers, with room to spare."""
     lanes = _filling(array, PANEL_BYTES // 2)
     return lanes(array), lambda context, *_: context.get_value_type(lanes)(None)
+
+
+@_operation
+def band_zeros(_: Any, array: Any) -> Any:
+    """A band of zeros: enough registers that a single running sum keeps the processor busy."""
+    lanes = _filling(array, BAND_BYTES)
+    return lanes(array), lambda context, *_: context.get_value_type(lanes)(None)
+
+
+@_operation
+def four_zeros(_: Any, array: Any) -> Any:
+    """Four lanes of zeros, as `interleave` likes them."""
+    lanes = _LanesType(array.dtype, 4)
+    return lanes(array), lambda context, *_: context.get_value_type(lanes)(None)
+
+
+@_operation
+def interleave(_: Any, a: Any, b: Any) -> Any:
+    """a0 b0 a1 b1 ..., as two values of the same width."""
+    order = [k // 2 + k % 2 * a.count for k in range(2 * a.count)]
+    halves = [ir.VectorType(_I32, a.count)(order[k : k + a.count]) for k in (0, a.count)]
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        mixed = [builder.shuffle_vector(*values, half) for half in halves]
+        return context.make_tuple(builder, signature.return_type, mixed)
+
+    return types.containers.UniTuple(a, 2)(a, b), generate
 
 
 @_operation

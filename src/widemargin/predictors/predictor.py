@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from widemargin.backends.cpu.expansion import Signs
 from widemargin.base.partitioned import same
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import Array
@@ -13,6 +14,7 @@ from widemargin.native.rows import Matrix
 from widemargin.native.threads import Team, thread_count
 from widemargin.predictors.functions import KernelExpansion, LinearFunction
 from widemargin.predictors.heads import Head
+from widemargin.predictors.supplied import count_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +84,11 @@ class Predictor:
 
     def predict(self, X: Any) -> Array:
         """Numbers or labels."""
-        found = self.values(X, self.head.predict)
+        predictor = self
+        if self.expansion and self.head.needs_only_signs and count_rows(X) > 1:
+            signs = Signs(self.intercepts, self.head.is_settled)
+            predictor = replace(self, function=self.expansion.for_signs(signs))
+        found = predictor.values(X, self.head.predict)
         return found if self.task == "regression" else np.asarray(self.classes[found])
 
     def outputs(self, X: Any) -> tuple[Array, Array | None]:

@@ -53,6 +53,8 @@ _EXACT_FINISH = 200  # problems this small are solved almost to rounding, which 
 FINISH_FACTOR = 1e-7
 _LONGEST_START = 2e8  # nanoseconds of the first gradient between looks at the clock
 _ATTEMPTS = 12  # of the proof, before the fit is called stalled
+_MOST_ROOM = 0.75  # of the goal, that is left to float32's rounding
+_NEARLY_DONE = 30  # times the goal; from here on, that rounding hardly changes
 _ROOM_TO_STRETCH = 0.3  # of tol; stretching may triple the violation
 
 
@@ -97,6 +99,7 @@ class _DualRun:
         self.trusted = np.full(size, grams.fast is grams.exact)
         self.distrust = 1.0  # how much larger float32's errors have proved than was allowed
         self.first_violation = 0.0
+        self.allowance = 0.0  # what float32's rounding adds to the violation, once nearly done
         self.strictness = 1.0  # the share of tol to which the violation must fall, for the gap
 
     def finish(self) -> DualSolution:
@@ -104,7 +107,7 @@ class _DualRun:
         gram = with_cache(self.grams.fast, settings.cache_bytes, settings.blocks)
         if self.state[BETA].any() and (rows := self._start_gradient(gram)) is not None:
             return self._unproved(rows)
-        self.descent.solve_if_easy(self.grams.fast, self.state, self._aim)
+        self.descent.solve_if_easy(gram, self.state, self._aim)
         self.descent.run(gram, self.state, self._aim)
         if in_single:
             # Steps in float32 are the cheapest way to close a gap, so they come first.
@@ -235,7 +238,12 @@ class _DualRun:
         if self.size <= _EXACT_FINISH and self.trusted[0]:
             return goal * FINISH_FACTOR
         # Going a little further than the goal is cheaper than recomputing in float64.
-        return max(goal - 10 * found.noise, 0.6 * goal) * 0.98
+        if not (self.allowance or self.trusted[0]) and found.violation < _NEARLY_DONE * goal:
+            self.allowance = 2 * self._errors().max(initial=0.0, where=self.state[BETA] != 0)
+        room = min(10 * found.noise, 0.4 * goal)
+        if room < self.allowance < _MOST_ROOM * goal:
+            room = self.allowance
+        return (goal - room) * 0.98
 
     def _gradient(self, gram: Gram, rows: Array) -> Array:
         support = np.flatnonzero(self.state[BETA])
