@@ -38,11 +38,20 @@ def _fit_table(X, target):
 def thousands_of_rows():
     """These take the float32 path."""
     X, labels, quantity = _rows(5000, 8)
-    wm.SVC().fit(X, labels)
+    wm.SVC().fit(X, labels).predict(X)
     wm.SVR().fit(X, quantity)
     X, labels, _ = _rows(3000, 200, classes=3)
     wm.SVC(C=100).fit(X, labels)
     wm.SVC().fit(X.astype(np.float32), labels).predict(X.astype(np.float32))
+
+
+def searches():
+    """A large C takes the folds to float64, and wide rows share one stored matrix."""
+    X, labels, _ = _rows(1500, 4)
+    wm.TunedSVC(param_grid={"C": [1.0, 30_000.0], "gamma": [0.001, 1.0]}).fit(X, labels)
+    for width in 8, 400:
+        X, labels, _ = _rows(3000, width, classes=10)
+        wm.TunedSVC(param_grid={"C": [1.0, 2.0]}).fit(X, labels).predict(X)
 
 
 def table_of_classes():
@@ -74,7 +83,15 @@ def sparse_rows():
 
 
 # Workers load what the others have compiled, so the first jobs are those that share the least.
-JOBS = thousands_of_rows, table_of_classes, few_rows, table_of_quantities, explanations, sparse_rows
+JOBS = (
+    thousands_of_rows,
+    table_of_classes,
+    searches,
+    few_rows,
+    table_of_quantities,
+    explanations,
+    sparse_rows,
+)
 
 
 def _run(job):
