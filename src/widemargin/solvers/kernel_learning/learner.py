@@ -65,7 +65,8 @@ class Learner:
     def result(self) -> WarpedKernel:
         kernel = self._parameters.kernel(np.mean(self._late or [self._theta], axis=0))
         kernel = replace(kernel, ridge=self.objective.final_ridge(kernel.ridge))
-        return kernel.pruned(self.positions[:, self.some_rows(_ROWS_TO_PRUNE_BY)])
+        positions = self.positions[:, self.some_rows(_ROWS_TO_PRUNE_BY)]
+        return kernel.pruned(positions, self.objective.negligible(kernel.ridge))
 
     def some_rows(self, count: int) -> Array:
         return self._random.choice(len(self._chances), min(count, len(self._chances)), False)

@@ -46,11 +46,18 @@ class BatchLoss:
         """The penalty for a fit to all the rows. Batches choose a little too small a one."""
         return 1.5 * ridge
 
+    def negligible(self, ridge: float) -> float:
+        """An effect that is far below the noise. With classes, a large ridge overstates that."""
+        return 0.02 * min(ridge, 0.1)
+
 
 class Numbers(BatchLoss):
     """The logarithm of the mean squared error."""
 
     blend = 0.7
+
+    def negligible(self, ridge: float) -> float:
+        return min(0.03 * ridge, 0.012)
 
     def slopes(self, rows: Array, means: Array, variances: Array) -> tuple[Array, Array]:
         errors = means - self.targets[rows]

@@ -39,7 +39,6 @@ TERMS = (
 )
 POWERS = np.array([[term.kind.inner] for term in TERMS])
 _FIRST_RIDGE, _MOST_AMPLITUDE = 0.15, 60
-_NEGLIGIBLE = 0.02  # of the noise
 
 
 @dataclass(frozen=True)
@@ -81,11 +80,11 @@ class WarpedKernel:
         apart[:, self.numbers :] = (apart[:, self.numbers :] > 0) * self.distances[:, :, None]
         return np.asarray((apart ** POWERS[:, :, None]).mean(axis=2) * self.amplitudes[:, None])
 
-    def pruned(self, positions: Array) -> Self:
-        """Without the features of terms that, all together, matter far less than the noise."""
+    def pruned(self, positions: Array, negligible: float) -> Self:
+        """Without the features of terms whose effects, all together, are `negligible`."""
         effects = self.effects(positions)
         ordered = np.sort(effects, axis=None)
-        dropped = int(ordered.cumsum().searchsorted(_NEGLIGIBLE * min(self.ridge, 0.1)))
+        dropped = int(ordered.cumsum().searchsorted(negligible))
         is_kept = effects >= ordered[min(dropped, effects.size - 1)]
         lengths = self.lengths * is_kept[:, : self.numbers, None]
         return replace(self, lengths=lengths, distances=self.distances * is_kept[:, self.numbers :])
