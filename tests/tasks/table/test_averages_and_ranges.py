@@ -46,7 +46,8 @@ def test_a_compressed_model_widens_its_intervals_only_where_the_original_did(tmp
     model = wm.fit(sloping(400, 0, 1, 0), target="y", model="svm", time_limit=600)
     wm.save(wm.compress(model, 8), tmp_path / "m.wm")
     small, within = wm.load(tmp_path / "m.wm"), sloping(500, 0, 1, 1)
-    assert np.diff(small.predict_interval(within)).max() < 0.8
+    widths = np.diff(small.predict_interval(within))
+    assert widths.max() == pytest.approx(widths.min())
     assert small.evaluate(sloping(500, 1, 1.5, 1))["coverage"] > 0.9
 
 

@@ -183,7 +183,7 @@ def fit_once(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     try:
         return estimator.fit(X, y, sample_weight)
     finally:
-        del estimator._keeps_history
+        vars(estimator).pop("_keeps_history", None)
 
 
 def predictor_of(estimator: Any, **settings: Any) -> Predictor:
