@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 HERE = Path(__file__).parent
 # Each section of performance.md, with its column of ratios and the colour of its bars.
 SECTIONS = {
-    "Kernel SVMs": ("Fit", "#0072b2"),
+    "Everyday problems": ("Fit", "#56b4e9"),
+    "Large kernel SVMs": ("Fit", "#0072b2"),
     "Linear models": ("Fit", "#009e73"),
     "Tuning": ("Speed", "#e69f00"),
 }
@@ -39,8 +40,11 @@ def bars(section):
 
 
 def headline():
-    kernel, linear = (first_table(name)[MEAN]["Fit"] for name in ("Kernel SVMs", "Linear models"))
-    return f"kernel SVMs fit {kernel} and linear models {linear} sooner than the fastest peer"
+    everyday, large, linear = (first_table(name)[MEAN]["Fit"] for name in list(SECTIONS)[:3])
+    return (
+        f"everyday kernel SVMs fit {everyday}, large ones {large} and linear models {linear} "
+        "sooner than the fastest peer"
+    )
 
 
 def contents():
