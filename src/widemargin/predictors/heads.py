@@ -59,7 +59,7 @@ class Head:
     def intervals(self, predictions: Array, level: float, shifts: Array | None = None) -> Array:
         """A low and a high bound for each prediction.
 
-        A row's shift lowers its low bound if it is negative, and otherwise raises its high one.
+        Each row may have several `shifts`, and its interval then covers all those moves too.
         """
         raise ValueError(f"This model has no intervals: its task is {self.task}.")
 
@@ -94,7 +94,7 @@ class ValueHead(Head):
         half = half_width(self.errors, level) * self.units(predictions)
         bounds = np.column_stack([predictions - half, predictions + half])
         if shifts is not None:
-            bounds += np.column_stack([np.minimum(shifts, 0), np.maximum(shifts, 0)])
+            bounds += np.column_stack([shifts.min(1, initial=0), shifts.max(1, initial=0)])
         return np.maximum(bounds, 0) if self.never_negative else bounds
 
     def usual_intervals(self, predictions: Array, shifts: Array | None = None) -> Array | None:

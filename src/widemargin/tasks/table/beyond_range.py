@@ -23,7 +23,7 @@ from widemargin.tables.dataset import Inputs
 from widemargin.tables.parsing.columns import Table
 
 _SHORTEST_STEP = 0.25  # of a column's range; a function is flatter at the very edge
-_STEEPER = 1.5  # than the slope that was seen, which is only an estimate
+_SLOPES = 0.5, 2.0  # times the slope that was seen, which is only an estimate
 _ROUNDING = 0.03  # of a range, at most, since its ends are single rows' cells
 
 
@@ -62,14 +62,14 @@ class BeyondRange:
     def shifts(self, table: Inputs, predictions: Array) -> Array | None:
         if not (isinstance(table, Table) and (self._ranges or self._dates)):
             return None
-        shifts = [self._by_date(date, table, predictions) for date in self._dates]
+        shifts = [self._by_date(date, table, predictions)[:, None] for date in self._dates]
         shifts += [self._by_numbers(table, predictions)] if self._ranges else []
-        return np.asarray(np.sum(shifts, axis=0))
+        return np.asarray(sum(shifts))
 
     def _by_numbers(self, table: Table, predictions: Array) -> Array:
         lows, highs = np.transpose([*self._ranges.values()])
         cells = np.column_stack([table[name].values for name in self._ranges])
-        edges, shifts = cells.clip(lows, highs), np.zeros(len(predictions))
+        edges, shifts = cells.clip(lows, highs), np.zeros((len(predictions), len(_SLOPES)))
         reach = np.nan_to_num(np.abs(cells - edges) / (highs - lows)).max(axis=1)
         if len(rows := np.flatnonzero(reach > 1e-6)):
             table, edges, beyond = table.take(rows), edges[rows], (cells - edges)[rows]
@@ -78,7 +78,8 @@ class BeyondRange:
                 self._predicted(self._features, self._with_cells(table, each))
                 for each in (edges, edges - step[:, None] * beyond)
             )
-            shifts[rows] = at_edge + _STEEPER * (at_edge - within) / step - predictions[rows]
+            rises = np.outer((at_edge - within) / step, _SLOPES)
+            shifts[rows] = rises + (at_edge - predictions[rows])[:, None]
         return shifts
 
     def _by_date(self, date: DateTransform, table: Table, predictions: Array) -> Array:
