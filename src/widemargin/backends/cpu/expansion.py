@@ -53,6 +53,8 @@ def _worst_rounding(layout: RowLayout, points: Points, facts: RowStatistics, row
     """`RowLayout.rounding` if the errors of a sum all lean one way, and doubled for the others."""
     norms = facts.squared_norms[rows] if layout.centre is None else points.norms.astype(np.float64)
     terms = facts.nonzeros[rows] if layout.sparse else np.full(len(rows), points.rows.width)
+    if layout.by_differences and layout.kernel.terms[0].inner == L1:
+        norms = norms * terms  # rounded coordinates move an L1 distance by the row's L1 norm
     return np.asarray(2 * layout.rounding(norms, (terms + 1.0) ** 2) + _UNDERFLOW)
 
 
