@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from widemargin.backends.cpu.layout import RowLayout
+from widemargin.backends.cpu.layout import CHEAP_ENTRY, RowLayout
 from widemargin.backends.cpu.on_demand import OnDemand
 from widemargin.backends.cpu.tiles import Points, Weights, expand, fill
 from widemargin.kernels.terms import L1
@@ -27,7 +27,7 @@ from widemargin.native.simd import (
 from widemargin.native.threads import Team
 
 _PACKING = 50  # packing a target row costs about as much as this many kernel values
-_CHEAP_ENTRY, _TRIFLE = 4.0, 200_000  # nanoseconds
+_TRIFLE = 200_000  # nanoseconds
 _MOST_FEATURE_BYTES = 2 << 20  # a single row reads them all, so they should stay in a cache
 
 
@@ -92,7 +92,8 @@ class ComputedGram(Gram):
         self.dtype, self.entry_cost = layout.dtype, layout.entry_cost
         self.repeatable = not (layout.sparse and layout.by_differences)
         term = layout.kernel.plain_term
-        self._has_single_rows = term is not None and not (layout.sparse and term.inner == L1)
+        needs_tiles = term is None or layout.is_whole or (layout.sparse and term.inner == L1)
+        self._has_single_rows = not needs_tiles
 
     def located(self) -> tuple[Points, Array]:
         """Points that hold the rows of X, and where each is."""
@@ -100,7 +101,7 @@ class ComputedGram(Gram):
 
     def suits_single_rows(self, size: int) -> bool:
         """Whether, for so many rows, to compute one row of K at a time costs little more."""
-        cheap = self.entry_cost <= _CHEAP_ENTRY or size * size * self.entry_cost <= _TRIFLE
+        cheap = self.entry_cost <= CHEAP_ENTRY or size * size * self.entry_cost <= _TRIFLE
         is_possible = self._has_single_rows and self.repeatable
         fits = size * self.width * self.dtype.itemsize <= _MOST_FEATURE_BYTES
         return cheap and is_possible and fits

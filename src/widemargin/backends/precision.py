@@ -3,13 +3,14 @@
 import functools
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from widemargin.backends.cpu.layout import RowLayout
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.backends.cpu.tiles import Points
+from widemargin.backends.cpu.whole_numbers import in_whole_numbers
 from widemargin.backends.cuda.devices import HOST, Device
 from widemargin.backends.cuda.kernel_values import DeviceGram
 from widemargin.backends.gram import ComputedGram, Gram
@@ -63,7 +64,7 @@ def _computed(
             points, places = everything()
         return points, places[index]
 
-    if layout.centre is None and layout.kernel.plain_term:
+    if layout.centre is None and layout.kernel.plain_term and not layout.is_whole:
         norms = facts.squared_norms[picked]
     elif piecemeal:
         parts = np.array_split(np.arange(len(picked)), 1 + 64 * entries // _KEPT_COPY_BYTES)
@@ -71,7 +72,25 @@ def _computed(
     else:
         norms = everything()[0].norms.astype(np.float64)
     nonzeros = facts.nonzeros[picked] if layout.sparse else np.full(len(picked), width)
+    if layout.is_whole:  # the sum is exact, but the rows, its factor and the norms are rounded
+        nonzeros = np.minimum(nonzeros, 64)
     return ComputedGram(layout, locate, layout.rounding(norms, nonzeros), rows.width, team)
+
+
+def _in_whole_numbers(
+    layout: RowLayout, rows: Rows, facts: RowStatistics, picked: Array, team: Team, copies: Copies
+) -> RowLayout:
+    """The layout in whole numbers, with its copy among the `copies`, if the rows allow it."""
+    whole = layout.for_whole_numbers(rows.width, facts.nonzeros[picked].mean())
+    if whole is None:
+        return layout
+
+    @functools.cache
+    def copy() -> tuple[Any, Array]:
+        centred = layout.kernel.is_local
+        return in_whole_numbers(rows, picked, team, centred=centred), np.arange(len(picked))
+
+    return layout if copies.setdefault(whole.key, copy)()[0] is None else whole
 
 
 def check_range(kernel: Kernel, squared_norm: float) -> float:
@@ -109,6 +128,7 @@ def grams_of(
         fast = exact = DeviceGram(device, double, rows, picked, team)
     may_round = device is HOST and len(picked) > _ALWAYS_DOUBLE
     if may_round and (single := RowLayout.in_single(kernel, rows, facts, picked, shift_invariant)):
+        single = _in_whole_numbers(single, rows, facts, picked, team, copies)
         fast = _computed(single, rows, facts, picked, team, copies)
 
     @functools.cache

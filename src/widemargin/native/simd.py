@@ -321,6 +321,31 @@ def scale_by_low_bits(_: Any, lanes: Any, exponents: Any) -> Any:
 
 
 @_operation
+def add_pair_products(_: Any, a: Any, b: Any, sums: Any) -> Any:
+    """sums + a0 b0 + a1 b1, where each 32 bits of `sums` hold an integer, and of a and b two."""
+    count = sums.count * sums.dtype.bitwidth // 32
+    halves, doubled = (ir.VectorType(ir.IntType(width), 2 * count) for width in (16, 32))
+    integers = ir.VectorType(_I32, count)
+
+    def emit(builder: Any, a: Any, b: Any, sums: Any) -> Any:  # LLVM finds x86's instruction
+        products = builder.mul(*(builder.sext(builder.bitcast(v, halves), doubled) for v in (a, b)))
+        picks = (integers([*range(k, 2 * count, 2)]) for k in (0, 1))
+        pairs = builder.add(*(builder.shuffle_vector(products, products, each) for each in picks))
+        return builder.bitcast(builder.add(pairs, builder.bitcast(sums, integers)), sums.type)
+
+    return sums(a, b, sums), _lanewise(emit)
+
+
+@_operation
+def as_float(_: Any, lanes: Any) -> Any:
+    """The value of the integer that each lane's bits hold."""
+    integers = ir.VectorType(ir.IntType(lanes.dtype.bitwidth), lanes.count)
+    return lanes(lanes), _lanewise(
+        lambda builder, vector: builder.sitofp(builder.bitcast(vector, integers), vector.type)
+    )
+
+
+@_operation
 def rough_reciprocal(_: Any, lanes: Any) -> Any:
     """1 / x within 6%, for positive and normal x, in a tenth of a division's time."""
     width = lanes.dtype.bitwidth

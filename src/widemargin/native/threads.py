@@ -61,6 +61,10 @@ class Team:
         if self._executor is not None:
             self._executor.shutdown(cancel_futures=True)
 
+    @property
+    def idle(self) -> int:
+        return self.size - len(self._busy)
+
     def checkpoint(self) -> None:
         """Stop this thread's work if the job has been given up."""
         if self._failure is not None:
@@ -87,7 +91,7 @@ class Team:
 
         wanted = min(len(items), limit or self.size) - 1
         helpers: list[Future[None]] = []
-        for _ in range(min(wanted, self.size - len(self._busy))):
+        for _ in range(min(wanted, self.idle)):
             self._executor = self._executor or ThreadPoolExecutor(self.size, "widemargin")
             helpers.append(self._executor.submit(drain))
         with contextlib.suppress(AbandonedError):
@@ -100,7 +104,7 @@ class Team:
 
     def split(self, work: Callable[[slice], object], count: int, cost: float, grain: int) -> None:
         """Cover `range(count)` with slices of whole grains, given the cost of all of it."""
-        threads = min(self.size + 1 - len(self._busy), int(cost // WORTH_A_THREAD))
+        threads = min(1 + self.idle, int(cost // WORTH_A_THREAD))
         if threads <= 1 and cost <= _LONGEST_TASK:
             work(slice(0, count))
             return

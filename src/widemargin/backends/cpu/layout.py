@@ -1,6 +1,6 @@
 """Chooses the layout in which a kernel reads its rows, and knows what that layout costs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,11 +9,14 @@ from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.terms import DOT, L1, Packing, Term
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, RowStatistics, dense_copy, row_statistics, sparse_copy
+from widemargin.native.simd import REGISTER_BYTES
 from widemargin.native.threads import Team
 
 # Below this share of non-zeros, skipping the zeros beats the dense product, whichever
 # container the rows came in.
 SPARSE_DENSITY = 0.35
+_WHOLE_DENSITY = 0.12  # the same, beside the product of whole numbers
+CHEAP_ENTRY = 4.0  # nanoseconds; such entries may be computed a row at a time
 _NARROW = 12  # up to this width, distances by differences cost little more than by products
 _MEAN_SAMPLE = 512  # any point amid the data will do as a centre
 _SINGLE_DECADES = 15  # squares of such values stay in float32's range
@@ -37,6 +40,7 @@ class RowLayout:
     by_differences: bool
     entry_cost: float  # rough nanoseconds for one kernel value
     packing: Packing | None = None  # unless the kernel is one plain term
+    is_whole: bool = False  # then `whole_numbers` makes the points, and `locate` cannot
 
     @classmethod
     def choose(
@@ -91,12 +95,22 @@ class RowLayout:
         # Sparse differences are summed in an order that varies.
         return None if layout.sparse and layout.by_differences else layout
 
+    def for_whole_numbers(self, width: int, nonzeros: float) -> "RowLayout | None":
+        """This float32 layout, for rows in 16-bit integers. None if that would gain nothing."""
+        term, is_shifted = self.kernel.plain_term, self.kernel.is_linear and self.centre is not None
+        if term is None or term.inner == L1 or self.by_differences or is_shifted:
+            return None
+        gains = self.entry_cost > CHEAP_ENTRY and nonzeros > _WHOLE_DENSITY * width
+        if not (gains and REGISTER_BYTES >= 32):  # only x86 has the instruction
+            return None
+        return replace(self, sparse=False, entry_cost=0.35 + 0.011 * width, is_whole=True)
+
     @property
     def key(self) -> tuple[object, ...]:
         """On the same rows, layouts of one layout differ only in the kernel's profile."""
         term = self.kernel.plain_term
         inner = term.inner if term else self.kernel
-        return self.dtype, self.centre is None, self.by_differences, inner
+        return self.dtype, self.centre is None, self.by_differences, self.is_whole, inner
 
     def locate(
         self, rows: Rows, facts: RowStatistics, picked: Array, team: Team

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.backends.cpu.tiles import Points
+from widemargin.backends.cpu.tiles import Points, needs_norms
 from widemargin.kernels.registry import apply_profile
 from widemargin.kernels.terms import DOT, add_difference
 from widemargin.native.jit import compiled, helper, inlined
@@ -17,6 +17,8 @@ from widemargin.native.rows import column_at, span
 from widemargin.native.simd import PANEL_BYTES, Lanes, at, fma, full, load_panel, panel_lanes, store
 
 _NEAR_BYTES = 400_000  # features that stay in the L2 cache from one pass to the next
+
+Four = tuple[int, int, int, int]
 
 
 class OnDemand(NamedTuple):
@@ -72,10 +74,10 @@ def _put(matrix: OnDemand, i: int, first: int, total: Lanes, with_norms: bool) -
 
 
 @helper
-def _one_row(matrix: OnDemand, i: int, with_norms: bool) -> None:
+def _one_row(matrix: OnDemand, i: int, with_norms: bool, columns: tuple[int, int]) -> None:
     rows, across, lanes = matrix.points.rows, matrix.across, panel_lanes(matrix.K)
     (start, stop), inner = span(rows, matrix.places[i]), matrix.kernel[0].inner
-    for first in range(0, matrix.K.shape[1], 2 * lanes):  # two sums hide each other's latency
+    for first in range(columns[0], columns[1], 2 * lanes):  # two sums hide each other's latency
         left, right = first * (rows.width + 1), (first + lanes) * (rows.width + 1)
         a = b = full(load_panel(across, 0), 0)
         if matrix.points.by_differences:
@@ -97,11 +99,11 @@ def _one_row(matrix: OnDemand, i: int, with_norms: bool) -> None:
 
 
 @helper
-def _four_rows(matrix: OnDemand, wanted: tuple[int, ...], with_norms: bool) -> None:
+def _four_rows(matrix: OnDemand, wanted: Four, with_norms: bool, columns: tuple[int, int]) -> None:
     x, depth, lanes = matrix.points.rows.values, matrix.points.rows.width, panel_lanes(matrix.K)
     a, b = matrix.places[wanted[0]] * depth, matrix.places[wanted[1]] * depth
     c, d = matrix.places[wanted[2]] * depth, matrix.places[wanted[3]] * depth
-    for first in range(0, matrix.K.shape[1], lanes):
+    for first in range(columns[0], columns[1], lanes):
         sa = sb = sc = sd = full(load_panel(matrix.across, 0), 0)
         for k in range(depth):
             z = load_panel(matrix.across, first * (depth + 1) + k * lanes)
@@ -114,20 +116,26 @@ def _four_rows(matrix: OnDemand, wanted: tuple[int, ...], with_norms: bool) -> N
 
 
 @helper
-def compute_rows(matrix: OnDemand, wanted: tuple[int, ...]) -> None:
-    """Four missing rows, or only the first if the last repeats it. None if there is no room."""
-    K, slots, size, term = matrix.K, matrix.slots, len(matrix.places), matrix.kernel[0]
-    used, with_norms = slots[size], term.inner != DOT and not matrix.points.by_differences
-    count = 4 if wanted[3] != wanted[0] and used + 4 <= len(K) else min(1, len(K) - used)
-    for k in range(count):
+def place_rows(matrix: OnDemand, wanted: Four) -> int:
+    """Give slots to those of four rows that lack one, as far as there is room. Returns how many."""
+    slots, size = matrix.slots, len(matrix.places)
+    used = slots[size]
+    for k in range(4 if used + 4 <= len(matrix.K) else min(1, len(matrix.K) - used)):
         if slots[wanted[k]] < 0:
             slots[wanted[k]], slots[size] = slots[size], slots[size] + 1
-    if count == 4:
-        _four_rows(matrix, wanted, with_norms)
-    elif count == 1:
-        _one_row(matrix, wanted[0], with_norms)
-    for slot in range(used, slots[size]):
-        apply_profile(term, K[slot], K.shape[1])
+    return int(slots[size] - used)
+
+
+@helper
+def compute_rows(matrix: OnDemand, wanted: Four, count: int, columns: tuple[int, int]) -> None:
+    """The `count` rows that have just been placed, between columns at whole pairs of panels."""
+    with_norms, (first, stop) = needs_norms(matrix.kernel, matrix.points), columns
+    if count > 1:
+        _four_rows(matrix, wanted, with_norms, columns)
+    else:
+        _one_row(matrix, wanted[0], with_norms, columns)
+    for slot in range(matrix.slots[-1] - count, matrix.slots[-1]):
+        apply_profile(matrix.kernel[0], matrix.K[slot, first:], stop - first)
 
 
 @inlined

@@ -26,6 +26,8 @@ from widemargin.native.simd import (
     PANEL_BYTES,
     Lanes,
     absolute,
+    add_pair_products,
+    as_float,
     at,
     band_zeros,
     fma,
@@ -46,8 +48,9 @@ from widemargin.native.simd import (
 
 STRIP = 48  # source rows whose products stay in L1 together; a multiple of 12
 _DEPTH = 1024  # features of a dense band that stay in L2 together
-_AHEAD = 64  # features of the next sources that are prefetched at a time
+_WIDE = 64  # features; from here on, the next sources are prefetched
 _HAS_WIDE_PANELS = PANEL_BYTES == BAND_BYTES  # then half of one serves a few targets
+_PRODUCTS, _DIFFERENCES, _PAIRS = range(3)  # what a sum over features adds up
 _SUMS = BAND_BYTES // 8  # targets whose weighted sums are held in registers together
 
 
@@ -60,6 +63,7 @@ class Points(NamedTuple):
     by_differences: bool  # take distances from x - z, as |x|^2 + |z|^2 - 2 x.z would cancel
     edges: Array  # these two are as in `Packing`
     mismatches: Array
+    unit: float = 0.0  # if not 0, each entry holds two whole numbers of this: see `whole_numbers`
 
 
 class Weights(NamedTuple):
@@ -75,6 +79,7 @@ class _Band(NamedTuple):
 
     values: Array  # features x width
     norms: Array  # its length is the most targets that are packed at a time
+    source_norms: Array  # of the strip's rows; both are zeros unless a distance needs them
     strip: Array  # STRIP x width
     earlier: Array  # the same: the sum of the terms so far
     # A sparse band keeps only the features that occur in it. Its first row is all zeros,
@@ -82,6 +87,15 @@ class _Band(NamedTuple):
     place: Array  # feature -> row of `values`
     features: Array  # the number of rows in use, then the feature of each
     spread: Array  # one source row, by row of `values`
+
+
+class _Part(NamedTuple):
+    """Some of a term's features."""
+
+    first: int
+    stop: int
+    earlier: int  # how many came before them
+    factor: float  # of their sum
 
 
 @inlined
@@ -98,13 +112,19 @@ def _new_band(points: Points, targets: int) -> _Band:
     depth, room = min(rows.width, lanes * points.longest) + 1, STRIP * lanes + _SUMS
     a, b = depth * lanes, (depth + 1) * lanes
     c, d = b + room, b + 2 * room
-    memory = np.empty(d + depth + ALIGNMENT, rows.values.dtype)
+    memory = np.empty(d + STRIP + depth + ALIGNMENT, rows.values.dtype)
     memory = memory[-np.int64(memory.ctypes.data) % ALIGNMENT // memory.itemsize :]
     places = np.zeros(depth + sparse * rows.width, np.int32)
-    for k in range(a, d + depth):
+    for k in range(a, d + STRIP + depth):
         memory[k] = 0
-    parts = memory[:a], memory[a:b], memory[b:c], memory[c:d]
-    return _Band(*parts, places[depth:], places[:depth], memory[d:])
+    parts = memory[:a], memory[a:b], memory[d : d + STRIP], memory[b:c], memory[c:d]
+    return _Band(*parts, places[depth:], places[:depth], memory[d + STRIP :])
+
+
+@inlined
+def needs_norms(kernel: Array, points: Points) -> bool:
+    """Whether a distance is taken as |x|^2 + |z|^2 - 2 x.z. The kernel then has one term."""
+    return kernel[0].inner != DOT and not points.by_differences
 
 
 @inlined
@@ -114,9 +134,9 @@ def _clear(values: Array, first: int, count: int) -> None:
 
 
 @helper
-def _pack(points: Points, picked: Array, band: _Band) -> None:
+def _pack(kernel: Array, points: Points, picked: Array, band: _Band) -> None:
     rows, values, width = points.rows, band.values, _width(band.values, len(picked))
-    for lane in range(len(picked)):
+    for lane in range(len(picked) * needs_norms(kernel, points)):
         band.norms[lane] = points.norms[picked[lane]]
     if len(rows.starts) == 0:
         # Sixteen features at a time, so that the scattered writes stay in L1.
@@ -153,8 +173,10 @@ def _start(rows: Rows, picked: Array, i: int) -> int:
 
 
 @inlined
-def _l2(z: Lanes, x: float, total: Lanes) -> Lanes:
-    return add_difference(z - x, total, L2)
+def _add(how: int, z: Lanes, x: float, total: Lanes) -> Lanes:
+    if how == _DIFFERENCES:
+        return add_difference(z - x, total, L2)
+    return add_pair_products(z, x, total) if how == _PAIRS else fma(z, x, total)
 
 
 @inlined
@@ -198,63 +220,70 @@ def _sizes_and_codes(
             _put(strip, (i + 3) * width + lane, sd, earlier)
 
 
+@inlined
+def _six_at_a_time(
+    how: int, part: _Part, sources: Points, picked: Array, band: _Band, count: int, zero: Lanes
+) -> None:
+    """Six sources share each load of a panel. `how` is a constant, so each has its own loop."""
+    rows, x, values, strip = sources.rows, sources.rows.values, band.values, band.strip
+    width, own, factor = _width(values, count), band.source_norms, full(zero, part.factor)
+    for i in range(0, len(picked), 6):
+        a, b = _start(rows, picked, i), _start(rows, picked, i + 1)
+        c, d = _start(rows, picked, i + 2), _start(rows, picked, i + 3)
+        e, f = _start(rows, picked, i + 4), _start(rows, picked, i + 5)
+        for lane in range(0, count, panel_lanes(x)):
+            sa = sb = sc = sd = se = sf = zero
+            if rows.width >= _WIDE:  # wide rows come from memory
+                _prefetch_sources(rows, picked, i + 6, part, lane, width)
+            for k in range(part.first, part.stop):
+                z = load_like(values, k * width + lane, zero)
+                sa, sb = _add(how, z, at(x, a + k), sa), _add(how, z, at(x, b + k), sb)
+                sc, sd = _add(how, z, at(x, c + k), sc), _add(how, z, at(x, d + k), sd)
+                se, sf = _add(how, z, at(x, e + k), se), _add(how, z, at(x, f + k), sf)
+            out, norms = i * width + lane, load_like(band.norms, lane, zero)
+            for k, found in enumerate((sa, sb, sc, sd, se, sf)):
+                place, sums = out + k * width, as_float(found) if how == _PAIRS else found
+                if part.earlier:
+                    sums = fma(sums, factor, load_like(strip, place, zero))
+                elif how != _DIFFERENCES:
+                    sums = fma(sums, factor, norms + at(own, i + k))
+                store(strip, place, sums)
+
+
 @helper
 def _dense_sums(
     inner: int, place: int, sources: Points, picked: Array, band: _Band, count: int, zero: Lanes
 ) -> None:
     """Over the features of the term at this place."""
-    edges = sources.edges
-    start, first_code, end = (
-        at(edges, 2 * place),
-        at(edges, 2 * place + 1),
-        at(edges, 2 * place + 2),
-    )
-    rows, x, values, strip = sources.rows, sources.rows.values, band.values, band.strip
-    width = _width(values, count)
+    start, first_code = at(sources.edges, 2 * place), at(sources.edges, 2 * place + 1)
+    end, by_differences = at(sources.edges, 2 * place + 2), inner == L2 and sources.by_differences
+    factor = (sources.unit**2 or 1.0) * (1 if inner == DOT or by_differences else -2)
     for first in range(start, end, _DEPTH):
         last, earlier = min(first + _DEPTH, end), first - start
         stop = max(first, min(last, first_code))
+        part = _Part(first, stop, earlier, factor)
         if inner == L1:
             _sizes_and_codes((first, stop, last), earlier, sources, picked, band, count)
             continue
-        for i in range(0, len(picked), 6):  # six sources share each load of a panel
-            a, b = _start(rows, picked, i), _start(rows, picked, i + 1)
-            c, d = _start(rows, picked, i + 2), _start(rows, picked, i + 3)
-            e, f = _start(rows, picked, i + 4), _start(rows, picked, i + 5)
-            for lane in range(0, count, panel_lanes(x)):
-                sa = sb = sc = sd = se = sf = zero
-                if inner == L2 and sources.by_differences:
-                    for k in range(first, stop):
-                        z = load_like(values, k * width + lane, zero)
-                        sa, sb = _l2(z, at(x, a + k), sa), _l2(z, at(x, b + k), sb)
-                        sc, sd = _l2(z, at(x, c + k), sc), _l2(z, at(x, d + k), sd)
-                        se, sf = _l2(z, at(x, e + k), se), _l2(z, at(x, f + k), sf)
-                else:
-                    for part in range(first, stop, _AHEAD):
-                        if lane == 0 and rows.width >= _AHEAD:  # wide rows come from memory
-                            _prefetch_sources(rows, picked, i + 6, part)
-                        for k in range(part, min(part + _AHEAD, stop)):
-                            z = load_like(values, k * width + lane, zero)
-                            sa, sb = fma(z, at(x, a + k), sa), fma(z, at(x, b + k), sb)
-                            sc, sd = fma(z, at(x, c + k), sc), fma(z, at(x, d + k), sd)
-                            se, sf = fma(z, at(x, e + k), se), fma(z, at(x, f + k), sf)
-                out = i * width + lane
-                _put(strip, out, sa, earlier)
-                _put(strip, out + width, sb, earlier)
-                _put(strip, out + 2 * width, sc, earlier)
-                _put(strip, out + 3 * width, sd, earlier)
-                _put(strip, out + 4 * width, se, earlier)
-                _put(strip, out + 5 * width, sf, earlier)
+        if by_differences:
+            _six_at_a_time(runtime_int(_DIFFERENCES), part, sources, picked, band, count, zero)
+        elif is_single(zero) and sources.unit:
+            _six_at_a_time(runtime_int(_PAIRS), part, sources, picked, band, count, zero)
+        else:
+            _six_at_a_time(runtime_int(_PRODUCTS), part, sources, picked, band, count, zero)
         if stop < last:
             _sizes_and_codes((stop, stop, last), runtime_int(1), sources, picked, band, count)
 
 
-@inlined
-def _prefetch_sources(rows: Rows, picked: Array, i: int, feature: int) -> None:
+@helper
+def _prefetch_sources(rows: Rows, picked: Array, i: int, part: _Part, lane: int, width: int) -> None:
+    """The same share of six rows as this panel is of the band."""
+    size, line = part.stop - part.first, 64 // rows.values.itemsize
+    first, stop = size * lane // width, size * (lane + panel_lanes(rows.values)) // width
     for source in range(i, i + 6):
-        start = _start(rows, picked, source) + feature
-        for k in range(0, _AHEAD, 16 if is_single(rows.values) else 8):
-            prefetch(rows.values, start + k)
+        start = _start(rows, picked, source) + part.first
+        for k in range(start + first, start + stop, line):
+            prefetch(rows.values, k)
 
 
 @helper
@@ -288,6 +317,8 @@ def _sparse_sums(
             for entry in range(start, stop):
                 z = load_like(values, at(band.place, at(rows.columns, entry)) * width, zero)
                 total = fma(z, at(x, entry), total)
+        if inner != DOT and not sources.by_differences:
+            total = fma(total, -2, load_like(band.norms, lane, zero) + at(band.source_norms, i))
         store(band.strip, i * width + lane, total)
 
 
@@ -317,15 +348,11 @@ def _fill_sums(
 def _fill_strip(kernel: Array, sources: Points, picked: Array, band: _Band, count: int) -> None:
     """Row i of the strip becomes k(sources[picked[i]], each of the `count` packed targets)."""
     strip, lanes, width = band.strip, panel_lanes(band.strip), _width(band.strip, count)
+    for i in range(len(picked) * needs_norms(kernel, sources)):
+        band.source_norms[np.uint64(i)] = at(sources.norms, at(picked, i))
     for t in range(len(kernel)):
         term = kernel[t]
         _fill_sums(term.inner, t, sources, picked, band, count)
-        if term.inner != DOT and not sources.by_differences:
-            for lane in range(0, width, lanes):
-                norms = load_panel(band.norms, lane)
-                for i in range(len(picked)):
-                    k, own = i * width + lane, at(sources.norms, at(picked, i))
-                    store(strip, k, fma(load_panel(strip, k), -2, norms + own))
         apply_profile(term, strip, len(picked) * width)
         weight, out = term.weight, band.earlier if t + 1 < len(kernel) else strip
         if len(kernel) > 1 or weight != 1:
@@ -377,7 +404,7 @@ def fill(
         width, rows = _width(out, len(packed)), source_rows
         if mirrors:
             rows = source_rows[: column + len(packed)]
-        _pack(targets, packed, band)
+        _pack(kernel, targets, packed, band)
         for first in range(0, len(rows), STRIP):
             picked = rows[first : first + STRIP]
             _fill_strip(kernel, sources, picked, band, len(packed))
@@ -429,7 +456,7 @@ def expand(
     for j in range(0, len(target_rows), len(band.norms)):
         packed = target_rows[j : j + len(band.norms)]
         width, entry = _width(band.strip, len(packed)), runtime_int(0)
-        _pack(targets, packed, band)
+        _pack(kernel, targets, packed, band)
         for first in range(0, len(source_rows), STRIP):
             _fill_strip(kernel, sources, source_rows[first : first + STRIP], band, len(packed))
             start = entry

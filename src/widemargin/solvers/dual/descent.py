@@ -5,6 +5,7 @@ and updates the gradient for only those that moved. When most variables are out 
 instead runs the same loop on the rest. Where rows of K come on demand, `rounds` goes first.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,8 +15,8 @@ import numpy as np
 from widemargin.backends.gram import Gram, combine_rows
 from widemargin.native.memory import Array
 from widemargin.solvers.dual.newton import newton
-from widemargin.solvers.dual.rounds import BLOCK_BYTES, Progress, room_for_rounds, take_round
-from widemargin.solvers.dual.smo import LONGEST_BURST, smo
+from widemargin.solvers.dual.rounds import BLOCK_BYTES, Progress, Wishes, move, room_for_rounds
+from widemargin.solvers.dual.smo.steps import LONGEST_BURST, smo, with_crew
 from widemargin.solvers.dual.state import (
     BETA,
     GRADIENT,
@@ -67,8 +68,11 @@ class Descent:
             gram.team.checkpoint()
             if not found.violation > (goal := max(aim(found), found.noise)) or self.stopped():
                 return
-            wishes = self.epsilon, self.groups, 0.9 * goal, past, self.limits.steps_left(0)
-            past = take_round(matrix.K, matrix, room, state, found, *wishes)
+            wishes = Wishes(self.epsilon, self.groups, 0.9 * goal, self.limits.steps_left(0))
+            lead = functools.partial(move, matrix.K, matrix, room, state, found, wishes, past)
+            row_cost = state.shape[1] * gram.entry_cost
+            past, rows, weights = with_crew(lead, matrix.K, matrix, row_cost, gram.team)
+            combine_rows(matrix.K, rows, weights, state[GRADIENT], gram.team)
             self.steps = past.steps
             if not past.is_easy:
                 return
@@ -143,7 +147,9 @@ class Descent:
         for _ in range(_BURSTS_PER_BLOCK):
             before = box[BETA].copy()
             limit = min(10 * size + 100, LONGEST_BURST // size, self.limits.steps_left(self.steps))
-            steps, done = smo(K, box, self.epsilon, self.groups, violation, target, limit, None)
+            wishes = self.epsilon, self.groups, violation, target, limit
+            lead = functools.partial(smo, K, box, *wishes, None)
+            steps, done = with_crew(lead, K, None, 0.0, gram.team)
             self.steps += steps
             gram.team.checkpoint()
             if done or self.stopped():

@@ -17,7 +17,7 @@ from widemargin.native.jit import compiled, helper, runtime_int
 from widemargin.native.memory import Array
 from widemargin.native.simd import at, fma, load, register_lanes, store, total, zeros
 from widemargin.native.threads import single_threaded_blas
-from widemargin.solvers.dual.smo import moved
+from widemargin.solvers.dual.smo.passes import moved
 from widemargin.solvers.dual.state import BETA, GRADIENT, GROUP, HIGH, LOW
 
 _WORK_PER_CALL = 40_000_000  # matrix entries visited between looks at the clock
