@@ -14,8 +14,9 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
-from numba.core import event
+from numba.core import event, types
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
 
 from widemargin.native.code_cache import CodeCache
 
@@ -53,6 +54,20 @@ def inlined(function: Function) -> Function:
     """Like `helper`, for one called so often that passing its arguments would show."""
     options = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True}
     return cast(Function, njit(**options, **_OPTIONS)(function))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def keep_apart(_: Any) -> Any:
+    """Call this in a helper whose loop needs all the registers.
+
+    Inlined in a larger function, such a loop may have to keep some of its sums in memory.
+    """
+
+    def generate(_: Any, builder: Any, *__: Any) -> None:
+        builder.function.attributes.discard("alwaysinline")  # inherited from an `inlined` caller
+        builder.function.attributes.add("noinline")
+
+    return types.none(), generate
 
 
 class _Stopwatch(event.Listener):  # type: ignore[misc]

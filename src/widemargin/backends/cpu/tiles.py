@@ -17,7 +17,7 @@ import numpy as np
 
 from widemargin.kernels.registry import apply_profile
 from widemargin.kernels.terms import DOT, L1, L2, add_difference, add_mismatch
-from widemargin.native.jit import compiled, helper, inlined, runtime_int
+from widemargin.native.jit import compiled, helper, inlined, keep_apart, runtime_int
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, span
 from widemargin.native.simd import (
@@ -48,7 +48,7 @@ from widemargin.native.simd import (
 
 STRIP = 48  # source rows whose products stay in L1 together; a multiple of 12
 _DEPTH = 1024  # features of a dense band that stay in L2 together
-_WIDE = 64  # features; from here on, the next sources are prefetched
+_AHEAD = 64  # features of the next sources that are prefetched at a time
 _HAS_WIDE_PANELS = PANEL_BYTES == BAND_BYTES  # then half of one serves a few targets
 _PRODUCTS, _DIFFERENCES, _PAIRS = range(3)  # what a sum over features adds up
 _SUMS = BAND_BYTES // 8  # targets whose weighted sums are held in registers together
@@ -199,6 +199,7 @@ def _sizes_and_codes(
 
     Only four sources share each load of a panel, or AVX2 would run out of registers.
     """
+    keep_apart()
     rows, x, strip, width = sources.rows, sources.rows.values, band.strip, _width(band.strip, n)
     for i in range(0, len(picked), 4):
         a, b = _start(rows, picked, i), _start(rows, picked, i + 1)
@@ -221,33 +222,48 @@ def _sizes_and_codes(
 
 
 @inlined
-def _six_at_a_time(
+def _finish(how: int, part: _Part, band: _Band, width: int, i: int, lane: int, sums: Lanes) -> None:
+    """Store source i's sums times their factor, on top of the norms or of any earlier part."""
+    sums, place = as_float(sums) if how == _PAIRS else sums, i * width + lane
+    if part.earlier:
+        sums = fma(sums, part.factor, load_like(band.strip, place, sums))
+    elif how != _DIFFERENCES:
+        sums = fma(sums, part.factor, load_like(band.norms, lane, sums) + at(band.source_norms, i))
+    store(band.strip, place, sums)
+
+
+@helper
+def _few_at_a_time(
     how: int, part: _Part, sources: Points, picked: Array, band: _Band, count: int, zero: Lanes
 ) -> None:
-    """Six sources share each load of a panel. `how` is a constant, so each has its own loop."""
+    """Six sources share each load of a panel, or four where more would not fit in the registers.
+
+    `how` is a constant, for which this is compiled.
+    """
+    keep_apart()
     rows, x, values, strip = sources.rows, sources.rows.values, band.values, band.strip
-    width, own, factor = _width(values, count), band.source_norms, full(zero, part.factor)
-    for i in range(0, len(picked), 6):
+    width, few = _width(values, count), 4 if how == _PAIRS else 6
+    for i in range(0, len(picked), few):
         a, b = _start(rows, picked, i), _start(rows, picked, i + 1)
         c, d = _start(rows, picked, i + 2), _start(rows, picked, i + 3)
         e, f = _start(rows, picked, i + 4), _start(rows, picked, i + 5)
         for lane in range(0, count, panel_lanes(x)):
             sa = sb = sc = sd = se = sf = zero
-            if rows.width >= _WIDE:  # wide rows come from memory
-                _prefetch_sources(rows, picked, i + 6, part, lane, width)
-            for k in range(part.first, part.stop):
-                z = load_like(values, k * width + lane, zero)
-                sa, sb = _add(how, z, at(x, a + k), sa), _add(how, z, at(x, b + k), sb)
-                sc, sd = _add(how, z, at(x, c + k), sc), _add(how, z, at(x, d + k), sd)
-                se, sf = _add(how, z, at(x, e + k), se), _add(how, z, at(x, f + k), sf)
-            out, norms = i * width + lane, load_like(band.norms, lane, zero)
-            for k, found in enumerate((sa, sb, sc, sd, se, sf)):
-                place, sums = out + k * width, as_float(found) if how == _PAIRS else found
-                if part.earlier:
-                    sums = fma(sums, factor, load_like(strip, place, zero))
-                elif how != _DIFFERENCES:
-                    sums = fma(sums, factor, norms + at(own, i + k))
-                store(strip, place, sums)
+            for first in range(part.first, part.stop, _AHEAD):
+                if lane == 0 and rows.width >= _AHEAD:  # wide rows come from memory
+                    _prefetch_sources(rows, picked, i + few, few, first)
+                for k in range(first, min(first + _AHEAD, part.stop)):
+                    z = load_like(values, k * width + lane, zero)
+                    sa, sb = _add(how, z, at(x, a + k), sa), _add(how, z, at(x, b + k), sb)
+                    sc, sd = _add(how, z, at(x, c + k), sc), _add(how, z, at(x, d + k), sd)
+                    se, sf = _add(how, z, at(x, e + k), se), _add(how, z, at(x, f + k), sf)
+            _finish(how, part, band, width, i, lane, sa)
+            _finish(how, part, band, width, i + 1, lane, sb)
+            _finish(how, part, band, width, i + 2, lane, sc)
+            _finish(how, part, band, width, i + 3, lane, sd)
+            if few == 6:
+                _finish(how, part, band, width, i + 4, lane, se)
+                _finish(how, part, band, width, i + 5, lane, sf)
 
 
 @helper
@@ -266,38 +282,52 @@ def _dense_sums(
             _sizes_and_codes((first, stop, last), earlier, sources, picked, band, count)
             continue
         if by_differences:
-            _six_at_a_time(runtime_int(_DIFFERENCES), part, sources, picked, band, count, zero)
+            _few_at_a_time(_DIFFERENCES, part, sources, picked, band, count, zero)
         elif is_single(zero) and sources.unit:
-            _six_at_a_time(runtime_int(_PAIRS), part, sources, picked, band, count, zero)
+            _few_at_a_time(_PAIRS, part, sources, picked, band, count, zero)
         else:
-            _six_at_a_time(runtime_int(_PRODUCTS), part, sources, picked, band, count, zero)
+            _few_at_a_time(_PRODUCTS, part, sources, picked, band, count, zero)
         if stop < last:
             _sizes_and_codes((stop, stop, last), runtime_int(1), sources, picked, band, count)
 
 
-@helper
-def _prefetch_sources(rows: Rows, picked: Array, i: int, part: _Part, lane: int, width: int) -> None:
-    """The same share of six rows as this panel is of the band."""
-    size, line = part.stop - part.first, 64 // rows.values.itemsize
-    first, stop = size * lane // width, size * (lane + panel_lanes(rows.values)) // width
-    for source in range(i, i + 6):
-        start = _start(rows, picked, source) + part.first
-        for k in range(start + first, start + stop, line):
-            prefetch(rows.values, k)
+@inlined
+def _prefetch_sources(rows: Rows, picked: Array, i: int, count: int, feature: int) -> None:
+    for source in range(i, i + count):
+        start = _start(rows, picked, source) + feature
+        for k in range(0, _AHEAD, 16 if is_single(rows.values) else 8):
+            prefetch(rows.values, start + k)
 
 
 @helper
-def _sparse_sums(
+def _sparse_products(rows: Rows, picked: Array, band: _Band, width: int, lane: int, zero: Lanes) -> None:
+    keep_apart()
+    x, values = rows.values, band.values[lane:]
+    for i in range(len(picked)):
+        (start, stop), total = _sparse_span(rows, picked, i), zero
+        for entry in range(start, stop):
+            z = load_like(values, at(band.place, at(rows.columns, entry)) * width, zero)
+            total = fma(z, at(x, entry), total)
+        store(band.strip, i * width + lane, total)
+
+
+@inlined
+def _sparse_span(rows: Rows, picked: Array, i: int) -> tuple[int, int]:
+    """Of source i. It fetches a later source's entries meanwhile."""
+    start, stop = span(rows, at(picked, min(i + 2, len(picked) - 1)))
+    for entry in range(start, min(stop, start + 64), 16):
+        prefetch(rows.values, entry)
+        prefetch(rows.columns, entry)
+    return span(rows, at(picked, i))
+
+
+@helper
+def _sparse_distances(
     inner: int, sources: Points, picked: Array, band: _Band, width: int, lane: int, zero: Lanes
 ) -> None:
-    """For as many targets as `zero` has lanes, from `lane` on."""
     rows, x, values = sources.rows, sources.rows.values, band.values[lane:]
     for i in range(len(picked)):
-        start, stop = span(rows, at(picked, min(i + 2, len(picked) - 1)))
-        for entry in range(start, min(stop, start + 64), 16):
-            prefetch(x, entry)
-            prefetch(rows.columns, entry)
-        (start, stop), total = span(rows, at(picked, i)), zero
+        (start, stop), total = _sparse_span(rows, picked, i), zero
         if sources.by_differences:
             for entry in range(start, stop):
                 place = at(band.place, at(rows.columns, entry))
@@ -307,19 +337,28 @@ def _sparse_sums(
             for place in range(1, band.features[0]):
                 difference = load_like(values, place * width, zero) - at(band.spread, place)
                 total, band.spread[place] = add_difference(difference, total, inner), 0
-        elif inner == L1:
+        else:
             # |x - z| = |x| + |z| - 2 m, where m is the lesser size if the signs agree, or else 0.
             for entry in range(start, stop):
                 z = load_like(values, at(band.place, at(rows.columns, entry)) * width, zero)
                 size, z = abs(at(x, entry)), maximum(z * np.sign(at(x, entry)), zero)
                 total = total + where(z > size, size, z)
-        else:
-            for entry in range(start, stop):
-                z = load_like(values, at(band.place, at(rows.columns, entry)) * width, zero)
-                total = fma(z, at(x, entry), total)
-        if inner != DOT and not sources.by_differences:
-            total = fma(total, -2, load_like(band.norms, lane, zero) + at(band.source_norms, i))
         store(band.strip, i * width + lane, total)
+
+
+@helper
+def _sparse_sums(
+    inner: int, sources: Points, picked: Array, band: _Band, width: int, lane: int, zero: Lanes
+) -> None:
+    """For as many targets as `zero` has lanes, from `lane` on."""
+    if inner == L1 or sources.by_differences:
+        _sparse_distances(inner, sources, picked, band, width, lane, zero)
+    else:
+        _sparse_products(sources.rows, picked, band, width, lane, zero)
+    if inner != DOT and not sources.by_differences:
+        for i in range(len(picked)):
+            sums = load_like(band.strip, i * width + lane, zero)
+            _finish(runtime_int(_PRODUCTS), _Part(0, 0, 0, -2.0), band, width, i, lane, sums)
 
 
 @inlined

@@ -95,6 +95,9 @@ class Descent:
             # A subset's rows would be computed twice, and would push out others that are kept.
             shrinks &= found.free >= 3 * gram.rows_kept
             if shrinks and 2 * len(live := in_play(state, self.epsilon, found)) < size:
+                # The smaller the subset, the more of its rounds one update of the rest would cost.
+                part = 2 * len(live) / size
+                target = max(min(0.5 + part, 0.9) * goal, part**3 * share * found.violation)
                 self._subset_round(gram, state, live, target)
                 whole = None
                 continue
@@ -132,7 +135,7 @@ class Descent:
     def _members(self, gram: Gram, state: Array, found: Scan) -> Array:
         """A round's working set."""
         size, largest = state.shape[1], math.isqrt(BLOCK_BYTES // gram.dtype.itemsize)
-        new = min(max(_FEWEST_NEW, min(found.support, size // 8)), _MOST_NEW)
+        new = min(max(_FEWEST_NEW, min(found.support, size // 8), size // 32), _MOST_NEW)
         # A round costs as much as its free variables do, so more join when they are many.
         new = max(new, min(found.free, largest - found.free))
         if size <= _ONE_BLOCK or size <= min(largest, (3 if gram.rows_kept else 2) * found.free):

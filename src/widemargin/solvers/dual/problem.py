@@ -1,7 +1,7 @@
 """The one dual problem, and a feasible point from which to start on it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from widemargin.native.memory import Array
 from widemargin.solvers.dual.state import Levels
 
 _SAMPLE = 128  # rows that estimate the gradient at the middle of the box
+_THINNING, _FEWEST_SOLVED = 10, 1000  # one row in so many is solved first, if that makes so many
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,24 @@ class DualProblem:
             return np.arange(len(self.target))
         return np.flatnonzero(self.second == group)
 
+    def on(self, rows: Array, factors: Array) -> "DualProblem":
+        """For some rows, each of which stands for so many."""
+        low, high = self.low[rows] * factors, self.high[rows] * factors
+        second = None if self.second is None else self.second[rows]
+        return replace(self, target=self.target[rows], low=low, high=high, second=second)
 
-def feasible_start(problem: DualProblem, gram: Gram, guess: Array | None) -> Array:
+
+Solve = Callable[[DualProblem, Array], Array]  # roughly, a problem on these of the rows
+
+
+def feasible_start(
+    problem: DualProblem, gram: Gram, guess: Array | None, solve: Solve | None
+) -> Array:
     """A point that meets the constraints: near `guess`, or else a cheap estimate."""
     if not any(problem.sums):
         return np.zeros(len(problem.target)) if guess is None else _balanced(problem, guess)
-    beta, gradient = np.zeros(len(problem.target)), _central_gradient(problem, gram)
+    beta = np.zeros(len(problem.target))
+    gradient = _likely_gradient(problem, gram, solve if guess is None else None)
     for group, total in enumerate(problem.sums):
         members, sign = problem.members(group), np.sign(total)
         caps, sizes = (problem.high - problem.low)[members], np.zeros(len(members))
@@ -68,16 +81,29 @@ def _balanced(problem: DualProblem, guess: Array) -> Array:
     return beta
 
 
-def _central_gradient(problem: DualProblem, gram: Gram) -> Array:
-    """Roughly the gradient when each group's sum is spread evenly over its members."""
-    samples, weights = [], []
+def _likely_gradient(problem: DualProblem, gram: Gram, solve: Solve | None) -> Array:
+    """That of a sample's solution or, on few rows, of sums that are spread evenly over a sample."""
+    everything = np.arange(len(problem.target))
+    solves = solve is not None and len(everything) >= _FEWEST_SOLVED * _THINNING
+    samples, factors = [], []
+    for group in range(len(problem.sums)):
+        members = problem.members(group)
+        stride = 1 + len(members) // _SAMPLE
+        samples.append(members[:: min(stride, _THINNING) if solves else stride])
+        all_caps, own_caps = ((problem.high - problem.low)[each] for each in (members, samples[-1]))
+        factors.append(np.full(len(own_caps), all_caps.sum() / own_caps.sum()))
+    rows = np.concatenate(samples)
+    small = problem.on(rows, np.concatenate(factors))
+    beta = solve(small, rows) if solve and solves else _even(small)
+    return problem.target - gram.times(everything, rows[beta != 0], beta[beta != 0])
+
+
+def _even(problem: DualProblem) -> Array:
+    beta = problem.high - problem.low
     for group, total in enumerate(problem.sums):
         members = problem.members(group)
-        samples.append(members[:: 1 + len(members) // _SAMPLE])
-        caps = (problem.high - problem.low)[samples[-1]]
-        weights.append(caps * (total / caps.sum()))
-    everything = np.arange(len(problem.target))
-    return problem.target - gram.times(everything, np.concatenate(samples), np.concatenate(weights))
+        beta[members] *= total / beta[members].sum()
+    return np.asarray(beta)
 
 
 def _topped_up(sizes: Array, caps: Array, total: float) -> Array:

@@ -52,6 +52,7 @@ SPOT_CHECKS = 32  # rows on which the allowance is always compared with the true
 _EXACT_FINISH = 200  # problems this small are solved almost to rounding, which costs little
 FINISH_FACTOR = 1e-7
 _LONGEST_START = 2e8  # nanoseconds of the first gradient between looks at the clock
+_ROUGH_GOAL = 0.02  # the share of its first violation that the solution on a sample leaves
 _ATTEMPTS = 12  # of the proof, before the fit is called stalled
 _MOST_ROOM = 0.75  # of the goal, that is left to float32's rounding
 _NEARLY_DONE = 30  # times the goal; from here on, that rounding hardly changes
@@ -91,7 +92,8 @@ class _DualRun:
         self.size = size = len(problem.target)
         self.descent = Descent(problem.epsilon, len(problem.sums), settings.limits.for_rows(size))
         self.state = state = np.empty((FIELDS, size))
-        state[BETA] = feasible_start(problem, grams.fast, guess)
+        rough = self._rough if settings.limits.deadline == math.inf else None  # it has no clock
+        state[BETA] = feasible_start(problem, grams.fast, guess, rough)
         state[LOW], state[HIGH], state[ROUNDING] = problem.low, problem.high, grams.fast.rounding
         state[GROUP] = 0 if problem.second is None else problem.second
         state[GRADIENT], state[TRAVEL] = problem.target, np.abs(state[BETA])
@@ -101,6 +103,15 @@ class _DualRun:
         self.first_violation = 0.0
         self.allowance = 0.0  # what float32's rounding adds to the violation, once nearly done
         self.strictness = 1.0  # the share of tol to which the violation must fall, for the gap
+
+    def _rough(self, problem: DualProblem, rows: Array) -> Array:
+        """Nearly the solution of a problem on a sample of the rows."""
+        run = _DualRun(problem, self.grams.restrict(rows), self.settings, None)
+        gram, state = run.grams.fast, run.state
+        state[GRADIENT] = run._gradient(gram, np.arange(len(rows)))
+        goal = _ROUGH_GOAL * scan(state, problem.epsilon).violation
+        run.descent.run(gram, state, lambda _: goal)
+        return np.asarray(state[BETA])
 
     def finish(self) -> DualSolution:
         settings, in_single = self.settings, self.grams.fast is not self.grams.exact
