@@ -1,19 +1,10 @@
 """scikit-learn's callbacks. Every fit is a task, and a solver may add one for each of its steps."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
+from widemargin.estimators.common.scikit import Watched
 from widemargin.native.memory import Array
-
-try:
-    from sklearn.callback import CallbackSupportMixin as Watched
-    from sklearn.callback import with_callbacks
-except ImportError:
-
-    class Watched:  # type: ignore[no-redef]
-        def set_callbacks(self, *callbacks: Any) -> NoReturn:
-            raise ImportError("Callbacks need scikit-learn 1.9 or later.")
-
 
 __all__ = ["CALLBACK_STATE", "Watched", "watched_fit", "watched_steps"]
 
@@ -37,6 +28,8 @@ def watched_fit(
     if not hasattr(estimator, "_skl_callbacks"):
         fit()
         return
+    from sklearn.callback import with_callbacks  # new in 1.9, as callbacks are
+
     metadata = None if weights is None else {"sample_weight": weights}
     given = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
 

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sklearn import get_config
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import is_regressor
+
+from widemargin.estimators.common.scikit import BaseEstimator
 
 Facts = list[tuple[str, str]]
 
@@ -83,7 +85,7 @@ def certificate_facts(estimator: Any) -> Facts:
     return [("Certificate", f"{state}, with a relative gap of {proof.gap:.2g}")]
 
 
-class Displayed(BaseEstimator):  # type: ignore[misc]
+class Displayed(BaseEstimator):
     """Once fitted, it shows its facts in a notebook, in place of scikit-learn's diagram."""
 
     def _own_facts(self) -> Facts:

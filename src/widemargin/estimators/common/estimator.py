@@ -14,6 +14,7 @@ from widemargin.base.validation import PRECISIONS, canonical, checked_weights
 from widemargin.estimators.common.callbacks import Watched, watched_fit
 from widemargin.estimators.common.display import Displayed
 from widemargin.estimators.common.lazy import check_rows_meet, is_lazy, unwrapped
+from widemargin.estimators.common.options import RunOptions
 from widemargin.estimators.common.rules import RULES, Rule, check_parameters
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, is_sparse
@@ -32,8 +33,8 @@ def _is_copy(X: Any, given: Any) -> bool:
     return not (isinstance(values, np.ndarray) and np.may_share_memory(X.data, values))
 
 
-class Estimator(Watched, Displayed):  # type: ignore[misc]
-    """The base of every estimator but the tuned ones. A subclass's `fit` calls `_fit`."""
+class Estimator(Watched, Displayed, RunOptions):
+    """The base of every estimator but the tuned ones."""
 
     _rules: ClassVar[dict[str, Rule]] = RULES
     _several_targets: ClassVar[bool] = False
@@ -41,11 +42,13 @@ class Estimator(Watched, Displayed):  # type: ignore[misc]
     _first_index: int | None = None  # see `Predictor`
     _keeps_history = False  # of its rows, for `partial_fit`
     intercept_: Any
-    n_jobs: int | None
-    verbose: bool | int
     warm_start: bool
     time_limit: float | None
     tol: float
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
+        return self._fit(X, y, sample_weight)
 
     def _learn(
         self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.estimators.common.callbacks import CALLBACK_STATE
+from widemargin.estimators.common.scikit import ClassifierMixin, RegressorMixin
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import ValueHead
 
@@ -107,7 +107,7 @@ def _scored(metric: Callable[..., float], model: Any, X: Any, y: Any, weights: A
     return metric(truth, predicted, sample_weight=weights)
 
 
-class Classifier(ClassifierMixin):  # type: ignore[misc]
+class Classifier(ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. With Dask, y and the predictions are gathered, but not X."""
         from sklearn.metrics import accuracy_score  # slow to import
@@ -115,7 +115,7 @@ class Classifier(ClassifierMixin):  # type: ignore[misc]
         return _scored(accuracy_score, self, X, y, sample_weight)
 
 
-class Regressor(RegressorMixin):  # type: ignore[misc]
+class Regressor(RegressorMixin):
     _errors: Array | None = None  # on held-out rows, from `ranked_errors`
 
     @property

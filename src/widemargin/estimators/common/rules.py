@@ -17,6 +17,9 @@ class Rule(NamedTuple):
     holds: Callable[[Any], object]
     wanted: str
 
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(lambda v: self.holds(v) or other.holds(v), f"{self.wanted} or {other.wanted}")
+
 
 def is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
@@ -26,13 +29,18 @@ def is_whole(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def _is_among(value: Any, *names: str) -> bool:
-    return isinstance(value, str) and value in names
+def _is_dict(value: Any) -> bool:
+    return isinstance(value, dict)
 
 
 def one_of(*names: str) -> Rule:
-    quoted = [repr(name) for name in names]
-    return Rule(lambda v: _is_among(v, *names), f"{', '.join(quoted[:-1])} or {quoted[-1]}")
+    wanted = " or ".join(", ".join(map(repr, names)).rsplit(", ", 1))
+    return Rule(lambda v: isinstance(v, str) and v in names, wanted)
+
+
+def whole(least: int, most: float = math.inf) -> Rule:
+    span = f", {least} or more" if most == math.inf else f" from {least} to {most:,}"
+    return Rule(lambda v: is_whole(v) and least <= v <= most, f"a whole number{span}")
 
 
 def several(rule: Rule, *, or_count: bool = False) -> Rule:
@@ -54,50 +62,47 @@ NOT_NEGATIVE = Rule(lambda v: is_number(v) and 0 <= v < math.inf, "a finite numb
 SHARE = Rule(lambda v: is_number(v) and 0 <= v <= 1, "a number from 0 to 1")
 FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
 
-RULES = {
+NONE = Rule(lambda v: v is None, "None")
+FUNCTION = Rule(callable, "a function")
+
+
+def kernel_among(*names: str) -> Rule:
+    named = one_of(*names)
+    return Rule(lambda v: isinstance(v, Kernel) or named.holds(v), named.wanted)
+
+
+RULES = dict.fromkeys(["probability", "shrinking", "break_ties", "warm_start"], FLAG) | {
     "C": POSITIVE,
     "nu": Rule(lambda v: is_number(v) and 0 < v <= 1, "a number above 0 and at most 1"),
     "epsilon": NOT_NEGATIVE,
-    "kernel": Rule(
-        lambda v: callable(v) or isinstance(v, Kernel) or _is_among(v, *KERNELS, "precomputed"),
-        f"{', '.join(map(repr, KERNELS))}, 'precomputed' or a function",
+    "alpha": Rule(
+        lambda v: np.ndim(v) <= 1 and all(map(NOT_NEGATIVE.holds, np.ravel(v).tolist())),
+        f"{NOT_NEGATIVE.wanted}, or one for each target",
     ),
-    "degree": Rule(
-        lambda v: is_whole(v) and 0 <= v <= _LARGEST_DEGREE,
-        f"a whole number from 0 to {_LARGEST_DEGREE}",
-    ),
-    "gamma": Rule(
-        lambda v: _is_among(v, "scale", "auto") or NOT_NEGATIVE.holds(v),
-        "'scale', 'auto' or a finite number, 0 or more",
-    ),
+    "kernel": kernel_among(*KERNELS, "precomputed") | FUNCTION,
+    "degree": whole(0, _LARGEST_DEGREE),
+    "gamma": one_of("scale", "auto") | NOT_NEGATIVE,
     "coef0": Rule(lambda v: is_number(v) and math.isfinite(v), "a finite number"),
+    "fit_intercept": FLAG,
     "tol": POSITIVE,
     "cache_size": POSITIVE,
-    "max_iter": Rule(lambda v: is_whole(v) and v >= -1, "a whole number, or -1 for no limit"),
-    "class_weight": Rule(
-        lambda v: v is None or isinstance(v, dict) or _is_among(v, "balanced"),
-        "None, 'balanced' or a dict from classes to weights",
-    ),
+    "max_iter": Rule(whole(-1).holds, "a whole number, or -1 for no limit"),
+    "class_weight": NONE | one_of("balanced") | Rule(_is_dict, "a dict from classes to weights"),
+    "kernel_params": NONE | Rule(_is_dict, "a dict"),
     "decision_function_shape": one_of("ovr", "ovo"),
-    "probability": FLAG,
-    "n_jobs": Rule(lambda v: v is None or (is_whole(v) and v != 0), "None or a whole number but 0"),
-    "time_limit": Rule(
-        lambda v: v is None or POSITIVE_OR_INFINITE.holds(v), "None or a positive number of seconds"
-    ),
-    "verbose": Rule(lambda v: FLAG.holds(v) or is_whole(v), "True, False or a whole number"),
+    "n_jobs": NONE | Rule(lambda v: is_whole(v) and v != 0, "a whole number but 0"),
+    "time_limit": NONE | Rule(POSITIVE_OR_INFINITE.holds, "a positive number of seconds"),
+    "verbose": FLAG | Rule(is_whole, "a whole number"),
     "device": one_of("cpu", "cuda"),
-    "shrinking": FLAG,
-    "break_ties": FLAG,
-    "warm_start": FLAG,
 }
+
 # For the models that the linear engine fits, which include the Nystroem ones.
 LINEAR_RULES = RULES | {
-    "fit_intercept": FLAG,
     "intercept_scaling": POSITIVE,
-    "max_iter": Rule(lambda v: is_whole(v) and v >= 0, "a whole number, 0 or more"),
-    "dual": Rule(
-        lambda v: FLAG.holds(v) or (isinstance(v, str) and v == "auto"), "'auto', True or False"
-    ),
+    "max_iter": whole(0),
+    "dual": one_of("auto") | FLAG,
+    "copy_X": FLAG,
+    "positive": FLAG,
 }
 
 

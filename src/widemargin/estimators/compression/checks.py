@@ -3,19 +3,15 @@
 from typing import Any
 
 from widemargin.base.validation import checked_statistics
-from widemargin.estimators.common.rules import Rule, is_number, is_whole
+from widemargin.estimators.common.rules import NONE, SHARE, Rule, whole
 from widemargin.estimators.compression.reduction import MOST_VECTORS
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.native.rows import Matrix
 from widemargin.native.threads import Team
 from widemargin.predictors.heads import ValueHead
 
-SIZE_RULES = {
-    "n_vectors": Rule(lambda v: v is None or (is_whole(v) and v >= 1), "a whole number, 1 or more"),
-    "max_disagreement": Rule(
-        lambda v: v is None or (is_number(v) and 0 <= v < 1), "a share below 1, such as 0.01"
-    ),
-}
+_SHARE_BELOW_ONE = Rule(lambda v: SHARE.holds(v) and v < 1, "a share below 1, such as 0.01")
+SIZE_RULES = {"n_vectors": NONE | whole(1), "max_disagreement": NONE | _SHARE_BELOW_ONE}
 
 
 def checked_machine(machine: Any) -> Any:

@@ -1,6 +1,6 @@
 """The compressed estimators."""
 
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
 from sklearn.base import clone, is_classifier, is_regressor
@@ -10,7 +10,8 @@ from widemargin.base.progress import Meter, progress_bar
 from widemargin.base.warning import warn
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.common.lazy import Regressor, is_lazy
-from widemargin.estimators.common.rules import RULES, Rule, check_parameters
+from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.rules import RULES, check_parameters
 from widemargin.estimators.compression.checks import (
     SIZE_RULES,
     check_count,
@@ -35,6 +36,7 @@ _OF_CLASSES = "classes_", "_sigmoids", "_precedence", "_is_softmax"
 _INHERITED = "_kernel", "feature_names_in_", "_first_index", *_OF_CLASSES
 
 
+@with_parameters
 class Compressed(SharedVectors):
     """What `compress` makes of an estimator. `fit` fits that anew, and compresses it again.
 
@@ -46,24 +48,12 @@ class Compressed(SharedVectors):
         Its size, speed and agreement beside the original's.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = RULES | SIZE_RULES
-    _usual_disagreement: ClassVar[float] = 0.01
-    _errors: Array | None
+    estimator: Any = field(default=None, kw_only=False)
+    n_vectors: int | None = None
+    max_disagreement: float | None = None
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_vectors: int | None = None,
-        max_disagreement: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool | int = False,
-    ) -> None:
-        self.estimator = estimator
-        self.n_vectors = n_vectors
-        self.max_disagreement = max_disagreement
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _rules = RULES | SIZE_RULES
+    _usual_disagreement: ClassVar[float] = 0.01
 
     @property
     def kernel(self) -> Any:
@@ -117,7 +107,7 @@ class Compressed(SharedVectors):
             small, sizes = reduced.like(original), (size_of(machine), size_of(self))
             self.compression_ = measure(original, small, judging, split.judges, sizes)
             if isinstance(head, ValueHead) and head.errors is not None:
-                self._errors = widened(head.errors, judging.changes(small, head))
+                self._errors: Array | None = widened(head.errors, judging.changes(small, head))
             meter.advance(1.0)
         self._warn_of_shortfall(limit)
 
@@ -146,29 +136,9 @@ class Compressed(SharedVectors):
             )
 
 
+@with_parameters
 class CompressedSVC(Voting, Compressed):
     """A compressed classifier. See `compress`."""
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_vectors: int | None = None,
-        max_disagreement: float | None = None,
-        probability: bool = False,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool | int = False,
-    ) -> None:
-        self.estimator = estimator
-        self.n_vectors = n_vectors
-        self.max_disagreement = max_disagreement
-        self.probability = probability
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
 
 class CompressedKernelClassifier(ScoredClasses, Compressed):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,8 +18,9 @@ from widemargin.estimators.common.budgets import deadline_of
 from widemargin.estimators.common.estimator import Estimator
 from widemargin.estimators.common.labels import Labels
 from widemargin.estimators.common.lazy import Classifier, by_blocks
+from widemargin.estimators.common.options import ClassOptions, LinearOptions
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
-from widemargin.estimators.common.rules import LINEAR_RULES, Rule
+from widemargin.estimators.common.rules import LINEAR_RULES
 from widemargin.estimators.linear.history import Solved
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, Rows, dense, is_sparse, without_empty_columns
@@ -51,12 +52,11 @@ class LinearFit(NamedTuple):
         self.shared.update(l2=None if penalty.has_kinks else penalty.l2, labels=labels)
 
 
-class LinearModel(Estimator):
+class LinearModel(LinearOptions, Estimator):
     """A model of the form f(x) = coef_ @ x + intercept_."""
 
-    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES
+    _rules = LINEAR_RULES
 
-    fit_intercept: bool
     coef_: Matrix
     certificate_: Certificate
 
@@ -200,9 +200,7 @@ def _check_size(columns: int, outputs: int) -> None:
         )
 
 
-class LinearClassifier(Classifier, LinearModel):
-    class_weight: Any
-
+class LinearClassifier(ClassOptions, Classifier, LinearModel):
     @by_blocks
     def decision_function(self, X: Any) -> Array:
         """A score for each class; with two classes, one that is positive for the second."""

@@ -1,21 +1,21 @@
 """Least squares with an L1 penalty, which sets coefficients to zero."""
 
+from dataclasses import field
 from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from widemargin.base.partitioned import each
 from widemargin.base.validation import checked_weights
-from widemargin.estimators.common.documentation import documented
+from widemargin.estimators.common.options import LassoOptions
+from widemargin.estimators.common.parameters import with_parameters
 from widemargin.estimators.common.rules import (
-    FLAG,
     LINEAR_RULES,
     NOT_NEGATIVE,
     POSITIVE,
     SHARE,
-    Rule,
     check_parameters,
     one_of,
     several,
@@ -51,8 +51,8 @@ def alpha_grid(
     return np.geomspace(top, top * eps, alphas) if top > _SMALLEST else np.full(alphas, _SMALLEST)
 
 
-@documented
-class ElasticNet(LeastSquaresModel):
+@with_parameters
+class ElasticNet(LassoOptions, LeastSquaresModel):
     """Least squares with both penalties, which keeps few columns but correlated ones together.
 
     It minimises the weighted mean of (y - f(x))**2 / 2, plus
@@ -64,56 +64,22 @@ class ElasticNet(LeastSquaresModel):
         The strength of the penalty.
     l1_ratio : float, default=0.5
         The share of the penalty that is L1.
-    {lasso}
-    {linear}
-    sparse_coef_, dual_gap_, n_iter_
-        `coef_` as a sparse matrix; and for each target, the absolute gap and the steps taken.
+
+    Attributes
+    ----------
+    sparse_coef_
+        `coef_` as a sparse matrix.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
+    alpha: float = field(default=1.0, kw_only=False)
+    l1_ratio: float = 0.5
+
+    _rules = LINEAR_RULES | {
         "alpha": NOT_NEGATIVE,
         "l1_ratio": SHARE,
         "tol": NOT_NEGATIVE,
-        "copy_X": FLAG,
-        "positive": FLAG,
         "selection": one_of("cyclic", "random"),
     }
-
-    n_iter_: Any
-    dual_gap_: Any
-
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        l1_ratio: float = 0.5,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        max_iter: int = 1000,
-        copy_X: bool = True,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-        time_limit: float | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.time_limit = time_limit
 
     @classmethod
     def path(
@@ -178,9 +144,8 @@ class ElasticNet(LeastSquaresModel):
         proofs = [fit.certificate for fit in fits]
         # As in scikit-learn, a start that is already optimal takes a step to check.
         steps, gaps = [max(p.iterations, 1) for p in proofs], [p.primal - p.dual for p in proofs]
-        self.n_iter_, self.dual_gap_ = (
-            (steps[0], gaps[0]) if count == 1 else (steps, np.array(gaps))
-        )
+        self.n_iter_: Any = steps[0] if count == 1 else steps
+        self.dual_gap_: Any = gaps[0] if count == 1 else np.array(gaps)
         return np.column_stack([fit.w for fit in fits]), proofs
 
     def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
@@ -188,7 +153,7 @@ class ElasticNet(LeastSquaresModel):
         self.coef_ = coef[0] if len(coef) == 1 else coef  # as scikit-learn has it
 
 
-@documented
+@with_parameters
 class Lasso(ElasticNet):
     """Least squares that keeps few of the columns.
 
@@ -199,42 +164,6 @@ class Lasso(ElasticNet):
     ----------
     alpha : float, default=1.0
         The strength of the penalty. A larger one keeps fewer columns.
-    {lasso}
-    {linear}
-    sparse_coef_, dual_gap_, n_iter_
-        `coef_` as a sparse matrix; and for each target, the absolute gap and the steps taken.
     """
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        copy_X: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-        time_limit: float | None = None,
-    ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            precompute=precompute,
-            max_iter=max_iter,
-            copy_X=copy_X,
-            tol=tol,
-            warm_start=warm_start,
-            positive=positive,
-            random_state=random_state,
-            selection=selection,
-            verbose=verbose,
-            n_jobs=n_jobs,
-            time_limit=time_limit,
-        )
+    l1_ratio: float = field(default=1.0, init=False)

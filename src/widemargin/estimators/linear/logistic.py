@@ -1,22 +1,24 @@
 """Logistic regression."""
 
 import math
-from dataclasses import replace
-from typing import Any, ClassVar
+from dataclasses import field, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
 
 from widemargin.base.warning import warn
 from widemargin.estimators.common.callbacks import watched_steps
-from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.lazy import by_blocks
+from widemargin.estimators.common.options import NewtonOptions
+from widemargin.estimators.common.parameters import with_parameters
 from widemargin.estimators.common.rules import (
     LINEAR_RULES,
+    NONE,
     POSITIVE,
     POSITIVE_OR_INFINITE,
+    SHARE,
     Rule,
-    is_number,
     one_of,
 )
 from widemargin.estimators.linear.base import LinearClassifier, LinearFit
@@ -54,8 +56,8 @@ class LogisticModel(LinearClassifier):
         return ClassScores(self.classes_, is_softmax=True)
 
 
-@documented
-class LogisticRegression(IncrementalClassifier, LogisticModel):
+@with_parameters
+class LogisticRegression(NewtonOptions, IncrementalClassifier, LogisticModel):
     """Logistic regression, which is multinomial for more than two classes.
 
     It minimises C * sum of weight * cross-entropy + (1 - l1_ratio) |w|**2 / 2 + l1_ratio |w|_1,
@@ -69,8 +71,6 @@ class LogisticRegression(IncrementalClassifier, LogisticModel):
         The inverse of the penalty's strength. Infinity is no penalty.
     l1_ratio : float, default=0.0
         The share of the penalty that is L1.
-    class_weight : dict, "balanced" or None, default=None
-        Multiplies the weight of each class's rows. "balanced" gives all classes equal weight.
     solver : str, default="lbfgs"
         Each of scikit-learn's names runs Newton's method, with any penalty. "gd" is plain
         gradient descent from zero, on the objective divided by C and the total weight.
@@ -78,64 +78,28 @@ class LogisticRegression(IncrementalClassifier, LogisticModel):
         For "gd". "auto" is one over the objective's largest possible curvature.
     max_iter : int, default=100
         The most steps.
-    dual, intercept_scaling, random_state
-        Accepted for compatibility. They have no effect.
-    {linear}
-    classes_, class_weight_, n_iter_
-        The classes that have any weight, the multiplier of each, and the steps taken.
+
+    Attributes
+    ----------
     loss_curve_ : list of float
         With "gd", its objective after each step.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
-        "C": POSITIVE_OR_INFINITE,
-        "penalty": Rule(
-            lambda v: v is None or _PENALTIES.holds(v), "'auto', 'l2', 'l1', 'elasticnet' or None"
-        ),
-        "l1_ratio": Rule(lambda v: v is None or (is_number(v) and 0 <= v <= 1), "from 0 to 1"),
-        "solver": one_of(*_SOLVERS),
-        "learning_rate": Rule(
-            lambda v: POSITIVE.holds(v) or (isinstance(v, str) and v == "auto"),
-            f"'auto' or {POSITIVE.wanted}",
-        ),
-    }
+    penalty: str | None = field(default="auto", kw_only=False)
+    C: float = 1.0
+    l1_ratio: float | None = 0.0
+    solver: str = "lbfgs"
+    learning_rate: float | str = "auto"
+    max_iter: int = 100
+    dual: bool = False
 
-    def __init__(
-        self,
-        penalty: str | None = "auto",
-        *,
-        C: float = 1.0,
-        l1_ratio: float | None = 0.0,
-        dual: bool = False,
-        tol: float = 1e-4,
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        class_weight: dict[Any, float] | str | None = None,
-        random_state: Any = None,
-        solver: str = "lbfgs",
-        learning_rate: float | str = "auto",
-        max_iter: int = 100,
-        verbose: bool | int = 0,
-        n_jobs: int | None = None,
-        warm_start: bool = False,
-        time_limit: float | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.dual = dual
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.solver = solver
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.warm_start = warm_start
-        self.time_limit = time_limit
+    _rules = LINEAR_RULES | {
+        "C": POSITIVE_OR_INFINITE,
+        "penalty": Rule((NONE | _PENALTIES).holds, "'auto', 'l2', 'l1', 'elasticnet' or None"),
+        "l1_ratio": NONE | SHARE,
+        "solver": one_of(*_SOLVERS),
+        "learning_rate": one_of("auto") | POSITIVE,
+    }
 
     @property
     def _is_penalised(self) -> bool:

@@ -1,23 +1,17 @@
 """Least squares, with and without a ridge."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
 
 from widemargin.base.partitioned import Partitioned, each
 from widemargin.base.progress import ProgressBar
 from widemargin.base.validation import check_finite
-from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.lazy import Regressor
-from widemargin.estimators.common.rules import (
-    FLAG,
-    LINEAR_RULES,
-    NOT_NEGATIVE,
-    Rule,
-    is_whole,
-    one_of,
-)
+from widemargin.estimators.common.options import FitOptions, RidgeOptions, SquaresOptions
+from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.rules import LINEAR_RULES, NONE, NOT_NEGATIVE, one_of, whole
+from widemargin.estimators.common.scikit import MultiOutputMixin
 from widemargin.estimators.linear.base import LinearFit
 from widemargin.estimators.linear.incremental import IncrementalRegressor
 from widemargin.estimators.linear.incremental_squares import IncrementalLeastSquares
@@ -62,23 +56,20 @@ def ridge_fits(
     return fits
 
 
-class LeastSquaresModel(IncrementalRegressor, MultiOutputMixin, Regressor, IncrementalLeastSquares):  # type: ignore[misc]
-    _several_targets: ClassVar[bool] = True
-    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
-        "copy_X": FLAG,
-        "positive": FLAG,
+class LeastSquaresModel(
+    SquaresOptions,
+    FitOptions,
+    IncrementalRegressor,
+    MultiOutputMixin,
+    Regressor,
+    IncrementalLeastSquares,
+):
+    _several_targets = True
+    _rules = LINEAR_RULES | {
         "tol": NOT_NEGATIVE,
         "solver": one_of(*_SOLVERS),
-        "max_iter": Rule(
-            lambda v: v is None or (is_whole(v) and v > 0), "None or a whole number above 0"
-        ),
-        "alpha": Rule(
-            lambda v: np.ndim(v) <= 1 and all(map(NOT_NEGATIVE.holds, np.ravel(v).tolist())),
-            f"{NOT_NEGATIVE.wanted}, or one for each target",
-        ),
+        "max_iter": NONE | whole(1),
     }
-
-    positive: bool
 
     @property
     def _head(self) -> ValueHead:
@@ -117,44 +108,20 @@ class LeastSquaresModel(IncrementalRegressor, MultiOutputMixin, Regressor, Incre
         )
 
 
-@documented
+@with_parameters
 class LinearRegression(LeastSquaresModel):
     """Least squares: it minimises the sum of weight * (y - f(x))**2.
 
     If columns are collinear, it gives the solution of least norm. Whether they are is decided
     after centring and scaling them, so their units do not matter.
 
-    Parameters
+    Attributes
     ----------
-    positive : bool, default=False
-        Keep the coefficients at or above zero.
-    copy_X : bool, default=True
-        Accepted for compatibility. X is never changed.
-    {linear}
     rank_, singular_
         Of the centred X, for up to 1,500 columns and without `positive`.
     """
 
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        tol: float = 1e-6,
-        positive: bool = False,
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-        warm_start: bool = False,
-        time_limit: float | None = None,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.tol = tol
-        self.positive = positive
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.warm_start = warm_start
-        self.time_limit = time_limit
+    tol: float = 1e-6
 
     def _describe(self, solver: LeastSquaresSolver, fits: list[Fit]) -> None:
         for name in "rank_", "singular_":
@@ -163,53 +130,9 @@ class LinearRegression(LeastSquaresModel):
             self.rank_, self.singular_ = fits[0].rank, solver.singular_values()
 
 
-@documented
-class Ridge(LeastSquaresModel):
-    """Ridge regression: it minimises the sum of weight * (y - f(x))**2, plus alpha |w|**2.
-
-    Parameters
-    ----------
-    alpha : float or array, default=1.0
-        The strength of the penalty, or one for each target.
-    positive : bool, default=False
-        Keep the coefficients at or above zero.
-    max_iter : int or None, default=None
-        The most Newton steps, where X is too wide to factorise. None is 1,000.
-    solver, copy_X, random_state
-        Accepted for compatibility. They have no effect.
-    {linear}
-    n_iter_
-        The passes or steps for each target.
-    """
-
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        max_iter: int | None = None,
-        tol: float = 1e-4,
-        solver: str = "auto",
-        positive: bool = False,
-        random_state: Any = None,
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-        warm_start: bool = False,
-        time_limit: float | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.warm_start = warm_start
-        self.time_limit = time_limit
+@with_parameters
+class Ridge(RidgeOptions, LeastSquaresModel):
+    """Ridge regression: it minimises the sum of weight * (y - f(x))**2, plus alpha |w|**2."""
 
     def _describe(self, solver: LeastSquaresSolver, fits: list[Fit]) -> None:
         self.n_iter_ = np.array([fit.certificate.iterations for fit in fits], np.int32)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from widemargin.base.partitioned import each
 from widemargin.base.progress import ProgressBar
 from widemargin.base.validation import checked_weights
-from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.labels import Tally, class_multipliers
 from widemargin.estimators.common.lazy import by_blocks
-from widemargin.estimators.common.rules import Rule
+from widemargin.estimators.common.options import RidgeOptions
+from widemargin.estimators.common.parameters import with_parameters
 from widemargin.estimators.linear.base import LinearClassifier, LinearFit
 from widemargin.estimators.linear.history import KeptRows, RowHistory
 from widemargin.estimators.linear.incremental import IncrementalClassifier
@@ -34,60 +34,19 @@ def _signs(codes: Array, classes: int) -> Array:
     return np.where(codes[:, None] == np.arange(int(classes == 2), classes), 1.0, -1.0)
 
 
-@documented
-class RidgeClassifier(IncrementalLeastSquares, IncrementalClassifier, LinearClassifier):
+@with_parameters
+class RidgeClassifier(
+    RidgeOptions, IncrementalLeastSquares, IncrementalClassifier, LinearClassifier
+):
     """Ridge regression on targets of 1 for a row's own class and -1 for the others.
 
     All the classes share one factorisation, so with many of them it is the fastest classifier.
     If a row may have several labels, y is a matrix of 0 and 1 with a column for each, and so is
     the prediction. `partial_fit` is exact as for `Ridge`, and needs fixed class weights.
-
-    Parameters
-    ----------
-    alpha : float or array, default=1.0
-        The strength of the penalty, or one for each column of the scores.
-    class_weight : dict, "balanced" or None, default=None
-        Multiplies the weight of each class's rows. "balanced" gives all classes equal weight.
-    positive, max_iter, solver, copy_X, random_state
-        As for `Ridge`.
-    {linear}
-    classes_, class_weight_, n_iter_
-        The classes that have any weight, the multiplier of each, and the passes or steps taken.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = Ridge._rules
+    _rules = Ridge._rules
     _is_multilabel = False
-
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        max_iter: int | None = None,
-        tol: float = 1e-4,
-        class_weight: dict[Any, float] | str | None = None,
-        solver: str = "auto",
-        positive: bool = False,
-        random_state: Any = None,
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-        warm_start: bool = False,
-        time_limit: float | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.class_weight = class_weight
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.warm_start = warm_start
-        self.time_limit = time_limit
 
     @by_blocks
     def decision_function(self, X: Any) -> Array:

@@ -1,6 +1,7 @@
 """Linear support vector machines, solved in the primal."""
 
-from typing import Any, ClassVar
+from dataclasses import field
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -10,10 +11,11 @@ from widemargin.base.partitioned import Partitioned, each, total, widest
 from widemargin.base.validation import check_finite
 from widemargin.base.warning import warn
 from widemargin.estimators.common.advice import warn_if_tube_covers
-from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.labels import Labels, signs_of
 from widemargin.estimators.common.lazy import Regressor
-from widemargin.estimators.common.rules import LINEAR_RULES, Rule, one_of
+from widemargin.estimators.common.options import NewtonOptions
+from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.rules import LINEAR_RULES, one_of
 from widemargin.estimators.linear.base import LinearClassifier, LinearFit, LinearModel
 from widemargin.estimators.linear.incremental import IncrementalClassifier, IncrementalRegressor
 from widemargin.native.memory import Array
@@ -26,8 +28,8 @@ from widemargin.solvers.linear.partitioned_loss import loss_of
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 
 
-@documented
-class LinearSVC(IncrementalClassifier, LinearClassifier):
+@with_parameters
+class LinearSVC(NewtonOptions, IncrementalClassifier, LinearClassifier):
     """The linear support vector classifier.
 
     It minimises |w|**2 / 2, or |w|_1, + C * sum of weight * max(0, 1 - y f(x)), or its square,
@@ -42,62 +44,26 @@ class LinearSVC(IncrementalClassifier, LinearClassifier):
     loss : "squared_hinge" or "hinge", default="squared_hinge"
     C : float, default=1.0
         The price of a margin error.
-    class_weight : dict, "balanced" or None, default=None
-        Multiplies the weight of each class's rows. "balanced" gives all classes equal weight.
     multi_class : "ovr" or "crammer_singer", default="ovr"
         "crammer_singer" ignores `penalty` and `loss`.
-    max_iter : int, default=1000
-        The most Newton steps for each problem.
-    dual, intercept_scaling, random_state
-        Accepted for compatibility. They have no effect.
-    {linear}
-    classes_, class_weight_, n_iter_
-        The classes that have any weight, the multiplier of each, and the most steps taken.
+
+    Attributes
+    ----------
     margin_
         The width 2 / |w| of the gutter: a number for two classes, or else one for each class.
         With "crammer_singer" there is one for each pair of classes, as in `SVC`.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
+    penalty: str = field(default="l2", kw_only=False)
+    loss: str = field(default="squared_hinge", kw_only=False)
+    C: float = 1.0
+    multi_class: str = "ovr"
+
+    _rules = LINEAR_RULES | {
         "penalty": one_of("l2", "l1"),
         "loss": one_of("squared_hinge", "hinge"),
         "multi_class": one_of("ovr", "crammer_singer"),
     }
-
-    def __init__(
-        self,
-        penalty: str = "l2",
-        loss: str = "squared_hinge",
-        *,
-        dual: bool | str = "auto",
-        tol: float = 1e-4,
-        C: float = 1.0,
-        multi_class: str = "ovr",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        class_weight: dict[Any, float] | str | None = None,
-        verbose: bool | int = 0,
-        random_state: Any = None,
-        max_iter: int = 1000,
-        n_jobs: int | None = None,
-        warm_start: bool = False,
-        time_limit: float | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.loss = loss
-        self.dual = dual
-        self.tol = tol
-        self.C = C
-        self.multi_class = multi_class
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.warm_start = warm_start
-        self.time_limit = time_limit
 
     @property
     def margin_(self) -> Any:
@@ -150,8 +116,8 @@ class LinearSVC(IncrementalClassifier, LinearClassifier):
         self.coef_, self.intercept_ = coef, intercept if self.fit_intercept else 0.0
 
 
-@documented
-class LinearSVR(IncrementalRegressor, Regressor, LinearModel):
+@with_parameters
+class LinearSVR(NewtonOptions, IncrementalRegressor, Regressor, LinearModel):
     """Linear support vector regression.
 
     It minimises |w|**2 / 2 + C * sum of weight * max(0, |y - f(x)| - epsilon), or its square.
@@ -163,49 +129,14 @@ class LinearSVR(IncrementalRegressor, Regressor, LinearModel):
     loss : "epsilon_insensitive" or "squared_epsilon_insensitive"
     C : float, default=1.0
         The price of an error beyond the tube.
-    max_iter : int, default=1000
-        The most Newton steps.
-    dual, intercept_scaling, random_state
-        Accepted for compatibility. They have no effect.
-    {linear}
-    n_iter_
-        The steps taken.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
-        "loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")
-    }
+    epsilon: float = 0.0
+    loss: str = "epsilon_insensitive"
+    C: float = 1.0
+    intercept_scaling: float = 1.0
 
-    def __init__(
-        self,
-        *,
-        epsilon: float = 0.0,
-        tol: float = 1e-4,
-        C: float = 1.0,
-        loss: str = "epsilon_insensitive",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1.0,
-        dual: bool | str = "auto",
-        verbose: bool | int = 0,
-        random_state: Any = None,
-        max_iter: int = 1000,
-        n_jobs: int | None = None,
-        warm_start: bool = False,
-        time_limit: float | None = None,
-    ) -> None:
-        self.epsilon = epsilon
-        self.tol = tol
-        self.C = C
-        self.loss = loss
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.dual = dual
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.warm_start = warm_start
-        self.time_limit = time_limit
+    _rules = LINEAR_RULES | {"loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")}
 
     def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
         problem = job.design, y, self.C * weights, float(self.epsilon)

@@ -18,11 +18,8 @@ from widemargin.estimators.common.display import Facts, settings_text
 from widemargin.estimators.common.estimator import fit_once
 from widemargin.estimators.common.labels import Labels, encode
 from widemargin.estimators.common.lazy import check_rows_meet
-from widemargin.estimators.common.rules import (
-    LINEAR_RULES,
-    Rule,
-    check_parameters,
-)
+from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.rules import Rule, check_parameters
 from widemargin.estimators.linear.base import LinearModel
 from widemargin.estimators.linear.paths import fit_path
 from widemargin.estimators.linear.regression import checked_targets
@@ -94,14 +91,27 @@ class Choice(NamedTuple):
     attributes: dict[str, Any]
 
 
+@with_parameters
 class SelfTuning(LinearModel):
-    """It takes on the fitted attributes of the plain model that it chooses."""
+    """It takes on the fitted attributes of the plain model that it chooses.
 
-    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES
+    Parameters
+    ----------
+    cv : int, splitter or iterable of (train, test), default=None
+        As for `GridSearchCV`. None is 5 folds. With `groups`, a number keeps each group whole.
+    n_jobs : int or None, default=None
+        Threads, which take a fold each. None is every core that the process may use.
+
+    Attributes
+    ----------
+    certificate_, coef_, intercept_
+        Of the fit to all the rows with the chosen penalty.
+    """
+
+    cv: Any = None
+
     _plain: ClassVar[type[LinearModel]]
-    _walk: Any = staticmethod(fit_path)
-
-    cv: Any
+    _walk: ClassVar[Any] = staticmethod(fit_path)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the penalty, and fit all the rows with it.

@@ -1,35 +1,44 @@
 """The lasso and the elastic net, with the penalty that has the least squared error in folds."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from widemargin.base.progress import Meter
-from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.lazy import Regressor
-from widemargin.estimators.common.rules import SHARE, Rule, several
+from widemargin.estimators.common.options import LassoOptions
+from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.rules import SHARE, several
 from widemargin.estimators.linear.lasso import GRID_RULES, ElasticNet, Lasso, alpha_grid
 from widemargin.estimators.linear.paths import lasso_path
-from widemargin.estimators.linear_cv.base import (
-    Choice,
-    Path,
-    PathData,
-    SelfTuning,
-    best_place,
-)
+from widemargin.estimators.linear_cv.base import Choice, Path, PathData, SelfTuning, best_place
 from widemargin.evaluation.splitters import Fold
 
 
-class _ElasticNetPaths(Regressor, SelfTuning):
-    _rules: ClassVar[dict[str, Rule]] = (
-        ElasticNet._rules | GRID_RULES | {"l1_ratio": several(SHARE)}
-    )
+@with_parameters
+class _ElasticNetPaths(LassoOptions, Regressor, SelfTuning):
+    """It follows a path of alphas for each l1_ratio.
+
+    Parameters
+    ----------
+    alphas : int or list, default=100
+        The values to try, or how many. A number of them falls in equal ratios from the alpha that
+        sets every coefficient to zero.
+    eps : float, default=1e-3
+        The last of those, over the first.
+    tol : float, default=1e-4
+        As for `ElasticNet`.
+    """
+
+    alphas: Any = 100
+    eps: float = 1e-3
+    tol: float = 1e-4
+    precompute: Any = "auto"
+
+    _rules = ElasticNet._rules | GRID_RULES | {"l1_ratio": several(SHARE)}
 
     _walk = staticmethod(lasso_path)
-
-    alphas: Any
-    eps: float
 
     def _search(self, data: PathData, groups: Any, meter: Meter) -> Choice:
         has_ratio = hasattr(self, "l1_ratio")
@@ -55,62 +64,20 @@ class _ElasticNetPaths(Regressor, SelfTuning):
         return Choice(models[ratio].set_params(alpha=found["alpha_"]), found)
 
 
-@documented
+@with_parameters
 class LassoCV(_ElasticNetPaths):
     """`Lasso`, with the alpha that has the least mean squared error in the folds.
 
-    Parameters
+    Attributes
     ----------
-    alphas : int or list, default=100
-        The values to try, or how many. A number of them falls in equal ratios from the alpha that
-        sets every coefficient to zero.
-    eps : float, default=1e-3
-        The last of those, over the first.
-    {folds}
-    tol, max_iter, positive, precompute, copy_X, random_state, selection
-        As for `Lasso`.
-    {paths}
     alpha_, alphas_, mse_path_
         The choice, the values tried, and the error for each of them in each fold.
-    dual_gap_, n_iter_
-        As for `Lasso`.
     """
 
     _plain = Lasso
 
-    def __init__(
-        self,
-        *,
-        eps: float = 1e-3,
-        alphas: Any = 100,
-        fit_intercept: bool = True,
-        precompute: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        copy_X: bool = True,
-        cv: Any = None,
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        self.eps = eps
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.tol = tol
-        self.copy_X = copy_X
-        self.cv = cv
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
 
-
-@documented
+@with_parameters
 class ElasticNetCV(_ElasticNetPaths):
     """`ElasticNet`, with the alpha and l1_ratio that have the least mean squared error in folds.
 
@@ -118,49 +85,14 @@ class ElasticNetCV(_ElasticNetPaths):
     ----------
     l1_ratio : float or list, default=0.5
         The shares of L1 to try. Each has its own path.
-    alphas, eps
-        As for `LassoCV`.
-    {folds}
-    tol, max_iter, positive, precompute, copy_X, random_state, selection
-        As for `ElasticNet`.
-    {paths}
+
+    Attributes
+    ----------
     alpha_, l1_ratio_, alphas_, mse_path_
         The choice, the alphas tried, and the error for each ratio, alpha and fold.
-    dual_gap_, n_iter_
-        As for `ElasticNet`.
     """
 
-    _plain = ElasticNet
+    l1_ratio: Any = 0.5
+    verbose: bool | int = 0
 
-    def __init__(
-        self,
-        *,
-        l1_ratio: Any = 0.5,
-        eps: float = 1e-3,
-        alphas: Any = 100,
-        fit_intercept: bool = True,
-        precompute: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        cv: Any = None,
-        copy_X: bool = True,
-        verbose: bool | int = 0,
-        n_jobs: int | None = None,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        self.l1_ratio = l1_ratio
-        self.eps = eps
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.tol = tol
-        self.cv = cv
-        self.copy_X = copy_X
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
+    _plain = ElasticNet

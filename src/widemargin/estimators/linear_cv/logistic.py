@@ -2,15 +2,15 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from widemargin.base.progress import Meter
 from widemargin.base.warning import warn
-from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.labels import Labels
+from widemargin.estimators.common.parameters import with_parameters
 from widemargin.estimators.common.rules import (
     FLAG,
     POSITIVE_OR_INFINITE,
@@ -43,7 +43,7 @@ def _is_unset(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value == _UNSET)
 
 
-@documented
+@with_parameters
 class LogisticRegressionCV(SelfTuning, LogisticModel):
     """`LogisticRegression`, with the C and l1_ratio that have the best mean score in the folds.
 
@@ -55,7 +55,6 @@ class LogisticRegressionCV(SelfTuning, LogisticModel):
         The shares of L1 to try. Each has its own path.
     penalty : "l2", "l1" or "elasticnet", default="elasticnet"
         "l2" and "l1" stand for one ratio of 0 or 1.
-    {folds}
     scoring : str, callable or None, default=None
         One of scikit-learn's scorers, or a function of (estimator, X, y). None is accuracy. It is
         also what `score` gives.
@@ -65,20 +64,34 @@ class LogisticRegressionCV(SelfTuning, LogisticModel):
     use_legacy_attributes : bool, default=True
         Give `C_`, `l1_ratio_`, `scores_`, `coefs_paths_` and `n_iter_` the shapes of scikit-learn
         1.9, with an entry for each class. False gives its simpler ones, which are those below.
-    tol, max_iter, class_weight, solver, dual, intercept_scaling, random_state
+    tol, max_iter, solver, dual, intercept_scaling, random_state
         As for `LogisticRegression`.
-    {paths}
+
+    Attributes
+    ----------
     C_, l1_ratio_, Cs_, l1_ratios_
         The choice, and the values tried.
     scores_, n_iter_, coefs_paths_
         For each fold, ratio and C: the score, the steps, and a row of coefficients for each column
         of scores, which ends in the intercept if there is one.
-    classes_, class_weight_
-        The classes that have any weight, and the multiplier of each.
     """
 
+    Cs: Any = 10
+    l1_ratios: Any = _UNSET
+    penalty: str = "deprecated"
+    scoring: Any = _UNSET
+    refit: bool = True
+    use_legacy_attributes: bool | str = _UNSET
+    tol: float = 1e-4
+    max_iter: int = 100
+    solver: str = "lbfgs"
+    dual: bool = False
+    intercept_scaling: float = 1.0
+    random_state: Any = None
+    verbose: bool | int = 0
+
     _plain = LogisticRegression
-    _rules: ClassVar[dict[str, Rule]] = LogisticRegression._rules | {
+    _rules = LogisticRegression._rules | {
         "Cs": several(POSITIVE_OR_INFINITE, or_count=True),
         "l1_ratios": Rule(lambda v: _is_unset(v) or _RATIOS.holds(v), _RATIOS.wanted),
         "penalty": one_of("l2", "l1", "elasticnet", "deprecated"),
@@ -86,45 +99,6 @@ class LogisticRegressionCV(SelfTuning, LogisticModel):
         "refit": FLAG,
         "use_legacy_attributes": Rule(lambda v: FLAG.holds(v) or _is_unset(v), FLAG.wanted),
     }
-
-    def __init__(
-        self,
-        *,
-        Cs: Any = 10,
-        l1_ratios: Any = _UNSET,
-        fit_intercept: bool = True,
-        cv: Any = None,
-        dual: bool = False,
-        penalty: str = "deprecated",
-        scoring: Any = _UNSET,
-        solver: str = "lbfgs",
-        tol: float = 1e-4,
-        max_iter: int = 100,
-        class_weight: dict[Any, float] | str | None = None,
-        n_jobs: int | None = None,
-        verbose: bool | int = 0,
-        refit: bool = True,
-        intercept_scaling: float = 1.0,
-        random_state: Any = None,
-        use_legacy_attributes: bool | str = _UNSET,
-    ) -> None:
-        self.Cs = Cs
-        self.l1_ratios = l1_ratios
-        self.fit_intercept = fit_intercept
-        self.cv = cv
-        self.dual = dual
-        self.penalty = penalty
-        self.scoring = scoring
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.refit = refit
-        self.intercept_scaling = intercept_scaling
-        self.random_state = random_state
-        self.use_legacy_attributes = use_legacy_attributes
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """By `scoring`."""

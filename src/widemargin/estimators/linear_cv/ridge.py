@@ -1,15 +1,23 @@
 """Ridge regression, with the alpha that does best on rows left out one by one, or in folds."""
 
-from typing import Any, ClassVar
+from dataclasses import field
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.base.progress import Meter
-from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.lazy import Regressor
-from widemargin.estimators.common.rules import FLAG, LINEAR_RULES, NOT_NEGATIVE, Rule, several
+from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.rules import (
+    FLAG,
+    LINEAR_RULES,
+    NONE,
+    NOT_NEGATIVE,
+    one_of,
+    several,
+)
+from widemargin.estimators.common.scikit import BaseEstimator, MultiOutputMixin, RegressorMixin
 from widemargin.estimators.linear.regression import Ridge
 from widemargin.estimators.linear_cv.base import (
     SCORING,
@@ -27,15 +35,15 @@ from widemargin.predictors.heads import ValueHead
 from widemargin.solvers.least_squares.leave_one_out import MOST_SIDE, left_out_errors
 
 
-class _Given(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class _Given(RegressorMixin, BaseEstimator):
     """For a scorer, which is handed the predictions in the place of X."""
 
     def predict(self, X: Array) -> Array:
         return X
 
 
-@documented
-class RidgeCV(MultiOutputMixin, Regressor, SelfTuning):  # type: ignore[misc]
+@with_parameters
+class RidgeCV(MultiOutputMixin, Regressor, SelfTuning):
     """`Ridge`, with the alpha that does best on rows that were left out.
 
     Parameters
@@ -54,7 +62,9 @@ class RidgeCV(MultiOutputMixin, Regressor, SelfTuning):  # type: ignore[misc]
         Keep `cv_results_`. It needs single rows.
     gcv_mode
         Accepted for compatibility. It has no effect.
-    {paths}
+
+    Attributes
+    ----------
     alpha_, best_score_
         The choice and its score, or one for each target.
     cv_results_
@@ -62,41 +72,21 @@ class RidgeCV(MultiOutputMixin, Regressor, SelfTuning):  # type: ignore[misc]
         prediction. A file does not keep it.
     """
 
+    alphas: Any = field(default=(0.1, 1.0, 10.0), kw_only=False)
+    scoring: Any = None
+    alpha_per_target: bool = False
+    store_cv_results: bool = False
+    gcv_mode: str | None = None
+
     _plain = Ridge
-    _several_targets: ClassVar[bool] = True
-    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
+    _several_targets = True
+    _rules = LINEAR_RULES | {
         "alphas": several(NOT_NEGATIVE),
         "scoring": SCORING,
-        "gcv_mode": Rule(
-            lambda v: v is None or (isinstance(v, str) and v in ("auto", "svd", "eigen")),
-            "None, 'auto', 'svd' or 'eigen'",
-        ),
+        "gcv_mode": NONE | one_of("auto", "svd", "eigen"),
         "store_cv_results": FLAG,
         "alpha_per_target": FLAG,
     }
-
-    def __init__(
-        self,
-        alphas: Any = (0.1, 1.0, 10.0),
-        *,
-        fit_intercept: bool = True,
-        scoring: Any = None,
-        cv: Any = None,
-        gcv_mode: str | None = None,
-        store_cv_results: bool = False,
-        alpha_per_target: bool = False,
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.scoring = scoring
-        self.cv = cv
-        self.gcv_mode = gcv_mode
-        self.store_cv_results = store_cv_results
-        self.alpha_per_target = alpha_per_target
-        self.verbose = verbose
-        self.n_jobs = n_jobs
 
     @property
     def _head(self) -> ValueHead:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from widemargin.estimators.common.budgets import limits_of
 from widemargin.estimators.common.kernel_choice import choose_kernel
 from widemargin.estimators.common.labels import Labels
 from widemargin.estimators.common.lazy import for_workers
+from widemargin.estimators.common.options import FitOptions, KernelOptions
+from widemargin.estimators.common.parameters import with_parameters
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
-from widemargin.estimators.common.rules import LINEAR_RULES, Rule, is_whole, one_of
+from widemargin.estimators.common.rules import LINEAR_RULES, kernel_among, whole
 from widemargin.estimators.linear.history import MOST_ENTRIES, Solved
 from widemargin.estimators.linear.incremental import Incremental
 from widemargin.estimators.svm.base import SharedVectors
@@ -34,7 +36,6 @@ from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution
 
 MOST_COMPONENTS = 10_000  # their kernel matrix alone takes 800 MB
-_NAMED = one_of(*KERNELS)
 
 
 class LowRankFit(NamedTuple):
@@ -48,23 +49,47 @@ class LowRankFit(NamedTuple):
     beta: Array | None  # to be filled with each row's pull on each class, summed over its pairs
 
 
-class Nystroem(Incremental, SharedVectors):
-    """A linear SVM on the features of a few landmarks, which become its `support_vectors_`."""
+@with_parameters
+class Nystroem(KernelOptions, FitOptions, Incremental, SharedVectors):
+    """A linear SVM on the features of a few landmarks, which become its `support_vectors_`.
 
-    _rules: ClassVar[dict[str, Rule]] = LINEAR_RULES | {
-        "kernel": Rule(lambda v: isinstance(v, Kernel) or _NAMED.holds(v), _NAMED.wanted),
-        "n_components": Rule(
-            lambda v: is_whole(v) and 0 < v <= MOST_COMPONENTS,
-            f"a whole number from 1 to {MOST_COMPONENTS:,}",
-        ),
+    Parameters
+    ----------
+    n_components : int, default=500
+        The most landmarks. More come closer to the exact SVM, and time grows up to their square.
+    kernel : str, default="rbf"
+        As for the exact SVMs, but not "precomputed".
+    cache_size : float, default=200
+        Megabytes of features that may be kept. If they need more, each pass computes them anew.
+    max_iter : int, default=1000
+        The most Newton steps for each problem.
+    random_state : int, RandomState or None, default=None
+        Draws the rows among which the landmarks are chosen. None is a fixed seed.
+    device : {"cpu", "cuda"}, default="cpu"
+        As for the exact SVMs.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+        Of the problem that was solved, with these landmarks. It says nothing of the exact SVM.
+    support_vectors_, dual_coef_, intercept_
+        The landmarks, which need not be training rows, and a row of coefficients for each function.
+    n_iter_ : int
+        The most Newton steps that a problem took.
+    """
+
+    n_components: int = 500
+    C: float = 1.0
+    kernel: str = "rbf"
+    cache_size: float = 200
+    max_iter: int = 1000
+    random_state: Any = None
+    device: str = "cpu"
+
+    _rules = LINEAR_RULES | {
+        "kernel": kernel_among(*KERNELS),
+        "n_components": whole(1, MOST_COMPONENTS),
     }
-
-    n_components: int
-    random_state: Any
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
-        return self._fit(X, y, sample_weight)
 
     def _labels(self, y: Any, weights: Array) -> Labels | None:
         """None for a regressor."""

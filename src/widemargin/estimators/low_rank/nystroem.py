@@ -11,9 +11,10 @@ import numpy as np
 from widemargin.backends.design import Design
 from widemargin.backends.low_rank import within_budget
 from widemargin.base.partitioned import each, kept, total
-from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.labels import Labels, signs_of
 from widemargin.estimators.common.lazy import Regressor
+from widemargin.estimators.common.options import ClassOptions
+from widemargin.estimators.common.parameters import with_parameters
 from widemargin.estimators.linear.incremental import IncrementalClassifier, IncrementalRegressor
 from widemargin.estimators.linear.svm import solve_tube
 from widemargin.estimators.low_rank.base import LowRankFit, Nystroem
@@ -37,8 +38,8 @@ _FOLD_GAP = 1e-2
 _MANY_PAIRS = 10
 
 
-@documented
-class NystroemSVC(IncrementalClassifier, Voting, Nystroem):
+@with_parameters
+class NystroemSVC(ClassOptions, IncrementalClassifier, Voting, Nystroem):
     """`SVC` for millions of rows: each pair's function may use only `n_components` landmarks.
 
     Among such functions it minimises the same |w|**2 / 2 + C * sum of weight * max(0, 1 - y f(x)).
@@ -47,58 +48,12 @@ class NystroemSVC(IncrementalClassifier, Voting, Nystroem):
     ----------
     C : float, default=1.0
         The price of a margin error.
-    {low_rank}
-    {classes}
 
     Attributes
     ----------
-    {low_rank_attributes}
-    classes_, class_weight_, margin_
+    margin_
         As in `SVC`.
     """
-
-    def __init__(
-        self,
-        *,
-        n_components: int = 500,
-        C: float = 1.0,
-        kernel: str = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        probability: bool = False,
-        class_weight: dict[Any, float] | str | None = None,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        tol: float = 1e-4,
-        cache_size: float = 200,
-        max_iter: int = 1000,
-        random_state: Any = None,
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-        time_limit: float | None = None,
-        warm_start: bool = False,
-        device: str = "cpu",
-    ) -> None:
-        self.n_components = n_components
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.probability = probability
-        self.class_weight = class_weight
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.tol = tol
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.device = device
 
     def _labels(self, y: Any, weights: Array) -> Labels:
         labels = Labels.of(y, weights, self.class_weight)
@@ -210,7 +165,7 @@ def _sigmoid(
     return sigmoid_of(*zip(*sides, strict=True))
 
 
-@documented
+@with_parameters
 class NystroemSVR(IncrementalRegressor, Regressor, Nystroem):
     """`SVR` for millions of rows: the function may use only `n_components` landmarks.
 
@@ -222,49 +177,9 @@ class NystroemSVR(IncrementalRegressor, Regressor, Nystroem):
         The price of an error beyond the tube.
     epsilon : float, default=0.1
         Half the tube's width, in the units of y. Errors inside it cost nothing.
-    {low_rank}
-
-    Attributes
-    ----------
-    {low_rank_attributes}
     """
 
-    def __init__(
-        self,
-        *,
-        n_components: int = 500,
-        C: float = 1.0,
-        epsilon: float = 0.1,
-        kernel: str = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-4,
-        cache_size: float = 200,
-        max_iter: int = 1000,
-        random_state: Any = None,
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-        time_limit: float | None = None,
-        warm_start: bool = False,
-        device: str = "cpu",
-    ) -> None:
-        self.n_components = n_components
-        self.C = C
-        self.epsilon = epsilon
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.cache_size = cache_size
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.device = device
+    epsilon: float = 0.1
 
     def _minimise(self, job: LowRankFit, targets: Any, weights: Array) -> list[LinearSolution]:
         costs, epsilon = self.C * weights, float(self.epsilon)

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from dataclasses import field
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,8 +18,19 @@ from widemargin.estimators.common.advice import warn_if_gap_remains
 from widemargin.estimators.common.budgets import cache_bytes_of, deadline_of
 from widemargin.estimators.common.estimator import Estimator
 from widemargin.estimators.common.lazy import for_workers
+from widemargin.estimators.common.options import FitOptions
+from widemargin.estimators.common.parameters import with_parameters
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
-from widemargin.estimators.common.rules import FLAG, NOT_NEGATIVE, RULES, Rule, is_whole, one_of
+from widemargin.estimators.common.rules import (
+    FUNCTION,
+    NONE,
+    NOT_NEGATIVE,
+    RULES,
+    Rule,
+    is_whole,
+    kernel_among,
+    whole,
+)
 from widemargin.estimators.low_rank.base import MOST_COMPONENTS, landmarks_among
 from widemargin.estimators.svm.base import SharedVectors
 from widemargin.estimators.svm.definiteness import MOST_PROVED, is_proved_definite
@@ -36,7 +48,8 @@ from widemargin.solvers.kernel_ridge.on_landmarks import Span, solve_on_landmark
 from widemargin.solvers.kernel_ridge.problem import RidgeSettings, RidgeSolution
 from widemargin.solvers.limits import Limits
 
-_NAMED = one_of(*KERNELS, PRECOMPUTED, "polynomial", "cosine", "chi2", "additive_chi2")
+_OTHER_KERNELS = "polynomial", "cosine", "chi2", "additive_chi2"
+_MATRIX = Rule(lambda v: np.ndim(v) == 2, "a matrix of rows")
 _OF_SOME_FITS = "support_", "_support_rows", "loo_values_", "loo_is_exact_"
 
 Solve = Callable[[Any, RidgeSettings, Array], RidgeSolution]  # for these columns of the targets
@@ -48,46 +61,57 @@ def _called(metric: Any, /, **settings: Any) -> Kernel:
     return Kernel.of(functools.partial(pairwise_kernels, metric=metric, **settings))
 
 
-class RidgeMachine(SharedVectors):
+@with_parameters
+class RidgeMachine(FitOptions, SharedVectors):
     """It minimises the weighted loss plus alpha |f|**2 / 2, in the kernel's norm.
 
     As in scikit-learn's `KernelRidge`, `dual_coef_` has a row for each vector.
+
+    Parameters
+    ----------
+    alpha : float or array, default=1
+        The strength of the penalty, or one for each target.
+    kernel, gamma, degree, coef0, kernel_params
+        As in scikit-learn's `KernelRidge`. The kernel is linear by default, a gamma of None is
+        1 / n_features, and a callable takes two single rows.
+    fit_intercept : bool
+        The intercept is never penalised.
+    landmarks : int, matrix or None, default=None
+        The function may use only so many vectors, or only these. Time and memory then grow about in
+        proportion to the rows, which may be Dask data. None uses every row.
+    cache_size : float, default=1100
+        Megabytes of kernel values that may be kept. The others are computed in every pass.
+    warm_start : bool, default=False
+        Start from the last fit, whatever its rows were. The optimum is the same.
+
+    Attributes
+    ----------
+    X_fit_, dual_coef_, intercept_
+        The training rows or the landmarks, and a row of coefficients for each of them.
+    loo_values_, loo_is_exact_
+        Each row's prediction or scores in a fit to the other rows, and whether those are exact, as
+        they are up to 2,500 rows. A fit on landmarks has neither, and a file keeps neither.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = RULES | {
-        "alpha": Rule(
-            lambda v: np.ndim(v) <= 1 and all(map(NOT_NEGATIVE.holds, np.ravel(v).tolist())),
-            f"{NOT_NEGATIVE.wanted}, or one for each target",
-        ),
-        "kernel": Rule(
-            lambda v: callable(v) or isinstance(v, Kernel) or _NAMED.holds(v),
-            f"a function, {_NAMED.wanted}",
-        ),
-        "gamma": Rule(
-            lambda v: v is None or NOT_NEGATIVE.holds(v), f"None or {NOT_NEGATIVE.wanted}"
-        ),
+    alpha: Any = field(default=1, kw_only=False)
+    kernel: Any = "linear"
+    gamma: float | None = None
+    degree: float = 3
+    coef0: float = 1
+    kernel_params: dict[str, Any] | None = None
+    fit_intercept: bool = True
+    landmarks: Any = None
+    tol: float = 1e-8
+    cache_size: float = 1100
+
+    _rules = RULES | {
+        "kernel": FUNCTION | kernel_among(*KERNELS, PRECOMPUTED, *_OTHER_KERNELS),
+        "gamma": NONE | NOT_NEGATIVE,
         "degree": NOT_NEGATIVE,
-        "kernel_params": Rule(lambda v: v is None or isinstance(v, dict), "None or a dict"),
-        "fit_intercept": FLAG,
-        "landmarks": Rule(
-            lambda v: v is None or np.ndim(v) == 2 or (is_whole(v) and 0 < v <= MOST_COMPONENTS),
-            f"None, a whole number from 1 to {MOST_COMPONENTS:,}, or a matrix of rows",
-        ),
+        "landmarks": NONE | whole(1, MOST_COMPONENTS) | _MATRIX,
     }
     _vector_axis: ClassVar[int] = 0
     _loss: ClassVar[type[SmoothLoss]] = SquaredLoss
-
-    alpha: Any
-    gamma: float | None
-    degree: float
-    coef0: float
-    kernel_params: dict[str, Any] | None
-    fit_intercept: bool
-    landmarks: Any
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
-        return self._fit(X, y, sample_weight)
 
     @property
     def X_fit_(self) -> Any:  # noqa: N802

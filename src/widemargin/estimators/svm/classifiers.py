@@ -1,14 +1,12 @@
 """Support vector classification."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
-
 import numpy as np
 
 from widemargin.base.messages import Message, Spelling
 from widemargin.base.warning import warn
-from widemargin.estimators.common.documentation import documented
-from widemargin.estimators.common.rules import POSITIVE_OR_INFINITE, RULES, Rule
+from widemargin.estimators.common.options import DualOptions, KernelOptions
+from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.rules import POSITIVE_OR_INFINITE, RULES
 from widemargin.estimators.svm.formulations import (
     ZeroMarginError,
     c_classification,
@@ -21,8 +19,8 @@ from widemargin.native.memory import Array
 from widemargin.solvers.dual.easy_pairs import Soft
 
 
-@documented
-class SVC(PairwiseClassifier):
+@with_parameters
+class SVC(KernelOptions, DualOptions, PairwiseClassifier):
     """The soft-margin support vector classifier.
 
     For each pair of classes it minimises |w|**2 / 2 + C * sum of weight * max(0, 1 - y f(x)).
@@ -32,64 +30,11 @@ class SVC(PairwiseClassifier):
     C : float, default=1.0
         The price of a margin error. Larger values follow the training rows more closely.
         Infinity is the hard margin, which raises `NotSeparableError` if there is none.
-    {kernel}
-    {classes}
-    random_state : int, RandomState or None, default=None
-        Accepted for compatibility. The fit draws no random numbers.
-
-    Attributes
-    ----------
-    {attributes}
-    classes_, class_weight_
-        The classes that have any weight, and the multiplier of each.
-    margin_
-        The width 2 / |w| of the gutter: a number for two classes, or else one for each pair.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = RULES | {"C": POSITIVE_OR_INFINITE}
+    C: float = 1.0
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool = False,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        time_limit: float | None = None,
-        warm_start: bool = False,
-        device: str = "cpu",
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.device = device
+    _rules = RULES | {"C": POSITIVE_OR_INFINITE}
 
     @property
     def _soft(self) -> Soft | None:
@@ -100,8 +45,8 @@ class SVC(PairwiseClassifier):
         return hard_classification(task) if soft is None else c_classification(task, soft.C)
 
 
-@documented
-class NuSVC(PairwiseClassifier):
+@with_parameters
+class NuSVC(KernelOptions, DualOptions, PairwiseClassifier):
     """The support vector classifier, steered by a share of the rows in place of C.
 
     For each pair of classes it minimises |w|**2 / 2 - nu r + the weighted mean of
@@ -112,62 +57,9 @@ class NuSVC(PairwiseClassifier):
     nu : float, default=0.5
         At most this share of a pair's weight violates the margin, and at least this share is
         in support vectors. It cannot exceed twice the lighter class's share.
-    {kernel}
-    {classes}
-    random_state : int, RandomState or None, default=None
-        Accepted for compatibility. The fit draws no random numbers.
-
-    Attributes
-    ----------
-    {attributes}
-    classes_, class_weight_
-        The classes that have any weight, and the multiplier of each.
-    margin_
-        The width 2 / |w| of the gutter: a number for two classes, or else one for each pair.
     """
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool = False,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        time_limit: float | None = None,
-        warm_start: bool = False,
-        device: str = "cpu",
-    ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.device = device
+    nu: float = 0.5
 
     def _check_totals(self, totals: Array) -> None:
         weighted, limit = self._largest_nu(totals * self.class_weight_), self._largest_nu(totals)

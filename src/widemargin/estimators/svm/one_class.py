@@ -1,13 +1,13 @@
 """Outlier detection."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import OutlierMixin
 
-from widemargin.estimators.common.documentation import documented
 from widemargin.estimators.common.lazy import by_blocks
+from widemargin.estimators.common.options import DualOptions, KernelOptions
+from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.scikit import OutlierMixin
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.estimators.svm.formulations import one_class
 from widemargin.estimators.svm.results import SolvedMachines
@@ -16,7 +16,7 @@ from widemargin.native.memory import Array
 from widemargin.predictors.heads import BoundaryHead
 
 
-class Region(OutlierMixin, KernelMachine):  # type: ignore[misc]
+class Region(OutlierMixin, KernelMachine):
     """Tells inliers from outliers by the sign of one function."""
 
     @by_blocks
@@ -44,8 +44,8 @@ class Region(OutlierMixin, KernelMachine):  # type: ignore[misc]
         return np.asarray(-self.intercept_)
 
 
-@documented
-class OneClassSVM(Region):
+@with_parameters
+class OneClassSVM(KernelOptions, DualOptions, Region):
     """Finds a region that holds most of the rows, and calls the rest outliers.
 
     It minimises |w|**2 / 2 + sum of weight * (max(0, offset - w.x) - nu offset). Rows on the
@@ -55,49 +55,16 @@ class OneClassSVM(Region):
     ----------
     nu : float, default=0.5
         At most this share of the training weight lies outside the region.
-    {kernel}
 
     Attributes
     ----------
-    {attributes}
     offset_
         `decision_function` is `score_samples` less this.
     """
 
-    _balanced: ClassVar[bool] = False
+    nu: float = 0.5
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        nu: float = 0.5,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool | int = False,
-        max_iter: int = -1,
-        n_jobs: int | None = None,
-        time_limit: float | None = None,
-        warm_start: bool = False,
-        device: str = "cpu",
-    ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.nu = nu
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.time_limit = time_limit
-        self.warm_start = warm_start
-        self.device = device
+    _balanced: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to rows X; y is ignored. A row of weight k counts as k copies of it."""

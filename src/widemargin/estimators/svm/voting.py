@@ -11,6 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from widemargin.estimators.common.labels import Labels
 from widemargin.estimators.common.lazy import Classifier, by_blocks
+from widemargin.estimators.common.options import ClassOptions, VoteOptions
+from widemargin.estimators.common.parameters import with_parameters
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.estimators.svm.calibration import Calibrator
 from widemargin.estimators.svm.pairs import fit_pairs
@@ -30,13 +32,10 @@ def gives_probabilities(model: Any) -> bool:
     return True
 
 
-class Voting(Classifier, KernelMachine):
+class Voting(VoteOptions, Classifier, KernelMachine):
     """Predicts from a function for each pair of classes."""
 
     classes_: Array
-    decision_function_shape: str
-    break_ties: bool
-    probability: bool
     _sigmoids: Array | None = None  # each pair's slope and offset, after a fit with probabilities
     _precedence: Array | None = None  # the classes' places in the order that wins ties, if unsorted
 
@@ -110,10 +109,22 @@ class Voting(Classifier, KernelMachine):
         return shapes
 
 
-class PairwiseClassifier(Voting):
-    """Fits an exact machine to each pair of classes."""
+@with_parameters
+class PairwiseClassifier(ClassOptions, Voting):
+    """Fits an exact machine to each pair of classes.
 
-    class_weight: Any
+    Parameters
+    ----------
+    random_state : int, RandomState or None, default=None
+        Accepted for compatibility. The fit draws no random numbers.
+
+    Attributes
+    ----------
+    margin_
+        The width 2 / |w| of the gutter: a number for two classes, or else one for each pair.
+    """
+
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X and labels y. A row of weight k counts as k copies of it."""

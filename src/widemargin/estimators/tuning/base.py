@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -16,7 +16,9 @@ from widemargin.base.warning import warn
 from widemargin.estimators.common.callbacks import Watched, watched_fit
 from widemargin.estimators.common.display import Displayed, Facts, settings_text
 from widemargin.estimators.common.estimator import predictor_of
-from widemargin.estimators.common.rules import Rule, check_parameters
+from widemargin.estimators.common.options import DualOptions
+from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.rules import NONE, Rule, check_parameters
 from widemargin.estimators.tuning.data import SearchData, splits_by_row
 from widemargin.estimators.tuning.search import SearchResult, grid_points, refit, search
 from widemargin.estimators.tuning.space import CHOSEN
@@ -46,25 +48,55 @@ _CV = Rule(_is_cv, "a number of folds, 2 or more, a splitter, or pairs of train 
 
 def open_rules(rules: dict[str, Rule]) -> dict[str, Rule]:
     """A model's rules, with None allowed for whatever the search can choose."""
-
-    def or_none(rule: Rule) -> Rule:
-        return Rule(lambda value: value is None or rule.holds(value), f"None or {rule.wanted}")
-
-    return rules | {name: or_none(rules[name]) for name in CHOSEN}
+    return rules | {name: NONE | rules[name] for name in CHOSEN}
 
 
-class TunedMachine(Watched, Displayed):  # type: ignore[misc]
+@with_parameters
+class TunedMachine(DualOptions, Watched, Displayed):
+    """An SVM whose parameters are chosen by cross-validation.
+
+    Parameters
+    ----------
+    param_grid : dict, list of dicts or None, default=None
+        The candidates, as for `GridSearchCV`. With None, the ranges are derived from the data.
+    cv : int, splitter or iterable of (train, test), default=5
+        As for `GridSearchCV`. Without a grid, a number of folds shuffles the rows. With `groups`,
+        it keeps each group whole.
+    scoring : str, callable or None, default=None
+        One of scikit-learn's scorers, or a function of (estimator, X, y). None is accuracy,
+        or R**2.
+    kernel, C, gamma, degree, coef0 : default=None
+        A value is kept, unless the grid sets it. None is chosen, or with a grid is the default.
+    time_limit : float or None, default=None
+        Seconds for the search and the last fit together. If it cuts in, there is a warning.
+    random_state : int, RandomState or None, default=None
+        Draws the subsamples and the shuffle of a search without a grid. None is a fixed seed.
+    warm_start : bool, default=False
+        Start the last fit from the one before. The search always starts afresh.
+
+    Attributes
+    ----------
+    best_estimator_, best_params_, best_score_, best_index_, cv_results_, n_splits_
+        As in `GridSearchCV`. The fitted attributes of `best_estimator_`, such as `certificate_`,
+        can also be read from this estimator.
+    screening_results_ : dict
+        The candidates that a search without a grid tried on subsamples, with their `n_rows`.
+    timed_out_ : bool
+        Whether `time_limit` cut the search short.
+    """
+
+    param_grid: Any = None
+    cv: Any = 5
+    scoring: Any = None
+    kernel: str | Callable[[Any, Any], Any] | None = None
+    C: float | None = None
+    gamma: str | float | None = None
+    degree: int | None = None
+    coef0: float | None = None
+    random_state: Any = None
+
     _model_type: ClassVar[type]
     _rules: ClassVar[dict[str, Rule]]
-
-    param_grid: Any
-    cv: Any
-    scoring: Any
-    kernel: Any
-    random_state: Any
-    time_limit: float | None
-    verbose: bool | int
-    warm_start: bool
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose the parameters by cross-validation, and then fit all the rows with them.
