@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from importlib import resources
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
@@ -54,4 +55,4 @@ def test_no_two_classes_share_a_name():
 
 
 def test_the_command_line_offers_every_candidate():
-    assert {each.value for each in ModelName} == {"auto", *CANDIDATES}
+    assert set(get_args(ModelName)) == {"auto", *CANDIDATES}

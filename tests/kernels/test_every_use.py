@@ -1,6 +1,7 @@
 """The Laplacian kernel and sums of scaled terms, in each place that takes a kernel."""
 
 import pickle
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -206,4 +207,4 @@ def test_what_is_unknown_is_an_error():
 
 
 def test_the_command_line_offers_every_kernel():
-    assert {each.value for each in choices.KernelName} == set(KERNELS)
+    assert set(get_args(choices.KernelName)) == set(KERNELS)

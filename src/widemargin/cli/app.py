@@ -27,6 +27,7 @@ from widemargin.cli.commands.summarize import summarize
 from widemargin.cli.commands.worksheet import worksheet
 from widemargin.cli.console import note
 from widemargin.cli.libsvm.app import libsvm, lone_tool
+from widemargin.cli.options import as_command
 
 
 @contextlib.contextmanager
@@ -58,9 +59,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # messages quote the user's text, which must never be read as markup
 )
-for command in (fit, predict, evaluate, explain, summarize, outliers, forecast, compress, export):
-    app.command()(command)
-app.command()(worksheet)
+COMMANDS = fit, predict, evaluate, explain, summarize, outliers, forecast, compress, export
+for command in (*COMMANDS, worksheet):
+    app.command()(as_command(command))
 app.add_typer(libsvm, name="libsvm")
 
 

@@ -1,33 +1,8 @@
 """The values that `fit`'s flags can take."""
 
-from enum import StrEnum
+from typing import Literal
 
-
-class ModelName(StrEnum):
-    AUTO = "auto"
-    SVM = "svm"
-    LEARNT_KERNEL = "learnt-kernel"
-    LINEAR_SVM = "linear-svm"
-    LOGISTIC = "logistic"
-    LINEAR = "linear"
-    SPARSE = "sparse"
-
-
-class TaskName(StrEnum):
-    CLASSIFICATION = "classification"
-    REGRESSION = "regression"
-    ONE_CLASS = "one-class"
-
-
-class KernelName(StrEnum):
-    RBF = "rbf"
-    LINEAR = "linear"
-    POLY = "poly"
-    SIGMOID = "sigmoid"
-    LAPLACIAN = "laplacian"
-
-
-class Scale(StrEnum):
-    AUTO = "auto"
-    STANDARD = "standard"
-    NONE = "none"
+ModelName = Literal["auto", "svm", "learnt-kernel", "linear-svm", "logistic", "linear", "sparse"]
+TaskName = Literal["classification", "regression", "one-class"]
+KernelName = Literal["rbf", "linear", "poly", "sigmoid", "laplacian"]
+Scale = Literal["auto", "standard", "none"]

@@ -69,12 +69,8 @@ def plain_messages(*, capitals: bool = False, compiles: bool = True) -> Iterator
 def _logs_as_notes() -> Iterator[None]:
     import logging  # not needed for --help
 
-    class Notes(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            note(self.format(record))
-
     log = logging.getLogger("widemargin")
-    log.addHandler(handler := Notes())
+    log.addHandler(handler := logging.StreamHandler())  # its records are printable already
     try:
         yield
     finally:

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.console import note, show, show_json
 from widemargin.cli.importing import lasting_imports
-from widemargin.cli.options import Force, Jobs, Json, ModelFile
-from widemargin.cli.reading import with_reading_flags
+from widemargin.cli.options import Force, Jobs, Json, ModelFile, output_flag
 from widemargin.tables.grids.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from widemargin.formats.recognising import FileKind
 
 
-@with_reading_flags
 def compress(
     model: ModelFile,
     n_vectors: Annotated[
@@ -37,10 +35,7 @@ def compress(
         Option("--data", metavar="DATA", help="Rows to fit and measure on; new ones are best."),
     ] = None,
     output: Annotated[
-        Path | None,
-        Option(
-            "--output", "-o", metavar="MODEL", help="Where to save it. [default: ./NAME-small.wm]"
-        ),
+        Path | None, output_flag("MODEL", "Where to save it. [default: ./NAME-small.wm]")
     ] = None,
     jobs: Jobs = None,
     as_json: Json = False,
@@ -49,40 +44,39 @@ def compress(
     options: ReadOptions,
 ) -> None:
     """Make a kernel model smaller and faster, and measure what that costs."""
-    with plain_messages():
-        with lasting_imports():
-            from sklearn.base import is_regressor
+    with lasting_imports():
+        from sklearn.base import is_regressor
 
-            from widemargin.cli.loading import load_model
-            from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
-            from widemargin.estimators.compression.checks import SIZE_RULES
-            from widemargin.formats.export import export
-            from widemargin.formats.model_file.saving import save
-            from widemargin.formats.recognising import FileKind
-            from widemargin.selection.flags import check_flag
-            from widemargin.tasks.compressing import compress_any
-            from widemargin.tasks.unwrapping import estimators_in
+        from widemargin.cli.files import load_model
+        from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
+        from widemargin.estimators.compression.checks import SIZE_RULES
+        from widemargin.formats.export import export
+        from widemargin.formats.model_file.saving import save
+        from widemargin.formats.recognising import FileKind
+        from widemargin.selection.flags import check_flag
+        from widemargin.tasks.compressing import compress_any
+        from widemargin.tasks.unwrapping import estimators_in
 
-        keeps, output = not (output or force), output or Path(f"{model.stem}-small.wm")
-        if output.suffix.lower() == ".onnx":
-            raise ValueError("Compress to a .wm file, and then give that to `widemargin export`.")
-        kind = _kind_of_output(model, output)
-        check_outputs(Output(output, kind), inputs=[model, data], force=force)
-        parameters = {"n_vectors": n_vectors, "max_disagreement": max_disagreement, "n_jobs": jobs}
-        for name, value in parameters.items():
-            check_flag(name, value, SIZE_RULES)
-        shown = {"verbose": sys.stderr.isatty()}
-        small = compress_any(load_model(model, None), data, options, parameters | shown, note)
-        for machine in (machines := estimators_in(small)):
-            machine.set_params(n_jobs=None)  # it belongs to this run
-        with keeping_earlier(output, wanted=keeps):
-            (export if kind is FileKind.LIBSVM_MODEL else save)(small, output)
-        report = (small[-1] if hasattr(small, "steps") else small).compression_
-        if as_json:
-            show_json(report._figures() | {"output": str(output)})
-        else:
-            lines = _describe(report, is_regression=is_regressor(machines[0]))
-            show("\n".join([*lines, f"Saved the model to {output}"]))
+    keeps, output = not (output or force), output or Path(f"{model.stem}-small.wm")
+    if output.suffix.lower() == ".onnx":
+        raise ValueError("Compress to a .wm file, and then give that to `widemargin export`.")
+    kind = _kind_of_output(model, output)
+    check_outputs(Output(output, kind), inputs=[model, data], force=force)
+    parameters = {"n_vectors": n_vectors, "max_disagreement": max_disagreement, "n_jobs": jobs}
+    for name, value in parameters.items():
+        check_flag(name, value, SIZE_RULES)
+    shown = {"verbose": sys.stderr.isatty()}
+    small = compress_any(load_model(model, None), data, options, parameters | shown, note)
+    for machine in (machines := estimators_in(small)):
+        machine.set_params(n_jobs=None)  # it belongs to this run
+    with keeping_earlier(output, wanted=keeps):
+        (export if kind is FileKind.LIBSVM_MODEL else save)(small, output)
+    report = (small[-1] if hasattr(small, "steps") else small).compression_
+    if as_json:
+        show_json(report._figures() | {"output": str(output)})
+    else:
+        lines = _describe(report, is_regression=is_regressor(machines[0]))
+        show("\n".join([*lines, f"Saved the model to {output}"]))
 
 
 def _kind_of_output(source: Path, output: Path) -> "FileKind":

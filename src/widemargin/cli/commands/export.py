@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from widemargin.cli.console import plain_messages, show, show_json
+from widemargin.cli.console import show, show_json
 from widemargin.cli.importing import lasting_imports
-from widemargin.cli.options import Force, Json, ModelFile
+from widemargin.cli.options import Force, Json, ModelFile, output_flag
 
 if TYPE_CHECKING:
     from widemargin.formats.exported import Exported
@@ -20,8 +20,7 @@ _MOST_LISTED = 30  # inputs
 def export(
     model: ModelFile,
     output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="Where to write. [default: NAME.onnx]"),
+        Path | None, output_flag("FILE", "Where to write. [default: NAME.onnx]")
     ] = None,
     file_format: Annotated[
         Literal["onnx", "libsvm"] | None,
@@ -35,24 +34,23 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a model as ONNX or in LIBSVM's format, to run it without Python."""
-    with plain_messages():
-        with lasting_imports():
-            from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
-            from widemargin.formats import export as exporting
-            from widemargin.formats.model_file.saving import load
-            from widemargin.formats.recognising import FileKind
+    with lasting_imports():
+        from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
+        from widemargin.formats import export as exporting
+        from widemargin.formats.model_file.saving import load
+        from widemargin.formats.recognising import FileKind
 
-        keeps = not (output or force)
-        output = output or Path(model.stem + exporting.SUFFIXES[file_format or "onnx"][0])
-        is_onnx = (file_format or exporting.format_of(output)) == "onnx"
-        kind = FileKind.ONNX if is_onnx else FileKind.LIBSVM_MODEL
-        check_outputs(Output(output, kind), inputs=[model], force=force)
-        with keeping_earlier(output, wanted=keeps):
-            result = exporting.export(load(model), output, format=file_format, dtype=dtype)
-        if as_json:
-            show_json(dataclasses.asdict(result) | {"path": str(result.path)})
-        else:
-            show("\n".join(_lines(result)))
+    keeps = not (output or force)
+    output = output or Path(model.stem + exporting.SUFFIXES[file_format or "onnx"][0])
+    is_onnx = (file_format or exporting.format_of(output)) == "onnx"
+    kind = FileKind.ONNX if is_onnx else FileKind.LIBSVM_MODEL
+    check_outputs(Output(output, kind), inputs=[model], force=force)
+    with keeping_earlier(output, wanted=keeps):
+        result = exporting.export(load(model), output, format=file_format, dtype=dtype)
+    if as_json:
+        show_json(dataclasses.asdict(result) | {"path": str(result.path)})
+    else:
+        show("\n".join(_lines(result)))
 
 
 def _lines(result: "Exported") -> Iterator[str]:

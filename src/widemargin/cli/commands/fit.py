@@ -7,11 +7,18 @@ from typing import Annotated, Any
 from typer import Option
 
 from widemargin.cli.choices import KernelName, ModelName, Scale, TaskName
-from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.console import note, show, show_json
 from widemargin.cli.importing import lasting_imports
-from widemargin.cli.options import Data, Force, Jobs, Json, Report, column_or_none
-from widemargin.cli.reading import with_reading_flags
-from widemargin.cli.reporting import save_report
+from widemargin.cli.options import (
+    Data,
+    Force,
+    Jobs,
+    Json,
+    Report,
+    column_flag,
+    column_or_none,
+    output_flag,
+)
 from widemargin.tables.cells.text import quoted
 from widemargin.tables.grids.options import ReadOptions
 
@@ -19,34 +26,25 @@ _GAMMA = "--gamma takes a number, scale or auto"
 _CLASS_WEIGHT = "--class-weight takes LABEL=NUMBER, or balanced on its own"
 
 
-@with_reading_flags
 def fit(
     data: Data,
     target: Annotated[
-        str | None,
-        Option(metavar="COL", help="The column to predict. [default: the last that is not text]"),
+        str | None, column_flag("The column to predict. [default: the last that is not text]")
     ] = None,
     output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="MODEL", help="Where to save it. [default: ./NAME.wm]"),
+        Path | None, output_flag("MODEL", "Where to save it. [default: ./NAME.wm]")
     ] = None,
     report: Report = None,
     group: Annotated[
         str | None,
-        Option(
-            metavar="COL",
-            help="The column that says who or what each row belongs to. [default: detected]",
-        ),
+        column_flag("The column that says who or what each row belongs to. [default: detected]"),
     ] = None,
     no_group: Annotated[bool, Option("--no-group", help="Do not look for groups.")] = False,
     time: Annotated[
-        str | None,
-        Option(
-            metavar="COL", help="The column that says when each row happened. [default: detected]"
-        ),
+        str | None, column_flag("The column that says when each row happened. [default: detected]")
     ] = None,
     no_time: Annotated[bool, Option("--no-time", help="Do not look for a time column.")] = False,
-    weight: Annotated[str | None, Option(metavar="COL", help="The column of weights.")] = None,
+    weight: Annotated[str | None, column_flag("The column of weights.")] = None,
     metric: Annotated[
         str | None,
         Option(
@@ -60,9 +58,7 @@ def fit(
         float | None,
         Option(metavar="P", help="Predict the positive class above this probability."),
     ] = None,
-    model: Annotated[
-        ModelName, Option(help="The kind of model; auto compares them.")
-    ] = ModelName.AUTO,
+    model: Annotated[ModelName, Option(help="The kind of model; auto compares them.")] = "auto",
     task: Annotated[
         TaskName | None, Option(help="What to learn. [default: from the target]")
     ] = None,
@@ -120,60 +116,54 @@ def fit(
     options: ReadOptions,
 ) -> None:
     """Choose, tune and fit a model of a file or a folder, and save it."""
-    with plain_messages():
-        with lasting_imports():
-            from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
-            from widemargin.cli.summary import describe_fit
-            from widemargin.formats.model_file.saving import save
-            from widemargin.formats.recognising import FileKind
-            from widemargin.selection.request import Request
-            from widemargin.tasks.table.fitting import fit_table
+    with lasting_imports():
+        from widemargin.cli.files import save_report
+        from widemargin.cli.outputs import Output, check_outputs, keeping_earlier
+        from widemargin.cli.summary import describe_fit
+        from widemargin.formats.model_file.saving import save
+        from widemargin.formats.recognising import FileKind
+        from widemargin.selection.request import Request
+        from widemargin.tasks.table.fitting import fit_table
 
-        keeps, output = not (output or force), output or _default_output(data)
-        outputs = Output(output, FileKind.MODEL), Output(report, FileKind.REPORT, "--report")
-        check_outputs(*outputs, inputs=[data], force=force)
-        flags = {
-            "kernel": kernel and kernel.value,
-            "C": C,
-            "gamma": gamma if gamma in (None, "scale", "auto") else _number(gamma, _GAMMA),
-            "degree": degree,
-            "coef0": coef0,
-            "epsilon": epsilon,
-            "nu": nu,
-            "class_weight": _class_weight(class_weight) if class_weight else None,
-            "tol": tol,
-            "cache_size": cache_size,
-        }
-        request = Request(
-            model=model.value,
-            task=task and task.value,
-            time_limit=time_limit,
-            scale=None if scale is None else scale.value,
-            parameters={name: value for name, value in flags.items() if value is not None},
-            n_jobs=jobs,
-            group=column_or_none("group", group, is_denied=no_group),
-            time=column_or_none("time", time, is_denied=no_time),
-            weight=weight,
-            metric=metric,
-            threshold=threshold,
-        )
-        fitted = fit_table(
-            data,
-            target,
-            kinds,
-            options,
-            request,
-            note,
-            progress=sys.stderr.isatty(),
-            scheduler=scheduler,
-        )
-        with keeping_earlier(output, wanted=keeps):
-            save(fitted, output)
-        if as_json:
-            show_json(fitted.summary_ | {"output": str(output)})
-        else:
-            show("\n".join([*describe_fit(fitted), f"Saved the model to {output}"]))
-        save_report(fitted, report, data)
+    keeps, output = not (output or force), output or _default_output(data)
+    outputs = Output(output, FileKind.MODEL), Output(report, FileKind.REPORT, "--report")
+    check_outputs(*outputs, inputs=[data], force=force)
+    flags = {
+        "kernel": kernel,
+        "C": C,
+        "gamma": gamma if gamma in (None, "scale", "auto") else _number(gamma, _GAMMA),
+        "degree": degree,
+        "coef0": coef0,
+        "epsilon": epsilon,
+        "nu": nu,
+        "class_weight": _class_weight(class_weight) if class_weight else None,
+        "tol": tol,
+        "cache_size": cache_size,
+    }
+    request = Request(
+        model=model,
+        task=task,
+        time_limit=time_limit,
+        scale=scale,
+        parameters={name: value for name, value in flags.items() if value is not None},
+        n_jobs=jobs,
+        group=column_or_none("group", group, is_denied=no_group),
+        time=column_or_none("time", time, is_denied=no_time),
+        weight=weight,
+        metric=metric,
+        threshold=threshold,
+    )
+    shown = sys.stderr.isatty()
+    fitted = fit_table(
+        data, target, kinds, options, request, note, progress=shown, scheduler=scheduler
+    )
+    with keeping_earlier(output, wanted=keeps):
+        save(fitted, output)
+    if as_json:
+        show_json(fitted.summary_ | {"output": str(output)})
+    else:
+        show("\n".join([*describe_fit(fitted), f"Saved the model to {output}"]))
+    save_report(fitted, report, data)
 
 
 def _default_output(data: Path) -> Path:

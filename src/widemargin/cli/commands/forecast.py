@@ -5,34 +5,35 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.console import note, show, show_json
 from widemargin.cli.importing import lasting_imports
-from widemargin.cli.options import CsvOutput, Data, Force, Jobs, Json, Report
-from widemargin.cli.reading import with_reading_flags
-from widemargin.cli.reporting import save_report
+from widemargin.cli.options import (
+    CsvOutput,
+    Data,
+    Force,
+    Jobs,
+    Json,
+    Report,
+    SeriesColumns,
+    column_flag,
+)
 from widemargin.tables.grids.options import ReadOptions
 
 if TYPE_CHECKING:
-    from widemargin.tasks.forecasting.forecaster import Forecast, Forecaster
+    from widemargin.tasks.forecasting.forecaster import Forecast
 
 _MOST_LISTED = 200  # rows, where there are several series
 
 
-@with_reading_flags
 def forecast(
     data: Data,
     target: Annotated[
-        str | None,
-        Option(metavar="COL", help="The column to forecast. [default: the last numeric one]"),
+        str | None, column_flag("The column to forecast. [default: the last numeric one]")
     ] = None,
     time: Annotated[
-        list[str] | None,
-        Option(metavar="COL", help="The column of times (repeat for more). [default: detected]"),
+        list[str] | None, column_flag("The column of times (repeat for more). [default: detected]")
     ] = None,
-    series: Annotated[
-        list[str] | None,
-        Option(metavar="COL", help="The column that names each series (repeat for more)."),
-    ] = None,
+    series: SeriesColumns = None,
     future: Annotated[
         Path | None,
         Option(metavar="DATA", help="A file of the future times, with any known columns."),
@@ -67,63 +68,46 @@ def forecast(
     options: ReadOptions,
 ) -> None:
     """Forecast one series or many, beside the naive forecasts."""
-    with plain_messages():
-        with lasting_imports():
-            import numpy as np
+    with lasting_imports():
+        import numpy as np
 
-            from widemargin.cli.outputs import Output, check_outputs
-            from widemargin.cli.tables import write_csv
-            from widemargin.formats.model_file import saving as model_file
-            from widemargin.formats.predictions import time_texts
-            from widemargin.formats.recognising import FileKind
-            from widemargin.tasks.forecasting.forecast import forecast_table
+        from widemargin.cli.files import load_for_run, save_model, save_report
+        from widemargin.cli.outputs import Output, check_outputs
+        from widemargin.cli.tables import write_csv
+        from widemargin.formats.predictions import time_texts
+        from widemargin.formats.recognising import FileKind
+        from widemargin.tasks.forecasting.forecast import forecast_table
+        from widemargin.tasks.forecasting.forecaster import Forecaster
 
-        check_outputs(
-            Output(output, FileKind.FORECAST),
-            Output(save, FileKind.FORECAST_MODEL, "--save"),
-            Output(report, FileKind.REPORT, "--report"),
-            inputs=[data, future, using],
-            force=force,
-        )
-        if future is not None and (str(future) == "-" or future.is_fifo()):
-            raise ValueError("--future is read twice, so it cannot be a pipe. Name a file.")
-        if using is None:
-            settings: dict[str, Any] = {
-                "horizon": horizon,
-                "level": level,
-                "season": season,
-                "n_jobs": jobs,
-            }
-            columns = target, time or None, series
-            found = forecast_table(data, *columns, future, kinds, options, note, **settings)
-        elif target or time or series or season or kinds:
-            raise ValueError("With --using, the saved model decides --season and the columns.")
-        else:
-            found = _saved(using, jobs)._forecast_table(data, horizon, future, level, options, note)
-        table = found._columns() | {"time": np.array(time_texts(found.times), object)}
-        if output is not None:
-            write_csv([table], output)
-            note(f"Wrote the forecast to {output}")
-        if save is not None:
-            model_file.save(found, save)
-            note(f"Saved the model to {save}")
-        if as_json:
-            show_json(_figures(found, table["time"].tolist()))
-        else:
-            show("\n".join(_describe(found, table)))
-        save_report(found, report, data)
-
-
-def _saved(path: Path, jobs: int | None) -> "Forecaster":
-    from widemargin.formats.model_file.saving import load
-    from widemargin.selection.flags import check_flag
-    from widemargin.tasks.forecasting.forecaster import Forecaster
-
-    check_flag("n_jobs", jobs)
-    if not isinstance(model := load(path), Forecaster):
-        raise ValueError(f"{path} was not saved by forecast --save. Apply it with predict.")
-    model._correction.svr.set_params(n_jobs=jobs)
-    return model
+    check_outputs(
+        Output(output, FileKind.FORECAST),
+        Output(save, FileKind.FORECAST_MODEL, "--save"),
+        Output(report, FileKind.REPORT, "--report"),
+        inputs=[data, future, using],
+        force=force,
+    )
+    if future is not None and (str(future) == "-" or future.is_fifo()):
+        raise ValueError("--future is read twice, so it cannot be a pipe. Name a file.")
+    if using is None:
+        settings = {"horizon": horizon, "level": level, "season": season, "n_jobs": jobs}
+        columns = target, time or None, series
+        found = forecast_table(data, *columns, future, kinds, options, note, **settings)
+    elif target or time or series or season or kinds:
+        raise ValueError("With --using, the saved model decides --season and the columns.")
+    elif isinstance(model := load_for_run(using, jobs), Forecaster):
+        found = model._forecast_table(data, horizon, future, level, options, note)
+    else:
+        raise ValueError(f"{using} was not saved by forecast --save. Apply it with predict.")
+    table = found._columns() | {"time": np.array(time_texts(found.times), object)}
+    if output is not None:
+        write_csv([table], output)
+        note(f"Wrote the forecast to {output}")
+    save_model(found, save)
+    if as_json:
+        show_json(_figures(found, table["time"].tolist()))
+    else:
+        show("\n".join(_describe(found, table)))
+    save_report(found, report, data)
 
 
 def _figures(found: "Forecast", times: list[Any]) -> dict[str, Any]:

@@ -5,11 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.console import note, show, show_json
 from widemargin.cli.importing import lasting_imports
-from widemargin.cli.options import CsvOutput, Data, Force, Jobs, Json, Report
-from widemargin.cli.reading import with_reading_flags
-from widemargin.cli.reporting import save_report
+from widemargin.cli.options import (
+    CsvOutput,
+    Data,
+    Force,
+    Jobs,
+    Json,
+    Report,
+    SeriesColumns,
+    column_flag,
+)
 from widemargin.tables.grids.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -20,17 +27,12 @@ _USUAL_RATE = 0.02
 _MOST_LISTED = 20
 
 
-@with_reading_flags
 def outliers(
     data: Data,
     time: Annotated[
-        list[str] | None,
-        Option(metavar="COL", help="The column of times, if the rows are a series."),
+        list[str] | None, column_flag("The column of times, if the rows are a series.")
     ] = None,
-    series: Annotated[
-        list[str] | None,
-        Option(metavar="COL", help="The column that names each series (repeat for more)."),
-    ] = None,
+    series: SeriesColumns = None,
     rate: Annotated[
         float | None,
         Option(
@@ -53,52 +55,41 @@ def outliers(
     options: ReadOptions,
 ) -> None:
     """Find the strangest rows of a table, or stretches of a series."""
-    with plain_messages():
-        with lasting_imports():
-            from widemargin.cli.outputs import Output, check_outputs
-            from widemargin.cli.tables import write_csv
-            from widemargin.formats.model_file import saving as model_file
-            from widemargin.formats.recognising import FileKind
-            from widemargin.tasks.detection.outliers import find_outliers
+    with lasting_imports():
+        from widemargin.cli.files import load_model, save_model, save_report
+        from widemargin.cli.outputs import Output, check_outputs
+        from widemargin.cli.tables import write_csv
+        from widemargin.formats.recognising import FileKind
+        from widemargin.tasks.detection.detectors import Detector
+        from widemargin.tasks.detection.outliers import find_outliers
 
-        check_outputs(
-            Output(output, FileKind.SCORES),
-            Output(save, FileKind.OUTLIER_MODEL, "--save"),
-            Output(report, FileKind.REPORT, "--report"),
-            inputs=[data, using],
-            force=force,
+    check_outputs(
+        Output(output, FileKind.SCORES),
+        Output(save, FileKind.OUTLIER_MODEL, "--save"),
+        Output(report, FileKind.REPORT, "--report"),
+        inputs=[data, using],
+        force=force,
+    )
+    if using is None:
+        share = _USUAL_RATE if rate is None else rate
+        found = find_outliers(data, time or None, series or None, share, kinds, options, jobs, note)
+    elif time or series or rate is not None or kinds:
+        raise ValueError(
+            "With --using, the saved model decides --time, --series, --rate and the columns."
         )
-        if using is None:
-            share = _USUAL_RATE if rate is None else rate
-            found = find_outliers(
-                data, time or None, series or None, share, kinds, options, jobs, note
-            )
-        elif time or series or rate is not None or kinds:
-            raise ValueError(
-                "With --using, the saved model decides --time, --series, --rate and the columns."
-            )
-        else:
-            found = _with_saved(using, data, options, jobs)
-        if output is not None:
-            write_csv([_columns(found)], output)
-            note(f"Wrote {len(found.scores):,} scores to {output}")
-        if save is not None:
-            model_file.save(found, save)
-            note(f"Saved the model to {save}")
-        if as_json:
-            show_json(_figures(found))
-        else:
-            show("\n".join(_describe(found)))
-        save_report(found, report, data)
-
-
-def _with_saved(path: Path, data: Path, options: ReadOptions, jobs: int | None) -> "Outliers":
-    from widemargin.cli.loading import load_model
-    from widemargin.tasks.detection.detectors import Detector
-
-    if not isinstance(model := load_model(path, jobs), Detector):
-        raise ValueError(f"{path} was not saved by outliers --save. Apply it with predict.")
-    return model.find_outliers(data, options, note)
+    elif isinstance(model := load_model(using, jobs), Detector):
+        found = model.find_outliers(data, options, note)
+    else:
+        raise ValueError(f"{using} was not saved by outliers --save. Apply it with predict.")
+    if output is not None:
+        write_csv([_columns(found)], output)
+        note(f"Wrote {len(found.scores):,} scores to {output}")
+    save_model(found, save)
+    if as_json:
+        show_json(_figures(found))
+    else:
+        show("\n".join(_describe(found)))
+    save_report(found, report, data)
 
 
 def _columns(found: "Outliers") -> dict[str, Any]:

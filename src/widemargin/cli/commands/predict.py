@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from widemargin.cli.console import note, plain_messages
+from widemargin.cli.console import note
 from widemargin.cli.importing import lasting_imports
-from widemargin.cli.options import Data, Force, Jobs, ModelFile
-from widemargin.cli.reading import with_reading_flags
+from widemargin.cli.options import Data, Force, Jobs, ModelFile, column_flag, output_flag
 from widemargin.tables.grids.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -17,21 +16,18 @@ if TYPE_CHECKING:
     from widemargin.tasks.table.parts import ModelParts
 
 
-@with_reading_flags
 def predict(
     model: ModelFile,
     data: Data,
     output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="OUT.csv", help="Where to write. [default: stdout]"),
+        Path | None, output_flag("OUT.csv", "Where to write. [default: stdout]")
     ] = None,
     level: Annotated[
         float | None,
         Option(metavar="X", help="The share that a regressor's intervals hold. [default: 0.9]"),
     ] = None,
     keep: Annotated[
-        list[str] | None,
-        Option(metavar="COL", help="Copy this column into the output (repeat for more)."),
+        list[str] | None, column_flag("Copy this column into the output (repeat for more).")
     ] = None,
     jobs: Jobs = None,
     force: Force = False,
@@ -39,33 +35,32 @@ def predict(
     options: ReadOptions,
 ) -> None:
     """Predict each row of a file, as CSV, with probabilities or intervals."""
-    with plain_messages():
-        with lasting_imports():
-            from widemargin.cli.loading import load_model
-            from widemargin.cli.outputs import Output, check_outputs
-            from widemargin.cli.tables import write_csv
-            from widemargin.formats.recognising import FileKind
-            from widemargin.selection.flags import check_share
-            from widemargin.tasks.table.kept import KeptColumns
-            from widemargin.tasks.table.parts import ModelParts
+    with lasting_imports():
+        from widemargin.cli.files import load_model
+        from widemargin.cli.outputs import Output, check_outputs
+        from widemargin.cli.tables import write_csv
+        from widemargin.formats.recognising import FileKind
+        from widemargin.selection.flags import check_share
+        from widemargin.tasks.table.kept import KeptColumns
+        from widemargin.tasks.table.parts import ModelParts
 
-        output = None if str(output) == "-" else output
-        check_outputs(Output(output, FileKind.PREDICTIONS), inputs=[model, data], force=force)
-        if level is not None:
-            check_share("--level", level, 0.9)
-        fitted = load_model(model, jobs)
-        assert fitted.schema is not None
-        kept = KeptColumns(data, fitted.schema, options, keep) if keep else None
-        source = kept.grid if kept else data
-        if isinstance(fitted, ModelParts):
-            blocks = _predictions(fitted, source, options, level)
-        elif level is None:
-            blocks = _scores(fitted, source, options)
-        else:
-            raise ValueError("--level does not apply to a model that finds outliers.")
-        rows = write_csv(map(kept.before, blocks) if kept else blocks, output)
-        if output is not None:
-            note(f"Wrote {rows:,} predictions to {output}")
+    output = None if str(output) == "-" else output
+    check_outputs(Output(output, FileKind.PREDICTIONS), inputs=[model, data], force=force)
+    if level is not None:
+        check_share("--level", level, 0.9)
+    fitted = load_model(model, jobs)
+    assert fitted.schema is not None
+    kept = KeptColumns(data, fitted.schema, options, keep) if keep else None
+    source = kept.grid if kept else data
+    if isinstance(fitted, ModelParts):
+        blocks = _predictions(fitted, source, options, level)
+    elif level is None:
+        blocks = _scores(fitted, source, options)
+    else:
+        raise ValueError("--level does not apply to a model that finds outliers.")
+    rows = write_csv(map(kept.before, blocks) if kept else blocks, output)
+    if output is not None:
+        note(f"Wrote {rows:,} predictions to {output}")
 
 
 def _predictions(

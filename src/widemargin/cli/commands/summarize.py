@@ -4,28 +4,33 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from widemargin.cli.console import note, plain_messages, show, show_json
+from widemargin.cli.console import note, show, show_json
 from widemargin.cli.importing import lasting_imports
-from widemargin.cli.options import CsvOutput, Data, Force, Jobs, Json, ModelFile, column_or_none
-from widemargin.cli.reading import with_reading_flags
+from widemargin.cli.options import (
+    CsvOutput,
+    Data,
+    Force,
+    Jobs,
+    Json,
+    ModelFile,
+    TargetColumn,
+    column_flag,
+    column_or_none,
+)
 from widemargin.tables.cells.text import quoted
 from widemargin.tables.grids.options import ReadOptions
 
 
-@with_reading_flags
 def summarize(
     model: ModelFile,
     data: Data,
-    target: Annotated[
-        str | None,
-        Option(metavar="COL", help="The column with the answers. [default: as in training]"),
-    ] = None,
+    target: TargetColumn = None,
     errors: Annotated[
         Literal["classical", "robust", "clustered", "newey-west"] | None,
         Option(help="The standard errors. [default: by the model's group or time, or else robust]"),
     ] = None,
     group: Annotated[
-        str | None, Option(metavar="COL", help="Cluster by this column. [default: the model's]")
+        str | None, column_flag("Cluster by this column. [default: the model's]")
     ] = None,
     no_group: Annotated[bool, Option("--no-group", help="Ignore the model's groups.")] = False,
     reference: Annotated[
@@ -44,33 +49,32 @@ def summarize(
     options: ReadOptions,
 ) -> None:
     """Estimate each column's effect in a linear or logistic model, with its standard error."""
-    with plain_messages():
-        with lasting_imports():
-            from widemargin.cli.loading import load_model
-            from widemargin.cli.outputs import Output, check_outputs
-            from widemargin.cli.tables import write_csv
-            from widemargin.formats.recognising import FileKind
-            from widemargin.tasks.coefficients.regression import Choices
-            from widemargin.tasks.coefficients.sources import summarize_table
-            from widemargin.tasks.unwrapping import unwrap
+    with lasting_imports():
+        from widemargin.cli.files import load_model
+        from widemargin.cli.outputs import Output, check_outputs
+        from widemargin.cli.tables import write_csv
+        from widemargin.formats.recognising import FileKind
+        from widemargin.tasks.coefficients.regression import Choices
+        from widemargin.tasks.coefficients.sources import summarize_table
+        from widemargin.tasks.unwrapping import unwrap
 
-        check_outputs(Output(output, FileKind.COEFFICIENTS), inputs=[model, data], force=force)
-        choices = Choices(
-            level=level,
-            errors=errors,
-            group=column_or_none("group", group, is_denied=no_group),
-            reference=dict(map(_pair, reference or ())),
-            frequency_weights=frequency_weights,
-        )
-        parts = unwrap(load_model(model, jobs), "summarize")
-        found = summarize_table(parts, data, target, choices, options, note)
-        if output is not None:
-            write_csv([found._columns()], output)
-            note(f"Wrote the coefficients to {output}")
-        if as_json:
-            show_json(found._figures())
-        else:
-            show(str(found))
+    check_outputs(Output(output, FileKind.COEFFICIENTS), inputs=[model, data], force=force)
+    choices = Choices(
+        level=level,
+        errors=errors,
+        group=column_or_none("group", group, is_denied=no_group),
+        reference=dict(map(_pair, reference or ())),
+        frequency_weights=frequency_weights,
+    )
+    parts = unwrap(load_model(model, jobs), "summarize")
+    found = summarize_table(parts, data, target, choices, options, note)
+    if output is not None:
+        write_csv([found._columns()], output)
+        note(f"Wrote the coefficients to {output}")
+    if as_json:
+        show_json(found._figures())
+    else:
+        show(str(found))
 
 
 def _pair(item: str) -> tuple[str, str]:

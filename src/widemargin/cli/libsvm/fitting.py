@@ -1,13 +1,13 @@
 """From svm-train's flags and rows, through an estimator, to what its model file holds."""
 
 import inspect
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from widemargin.base.warning import warn
 from widemargin.cli.libsvm.flags import Given
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.formats.libsvm.contents import (
@@ -37,7 +37,7 @@ def fit(given: Given, rows: LibsvmRows) -> tuple[LibsvmModel, list[Certificate]]
     y = class_labels(rows) if svm_type in CLASSIFIERS else rows.labels
     if svm_type in CLASSIFIERS:
         if y.min() == y.max():
-            warnings.warn("training data in only one class.", stacklevel=1)
+            warn("training data in only one class.")
             return _constant(svm_type, kernel_type, kernel, y[:1], bool(given["b"])), []
         _set_classes(model, given, y)
     if kernel_type == "precomputed":

@@ -28,6 +28,7 @@ def stop(*lines: str) -> NoReturn:
 
 class Tool(NamedTuple):
     name: str
+    purpose: str
     files: tuple[str, ...]  # those in brackets may be left out
     flags: dict[str, Flag]
 
@@ -87,6 +88,7 @@ _NEXT = "\n" + " " * 18
 
 TRAIN = Tool(
     "train",
+    "Like svm-train: fit an SVM and write a LIBSVM model file.",
     ("training_file", "[model_file]"),
     {
         "s": Flag("type", int, 0, "0 C-SVC, 1 nu-SVC, 2 one-class, 3 epsilon-SVR, 4 nu-SVR"),
@@ -114,11 +116,13 @@ TRAIN = Tool(
 )
 PREDICT = Tool(
     "predict",
+    "Like svm-predict: apply a LIBSVM model file.",
     ("test_file", "model_file", "output_file"),
     {"b": Flag("0|1", int, 0, "also write probabilities"), "q": _QUIET},
 )
 SCALE = Tool(
     "scale",
+    "Like svm-scale: bring each feature into a range.",
     ("data_file",),
     {
         "l": Flag("lower", float, -1.0, "what each feature's least value becomes"),

@@ -8,7 +8,6 @@ import numpy as np
 from widemargin.cli.console import show
 from widemargin.cli.libsvm.files import check_output, data_file, reading
 from widemargin.cli.libsvm.flags import Given, stop
-from widemargin.cli.libsvm.scores import regression_scores
 from widemargin.formats.atomic import replacing
 from widemargin.formats.libsvm.contents import REGRESSORS, LibsvmModel
 from widemargin.formats.libsvm.parser import parse_model
@@ -69,3 +68,15 @@ def _write(
         found.append(predictions)
         targets.append(rows.labels)
     return np.concatenate(found), np.concatenate(targets)
+
+
+def regression_scores(predictions: Array, targets: Array) -> dict[str, float]:
+    """The squared correlation is NaN if either side is constant."""
+    with np.errstate(all="ignore"):
+        x, y = predictions - predictions.mean(), targets - targets.mean()
+        fit = (x @ y) ** 2 / (x @ x) / (y @ y)
+        varies = np.ptp(predictions) > 0 and np.ptp(targets) > 0
+        return {
+            "Mean squared error": float(np.mean((predictions - targets) ** 2)),
+            "Squared correlation coefficient": fit if varies else np.nan,
+        }

@@ -1,20 +1,19 @@
 """svm-train."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from widemargin.base.warning import warn
 from widemargin.cli.console import note, show
 from widemargin.cli.libsvm.files import check_output, data_file, reading
 from widemargin.cli.libsvm.fitting import class_labels, fit, largest_nu, serials
 from widemargin.cli.libsvm.flags import TRAIN, Given
 from widemargin.cli.libsvm.log import training_log
-from widemargin.cli.libsvm.predict import laplace_notice
-from widemargin.cli.libsvm.scores import regression_scores
+from widemargin.cli.libsvm.predict import laplace_notice, regression_scores
 from widemargin.cli.outputs import keeping_earlier
 from widemargin.formats.libsvm.contents import (
     CLASSIFIERS,
@@ -66,7 +65,7 @@ def run(given: Given, data: Path, model_file: Path | None = None) -> None:
             note(rows_note(model_file, contents.vectors.shape[0]))
         return
     if given["v"] > len(rows.labels):
-        warnings.warn("There are more folds than rows, so each row is a fold.", stacklevel=1)
+        warn("There are more folds than rows, so each row is a fold.")
     found = _held_out(given, rows, given["v"])
     if SVM_TYPES[given["s"]] in REGRESSORS:
         for name, score in regression_scores(found, rows.labels).items():
@@ -96,10 +95,9 @@ def _check_rows(given: Given, rows: LibsvmRows) -> None:
     if given["s"] == 1 and given["n"] > largest_nu(labels):
         raise ValueError("specified nu is infeasible")
     if (labels != rows.labels).any():
-        message = "Labels are cut to whole numbers. For regression, use -s 3 or -s 4."
-        warnings.warn(message, stacklevel=1)
+        warn("Labels are cut to whole numbers. For regression, use -s 3 or -s 4.")
     for label in sorted(given["w"].keys() - set(labels.tolist())):
-        warnings.warn(f"class label {label} specified in weight is not found", stacklevel=1)
+        warn(f"class label {label} specified in weight is not found")
 
 
 def _trained(given: Given, rows: LibsvmRows) -> LibsvmModel:
@@ -140,7 +138,6 @@ def _with_probabilities(given: Given, rows: LibsvmRows, contents: LibsvmModel) -
             show(laplace_notice(contents, " "))
         return contents
     if (marks := density_marks(LibsvmPredictor(contents).decision_function(rows))) is None:
-        message = "Too few rows lie on one side of the boundary to give probabilities."
-        warnings.warn(message, stacklevel=1)
+        warn("Too few rows lie on one side of the boundary to give probabilities.")
         return contents
     return dataclasses.replace(contents, probability={"prob_density_marks": marks})
