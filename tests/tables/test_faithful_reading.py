@@ -8,6 +8,7 @@ import pytest
 from reading import contents, read
 
 import widemargin as wm
+from widemargin.base.plain_data import from_data, to_data
 from widemargin.tables.dataset import read_chunks
 from widemargin.tables.grids.options import ReadOptions
 from widemargin.tables.parsing.schema import Schema
@@ -114,12 +115,12 @@ def test_a_frames_labels_are_not_merged_in_silence(labels):
 
 def test_no_field_may_be_absent_from_a_saved_schema(write):
     """The reader of version 1 fills in those that its files lack, as the frozen files check."""
-    data = read(write(TRAINING)).schema.to_data()
+    data = to_data(read(write(TRAINING)).schema)
     with pytest.raises(ValueError, match="labels are of an unknown type"):
-        Schema.from_data(data | {"label_dtype": "object"})
+        from_data(Schema, data | {"label_dtype": "object"})
     for absent in data:
         with pytest.raises(ValueError, match="other fields"):
-            Schema.from_data({key: value for key, value in data.items() if key != absent})
+            from_data(Schema, {key: value for key, value in data.items() if key != absent})
 
 
 def test_percentages_are_fractions_with_a_note(write):

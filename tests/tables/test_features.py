@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from reading import read
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from widemargin.base.plain_data import from_data, to_data
 from widemargin.features.features import Features, Recipe
 from widemargin.features.unseen import Unseen
 from widemargin.formats.model_file.values import decode, encode
@@ -198,9 +199,9 @@ def test_libsvm_features_are_scaled_without_losing_their_zeros(write):
 def test_the_handling_goes_through_the_model_files_encoding(frame):
     data, features = learn(frame)
     arrays = {}
-    text = json.dumps(encode((data.schema.to_data(), features.to_data()), "columns", arrays))
+    text = json.dumps(encode((to_data(data.schema), features.to_data()), "columns", arrays))
     schema, loaded = decode(json.loads(text), arrays)
-    assert Schema.from_data(schema) == data.schema
+    assert from_data(Schema, schema) == data.schema
     loaded = Features.from_data(loaded)
     assert (loaded.transform(data.inputs) != features.transform(data.inputs)).nnz == 0
     assert loaded.notes() == features.notes()
@@ -232,4 +233,4 @@ def test_damaged_handling_is_refused(frame, place, field, value):
 @pytest.mark.parametrize("change", [{"target_position": 99}, {"columns": ()}, {"target": 3}])
 def test_a_damaged_schema_is_refused(frame, change):
     with pytest.raises(ValueError, match="not valid"):
-        Schema.from_data(learn(frame)[0].schema.to_data() | change)
+        from_data(Schema, to_data(learn(frame)[0].schema) | change)

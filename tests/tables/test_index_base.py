@@ -5,6 +5,7 @@ import pytest
 from reading import read
 from sklearn.datasets import dump_svmlight_file
 
+from widemargin.base.plain_data import from_data, to_data
 from widemargin.tables.dataset import read_chunks
 from widemargin.tables.parsing.schema import Schema
 
@@ -28,7 +29,7 @@ def test_features_keep_their_place(tmp_path, trained, given, is_sparse):
         X *= rng.random(X.shape) < rng.random(40) ** 3
         X[:, [0, -1]] = (np.arange(400) == 0)[:, None]
     schema = read(dumped(tmp_path / "a", X[:300], trained)).schema
-    schema = Schema.from_data(schema.to_data())
+    schema = from_data(Schema, to_data(schema))
     assert (later(dumped(tmp_path / "b", X[300:], given), schema) == X[300:]).all()
     if not is_sparse:  # one row is enough, even for a model that kept no counts
         forgetful = replace(schema, index_use=())

@@ -1,7 +1,7 @@
 """`export`: a fitted model in a format that other programs run."""
 
 import os
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike
 
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.formats.atomic import check_writable
-from widemargin.formats.exported import Exported
 from widemargin.formats.libsvm.estimators import contents_of
 from widemargin.formats.sharing import tell_of_rows
 from widemargin.predictors.predictor import Predictor
@@ -19,6 +18,38 @@ from widemargin.tasks.table.parts import ModelParts
 from widemargin.tasks.unwrapping import unwrap
 
 SUFFIXES = {"onnx": (".onnx",), "libsvm": (".model", ".libsvm", ".svm")}  # the usual one first
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The file that was written and, for ONNX, how it did in ONNX Runtime.
+
+    Attributes
+    ----------
+    path, format, size
+        The size is in bytes.
+    inputs, outputs : dict
+        In the graph's order, each name with its type and shape, such as "float32[rows, 4]".
+    rows : int
+        How many sample rows were tried.
+    difference, relative_difference : float or None
+        The largest difference from the model's scores or predictions, and that over their range.
+    probability_difference : float or None
+        The largest difference in a probability.
+    changed_labels : int or None
+        How many of the rows got another label.
+    """
+
+    path: Path
+    format: str
+    size: int
+    inputs: dict[str, str] = field(default_factory=dict)
+    outputs: dict[str, str] = field(default_factory=dict)
+    rows: int = 0
+    difference: float | None = None
+    relative_difference: float | None = None
+    probability_difference: float | None = None
+    changed_labels: int | None = None
 
 
 def export(
@@ -69,9 +100,9 @@ def export(
     check_extra("Export to ONNX", "onnx", "onnx", "onnxruntime")
     from widemargin.formats.onnx.writing import write_onnx
 
-    exported = write_onnx(parts, path, dtype)
+    facts = write_onnx(parts, path, dtype)
     tell_of_rows(model, path, weights_only=True)
-    return exported
+    return Exported(path, chosen, **facts)
 
 
 def format_of(path: Path) -> str:

@@ -1,7 +1,6 @@
 """The way in: a file or a frame as typed columns and a target, whole or in chunks."""
 
 import os
-import warnings
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -10,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
+from widemargin.base.warning import warn
 from widemargin.tables.cells.arrays import Mask
 from widemargin.tables.cells.terms import Texts
 from widemargin.tables.cells.text import counted, listed, quoted
@@ -234,10 +234,9 @@ class Unanswered:
         if self.left_out == self.rows:
             raise ValueError(f"{source}: the target column {quoted(column)} has no values.")
         if self.left_out:
-            warnings.warn(
+            warn(
                 f"{source}: left out {self.left_out:,} of {counted(self.rows, 'row')} for having "
-                f"no {quoted(column)}; the first is {self.first}.",
-                stacklevel=3,
+                f"no {quoted(column)}; the first is {self.first}."
             )
 
 

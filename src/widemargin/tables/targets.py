@@ -1,7 +1,6 @@
 """The column to predict: as class labels or as numbers."""
 
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from widemargin.base.warning import warn
 from widemargin.native.once import cached_property
 from widemargin.tables.cells.text import identity, identity_in, is_missing, listed, quoted, tidy
 from widemargin.tables.grids import limits
@@ -110,8 +110,7 @@ class Target:
             given = [text for cell in group for text in self.given.get(cell, ())] or group[:1]
             usual |= dict.fromkeys(group, given[0])
             if len(given) > (len(group) if _is_word(group[0]) else 1):
-                message = f"{self.places.source}: among the labels, {listed(given)} are one class."
-                warnings.warn(message, stacklevel=2)
+                warn(f"{self.places.source}: among the labels, {listed(given)} are one class.")
         return self._for_each_row(usual, object)
 
     def places_among(self, classes: NDArray[Any]) -> NDArray[np.intp]:
@@ -146,7 +145,7 @@ class Target:
             ),
         ]
         for doubt in doubts[:3]:
-            warnings.warn(f"{self.places.source}: among the labels, {doubt}.", stacklevel=3)
+            warn(f"{self.places.source}: among the labels, {doubt}.")
 
     def _error(self, cell: str, fault: str) -> ValueError:
         row = int(np.argmax(self.words.values == self.words.levels.index(cell)))

@@ -9,6 +9,7 @@ import pytest
 from reading import cells, read
 
 import widemargin as wm
+from widemargin.base.plain_data import from_data, to_data
 from widemargin.features.features import Features
 from widemargin.tables.dataset import read_chunks
 from widemargin.tables.parsing.schema import Schema
@@ -43,7 +44,7 @@ def column_of(values, name="c", **options):
 
 
 def later(dataset, columns, **more):
-    schema = Schema.from_data(dataset.schema.to_data())
+    schema = from_data(Schema, to_data(dataset.schema))
     return next(read_chunks(columns, schema, columns=list(columns), **more))
 
 

@@ -12,7 +12,7 @@ from widemargin.cli.importing import lasting_imports
 from widemargin.cli.options import Force, Json, ModelFile, output_flag
 
 if TYPE_CHECKING:
-    from widemargin.formats.exported import Exported
+    from widemargin.formats.export import Exported
 
 _MOST_LISTED = 30  # inputs
 

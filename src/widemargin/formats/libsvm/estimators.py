@@ -72,11 +72,9 @@ def contents_of(machine: Any, predictor: Predictor) -> LibsvmModel:
     contents = LibsvmModel(
         svm_type, kernel_type, parameters, rho, coefficients, _vectors(predictor)
     )
-    return (
-        _with_classes(contents, machine, predictor, head)
-        if isinstance(head, PairVote)
-        else contents
-    )
+    if isinstance(head, PairVote):
+        return _with_classes(contents, machine, predictor, head)
+    return contents
 
 
 def estimator_of(contents: LibsvmModel) -> Any:

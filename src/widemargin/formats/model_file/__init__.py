@@ -6,72 +6,22 @@ widemargin.json has these keys:
 
 - `version`: `2`
 - `model.kind`: `svc`, `nu-svc`, `svr`, `nu-svr`, `one-class-svm`, `nystroem-svc`, `nystroem-svr`,
-  the kernel ridge kinds below, `linear-regression`, `ridge`, `ridge-classifier`, `lasso`,
-  `elastic-net`, `lasso-cv`, `elastic-net-cv`, `ridge-cv`, `logistic-regression-cv`,
-  `logistic-regression`, `linear-svc`, `linear-svr`, `tuned-svc`, `tuned-svr`, the compressed kinds
-  below, `pipeline`, `table`, `row-detector`, `series-detector` or `forecaster`. The kind decides
-  the other keys of `model`.
-- `model.parameters`: The estimator's parameters. One that is absent takes its default.
-- `model.fitted`: The fields below
+  `kernel-ridge`, `kernel-ridge-classifier`, `kernel-logistic-regression`, `linear-regression`,
+  `ridge`, `ridge-classifier`, `lasso`, `elastic-net`, `lasso-cv`, `elastic-net-cv`, `ridge-cv`,
+  `logistic-regression-cv`, `logistic-regression`, `linear-svc`, `linear-svr`, `tuned-svc`,
+  `tuned-svr`, `compressed-svc`, `compressed-kernel-classifier`, `compressed-svr`,
+  `compressed-one-class-svm`, `pipeline`, `table`, `row-detector`, `series-detector` or
+  `forecaster`. The kind decides the other keys of `model`.
+- `model.parameters`: The estimator's parameters. One that is absent takes its default. Given
+  `landmarks` are kept as their number, and a splitter or a scoring function as words.
+- `model.fitted`: Its fields. `kinds` lists those of each estimator, and the attribute that each
+  holds.
 
-Each field, with the attribute that it holds:
+The `dual_coefficients` of the exact SVMs are laid out as in scikit-learn. Those of the Nystroem and
+compressed kinds have a row for each function, and those of kernel ridge a row for each vector.
 
-- `support`: `support_`
-- `support_vectors`: `support_vectors_`
-- `support_counts`: `n_support_`
-- `dual_coefficients`: `dual_coef_`
-- `intercepts`: `intercept_`
-- `iterations`: `n_iter_`
-- `status`: `fit_status_`
-- `margins` (classifiers): `margin_`
-- `first_index` (optional): Of a model read from a LIBSVM file: the index of column 0. Such a model
-  takes rows of any width.
-- `kernel`: The kernel as fitted, with `gamma` as a number
-- `training_shape`: `shape_fit_`
-- `feature_count`: `n_features_in_`
-- `feature_names` (optional): `feature_names_in_`
-- `classes` (classifiers): `classes_`
-- `class_weights` (classifiers): `class_weight_`
-- `certificate`: `certificate_`
-- `sigmoids` (optional): `-probA_` and `-probB_`, as two columns
-- `linear_weights` (optional): A hard margin's `coef_`, which is more exact than the sum over its
-  support vectors
-- `precedence` (optional): The classes' places, in the order that wins ties
-
-The Nystroem kinds have `kernel`, `support_vectors` (the landmarks), `dual_coefficients` (a row for
-each function), `intercepts`, `feature_count`, `iterations`, `certificate` and, where they apply,
-`classes`, `class_weights`, `margins`, `sigmoids` and `feature_names`.
-
-`kernel-ridge`, `kernel-ridge-classifier` and `kernel-logistic-regression` have the same fields, but
-their `dual_coefficients` have a row for each vector. They add `training_shape`, and `support`
-unless they use landmarks. Given `landmarks` are kept as their number.
-
-Each term of a kernel has a `weight`, and may have `scales` and `codes`, with an entry for each
-feature. A feature that `codes` marks counts as a difference of 1 wherever two rows differ in it.
-
-The linear kinds have `intercepts`, `feature_count`, `certificate` and, where the estimator has
-them, `iterations`, `classes`, `class_weights` and `feature_names`. They add `coefficients`
-(`coef_`) and the optional `rank`, `singular_values` and `losses` (`loss_curve_`). The lasso and the
-elastic net add `gap` (`dual_gap_`). The kinds that end in `-cv` add those that they have of
-`alpha`, `alphas`, `C`, `Cs`, `l1_ratio`, `l1_ratios`, `best_score`, `scores`, `errors`
-(`mse_path_`) and `paths` (`coefs_paths_`). A splitter or a scoring function is kept as words that
-describe it.
-
-The tuned kinds have these fields instead:
-
-- `best`: `best_estimator_`
-- `best_parameters`: `best_params_`
-- `best_score`, `best_index`: `best_score_`, `best_index_`
-- `errors` (`tuned-svr`): Two rows: the sorted out-of-fold errors, and the share that each covers
-- `results`: `cv_results_`, without its `param_` columns
-- `screening`: `screening_results_`, likewise
-- `fold_count`, `timed_out`: `n_splits_`, `timed_out_`
-
-The compressed kinds, `compressed-svc`, `compressed-kernel-classifier`, `compressed-svr` and
-`compressed-one-class-svm`, have `kernel`, `support_vectors`, `dual_coefficients` (a row for each
-function), `intercepts`, `training_shape`, `feature_count` and, where they apply, `classes`,
-`is_softmax`, `sigmoids`, `errors`, `feature_names`, `first_index` and `precedence`. They add
-`compression`, a map of the report's fields but `speedup` and `agreement`. Their parameter
+A tuned kind's `results` and `screening` lack their `param_` columns. A compressed kind's
+`compression` is a map of the report's fields but `speedup` and `agreement`, and its parameter
 `estimator` is a map of the original's `kind` and `parameters`, or null.
 
 A `pipeline` has only `fitted`: `names`, of its steps; `estimator`, a model; and `scalers`. Each
@@ -123,7 +73,8 @@ an object with a `type`:
 - `float`: `value`: `"inf"`, `"-inf"` or `"nan"`
 - `kernel`: `terms`, which are added up, and of which a precomputed kernel has none. Each is a map
   of `name`, `gamma`, `coef0`, `degree`, `weight`, `scales`, which is null or has a factor for each
-  feature, and `codes`, which is null or marks those that hold category codes.
+  feature, and `codes`, which is null or marks those that hold category codes. Such a feature counts
+  as a difference of 1 wherever two rows differ in it.
 - `certificate`: `converged`, `primal`, `dual`, `gap`, `violation`, `iterations`, `reason` and
   `parts`
 

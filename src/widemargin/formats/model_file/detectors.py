@@ -15,6 +15,7 @@ from widemargin.formats.model_file.table_fields import (
     read_background,
     read_columns,
     require_field,
+    row_fields,
 )
 from widemargin.tables.parsing.schema import Schema
 from widemargin.tasks.detection.checks import Checks
@@ -23,6 +24,7 @@ from widemargin.tasks.detection.reasons import Usual
 from widemargin.tasks.detection.series import Scales
 from widemargin.tasks.detection.series_detector import OtherColumns, SeriesDetector
 from widemargin.tasks.detection.windows import WindowModel, Windows
+from widemargin.tasks.unwrapping import unwrap
 
 
 def _machine(value: Any) -> Region:
@@ -36,13 +38,7 @@ def _check_spans(checks: Checks, features: Features) -> None:
 
 
 def _row_fields(detector: RowDetector) -> Fields:
-    rows, is_made_up = detector.background or (None, False)
-    return {
-        "estimator": detector.machine,
-        "schema": to_data(detector.schema),
-        "features": to_data(detector.features),
-        "background": rows,
-        "background_is_made_up": is_made_up,
+    return row_fields(unwrap(detector, "save")) | {
         "threshold": detector.threshold,
         "checks": to_data(detector.checks),
         "penalty": detector.penalty,
@@ -66,7 +62,7 @@ def _series_fields(detector: SeriesDetector) -> Fields:
     models = detector.models
     return {
         "threshold": detector.threshold,
-        "schema": detector.schema.to_data(),
+        "schema": to_data(detector.schema),
         "time": detector.time_columns,
         "series": detector.series_columns,
         "columns": detector.columns,
@@ -86,7 +82,7 @@ def _series_detector(fields: Fields) -> SeriesDetector:
         )
         for place, (windows, knots, rarities) in enumerate(fields["windows"])
     )
-    schema = Schema.from_data(fields["schema"])
+    schema = from_data(Schema, fields["schema"])
     time, series, columns = (tuple(fields[key]) for key in ("time", "series", "columns"))
     kinds = {column.name: column.kind for column in schema.columns}
     is_numeric = columns and all(kinds.get(name) == "number" for name in columns)

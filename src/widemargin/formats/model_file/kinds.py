@@ -4,7 +4,7 @@ The names of kinds and of fields are part of the file format, and stay when Pyth
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -40,13 +40,41 @@ from widemargin.kernels.kernel import Kernel
 
 Sections = dict[str, dict[str, Any]]
 
-_NAMES = {"feature_names": "feature_names_in_"}
-_CLASSES = {"classes": "classes_", "class_weights": "class_weight_"}
-_STEPS = {"iterations": "n_iter_"}
-_LASSO = _STEPS | {"gap": "dual_gap_"}
-_LASSO_PATH = _LASSO | {"alpha": "alpha_", "alphas": "alphas_", "errors": "mse_path_"}
-_LOGISTIC_PATH = {"C": "C_", "Cs": "Cs_", "l1_ratio": "l1_ratio_", "l1_ratios": "l1_ratios_"}
-_LOGISTIC_PATH |= {"scores": "scores_", "paths": "coefs_paths_"}
+# The attribute that each fitted field holds. Any other field, such as "classes", holds "classes_".
+ATTRIBUTES = {
+    "best": "best_estimator_",
+    "best_parameters": "best_params_",
+    "class_weights": "class_weight_",
+    "coefficients": "coef_",
+    "dual_coefficients": "dual_coef_",
+    "errors": "_errors",  # two rows: the sorted out-of-fold errors, and the share that each covers
+    "feature_count": "n_features_in_",
+    "feature_names": "feature_names_in_",
+    "first_index": "_first_index",  # of column 0, in a model from LIBSVM, which takes any width
+    "fold_count": "n_splits_",
+    "gap": "dual_gap_",
+    "intercepts": "intercept_",
+    "is_multilabel": "_is_multilabel",
+    "is_softmax": "_is_softmax",
+    "iterations": "n_iter_",
+    "kernel": "_kernel",  # as fitted, with gamma as a number
+    "linear_weights": "_linear_weights",  # a hard margin's, more exact than its vectors' sum
+    "losses": "loss_curve_",
+    "margins": "margin_",
+    "paths": "coefs_paths_",
+    "precedence": "_precedence",  # the classes' places, in the order that wins ties
+    "results": "cv_results_",
+    "screening": "screening_results_",
+    "sigmoids": "_sigmoids",  # -probA_ and -probB_, as two columns
+    "singular_values": "singular_",
+    "status": "fit_status_",
+    "support_counts": "n_support_",
+    "training_shape": "shape_fit_",
+}
+
+
+def _attributes(keys: str) -> dict[str, str]:
+    return {key: ATTRIBUTES.get(key, f"{key}_") for key in keys.split()}
 
 
 @dataclass(frozen=True)
@@ -59,9 +87,14 @@ class EstimatorKind:
 
     type: type
     fields: Mapping[str, str]
-    optional: Mapping[str, str] = field(default_factory=dict)
-    store: Callable[[Any, Sections], None] = lambda model, sections: None
-    restore: Callable[[Any, Sections], None] = lambda model, sections: None
+    optional: Mapping[str, str]
+    store: Callable[[Any, Sections], None]
+    restore: Callable[[Any, Sections], None]
+
+    def plus(self, estimator: Any, fields: str = "", optional: str = "") -> "EstimatorKind":
+        """The kind of an estimator that has these fields as well."""
+        more = {**self.fields, **_attributes(fields)}, {**self.optional, **_attributes(optional)}
+        return EstimatorKind(estimator, *more, self.store, self.restore)
 
 
 def _refuse_callable(kernel: Any) -> None:
@@ -146,32 +179,6 @@ def _restore_search(model: Any, sections: Sections) -> None:
     _check_floats(sections["fitted"], "errors")
 
 
-def _kernel_machine(estimator: type) -> EstimatorKind:
-    fields = {
-        "kernel": "_kernel",
-        "support": "support_",
-        "support_vectors": "support_vectors_",
-        "support_counts": "n_support_",
-        "dual_coefficients": "dual_coef_",
-        "intercepts": "intercept_",
-        "iterations": "n_iter_",
-        "status": "fit_status_",
-        "training_shape": "shape_fit_",
-        "feature_count": "n_features_in_",
-        "certificate": "certificate_",
-    }
-    optional = _NAMES | {"first_index": "_first_index"}
-    return EstimatorKind(estimator, fields, optional, _store_kernel, _restore_kernel)
-
-
-def _kernel_classifier(estimator: type) -> EstimatorKind:
-    kind = _kernel_machine(estimator)
-    optional = {"sigmoids": "_sigmoids", "linear_weights": "_linear_weights"}
-    optional |= {"precedence": "_precedence"}
-    fields = {**kind.fields, **_CLASSES, "margins": "margin_"}
-    return replace(kind, fields=fields, optional={**kind.optional, **optional})
-
-
 def _store_compressed(model: Any, sections: Sections) -> None:
     _store_kernel(model, sections)
     sections["fitted"]["compression"] = model.compression_._lasting()
@@ -194,34 +201,6 @@ def _restore_compressed(model: Any, sections: Sections) -> None:
         model.estimator = KINDS[recipe["kind"]].type(**recipe["parameters"])
 
 
-def _shared_vectors(estimator: type, fields: Mapping[str, str], **optional: str) -> EstimatorKind:
-    shared = {
-        "kernel": "_kernel",
-        "support_vectors": "support_vectors_",
-        "dual_coefficients": "dual_coef_",
-        "intercepts": "intercept_",
-        "feature_count": "n_features_in_",
-    }
-    return EstimatorKind(
-        estimator, {**shared, **fields}, _NAMES | optional, _store_kernel, _restore_kernel
-    )
-
-
-def _low_rank(estimator: type, fields: Mapping[str, str], **optional: str) -> EstimatorKind:
-    own = {"certificate": "certificate_", **_STEPS, **fields}
-    return _shared_vectors(estimator, own, **optional)
-
-
-def _kernel_ridge(estimator: type, fields: Mapping[str, str]) -> EstimatorKind:
-    return _low_rank(estimator, {"training_shape": "shape_fit_", **fields}, support="support_")
-
-
-def _compressed(estimator: type, fields: Mapping[str, str], **optional: str) -> EstimatorKind:
-    own = {"training_shape": "shape_fit_", "compression": "compression_", **fields}
-    kind = _shared_vectors(estimator, own, first_index="_first_index", **optional)
-    return replace(kind, store=_store_compressed, restore=_restore_compressed)
-
-
 def _store_linear(model: Any, sections: Sections) -> None:
     _describe_code(parameters := sections["parameters"])
     for name in parameters.keys() & {"alphas", "Cs", "l1_ratio", "l1_ratios"}:
@@ -236,63 +215,67 @@ def _restore_linear(model: Any, sections: Sections) -> None:
     model._prepare()
 
 
-def _linear(estimator: type, fields: Mapping[str, str], **optional: str) -> EstimatorKind:
-    shared = {
-        "coefficients": "coef_",
-        "intercepts": "intercept_",
-        "feature_count": "n_features_in_",
-        "certificate": "certificate_",
-    }
-    return EstimatorKind(
-        estimator, {**shared, **fields}, _NAMES | optional, _store_linear, _restore_linear
-    )
+def _family(store: Any, restore: Any, fields: str, optional: str = "") -> EstimatorKind:
+    return EstimatorKind(object, _attributes(fields), _attributes(optional), store, restore)
 
 
-def _search(estimator: type, **more: str) -> EstimatorKind:
-    fields = {
-        "best": "best_estimator_",
-        "best_parameters": "best_params_",
-        "best_score": "best_score_",
-        "best_index": "best_index_",
-        "results": "cv_results_",
-        "screening": "screening_results_",
-        "fold_count": "n_splits_",
-        "timed_out": "timed_out_",
-    }
-    return EstimatorKind(estimator, fields | more, store=_store_search, restore=_restore_search)
-
+_VECTORS = "kernel support_vectors dual_coefficients intercepts feature_count"
+_CLASSES = "classes class_weights"
+_LOW_RANK = _family(
+    _store_kernel, _restore_kernel, f"{_VECTORS} certificate iterations", "feature_names"
+)
+_KERNEL_RIDGE = _LOW_RANK.plus(KernelRidge, "training_shape", "support")
+_SVR = _LOW_RANK.plus(SVR, "support support_counts status training_shape", "first_index")
+_SVC = _SVR.plus(SVC, f"{_CLASSES} margins", "sigmoids linear_weights precedence")
+_COMPRESSED = _family(
+    _store_compressed,
+    _restore_compressed,
+    f"{_VECTORS} training_shape compression",
+    "feature_names first_index",
+)
+_LINEAR = _family(
+    _store_linear,
+    _restore_linear,
+    "coefficients intercepts feature_count certificate",
+    "feature_names",
+)
+_ITERATIVE = _LINEAR.plus(Ridge, "iterations")
+_LASSO_CV = _ITERATIVE.plus(LassoCV, "gap alpha alphas")
+_LASSO_CV = replace(_LASSO_CV, fields={**_LASSO_CV.fields, "errors": "mse_path_"})
+_CHOICE = "best best_parameters best_score best_index results screening fold_count timed_out"
+_SEARCH = _family(_store_search, _restore_search, _CHOICE)
 
 KINDS = {
-    "svc": _kernel_classifier(SVC),
-    "nu-svc": _kernel_classifier(NuSVC),
-    "svr": _kernel_machine(SVR),
-    "nu-svr": _kernel_machine(NuSVR),
-    "one-class-svm": _kernel_machine(OneClassSVM),
-    "nystroem-svc": _low_rank(NystroemSVC, _CLASSES | {"margins": "margin_"}, sigmoids="_sigmoids"),
-    "nystroem-svr": _low_rank(NystroemSVR, {}),
-    "kernel-ridge": _kernel_ridge(KernelRidge, {}),
-    "kernel-ridge-classifier": _kernel_ridge(KernelRidgeClassifier, _CLASSES),
-    "kernel-logistic-regression": _kernel_ridge(KernelLogisticRegression, _CLASSES),
-    "linear-regression": _linear(LinearRegression, {}, rank="rank_", singular_values="singular_"),
-    "ridge": _linear(Ridge, _STEPS),
-    "ridge-classifier": _linear(RidgeClassifier, _CLASSES | _STEPS, is_multilabel="_is_multilabel"),
-    "lasso": _linear(Lasso, _LASSO),
-    "elastic-net": _linear(ElasticNet, _LASSO),
-    "lasso-cv": _linear(LassoCV, _LASSO_PATH),
-    "elastic-net-cv": _linear(ElasticNetCV, _LASSO_PATH | {"l1_ratio": "l1_ratio_"}),
-    "ridge-cv": _linear(RidgeCV, _STEPS | {"alpha": "alpha_", "best_score": "best_score_"}),
-    "logistic-regression-cv": _linear(LogisticRegressionCV, _CLASSES | _STEPS | _LOGISTIC_PATH),
-    "logistic-regression": _linear(LogisticRegression, _CLASSES | _STEPS, losses="loss_curve_"),
-    "linear-svc": _linear(LinearSVC, _CLASSES | _STEPS),
-    "linear-svr": _linear(LinearSVR, _STEPS),
-    "tuned-svc": _search(TunedSVC),
-    "tuned-svr": _search(TunedSVR, errors="_errors"),
-    "compressed-svc": _compressed(
-        CompressedSVC, {"classes": "classes_"}, sigmoids="_sigmoids", precedence="_precedence"
+    "svc": _SVC,
+    "nu-svc": _SVC.plus(NuSVC),
+    "svr": _SVR,
+    "nu-svr": _SVR.plus(NuSVR),
+    "one-class-svm": _SVR.plus(OneClassSVM),
+    "nystroem-svc": _LOW_RANK.plus(NystroemSVC, f"{_CLASSES} margins", "sigmoids"),
+    "nystroem-svr": _LOW_RANK.plus(NystroemSVR),
+    "kernel-ridge": _KERNEL_RIDGE,
+    "kernel-ridge-classifier": _KERNEL_RIDGE.plus(KernelRidgeClassifier, _CLASSES),
+    "kernel-logistic-regression": _KERNEL_RIDGE.plus(KernelLogisticRegression, _CLASSES),
+    "linear-regression": _LINEAR.plus(LinearRegression, optional="rank singular_values"),
+    "ridge": _ITERATIVE,
+    "ridge-classifier": _ITERATIVE.plus(RidgeClassifier, _CLASSES, "is_multilabel"),
+    "lasso": _ITERATIVE.plus(Lasso, "gap"),
+    "elastic-net": _ITERATIVE.plus(ElasticNet, "gap"),
+    "lasso-cv": _LASSO_CV,
+    "elastic-net-cv": _LASSO_CV.plus(ElasticNetCV, "l1_ratio"),
+    "ridge-cv": _ITERATIVE.plus(RidgeCV, "alpha best_score"),
+    "logistic-regression-cv": _ITERATIVE.plus(
+        LogisticRegressionCV, f"{_CLASSES} C Cs l1_ratio l1_ratios scores paths"
     ),
-    "compressed-kernel-classifier": _compressed(
-        CompressedKernelClassifier, {"classes": "classes_", "is_softmax": "_is_softmax"}
+    "logistic-regression": _ITERATIVE.plus(LogisticRegression, _CLASSES, "losses"),
+    "linear-svc": _ITERATIVE.plus(LinearSVC, _CLASSES),
+    "linear-svr": _ITERATIVE.plus(LinearSVR),
+    "tuned-svc": _SEARCH.plus(TunedSVC),
+    "tuned-svr": _SEARCH.plus(TunedSVR, "errors"),
+    "compressed-svc": _COMPRESSED.plus(CompressedSVC, "classes", "sigmoids precedence"),
+    "compressed-kernel-classifier": _COMPRESSED.plus(
+        CompressedKernelClassifier, "classes is_softmax"
     ),
-    "compressed-svr": _compressed(CompressedSVR, {}, errors="_errors"),
-    "compressed-one-class-svm": _compressed(CompressedOneClassSVM, {}),
+    "compressed-svr": _COMPRESSED.plus(CompressedSVR, optional="errors"),
+    "compressed-one-class-svm": _COMPRESSED.plus(CompressedOneClassSVM),
 }

@@ -13,14 +13,13 @@ from widemargin.formats.libsvm.parser import is_libsvm_model, parse_model
 from widemargin.formats.model_file import table_models, version_1
 from widemargin.formats.model_file.container import Arrays, read_container, write_container
 from widemargin.formats.model_file.detectors import DETECTOR_KINDS
-from widemargin.formats.model_file.forecast_models import FORECAST_KINDS
 from widemargin.formats.model_file.kinds import KINDS, EstimatorKind, Sections
 from widemargin.formats.model_file.pipelines import PIPELINE_KINDS
 from widemargin.formats.model_file.values import decode, encode
 from widemargin.formats.sharing import tell_of_rows
 from widemargin.tasks.unwrapping import held_model
 
-TABLE_KINDS = table_models.TABLE_KINDS | DETECTOR_KINDS | FORECAST_KINDS | PIPELINE_KINDS
+TABLE_KINDS = table_models.TABLE_KINDS | DETECTOR_KINDS | PIPELINE_KINDS
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

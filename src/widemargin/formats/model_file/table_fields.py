@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from widemargin.base.plain_data import from_data, to_data
 from widemargin.features.features import Features
 from widemargin.native.rows import is_sparse
 from widemargin.tables.parsing.schema import Schema
 from widemargin.tasks.common.background import Background
+from widemargin.tasks.table.parts import ModelParts
 
 Fields = dict[str, Any]
 
@@ -35,8 +37,20 @@ def checked_floats(value: Any, shape: tuple[int, ...], name: str) -> Any:
     return value
 
 
+def row_fields(parts: ModelParts) -> Fields:
+    """Of a model that scores each row by its features."""
+    rows, is_made_up = parts.background or (None, False)
+    return {
+        "estimator": parts.estimator,
+        "schema": to_data(parts.schema),
+        "features": to_data(parts.features),
+        "background": rows,
+        "background_is_made_up": is_made_up,
+    }
+
+
 def read_columns(fields: Fields, estimator: Any) -> tuple[Schema, Features]:
-    schema, features = Schema.from_data(fields["schema"]), Features.from_data(fields["features"])
+    schema, features = from_data(Schema, fields["schema"]), Features.from_data(fields["features"])
     names = {column.name for column in schema.columns}
     require_field(names.issuperset(features.columns), "it has features of columns that it lacks")
     image = features.image and features.image.format

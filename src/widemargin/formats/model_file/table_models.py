@@ -1,4 +1,4 @@
-"""What a file keeps of models that read tables, and the checks on what it gives back.
+"""What a file keeps of the models of `fit` and `forecast`, and the checks on what it gives back.
 
 Their estimators are nested models. As in `kinds`, the names here are part of the file format.
 """
@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from widemargin.base.plain_data import from_data, to_data
+from widemargin.estimators.svm.regressors import SVR
 from widemargin.formats.model_file.table_fields import (
     Fields,
     TableKind,
@@ -15,29 +16,26 @@ from widemargin.formats.model_file.table_fields import (
     read_background,
     read_columns,
     require_field,
+    row_fields,
 )
 from widemargin.predictors.bends import bend_count
 from widemargin.predictors.links import PowerLink
 from widemargin.predictors.predictor import Predictor
+from widemargin.tasks.forecasting.correction import Blend, Correction
+from widemargin.tasks.forecasting.forecaster import Forecaster, TrackRecord
+from widemargin.tasks.forecasting.history import SeriesLayout
+from widemargin.tasks.forecasting.learnt import Learnt
 from widemargin.tasks.table.model import Model
 from widemargin.tasks.table.parts import ModelParts
 from widemargin.tasks.table.scores.held_out import HeldOutRecord
 from widemargin.tasks.unwrapping import unwrap
 
 
-def _row_fields(model: Model) -> Fields:
+def _model_fields(model: Model) -> Fields:
     parts = unwrap(model, "save")
-    rows, is_made_up = parts.background or (None, False)
-    fields = {
-        "estimator": parts.estimator,
-        "schema": to_data(parts.schema),
-        "features": to_data(parts.features),
-        "background": rows,
-        "background_is_made_up": is_made_up,
-    }
     head = {k: np.array(v) if isinstance(v, PowerLink) else v for k, v in parts.head.items()}
     own = {"head": head, "summary": parts.summary, "held_out": to_data(parts.held_out)}
-    return fields | own
+    return row_fields(parts) | own
 
 
 def _model(fields: Fields) -> Model:
@@ -69,4 +67,32 @@ def _held_out(fields: Fields, predictor: Predictor) -> HeldOutRecord | None:
     return record
 
 
-TABLE_KINDS = {"table": TableKind(Model, _row_fields, _model)}
+def _forecaster_fields(model: Forecaster) -> Fields:
+    return {
+        "estimator": model._correction.svr,
+        "layout": to_data(model._layout),
+        "learnt": to_data(model._learnt),
+        "blend": to_data(model._correction.blend),
+        "record": to_data(model._record),
+    }
+
+
+def _forecaster(fields: Fields) -> Forecaster:
+    layout, learnt = from_data(SeriesLayout, fields["layout"]), from_data(Learnt, fields["learnt"])
+    svr, blend = fields["estimator"], from_data(Blend, fields["blend"])
+    is_fit = isinstance(svr, SVR) and svr.n_features_in_ == len(blend.centres)
+    require_field(is_fit, "its features do not suit its estimator")
+    kinds = {column.name: column.kind for column in layout.schema.columns}
+    for known in learnt.effects.columns:
+        kind = "number" if known.levels is None else "category"
+        require_field(kinds.get(known.name) == kind, "it has effects of columns that it lacks")
+    require_field(layout.steps, "it lacks its calendar")
+    return Forecaster(
+        layout, learnt, Correction(blend, svr), from_data(TrackRecord, fields["record"])
+    )
+
+
+TABLE_KINDS = {
+    "table": TableKind(Model, _model_fields, _model),
+    "forecaster": TableKind(Forecaster, _forecaster_fields, _forecaster),
+}

@@ -10,9 +10,9 @@ from widemargin.evaluation.intervals import half_width
 from widemargin.features.numbers import NumberTransform
 from widemargin.features.transform import Transform
 from widemargin.formats.onnx.classes import Verdict, classify
-from widemargin.formats.onnx.columns import after_scalers, scaled, table_features
 from widemargin.formats.onnx.functions import decision_values
 from widemargin.formats.onnx.graph import Graph, Port, Value
+from widemargin.formats.onnx.transforms.columns import after_scalers, scaled, table_features
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense
 from widemargin.predictors import heads

@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.evaluation.sigmoids import LARGEST_LOGIT, SUREST_PAIR
-from widemargin.formats.onnx.columns import asinh
 from widemargin.formats.onnx.graph import Value
 from widemargin.formats.onnx.products import times
+from widemargin.formats.onnx.transforms.columns import asinh
 from widemargin.native.memory import Array
 from widemargin.predictors.bends import KNEES, parts_of
 from widemargin.predictors.heads import ClassHead, ClassScores, PairVote

@@ -10,8 +10,8 @@ from widemargin.features.images import ImageTransform
 from widemargin.features.learnt.levels import LevelTransform
 from widemargin.features.numbers import NumberTransform
 from widemargin.features.texts import TextTransform
-from widemargin.formats.onnx.columns import divisors_of
 from widemargin.formats.onnx.functions import linear_weights
+from widemargin.formats.onnx.transforms.columns import divisors_of
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense
 from widemargin.predictors.predictor import Predictor

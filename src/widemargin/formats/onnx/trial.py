@@ -19,10 +19,12 @@ from widemargin.tasks.table.parts import ModelParts
 
 
 class Differences(NamedTuple):
-    largest: float  # of the scores or predictions
-    relative: float  # that, over their range
-    probabilities: float | None
-    labels: int | None  # how many differ
+    """As `Exported` describes them."""
+
+    difference: float
+    relative_difference: float
+    probability_difference: float | None = None
+    changed_labels: int | None = None
 
 
 def compare(
@@ -39,7 +41,7 @@ def compare(
     X = parts.features.transform(_for_features(rows), Unseen()) if parts.features else rows
     X = parts.scalers.apply(X) if parts.scalers else X
     if parts.predictor.task == "regression":
-        return Differences(*_difference(found[0], parts.predictor.predict(X)), None, None)
+        return Differences(*_difference(found[0], parts.predictor.predict(X)))
     labels, scores, probabilities = _own_outputs(parts, X)
     doubt = None if probabilities is None else _difference(found[2], probabilities)[0]
     return Differences(*_difference(found[1], scores), doubt, int((found[0] != labels).sum()))

@@ -1,11 +1,12 @@
 """Builds a model's graph, tries it, and only then writes it."""
 
 from pathlib import Path
+from typing import Any
 
 from widemargin.base.warning import warn
 from widemargin.formats.atomic import replacing
-from widemargin.formats.exported import Exported
 from widemargin.formats.onnx.assembly import graph_of, metadata_of
+from widemargin.formats.onnx.graph import Port
 from widemargin.formats.onnx.samples import sample_rows
 from widemargin.formats.onnx.trial import compare, cost_of_float32
 from widemargin.native.memory import Array
@@ -17,35 +18,30 @@ _PROMISED = 1e-4  # of the scores' range
 _HARMLESS = _PROMISED / 10  # real rows may fare worse than the sample
 
 
-def write_onnx(parts: ModelParts, path: Path, dtype: str | None) -> Exported:
+def write_onnx(parts: ModelParts, path: Path, dtype: str | None) -> dict[str, Any]:
+    """Returns the figures of `Exported`."""
     _check_exportable(parts)
     rows = sample_rows(parts)
     dtype = dtype or _usual_dtype(parts, rows)
     graph = graph_of(parts, dtype)
     content = graph.serialized(type(parts.estimator).__name__, metadata_of(parts))
-    inputs, outputs = graph.inputs, graph.outputs
+    inputs = graph.inputs
+    ports = {"inputs": _described(inputs), "outputs": _described(graph.outputs)}
     del graph  # it has a copy of every constant
     found = compare(content, inputs, parts, rows)
-    if found.relative > _PROMISED:
+    if (share := found.relative_difference) > _PROMISED:
         cure = "Export with dtype float64." if dtype == "float32" else "Scale the columns."
         warn(
-            f"ONNX Runtime's scores differ from the model's by up to {found.relative:.2g} of their "
+            f"ONNX Runtime's scores differ from the model's by up to {share:.2g} of their "
             f"range, since rounding moves them that far. {cure}"
         )
     with replacing(path) as stream:
         stream.write(content)
-    return Exported(
-        path,
-        "onnx",
-        len(content),
-        inputs={name: str(port) for name, port in inputs.items()},
-        outputs={name: str(port) for name, port in outputs.items()},
-        rows=len(rows),
-        difference=found.largest,
-        relative_difference=found.relative,
-        probability_difference=found.probabilities,
-        changed_labels=found.labels,
-    )
+    return {"size": len(content), "rows": len(rows), **ports, **found._asdict()}
+
+
+def _described(ports: dict[str, Port]) -> dict[str, str]:
+    return {name: str(port) for name, port in ports.items()}
 
 
 def _check_exportable(parts: ModelParts) -> None:

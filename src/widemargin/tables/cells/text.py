@@ -44,6 +44,7 @@ TRUTHS = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 DECIMAL = r"[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?+"
 _DECIMAL = re.compile(DECIMAL, re.ASCII)
+WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)  # as an int64 is written
 _EXACT_WHOLE = 2**53
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = 60

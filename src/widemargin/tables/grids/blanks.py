@@ -1,10 +1,10 @@
 """Rows with nothing in them: each is kept as a row of gaps, or left out aloud."""
 
-import warnings
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from widemargin.base.warning import warn
 from widemargin.tables.cells.text import counted
 from widemargin.tables.grids.layout import Layout, Record
 
@@ -60,10 +60,9 @@ class BlankRows:
         while runs:
             self._leave_out(runs.popleft())
         if self._left_out:
-            warnings.warn(
+            warn(
                 f"{self._name}: left out {counted(self._left_out, 'blank row')}; "
-                f"the first is {self._unit} {self._first}.",
-                stacklevel=2,
+                f"the first is {self._unit} {self._first}."
             )
 
     def _leave_out(self, run: _BlankRun) -> None:

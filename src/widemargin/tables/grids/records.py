@@ -1,12 +1,12 @@
 """The records of a text file or a sheet as a grid, without the rows that hold no data."""
 
-import warnings
 from collections.abc import Iterator
 from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 
+from widemargin.base.warning import warn
 from widemargin.tables.cells.text import counted, quoted, tidy
 from widemargin.tables.grids import limits
 from widemargin.tables.grids.blanks import BlankRows
@@ -80,7 +80,7 @@ def _data_rows(
         if header and cells[0] == header[0] and names_in(cells) == names:
             repeats, first_repeat = repeats + 1, first_repeat or line
             if held and len(header) > 2 and _is_title(held[1]):
-                _warn(f"{name}, {unit} {held[0]}: left out the title {quoted(held[1][0])}.")
+                warn(f"{name}, {unit} {held[0]}: left out the title {quoted(held[1][0])}.")
                 held = None
             continue
         if held:
@@ -88,7 +88,7 @@ def _data_rows(
         held = record
     if repeats:
         more = f", and {counted(repeats - 1, 'more time')}" if repeats > 1 else ""
-        _warn(f"{name}, {unit} {first_repeat}: the header comes again{more}; the parts are joined.")
+        warn(f"{name}, {unit} {first_repeat}: the header comes again{more}; the parts are joined.")
     if held and held[1][0].strip() != "```":  # pasted from a page, with the fence around it
         yield held
 
@@ -137,7 +137,3 @@ def _chunks(name: str, unit: str, records: Iterator[Record], width: int) -> Iter
 def _columns_of(cells: list[str], width: int) -> list[pa.Array]:
     by_row = pa.array(cells, pa.string())
     return [by_row.take(np.arange(column, len(cells), width)) for column in range(width)]
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=3)

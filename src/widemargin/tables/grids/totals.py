@@ -4,7 +4,6 @@ A label only makes a row a suspect, since a firm may be called Total. Its figure
 """
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -13,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from widemargin.base.warning import warn
 from widemargin.tables.cells.arrays import Floats, Mask, as_text, floats, mask, matches
 from widemargin.tables.cells.numbers import read_numbers
 from widemargin.tables.cells.text import counted, is_number, quoted
@@ -51,10 +51,9 @@ def without_totals(grid: Grid, *, whole: bool, every_row: bool) -> Grid:
             yield _in_step(grid, chunk, rows, labels) if every_row else _taken(chunk, rows)
         if count:
             done = "found" if every_row else "left out"
-            warnings.warn(
+            warn(
                 f"{grid.source}: {done} {counted(count, 'row')} with a total or mean of others; "
-                f"the first is {first}.",
-                stacklevel=2,
+                f"the first is {first}."
             )
 
     return replace(grid, chunks=chunks())

@@ -1,6 +1,5 @@
 """A chunk's cells as columns of given types."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from widemargin.base.warning import warn
 from widemargin.tables.cells import centuries, qualifiers
 from widemargin.tables.cells.arrays import (
     Floats,
@@ -154,8 +154,7 @@ class Parser:
                     "12% is read as 0.12, and 12 as 12"
                 )
                 row = int(np.argmax(odd))
-                doubt = places.error(row, name, column.cells[row].as_py(), fault)
-                warnings.warn(str(doubt), stacklevel=2)
+                warn(str(places.error(row, name, column.cells[row].as_py(), fault)))
         if self._training:
             return replace(column, type=replace(column.type, percent=has_signs))
         return column

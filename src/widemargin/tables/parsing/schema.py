@@ -1,10 +1,9 @@
 """What a model remembers of its training data, and how a later file is lined up with it."""
 
-import warnings
 from dataclasses import dataclass
-from typing import Any, Self
 
-from widemargin.base.plain_data import from_data, require, to_data
+from widemargin.base.plain_data import require
+from widemargin.base.warning import warn
 from widemargin.tables.cells.arrays import as_text, matches
 from widemargin.tables.cells.images import ImageFormat
 from widemargin.tables.cells.text import counted, listed
@@ -53,14 +52,6 @@ class Schema:
     def width(self) -> int:
         return len(self.columns) if self.sparse_width is None else self.sparse_width
 
-    def to_data(self) -> dict[str, Any]:
-        return dict(to_data(self))
-
-    @classmethod
-    def from_data(cls, data: Any) -> Self:
-        """Raises ValueError if `data` is not what `to_data` could have given."""
-        return from_data(cls, data)
-
 
 def columns_in_use(grid: Grid, chunk: Chunk) -> list[int]:
     """All but the empty ones without a name, and the row names that pandas and R write first."""
@@ -99,14 +90,13 @@ def line_up(
     names = [column.name for column in schema.columns]
     if schema.has_header:
         message = f"{grid.source} has no header, so its columns are taken to be {listed(names)}"
-        warnings.warn(f"{message} in that order.", stacklevel=2)
+        warn(f"{message} in that order.")
     elif any(grid.is_named(column) for column in features):
         given = [grid.names[column] for column in features]
         if given != names:
-            warnings.warn(
+            warn(
                 f"{grid.source} has column names, but the model was trained without any, so "
-                f"{listed(given)} are matched by position, in that order.",
-                stacklevel=2,
+                f"{listed(given)} are matched by position, in that order."
             )
     places = dict(zip(names, features, strict=True))
     return [places[column.name] for column in wanted], target

@@ -9,7 +9,7 @@ import arff
 import numpy as np
 import pyarrow as pa
 
-from widemargin.tables.cells.text import quoted, tidy
+from widemargin.tables.cells.text import WHOLE_NUMBER, quoted, tidy
 from widemargin.tables.grids import limits
 from widemargin.tables.grids.grid import Chunk, Grid, Places
 from widemargin.tables.grids.options import ReadOptions
@@ -17,7 +17,6 @@ from widemargin.tables.grids.options import ReadOptions
 _ATTRIBUTE = re.compile(r"""(?i)\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(\{.*\}|[a-z]+)""")
 # The library has no dates, which are read from their text, and it would cut an "integer" of 1.5.
 _TYPES = {"date": "string", "integer": "numeric"}
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 
 
 def is_arff(lines: list[str]) -> bool:
@@ -80,6 +79,6 @@ def _array(cells: tuple[Any, ...], kind: str | list[str | None]) -> pa.Array:
     if kind in ("NUMERIC", "REAL"):
         return pa.array(cells, pa.float64())
     texts = pa.array(cells, pa.string())
-    if isinstance(kind, list) and all(_WHOLE_NUMBER.fullmatch(value or "0") for value in kind):
+    if isinstance(kind, list) and all(WHOLE_NUMBER.fullmatch(value or "0") for value in kind):
         return texts.cast(pa.int64()).dictionary_encode()  # codes, and no quantities
     return texts

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -13,8 +12,9 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
+from widemargin.base.warning import warn
 from widemargin.tables.cells.arrays import common_type, converted
-from widemargin.tables.cells.text import counted, listed, name_key, quoted
+from widemargin.tables.cells.text import WHOLE_NUMBER, counted, listed, name_key, quoted
 from widemargin.tables.grids import limits
 from widemargin.tables.grids.grid import Grid
 from widemargin.tables.grids.layout import Expectation
@@ -25,7 +25,6 @@ from widemargin.tables.readers.lakes import Keys, logged_files
 _SUFFIXES = ".parquet", ".parq", ".pq"
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _ROW_NAMES = "Unnamed: 0"  # as pandas calls them, once it has read them from a CSV file
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 _MOST_NAMED = 3  # columns that some files lack
 _FILES_SAMPLED = 8  # for the lengths of lists and the keys of maps
 
@@ -241,7 +240,7 @@ def _kinds(part: Part, schema: pa.Schema, flattener: Flattener) -> dict[str, pa.
         if not frames.is_row_index(name):
             kinds[name] = array.type
     for key, value in part.keys.items():
-        kind = pa.int64() if _WHOLE_NUMBER.fullmatch(value or "") else pa.string()
+        kind = pa.int64() if WHOLE_NUMBER.fullmatch(value or "") else pa.string()
         kinds.setdefault(key, pa.null() if value is None else kind)
     return kinds
 
@@ -279,10 +278,9 @@ def _warn_of_absent(
     absent = [name for name in names if any(name not in own for own in kinds)]
     for name in absent[:_MOST_NAMED]:
         files = [part.name for part, own in zip(parts, kinds, strict=True) if name not in own]
-        warnings.warn(
+        warn(
             f"{folder}: column {quoted(name)} is not in {len(files):,} of the {len(parts):,} "
-            f"files, such as {quoted(files[0])}, so it has gaps there.",
-            stacklevel=3,
+            f"files, such as {quoted(files[0])}, so it has gaps there."
         )
     if rest := absent[_MOST_NAMED:]:
-        warnings.warn(f"{folder}: some files also lack {listed(rest)}.", stacklevel=3)
+        warn(f"{folder}: some files also lack {listed(rest)}.")

@@ -55,7 +55,8 @@ def open_parquet(name: str, file: Path | bytes) -> Iterator[pq.ParquetFile]:
                 stream, buffer_size=1 << 16, pre_buffer=False, coerce_int96_timestamp_unit="us"
             )
     except (pa.ArrowException, OSError) as error:
-        raise _damaged(name, error) from error
+        fault = f"is a Parquet file that is damaged or cut short: {tidy(str(error))}"
+        raise ValueError(f"{name} {fault}") from error
 
 
 def batches_of(parquet: pq.ParquetFile, groups: range | None = None) -> Iterator[pa.RecordBatch]:
@@ -269,7 +270,3 @@ def grid_of_batches(
 
 def _chunk_rows(columns: int) -> int:
     return min(max(limits.CHUNK_CELLS // max(columns, 1), 256), 32_768)
-
-
-def _damaged(name: str, error: Exception) -> ValueError:
-    return ValueError(f"{name} is a Parquet file that is damaged or cut short: {tidy(str(error))}")

@@ -84,9 +84,8 @@ def _of_blocks(
 ) -> Grid | LibsvmFile:
     first = next(blocks, b"")
     blocks = chain([first], blocks)
-    is_packed = first.startswith((archives.ZIP_MARK, excel.OLD_EXCEL_MARK)) or archives.is_tar(
-        first
-    )
+    marks = archives.ZIP_MARK, excel.OLD_EXCEL_MARK
+    is_packed = first.startswith(marks) or archives.is_tar(first)
     if not (is_packed or frames.is_parquet(first)):
         return _of_text(name, first, blocks, options, expected, whole)
     content = b"".join(within_limit(blocks, name))  # such formats keep their index at the end

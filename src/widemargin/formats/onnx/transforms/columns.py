@@ -1,4 +1,4 @@
-"""A table's raw columns to its features. Each function mirrors a transform in `features`."""
+"""Each column by its transform, with the rules for numbers, dates and warps."""
 
 from collections.abc import Callable, Mapping
 
@@ -14,11 +14,10 @@ from widemargin.features.learnt.warps import WarpTransform
 from widemargin.features.numbers import NumberTransform
 from widemargin.features.scalers import Scalers
 from widemargin.features.texts import TextTransform
-from widemargin.formats.onnx.categories import category_features
 from widemargin.formats.onnx.graph import Value
-from widemargin.formats.onnx.images import image_features
-from widemargin.formats.onnx.texts import text_features, text_scores
-from widemargin.formats.onnx.warps import level_features, warp_features
+from widemargin.formats.onnx.transforms.categories import category_features, level_features
+from widemargin.formats.onnx.transforms.images import image_features
+from widemargin.formats.onnx.transforms.texts import text_features, text_scores
 from widemargin.native.memory import Array
 from widemargin.tables.cells.dates import DAY
 from widemargin.tables.cells.text import identity
@@ -51,9 +50,17 @@ def table_features(
     for transform, span in spans:
         if isinstance(transform, WarpTransform):
             block, k = made[features.slices[transform.column].start + transform.source]
-            blocks.append(warp_features(block.take([k]), transform))
+            blocks.append(_warp_features(block.take([k]), transform))
             made |= {span.start + k: (blocks[-1], k) for k in range(transform.width)}
     return blocks[0].beside(*blocks[1:]).take(np.argsort(list(made)))
+
+
+def _warp_features(x: Value, transform: WarpTransform) -> Value:
+    """From the source feature. Each bin adds its rise, times the share of it that lies below x."""
+    knots, heights = transform.knots, np.column_stack(transform.heights)
+    x.graph.holds(len(knots))
+    below: Value = ((x - knots[:-1]) / np.diff(knots)).apply("Clip", 0.0, 1.0)
+    return below.apply("MatMul", np.diff(heights, axis=0)) + heights[:1]
 
 
 def scaled(x: Value, scale: SparseScale) -> Value:
@@ -141,7 +148,7 @@ def _months(days: Value) -> Value:
     return _whole(day * 5.0 + 2.0, 153) + 2.0
 
 
-def _date_features(seconds: Value, transform: DateTransform) -> list[Value]:
+def _date_features(seconds: Value, transform: DateTransform, missing: set[str]) -> Value:
     gaps, blocks = seconds.apply("IsNaN"), []
     if transform.scale is not None:
         held = seconds.apply("Clip", *transform.held) if transform.held else seconds
@@ -158,11 +165,7 @@ def _date_features(seconds: Value, transform: DateTransform) -> list[Value]:
         place = units - _whole(units, count) * count
         blocks.append(place.apply("Equal", np.arange(count)).cast() * PART_WEIGHT)
     blocks = [gaps.select(0.0, block) for block in blocks]
-    return [*blocks, gaps.cast()] if transform.marks_gaps else blocks
-
-
-def _date_block(seconds: Value, transform: DateTransform, missing: set[str]) -> Value:
-    first, *others = _date_features(seconds, transform)
+    first, *others = [*blocks, gaps.cast()] if transform.marks_gaps else blocks
     return first.beside(*others)
 
 
@@ -170,7 +173,7 @@ def _date_block(seconds: Value, transform: DateTransform, missing: set[str]) -> 
 _RULES: dict[type, Callable[..., Value]] = {
     CategoryTransform: category_features,
     LevelTransform: level_features,
-    DateTransform: _date_block,
+    DateTransform: _date_features,
     TextTransform: text_features,
     TextScoreTransform: text_scores,
     ImageTransform: lambda pixels, transform, _: image_features(pixels, transform),

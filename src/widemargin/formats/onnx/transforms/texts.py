@@ -12,9 +12,9 @@ import numpy as np
 
 from widemargin.features.learnt.text_scores import TextScoreTransform
 from widemargin.features.texts import TextTransform
-from widemargin.formats.onnx import characters
 from widemargin.formats.onnx.graph import RUNTIME, Value
 from widemargin.formats.onnx.products import times
+from widemargin.formats.onnx.transforms import characters
 from widemargin.native.memory import Array
 from widemargin.tables.cells.personal import EMAIL
 from widemargin.tables.cells.terms import BETWEEN_WORDS, IN_A_WORD, LONG_NUMBER

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from widemargin.features.categories import CategoryTransform
+from widemargin.features.learnt.levels import LevelTransform
 from widemargin.formats.onnx.graph import Value
 from widemargin.tables.cells.text import TRUTHS, WORD_GAPS, identity, tidy
 
@@ -15,11 +16,16 @@ _NO_FEATURE, _NO_MATCH = -1, -2
 
 
 def category_features(cells: Value, transform: CategoryTransform, missing: set[str]) -> Value:
-    places = category_places(cells, transform, missing)
+    places = _places(cells, transform, missing)
     return places.apply("Equal", np.arange(transform.width)).cast()
 
 
-def category_places(cells: Value, transform: CategoryTransform, missing: set[str]) -> Value:
+def level_features(cells: Value, transform: LevelTransform, missing: set[str]) -> Value:
+    places = _places(cells, transform.category, missing).apply("Squeeze", [1])
+    return cells.graph.apply("Gather", np.column_stack(transform.values), places)
+
+
+def _places(cells: Value, transform: CategoryTransform, missing: set[str]) -> Value:
     """Each cell's feature, or -1. `missing` has the user's own marks for a gap, in lower case.
 
     A rare level has the feature of an unseen one, so the graph need not list it.

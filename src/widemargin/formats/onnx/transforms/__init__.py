@@ -1,0 +1,1 @@
+"""A table's raw columns to its features, as `widemargin.features` makes them."""
