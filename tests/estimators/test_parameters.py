@@ -9,7 +9,7 @@ import pytest
 from dask.base import tokenize
 
 import widemargin as wm
-from widemargin.estimators.common.options import RunOptions
+from widemargin.estimators.common.parameters import RunOptions
 
 PUBLIC = [getattr(wm, name) for name in wm.__all__]
 ESTIMATORS = [each for each in PUBLIC if inspect.isclass(each) and issubclass(each, RunOptions)]

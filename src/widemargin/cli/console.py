@@ -20,7 +20,7 @@ def show(text: str) -> None:
 
 
 def show_json(figures: dict[str, Any]) -> None:
-    typer.echo(json.dumps(_without_nan(figures), indent=2))
+    typer.echo(json.dumps(_without_nan(figures), indent=2, default=str))
 
 
 def note(text: str) -> None:
@@ -82,7 +82,8 @@ def _announce_compiling() -> None:
 
 
 def _without_nan(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
+    """JSON has no NaN or infinity, and no arrays."""
+    value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
         return {key: _without_nan(item) for key, item in value.items()}
     if isinstance(value, list):

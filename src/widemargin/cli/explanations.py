@@ -21,14 +21,10 @@ _ARRAYS = ("values", "base_values", "outputs", "errors")
 
 
 def figures_of(found: Explanation) -> dict[str, Any]:
+    names = ["output_name", "background_name", "exact", "rescaled", "feature_names", "words"]
+    names += [name for name in ("files", "grid") if getattr(found, name)]
     arrays = {name: getattr(found, name) for name in (*_ARRAYS, "importance")}
-    plain = ["output_name", "background_name", "exact", "rescaled", "feature_names", "words"]
-    plain += [name for name in ("files", "grid") if getattr(found, name)]
-    pairs = [[*map(_plain, pair)] for pair in found.pairs] if found.pairs else None
-    figures = {name: getattr(found, name) for name in plain} | {"pairs": pairs}
-    return figures | {
-        name: None if each is None else each.tolist() for name, each in arrays.items()
-    }
+    return {name: getattr(found, name) for name in names} | {"pairs": found.pairs or None} | arrays
 
 
 def save_picture(found: Explanation, path: Path) -> int:
@@ -46,10 +42,6 @@ def save_picture(found: Explanation, path: Path) -> int:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(stream, format="png", metadata={"Software": "widemargin"})
     return count
-
-
-def _plain(label: Any) -> Any:
-    return label if isinstance(label, str | int | float) else str(label)
 
 
 def _by_target(found: Explanation) -> list[Explanation]:
@@ -144,7 +136,7 @@ def _listed(words: Words) -> str:
 
 
 def _signed(value: float) -> str:
-    return "+" * bool(value > 0) + number(value + 0.0)
+    return "+" * bool(value > 0) + number(value)
 
 
 def _cell(cell: Any) -> str:

@@ -43,10 +43,8 @@ def _comparison(figures: Mapping[str, Any]) -> list[str]:
             remark = wording.baseline_text(figures)
         if score is not None and entry["rows"] != size:
             remark += f" (on {entry['rows']:,} rows)"
-        interval, is_chosen = (
-            wording.compared_interval(entry, figures),
-            entry["model"] == figures["model"],
-        )
+        interval = wording.compared_interval(entry, figures)
+        is_chosen = entry["model"] == figures["model"]
         rows.append([entry["model"], shown, interval, "chosen" * is_chosen, remark])
     better = "lower" if metric.is_loss else "higher"
     title = f"Cross-validated on the same folds of {size:,} rows ({better} is better):"

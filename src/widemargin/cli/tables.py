@@ -12,6 +12,7 @@ import typer
 from rich.cells import cell_len
 
 from widemargin.base.terminal import printable
+from widemargin.estimators.common.display import rounded
 from widemargin.formats.atomic import replacing
 from widemargin.formats.predictions import csv_text
 from widemargin.tables.cells.text import counted
@@ -39,10 +40,7 @@ def percent(share: float) -> str:
 
 
 def number(value: float) -> str:
-    """Five digits, or all those before the point."""
-    if math.isnan(value):
-        return "undefined"
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
+    return rounded(value, 5)
 
 
 def score_lines(figures: Mapping[str, Any], summary: Mapping[str, Any]) -> list[str]:

@@ -19,6 +19,7 @@ from widemargin.tables.parsing.columns import Column, Rows
 
 _USUAL_CLASSES = 26  # a whole-number target with more values than the alphabet is a quantity
 _FEW_CLASSES = 10
+_GAP_MARKS = "NA", "N/A", "n/a", "null", "NULL"
 _CODE = re.compile(r"0\d+")  # such as 007, whose zeros a number would lose
 _SECTION = re.compile(r"[\d.]+")  # such as 1.2.3
 
@@ -58,7 +59,7 @@ class Target:
             numbers = np.unique(self.values)
             few = len(numbers) <= _USUAL_CLASSES and len(numbers) < len(self)
             return len(numbers) <= 2 or bool(few and (numbers == np.floor(numbers)).all())
-        words = [cell for cell in self.counts if isinstance(identity(cell), str)]
+        words = list(filter(_is_word, self.counts))
         if any(map(_SECTION.fullmatch, self.words.type.apart)):
             words = [cell for cell in words if not _SECTION.fullmatch(cell)]
         numeric = len(self.counts) - len(words)
@@ -77,11 +78,9 @@ class Target:
     def numbers(self) -> NDArray[np.float64]:
         if self.values is not None:
             return self.values
-        words = [cell for cell in self.counts if isinstance(identity(cell), str)]
-        if words:
-            raise self._error(
-                min(words, key=is_missing), "is not a finite number, which regression needs"
-            )
+        if words := list(filter(_is_word, self.counts)):
+            fault = "is not a finite number, which regression needs"
+            raise self._error(min(words, key=is_missing), fault)
         return self._for_each_row({cell: identity(cell) for cell in self.counts}, np.float64)
 
     def labels(self) -> NDArray[Any]:
@@ -96,11 +95,8 @@ class Target:
                 )
         if self.label_type is bool:
             return self._for_each_row({cell: cell == "true" for cell in self.counts}, bool)
-        if (
-            self.label_type is None
-            and all(map(_is_integer, self.counts))
-            and not self.words.type.apart
-        ):
+        are_integers = self.label_type is None and all(map(_is_integer, self.counts))
+        if are_integers and not self.words.type.apart:
             if self.values is not None and (self.values == np.floor(self.values)).all():
                 return self.values.astype(np.int64)
             return self._for_each_row({cell: identity(cell) for cell in self.counts}, np.int64)
@@ -118,32 +114,22 @@ class Target:
         if self.values is not None and classes.dtype.kind in "iuf":  # however they were written
             place_of = {label: place for place, label in enumerate(classes.tolist())}
             return np.array([place_of.get(value, -1) for value in self.values.tolist()], np.intp)
-        return np.take(
-            np.array(places_among(classes, self.words.levels), np.intp), self.words.values
-        )
+        return np.array(places_among(classes, self.words.levels), np.intp).take(self.words.values)
 
     def _for_each_row(self, value_of: dict[str, Any], dtype: Any) -> NDArray[Any]:
-        return np.take(
-            np.array([value_of.get(c, 0) for c in self.words.levels], dtype), self.words.values
-        )
+        values: NDArray[Any] = np.array([value_of.get(c, 0) for c in self.words.levels], dtype)
+        return values.take(self.words.values)
 
     def _warn_of_doubtful(self, classes: list[list[str]]) -> None:
         alike = defaultdict(list)
         for label, *_ in classes:
             alike[label.rstrip(".")].append(label)
-        doubts = [
-            *(f"{listed(g)} are one class; --keep-case parts them" for g in classes if len(g) > 1),
-            *(
-                f"{listed(g)} are nearly alike, but are different classes"
-                for g in alike.values()
-                if len(g) > 1
-            ),
-            *(
-                f"{quoted(label)} is a class; if it marks a gap, pass --missing {quoted(label)}"
-                for label, *_ in classes
-                if label in ("NA", "N/A", "n/a", "null", "NULL")
-            ),
-        ]
+        merged = [listed(group) for group in classes if len(group) > 1]
+        similar = [listed(group) for group in alike.values() if len(group) > 1]
+        marks = [quoted(label) for label, *_ in classes if label in _GAP_MARKS]
+        doubts = [f"{each} are one class; --keep-case parts them" for each in merged]
+        doubts += [f"{each} are nearly alike, but are different classes" for each in similar]
+        doubts += [f"{each} is a class; if it marks a gap, pass --missing {each}" for each in marks]
         for doubt in doubts[:3]:
             warn(f"{self.places.source}: among the labels, {doubt}.")
 

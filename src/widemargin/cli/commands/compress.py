@@ -73,7 +73,7 @@ def compress(
         (export if kind is FileKind.LIBSVM_MODEL else save)(small, output)
     report = (small[-1] if hasattr(small, "steps") else small).compression_
     if as_json:
-        show_json(report._figures() | {"output": str(output)})
+        show_json(report._figures() | {"output": output})
     else:
         lines = _describe(report, is_regression=is_regressor(machines[0]))
         show("\n".join([*lines, f"Saved the model to {output}"]))

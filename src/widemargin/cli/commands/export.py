@@ -48,7 +48,7 @@ def export(
     with keeping_earlier(output, wanted=keeps):
         result = exporting.export(load(model), output, format=file_format, dtype=dtype)
     if as_json:
-        show_json(dataclasses.asdict(result) | {"path": str(result.path)})
+        show_json(dataclasses.asdict(result))
     else:
         show("\n".join(_lines(result)))
 

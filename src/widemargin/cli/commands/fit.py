@@ -160,7 +160,7 @@ def fit(
     with keeping_earlier(output, wanted=keeps):
         save(fitted, output)
     if as_json:
-        show_json(fitted.summary_ | {"output": str(output)})
+        show_json(fitted.summary_ | {"output": output})
     else:
         show("\n".join([*describe_fit(fitted), f"Saved the model to {output}"]))
     save_report(fitted, report, data)

@@ -77,7 +77,7 @@ def forecast(
         from widemargin.formats.predictions import time_texts
         from widemargin.formats.recognising import FileKind
         from widemargin.tasks.forecasting.forecast import forecast_table
-        from widemargin.tasks.forecasting.forecaster import Forecaster
+        from widemargin.tasks.forecasting.forecaster import HEADINGS, Forecaster
 
     check_outputs(
         Output(output, FileKind.FORECAST),
@@ -90,8 +90,9 @@ def forecast(
         raise ValueError("--future is read twice, so it cannot be a pipe. Name a file.")
     if using is None:
         settings = {"horizon": horizon, "level": level, "season": season, "n_jobs": jobs}
-        columns = target, time or None, series
-        found = forecast_table(data, *columns, future, kinds, options, note, **settings)
+        found = forecast_table(
+            data, target, time or None, series, future, kinds, options, note, **settings
+        )
     elif target or time or series or season or kinds:
         raise ValueError("With --using, the saved model decides --season and the columns.")
     elif isinstance(model := load_for_run(using, jobs), Forecaster):
@@ -104,19 +105,12 @@ def forecast(
         note(f"Wrote the forecast to {output}")
     save_model(found, save)
     if as_json:
-        show_json(_figures(found, table["time"].tolist()))
+        names = {} if found.series is None else {"series": found.series}
+        figures = (*HEADINGS, "errors", "beats_naive", "season", "level")
+        show_json(names | {"times": table["time"]} | {key: getattr(found, key) for key in figures})
     else:
         show("\n".join(_describe(found, table)))
     save_report(found, report, data)
-
-
-def _figures(found: "Forecast", times: list[Any]) -> dict[str, Any]:
-    from widemargin.tasks.forecasting.forecaster import HEADINGS
-
-    series = {} if found.series is None else {"series": found.series.tolist()}
-    figures = {name: getattr(found, name).tolist() for name in HEADINGS}
-    facts = {key: getattr(found, key) for key in ("errors", "beats_naive", "season", "level")}
-    return series | {"times": times} | figures | facts
 
 
 def _describe(found: "Forecast", table: dict[str, Any]) -> list[str]:

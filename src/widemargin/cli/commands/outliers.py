@@ -136,8 +136,8 @@ def _figures(found: "Outliers") -> dict[str, Any]:
             list(map(plain, key)) if isinstance(key, tuple) else plain(key)
             for key in found.interval_series
         ],
-        "scores": found.scores.tolist(),
-        "flags": found.flags.tolist(),
+        "scores": found.scores,
+        "flags": found.flags,
         "reasons": [
             {"row": row + 1, "columns": [record(*each) for each in reasons.items()]}
             for row, reasons in found.reasons.items()

@@ -45,7 +45,7 @@ def worksheet(
     steps, rows = line.steps, int(line.steps["n"])
     if as_json:
         figures = {name: steps[name] for name in ("slope", "intercept", "loss", "r2")}
-        show_json(figures | {"rows": rows, "output": str(output)})
+        show_json(figures | {"rows": rows, "output": output})
     else:
         term = f"{'-' if steps['slope'] < 0 else '+'} {number(abs(steps['slope']))}"
         show(f"{line.names[1]} = {number(steps['intercept'])} {term} * {line.names[0]}")

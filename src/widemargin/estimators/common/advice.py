@@ -71,10 +71,8 @@ def warn_if_gap_remains(model: Any) -> None:
     """The same for a model whose `tol` bounds its gap."""
 
     def write(say: Spelling) -> str:
-        crawl, proof = (
-            "Scale the columns of X, or raise learning_rate or max_iter.",
-            model.certificate_,
-        )
+        crawl = "Scale the columns of X, or raise learning_rate or max_iter."
+        proof = model.certificate_
         cure = crawl if getattr(model, "solver", None) == "gd" else "Raise max_iter."
         why = {
             "max_iter": say.either(

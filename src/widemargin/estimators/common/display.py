@@ -15,11 +15,12 @@ Facts = list[tuple[str, str]]
 _MOST_CLASSES_NAMED = 10
 
 
-def rounded(value: float) -> str:
-    """Three digits, or all those before the point."""
-    if not math.isfinite(value):
-        return "undefined" if math.isnan(value) else f"{value}"
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value + 0.0:.3g}"
+def rounded(value: float, digits: int = 3) -> str:
+    """So many digits, or all those before the point."""
+    if math.isnan(value):
+        return "undefined"
+    is_long = 10 ** (digits - 1) <= abs(value) < 1e15
+    return f"{value:,.0f}" if is_long else f"{value + 0.0:.{digits}g}"
 
 
 def settings_text(parameters: Mapping[str, Any]) -> str:

@@ -10,14 +10,14 @@ import numpy as np
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from widemargin.base.progress import ProgressBar, progress_bar
-from widemargin.base.validation import PRECISIONS, canonical, checked_weights
+from widemargin.base.validation import PRECISIONS, canonical, checked_statistics, checked_weights
 from widemargin.estimators.common.callbacks import Watched, watched_fit
 from widemargin.estimators.common.display import Displayed
 from widemargin.estimators.common.lazy import check_rows_meet, is_lazy, unwrapped
-from widemargin.estimators.common.options import RunOptions
+from widemargin.estimators.common.parameters import RunOptions
 from widemargin.estimators.common.rules import RULES, Rule, check_parameters
 from widemargin.native.memory import Array
-from widemargin.native.rows import Matrix, is_sparse
+from widemargin.native.rows import Matrix, RowStatistics, is_sparse
 from widemargin.native.threads import Team, thread_count
 from widemargin.predictors.functions import KernelExpansion, LinearFunction
 from widemargin.predictors.heads import Head
@@ -79,11 +79,9 @@ class Estimator(Watched, Displayed, RunOptions):
     def _apply(self, X: Any, output: str) -> Array:
         """One of the head's outputs, such as "scores", for the caller's rows."""
         predictor, X = self._predictor, self._checked_rows(X, reset=False)
-        return (
-            predictor.predict(X)
-            if output == "predict"
-            else predictor.values(X, getattr(predictor.head, output))
-        )
+        if output == "predict":
+            return predictor.predict(X)
+        return predictor.values(X, getattr(predictor.head, output))
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         check_parameters(self, self._rules)
@@ -148,6 +146,10 @@ class Estimator(Watched, Displayed, RunOptions):
         options: dict[str, Any] = {"dtype": np.float32 if small else PRECISIONS}
         options |= {"accept_sparse": "csr", "order": "C", "ensure_all_finite": False}
         return canonical(validate_data(self, X, reset=reset, **options))
+
+    def _statistics(self, X: Matrix, team: Team) -> RowStatistics:
+        """Of checked rows. A value that is not finite is refused, with its column's name."""
+        return checked_statistics(X, team, "X", getattr(self, "feature_names_in_", None))
 
     def _is_plain(self, X: Any, *, reset: bool) -> bool:
         """Whether scikit-learn's checks, which take longer than a small fit, would find nothing."""

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from widemargin.base.validation import checked_statistics
 from widemargin.estimators.common.rules import NONE, SHARE, Rule, whole
 from widemargin.estimators.compression.reduction import MOST_VECTORS
 from widemargin.estimators.svm.base import KernelMachine
@@ -42,5 +41,5 @@ def checked_rows(machine: Any, X: Any) -> Matrix | None:
     if X is None:
         return None
     X = machine._checked_rows(X, reset=False)
-    checked_statistics(X, Team(1), "X", getattr(machine, "feature_names_in_", None))
+    machine._statistics(X, Team(1))
     return X

@@ -21,7 +21,7 @@ from widemargin.estimators.compression.checks import (
 from widemargin.estimators.compression.reduction import LinearReduction, ReducedModel, Reduction
 from widemargin.estimators.compression.report import Comparison, Labeller, measure, size_of
 from widemargin.estimators.compression.rows import split_rows
-from widemargin.estimators.compression.sizing import choosers_for, fewest, of_size
+from widemargin.estimators.compression.sizing import fewest, of_size, validation_size
 from widemargin.estimators.ridge.classes import ScoredClasses
 from widemargin.estimators.svm.base import KernelMachine, SharedVectors
 from widemargin.estimators.svm.one_class import Region
@@ -90,8 +90,8 @@ class Compressed(SharedVectors):
             Team(thread_count(self.n_jobs)) as team,
             single_threaded_blas(),
         ):
-            split = split_rows(original, trained_on, X, choosers_for(limit), team)
-            judging, meter = Comparison(original, split.judging, labeller), Meter(bar.part(1.0))
+            split = split_rows(original, trained_on, X, validation_size(limit), team)
+            test, meter = Comparison(original, split.test, labeller), Meter(bar.part(1.0))
             reduction: Reduction | LinearReduction
             if original.linear_weights is not None:
                 reduction = LinearReduction(original, split)
@@ -101,13 +101,13 @@ class Compressed(SharedVectors):
                 assert count is not None
                 reduced = of_size(reduction, count, meter)
             else:
-                choosing = Comparison(original, split.choosing, labeller)
-                reduced = fewest(reduction, limit, count, original, choosing, judging, meter)
+                validation = Comparison(original, split.validation, labeller)
+                reduced = fewest(reduction, limit, count, original, validation, test, meter)
             self._adopt(machine, reduced, original.width)
             small, sizes = reduced.like(original), (size_of(machine), size_of(self))
-            self.compression_ = measure(original, small, judging, split.judges, sizes)
+            self.compression_ = measure(original, small, test, split.measured_on, sizes)
             if isinstance(head, ValueHead) and head.errors is not None:
-                self._errors: Array | None = widened(head.errors, judging.changes(small, head))
+                self._errors: Array | None = widened(head.errors, test.changes(small, head))
             meter.advance(1.0)
         self._warn_of_shortfall(limit)
 
@@ -180,8 +180,8 @@ def compress_estimator(
 ) -> Compressed:
     """A small copy of a fitted kernel machine. `labeller` says what a label is, if not its head."""
     original = checked_machine(machine)
-    recipe = original.estimator if isinstance(original, Compressed) else original
-    small = _type_for(original)(clone(recipe, safe=False))
+    unfitted = original.estimator if isinstance(original, Compressed) else original
+    small = _type_for(original)(clone(unfitted, safe=False))
     small.set_params(**_shared_parameters(original, small) | parameters)
     check_parameters(small, small._rules)
     small._compress(original, predictor, X, labeller)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from widemargin.estimators.compression.rows import Judges
+from widemargin.estimators.compression.rows import MeasuredOn
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse
 from widemargin.predictors.heads import ValueHead
@@ -55,7 +55,7 @@ class Compression:
     rms_difference: float
     largest_difference: float
     rows: int
-    measured_on: Judges
+    measured_on: MeasuredOn
     bound: float | None
     speedup: float | None = dataclasses.field(default=None, compare=False)
 
@@ -122,24 +122,24 @@ class Comparison:
 def measure(
     original: Predictor,
     small: Predictor,
-    judging: Comparison,
-    judges: Judges,
+    test: Comparison,
+    measured_on: MeasuredOn,
     sizes: tuple[int, int],
 ) -> Compression:
     """`sizes` are the bytes of the original and of the small model."""
-    differences = judging.differences(small)
+    differences = test.differences(small)
     return Compression(
         vectors=small.vectors.shape[0],
         original_vectors=original.vectors.shape[0],
         bytes=sizes[1],
         original_bytes=sizes[0],
-        disagreement=judging.disagreement(small)[0],
+        disagreement=test.disagreement(small)[0],
         rms_difference=math.sqrt(np.square(differences).mean()),
         largest_difference=float(np.abs(differences).max()),
         rows=len(differences),
-        measured_on=judges,
+        measured_on=measured_on,
         bound=_bound(original, small) if original.kernel and original.kernel.is_local else None,
-        speedup=_seconds(original, judging.rows) / _seconds(small, judging.rows),
+        speedup=_seconds(original, test.rows) / _seconds(small, test.rows),
     )
 
 

@@ -1,7 +1,7 @@
-"""Divides the rows at hand into those that are fitted to and those that judge the result.
+"""Divides the rows at hand into those that are fitted to and those that test the result.
 
-A model's own training rows are no fair judges: it has pushed them away from its boundary, so two
-models can agree on all of them and still differ on new rows. Without new rows, the judges are
+A model's own training rows are no fair test: it has pushed them away from its boundary, so two
+models can agree on all of them and still differ on new rows. Without new rows, the test rows are
 blends of neighbouring rows, which fall near the boundary more often than new rows do.
 """
 
@@ -20,12 +20,12 @@ from widemargin.native.rows import Matrix, Rows, dense, is_sparse, without_empty
 from widemargin.native.threads import Team
 from widemargin.predictors.predictor import Predictor
 
-Judges = Literal[
+MeasuredOn = Literal[
     "given rows", "blends of given rows", "blends of training rows", "blends of support vectors"
 ]
 
 MOST_ROWS, _MOST_ENTRIES = 30_000, 1 << 24  # of the caller's rows that are used
-_FEWEST_GIVEN = 20  # distinct rows, to judge by
+_FEWEST_GIVEN = 20  # distinct rows, to test on
 _FEWEST_TO_SPARE = 200  # rows, for some to be kept from the fit only to be blended
 _FEWEST_FITTED, _BLENDS = 2000, 4000
 _MOSTLY, _SOME = 0.75, 0.1
@@ -36,9 +36,9 @@ class RowSplit(NamedTuple):
     counted: Array  # for each support vector, whether it is a row to fit to
     given: Matrix  # the caller's rows to fit to
     filling: Matrix  # blends to fit to, where real rows are few
-    choosing: Matrix  # rows that choose the number of vectors
-    judging: Matrix  # rows that the report is measured on
-    judges: Judges
+    validation: Matrix  # rows that choose the number of vectors
+    test: Matrix  # rows that the report is measured on
+    measured_on: MeasuredOn
 
 
 def affordable_rows(X: Matrix, outputs: int) -> int:
@@ -83,9 +83,9 @@ def blends(
 
 
 def split_rows(
-    model: Predictor, trained_on: int | None, X: Matrix | None, choosers: int, team: Team
+    model: Predictor, trained_on: int | None, X: Matrix | None, validating: int, team: Team
 ) -> RowSplit:
-    """The split for compressing `model`, with at least `choosers` rows to choose a size by.
+    """The split for compressing `model`, with at least `validating` rows to choose a size by.
 
     `trained_on` counts its training rows. It is None if its vectors are not among those.
     """
@@ -100,9 +100,9 @@ def split_rows(
     distinct = merge(Rows.of(both), ones, ones, team).distinct
     of_vectors, of_X = distinct[:count], distinct[count:]
 
-    judges = _judges(trained_on, both, count, len(np.unique(of_X)), team)
-    eligible = rng.permutation(np.unique(of_vectors if "vectors" in judges else of_X))
-    if judges == "given rows":
+    measured_on = _measured_on(trained_on, both, count, len(np.unique(of_X)), team)
+    eligible = rng.permutation(np.unique(of_vectors if "vectors" in measured_on else of_X))
+    if measured_on == "given rows":
         held = eligible[: len(eligible) // 2]
     else:
         held = eligible[: len(eligible) // 6 * (len(eligible) >= _FEWEST_TO_SPARE)]
@@ -111,28 +111,30 @@ def split_rows(
     given = X[~is_held & ~np.isin(of_X, of_vectors)]
 
     # Vectors that are no rows are averages of rows, and so less spread out than the data.
-    outwards = trained_on is None and "vectors" in judges
+    outwards = trained_on is None and "vectors" in measured_on
     assert model.kernel is not None
     blend = functools.partial(blends, rng=rng, codes=model.kernel.code_features, outwards=outwards)
     most = affordable_rows(vectors, outputs) // 2
     fitted = stacked(vectors[counted], given)
     filling = blend(fitted, max(min(_FEWEST_FITTED, most) - fitted.shape[0], 0))
-    if judges == "given rows":
+    if measured_on == "given rows":
         spare = X[is_held]
-        cut = spare.shape[0] // 2 if choosers else 0
-        lacking = blend(vectors, max(min(choosers, most) - cut, 0))
-        return RowSplit(counted, given, filling, stacked(spare[:cut], lacking), spare[cut:], judges)
-    parents, spared = (vectors, ~counted) if "vectors" in judges else (X, is_held)
+        cut = spare.shape[0] // 2 if validating else 0
+        lacking = blend(vectors, max(min(validating, most) - cut, 0))
+        return RowSplit(
+            counted, given, filling, stacked(spare[:cut], lacking), spare[cut:], measured_on
+        )
+    parents, spared = (vectors, ~counted) if "vectors" in measured_on else (X, is_held)
     parents = parents[spared] if spared.any() else parents
-    if "vectors" not in judges:
+    if "vectors" not in measured_on:
         # Inward blends alone would miss the data's edge, where regressors and detectors err most.
         # One that stays near its row would keep that row's distance from a classifier's boundary.
         blend = functools.partial(
             blend, outwards=True, least=0.25 * (model.task == "classification")
         )
-    choosing = blend(parents, min(choosers and max(choosers, _BLENDS), most))
-    judging = blend(parents, min(_BLENDS, most))
-    return RowSplit(counted, given, filling, choosing, judging, judges)
+    validation = blend(parents, min(validating and max(validating, _BLENDS), most))
+    test = blend(parents, min(_BLENDS, most))
+    return RowSplit(counted, given, filling, validation, test, measured_on)
 
 
 def _as_libsvm_writes(values: Array) -> Array:
@@ -141,7 +143,9 @@ def _as_libsvm_writes(values: Array) -> Array:
     return np.asarray(np.round(values / units) * units)
 
 
-def _judges(trained_on: int | None, both: Matrix, count: int, distinct: int, team: Team) -> Judges:
+def _measured_on(
+    trained_on: int | None, both: Matrix, count: int, distinct: int, team: Team
+) -> MeasuredOn:
     """`both` has `count` vectors, and then the given rows, of which so many are `distinct`."""
     if distinct < _FEWEST_GIVEN:
         return "blends of support vectors"

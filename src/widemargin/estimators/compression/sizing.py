@@ -12,17 +12,17 @@ from widemargin.estimators.compression.reduction import (
 from widemargin.estimators.compression.report import Comparison
 from widemargin.predictors.predictor import Predictor
 
-_CAUTION = 1.5  # standard errors by which the choosing rows must clear the limit
+_CAUTION = 1.5  # standard errors by which the validation rows must clear the limit
 _TRIAL_EFFORT = 0.4
 _GROWTH, _CLOSE_ENOUGH = 3, 1.15  # ratios of sizes
-_ROWS_PER_DISAGREEMENT, _MOST_CHOOSERS = 5, 10_000
+_ROWS_PER_DISAGREEMENT, _MOST_VALIDATED = 5, 10_000
 
 
-def choosers_for(limit: float | None) -> int:
+def validation_size(limit: float | None) -> int:
     """Enough rows that a model at the limit would show several disagreements."""
     if limit is None:
         return 0
-    return math.ceil(_ROWS_PER_DISAGREEMENT / max(limit, _ROWS_PER_DISAGREEMENT / _MOST_CHOOSERS))
+    return math.ceil(_ROWS_PER_DISAGREEMENT / max(limit, _ROWS_PER_DISAGREEMENT / _MOST_VALIDATED))
 
 
 def of_size(reduction: Reduction | LinearReduction, count: int, meter: Meter) -> ReducedModel:
@@ -36,13 +36,13 @@ def fewest(
     limit: float,
     most: int | None,
     original: Predictor,
-    choosing: Comparison,
-    judging: Comparison,
+    validation: Comparison,
+    test: Comparison,
     meter: Meter,
 ) -> ReducedModel:
     """Grows the size until it passes, and then bisects. Failing that, it gives the largest.
 
-    The choosing rows decide, with a margin, so that the judging rows seldom have a say and their
+    The validation rows decide, with a margin, so that the test rows seldom have a say and their
     figure stays a fair estimate.
     """
     most = most or reduction.exact_count
@@ -55,8 +55,8 @@ def fewest(
             count = max(round(math.sqrt(failed * passed)), failed + 1)
         terms = reduction.reduce(count, _TRIAL_EFFORT, meter.part(0.08))
         small = terms.like(original)
-        found, error = choosing.disagreement(small)
-        if found + _CAUTION * error <= limit and judging.disagreement(small)[0] <= limit:
+        found, error = validation.disagreement(small)
+        if found + _CAUTION * error <= limit and test.disagreement(small)[0] <= limit:
             passed, best = count, terms
         else:
             failed = count

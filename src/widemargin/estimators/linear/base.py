@@ -18,7 +18,7 @@ from widemargin.estimators.common.budgets import deadline_of
 from widemargin.estimators.common.estimator import Estimator
 from widemargin.estimators.common.labels import Labels
 from widemargin.estimators.common.lazy import Classifier, by_blocks
-from widemargin.estimators.common.options import ClassOptions, LinearOptions
+from widemargin.estimators.common.parameters import ClassOptions, LinearOptions
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
 from widemargin.estimators.common.rules import LINEAR_RULES
 from widemargin.estimators.linear.history import Solved

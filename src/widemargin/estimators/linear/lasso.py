@@ -9,8 +9,7 @@ import scipy.sparse as sp
 
 from widemargin.base.partitioned import each
 from widemargin.base.validation import checked_weights
-from widemargin.estimators.common.options import LassoOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import LassoOptions, with_parameters
 from widemargin.estimators.common.rules import (
     LINEAR_RULES,
     NOT_NEGATIVE,

@@ -10,8 +10,7 @@ from scipy.special import log_softmax
 from widemargin.base.warning import warn
 from widemargin.estimators.common.callbacks import watched_steps
 from widemargin.estimators.common.lazy import by_blocks
-from widemargin.estimators.common.options import NewtonOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import NewtonOptions, with_parameters
 from widemargin.estimators.common.rules import (
     LINEAR_RULES,
     NONE,

@@ -8,8 +8,12 @@ from widemargin.base.partitioned import Partitioned, each
 from widemargin.base.progress import ProgressBar
 from widemargin.base.validation import check_finite
 from widemargin.estimators.common.lazy import Regressor
-from widemargin.estimators.common.options import FitOptions, RidgeOptions, SquaresOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import (
+    FitOptions,
+    RidgeOptions,
+    SquaresOptions,
+    with_parameters,
+)
 from widemargin.estimators.common.rules import LINEAR_RULES, NONE, NOT_NEGATIVE, one_of, whole
 from widemargin.estimators.common.scikit import MultiOutputMixin
 from widemargin.estimators.linear.base import LinearFit

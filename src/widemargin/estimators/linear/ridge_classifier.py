@@ -14,8 +14,7 @@ from widemargin.base.progress import ProgressBar
 from widemargin.base.validation import checked_weights
 from widemargin.estimators.common.labels import Tally, class_multipliers
 from widemargin.estimators.common.lazy import by_blocks
-from widemargin.estimators.common.options import RidgeOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import RidgeOptions, with_parameters
 from widemargin.estimators.linear.base import LinearClassifier, LinearFit
 from widemargin.estimators.linear.history import KeptRows, RowHistory
 from widemargin.estimators.linear.incremental import IncrementalClassifier

@@ -13,8 +13,7 @@ from widemargin.base.warning import warn
 from widemargin.estimators.common.advice import warn_if_tube_covers
 from widemargin.estimators.common.labels import Labels, signs_of
 from widemargin.estimators.common.lazy import Regressor
-from widemargin.estimators.common.options import NewtonOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import NewtonOptions, with_parameters
 from widemargin.estimators.common.rules import LINEAR_RULES, one_of
 from widemargin.estimators.linear.base import LinearClassifier, LinearFit, LinearModel
 from widemargin.estimators.linear.incremental import IncrementalClassifier, IncrementalRegressor

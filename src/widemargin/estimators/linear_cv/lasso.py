@@ -7,8 +7,7 @@ import numpy as np
 
 from widemargin.base.progress import Meter
 from widemargin.estimators.common.lazy import Regressor
-from widemargin.estimators.common.options import LassoOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import LassoOptions, with_parameters
 from widemargin.estimators.common.rules import SHARE, several
 from widemargin.estimators.linear.lasso import GRID_RULES, ElasticNet, Lasso, alpha_grid
 from widemargin.estimators.linear.paths import lasso_path

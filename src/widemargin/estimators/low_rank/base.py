@@ -18,8 +18,7 @@ from widemargin.estimators.common.budgets import limits_of
 from widemargin.estimators.common.kernel_choice import choose_kernel
 from widemargin.estimators.common.labels import Labels
 from widemargin.estimators.common.lazy import for_workers
-from widemargin.estimators.common.options import FitOptions, KernelOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import FitOptions, KernelOptions, with_parameters
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
 from widemargin.estimators.common.rules import LINEAR_RULES, kernel_among, whole
 from widemargin.estimators.linear.history import MOST_ENTRIES, Solved
@@ -104,9 +103,7 @@ class Nystroem(KernelOptions, FitOptions, Incremental, SharedVectors):
     ) -> None:
         limits = limits_of(self)
         last = for_workers(self) if self.warm_start and hasattr(self, "_expansion") else None
-        names, facts = getattr(self, "feature_names_in_", None), None
-        if not isinstance(X, PartitionedRows):
-            facts = checked_statistics(X, team, "X", names)
+        facts = None if isinstance(X, PartitionedRows) else self._statistics(X, team)
         self._kernel = choose_kernel(self, X, facts, weights)
         if (labels := self._labels(y, weights)) is None:
             targets, strata, costs = y, each(np.zeros_like, weights, np.intp), weights

@@ -13,8 +13,7 @@ from widemargin.backends.low_rank import within_budget
 from widemargin.base.partitioned import each, kept, total
 from widemargin.estimators.common.labels import Labels, signs_of
 from widemargin.estimators.common.lazy import Regressor
-from widemargin.estimators.common.options import ClassOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import ClassOptions, with_parameters
 from widemargin.estimators.linear.incremental import IncrementalClassifier, IncrementalRegressor
 from widemargin.estimators.linear.svm import solve_tube
 from widemargin.estimators.low_rank.base import LowRankFit, Nystroem

@@ -18,8 +18,7 @@ from widemargin.estimators.common.advice import warn_if_gap_remains
 from widemargin.estimators.common.budgets import cache_bytes_of, deadline_of
 from widemargin.estimators.common.estimator import Estimator
 from widemargin.estimators.common.lazy import for_workers
-from widemargin.estimators.common.options import FitOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import FitOptions, with_parameters
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
 from widemargin.estimators.common.rules import (
     FUNCTION,
@@ -185,9 +184,6 @@ class RidgeMachine(FitOptions, SharedVectors):
             self.loo_values_ = left_out.reshape(-1, *shape)
             self.loo_is_exact_ = all(part.is_exact for part in found)
 
-    def _statistics(self, X: Matrix, team: Team) -> Any:
-        return checked_statistics(X, team, "X", getattr(self, "feature_names_in_", None))
-
     def _on_all_rows(self, X: Any, weights: Array, team: Team, last: Any) -> Solve:
         if isinstance(X, PartitionedRows):
             raise ValueError(
@@ -202,10 +198,8 @@ class RidgeMachine(FitOptions, SharedVectors):
             grams = grams_of(kernel, rows, facts, used, team, shift_invariant=False)
             grams, is_convex = grams._replace(definite=kernel.has_norm), kernel.has_norm
         else:
-            self.support_vectors_, self._support_rows = (
-                np.empty((0, 0)),
-                X.copy() if kernel.function else X,
-            )
+            self.support_vectors_ = np.empty((0, 0))
+            self._support_rows = X.copy() if kernel.function else X
             gram = supplied_gram(kernel, X, cache_bytes_of(self), team).restrict(used)
             is_small = len(used) <= MOST_PROVED and not isinstance(gram, CalledGram)
             is_convex = is_small and is_proved_definite(gram, balanced=bool(self.fit_intercept))

@@ -6,23 +6,16 @@ import numpy as np
 from sklearn.utils import Tags
 
 from widemargin.base.partitioned import each, kept
-from widemargin.base.validation import check_finite
 from widemargin.estimators.common.labels import Labels
 from widemargin.estimators.common.lazy import Regressor
-from widemargin.estimators.common.options import ClassOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import ClassOptions, with_parameters
 from widemargin.estimators.common.scikit import MultiOutputMixin
+from widemargin.estimators.linear.regression import checked_targets
 from widemargin.estimators.ridge.base import RidgeMachine
 from widemargin.estimators.ridge.classes import ScoredClasses
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import ValueHead
 from widemargin.solvers.kernel_ridge.losses import LogLoss, SmoothLoss
-
-
-def _as_columns(y: Array) -> Array:
-    Y = np.asarray(y, np.float64).reshape(len(y), -1)
-    check_finite(np.abs(Y).max(axis=1), "y")
-    return Y
 
 
 @with_parameters
@@ -38,7 +31,7 @@ class KernelRidge(MultiOutputMixin, Regressor, RidgeMachine):
 
     def _encoded(self, y: Any, weights: Any) -> tuple[Any, Any, Any, tuple[int, ...]]:
         strata = each(np.zeros_like, weights, np.intp)
-        return kept(each(_as_columns, y)), strata, weights, tuple(y.shape[1:])
+        return kept(each(checked_targets, y)), strata, weights, tuple(y.shape[1:])
 
     @property
     def _head(self) -> ValueHead:

@@ -4,8 +4,7 @@ import numpy as np
 
 from widemargin.base.messages import Message, Spelling
 from widemargin.base.warning import warn
-from widemargin.estimators.common.options import DualOptions, KernelOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import DualOptions, KernelOptions, with_parameters
 from widemargin.estimators.common.rules import POSITIVE_OR_INFINITE, RULES
 from widemargin.estimators.svm.formulations import (
     ZeroMarginError,

@@ -5,8 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from widemargin.estimators.common.lazy import by_blocks
-from widemargin.estimators.common.options import DualOptions, KernelOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import DualOptions, KernelOptions, with_parameters
 from widemargin.estimators.common.scikit import OutlierMixin
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.estimators.svm.formulations import one_class

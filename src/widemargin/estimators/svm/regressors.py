@@ -7,8 +7,7 @@ import numpy as np
 from widemargin.base.validation import check_finite
 from widemargin.estimators.common.advice import warn_if_tube_covers
 from widemargin.estimators.common.lazy import Regressor
-from widemargin.estimators.common.options import DualOptions, KernelOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import DualOptions, KernelOptions, with_parameters
 from widemargin.estimators.common.rules import POSITIVE_OR_INFINITE, RULES
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.estimators.svm.formulations import epsilon_regression, nu_regression

@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from widemargin.estimators.common.labels import Labels
 from widemargin.estimators.common.lazy import Classifier, by_blocks
-from widemargin.estimators.common.options import ClassOptions, VoteOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import ClassOptions, VoteOptions, with_parameters
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.estimators.svm.calibration import Calibrator
 from widemargin.estimators.svm.pairs import fit_pairs

@@ -106,10 +106,8 @@ def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dic
         # To follow ties would lead to the very edge of what works, such as a vanishing C.
         if (loss := stage.leader.sort_key()[1]) >= best_loss:
             break
-        best_loss, points = (
-            loss,
-            space.around(next(point for point in tried if tried[point] is stage.leader)),
-        )
+        best_loss = loss
+        points = space.around(next(point for point in tried if tried[point] is stage.leader))
     meter.advance(left)
     return tried
 

@@ -16,8 +16,7 @@ from widemargin.base.warning import warn
 from widemargin.estimators.common.callbacks import Watched, watched_fit
 from widemargin.estimators.common.display import Displayed, Facts, settings_text
 from widemargin.estimators.common.estimator import predictor_of
-from widemargin.estimators.common.options import DualOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import DualOptions, with_parameters
 from widemargin.estimators.common.rules import NONE, Rule, check_parameters
 from widemargin.estimators.tuning.data import SearchData, splits_by_row
 from widemargin.estimators.tuning.search import SearchResult, grid_points, refit, search

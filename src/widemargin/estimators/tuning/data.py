@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from widemargin.base.validation import check_finite, checked_statistics, checked_weights
+from widemargin.base.validation import check_finite, checked_weights
 from widemargin.base.warning import catch_warnings, warn
 from widemargin.estimators.common.kernel_choice import choose_kernel
 from widemargin.estimators.common.labels import Labels, class_multipliers, encode
@@ -56,21 +56,16 @@ class SearchData:
         rows = reader._checked_rows(X, reset=True)
         check_rows_meet(X, y, sample_weight)
         y = reader._checked_targets(y, rows)
-        weights, facts, classes = checked_weights(sample_weight, len(y)), None, None
-        if not callable(model.kernel):
-            facts = checked_statistics(
-                rows, Team(1), "X", getattr(reader, "feature_names_in_", None)
-            )
+        weights, classes = checked_weights(sample_weight, len(y)), None
+        facts = None if callable(model.kernel) else reader._statistics(rows, Team(1))
         if is_classifier(model):
             Labels.of(y, weights, model.class_weight)  # refuses too few classes, or too many
             classes, targets = encode(y)
         else:
             y = targets = np.asarray(y, np.float64)
             check_finite(y, "y")
-        table = X if hasattr(X, "iloc") else rows
-        return cls(
-            rows, table, facts, y, classes, targets, weights, sample_weight is not None, model
-        )
+        table, weighted = X if hasattr(X, "iloc") else rows, sample_weight is not None
+        return cls(rows, table, facts, y, classes, targets, weights, weighted, model)
 
     @cached_property
     def originals(self) -> Array | None:

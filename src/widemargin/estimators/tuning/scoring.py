@@ -26,12 +26,10 @@ class _StandIn:
     def __init__(
         self, unfitted: Any, X: Any, outputs: dict[str, Callable[[], Any]], fit: Callable[[], Any]
     ) -> None:
-        self._unfitted, self._X, self._outputs, self._fit = (
-            unfitted,
-            X,
-            outputs,
-            functools.cache(fit),
-        )
+        self._unfitted = unfitted
+        self._X = X
+        self._outputs = outputs
+        self._fit = functools.cache(fit)
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._outputs:

@@ -181,13 +181,8 @@ def refit(
         name: getattr(best, name) for name in ("time_limit", "probability") if hasattr(best, name)
     }
     if kept.get("probability") and len(outcome.rows):
-        sigmoids = calibrated(
-            best,
-            data,
-            outcome.folds,
-            outcome.values,
-            np.union1d(outcome.rows, outcome.folds[-1].train),
-        )
+        trained = np.union1d(outcome.rows, outcome.folds[-1].train)
+        sigmoids = calibrated(best, data, outcome.folds, outcome.values, trained)
         best.probability = sigmoids is None  # only then must it cross-validate for itself
         if sigmoids is None and not is_by_row:
             warn(

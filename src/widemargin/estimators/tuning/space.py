@@ -5,7 +5,6 @@ between rows, C about one over the spread of the kernel's values, and epsilon an
 of the standard deviation of y.
 """
 
-import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -191,10 +190,6 @@ class Space:
     def around(self, point: Point) -> list[Point]:
         """The point's neighbours. Good models lie along a ridge where C falls as gamma rises."""
         moves = [(0, 0, 1), (0, 1, 0), (1, 0, 0), (1, 0, -1)]
+        steps = STEP * np.array([sign * np.array(move) for move in moves for sign in (-1, 1)])
         family, *place = point
-        return self._within(
-            [
-                Point(family, *(at + sign * STEP * by for at, by in zip(place, move, strict=True)))
-                for move, sign in itertools.product(moves, (-1, 1))
-            ]
-        )
+        return self._within([Point(family, *near) for near in (steps + place).tolist()])

@@ -6,8 +6,7 @@ from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.common.lazy import Classifier, Regressor
-from widemargin.estimators.common.options import ClassOptions, VoteOptions
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import ClassOptions, VoteOptions, with_parameters
 from widemargin.estimators.svm.classifiers import SVC
 from widemargin.estimators.svm.regressors import SVR
 from widemargin.estimators.svm.voting import gives_probabilities

@@ -182,14 +182,17 @@ def _restore_search(model: Any, sections: Sections) -> None:
 def _store_compressed(model: Any, sections: Sections) -> None:
     _store_kernel(model, sections)
     sections["fitted"]["compression"] = model.compression_._lasting()
-    recipe, names = model.estimator, {kind.type: name for name, kind in KINDS.items()}
+    unfitted, names = model.estimator, {kind.type: name for name, kind in KINDS.items()}
     sections["parameters"]["estimator"] = None  # unless it is of a kind that a file can name
-    if type(recipe) in names:
-        settings = recipe.get_params(deep=False)
+    if type(unfitted) in names:
+        settings = unfitted.get_params(deep=False)
         _count_landmarks(settings)
         if isinstance(settings.get("random_state"), np.random.RandomState):
             settings["random_state"] = None
-        sections["parameters"]["estimator"] = {"kind": names[type(recipe)], "parameters": settings}
+        sections["parameters"]["estimator"] = {
+            "kind": names[type(unfitted)],
+            "parameters": settings,
+        }
 
 
 def _restore_compressed(model: Any, sections: Sections) -> None:
@@ -197,8 +200,8 @@ def _restore_compressed(model: Any, sections: Sections) -> None:
     _check_floats(sections["fitted"], "errors")
     known = Compression.__dataclass_fields__
     model.compression_ = Compression(**{k: v for k, v in model.compression_.items() if k in known})
-    if (recipe := model.estimator) is not None:
-        model.estimator = KINDS[recipe["kind"]].type(**recipe["parameters"])
+    if (unfitted := model.estimator) is not None:
+        model.estimator = KINDS[unfitted["kind"]].type(**unfitted["parameters"])
 
 
 def _store_linear(model: Any, sections: Sections) -> None:

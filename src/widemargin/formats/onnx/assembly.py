@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from widemargin.evaluation.intervals import half_width
 from widemargin.features.numbers import NumberTransform
 from widemargin.features.transform import Transform
-from widemargin.formats.onnx.classes import Verdict, classify
+from widemargin.formats.onnx.classes import ClassOutputs, classify
 from widemargin.formats.onnx.functions import decision_values
 from widemargin.formats.onnx.graph import Graph, Port, Value
 from widemargin.formats.onnx.transforms.columns import after_scalers, scaled, table_features
@@ -123,17 +123,17 @@ def _results(block: dict[str, Value], parts: ModelParts) -> dict[str, Value]:
         link = parts.predictor.head.link
         return {"prediction": values if link is None else _linked(values, link)}
     if parts.detector:
-        verdict = _strangeness(x, values, parts.detector)
+        found = _strangeness(x, values, parts.detector)
     elif not isinstance(head := parts.predictor.head, ClassHead):
         slack = _ROUNDING * np.abs(parts.predictor.intercepts)  # the boundary itself is inside
-        verdict = Verdict(values.apply("GreaterOrEqual", -slack), values)
+        found = ClassOutputs(values.apply("GreaterOrEqual", -slack), values)
     else:
-        verdict = classify(values, head)
+        found = classify(values, head)
     sign, order = scores_in_order(parts)
-    scores = verdict.scores if order is None else verdict.scores.take(order)
-    results = {"label": verdict.winners.cast(), "scores": scores if sign > 0 else -scores}
-    if verdict.probabilities is not None:
-        results["probabilities"] = verdict.probabilities.take(parts.order)
+    scores = found.scores if order is None else found.scores.take(order)
+    results = {"label": found.winners.cast(), "scores": scores if sign > 0 else -scores}
+    if found.probabilities is not None:
+        results["probabilities"] = found.probabilities.take(parts.order)
     return results
 
 
@@ -155,7 +155,7 @@ def _shapes(parts: ModelParts, results: dict[str, Value]) -> dict[str, tuple[int
     return {name: shapes[name] for name in results}
 
 
-def _strangeness(x: Value, values: Value, detector: RowDetector) -> Verdict:
+def _strangeness(x: Value, values: Value, detector: RowDetector) -> ClassOutputs:
     """`RowDetector.score`, in which a row that is a support vector does not vouch for itself.
 
     Such a row is known by its product with a fixed random direction.
@@ -170,7 +170,7 @@ def _strangeness(x: Value, values: Value, detector: RowDetector) -> Verdict:
         sums = _sums(x, checks.starts, checks.stops)
         failed = sums.apply("Less", checks.lows).apply("Or", sums.apply("Greater", checks.highs))
         scores = scores + failed.cast().sum() * detector.penalty
-    return Verdict(scores.apply("LessOrEqual", detector.threshold + ROUNDING), scores)
+    return ClassOutputs(scores.apply("LessOrEqual", detector.threshold + ROUNDING), scores)
 
 
 def _sums(x: Value, starts: Array, stops: Array) -> Value:

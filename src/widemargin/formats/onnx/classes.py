@@ -18,7 +18,7 @@ from widemargin.predictors.heads import ClassHead, ClassScores, PairVote
 from widemargin.predictors.pairs import reordered_pairs
 
 
-class Verdict(NamedTuple):
+class ClassOutputs(NamedTuple):
     """Matrices with a row for each row of data. A winner is a place among the classes."""
 
     winners: Value
@@ -26,28 +26,28 @@ class Verdict(NamedTuple):
     probabilities: Value | None = None
 
 
-def classify(values: Value, head: ClassHead) -> Verdict:
+def classify(values: Value, head: ClassHead) -> ClassOutputs:
     if isinstance(head, PairVote):
-        verdict = _by_pairs(values, head)
+        found = _by_pairs(values, head)
     elif isinstance(head, ClassScores):
-        verdict = _by_classes(values, head)
+        found = _by_classes(values, head)
     else:
         raise TypeError(f"The head {type(head).__name__} has no rule for ONNX.")
-    if verdict.probabilities is not None and head.by_probability:
-        chances = verdict.probabilities
+    if found.probabilities is not None and head.by_probability:
+        chances = found.probabilities
         gains = chances if head.costs is None else chances.apply("MatMul", -head.costs)
-        return verdict._replace(winners=_best(gains))
-    return verdict
+        return found._replace(winners=_best(gains))
+    return found
 
 
-def _by_classes(values: Value, head: ClassScores) -> Verdict:
+def _by_classes(values: Value, head: ClassScores) -> ClassOutputs:
     each = values if len(head.classes) > 2 else (values * 0.0).beside(values)
     if head.bends is not None:
         logits = _bent_logits(values, head.bends, len(head.classes))
-        return Verdict(_best(logits), values, logits.apply("Softmax"))
+        return ClassOutputs(_best(logits), values, logits.apply("Softmax"))
     if head.sigmoids is not None:
-        return Verdict(_best(each), values, _against_the_rest(values, head.sigmoids))
-    return Verdict(_best(each), values, each.apply("Softmax") if head.is_softmax else None)
+        return ClassOutputs(_best(each), values, _against_the_rest(values, head.sigmoids))
+    return ClassOutputs(_best(each), values, each.apply("Softmax") if head.is_softmax else None)
 
 
 def _bent_logits(values: Value, bends: Array, classes: int) -> Value:
@@ -59,7 +59,7 @@ def _bent_logits(values: Value, bends: Array, classes: int) -> Value:
     return logits
 
 
-def _by_pairs(values: Value, head: PairVote) -> Verdict:
+def _by_pairs(values: Value, head: PairVote) -> ClassOutputs:
     head.check_ties()
     count = len(head.classes)
     scores = values if count == 2 or head.by_pair else _standing(values, count, graded=True)
@@ -72,7 +72,7 @@ def _by_pairs(values: Value, head: PairVote) -> Verdict:
         winners = values.apply("GreaterOrEqual", 0.0)
     else:
         winners = _best(scores if head.break_ties else _standing(values, count, graded=False))
-    return Verdict(winners, scores, probabilities)
+    return ClassOutputs(winners, scores, probabilities)
 
 
 def _by_precedence(values: Value, order: Array) -> Value:

@@ -125,10 +125,8 @@ def _draw_regions(
 
 def _leads(data: PlotData, X: Array) -> tuple[Array, Array]:
     """Each class's lead over its nearest rival: in what decides the prediction, and in score."""
-    scores, count = (
-        data.scores(X, by_pair=True).reshape(len(X), -1),
-        len(data.predictor.classes),
-    )
+    scores = data.scores(X, by_pair=True).reshape(len(X), -1)
+    count = len(data.predictor.classes)
     if count == 2:
         margins = np.hstack([-scores, scores])
     elif isinstance(data.machine, Voting):

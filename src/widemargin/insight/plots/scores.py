@@ -27,10 +27,8 @@ def confusion(model: Any, X: Any, y: Any = None, ax: Axes | None = None) -> Axes
     tally.add(data.answers(), data.outputs(data.X)[0], None)
     counts, names = tally.confusion, tally.classes.tolist()
     if tally.unseen.any():
-        counts, names = (
-            np.pad(np.vstack([counts, tally.unseen]), [(0, 0), (0, 1)]),
-            [*names, "(unseen)"],
-        )
+        counts = np.pad(np.vstack([counts, tally.unseen]), [(0, 0), (0, 1)])
+        names = [*names, "(unseen)"]
     return draw_confusion(canvas.axes(ax), counts, names)
 
 
@@ -148,14 +146,8 @@ def draw_calibration(ax: Axes, hits: Array, chances: Array, name: str | None) ->
     n = counts[kept]
     centre = (n * observed + 2) / (n + 4)
     half_width = 2 * np.sqrt(n * observed * (1 - observed) + 1) / (n + 4)
-    ax.vlines(
-        expected,
-        centre - half_width,
-        centre + half_width,
-        color=canvas.BLUE,
-        alpha=0.35,
-        linewidth=2,
-    )
+    low, high = centre - half_width, centre + half_width
+    ax.vlines(expected, low, high, color=canvas.BLUE, alpha=0.35, linewidth=2)
     [line] = ax.plot(expected, observed, "o-", color=canvas.BLUE, markersize=4)
     _finish(ax, [(line, "the model")], ((0, 1), "perfectly honest"), "best")
     if name is None:

@@ -125,10 +125,7 @@ def _text(value: Any) -> str:
 
 def _in_order(values: list[Any]) -> list[str]:
     def key(value: Any) -> tuple[float, str]:
-        return (
-            (float(value), "")
-            if isinstance(value, int | float | np.number)
-            else (np.inf, str(value))
-        )
+        is_number = isinstance(value, int | float | np.number)
+        return (float(value), "") if is_number else (np.inf, str(value))
 
     return list(dict.fromkeys(map(_text, sorted(values, key=key))))

@@ -46,9 +46,9 @@ class Convention:
         found = flipped, f"{quoted(cell)} on {places.at(row)} has"
         if self.given is not None:
             found = self.given, "the flag asks for"
-        choice, witness = self._settled.setdefault(column.type.name, found)
+        choice, reason = self._settled.setdefault(column.type.name, found)
         if choice != flipped:
-            fault = f"has {self.names[flipped]}, but {witness} {self.names[choice]}"
+            fault = f"has {self.names[flipped]}, but {reason} {self.names[choice]}"
             cure = f"Write them all one way, or check {self.flags}"
             raise places.error(row, column.type.name, cell, f"{fault}. {cure}")
 
@@ -105,13 +105,3 @@ def thousands_in(readings: Readings) -> tuple[bool, bool] | None:
         return flipped, bool(are_larger or np.median(wholes) > 100)
     is_lone_code = len(wholes) == 1 and len(grouped) > 10
     return (flipped, False) if (are_larger and not is_lone_code) or len(wholes) > 10 else None
-
-
-def decimal_mark(given: str | None) -> Convention:
-    names = "a decimal point (or commas between thousands)", "a decimal comma"
-    return Convention(names, "--decimal . or --decimal ,", None if given is None else given == ",")
-
-
-def date_order(day_first: bool | None) -> Convention:
-    names = "the month first", "the day first"
-    return Convention(names, "--day-first or --month-first", day_first)

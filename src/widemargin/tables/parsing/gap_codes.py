@@ -49,9 +49,9 @@ def find_codes(column: Column, *, is_target: bool = False) -> tuple[list[float],
             if len(rest) < 2 or (is_target and _may_be_class(column.name, code, len(rest))):
                 continue
             others = values[(values >= rest[0]) & (values <= rest[-1])]
-            verdict = _is_gap(column.name, code, int(counts[outer].sum()), others)
-            if verdict is not False:
-                (sure if verdict else doubtful).extend(different[outer].tolist())
+            is_gap = _is_gap(column.name, code, int(counts[outer].sum()), others)
+            if is_gap is not False:
+                (sure if is_gap else doubtful).extend(different[outer].tolist())
                 break
     return sure, doubtful
 

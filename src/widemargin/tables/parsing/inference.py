@@ -97,9 +97,8 @@ def infer_columns(
         wanted.append((kind, pa.nulls(len(cells)) if kind.left_out else cells))
     if answer is not None:
         cells = chunk.arrays[answer]
-        wanted.append(
-            (_target_type(grid.names[answer], cells, declared.get(answer), parser), cells)
-        )
+        kind = _target_type(grid.names[answer], cells, declared.get(answer), parser)
+        wanted.append((kind, cells))
     wanted = [(replace(kind, keep_case=options.keep_case), cells) for kind, cells in wanted]
     columns = parser.parse(wanted, chunk.places)
     if options.gap_codes:
@@ -115,11 +114,10 @@ def infer_columns(
     answers = None if answer is None else columns.pop()
     if answers is not None and answers.qualifiers is not None:
         notes.append(f"Signs in {quoted(answers.name)} are dropped, so that <5 is read as 5.")
+    columns = _without_identifiers(grid, chunk, columns)
     inputs = [
         meanings.as_input(column, cells, answers if needs_target else None, parser)
-        for column, (_, cells) in zip(
-            _without_identifiers(grid, chunk, columns), wanted, strict=False
-        )
+        for column, (_, cells) in zip(columns, wanted, strict=False)
     ]
     unread = [
         _unread(kind, chunk.arrays[column], parser, chunk)

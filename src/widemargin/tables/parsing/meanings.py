@@ -71,12 +71,12 @@ def as_input(column: Column, cells: pa.Array, target: Column | None, parser: Par
         column = parser.words(kind, cells, WORD_GAPS)
     if kind.kind != "category" or kind.left_out:
         return _with_spellings(column, ())
-    witnesses = [target] if target else []
+    compared = [target] if target else []
     if column.gaps.any() and (
-        values := spellings.apart_from_gaps(parser.words(kind, cells, LABEL_GAPS), witnesses)
+        values := spellings.apart_from_gaps(parser.words(kind, cells, LABEL_GAPS), compared)
     ):
         column = parser.words(replace(kind, apart=tuple(values)), cells, WORD_GAPS)
-    return _with_spellings(column, witnesses)
+    return _with_spellings(column, compared)
 
 
 def as_target(column: Column, inputs: Sequence[Column]) -> Column:
@@ -84,7 +84,7 @@ def as_target(column: Column, inputs: Sequence[Column]) -> Column:
     return _with_spellings(column, used)
 
 
-def _with_spellings(column: Column, witnesses: Sequence[Column]) -> Column:
+def _with_spellings(column: Column, compared: Sequence[Column]) -> Column:
     kind = column.type
     if kind.kind == "number":
         is_flag = bool(((column.values == 0) | (column.values == 1) | column.gaps).all())
@@ -95,6 +95,6 @@ def _with_spellings(column: Column, witnesses: Sequence[Column]) -> Column:
     apart = [] if names.is_postcode(kind.name) else spellings.apart_by_digits(column.levels)
     is_flag = not (apart or kind.keep_case) and spellings.is_flag(column.levels)
     if not (is_flag or kind.keep_case):
-        apart += spellings.apart_by_case(column, witnesses)
+        apart += spellings.apart_by_case(column, compared)
     kind = replace(kind, apart=tuple(sorted({*kind.apart, *apart})), is_flag=is_flag)
     return replace(column, type=kind)

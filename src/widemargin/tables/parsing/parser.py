@@ -29,12 +29,13 @@ from widemargin.tables.cells.text import NUMBER_GAPS, TRUTHS, WORD_GAPS, identit
 from widemargin.tables.cells.zones import Zone
 from widemargin.tables.grids.grid import Grid, Places
 from widemargin.tables.grids.options import ReadOptions
-from widemargin.tables.parsing import conventions
 from widemargin.tables.parsing.columns import Column, ColumnType
-from widemargin.tables.parsing.conventions import Parsed
+from widemargin.tables.parsing.conventions import Convention, Parsed, thousands_in
 from widemargin.tables.parsing.kinds import is_numeric
 
 _PERCENT = "[%\N{FULLWIDTH PERCENT SIGN}\N{SMALL PERCENT SIGN}]"
+_MARKS = "a decimal point (or commas between thousands)", "a decimal comma"
+_ORDERS = "the month first", "the day first"
 _LARGEST = 1e300  # sums and differences of a column's numbers must not overflow
 
 
@@ -47,9 +48,10 @@ class Parser:
         self._training, self._takes_codes = training, options.gap_codes
         self._warned: set[str] = set()  # columns, of their percent signs
         self._points_may_group = grid.points_may_group
+        has_commas = None if options.decimal is None else options.decimal == ","
         self._conventions = {
-            "number": conventions.decimal_mark(options.decimal),
-            "date": conventions.date_order(options.day_first),
+            "number": Convention(_MARKS, "--decimal . or --decimal ,", has_commas),
+            "date": Convention(_ORDERS, "--day-first or --month-first", options.day_first),
         }
 
     def parse(self, wanted: Sequence[tuple[ColumnType, pa.Array]], places: Places) -> list[Column]:
@@ -178,7 +180,7 @@ class Parser:
             # Nearly everywhere 1.234 is a fraction, whereas 1,234 could well be either.
             readings = column.readings
             default = None if (np.abs(readings.usual) > np.abs(readings.other)).any() else False
-        thousands = conventions.thousands_in(column.readings) if kind == "number" else None
+        thousands = thousands_in(column.readings) if kind == "number" else None
         flipped = self._conventions[kind].choose(column, places, default, thousands)
         values = column.readings.under(bool(flipped))
         if kind == "date":

@@ -43,8 +43,8 @@ def apart_by_digits(levels: Collection[str]) -> list[str]:
     return typed if collide or any(map(_DOTTED.fullmatch, levels)) else []
 
 
-def apart_by_case(column: Column, witnesses: Sequence[Column]) -> list[str]:
-    """The spellings whose case has a meaning, as their form or the `witnesses` show."""
+def apart_by_case(column: Column, compared: Sequence[Column]) -> list[str]:
+    """The spellings whose case has a meaning, as their form or the `compared` columns show."""
     counts = np.bincount(column.values[~column.gaps], minlength=len(column.levels))
     by_key = defaultdict(list)
     for code in np.flatnonzero(counts).tolist():
@@ -56,7 +56,7 @@ def apart_by_case(column: Column, witnesses: Sequence[Column]) -> list[str]:
         common = [column.levels[c] for c in codes if counts[c] >= max(2, counts[codes].max() / 10)]
         if len(common) > 1 and any(map(_SYMBOL.fullmatch, common)):
             return True
-        return _differ(column, [c for c in codes if counts[c] > 1], witnesses, len(twins))
+        return _differ(column, [c for c in codes if counts[c] > 1], compared, len(twins))
 
     symbols = [codes for key, codes in twins.items() if len(key) <= _LONGEST_SYMBOL]
     words = [codes for key, codes in twins.items() if len(key) > _LONGEST_SYMBOL]
@@ -68,7 +68,7 @@ def apart_by_case(column: Column, witnesses: Sequence[Column]) -> list[str]:
     return [column.levels[code] for codes in apart for code in codes]
 
 
-def apart_from_gaps(column: Column, witnesses: Sequence[Column]) -> list[str]:
+def apart_from_gaps(column: Column, compared: Sequence[Column]) -> list[str]:
     """The likes of NA that are values, in a column that was read with only blanks for gaps."""
     if not column.gaps.any():  # then NA has a feature of its own either way
         return []
@@ -80,16 +80,16 @@ def apart_from_gaps(column: Column, witnesses: Sequence[Column]) -> list[str]:
         for code, level in marks.items()
         if level.lower() not in LABEL_GAPS
         and (column.values == code).sum() > 1
-        and ((are_capitals and level == "NA") or _differ(column, [code, -1], witnesses, 1))
+        and ((are_capitals and level == "NA") or _differ(column, [code, -1], compared, 1))
     ]
 
 
-def _differ(column: Column, codes: list[int], witnesses: Sequence[Column], tries: int) -> bool:
-    picked, witnesses = np.isin(column.values, codes), witnesses[:_MOST_COMPARED]
-    for witness in witnesses:
-        if (rows := picked & ~witness.gaps).any():
-            groups = Groups(column.values[rows], measures(witness.take(rows)))
-            is_telling = groups.telling(BEYOND_CHANCE / tries / len(witnesses))
+def _differ(column: Column, codes: list[int], compared: Sequence[Column], tries: int) -> bool:
+    picked, compared = np.isin(column.values, codes), compared[:_MOST_COMPARED]
+    for other in compared:
+        if (rows := picked & ~other.gaps).any():
+            groups = Groups(column.values[rows], measures(other.take(rows)))
+            is_telling = groups.telling(BEYOND_CHANCE / tries / len(compared))
             if (is_telling & (groups.explained > 0.01)).any():
                 return True
     return False

@@ -218,17 +218,12 @@ def _nested_cells(parts: list[Part], schemas: list[pa.Schema]) -> list[tuple[str
         for column in (column for column in schema if is_nested(column.type)):
             owners[column.name, column.type].append(part.path)
 
-    def cells(name: str, file: Path) -> pa.Array:
-        with frames.open_parquet(str(file), file) as parquet:
-            return next(parquet.iter_batches(4096, columns=[name]))[name]
+    def cells(name: str, files: list[Path]) -> Iterator[pa.Array]:
+        for file in files[:: len(files) // _FILES_SAMPLED + 1]:
+            with frames.open_parquet(str(file), file) as parquet:
+                yield next(parquet.iter_batches(4096, columns=[name]))[name]
 
-    return [
-        (
-            name,
-            pa.concat_arrays([cells(name, f) for f in files[:: len(files) // _FILES_SAMPLED + 1]]),
-        )
-        for (name, _), files in owners.items()
-    ]
+    return [(name, pa.concat_arrays([*cells(name, files)])) for (name, _), files in owners.items()]
 
 
 def _kinds(part: Part, schema: pa.Schema, flattener: Flattener) -> dict[str, pa.DataType]:

@@ -71,12 +71,8 @@ def summary_of(
     support[:-1][sampling.confines(X)] = 0
     has_error = spread.is_finite & (basis.estimable & (support > 0))[:, None]
     coef, errors = np.where(spread.is_finite, W, np.nan), np.where(has_error, spread.errors, np.nan)
-    tests = _tests(
-        coef[order].T.ravel(),
-        errors[order].T.ravel(),
-        level,
-        sampling.freedom(freedom, is_logistic=is_logistic),
-    )
+    degrees = sampling.freedom(freedom, is_logistic=is_logistic)
+    tests = _tests(coef[order].T.ravel(), errors[order].T.ravel(), level, degrees)
 
     def named(chosen: Array) -> list[str]:
         return [columns[k] for k in order if chosen[k]]

@@ -50,13 +50,8 @@ def least_squares_spread(
 ) -> Uncertainty:
     """The classical variance of the coefficients is s**2 (A' diag(weights) A)^-1."""
     weights, given, support = sampling.weights, design.to_given(basis.vectors), None
-    pulls, squares = zip(
-        *(
-            design.exact_gradient(np.array(w), np.array(y), weights)
-            for w, y in zip(W.T, Y.T, strict=True)
-        ),
-        strict=True,
-    )
+    pairs = zip(map(np.array, W.T), map(np.array, Y.T), strict=True)
+    pulls, squares = zip(*(design.exact_gradient(w, y, weights) for w, y in pairs), strict=True)
     loss, freedom = np.array(squares), sampling.rows - basis.vectors.shape[1]
     errors = np.outer(np.linalg.norm(given, axis=1), np.sqrt(loss / freedom))
     if sampling.errors != "classical":

@@ -61,18 +61,10 @@ class OriginPairs:
         borrowed = _PRIOR_STEPS**2 / (_PRIOR_STEPS**2 + (bases.lengths - 1) ** 2)
         scales = (1 - borrowed) * bases.noise + borrowed * usual_noise * bases.sizes
         scales = np.maximum(scales, max(usual_noise / 20, 1e-9) * bases.sizes)
-        found = (each[rows, columns] for each in bases[:3])
-        truth, places = panel.values[targets], panel.positions[targets]
-        return cls(
-            origins,
-            steps,
-            places,
-            truth,
-            *found,
-            context,
-            scales[rows],
-            bases.is_intermittent[rows],
-        )  # type: ignore[call-arg]
+        forecasts, naive, features = (each[rows, columns] for each in bases[:3])
+        where = origins, steps, panel.positions[targets], panel.values[targets]
+        of_origin = scales[rows], bases.is_intermittent[rows]
+        return cls(*where, forecasts, naive, features, context, *of_origin)
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -124,10 +116,8 @@ class Blend:
     spreads: NDArray[np.float64]
 
     def __post_init__(self) -> None:
-        require(
-            self.horizon > 0 and len(self.units) == bands_of(np.array(self.horizon)) + 1,
-            "it lacks steps",
-        )
+        has_steps = self.horizon > 0 and len(self.units) == bands_of(np.array(self.horizon)) + 1
+        require(has_steps, "it lacks steps")
         require(len(self.shares) == len(self.units) * len(CANDIDATES), "it lacks base forecasts")
         is_scaled = len(self.centres) == len(self.spreads) and (self.spreads > 0).all()
         require(is_scaled and (self.units > 0).all(), "its features have no scale")

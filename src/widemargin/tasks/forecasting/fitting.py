@@ -67,10 +67,8 @@ def fit(
         shared = shared_seasons(panel, own, groups, periods, total)
         bases = bases_of(panel, own, periods, total, shared, groups)
         noise = float(np.median(bases.noise / bases.sizes)) if noise is None else noise
-        known, chosen = (
-            known_features(fitted, numbers, each),
-            ~np.isnan(panel.values[panel.ahead(own)]),
-        )
+        known = known_features(fitted, numbers, each)
+        chosen = ~np.isnan(panel.values[panel.ahead(own)])
         parts.append(
             OriginPairs.of(panel, own, bases, chosen, periods, known, noise).sample(_MOST_PAIRS)
         )
@@ -89,17 +87,13 @@ def fit(
 
     unseen, (base, change) = OriginPairs.joined([middle, late]), np.hstack([first, second])
     svr_share = _svr_share(unseen, base, change, horizon)
-    errors = (
-        np.abs(panel.bounded(base + svr_share * change, unseen.origins) - unseen.truth)
-        / unseen.scales
-    )
+    forecasts = panel.bounded(base + svr_share * change, unseen.origins)
+    errors = np.abs(forecasts - unseen.truth) / unseen.scales
     growth = _growth(errors, unseen.steps, horizon)
     quantiles = np.quantile(errors / growth[unseen.steps - 1], QUANTILES)
     sample_size = len(np.unique(unseen.origins + unseen.steps)) / math.sqrt(horizon)
-    total, together = (
-        effects[2].each(numbers, panel).sum(axis=1),
-        np.zeros(len(panel.lasts), np.intp),
-    )
+    total = effects[2].each(numbers, panel).sum(axis=1)
+    together = np.zeros(len(panel.lasts), np.intp)
     shared = [each[0] for each in shared_seasons(panel, panel.lasts, together, periods, total)]
     learnt = Learnt(
         periods, tuple(shared), effects[2], noise, svr_share, growth, quantiles, sample_size
@@ -136,10 +130,8 @@ def _growth(errors: Array, steps: Array, horizon: int) -> Array:
     errors = np.minimum(errors, 3 * np.quantile(errors, 0.9)) + 1e-9
     _, bands, counts = np.unique(np.ceil(np.log2(steps)), return_inverse=True, return_counts=True)
     middles, means = np.bincount(bands, np.log(steps)) / counts, np.bincount(bands, errors) / counts
-    logs, rising = (
-        np.log(np.arange(1, horizon + 1)),
-        np.log(isotonic_regression(means, weights=counts).x),
-    )
+    logs = np.log(np.arange(1, horizon + 1))
+    rising = np.log(isotonic_regression(means, weights=counts).x)
     slope = min((rising[-1] - rising[0]) / max(np.ptp(middles), 1), 0.5)
     curve = np.interp(logs, middles, rising) + slope * np.maximum(logs - middles[-1], 0)
     # Whatever the backtest shows, a series has more time to change before a later step.

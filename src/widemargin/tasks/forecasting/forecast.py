@@ -109,10 +109,8 @@ def forecast_table(
     check_flag("n_jobs", n_jobs)
     # Declared, a target that only counts upwards is not taken for the row number.
     declared: dict[str, Override] = dict.fromkeys(names_in(series), "category")
-    declared |= {
-        **(kinds or {}),
-        **dict.fromkeys(names_in(None if target is None else str(target)), "number"),
-    }
+    declared |= kinds or {}
+    declared |= {} if target is None else {str(target): "number"}
     data, options = with_index(data), read_options(read)
     dataset = read_for_training(data, needs_target=False, options=options, kinds=declared)
     table = as_table(dataset, "A forecast")

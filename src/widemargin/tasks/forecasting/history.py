@@ -272,10 +272,8 @@ def _lasts(series: Array) -> Array:
 def _slower_series(steps: Steps, clock: Column, series: Array) -> int | None:
     """One with even steps of its own, such as a monthly series among daily ones."""
     follows = np.diff(series) == 0
-    gaps, owners = (
-        np.diff(steps.readings(clock))[follows] / steps.calendar.step,
-        series[1:][follows],
-    )
+    gaps = np.diff(steps.readings(clock))[follows] / steps.calendar.step
+    owners = series[1:][follows]
     least, most = np.full(series[-1] + 1, np.inf), np.zeros(series[-1] + 1)
     np.minimum.at(least, owners, gaps)
     np.maximum.at(most, owners, gaps)

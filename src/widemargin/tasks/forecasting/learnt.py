@@ -33,12 +33,8 @@ class Learnt:
         sizes = [round(period) for period in self.periods]
         is_whole = sizes == [len(each) for each in self.shared] and min(sizes, default=2) > 1
         require(is_whole, "its seasons do not suit their periods")
-        has_errors = (
-            len(self.growth)
-            and len(self.error_quantiles) == len(QUANTILES)
-            and self.sample_size > 0
-        )
-        require(has_errors, "it lacks its errors")
+        has_quantiles = len(self.error_quantiles) == len(QUANTILES)
+        require(has_quantiles and len(self.growth) and self.sample_size > 0, "it lacks its errors")
 
     def half_widths(self, steps: Array, level: float) -> Array:
         """Half the width of each step's interval, in scaled units. A later step's is wider."""

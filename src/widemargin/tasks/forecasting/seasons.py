@@ -89,10 +89,8 @@ def without_glitches(windows: Array, periods: tuple[float, ...] = ()) -> Array:
     low, high = np.zeros((2, *jumps.shape))
     for size in (round(period) for period in periods if round(period) < length):
         width = 3 if size > _LONG_SEASON else 1
-        least, most = (
-            scipy.ndimage.minimum_filter1d(jumps, width),
-            scipy.ndimage.maximum_filter1d(jumps, width),
-        )
+        least = scipy.ndimage.minimum_filter1d(jumps, width)
+        most = scipy.ndimage.maximum_filter1d(jumps, width)
         for here, there in (np.s_[size:], np.s_[:-size]), (np.s_[:-size], np.s_[size:]):
             low[:, here] = np.minimum(low[:, here], least[:, there])
             high[:, here] = np.maximum(high[:, here], most[:, there])

@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 import widemargin as wm
 from widemargin.tables.grids import limits
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 GUIDE = ROOT.parent / "shared" / "data" / "classification"
 
 
