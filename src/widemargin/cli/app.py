@@ -26,8 +26,8 @@ from widemargin.cli.commands.predict import predict
 from widemargin.cli.commands.summarize import summarize
 from widemargin.cli.commands.worksheet import worksheet
 from widemargin.cli.console import note
+from widemargin.cli.groups import as_command
 from widemargin.cli.libsvm.app import libsvm, lone_tool
-from widemargin.cli.options import as_command
 
 
 @contextlib.contextmanager

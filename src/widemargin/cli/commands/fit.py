@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from widemargin.cli.choices import KernelName, ModelName, Scale, TaskName
+from widemargin.cli.choices import ModelName, Scale, TaskName
 from widemargin.cli.console import note, show, show_json
 from widemargin.cli.importing import lasting_imports
 from widemargin.cli.options import (
@@ -19,11 +19,7 @@ from widemargin.cli.options import (
     column_or_none,
     output_flag,
 )
-from widemargin.tables.cells.text import quoted
 from widemargin.tables.grids.options import ReadOptions
-
-_GAMMA = "--gamma takes a number, scale or auto"
-_CLASS_WEIGHT = "--class-weight takes LABEL=NUMBER, or balanced on its own"
 
 
 def fit(
@@ -70,40 +66,8 @@ def fit(
             "standard for a linear regression]"
         ),
     ] = None,
-    kernel: Annotated[KernelName | None, Option(help="The kernel. [default: rbf]")] = None,
-    C: Annotated[
-        float | None,
-        Option("-C", "--C", metavar="X", help="The cost of an error. [default: tuned]"),
-    ] = None,
-    gamma: Annotated[
-        str | None,
-        Option(metavar="X", help="The kernel's scale: a number, scale or auto. [default: tuned]"),
-    ] = None,
-    degree: Annotated[
-        int | None, Option(metavar="N", help="The power of the poly kernel. [default: tuned]")
-    ] = None,
-    coef0: Annotated[
-        float | None,
-        Option(metavar="X", help="The kernel's offset. [default: 1 for poly; 0 for sigmoid]"),
-    ] = None,
-    epsilon: Annotated[
-        float | None,
-        Option(metavar="X", help="The error that regression ignores. [default: tuned]"),
-    ] = None,
-    nu: Annotated[
-        float | None,
-        Option(metavar="X", help="Use the nu form: at most this share of rows are margin errors."),
-    ] = None,
-    class_weight: Annotated[
-        list[str] | None,
-        Option(metavar="LABEL=X", help="Weigh one class (repeat for more), or 'balanced'."),
-    ] = None,
-    tol: Annotated[
-        float | None, Option(metavar="X", help="How close to the optimum the last fit must come.")
-    ] = None,
-    cache_size: Annotated[
-        float | None, Option(metavar="MB", help="Memory for kernel values.")
-    ] = None,
+    *,
+    parameters: dict[str, Any],
     scheduler: Annotated[
         str | None,
         Option(metavar="ADDRESS", help="Fit Parquet files on this Dask cluster, not here."),
@@ -111,7 +75,6 @@ def fit(
     jobs: Jobs = None,
     as_json: Json = False,
     force: Force = False,
-    *,
     kinds: dict[str, Any],
     options: ReadOptions,
 ) -> None:
@@ -128,24 +91,12 @@ def fit(
     keeps, output = not (output or force), output or _default_output(data)
     outputs = Output(output, FileKind.MODEL), Output(report, FileKind.REPORT, "--report")
     check_outputs(*outputs, inputs=[data], force=force)
-    flags = {
-        "kernel": kernel,
-        "C": C,
-        "gamma": gamma if gamma in (None, "scale", "auto") else _number(gamma, _GAMMA),
-        "degree": degree,
-        "coef0": coef0,
-        "epsilon": epsilon,
-        "nu": nu,
-        "class_weight": _class_weight(class_weight) if class_weight else None,
-        "tol": tol,
-        "cache_size": cache_size,
-    }
     request = Request(
         model=model,
         task=task,
         time_limit=time_limit,
         scale=scale,
-        parameters={name: value for name, value in flags.items() if value is not None},
+        parameters=parameters,
         n_jobs=jobs,
         group=column_or_none("group", group, is_denied=no_group),
         time=column_or_none("time", time, is_denied=no_time),
@@ -176,22 +127,3 @@ def _default_output(data: Path) -> Path:
         return Path(f"{data.resolve().name or 'model'}.wm")
     plain = Path(data.stem) if data.suffix.lower() in (*DECOMPRESSORS, ".zip") else data
     return Path(f"{plain.stem}.wm")
-
-
-def _class_weight(items: list[str]) -> str | dict[str, float]:
-    if items == ["balanced"]:
-        return "balanced"
-    weights = {}
-    for item in items:
-        label, equals, weight = item.rpartition("=")
-        if not equals:
-            raise ValueError(f"{_CLASS_WEIGHT}, not {quoted(item)}.")
-        weights[label] = _number(weight, _CLASS_WEIGHT)
-    return weights
-
-
-def _number(text: Any, usage: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise ValueError(f"{usage}, not {quoted(text)}.") from None
