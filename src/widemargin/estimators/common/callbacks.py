@@ -46,7 +46,7 @@ def watched_fit(
     with_callbacks(run)(estimator)
 
 
-class _Steps:
+class _StepWatcher:
     """Called with the coefficients before each step. It returns whether a callback says to stop."""
 
     def __init__(self, task: Any, given: Any, attributes: Callable[[Array], Any]) -> None:
@@ -68,7 +68,7 @@ class _Steps:
         return {**self._given, "reconstruction_attributes": lambda: self._attributes(W)}
 
 
-def watched_steps(estimator: Any, attributes: Callable[[Array], Any]) -> _Steps | None:
+def watched_steps(estimator: Any, attributes: Callable[[Array], Any]) -> _StepWatcher | None:
     """None if no callback watches. `attributes` gives the fitted ones for a solver's values."""
     task = vars(estimator).get("_fit_task")
-    return None if task is None else _Steps(task[0], task[1], attributes)
+    return None if task is None else _StepWatcher(task[0], task[1], attributes)

@@ -9,8 +9,12 @@ from widemargin.native.rows import Matrix
 from widemargin.native.threads import Team
 from widemargin.predictors.heads import ValueHead
 
-_SHARE_BELOW_ONE = Rule(lambda v: SHARE.holds(v) and v < 1, "a share below 1, such as 0.01")
-SIZE_RULES = {"n_vectors": NONE | whole(1), "max_disagreement": NONE | _SHARE_BELOW_ONE}
+SIZE_RULES = {
+    "n_vectors": Rule((NONE | whole(1)).holds, whole(1).wanted),
+    "max_disagreement": Rule(
+        lambda v: v is None or (SHARE.holds(v) and v < 1), "a share below 1, such as 0.01"
+    ),
+}
 
 
 def checked_machine(machine: Any) -> Any:

@@ -13,12 +13,7 @@ import numpy as np
 from widemargin.native.memory import Array
 from widemargin.tasks.forecasting.levels import METHODS, level_forecasts
 from widemargin.tasks.forecasting.panel import Panel, interpolated
-from widemargin.tasks.forecasting.seasons import (
-    season_of,
-    shortest_for,
-    slots_of,
-    without_glitches,
-)
+from widemargin.tasks.forecasting.seasons import season_of, shortest_for, slots_of, without_glitches
 
 _DISCOUNTS = 0.96, 0.75  # of each earlier cycle of a season
 CANDIDATES = tuple(product(("added", "multiplied"), _DISCOUNTS, METHODS))
@@ -71,7 +66,7 @@ class Relative:
         return np.asarray(ratios * self.sizes)
 
 
-class _Windows(NamedTuple):
+class _WindowBlock(NamedTuple):
     rows: Array  # among the origins
     cells: Array  # of the past, and then of the steps ahead
     values: Array
@@ -82,7 +77,7 @@ def window_length(periods: tuple[float, ...]) -> int:
     return max(_LEVEL_STEPS, round(_CYCLES * max(periods, default=0)))
 
 
-def _windows(panel: Panel, origins: Array, periods: tuple[float, ...]) -> Iterator[_Windows]:
+def _windows(panel: Panel, origins: Array, periods: tuple[float, ...]) -> Iterator[_WindowBlock]:
     """In blocks of one length. Long windows lose their oldest few values, to make few blocks."""
     lengths = np.minimum(origins - panel.firsts[panel.owners[origins]] + 1, window_length(periods))
     grain = 2 ** np.maximum(np.log2(lengths).astype(int) - 4, 0)
@@ -95,7 +90,7 @@ def _windows(panel: Panel, origins: Array, periods: tuple[float, ...]) -> Iterat
             cells = origins[block, None] + np.arange(1 - length, panel.horizon + 1)
             known = is_known[cells[:, :length]]
             known[:, 0] = True
-            yield _Windows(block, cells, filled[cells[:, :length]], known)
+            yield _WindowBlock(block, cells, filled[cells[:, :length]], known)
 
 
 def shared_seasons(
