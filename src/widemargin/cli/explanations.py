@@ -21,21 +21,10 @@ _ARRAYS = ("values", "base_values", "outputs", "errors")
 
 
 def figures_of(found: Explanation) -> dict[str, Any]:
+    names = ["output_name", "background_name", "exact", "rescaled", "feature_names", "words"]
+    names += [name for name in ("files", "grid") if getattr(found, name)]
     arrays = {name: getattr(found, name) for name in (*_ARRAYS, "importance")}
-    plain: tuple[str, ...] = (
-        "output_name",
-        "background_name",
-        "exact",
-        "rescaled",
-        "feature_names",
-        "words",
-    )
-    plain += tuple(name for name in ("files", "grid") if getattr(found, name))
-    pairs = [[*map(_plain, pair)] for pair in found.pairs] if found.pairs else None
-    figures = {name: getattr(found, name) for name in plain} | {"pairs": pairs}
-    return figures | {
-        name: None if each is None else each.tolist() for name, each in arrays.items()
-    }
+    return {name: getattr(found, name) for name in names} | {"pairs": found.pairs or None} | arrays
 
 
 def save_picture(found: Explanation, path: Path) -> int:
@@ -53,10 +42,6 @@ def save_picture(found: Explanation, path: Path) -> int:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(stream, format="png", metadata={"Software": "widemargin"})
     return count
-
-
-def _plain(label: Any) -> Any:
-    return label if isinstance(label, str | int | float) else str(label)
 
 
 def _by_target(found: Explanation) -> list[Explanation]:
@@ -99,13 +84,8 @@ def explanation_lines(
 ) -> Iterator[str]:
     """`in_full` shows every row, and otherwise only the first few are."""
     for found in _by_target(whole):
-        kind = (
-            "Exact"
-            if found.exact
-            else "Rescaled"
-            if found.errors is None
-            else "Sampled estimates of the"
-        )
+        inexact = "Rescaled" if found.errors is None else "Sampled estimates of the"
+        kind = "Exact" if found.exact else inexact
         yield f"{kind} Shapley values of {found.output_name}, for {counted(len(numbers), 'row')}."
         if found.rescaled:
             yield "They are found before the target's transform or floor, and then rescaled."
@@ -156,7 +136,7 @@ def _listed(words: Words) -> str:
 
 
 def _signed(value: float) -> str:
-    return "+" * bool(value > 0) + number(value + 0.0)
+    return "+" * bool(value > 0) + number(value)
 
 
 def _cell(cell: Any) -> str:

@@ -1,9 +1,18 @@
 """Arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
+
+
+def column_flag(meaning: str) -> Any:
+    return Option(metavar="COL", help=meaning)
+
+
+def output_flag(metavar: str, meaning: str) -> Any:
+    return Option("--output", "-o", metavar=metavar, help=meaning)
+
 
 Data = Annotated[
     Path,
@@ -27,8 +36,12 @@ Report = Annotated[
     Path | None,
     Option("--report", metavar="OUT.html", help="Also write a report, as one web page."),
 ]
-CsvOutput = Annotated[
-    Path | None, Option("--output", "-o", metavar="OUT.csv", help="Also write every row as CSV.")
+CsvOutput = Annotated[Path | None, output_flag("OUT.csv", "Also write every row as CSV.")]
+TargetColumn = Annotated[
+    str | None, column_flag("The column with the answers. [default: as in training]")
+]
+SeriesColumns = Annotated[
+    list[str] | None, column_flag("The column that names each series (repeat for more).")
 ]
 
 

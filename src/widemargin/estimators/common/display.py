@@ -6,18 +6,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sklearn import get_config
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import is_regressor
+
+from widemargin.estimators.common.scikit import BaseEstimator
 
 Facts = list[tuple[str, str]]
 
 _MOST_CLASSES_NAMED = 10
 
 
-def rounded(value: float) -> str:
-    """Three digits, or all those before the point."""
-    if not math.isfinite(value):
-        return "undefined" if math.isnan(value) else f"{value}"
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value + 0.0:.3g}"
+def rounded(value: float, digits: int = 3) -> str:
+    """So many digits, or all those before the point."""
+    if math.isnan(value):
+        return "undefined"
+    is_long = 10 ** (digits - 1) <= abs(value) < 1e15
+    return f"{value:,.0f}" if is_long else f"{value + 0.0:.{digits}g}"
 
 
 def settings_text(parameters: Mapping[str, Any]) -> str:
@@ -83,7 +86,7 @@ def certificate_facts(estimator: Any) -> Facts:
     return [("Certificate", f"{state}, with a relative gap of {proof.gap:.2g}")]
 
 
-class Displayed(BaseEstimator):  # type: ignore[misc]
+class Displayed(BaseEstimator):
     """Once fitted, it shows its facts in a notebook, in place of scikit-learn's diagram."""
 
     def _own_facts(self) -> Facts:

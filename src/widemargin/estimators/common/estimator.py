@@ -10,13 +10,14 @@ import numpy as np
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from widemargin.base.progress import ProgressBar, progress_bar
-from widemargin.base.validation import PRECISIONS, canonical, checked_weights
+from widemargin.base.validation import PRECISIONS, canonical, checked_statistics, checked_weights
 from widemargin.estimators.common.callbacks import Watched, watched_fit
 from widemargin.estimators.common.display import Displayed
 from widemargin.estimators.common.lazy import check_rows_meet, is_lazy, unwrapped
+from widemargin.estimators.common.parameters import RunOptions
 from widemargin.estimators.common.rules import RULES, Rule, check_parameters
 from widemargin.native.memory import Array
-from widemargin.native.rows import Matrix, is_sparse
+from widemargin.native.rows import Matrix, RowStatistics, is_sparse
 from widemargin.native.threads import Team, thread_count
 from widemargin.predictors.functions import KernelExpansion, LinearFunction
 from widemargin.predictors.heads import Head
@@ -32,8 +33,8 @@ def _is_copy(X: Any, given: Any) -> bool:
     return not (isinstance(values, np.ndarray) and np.may_share_memory(X.data, values))
 
 
-class Estimator(Watched, Displayed):  # type: ignore[misc]
-    """The base of every estimator but the tuned ones. A subclass's `fit` calls `_fit`."""
+class Estimator(Watched, Displayed, RunOptions):
+    """The base of every estimator but the tuned ones."""
 
     _rules: ClassVar[dict[str, Rule]] = RULES
     _several_targets: ClassVar[bool] = False
@@ -41,11 +42,13 @@ class Estimator(Watched, Displayed):  # type: ignore[misc]
     _first_index: int | None = None  # see `Predictor`
     _keeps_history = False  # of its rows, for `partial_fit`
     intercept_: Any
-    n_jobs: int | None
-    verbose: bool | int
     warm_start: bool
     time_limit: float | None
     tol: float
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
+        return self._fit(X, y, sample_weight)
 
     def _learn(
         self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool
@@ -76,11 +79,9 @@ class Estimator(Watched, Displayed):  # type: ignore[misc]
     def _apply(self, X: Any, output: str) -> Array:
         """One of the head's outputs, such as "scores", for the caller's rows."""
         predictor, X = self._predictor, self._checked_rows(X, reset=False)
-        return (
-            predictor.predict(X)
-            if output == "predict"
-            else predictor.values(X, getattr(predictor.head, output))
-        )
+        if output == "predict":
+            return predictor.predict(X)
+        return predictor.values(X, getattr(predictor.head, output))
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         check_parameters(self, self._rules)
@@ -145,6 +146,10 @@ class Estimator(Watched, Displayed):  # type: ignore[misc]
         options: dict[str, Any] = {"dtype": np.float32 if small else PRECISIONS}
         options |= {"accept_sparse": "csr", "order": "C", "ensure_all_finite": False}
         return canonical(validate_data(self, X, reset=reset, **options))
+
+    def _statistics(self, X: Matrix, team: Team) -> RowStatistics:
+        """Of checked rows. A value that is not finite is refused, with its column's name."""
+        return checked_statistics(X, team, "X", getattr(self, "feature_names_in_", None))
 
     def _is_plain(self, X: Any, *, reset: bool) -> bool:
         """Whether scikit-learn's checks, which take longer than a small fit, would find nothing."""

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from widemargin.base.validation import checked_statistics
-from widemargin.estimators.common.rules import Rule, is_number, is_whole
+from widemargin.estimators.common.rules import NONE, SHARE, Rule, whole
 from widemargin.estimators.compression.reduction import MOST_VECTORS
 from widemargin.estimators.svm.base import KernelMachine
 from widemargin.native.rows import Matrix
@@ -11,9 +10,9 @@ from widemargin.native.threads import Team
 from widemargin.predictors.heads import ValueHead
 
 SIZE_RULES = {
-    "n_vectors": Rule(lambda v: v is None or (is_whole(v) and v >= 1), "a whole number, 1 or more"),
+    "n_vectors": Rule((NONE | whole(1)).holds, whole(1).wanted),
     "max_disagreement": Rule(
-        lambda v: v is None or (is_number(v) and 0 <= v < 1), "a share below 1, such as 0.01"
+        lambda v: v is None or (SHARE.holds(v) and v < 1), "a share below 1, such as 0.01"
     ),
 }
 
@@ -46,5 +45,5 @@ def checked_rows(machine: Any, X: Any) -> Matrix | None:
     if X is None:
         return None
     X = machine._checked_rows(X, reset=False)
-    checked_statistics(X, Team(1), "X", getattr(machine, "feature_names_in_", None))
+    machine._statistics(X, Team(1))
     return X

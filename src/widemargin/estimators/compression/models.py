@@ -1,6 +1,6 @@
 """The compressed estimators."""
 
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
 from sklearn.base import clone, is_classifier, is_regressor
@@ -10,7 +10,8 @@ from widemargin.base.progress import Meter, progress_bar
 from widemargin.base.warning import warn
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.common.lazy import Regressor, is_lazy
-from widemargin.estimators.common.rules import RULES, Rule, check_parameters
+from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.rules import RULES, check_parameters
 from widemargin.estimators.compression.checks import (
     SIZE_RULES,
     check_count,
@@ -20,7 +21,7 @@ from widemargin.estimators.compression.checks import (
 from widemargin.estimators.compression.reduction import LinearReduction, ReducedModel, Reduction
 from widemargin.estimators.compression.report import Comparison, Labeller, measure, size_of
 from widemargin.estimators.compression.rows import split_rows
-from widemargin.estimators.compression.sizing import choosers_for, fewest, of_size
+from widemargin.estimators.compression.sizing import fewest, of_size, validation_size
 from widemargin.estimators.ridge.classes import ScoredClasses
 from widemargin.estimators.svm.base import KernelMachine, SharedVectors
 from widemargin.estimators.svm.one_class import Region
@@ -35,6 +36,7 @@ _OF_CLASSES = "classes_", "_sigmoids", "_precedence", "_is_softmax"
 _INHERITED = "_kernel", "feature_names_in_", "_first_index", *_OF_CLASSES
 
 
+@with_parameters
 class Compressed(SharedVectors):
     """What `compress` makes of an estimator. `fit` fits that anew, and compresses it again.
 
@@ -46,24 +48,12 @@ class Compressed(SharedVectors):
         Its size, speed and agreement beside the original's.
     """
 
-    _rules: ClassVar[dict[str, Rule]] = RULES | SIZE_RULES
-    _usual_disagreement: ClassVar[float] = 0.01
-    _errors: Array | None
+    estimator: Any = field(default=None, kw_only=False)
+    n_vectors: int | None = None
+    max_disagreement: float | None = None
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_vectors: int | None = None,
-        max_disagreement: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool | int = False,
-    ) -> None:
-        self.estimator = estimator
-        self.n_vectors = n_vectors
-        self.max_disagreement = max_disagreement
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _rules = RULES | SIZE_RULES
+    _usual_disagreement: ClassVar[float] = 0.01
 
     @property
     def kernel(self) -> Any:
@@ -100,8 +90,8 @@ class Compressed(SharedVectors):
             Team(thread_count(self.n_jobs)) as team,
             single_threaded_blas(),
         ):
-            split = split_rows(original, trained_on, X, choosers_for(limit), team)
-            judging, meter = Comparison(original, split.judging, labeller), Meter(bar.part(1.0))
+            split = split_rows(original, trained_on, X, validation_size(limit), team)
+            test, meter = Comparison(original, split.test, labeller), Meter(bar.part(1.0))
             reduction: Reduction | LinearReduction
             if original.linear_weights is not None:
                 reduction = LinearReduction(original, split)
@@ -111,13 +101,13 @@ class Compressed(SharedVectors):
                 assert count is not None
                 reduced = of_size(reduction, count, meter)
             else:
-                choosing = Comparison(original, split.choosing, labeller)
-                reduced = fewest(reduction, limit, count, original, choosing, judging, meter)
+                validation = Comparison(original, split.validation, labeller)
+                reduced = fewest(reduction, limit, count, original, validation, test, meter)
             self._adopt(machine, reduced, original.width)
             small, sizes = reduced.like(original), (size_of(machine), size_of(self))
-            self.compression_ = measure(original, small, judging, split.judges, sizes)
+            self.compression_ = measure(original, small, test, split.measured_on, sizes)
             if isinstance(head, ValueHead) and head.errors is not None:
-                self._errors = widened(head.errors, judging.changes(small, head))
+                self._errors: Array | None = widened(head.errors, test.changes(small, head))
             meter.advance(1.0)
         self._warn_of_shortfall(limit)
 
@@ -146,29 +136,9 @@ class Compressed(SharedVectors):
             )
 
 
+@with_parameters
 class CompressedSVC(Voting, Compressed):
     """A compressed classifier. See `compress`."""
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_vectors: int | None = None,
-        max_disagreement: float | None = None,
-        probability: bool = False,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool | int = False,
-    ) -> None:
-        self.estimator = estimator
-        self.n_vectors = n_vectors
-        self.max_disagreement = max_disagreement
-        self.probability = probability
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
 
 class CompressedKernelClassifier(ScoredClasses, Compressed):
@@ -210,8 +180,8 @@ def compress_estimator(
 ) -> Compressed:
     """A small copy of a fitted kernel machine. `labeller` says what a label is, if not its head."""
     original = checked_machine(machine)
-    recipe = original.estimator if isinstance(original, Compressed) else original
-    small = _type_for(original)(clone(recipe, safe=False))
+    unfitted = original.estimator if isinstance(original, Compressed) else original
+    small = _type_for(original)(clone(unfitted, safe=False))
     small.set_params(**_shared_parameters(original, small) | parameters)
     check_parameters(small, small._rules)
     small._compress(original, predictor, X, labeller)
