@@ -11,11 +11,10 @@ from widemargin.backends.design import Design
 from widemargin.native.extended import exact_residuals
 from widemargin.native.memory import Array, aligned_zeros
 from widemargin.native.once import cached_property
-from widemargin.native.row_copies import matrix_of
+from widemargin.native.row_copies import copied_rows, matrix_of
 from widemargin.native.rows import (
     Matrix,
     Rows,
-    dense,
     frozen,
     is_sparse,
     row_statistics,
@@ -29,6 +28,8 @@ _SPARSE_BELOW = 0.25  # the density at which skipping zeros beats vector arithme
 _OUTER_PRODUCTS_BELOW = 0.15  # the same for the Gram matrix
 _BLOCK_ENTRIES = 1 << 16  # a dense block stays in the L2 cache
 _NARROW, _NARROW_ROWS = 160, 48  # a block of about this size stays in the L1 cache
+_SHORT_ROWS = 32  # dense rows with fewer entries gain nothing from being taken four at a time
+_FEW_OUTPUTS = 10  # with more, BLAS repays the copying of dense blocks
 _SMALL_BYTES = 32 << 20  # a copy of this size counts as working memory
 
 
@@ -88,12 +89,11 @@ class StoredDesign(Design):
         """For methods that visit single rows: the matrix, which rows of it, and the centre."""
         return self._rows, self._picked, self.centre
 
-    def squared_norms(self) -> Array:
-        """Of the rows of X - centre."""
-        if self._rows.is_sparse:
-            return np.asarray(row_statistics(self._rows, self.team).squared_norms[self._picked])
-        blocks = self.blocks(slice(0, self.height))
-        return np.concatenate([np.einsum("ij,ij->i", b[:, :-1], b[:, :-1]) for _, b in blocks])
+    def shifted(self, shift: Array) -> "StoredDesign":
+        """Dense rows about another centre."""
+        moved = self.take_rows(np.arange(self.height))
+        moved.centre = self.centre + shift
+        return moved
 
     def take_rows(self, rows: Array) -> "StoredDesign":
         subset = copy.copy(self)
@@ -139,42 +139,50 @@ class StoredDesign(Design):
                 np.multiply(extra[span], scales[:, None], out=block[:, self.width :])
             yield span, block
 
+    def _is_plain(self, outputs: int) -> bool:
+        """Whether a product is quickest one row at a time."""
+        return outputs == 1 and (self._rows.is_sparse or self.width < _SHORT_ROWS)
+
     def times(self, W: Array) -> Array:
-        outputs, rows = W.shape[1], self._rows
-        W = _padded(W) if rows.is_sparse and outputs > 1 else np.ascontiguousarray(W)
-        out = np.empty((self.height, W.shape[1]))
+        outputs, rows, centre = W.shape[1], self._rows, self.centre
+        out, plain = np.empty((self.height, outputs)), self._is_plain(outputs)
+        laid_out = _padded(W) if rows.is_sparse and not plain else W.T.copy()
 
         def work(part: slice) -> None:
-            if outputs == 1:
-                products.times_vector(rows, self._picked[part], self.centre, W[:, 0], out[part, 0])
+            if plain:
+                products.times_vector(rows, self._picked[part], centre, laid_out[0], out[part, 0])
             elif rows.is_sparse:
-                products.sparse_times(rows, self._picked[part], W, out[part])
+                products.sparse_times(rows, self._picked[part], laid_out, out[part])
+            elif outputs <= _FEW_OUTPUTS:
+                products.dense_times(rows, self._picked[part], centre, laid_out, out[part])
             else:
                 for span, block in self.blocks(part):
                     np.matmul(block, W, out=out[span])
 
         self.over_parts(work, self.product_cost(outputs))
-        return np.ascontiguousarray(out[:, :outputs])
+        return out
 
     def transposed_times(self, V: Array, *, squared: bool = False) -> Array:
-        outputs, rows = V.shape[1], self._rows
-        V = _padded(V) if rows.is_sparse and outputs > 1 else np.ascontiguousarray(V)
+        outputs, rows, centre, V = V.shape[1], self._rows, self.centre, np.ascontiguousarray(V)
 
         def work(part: slice) -> Array:
-            out, picked = np.zeros((self.width, V.shape[1])), self._picked[part]
-            if outputs == 1:
-                v, sums = V[part, 0], out[:, 0]
-                products.transposed_times_vector(rows, picked, self.centre, v, squared, sums)
+            out, picked = np.zeros((outputs, self.width)), self._picked[part]
+            if self._is_plain(outputs):
+                products.transposed_times_vector(rows, picked, centre, V[part, 0], squared, out[0])
             elif rows.is_sparse:
+                out = _padded(out.T)
                 products.sparse_transposed_times(rows, picked, V[part], squared, out)
+                return out[:, :outputs]
+            elif outputs <= _FEW_OUTPUTS:
+                products.dense_transposed_times(rows, picked, centre, V[part], squared, out)
             else:
                 for span, block in self.blocks(part):
-                    out += (np.square(block, out=block) if squared else block).T @ V[span]
-            return out
+                    out += V[span].T @ (np.square(block, out=block) if squared else block)
+            return out.T
 
-        out = self._summed(work, self.product_cost(outputs))
+        out = np.ascontiguousarray(self._summed(work, self.product_cost(outputs)))
         out[-1] *= self.intercept
-        return np.ascontiguousarray(out[:, :outputs])
+        return out
 
     def gram(self, weights: Array, extra: Array | None = None) -> Array:
         """B' diag(weights) B for B = [A, extra], and weights that are not negative."""
@@ -202,7 +210,7 @@ class StoredDesign(Design):
         if outer and extra is not None:
             weighted = weights[:, None] * extra
             out[:, self.width :] = np.vstack([self.transposed_times(weighted), extra.T @ weighted])
-        out = np.triu(out) + np.triu(out, 1).T
+        out = np.where(np.less.outer(places := np.arange(size), places), out, out.T)
         if not self.intercept:
             out[self.width - 1] = out[:, self.width - 1] = 0
         return out
@@ -211,7 +219,8 @@ class StoredDesign(Design):
     def row_products(self) -> Array:
         """(X - centre) (X - centre)', for X that has few rows."""
         rows, step = self._rows, max(256, 4 * _BLOCK_ENTRIES // self.height)
-        X = matrix_of(rows)
+        X, is_whole = matrix_of(rows), np.array_equal(self._picked, np.arange(rows.height))
+        picked = slice(None) if is_whole else self._picked  # a slice saves a copy
         # Each share holds two squares, which on many threads would far outgrow X.
         fitting = max(2, 4 * _SMALL_BYTES // (16 * self.height**2))
         shares = min(self.team.size, -(-rows.width // step), fitting)
@@ -220,9 +229,10 @@ class StoredDesign(Design):
         def work(share: int) -> None:
             for first in range(share * step, rows.width, shares * step):
                 self.team.checkpoint()
-                block = dense(X[self._picked, first : first + step]).astype(np.float64, copy=False)
-                if not rows.is_sparse:  # sparse rows were centred when they were stored
-                    block -= self.centre[first : first + step]
+                if rows.is_sparse:  # they were centred when they were stored
+                    block = X[picked, first : first + step].toarray().astype(np.float64)
+                else:
+                    block = X[picked, first : first + step] - self.centre[first : first + step]
                 out[share] += block @ block.T
 
         self.team.each(work, range(shares))
@@ -249,8 +259,9 @@ class StoredDesign(Design):
 
 
 def _padded(matrix: Array) -> Array:
+    """With rows of whole registers, of which none straddles two cache lines."""
     lanes = REGISTER_BYTES // 8
-    out = np.zeros((len(matrix), -(-matrix.shape[1] // lanes) * lanes))
+    out = aligned_zeros(len(matrix), -(-matrix.shape[1] // lanes) * lanes)
     out[:, : matrix.shape[1]] = matrix
     return out
 
@@ -259,9 +270,10 @@ def _full_columns_centred(
     rows: Rows, counted: Array, sample: Array, in_place: bool
 ) -> tuple[Rows, Array]:
     """Centre the sparse columns that have no zero and are far from it. No others can cancel."""
-    centre, some = np.zeros(rows.width), matrix_of(rows)[sample[:: 1 + len(sample) // 32]]
-    full = np.flatnonzero(np.bincount(some.indices, minlength=rows.width) == some.shape[0])
-    values = some[:, full].toarray()
+    centre, some = np.zeros(rows.width), copied_rows(rows, sample[:: 1 + len(sample) // 32])
+    is_full = np.bincount(some.columns, minlength=rows.width) == some.height
+    full, values = np.flatnonzero(is_full), some.values[is_full[some.columns]]
+    values = values.reshape(some.height, -1)
     far = full[np.ptp(values, axis=0) < 0.1 * np.abs(values[0])]
     if len(far):
         far = far[
@@ -270,7 +282,7 @@ def _full_columns_centred(
         ]
     if len(far) == 0:
         return rows, centre
-    centre[far] = some[[0]][:, far].toarray()[0]
+    centre[far] = values[0, full.searchsorted(far)]
     parts = [slice(k, k + _BLOCK_ENTRIES) for k in range(0, len(rows.values), _BLOCK_ENTRIES)]
 
     def centred(part: slice) -> Array:

@@ -174,7 +174,7 @@ class LogisticRegression(IncrementalClassifier, LogisticModel):
         start = None if start is None else design.from_given(start)
         self.__dict__.pop("loss_curve_", None)
         steps = watched_steps(self, lambda W: self._attributes(design.to_given(W), job))
-        last = job.shared.get("last matrix") if self._is_penalised and loss.outputs == 1 else None
+        last = job.shared.get("last matrix") if self._is_penalised else None
         settings = replace(job.settings(1), watch=steps, last=last)
         if self.solver == "gd":
             rate = None if self.learning_rate == "auto" else float(self.learning_rate)

@@ -7,9 +7,11 @@ side by side in vector registers. The intercepts are found as in `coordinates.py
 import itertools
 import math
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
+from widemargin.backends.cpu.products import row_square
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.native.jit import compiled, inlined
 from widemargin.native.memory import Array, aligned_zeros
@@ -24,10 +26,11 @@ from widemargin.native.simd import (
     store,
     zeros,
 )
+from widemargin.solvers.linear.coordinates import intercept_pull, visiting_order
 from widemargin.solvers.linear.crammer_singer import CrammerSinger, next_beta
+from widemargin.solvers.linear.problem import LinearProblem
 
 _TURNS = 8  # every row is visited once in so many passes
-_PULL = 0.05  # as a share of a typical row's squared length
 _DRAG = 1.5  # the momentum falls short of 1 by this much, over the root of the passes made
 
 
@@ -90,6 +93,8 @@ def _sweep(
             prefetch(rows.values, entry)
             prefetch(rows.columns, entry)
         _score(rows, picked[i], centre, W, scores)
+        if curvatures[i] == 0:
+            curvatures[i] = row_square(rows, picked[i], centre) / l2 + pull + 1e-150
         next_beta(scores, beta[i], labels[i], weights[i], curvatures[i], new)
         moved = 0.0
         for k in range(beta.shape[1]):
@@ -115,22 +120,18 @@ def _carry_on(values: Array, last: Array, momentum: float) -> Array:
     return sums
 
 
-def class_passes(
-    design: StoredDesign, loss: CrammerSinger, l2: float
-) -> Iterator[tuple[Array, Array, float]]:
+def class_passes(problem: LinearProblem) -> Iterator[tuple[Array, Array, float]]:
     """W, beta and the dual's gain after each pass. The arrays change with the next."""
+    design, loss = cast(StoredDesign, problem.design), cast(CrammerSinger, problem.loss)
     lanes, weights = REGISTER_BYTES // 8, loss.weights[:, 0]
     padded = aligned_zeros(design.width, -(-loss.outputs // lanes) * lanes)
     W, beta, rests = padded[:, : loss.outputs], loss.zeros(), np.zeros(design.height, np.int64)
-    counted, shuffle = np.flatnonzero(weights), np.random.default_rng(0).permutation
-    curvatures = design.squared_norms() / l2 + 1e-150
-    pull = float(_PULL * curvatures[counted].mean() * design.intercept)
-    state = loss.labels, weights, curvatures + pull, rests, beta, padded
+    counted, pull = np.flatnonzero(weights), intercept_pull(problem)
+    state = loss.labels, weights, np.zeros(design.height), rests, beta, padded, problem.penalty.l2
     last_beta, last_W, last_sums = beta.copy(), padded[:-1].copy(), np.zeros(loss.outputs)
     for turn in itertools.count():
-        # A row that has twice stayed where it was is likely to go on doing so.
-        due = counted if turn % _TURNS == 0 else counted[rests[counted] < 2]
-        yield W, beta, _sweep(*design.as_rows(), shuffle(due), *state, l2, pull) / 2
+        order = visiting_order(counted, rests, turn, _TURNS)
+        yield W, beta, _sweep(*design.as_rows(), order, *state, pull) / 2
         # W is linear in beta, so both move alike. The next pass brings beta back within bounds.
         momentum = max(1 - _DRAG / math.sqrt(turn + 1), 0.0)
         sums = _carry_on(beta, last_beta, momentum)

@@ -80,11 +80,11 @@ class _Bends(NamedTuple):
             H[b::outputs, b::outputs] += gram
         return H
 
-    def sums(self, *, squared: bool) -> Array:
-        """Of each column, or of its squares, weighted by each output's own curvature."""
-        spread, coupling = self.curvature
+    def sums(self) -> tuple[Array, Array]:
+        """Of each column and of its squares, weighted by each output's own curvature."""
+        design, (spread, coupling) = self
         own = spread if coupling is None else np.maximum(spread - coupling**2, 0)
-        return self.design.transposed_times(own, squared=squared)
+        return design.transposed_times(own), design.transposed_times(own, squared=True)
 
 
 def _is_curved(curvature: Curvature) -> int:
@@ -138,11 +138,12 @@ class Hessian:
         return np.asarray(pull)
 
     def diagonal(self) -> Array:
-        return np.asarray(total(_Bends.sums, self._bends, squared=True) + self._added)
+        return np.asarray(total(_Bends.sums, self._bends)[1] + self._added)
 
     def preconditioner(self, *, scaled: bool) -> Callable[[Array], Array]:
         """The inverse of the Hessian's diagonal, once the columns are centred by its weights."""
-        sums, diagonal = total(_Bends.sums, self._bends, squared=False), self.diagonal()
+        sums, squares = total(_Bends.sums, self._bends)
+        diagonal = squares + self._added
         means = sums / np.where(sums[-1] > 0, sums[-1], np.inf)
         means[-1] = 0
         diagonal = np.maximum(diagonal - means * sums, 1e-12 * diagonal)

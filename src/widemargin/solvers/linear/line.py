@@ -12,7 +12,9 @@ from widemargin.solvers.linear.problem import Penalty
 
 
 class LineSearch(NamedTuple):
-    """W + length * step has the scores f + length * change. Searches return a length and beta."""
+    """W + length * step has the scores f + length * change. Searches return a length, and
+    the scores and beta there.
+    """
 
     loss: Loss
     penalty: Penalty
@@ -22,28 +24,29 @@ class LineSearch(NamedTuple):
     change: Array
     decrease: float  # minus the objective's slope at the start
 
-    def _beta(self, length: float) -> Array:
-        return self.loss.beta(self.f + (self.change if length == 1 else length * self.change))
+    def _at(self, length: float) -> tuple[float, Array, Array]:
+        f = self.f + (self.change if length == 1 else length * self.change)
+        return length, f, self.loss.beta(f)
 
-    def minimum(self, objective: float) -> tuple[float, Array]:
+    def minimum(self, objective: float) -> tuple[float, Array, Array]:
         """Nearly the minimum, by bracketing the zero of the slope."""
         l2, w, direction, decrease = self.penalty.l2, self.W[:-1], self.step[:-1], self.decrease
         level, rise = l2 * np.vdot(w, direction), l2 * np.vdot(direction, direction)
         low, high, length = (0.0, -decrease), (math.inf, math.inf), 1.0
         for trial in range(60):
-            beta = self._beta(length)
+            _, f, beta = self._at(length)
             slope = float(level + length * rise - inner(beta, self.change))
             if -0.1 * decrease <= slope <= 0.02 * decrease or decrease <= 1e-28 * objective:
-                return length, beta
+                return length, f, beta
             low, high = ((length, slope), high) if slope < 0 else (low, (length, slope))
             if high[0] == math.inf:
                 length *= 1.5 if trial == 0 else 2
             else:  # the secant, kept away from the ends so that the bracket always shrinks
                 share = min(max(low[1] / (low[1] - high[1]), 0.1), 0.9)
                 length = low[0] + share * (high[0] - low[0])
-        return low[0], self._beta(low[0])
+        return self._at(low[0])
 
-    def backtrack(self) -> tuple[float, Array]:
+    def backtrack(self) -> tuple[float, Array, Array]:
         """The longest of the step's halvings that gains. Only the whole step leaves exact zeros."""
 
         def objective(length: float) -> float:
@@ -53,5 +56,5 @@ class LineSearch(NamedTuple):
         start = objective(0)
         for length in (0.5 ** np.arange(50)).tolist():
             if objective(length) <= start + 1e-14 * abs(start) - 1e-3 * length * self.decrease:
-                return length, self._beta(length)
-        return 0.0, self._beta(0)
+                return self._at(length)
+        return self._at(0.0)

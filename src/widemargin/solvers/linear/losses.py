@@ -10,9 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.native.jit import brief
+from widemargin.native.jit import brief, compiled
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
+
+
+@compiled
+def _coupled(spread: Array, coupling: Array, change: Array) -> Array:
+    out = np.empty(change.shape)
+    for i in range(len(out)):
+        shared = 0.0
+        for k in range(out.shape[1]):
+            shared += coupling[i, k] * change[i, k]
+        for k in range(out.shape[1]):
+            out[i, k] = spread[i, k] * change[i, k] - coupling[i, k] * shared
+    return out
 
 
 class Curvature(NamedTuple):
@@ -22,10 +34,9 @@ class Curvature(NamedTuple):
     coupling: Array | None = None
 
     def times(self, change: Array) -> Array:
-        product: Array = self.spread * change
-        if self.coupling is not None:
-            product -= self.coupling * np.einsum("ik,ik->i", self.coupling, change)[:, None]
-        return product
+        if self.coupling is None:
+            return np.asarray(self.spread * change)
+        return _coupled(self.spread, self.coupling, change)
 
 
 class Loss(ABC):
@@ -82,8 +93,10 @@ class Loss(ABC):
         up, down = flows
         if up == down:
             return beta
-        heavier, factor = (beta > 0, down / up) if up > down else (beta < 0, up / down)
-        return np.where(heavier, beta * factor, beta)
+        rising = np.maximum(beta, 0)
+        if up > down:
+            return np.asarray(rising * (down / up) + (beta - rising))
+        return np.asarray(rising + (beta - rising) * (up / down))
 
     def margins(self, f: Array) -> Array | None:
         """How right each row is, if the loss falls towards zero for ever as that grows."""
@@ -93,7 +106,7 @@ class Loss(ABC):
         """The least and the largest margin of the rows that count; zeros if there are none."""
         if (margins := self.margins(f)) is None:
             return 0.0, 0.0
-        counted = margins[self.weights[:, 0] > 0]
+        counted = margins if self.weights.min(initial=1) else margins[self.weights[:, 0] > 0]
         return float(counted.min(initial=np.inf)), float(counted.max(initial=-np.inf))
 
     def smoothed(self, beta: Array, width: float) -> "Loss":

@@ -4,7 +4,7 @@ The fit ends when a dual bound proves the gap.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
@@ -19,8 +19,10 @@ from widemargin.solvers.limits import Limits
 from widemargin.solvers.linear.class_coordinates import class_passes
 from widemargin.solvers.linear.coordinates import is_gentle, passes
 from widemargin.solvers.linear.crammer_singer import CrammerSinger
+from widemargin.solvers.linear.cross_entropy import LogisticLoss
 from widemargin.solvers.linear.hessian import products_per_matrix
 from widemargin.solvers.linear.line import LineSearch
+from widemargin.solvers.linear.logistic_coordinates import logistic_passes
 from widemargin.solvers.linear.losses import Curvature, Loss, Tube
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 from widemargin.solvers.linear.row_space import RowSpace
@@ -41,6 +43,8 @@ _IDLE_STEPS = 6  # without any gain, after which float64 is taken to be exhauste
 _SAMPLED_ONE_IN, _ROWS_A_COLUMN = 8, 30
 _WORTH_A_SAMPLE = 2e6  # nanoseconds for a product
 _SAMPLE_GAP, _SAMPLE_STEPS = 1e-2, 30
+_WORTH_A_TRIAL = 15  # products that X X' must cost, for coordinate descent to be tried first
+_QUICK = 0.2  # from the third on, its passes must gain less and less by this factor
 _EXTRA_STEPS = 30  # that may be spent on going beyond tol
 
 
@@ -68,6 +72,8 @@ def minimise(
     for l1 in _heavier_l1(problem) if start is None else ():
         eased = replace(problem, penalty=replace(problem.penalty, l1=l1))
         start, steps = _Run(eased, settings, start, steps).warm_up()
+    if start is None and (easy := _by_few_passes(problem, settings)) is not None:
+        return easy
     if start is None and (space := RowSpace.of(problem)) is not None:
         found = _Run(space.problem, replace(settings, watch=None, last=None), None, steps).finish()
         start, steps = space.to_columns(found.W), found.certificate.iterations
@@ -75,6 +81,31 @@ def minimise(
     if start is None and not settings.least_norm:
         start = _sampled_start(problem, settings.limits)
     return _Run(problem, settings, start, steps).finish()
+
+
+def _by_few_passes(problem: LinearProblem, settings: LinearSettings) -> LinearSolution | None:
+    """Very long rows may be nearly orthogonal, and then a few passes cost less than X X'.
+
+    An SVM goes straight to X X', which its problems for each class share.
+    """
+    design, loss = problem.design, problem.loss
+    if not isinstance(loss, LogisticLoss) or RowSpace.cost(problem) < _WORTH_A_TRIAL:
+        return None
+    assert isinstance(design, StoredDesign)
+    if design.as_rows()[0].is_sparse or settings.exact or settings.limits.reached(0):
+        return None
+    # Only rows about their mean are orthogonal.
+    mean = design.transposed_times(loss.weights)[:-1, 0] * (design.intercept / loss.total_weight)
+    run = _Run(replace(problem, design=design.shifted(mean)), settings, None, 0)
+    run.follow(
+        logistic_passes(run.problem),
+        lambda gains: not gains[-1] < gains[0] * _QUICK ** (len(gains) - 2),
+    )
+    if run.gap() > run.aim:
+        return None
+    found = run.finish()
+    found.W[-1] -= mean @ found.W[:-1]
+    return found
 
 
 def _sampled_start(problem: LinearProblem, limits: Limits) -> Array | None:
@@ -172,34 +203,49 @@ class _Run:
         if penalty.has_kinks or not penalty.l2:
             return None
         wide = products_per_matrix(design, loss.outputs) > TYPICAL_PRODUCTS
-        if not (wide or (self.aim > EXACT and is_gentle(design, loss, penalty.l2))):
+        if not (wide or (self.aim > EXACT and is_gentle(self.problem))):
             return None
         if self._out_of_time():
             return None
-        gains, due = [0.0], self.aim
-        if isinstance(loss, Tube):
-            sweeps, patience = passes(design, loss, penalty.l2), _PATIENCE
-        else:
-            sweeps, patience = class_passes(design, loss, penalty.l2), _CLASS_PATIENCE
+        is_tube = isinstance(loss, Tube)
+        patience = _PATIENCE if is_tube else _CLASS_PATIENCE
+
+        def is_slow(gains: list[float]) -> bool:
+            crawls = len(gains) > patience + 1 and gains[-1] > 0.5 * gains[-patience]
+            return crawls or len(gains) >= 30 * patience
+
+        W, beta = self.follow((passes if is_tube else class_passes)(self.problem), is_slow)
+        if self.gap() > self.aim:
+            self._adopt(W)
+            self._bound(beta)
+        return beta
+
+    def follow(
+        self, sweeps: Iterator[tuple[Array, Array, float]], is_slow: Callable[[list[float]], bool]
+    ) -> tuple[Array, Array]:
+        """Take passes until they prove the gap, or are too slow. Returns the last W and beta."""
+        gains, due = [], self.aim
         for W, beta, gain in sweeps:
             gains.append(gain)
-            slow = len(gains) > patience + 2 and gain > 0.5 * gains[-patience]
-            last = slow or len(gains) > 30 * patience or self._out_of_time()
-            if last or gain <= due * sum(gains):
+            if is_slow(gains) or self._out_of_time():
+                break
+            # What is left to gain is a few times what the next pass would gain at this rate.
+            left = 4 * gain * min(gain / (gains[-2:][0] + 1e-300), 1) / (sum(gains) + 1e-300)
+            if left <= due:
                 self._adopt(W.copy())
                 self._bound(beta.copy())
+                if self.gap() <= self.aim:
+                    break
                 # The gap shrinks at least as fast as the root of the gain.
-                due = gain / (sum(gains) + 1e-300) * min(0.5, self.aim / (self._gap() + 1e-300))
-            if last or self._gap() <= self.aim:
-                break
+                due = left * min(0.5, self.aim / self.gap())
         self.steps += 1
-        return beta.copy()
+        return W.copy(), beta.copy()
 
     def _out_of_time(self) -> bool:
         self.problem.design.team.checkpoint()
         return self.settings.limits.reached(self.steps) is not None
 
-    def _gap(self) -> float:
+    def gap(self) -> float:
         primal = self.best[0]
         return max(primal - self.dual, 0.0) / primal if primal > self.negligible else 0.0
 
@@ -215,21 +261,21 @@ class _Run:
         if self.far_steps >= _FAR_STEPS:  # whatever limit came first
             reason = "separated"
         if reason != "separated":
-            if self._gap() > self.settings.tol or self.dual == 0:
+            if self.gap() > self.settings.tol or self.dual == 0:
                 self._bound(self.beta)
-            reason = "optimal" if self._gap() <= self.settings.tol else reason
+            reason = "optimal" if self.gap() <= self.settings.tol else reason
         if self.settings.report is not None:
             self.settings.report(1.0)
         primal, W = self.best
         proof = Certificate._of_one(
             primal, min(self.dual, primal), self.violation, self.steps, reason
         )
-        return LinearSolution(W, self.proof, replace(proof, gap=self._gap()))
+        return LinearSolution(W, self.proof, replace(proof, gap=self.gap()))
 
     def _iterate(self) -> Reason:
-        idle, extra, left, tol = 0, 0, float(self._gap() > self.aim), self.settings.tol
+        idle, extra, left, tol = 0, 0, float(self.gap() > self.aim), self.settings.tol
         # A gap near rounding leaves half the coefficients' digits open, and one more step the rest.
-        while self._gap() > self.aim or (self.aim <= EXACT and self.dual and left > 1e-10):
+        while self.gap() > self.aim or (self.aim <= EXACT and self.dual and left > 1e-10):
             if reason := self.settings.limits.reached(self.steps):
                 return reason
             if self.settings.watch and self.settings.watch(self.W):
@@ -251,7 +297,7 @@ class _Run:
                 self.beta = self.smoothing.loss.beta(self.f)
             gained = before - (self.best[0] - self.dual) > 1e-15 * self.primal
             idle = 0 if gained or travelling else idle + (step.decrease <= 1e-10 * self.primal)
-            extra += self._gap() <= tol
+            extra += self.gap() <= tol
             if idle > _IDLE_STEPS or extra > _EXTRA_STEPS:
                 return "precision"
             if self.settings.report is not None:
@@ -266,8 +312,8 @@ class _Run:
         if penalty.l1:
             decrease -= penalty.l1 * float((np.abs(W + step) - np.abs(W))[:-1].sum())
         line = LineSearch(loss, penalty, W, self.f, step, change, decrease)
-        length, self.beta = line.backtrack() if penalty.has_kinks else line.minimum(self.primal)
-        self.W, self.f = W + length * step, kept(self.f + length * change)
+        length, f, self.beta = line.backtrack() if penalty.has_kinks else line.minimum(self.primal)
+        self.W, self.f = W + length * step, kept(f)
         self.steps += 1
         value, slack = self.smoothing.measure(self.f, self.beta)
         self.primal = value + penalty.value(self.W)

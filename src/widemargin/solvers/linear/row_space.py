@@ -5,6 +5,7 @@ v = L'a. So L can stand in for X.
 """
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -27,17 +28,24 @@ class RowSpace:
     _design: StoredDesign
     _L: Array
 
-    @classmethod
-    def of(cls, problem: LinearProblem) -> "RowSpace | None":
-        """None if it does not apply, or would not pay."""
+    @staticmethod
+    def cost(problem: LinearProblem) -> float:
+        """Of X X', in products with X. It is zero if L cannot stand in for X, or would not pay."""
         design, penalty = problem.design, problem.penalty
         if not isinstance(design, StoredDesign) or penalty.has_kinks or not penalty.l2:
-            return None
+            return 0.0
         size, product = design.height, design.product_cost(problem.loss.outputs)
         if size > min(_MOST_ROWS, design.width // _COLUMNS_A_ROW) or product < _WORTH_IT:
+            return 0.0
+        products = size * design.width * (2 + 0.02 * size) / product
+        return products * (products <= _PRODUCTS)
+
+    @classmethod
+    def of(cls, problem: LinearProblem) -> "RowSpace | None":
+        if not cls.cost(problem):
             return None
-        if size * design.width * (2 + 0.02 * size) > _PRODUCTS * product:
-            return None
+        design, penalty = cast(StoredDesign, problem.design), problem.penalty
+        size = design.height
         gram, loss = design.row_products.copy(), problem.loss
         typical = np.median(gram.diagonal())
         # Rounding would hide so light a penalty from L's Hessian. Coordinate descent needs none.

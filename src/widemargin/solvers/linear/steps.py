@@ -34,6 +34,11 @@ class LastMatrix:
     inverse: Callable[[Array], Array] | None = None
 
 
+def _unshared(W: Array) -> Array:
+    """Softmax ignores what all classes share, and the penalty wants none of it."""
+    return W if W.shape[1] == 1 else W - W.sum(axis=1, keepdims=True) / W.shape[1]
+
+
 class Stepper:
     """Starts with whichever solver should be cheaper, and turns to the matrix if CG is slow."""
 
@@ -85,10 +90,8 @@ class Stepper:
         if not solved and worth < np.inf:
             step = (inverse := inverse_of(hessian.matrix))(-gradient)
             if self._last is not None:
-                self._last.inverse = inverse
-        if W.shape[1] > 1:  # softmax ignores what all classes share, and the penalty wants none
-            step -= step.mean(axis=1, keepdims=True)
-        return Direction(step, gradient, hessian.curvature)
+                self._last.inverse = lambda V: _unshared(inverse(_unshared(V)))
+        return Direction(_unshared(step), gradient, hessian.curvature)
 
     def _sparse_step(self, W: Array, loss: Loss, beta: Array) -> Direction:
         """Only the columns in use, and as many again of the keenest others, may move."""

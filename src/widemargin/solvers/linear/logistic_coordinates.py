@@ -1,0 +1,81 @@
+"""Dual coordinate descent for the logistic loss (Yu et al. 2011), on nearly orthogonal rows.
+
+Such rows hardly affect each other, so four take their steps at once, which reads memory faster.
+On other rows this may diverge. The intercept is found as in `coordinates.py`.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import cast
+
+import numpy as np
+
+from widemargin.backends.cpu.products import dense_times, dense_transposed_times, row_square
+from widemargin.backends.cpu.stored_design import StoredDesign
+from widemargin.native.jit import compiled, helper
+from widemargin.native.memory import Array
+from widemargin.native.rows import Rows
+from widemargin.solvers.linear.coordinates import intercept_pull
+from widemargin.solvers.linear.cross_entropy import LogisticLoss
+from widemargin.solvers.linear.problem import LinearProblem
+
+
+@helper
+def _wrong_chance(margin: float, rise: float) -> float:
+    """The p for which p = 1 / (1 + exp(margin + rise * p))."""
+    flipped = margin + rise / 2 < 0  # then p is above a half, and 1 - p solves a like equation
+    margin = -margin - rise if flipped else margin
+    # From below, Newton's steps for the exponent never overshoot.
+    exponent, chance = max(margin, 0.0), 0.0
+    for _ in range(1000):
+        chance = 1 / (1 + math.exp(exponent))
+        step = (margin + rise * chance - exponent) / (1 + rise * chance * (1 - chance))
+        exponent += step
+        if not step > 1e-13 * exponent:
+            break
+    return 1 - chance if flipped else chance
+
+
+@compiled
+def _sweep(
+    rows: Rows,
+    picked: Array,
+    centre: Array,
+    order: Array,
+    bounds: Array,
+    curvatures: Array,
+    beta: Array,
+    W: Array,
+    l2: float,
+    pull: float,
+) -> float:
+    """Returns at most twice the gain. W is a row."""
+    gain, scores, moves = 0.0, np.empty((4, 1)), np.empty((4, 1))
+    for first in range(0, len(order), 4):
+        four = order[first : first + 4]
+        sources, intercept = picked[four], W[0, -1]
+        dense_times(rows, sources, centre, W, scores)
+        for k, i in enumerate(four):
+            if curvatures[i] == 0:
+                curvatures[i] = row_square(rows, sources[k], centre) / l2 + pull + 1e-300
+            bound, curvature = bounds[i, 0], curvatures[i]
+            margin = np.sign(bound) * (scores[k, 0] - curvature * beta[i, 0])
+            new = bound * _wrong_chance(margin, curvature * abs(bound))
+            change, beta[i, 0] = new - beta[i, 0], new
+            moves[k, 0], intercept = change / l2, intercept + pull * change
+            gain += change * change * (curvature + 4 / abs(bound))
+        dense_transposed_times(rows, sources, centre, moves[: len(four)], False, W)
+        W[0, -1] = intercept
+    return gain
+
+
+def logistic_passes(problem: LinearProblem) -> Iterator[tuple[Array, Array, float]]:
+    """W, beta and the dual's gain after each pass, for dense rows centred on their mean."""
+    design, loss = cast(StoredDesign, problem.design), cast(LogisticLoss, problem.loss)
+    W, beta, counted = np.zeros((1, design.width)), loss.zeros(), np.flatnonzero(loss.weights)
+    # Centring leaves sum(beta) with no curvature, and this gives it that of any other direction.
+    pull, shuffle = intercept_pull(problem, 1 / len(counted)), np.random.default_rng(0).permutation
+    state = loss.bounds, np.zeros(design.height), beta, W, problem.penalty.l2, pull
+    while True:
+        yield W.T, beta, _sweep(*design.as_rows(), shuffle(counted), *state) / 2
+        W[0, -1] += pull * beta.sum()
