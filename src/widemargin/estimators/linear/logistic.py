@@ -174,8 +174,8 @@ class LogisticRegression(IncrementalClassifier, LogisticModel):
         start = None if start is None else design.from_given(start)
         self.__dict__.pop("loss_curve_", None)
         steps = watched_steps(self, lambda W: self._attributes(design.to_given(W), job))
-        last = job.shared.get("last matrix") if self._is_penalised else None
-        settings = replace(job.settings(1), watch=steps, last=last)
+        path = job.shared.get("path") if self._is_penalised else None
+        settings = replace(job.settings(1), watch=steps, path=path)
         if self.solver == "gd":
             rate = None if self.learning_rate == "auto" else float(self.learning_rate)
             found, self.loss_curve_ = descend(problem, settings, start, rate)

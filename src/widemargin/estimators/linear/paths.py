@@ -20,7 +20,7 @@ from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.lasso.solver import ElasticNetSolver
 from widemargin.solvers.limits import Limits
 from widemargin.solvers.linear.newton import LinearSettings
-from widemargin.solvers.linear.steps import LastMatrix
+from widemargin.solvers.linear.steps import PathMemory
 
 
 def heaviest_l1(
@@ -51,7 +51,7 @@ def fit_path(
     )
     X = walker._checked_rows(X, reset=True)
     y, weights = walker._checked_targets(y, X), checked_weights(sample_weight, X.shape[0])
-    shared: dict[str, Any] = {"last matrix": LastMatrix()}
+    shared: dict[str, Any] = {"path": PathMemory()}
     with Team(thread_count(model.n_jobs)) as team:
         checked_statistics(X, team)
         for value in values:

@@ -80,6 +80,10 @@ class _Bends(NamedTuple):
             H[b::outputs, b::outputs] += gram
         return H
 
+    def size(self) -> float:
+        spread, coupling = self.curvature
+        return float(abs(spread.sum() - (0 if coupling is None else np.vdot(coupling, coupling))))
+
     def sums(self) -> tuple[Array, Array]:
         """Of each column and of its squares, weighted by each output's own curvature."""
         design, (spread, coupling) = self
@@ -128,6 +132,16 @@ class Hessian:
     @cached_property
     def matrix(self) -> Array:
         return self._completed(total(_Bends.matrix, self._bends))
+
+    @cached_property
+    def size(self) -> float:
+        """The sum of the rows' curvatures."""
+        return float(total(_Bends.size, self._bends)) + 1e-100
+
+    def rescaled(self, matrix: Array, size: float) -> Array:
+        """Another Hessian's matrix and size, as an estimate of this one's matrix."""
+        ridge = np.diag(np.repeat(self._ridge(curved=True), self._loss.outputs))
+        return np.asarray((matrix - ridge) * (self.size / size) + ridge)
 
     def pull(self, *, with_matrix: bool) -> Array:
         """A' beta. If the matrix will be needed too, one pass over the rows gives both."""

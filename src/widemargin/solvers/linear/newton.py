@@ -27,7 +27,7 @@ from widemargin.solvers.linear.losses import Curvature, Loss, Tube
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 from widemargin.solvers.linear.row_space import RowSpace
 from widemargin.solvers.linear.smoothing import Smoothing
-from widemargin.solvers.linear.steps import TYPICAL_PRODUCTS, LastMatrix, Stepper
+from widemargin.solvers.linear.steps import TYPICAL_PRODUCTS, PathMemory, Stepper
 
 EXACT = 1e-13  # a relative gap near rounding
 _CHEAP = 30_000  # nanoseconds for a product, below which an exact finish costs little
@@ -56,7 +56,7 @@ class LinearSettings:
     exact: bool = False  # go on from tol to near rounding, if that can be done
     least_norm: bool = False  # forgo preconditioning, so that no step leaves X's row space
     watch: Callable[[Array], bool] | None = None  # is given W before each step; True stops the fit
-    last: LastMatrix | None = None  # shared by the fits of a path, which all have one design
+    path: PathMemory | None = None  # shared by the fits of a path, which all have one design
 
 
 class LinearSolution(NamedTuple):
@@ -75,12 +75,15 @@ def minimise(
     if start is None and (easy := _by_few_passes(problem, settings)) is not None:
         return easy
     if start is None and (space := RowSpace.of(problem)) is not None:
-        found = _Run(space.problem, replace(settings, watch=None, last=None), None, steps).finish()
+        found = _Run(space.problem, replace(settings, watch=None, path=None), None, steps).finish()
         start, steps = space.to_columns(found.W), found.certificate.iterations
         return _Run(problem, settings, start, steps, found.beta).finish()
     if start is None and not settings.least_norm:
         start = _sampled_start(problem, settings.limits)
-    return _Run(problem, settings, start, steps).finish()
+    found = _Run(problem, settings, start, steps).finish()
+    if (path := settings.path) and start is not None and not problem.penalty.has_kinks:
+        path.move = found.W - start if found.certificate.iterations > 1 else None
+    return found
 
 
 def _by_few_passes(problem: LinearProblem, settings: LinearSettings) -> LinearSolution | None:
@@ -179,10 +182,12 @@ class _Run:
         exact = settings.exact or self.unpenalised or cheap
         self.aim = min(settings.tol, EXACT) if exact else settings.tol
         self.stepper = Stepper(
-            problem, self._out_of_time, settings.last, least_norm=settings.least_norm
+            problem, self._out_of_time, settings.path, least_norm=settings.least_norm
         )
         if start is not None:
             self._adopt(start)
+            if settings.path and settings.path.move is not None:
+                self._adopt(start + settings.path.move)  # separable classes give W like log C
         if beta is None:
             beta = self._by_coordinates()
         else:

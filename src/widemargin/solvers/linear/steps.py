@@ -1,7 +1,6 @@
 """Newton's step: the minimum of the loss's quadratic model plus the penalty."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +16,9 @@ _MOMENTUM_PRODUCTS = 200  # that proximal gradient typically needs
 _MOST_PRODUCTS = 2000
 _FEWEST_COLUMNS = 50  # that join the working set of a sparse penalty
 _ROUNDS = 30
-_WORTH_REUSE = 3  # products that a new matrix must cost, for the last one to be tried first
+_WORTH_REUSE = 2  # products that a new matrix must cost, for the last one to be tried first
 _REUSED_ACCURACY = 0.02
+_STALE = 2.0  # the change of scale at which the last matrix is factored again
 
 
 class Direction(NamedTuple):
@@ -27,11 +27,24 @@ class Direction(NamedTuple):
     curvature: Curvature
 
 
-@dataclass
-class LastMatrix:
-    """Along a path of C the Hessian changes little, so an old one preconditions the next."""
+class PathMemory:
+    """What the fits along a path of C pass on to each other."""
 
-    inverse: Callable[[Array], Array] | None = None
+    move: Array | None = None  # in W, of the last fit, if it took several steps
+    _matrix: Array | None = None
+
+    def keep(self, hessian: Hessian, inverse: Callable[[Array], Array]) -> None:
+        self._matrix, self._inverse = hessian.matrix, inverse
+        self._size = self._inverted_size = hessian.size
+
+    def preconditioner(self, hessian: Hessian) -> Callable[[Array], Array] | None:
+        """The last matrix changes little but for the scale of the loss's part, which is mended."""
+        if self._matrix is None:
+            return None
+        if not 1 / _STALE < hessian.size / self._inverted_size < _STALE:
+            self._inverse = inverse_of(hessian.rescaled(self._matrix, self._size))
+            self._inverted_size = hessian.size
+        return lambda V: _unshared(self._inverse(_unshared(V)))
 
 
 def _unshared(W: Array) -> Array:
@@ -46,12 +59,12 @@ class Stepper:
         self,
         problem: LinearProblem,
         stop: Callable[[], bool],
-        last: LastMatrix | None,
+        path: PathMemory | None,
         *,
         least_norm: bool,
     ) -> None:
         self._problem, self._stop, self._least_norm = problem, stop, least_norm
-        self._badly_conditioned, self._last = False, last
+        self._badly_conditioned, self._path = False, path
 
     def _gradient(self, W: Array, pull: Array) -> Array:
         gradient = -pull
@@ -66,7 +79,7 @@ class Stepper:
         hessian = Hessian(design, loss, beta, penalty.l2)
         worth = np.inf if self._least_norm else hessian.products_per_matrix
         by_products = worth == np.inf or (worth > TYPICAL_PRODUCTS and not self._badly_conditioned)
-        old = self._last and self._last.inverse if worth > _WORTH_REUSE else None
+        old = self._path and self._path.preconditioner(hessian) if worth > _WORTH_REUSE else None
         gradient = self._gradient(W, hessian.pull(with_matrix=not (by_products or old)))
         step, solved = W, False
         if old:
@@ -89,8 +102,8 @@ class Stepper:
             self._badly_conditioned = not solved
         if not solved and worth < np.inf:
             step = (inverse := inverse_of(hessian.matrix))(-gradient)
-            if self._last is not None:
-                self._last.inverse = lambda V: _unshared(inverse(_unshared(V)))
+            if self._path is not None and worth > _WORTH_REUSE:
+                self._path.keep(hessian, inverse)
         return Direction(_unshared(step), gradient, hessian.curvature)
 
     def _sparse_step(self, W: Array, loss: Loss, beta: Array) -> Direction:
