@@ -21,12 +21,14 @@ def test_every_operation_matches_the_written_out_matrix(columns, density, form, 
         )
         A = np.c_[X - design.centre, np.full(3001, intercept)][picked]
         assert (design.centre[0] > 0) == intercept
-        for outputs in 1, 3:
+        for outputs in 1, 3, 6, 10, 27:
             W, V = rng.normal(size=(columns + 1, outputs)), rng.normal(size=(1501, outputs))
             W[-1] *= intercept
+            V[rng.random(1501) < 0.5] = 0
             assert_allclose(design.times(W), A @ W, atol=1e-9)
             assert_allclose(design.transposed_times(V), A.T @ V, atol=1e-8)
             assert_allclose(design.transposed_times(V, squared=True), A.T**2 @ V, atol=1e-8)
+        assert not design.transposed_times(0 * V[:, :3]).any()
         B = np.c_[A, extra]
         assert_allclose(design.gram(weights, extra), B.T * weights @ B, atol=1e-8)
         first = design.narrowed(np.array([0])).gram(weights)

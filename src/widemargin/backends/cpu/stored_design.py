@@ -270,7 +270,7 @@ def _full_columns_centred(
     rows: Rows, counted: Array, sample: Array, in_place: bool
 ) -> tuple[Rows, Array]:
     """Centre the sparse columns that have no zero and are far from it. No others can cancel."""
-    centre, some = np.zeros(rows.width), copied_rows(rows, sample[:: 1 + len(sample) // 32])
+    centre, some = np.zeros(rows.width), copied_rows(rows, sample[:: 1 + len(sample) // 32].copy())
     is_full = np.bincount(some.columns, minlength=rows.width) == some.height
     full, values = np.flatnonzero(is_full), some.values[is_full[some.columns]]
     values = values.reshape(some.height, -1)

@@ -24,12 +24,12 @@ from widemargin.estimators.linear.incremental import IncrementalClassifier
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import ClassScores
 from widemargin.solvers.certificate import Certificate
-from widemargin.solvers.linear.cross_entropy import log_loss
 from widemargin.solvers.linear.gradient_descent import descend
 from widemargin.solvers.linear.newton import minimise
-from widemargin.solvers.linear.partitioned_loss import loss_of
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 from widemargin.solvers.linear.whitening import well_conditioned
+from widemargin.solvers.losses.cross_entropy import log_loss
+from widemargin.solvers.losses.partitioned import loss_of
 
 # "deprecated" is scikit-learn's default, so that its get_params() can be passed on.
 _PENALTIES = one_of("auto", "l2", "l1", "elasticnet", "deprecated")
@@ -165,7 +165,7 @@ class LogisticRegression(IncrementalClassifier, LogisticModel):
         return Penalty(1 - share, share)
 
     def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
-        labels, design = self._labels(y, weights), job.design
+        labels, design = job.shared.get("labels") or self._labels(y, weights), job.design
         costs = labels.weights * (self.C if self._is_penalised else 1)
         if not self._is_penalised and self.solver != "gd":
             design = well_conditioned(design, costs)

@@ -11,7 +11,7 @@ from widemargin.base.validation import check_finite
 from widemargin.base.warning import warn
 from widemargin.estimators.common.advice import warn_if_tube_covers
 from widemargin.estimators.common.documentation import documented
-from widemargin.estimators.common.labels import Labels, signs_of
+from widemargin.estimators.common.labels import signs_of
 from widemargin.estimators.common.lazy import Regressor
 from widemargin.estimators.common.rules import LINEAR_RULES, Rule, one_of
 from widemargin.estimators.linear.base import LinearClassifier, LinearFit, LinearModel
@@ -19,11 +19,11 @@ from widemargin.estimators.linear.incremental import IncrementalClassifier, Incr
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense
 from widemargin.solvers.certificate import Certificate
-from widemargin.solvers.linear.crammer_singer import CrammerSinger
-from widemargin.solvers.linear.losses import Tube
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
-from widemargin.solvers.linear.partitioned_loss import loss_of
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
+from widemargin.solvers.losses.crammer_singer import CrammerSinger
+from widemargin.solvers.losses.partitioned import loss_of
+from widemargin.solvers.losses.tube import Tube
 
 
 @documented
@@ -108,43 +108,36 @@ class LinearSVC(IncrementalClassifier, LinearClassifier):
         return widths[0] if len(widths) == 1 else widths
 
     def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
-        if self.multi_class == "crammer_singer":
-            return self._solve_together(job, self._labels(y, weights))
-        if (self.penalty, self.loss) == ("l1", "hinge"):
+        together, squared = self.multi_class == "crammer_singer", self.loss != "hinge"
+        if not (together or squared or self.penalty == "l2"):
             raise ValueError(
                 "The combination of penalty='l1' and loss='hinge' is not supported. Use "
                 "loss='squared_hinge'."
             )
         labels, design, solutions = self._labels(y, weights), job.design, []
-        positives = range(len(labels.classes)) if len(labels.classes) > 2 else [1]
+        count, costs = len(labels.classes), self.C * labels.weights
         penalty = Penalty(l1=1.0) if self.penalty == "l1" else Penalty(l2=1.0)
-        start, costs = job.start(len(positives)), self.C * labels.weights
-        for output, positive in enumerate(positives):
-            signs = each(signs_of, labels.codes, positive)
-            loss = loss_of(Tube.hinge, signs, costs, squared=self.loss != "hinge")
-            guess = None if start is None else design.from_given(start[:, [output]])
-            settings = job.settings(1 / len(positives))
+        if together:
+            if self.penalty != "l2":
+                warn(f"multi_class='crammer_singer' ignores penalty={self.penalty!r}.")
+            # The coefficients of two classes are -w / 2 and w / 2.
+            penalty, squared = Penalty(l2=0.5 if count == 2 else 1.0), False
+        start = job.start(count if count > 2 else 1)
+        problems = 1 if together or count == 2 else count
+        for place in range(problems):
+            if together and count > 2:
+                loss = loss_of(CrammerSinger, labels.codes, count, costs)
+            else:
+                signs = each(signs_of, labels.codes, place if count > 2 else 1)
+                loss = loss_of(Tube.hinge, signs, costs, squared=squared)
+            own = slice(place, place + loss.outputs)
+            guess = None if start is None else design.from_given(start[:, own])
+            settings = job.settings(1 / problems)
             solutions.append(minimise(LinearProblem(design, loss, penalty), settings, guess))
         job.record(solutions, penalty, labels)
         certificates = [found.certificate for found in solutions]
         self.n_iter_ = max(certificate.iterations for certificate in certificates)
         return design.to_given(np.hstack([found.W for found in solutions])), certificates
-
-    def _solve_together(self, job: LinearFit, labels: Labels) -> tuple[Array, list[Certificate]]:
-        if self.penalty != "l2":
-            warn(f"multi_class='crammer_singer' ignores penalty={self.penalty!r}.")
-        design, count, costs = job.design, len(labels.classes), self.C * labels.weights
-        if count == 2:  # the classes' coefficients are -w / 2 and w / 2
-            loss = loss_of(Tube.hinge, each(signs_of, labels.codes, 1), costs, squared=False)
-        else:
-            loss = loss_of(CrammerSinger, labels.codes, count, costs)
-        problem = LinearProblem(design, loss, Penalty(l2=0.5 if count == 2 else 1.0))
-        start = job.start(loss.outputs)
-        guess = None if start is None else design.from_given(start)
-        found = minimise(problem, job.settings(1), guess)
-        job.record([found], problem.penalty, labels)
-        self.n_iter_ = found.certificate.iterations
-        return design.to_given(found.W), [found.certificate]
 
     def _keep(self, coef: Array, intercept: Array, y: Array) -> None:
         self.coef_, self.intercept_ = coef, intercept if self.fit_intercept else 0.0

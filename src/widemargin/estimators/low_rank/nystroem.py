@@ -25,10 +25,10 @@ from widemargin.evaluation.sketches import ScoreSketch, sigmoid_of
 from widemargin.evaluation.splitters import FOLDS
 from widemargin.native.memory import Array
 from widemargin.solvers.dual.few_rows import solve_if_few
-from widemargin.solvers.linear.losses import Tube
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
-from widemargin.solvers.linear.partitioned_loss import loss_of
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
+from widemargin.solvers.losses.partitioned import loss_of
+from widemargin.solvers.losses.tube import Tube
 
 # With so many rows of each class for each feature, a row has next to no pull on its own score.
 ROWS_A_FEATURE = 50

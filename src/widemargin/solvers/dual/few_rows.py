@@ -10,9 +10,10 @@ from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.dual.problem import DualProblem
 from widemargin.solvers.dual.solver import Settings, solve
 from widemargin.solvers.limits import Limits
-from widemargin.solvers.linear.losses import Loss, Tube
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
+from widemargin.solvers.losses.base import Loss
+from widemargin.solvers.losses.tube import Tube
 
 _MOST_ROWS, _ROWS_A_COLUMN = 2000, 5  # their kernel matrix takes 32 MB
 _STEPS_PER_ROW = 30

@@ -12,9 +12,9 @@ from widemargin.native.threads import single_threaded_blas
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.dual.problem import DualProblem
 from widemargin.solvers.dual.solver import DualSolution, Settings, solve
-from widemargin.solvers.linear.losses import Tube
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
+from widemargin.solvers.losses.tube import Tube
 
 _ONE_BLOCK, _FEWEST_ROWS, _STEPS_PER_ROW = 512, 2500, 30
 _GLANCE = 150  # steps; enough for classes that are well apart

@@ -8,12 +8,12 @@ stored one less means[j] * unit. A vector with an entry for each row ends in a s
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from widemargin.backends.cpu.products import add_row, row_dot
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.native.jit import compiled, helper, inlined
 from widemargin.native.memory import Array
+from widemargin.native.row_copies import matrix_of
 from widemargin.native.rows import Matrix, Rows, row_statistics
 from widemargin.native.simd import at
 from widemargin.native.vectors import add_multiple, dot
@@ -36,7 +36,7 @@ class Columns(NamedTuple):
         means, roots = design.transposed_times(shares[:, None])[:-1, 0], np.sqrt(weights)
         means *= design.intercept
         if rows.is_sparse:
-            X = sp.csr_array((rows.values, rows.columns, rows.starts), (rows.height, rows.width))
+            X = matrix_of(rows)
             T: Matrix = (X if len(picked) == rows.height else X[picked]).T.tocsr()
             T.data = T.data * roots[T.indices]
             left = means * np.sqrt(weights.sum())

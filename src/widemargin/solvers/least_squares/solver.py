@@ -17,10 +17,10 @@ from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
 from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.least_squares.factors import Cholesky, Spectrum, stacked, triangle
-from widemargin.solvers.linear.losses import Tube
 from widemargin.solvers.linear.newton import EXACT, LinearSettings, minimise
-from widemargin.solvers.linear.partitioned_loss import loss_of
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
+from widemargin.solvers.losses.partitioned import loss_of
+from widemargin.solvers.losses.tube import Tube
 
 MOST_COLUMNS = 1500  # beyond this, conjugate gradients take the place of a factorisation
 _FEW_COLUMNS = 200  # from which X is its own root, if it has far fewer rows

@@ -1,1 +1,1 @@
-"""The linear engine: losses, penalties and one Newton driver."""
+"""The linear engine: one Newton driver for any loss and penalty, and quick starts for it."""

@@ -27,8 +27,8 @@ from widemargin.native.simd import (
     zeros,
 )
 from widemargin.solvers.linear.coordinates import intercept_pull, visiting_order
-from widemargin.solvers.linear.crammer_singer import CrammerSinger, next_beta
 from widemargin.solvers.linear.problem import LinearProblem
+from widemargin.solvers.losses.crammer_singer import CrammerSinger, next_beta
 
 _TURNS = 8  # every row is visited once in so many passes
 _DRAG = 1.5  # the momentum falls short of 1 by this much, over the root of the passes made

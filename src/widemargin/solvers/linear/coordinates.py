@@ -16,8 +16,8 @@ from widemargin.native.jit import compiled
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, span
 from widemargin.native.simd import prefetch
-from widemargin.solvers.linear.losses import Tube
 from widemargin.solvers.linear.problem import LinearProblem
+from widemargin.solvers.losses.tube import Tube
 
 _TARGET, _LOW, _HIGH, _SOFTNESS, _CURVATURE, _BETA = range(6)
 _TURNS = 4  # every row is visited once in so many passes

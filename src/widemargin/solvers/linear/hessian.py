@@ -11,7 +11,7 @@ from widemargin.backends.design import Design
 from widemargin.base.partitioned import Partitioned, each, total
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
-from widemargin.solvers.linear.losses import Curvature, Loss
+from widemargin.solvers.losses.base import Curvature, Loss
 
 LARGEST_MATRIX = 3000  # a larger one would take too much memory, and keep Ctrl-C waiting
 _CALL = 30_000  # nanoseconds of Python around a product
@@ -140,8 +140,9 @@ class Hessian:
 
     def rescaled(self, matrix: Array, size: float) -> Array:
         """Another Hessian's matrix and size, as an estimate of this one's matrix."""
-        ridge = np.diag(np.repeat(self._ridge(curved=True), self._loss.outputs))
-        return np.asarray((matrix - ridge) * (self.size / size) + ridge)
+        H, ridge = matrix * (self.size / size), self._ridge(curved=True) * (1 - self.size / size)
+        H.reshape(-1)[:: len(H) + 1] += np.repeat(ridge, self._loss.outputs)
+        return H
 
     def pull(self, *, with_matrix: bool) -> Array:
         """A' beta. If the matrix will be needed too, one pass over the rows gives both."""

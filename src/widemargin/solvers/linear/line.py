@@ -7,8 +7,8 @@ import numpy as np
 
 from widemargin.base.partitioned import inner
 from widemargin.native.memory import Array
-from widemargin.solvers.linear.losses import Loss
 from widemargin.solvers.linear.problem import Penalty
+from widemargin.solvers.losses.base import Loss
 
 
 class LineSearch(NamedTuple):

@@ -16,8 +16,8 @@ from widemargin.native.jit import compiled, helper
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows
 from widemargin.solvers.linear.coordinates import intercept_pull
-from widemargin.solvers.linear.cross_entropy import LogisticLoss
 from widemargin.solvers.linear.problem import LinearProblem
+from widemargin.solvers.losses.cross_entropy import LogisticLoss
 
 
 @helper
@@ -78,4 +78,6 @@ def logistic_passes(problem: LinearProblem) -> Iterator[tuple[Array, Array, floa
     state = loss.bounds, np.zeros(design.height), beta, W, problem.penalty.l2, pull
     while True:
         yield W.T, beta, _sweep(*design.as_rows(), shuffle(counted), *state) / 2
-        W[0, -1] += pull * beta.sum()
+        # With a small C, it is the loss's curvature that says how beta answers the intercept.
+        excess, bend = beta.sum(), loss.curvature(beta).spread.sum()
+        W[0, -1] += (pull + design.intercept / (max(bend, abs(excess)) + 1e-300)) * excess

@@ -18,16 +18,17 @@ from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.limits import Limits
 from widemargin.solvers.linear.class_coordinates import class_passes
 from widemargin.solvers.linear.coordinates import is_gentle, passes
-from widemargin.solvers.linear.crammer_singer import CrammerSinger
-from widemargin.solvers.linear.cross_entropy import LogisticLoss
 from widemargin.solvers.linear.hessian import products_per_matrix
 from widemargin.solvers.linear.line import LineSearch
 from widemargin.solvers.linear.logistic_coordinates import logistic_passes
-from widemargin.solvers.linear.losses import Curvature, Loss, Tube
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 from widemargin.solvers.linear.row_space import RowSpace
-from widemargin.solvers.linear.smoothing import Smoothing
 from widemargin.solvers.linear.steps import TYPICAL_PRODUCTS, PathMemory, Stepper
+from widemargin.solvers.losses.base import Curvature, Loss
+from widemargin.solvers.losses.crammer_singer import CrammerSinger
+from widemargin.solvers.losses.cross_entropy import LogisticLoss
+from widemargin.solvers.losses.smoothing import Smoothing
+from widemargin.solvers.losses.tube import Tube
 
 EXACT = 1e-13  # a relative gap near rounding
 _CHEAP = 30_000  # nanoseconds for a product, below which an exact finish costs little

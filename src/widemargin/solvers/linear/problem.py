@@ -10,7 +10,7 @@ from widemargin.backends.design import Design
 from widemargin.base.partitioned import total
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
-from widemargin.solvers.linear.losses import Loss
+from widemargin.solvers.losses.base import Loss
 
 # An entry of A'beta is known only to this share of the sizes of its terms.
 _ROUNDING = 1e-13

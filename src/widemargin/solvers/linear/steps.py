@@ -8,8 +8,8 @@ import numpy as np
 from widemargin.native.jit import compiled
 from widemargin.native.memory import Array
 from widemargin.solvers.linear.hessian import Hessian, conjugate_gradients, inverse_of
-from widemargin.solvers.linear.losses import Curvature, Loss
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
+from widemargin.solvers.losses.base import Curvature, Loss
 
 TYPICAL_PRODUCTS = 15  # that conjugate gradients need on a well-conditioned problem
 _MOMENTUM_PRODUCTS = 200  # that proximal gradient typically needs
@@ -18,6 +18,7 @@ _FEWEST_COLUMNS = 50  # that join the working set of a sparse penalty
 _ROUNDS = 30
 _WORTH_REUSE = 2  # products that a new matrix must cost, for the last one to be tried first
 _REUSED_ACCURACY = 0.02
+_MOST_GROWTH = 1e8  # beyond this, the penalty has rounded away the last matrix's diagonal
 _STALE = 2.0  # the change of scale at which the last matrix is factored again
 
 
@@ -39,7 +40,7 @@ class PathMemory:
 
     def preconditioner(self, hessian: Hessian) -> Callable[[Array], Array] | None:
         """The last matrix changes little but for the scale of the loss's part, which is mended."""
-        if self._matrix is None:
+        if self._matrix is None or hessian.size > _MOST_GROWTH * self._size:
             return None
         if not 1 / _STALE < hessian.size / self._inverted_size < _STALE:
             self._inverse = inverse_of(hessian.rescaled(self._matrix, self._size))

@@ -7,8 +7,8 @@ import numpy as np
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.native.memory import Array
 from widemargin.solvers.least_squares.solver import LeastSquaresSolver
-from widemargin.solvers.linear.cross_entropy import log_loss
 from widemargin.solvers.linear.hessian import Hessian
+from widemargin.solvers.losses.cross_entropy import log_loss
 from widemargin.tasks.coefficients.sandwich import Sampling, score_spread
 
 _NO_INFORMATION = 1e-11  # in a direction of the basis, where 0.25 is the most

@@ -13,7 +13,6 @@ from widemargin.native.simd import (
     BAND_BYTES,
     Lanes,
     absolute,
-    at,
     band_zeros,
     fma,
     full,
@@ -22,7 +21,7 @@ from widemargin.native.simd import (
     store,
     where,
 )
-from widemargin.solvers.linear.losses import Curvature, Loss
+from widemargin.solvers.losses.base import Curvature, Loss
 
 _BAND = BAND_BYTES // 8
 _ATANH = tuple(2 / k for k in range(33, 0, -2))  # log(1 + x) = 2 atanh(x / (2 + x)), as a series
@@ -49,7 +48,7 @@ def _logistic(signs: Array, factors: Array, f: Array, values: bool) -> Array:
     out = np.empty(len(f) + _BAND)
     out[len(f) :] = 0.0
     for i in range(len(f)):
-        out[i] = at(signs, i) * at(f, i)
+        out[i] = signs[i, 0] * f[i, 0]
     for i in range(0, len(f), _BAND):
         m = _band(out, i)
         small = exponential(absolute(m), 1.0)
@@ -58,7 +57,7 @@ def _logistic(signs: Array, factors: Array, f: Array, values: bool) -> Array:
         else:
             store(out, i, where(m > 0, small, 1) / (1 + small))
     for i in range(len(f)):
-        out[i] *= at(factors, i)
+        out[i] *= factors[i, 0]
     return out[: len(f)].reshape(-1, 1)
 
 
@@ -66,10 +65,10 @@ def _logistic(signs: Array, factors: Array, f: Array, values: bool) -> Array:
 def _binary_entropy(chances: Array) -> Array:
     out, logs = np.zeros(len(chances) + _BAND), np.zeros(_BAND)
     for i in range(len(chances)):
-        out[i] = max(min(at(chances, i), 1 - at(chances, i)), 1e-300)
+        out[i] = max(min(chances[i, 0], 1 - chances[i, 0]), 1e-300)  # the lesser chance
     for i in range(0, len(chances), _BAND):
         for k in range(_BAND):
-            logs[k] = math.log(at(out, i + k))
+            logs[k] = math.log(out[i + k])
         less = _band(out, i)
         store(out, i, (1 - less) * _log1p(less / (1 - less)) - less * _band(logs, 0))
     return out[: len(chances)]
@@ -97,9 +96,9 @@ def _softmax(f: Array, labels: Array, weights: Array, values: bool) -> Array:
         for k in range(count):
             others += out[i, k]
         if values:
-            out[i, 0] = at(weights, i) * (tops[i] - f[i, label] + math.log1p(others + (own - 1)))
+            out[i, 0] = weights[i, 0] * (tops[i] - f[i, label] + math.log1p(others + (own - 1)))
         else:
-            out[i, label], factor = -others, -at(weights, i) / (others + own)
+            out[i, label], factor = -others, -weights[i, 0] / (others + own)
             for k in range(count):
                 out[i, k] *= factor
     return out
@@ -109,7 +108,7 @@ class LogisticLoss(Loss):
     """weights * log(1 + exp(-signs f))."""
 
     def __init__(self, signs: Array, weights: Array) -> None:
-        self._signs, self.weights = signs[:, None], np.ascontiguousarray(weights)[:, None]
+        self._signs, self.weights = signs[:, None], weights[:, None]
         self.bounds = self._signs * self.weights
         self._inverse = self._signs / np.maximum(self.weights, 1e-300)  # beta to the wrong chance
 
@@ -140,7 +139,7 @@ class SimplexLoss(Loss):
 
     def __init__(self, labels: Array, classes: int, weights: Array) -> None:
         self._own, self.outputs = (np.arange(len(labels)), labels), classes
-        self.labels, self.weights = labels, np.ascontiguousarray(weights)[:, None]
+        self.labels, self.weights = labels, weights[:, None]
         self._inverse = 1 / np.maximum(self.weights, 1e-300)
 
     def take_rows(self, rows: Array) -> Self:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from widemargin.base.partitioned import Partitioned, each, method, same, total, widest
 from widemargin.native.memory import Array
-from widemargin.solvers.linear.losses import Loss
+from widemargin.solvers.losses.base import Loss
 
 
 class _Traits(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from widemargin.base.partitioned import kept, total
 from widemargin.native.memory import Array
-from widemargin.solvers.linear.losses import Loss
+from widemargin.solvers.losses.base import Loss
 
 _NARROWING, _WIDENING = 4.0, 16.0
 _SHORT_STEP, _SHORT_STEPS = 0.25, 4  # so many such steps in a round are a crawl

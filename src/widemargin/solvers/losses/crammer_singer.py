@@ -9,8 +9,8 @@ import numpy as np
 
 from widemargin.native.jit import compiled, inlined
 from widemargin.native.memory import Array
-from widemargin.solvers.linear.cross_entropy import SimplexLoss
-from widemargin.solvers.linear.losses import Curvature
+from widemargin.solvers.losses.base import Curvature
+from widemargin.solvers.losses.cross_entropy import SimplexLoss
 
 
 @inlined
@@ -64,12 +64,6 @@ class CrammerSinger(SimplexLoss):
         rivals[self._own] = -np.inf
         return float(self.weights[:, 0] @ np.maximum(1 + (rivals.max(axis=1) - f[self._own]), 0))
 
-    def beta(self, f: Array) -> Array:
-        raise NotImplementedError("a loss with kinks is smoothed first")
-
-    def curvature(self, beta: Array) -> Curvature:
-        raise NotImplementedError("a loss with kinks is smoothed first")
-
     def dual_value(self, beta: Array) -> float:
         return float(beta[self._own].sum())
 
@@ -83,10 +77,6 @@ class _Rounded(SimplexLoss):
     def __init__(self, loss: CrammerSinger, anchor: Array, width: float) -> None:
         super().__init__(loss.labels, loss.outputs, loss.weights[:, 0])
         self._anchor, self._width = anchor, width
-
-    def value(self, f: Array) -> float:
-        beta = self.beta(f)
-        return self.dual_value(beta) - float(np.vdot(beta, f))
 
     def beta(self, f: Array) -> Array:
         return _rounded_beta(f, self._anchor, self.labels, self.weights[:, 0], self._width)
