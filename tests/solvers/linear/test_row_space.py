@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from samples import make, rows_and_targets
 
+from widemargin.solvers.linear import row_space
 from widemargin.solvers.linear.row_space import RowSpace
 
 
@@ -49,3 +50,22 @@ def test_huge_values_take_few_steps(name, rows, factor):
     X, y = rows_and_targets("SVR", 100, 9000)
     X[:rows] *= factor
     assert make(name, max_iter=30).fit(X, y).certificate_.converged
+
+
+@pytest.mark.parametrize(
+    ("factor", "shared", "is_enough"), [(1, 1, True), (1, 1e3, False), (1e20, 0, False)]
+)
+def test_float32_products_serve_only_where_they_need_no_more_steps(
+    factor, shared, is_enough, monkeypatch
+):
+    X, y = rows_and_targets("SVC", 80, 12_000, classes=3)
+    X = factor * (X + shared * X[:, :1])
+    plain, used = row_space._factor, []
+    monkeypatch.setattr(row_space, "_factor", lambda *both: used.append(1) or plain(*both))
+    quick = make("LogisticRegression", C=factor**-2).fit(X, y)
+    assert bool(used) != is_enough
+    monkeypatch.setattr(row_space, "_quick_factor", lambda _: None)
+    slow = make("LogisticRegression", C=factor**-2).fit(X, y)
+    assert quick.certificate_.converged
+    assert quick.n_iter_ == slow.n_iter_
+    assert_allclose(quick.coef_, slow.coef_, atol=1e-4 * np.abs(slow.coef_).max())

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from widemargin.backends.cpu import products
 from widemargin.backends.design import Design
@@ -15,6 +16,7 @@ from widemargin.native.row_copies import copied_rows, matrix_of
 from widemargin.native.rows import (
     Matrix,
     Rows,
+    dense,
     frozen,
     is_sparse,
     row_statistics,
@@ -218,6 +220,9 @@ class StoredDesign(Design):
     @cached_property
     def row_products(self) -> Array:
         """(X - centre) (X - centre)', for X that has few rows."""
+        return self.row_products_in(np.float64)
+
+    def row_products_in(self, dtype: DTypeLike) -> Array:
         rows, step = self._rows, max(256, 4 * _BLOCK_ENTRIES // self.height)
         X, is_whole = matrix_of(rows), np.array_equal(self._picked, np.arange(rows.height))
         picked = slice(None) if is_whole else self._picked  # a slice saves a copy
@@ -229,11 +234,12 @@ class StoredDesign(Design):
         def work(share: int) -> None:
             for first in range(share * step, rows.width, shares * step):
                 self.team.checkpoint()
-                if rows.is_sparse:  # they were centred when they were stored
-                    block = X[picked, first : first + step].toarray().astype(np.float64)
-                else:
-                    block = X[picked, first : first + step] - self.centre[first : first + step]
-                out[share] += block @ block.T
+                columns = slice(first, first + step)
+                values = dense(X[picked, columns])
+                block = self.team.scratch.get("design", values.size, dtype).reshape(values.shape)
+                centre = 0 if rows.is_sparse else self.centre[columns]  # sparse rows are centred
+                with np.errstate(over="ignore", invalid="ignore"):
+                    out[share] += np.subtract(values, centre, out=block) @ block.T
 
         self.team.each(work, range(shares))
         return frozen(out.sum(axis=0))

@@ -19,6 +19,11 @@ from widemargin.solvers.linear.coordinates import intercept_pull
 from widemargin.solvers.linear.problem import LinearProblem
 from widemargin.solvers.losses.cross_entropy import LogisticLoss
 
+_FEWEST_ROWS = 100  # with fewer, X X' costs no more than a few passes
+_WORTH_IT = 3e5  # nanoseconds for a product; below this, Python's share decides
+_SAMPLE = 16
+_MOST_OVERLAP = 0.2  # the sum of a row's squared cosines with all the others
+
 
 @helper
 def _wrong_chance(margin: float, rise: float) -> float:
@@ -67,6 +72,26 @@ def _sweep(
         dense_transposed_times(rows, sources, centre, moves[: len(four)], False, W)
         W[0, -1] = intercept
     return gain
+
+
+def has_unrelated_rows(problem: LinearProblem) -> bool:
+    """Whether it is a binary logistic regression on many long, dense, nearly orthogonal rows."""
+    design, loss, penalty = problem.design, problem.loss, problem.penalty
+    if not (isinstance(loss, LogisticLoss) and isinstance(design, StoredDesign)):
+        return False
+    if design.as_rows()[0].is_sparse or penalty.has_kinks or not penalty.l2:
+        return False
+    counted = np.flatnonzero(loss.weights > 0)
+    if not _FEWEST_ROWS <= len(counted) <= design.width * _MOST_OVERLAP:
+        return False
+    if design.product_cost() < _WORTH_IT:
+        return False
+    K = design.take_rows(counted[:: len(counted) // _SAMPLE][:_SAMPLE]).row_products
+    if design.intercept:  # the differences of pairs of rows are free of the mean
+        K = K[::2, ::2] + K[1::2, 1::2] - K[::2, 1::2] - K[1::2, ::2]
+    lengths = np.sqrt(np.abs(K.diagonal())) + 1e-150
+    cosines = (K / lengths / lengths[:, None])[np.triu_indices(len(K), 1)]
+    return bool(len(counted) * np.mean(cosines**2) < _MOST_OVERLAP)
 
 
 def logistic_passes(problem: LinearProblem) -> Iterator[tuple[Array, Array, float]]:

@@ -20,13 +20,12 @@ from widemargin.solvers.linear.class_coordinates import class_passes
 from widemargin.solvers.linear.coordinates import is_gentle, passes
 from widemargin.solvers.linear.hessian import products_per_matrix
 from widemargin.solvers.linear.line import LineSearch
-from widemargin.solvers.linear.logistic_coordinates import logistic_passes
+from widemargin.solvers.linear.logistic_coordinates import has_unrelated_rows, logistic_passes
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 from widemargin.solvers.linear.row_space import RowSpace
 from widemargin.solvers.linear.steps import TYPICAL_PRODUCTS, PathMemory, Stepper
 from widemargin.solvers.losses.base import Curvature, Loss
 from widemargin.solvers.losses.crammer_singer import CrammerSinger
-from widemargin.solvers.losses.cross_entropy import LogisticLoss
 from widemargin.solvers.losses.smoothing import Smoothing
 from widemargin.solvers.losses.tube import Tube
 
@@ -44,8 +43,7 @@ _IDLE_STEPS = 6  # without any gain, after which float64 is taken to be exhauste
 _SAMPLED_ONE_IN, _ROWS_A_COLUMN = 8, 30
 _WORTH_A_SAMPLE = 2e6  # nanoseconds for a product
 _SAMPLE_GAP, _SAMPLE_STEPS = 1e-2, 30
-_WORTH_A_TRIAL = 15  # products that X X' must cost, for coordinate descent to be tried first
-_QUICK = 0.2  # from the third on, its passes must gain less and less by this factor
+_QUICK = 0.4  # the factor by which the gains of passes over unrelated rows must fall
 _EXTRA_STEPS = 30  # that may be spent on going beyond tol
 
 
@@ -88,16 +86,10 @@ def minimise(
 
 
 def _by_few_passes(problem: LinearProblem, settings: LinearSettings) -> LinearSolution | None:
-    """Very long rows may be nearly orthogonal, and then a few passes cost less than X X'.
-
-    An SVM goes straight to X X', which its problems for each class share.
-    """
-    design, loss = problem.design, problem.loss
-    if not isinstance(loss, LogisticLoss) or RowSpace.cost(problem) < _WORTH_A_TRIAL:
+    """On nearly orthogonal rows, coordinate descent reads X fewer times than anything else."""
+    if settings.exact or settings.limits.reached(0) or not has_unrelated_rows(problem):
         return None
-    assert isinstance(design, StoredDesign)
-    if design.as_rows()[0].is_sparse or settings.exact or settings.limits.reached(0):
-        return None
+    design, loss = cast(StoredDesign, problem.design), problem.loss
     # Only rows about their mean are orthogonal.
     mean = design.transposed_times(loss.weights)[:-1, 0] * (design.intercept / loss.total_weight)
     run = _Run(replace(problem, design=design.shifted(mean)), settings, None, 0)
