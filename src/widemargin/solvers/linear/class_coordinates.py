@@ -129,9 +129,10 @@ def class_passes(problem: LinearProblem) -> Iterator[tuple[Array, Array, float]]
     counted, pull = np.flatnonzero(weights), intercept_pull(problem)
     state = loss.labels, weights, np.zeros(design.height), rests, beta, padded, problem.penalty.l2
     last_beta, last_W, last_sums = beta.copy(), padded[:-1].copy(), np.zeros(loss.outputs)
+    rows, picked, centre = design.as_rows()
     for turn in itertools.count():
         order = visiting_order(counted, rests, turn, _TURNS)
-        yield W, beta, _sweep(*design.as_rows(), order, *state, pull) / 2
+        yield W, beta, _sweep(rows, picked, centre, order, *state, pull) / 2
         # W is linear in beta, so both move alike. The next pass brings beta back within bounds.
         momentum = max(1 - _DRAG / math.sqrt(turn + 1), 0.0)
         sums = _carry_on(beta, last_beta, momentum)

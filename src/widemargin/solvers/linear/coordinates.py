@@ -102,8 +102,9 @@ def passes(problem: LinearProblem) -> Iterator[tuple[Array, Array, float]]:
     counted, rests = np.flatnonzero(loss.weights > 0), np.zeros(design.height, np.int64)
     pull, excess, haste = intercept_pull(problem), 0.0, 1.0
     state = table, rests, W[:, 0], problem.penalty.l2, loss.epsilon, pull
+    rows, picked, centre = design.as_rows()
     for turn in itertools.count():
-        gain = _sweep(*design.as_rows(), visiting_order(counted, rests, turn, _TURNS), *state)
+        gain = _sweep(rows, picked, centre, visiting_order(counted, rests, turn, _TURNS), *state)
         yield W, table[:, _BETA:], gain / 2
         # While every row is at a bound, none answers the intercept, and it must hurry on.
         before, excess = excess, table[:, _BETA].sum()

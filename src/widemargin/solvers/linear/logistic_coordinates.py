@@ -101,8 +101,9 @@ def logistic_passes(problem: LinearProblem) -> Iterator[tuple[Array, Array, floa
     # Centring leaves sum(beta) with no curvature, and this gives it that of any other direction.
     pull, shuffle = intercept_pull(problem, 1 / len(counted)), np.random.default_rng(0).permutation
     state = loss.bounds, np.zeros(design.height), beta, W, problem.penalty.l2, pull
+    rows, picked, centre = design.as_rows()
     while True:
-        yield W.T, beta, _sweep(*design.as_rows(), shuffle(counted), *state) / 2
+        yield W.T, beta, _sweep(rows, picked, centre, shuffle(counted), *state) / 2
         # With a small C, it is the loss's curvature that says how beta answers the intercept.
         excess, bend = beta.sum(), loss.curvature(beta).spread.sum()
         W[0, -1] += (pull + design.intercept / (max(bend, abs(excess)) + 1e-300)) * excess

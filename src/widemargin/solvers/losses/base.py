@@ -16,7 +16,7 @@ from widemargin.native.once import cached_property
 
 @compiled
 def _coupled(spread: Array, coupling: Array, change: Array) -> Array:
-    out = np.empty(change.shape)
+    out: Array = np.empty(change.shape)
     for i in range(len(out)):
         shared = 0.0
         for k in range(out.shape[1]):
