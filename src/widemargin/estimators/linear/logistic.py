@@ -25,12 +25,12 @@ from widemargin.estimators.linear.incremental import IncrementalClassifier
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import ClassScores
 from widemargin.solvers.certificate import Certificate
-from widemargin.solvers.linear.cross_entropy import log_loss
 from widemargin.solvers.linear.gradient_descent import descend
 from widemargin.solvers.linear.newton import minimise
-from widemargin.solvers.linear.partitioned_loss import loss_of
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
 from widemargin.solvers.linear.whitening import well_conditioned
+from widemargin.solvers.losses.cross_entropy import log_loss
+from widemargin.solvers.losses.partitioned import loss_of
 
 # "deprecated" is scikit-learn's default, so that its get_params() can be passed on.
 _PENALTIES = one_of("auto", "l2", "l1", "elasticnet", "deprecated")
@@ -128,7 +128,7 @@ class LogisticRegression(NewtonOptions, IncrementalClassifier, LogisticModel):
         return Penalty(1 - share, share)
 
     def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
-        labels, design = self._labels(y, weights), job.design
+        labels, design = job.shared.get("labels") or self._labels(y, weights), job.design
         costs = labels.weights * (self.C if self._is_penalised else 1)
         if not self._is_penalised and self.solver != "gd":
             design = well_conditioned(design, costs)
@@ -137,8 +137,8 @@ class LogisticRegression(NewtonOptions, IncrementalClassifier, LogisticModel):
         start = None if start is None else design.from_given(start)
         self.__dict__.pop("loss_curve_", None)
         steps = watched_steps(self, lambda W: self._attributes(design.to_given(W), job))
-        last = job.shared.get("last matrix") if self._is_penalised and loss.outputs == 1 else None
-        settings = replace(job.settings(1), watch=steps, last=last)
+        path = job.shared.get("path") if self._is_penalised else None
+        settings = replace(job.settings(1), watch=steps, path=path)
         if self.solver == "gd":
             rate = None if self.learning_rate == "auto" else float(self.learning_rate)
             found, self.loss_curve_ = descend(problem, settings, start, rate)

@@ -11,7 +11,7 @@ from widemargin.backends.design import Design
 from widemargin.base.partitioned import Partitioned, each, total
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
-from widemargin.solvers.linear.losses import Curvature, Loss
+from widemargin.solvers.losses.base import Curvature, Loss
 
 LARGEST_MATRIX = 3000  # a larger one would take too much memory, and keep Ctrl-C waiting
 _CALL = 30_000  # nanoseconds of Python around a product
@@ -80,11 +80,15 @@ class _Bends(NamedTuple):
             H[b::outputs, b::outputs] += gram
         return H
 
-    def sums(self, *, squared: bool) -> Array:
-        """Of each column, or of its squares, weighted by each output's own curvature."""
+    def size(self) -> float:
         spread, coupling = self.curvature
+        return float(abs(spread.sum() - (0 if coupling is None else np.vdot(coupling, coupling))))
+
+    def sums(self) -> tuple[Array, Array]:
+        """Of each column and of its squares, weighted by each output's own curvature."""
+        design, (spread, coupling) = self
         own = spread if coupling is None else np.maximum(spread - coupling**2, 0)
-        return self.design.transposed_times(own, squared=squared)
+        return design.transposed_times(own), design.transposed_times(own, squared=True)
 
 
 def _is_curved(curvature: Curvature) -> int:
@@ -129,6 +133,17 @@ class Hessian:
     def matrix(self) -> Array:
         return self._completed(total(_Bends.matrix, self._bends))
 
+    @cached_property
+    def size(self) -> float:
+        """The sum of the rows' curvatures."""
+        return float(total(_Bends.size, self._bends)) + 1e-100
+
+    def rescaled(self, matrix: Array, size: float) -> Array:
+        """Another Hessian's matrix and size, as an estimate of this one's matrix."""
+        H, ridge = matrix * (self.size / size), self._ridge(curved=True) * (1 - self.size / size)
+        H.reshape(-1)[:: len(H) + 1] += np.repeat(ridge, self._loss.outputs)
+        return H
+
     def pull(self, *, with_matrix: bool) -> Array:
         """A' beta. If the matrix will be needed too, one pass over the rows gives both."""
         if not with_matrix:
@@ -138,11 +153,12 @@ class Hessian:
         return np.asarray(pull)
 
     def diagonal(self) -> Array:
-        return np.asarray(total(_Bends.sums, self._bends, squared=True) + self._added)
+        return np.asarray(total(_Bends.sums, self._bends)[1] + self._added)
 
     def preconditioner(self, *, scaled: bool) -> Callable[[Array], Array]:
         """The inverse of the Hessian's diagonal, once the columns are centred by its weights."""
-        sums, diagonal = total(_Bends.sums, self._bends, squared=False), self.diagonal()
+        sums, squares = total(_Bends.sums, self._bends)
+        diagonal = squares + self._added
         means = sums / np.where(sums[-1] > 0, sums[-1], np.inf)
         means[-1] = 0
         diagonal = np.maximum(diagonal - means * sums, 1e-12 * diagonal)

@@ -1,7 +1,6 @@
 """Newton's step: the minimum of the loss's quadratic model plus the penalty."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +8,18 @@ import numpy as np
 from widemargin.native.jit import compiled
 from widemargin.native.memory import Array
 from widemargin.solvers.linear.hessian import Hessian, conjugate_gradients, inverse_of
-from widemargin.solvers.linear.losses import Curvature, Loss
 from widemargin.solvers.linear.problem import LinearProblem, Penalty
+from widemargin.solvers.losses.base import Curvature, Loss
 
 TYPICAL_PRODUCTS = 15  # that conjugate gradients need on a well-conditioned problem
 _MOMENTUM_PRODUCTS = 200  # that proximal gradient typically needs
 _MOST_PRODUCTS = 2000
 _FEWEST_COLUMNS = 50  # that join the working set of a sparse penalty
 _ROUNDS = 30
-_WORTH_REUSE = 3  # products that a new matrix must cost, for the last one to be tried first
+_WORTH_REUSE = 2  # products that a new matrix must cost, for the last one to be tried first
 _REUSED_ACCURACY = 0.02
+_MOST_GROWTH = 1e8  # beyond this, the penalty has rounded away the last matrix's diagonal
+_STALE = 2.0  # the change of scale at which the last matrix is factored again
 
 
 class Direction(NamedTuple):
@@ -27,11 +28,29 @@ class Direction(NamedTuple):
     curvature: Curvature
 
 
-@dataclass
-class LastMatrix:
-    """Along a path of C the Hessian changes little, so an old one preconditions the next."""
+class PathMemory:
+    """What the fits along a path of C pass on to each other."""
 
-    inverse: Callable[[Array], Array] | None = None
+    move: Array | None = None  # in W, of the last fit, if it took several steps
+    _matrix: Array | None = None
+
+    def keep(self, hessian: Hessian, inverse: Callable[[Array], Array]) -> None:
+        self._matrix, self._inverse = hessian.matrix, inverse
+        self._size = self._inverted_size = hessian.size
+
+    def preconditioner(self, hessian: Hessian) -> Callable[[Array], Array] | None:
+        """The last matrix changes little but for the scale of the loss's part, which is mended."""
+        if self._matrix is None or hessian.size > _MOST_GROWTH * self._size:
+            return None
+        if not 1 / _STALE < hessian.size / self._inverted_size < _STALE:
+            self._inverse = inverse_of(hessian.rescaled(self._matrix, self._size))
+            self._inverted_size = hessian.size
+        return lambda V: _unshared(self._inverse(_unshared(V)))
+
+
+def _unshared(W: Array) -> Array:
+    """Softmax ignores what all classes share, and the penalty wants none of it."""
+    return W if W.shape[1] == 1 else W - W.sum(axis=1, keepdims=True) / W.shape[1]
 
 
 class Stepper:
@@ -41,12 +60,12 @@ class Stepper:
         self,
         problem: LinearProblem,
         stop: Callable[[], bool],
-        last: LastMatrix | None,
+        path: PathMemory | None,
         *,
         least_norm: bool,
     ) -> None:
         self._problem, self._stop, self._least_norm = problem, stop, least_norm
-        self._badly_conditioned, self._last = False, last
+        self._badly_conditioned, self._path = False, path
 
     def _gradient(self, W: Array, pull: Array) -> Array:
         gradient = -pull
@@ -61,7 +80,7 @@ class Stepper:
         hessian = Hessian(design, loss, beta, penalty.l2)
         worth = np.inf if self._least_norm else hessian.products_per_matrix
         by_products = worth == np.inf or (worth > TYPICAL_PRODUCTS and not self._badly_conditioned)
-        old = self._last and self._last.inverse if worth > _WORTH_REUSE else None
+        old = self._path and self._path.preconditioner(hessian) if worth > _WORTH_REUSE else None
         gradient = self._gradient(W, hessian.pull(with_matrix=not (by_products or old)))
         step, solved = W, False
         if old:
@@ -84,11 +103,9 @@ class Stepper:
             self._badly_conditioned = not solved
         if not solved and worth < np.inf:
             step = (inverse := inverse_of(hessian.matrix))(-gradient)
-            if self._last is not None:
-                self._last.inverse = inverse
-        if W.shape[1] > 1:  # softmax ignores what all classes share, and the penalty wants none
-            step -= step.mean(axis=1, keepdims=True)
-        return Direction(step, gradient, hessian.curvature)
+            if self._path is not None and worth > _WORTH_REUSE:
+                self._path.keep(hessian, inverse)
+        return Direction(_unshared(step), gradient, hessian.curvature)
 
     def _sparse_step(self, W: Array, loss: Loss, beta: Array) -> Direction:
         """Only the columns in use, and as many again of the keenest others, may move."""
