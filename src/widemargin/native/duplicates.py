@@ -7,7 +7,7 @@ import numpy as np
 from widemargin.native.jit import compiled, helper, runtime_int
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, column_at, span
-from widemargin.native.simd import at
+from widemargin.native.simd import at, prefetch
 from widemargin.native.threads import Team
 
 _GOLDEN, _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
@@ -96,6 +96,7 @@ def _merge(rows: Rows, keys: Array, targets: Array, table: Array, out: Merged) -
     for row in range(rows.height):
         if out.own[row] == 0:
             continue
+        prefetch(table, keys[min(row + 16, rows.height - 1)] & mask)
         slot = keys[row] & mask
         while table[slot] >= 0:
             other = out.first[table[slot]]

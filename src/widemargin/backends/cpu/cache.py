@@ -67,7 +67,7 @@ def worth_caching(gram: Gram, size: int) -> bool:
     return gram.entry_cost >= _DEAR_ENTRY and size * gram.entry_cost >= _DEAR_ROW
 
 
-def _rows_within(budget: int, size: int, dtype: np.dtype[np.floating]) -> int:
+def rows_within(budget: int, size: int, dtype: np.dtype[np.floating]) -> int:
     """Of a cheap matrix. 0 if so few would be of little use."""
     rows = min(size, max(budget, _LEAST_LAZY_BYTES) * size // useful_bytes(size, dtype))
     return rows if 3 * rows >= size else 0
@@ -77,7 +77,7 @@ def comes_on_demand(gram: Gram, size: int, budget: int) -> bool:
     """Whether `with_cache` would offer a part of this size to compiled code."""
     if not (size in ON_DEMAND_ROWS and isinstance(gram, ComputedGram)):
         return False
-    return gram.suits_single_rows(size) and _rows_within(budget, size, gram.dtype) > 0
+    return gram.suits_single_rows(size) and rows_within(budget, size, gram.dtype) > 0
 
 
 def with_cache(gram: Gram, budget: int, blocks: tuple["ClassBlock", ...] = ()) -> Gram:
@@ -86,7 +86,7 @@ def with_cache(gram: Gram, budget: int, blocks: tuple["ClassBlock", ...] = ()) -
     if isinstance(gram, ComputedGram) and size >= ON_DEMAND_ROWS.start:
         on_demand, rows = (
             comes_on_demand(gram, size, budget),
-            _rows_within(budget, size, gram.dtype),
+            rows_within(budget, size, gram.dtype),
         )
         if on_demand or (rows and _KEPT_ENTRY <= gram.entry_cost < _DEAR_ENTRY):
             return LazyGram(gram, rows, on_demand=on_demand)

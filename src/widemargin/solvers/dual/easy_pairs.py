@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from widemargin.backends.cpu.cache import rows_within
 from widemargin.backends.cpu.on_demand import entries_for, open_matrix
 from widemargin.backends.cpu.tiles import Points, Weights, expand
 from widemargin.backends.gram import ComputedGram, Gram
@@ -28,16 +29,17 @@ from widemargin.solvers.dual.pair_steps import (
     meet_sums,
     open_pair,
 )
-from widemargin.solvers.dual.proof import allowances
+from widemargin.solvers.dual.proof import allowances, doubtful, worst_case
 from widemargin.solvers.dual.rounds import room_for_rounds
 from widemargin.solvers.dual.solver import FINISH_FACTOR, SPOT_CHECKS, Settings
-from widemargin.solvers.dual.state import BETA, GRADIENT, ROUNDING
+from widemargin.solvers.dual.state import BETA, GRADIENT, ROUNDING, between, scan
 
 _TINY_CLASS, _BAND = 64, 256  # rows; a block holds the classes of two bands
 _LEAST_ROOM = 8  # that a class takes in a band, which bounds the pairs in a call
-_FEWEST_TINY, _FEWEST_LAZY = 10, 100  # fewer pairs would not repay compiling
+_FEWEST = 10  # fewer pairs would not repay compiling
 _MOST_ENTRIES = 1 << 23  # of X, which is copied whole for rows on demand
-_LARGEST_PAIR = 2500  # rows
+_LARGEST_PAIR = 5000  # rows
+_ROOMY = 0.55  # the share of the aim that leaves room for float32's rounding
 _ROWS_A_CALL = 8000
 _DESCENTS = 4  # of a pair, each to a smaller violation, while its gap is wide
 
@@ -96,25 +98,31 @@ def _solve_tiny(
 
 
 @compiled
-def _passes_spot_check(kernel: Array, exact: _Side, pair: Pair, errors: Array) -> bool:
-    """Whether, on some support vectors, the gradient's true error is well within the allowed."""
+def _recompute(kernel: Array, exact: _Side, pair: Pair, errors: Array, trusted: Array) -> bool:
+    """Take the gradient to float64 on the `trusted` rows, which a sample of the support joins.
+
+    Returns whether its errors there were well within the allowed.
+    """
     size, count = len(errors), 0
     support, sources, beta = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
     for i in range(size):
         support[count], sources[count] = i, exact.places[pair.rows[i]]
         beta[count] = pair.state[BETA, i]
         count += beta[count] != 0
-    checks = min(count, SPOT_CHECKS)
-    sample, sums = np.empty(checks, np.int64), np.empty((checks, 1))
-    for k in range(checks):
-        sample[k] = sources[k * count // checks]
+    for k in range(0, count, 1 + count // SPOT_CHECKS):
+        trusted[support[k]] = True
+    rows, targets, checks = np.empty(size + 1, np.int64), np.empty(size + 1, np.int64), 0
+    for i in range(size):
+        rows[checks], targets[checks] = i, exact.places[pair.rows[i]]
+        checks += trusted[i]
     weights = Weights(np.arange(count), np.zeros(count, np.int64), beta[:count])
-    expand(kernel, exact.points, sources[:count], weights, exact.points, sample, sums)
-    for k in range(checks):
-        i = support[k * count // checks]
-        if not 1.5 * abs(pair.target[i] - sums[k, 0] - pair.state[GRADIENT, i]) <= errors[i]:
-            return False
-    return True
+    sums, were_within = np.empty((checks, 1)), True
+    expand(kernel, exact.points, sources[:count], weights, exact.points, targets[:checks], sums)
+    for k, i in enumerate(rows[:checks]):
+        truth = pair.target[i] - sums[k, 0]
+        were_within &= 1.5 * abs(truth - pair.state[GRADIENT, i]) <= errors[i]
+        pair.state[GRADIENT, i] = truth
+    return were_within
 
 
 @compiled
@@ -134,17 +142,26 @@ def _solve_lazy(
         places, rounding = np.empty(size, np.int64), np.empty(size)
         for i, row in enumerate(pair.rows):
             places[i], rounding[i] = fast.places[row], exact.rounding[row]
-        lazy, trusted = open_matrix(memory, kernel, fast.points, places), np.zeros(size, np.bool_)
+        lazy = open_matrix(memory, kernel, fast.points, places)
         steps, share = runtime_int(0), 1.0
         for _ in range(_DESCENTS):
             taken = descend(family, lazy.K, lazy, room, state, share)
             if taken < 0:
                 break
-            steps += taken
+            steps, trusted = steps + taken, np.zeros(size, np.bool_)
             errors = allowances(state, pair.target, trusted, state[ROUNDING], rounding, 1.0)
-            if not _passes_spot_check(kernel, exact, pair, errors):
+            if not worst_case(state, 0.0, errors)[0] < family.tol:
+                if share > _ROOMY:  # to go a little further is cheaper than float64
+                    share = _ROOMY
+                    continue
+                found = scan(state, 0.0)
+                level = between(found.tops[0], found.bottoms[0])
+                trusted = doubtful(state, 0.0, errors, (level, level), family.tol)
+            checked = Pair(pair.a, pair.b, pair.rows, pair.target, state.copy())
+            if not _recompute(kernel, exact, checked, errors, trusted):
                 break
-            factor = conclude(family, pair, steps, errors, rounding, out[k])
+            errors = allowances(state, pair.target, trusted, state[ROUNDING], rounding, 1.0)
+            factor = conclude(family, checked, steps, errors, rounding, out[k])
             if factor == 1:
                 break
             share *= factor
@@ -173,27 +190,29 @@ def _tiny_batches(family: Family, gram: Gram, is_tiny: Array) -> list[_Batch]:
     return batches
 
 
-def _lazy_batches(family: Family, grams: Grams, is_tiny: Array) -> list[_Batch]:
-    """The other pairs that are small enough."""
+def _lazy_batches(family: Family, grams: Grams, is_tiny: Array, budget: int) -> list[_Batch]:
+    """The other pairs that are small enough, from the largest down."""
     fast, exact, sizes = grams.fast, grams.exact, np.diff(family.edges)
     if not (isinstance(fast, ComputedGram) and isinstance(exact, ComputedGram)):
         return []
     small = (sizes[:, None] + sizes < _LARGEST_PAIR) & ~(is_tiny[:, None] & is_tiny)
     pairs = np.argwhere(np.triu(small, 1))
-    if len(pairs) < _FEWEST_LAZY or fast is exact or family.nu:
+    if len(pairs) < _FEWEST or fast is exact or family.nu:
         return []
-    largest = int(sizes[pairs].sum(axis=1).max())
-    if not fast.suits_single_rows(largest) or len(fast.index) * fast.width > _MOST_ENTRIES:
+    pairs = pairs[np.argsort(-sizes[pairs].sum(axis=1), kind="stable")]
+    largest = int(sizes[pairs[0]].sum())
+    height = rows_within(budget // fast.team.size, largest, fast.dtype)
+    if not (height and fast.suits_single_rows(largest)) or len(fast.index) * fast.width > _MOST_ENTRIES:
         return []
     single, double = (_Side(*gram.located(), gram.rounding) for gram in (fast, exact))
 
     def solve(pairs: Array, out: Array) -> None:
-        entries = entries_for(largest, largest, fast.width, fast.dtype.itemsize)
+        entries = entries_for(height, largest, fast.width, fast.dtype.itemsize)
         memory = fast.team.scratch.get("cache", entries, fast.dtype)
         room = room_for_rounds(fast, largest)
         _solve_lazy(family, fast.kernel, single, double, memory, room, pairs, out)
 
-    step = 1 + _ROWS_A_CALL // largest
+    step = 1 + min(_ROWS_A_CALL // largest, len(pairs) // (16 * fast.team.size))
     return [(np.ascontiguousarray(pairs[k : k + step]), solve) for k in range(0, len(pairs), step)]
 
 
@@ -212,11 +231,11 @@ def solve_easy_pairs(
     rows as they are solved. The deadline is not looked at: every pair must take its first steps
     anyway, and they are quickest here.
     """
-    if math.comb(len(edges) - 1, 2) < _FEWEST_TINY:
+    if math.comb(len(edges) - 1, 2) < _FEWEST:
         return {}
     sizes, tol, max_iter = np.diff(edges), settings.tol, float(settings.limits.max_iter)
     is_tiny = sizes <= _TINY_CLASS
-    is_tiny &= math.comb(int(is_tiny.sum()), 2) >= _FEWEST_TINY
+    is_tiny &= math.comb(int(is_tiny.sum()), 2) >= _FEWEST
     aim = tol * (FINISH_FACTOR if grams.fast is grams.exact else 0.9)  # as the dual solver's
     family = Family(edges, weights, *soft, tol, aim, max_iter, *solutions)
     reason: Reason = "optimal" if grams.definite else "stationary"
@@ -233,5 +252,6 @@ def solve_easy_pairs(
         done(int(sizes[pairs[easy]].sum()))
 
     batches = _tiny_batches(family, grams.exact, is_tiny) if is_tiny.any() else []
-    grams.exact.team.each(work, batches + _lazy_batches(family, grams, is_tiny))
+    batches += _lazy_batches(family, grams, is_tiny, settings.cache_bytes)
+    grams.exact.team.each(work, batches)
     return solved

@@ -19,6 +19,7 @@ from widemargin.native.simd import (
     load,
     maximum,
     register_lanes,
+    store,
     total,
     where,
     zeros,
@@ -105,12 +106,26 @@ def levels(found: Scan) -> Levels:
 
 
 @brief
+def _all_slopes(state: Array, epsilon: float) -> Array:
+    """The rows `up` and `down`. A loop that took them one by one would mispredict its branches."""
+    size, step = state.shape[1], register_lanes(state)
+    out = np.empty((2, size))
+    for i in range(0, size - step + 1, step):
+        up, down = _lane_slopes(state, i, epsilon)
+        store(out, i, up)
+        store(out, size + i, down)
+    for i in range(size - size % step, size):
+        out[0, i], out[1, i] = slopes(state, i, epsilon)
+    return out
+
+
+@brief
 def in_play(state: Array, epsilon: float, found: Scan) -> Array:
     """The variables that are free or belong to a violating pair."""
     picked, count = np.empty(state.shape[1] + 1, np.int64), 0
+    sides = _all_slopes(state, epsilon)
     for i in range(state.shape[1]):
-        up, down = slopes(state, i, epsilon)
-        group = int(state[GROUP, i] != 0)
+        up, down, group = sides[0, i], sides[1, i], int(state[GROUP, i] != 0)
         picked[count] = i
         count += (up >= found.bottoms[group]) | (down <= found.tops[group])
     return picked[:count]
@@ -146,8 +161,9 @@ def working_set(
         for k in range(each):  # rows a little short of violating may soon do so
             scores[heap, k], members[heap, k] = edge - 0.1 * found.violation, n
     picked, violators, count = np.empty(n + 1, np.int64), np.empty(n + 1, np.int64), 0
+    sides = _all_slopes(state, epsilon)
     for i in range(n):
-        up, down = slopes(state, i, epsilon)
+        up, down = sides[0, i], sides[1, i]
         picked[i] = keep_free & (up == down)
         if not picked[i]:
             group = int(state[GROUP, i] != 0)
