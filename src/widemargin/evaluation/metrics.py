@@ -15,6 +15,11 @@ _SHARES = "accuracy", "coverage", "balanced_accuracy", "f1", "auc", "average_pre
 _LARGEST_LOGIT, _BINS = 40.0, 1 << 18  # rows closer than one bin count as tied in a ranking
 
 
+def _log_losses(truth: Array, probabilities: Array) -> Array:
+    own = probabilities[np.arange(len(truth)), truth] * (truth >= 0)
+    return np.asarray(-np.log(np.maximum(own, _LEAST_PROBABILITY)))
+
+
 class ClassMetrics:
     """`positive` is the class that F1 and average precision are about, if there are two."""
 
@@ -47,8 +52,7 @@ class ClassMetrics:
         np.add.at(self._weights, (truth, predicted), weights)
         if probabilities is None:
             return
-        own = probabilities[np.arange(len(truth)), truth] * (truth >= 0)
-        losses = -weights * np.log(np.maximum(own, _LEAST_PROBABILITY))
+        losses = weights * _log_losses(truth, probabilities)
         self._log_loss = (self._log_loss or 0.0) + float(losses.sum())
         if self._has_ranks:
             place = np.clip(logit(probabilities[:, self.positive]) / _LARGEST_LOGIT, -1, 1)
@@ -191,39 +195,47 @@ class Metric:
         """The figure as something to minimise, which is 0 at best."""
         return self(given) if self.is_loss else 1 - self(given)
 
+    def _replicates(self, given: Predictions) -> Array:
+        """The figure without each block of rows in turn."""
+        if self.name != "log_loss" or given.probabilities is None or not np.ptp(given.blocks):
+            return np.array([self(part) for part in given.without_each_block()])
+        blocks, weights = np.unique(given.blocks, return_inverse=True)[1], given.weights
+        losses = weights * _log_losses(given.truth, given.probabilities)
+        others = 1 - np.eye(blocks.max() + 1)  # it is a mean, so the blocks' sums are enough
+        return np.asarray(
+            others @ np.bincount(blocks, losses) / (others @ np.bincount(blocks, weights))
+        )
+
     def lead(self, better: Predictions, worse: Predictions) -> tuple[float, float]:
         """How much less the first's loss is on the same rows, and the standard error of that."""
-        pairs = zip(better.without_each_block(), worse.without_each_block(), strict=True)
-        replicates = np.array([self.loss(second) - self.loss(first) for first, second in pairs])
-        return self.loss(worse) - self.loss(better), standard_error(replicates)
+        error = standard_error(self._replicates(worse) - self._replicates(better))
+        return self.loss(worse) - self.loss(better), error
 
-    def intervals(
-        self, given: Predictions, units: int, *, ranks: bool = True
-    ) -> dict[str, list[float]]:
-        """95% intervals of all the figures, from rows of so many independent `units`.
-
-        A share takes Wilson's interval, which has a width even when every row was right.
-        """
-        replicates = [self.scores(part, ranks=ranks) for part in given.without_each_block()]
-        if not replicates:
-            return {}
-        found, factor = {}, float(stdtrit(len(replicates) - 1, 0.975))
-        rarest = np.unique(given.truth, return_counts=True)[1].min() if self.classes else units
-        for name, score in self.scores(given, ranks=ranks).items():
-            error = standard_error(np.array([each.get(name, math.nan) for each in replicates]))
-            if not math.isfinite(score + error):
-                continue
-            if name in _SHARES:
-                count: float = units if name in _SHARES[:2] else min(units, 2 * rarest)
-                count = score * (1 - score) / error**2 if error > 1e-9 else count
-                found[name] = wilson(score, max(count, 1), factor)
-            else:
-                found[name] = _possible(name, score - factor * error, score + factor * error)
-        return found
+    def intervals(self, given: Predictions, units: int) -> dict[str, list[float]]:
+        """95% intervals of all the figures, from rows of so many independent `units`."""
+        parts, found = [self.scores(part) for part in given.without_each_block()], {}
+        for name, score in self.scores(given).items():
+            replicates = np.array([each.get(name, math.nan) for each in parts])
+            found[name] = self._interval(name, score, replicates, given, units)
+        return {name: interval for name, interval in found.items() if interval}
 
     def interval(self, given: Predictions, units: int) -> list[float] | None:
         """The 95% interval of this metric alone."""
-        return self.intervals(given, units, ranks=self.needs_ranks).get(self.name)
+        return self._interval(self.name, self(given), self._replicates(given), given, units)
+
+    def _interval(
+        self, name: str, score: float, replicates: Array, given: Predictions, units: int
+    ) -> list[float] | None:
+        """A share takes Wilson's interval, which has a width even when every row was right."""
+        if not math.isfinite(score + (error := standard_error(replicates))):
+            return None
+        factor = float(stdtrit(len(replicates) - 1, 0.975))
+        if name not in _SHARES:
+            return _possible(name, score - factor * error, score + factor * error)
+        if name not in _SHARES[:2]:
+            units = min(units, 2 * np.unique(given.truth, return_counts=True)[1].min())
+        count = score * (1 - score) / error**2 if error > 1e-9 else units
+        return wilson(score, max(count, 1), factor)
 
     def for_a_new_period(
         self, intervals: dict[str, list[float]], earlier: Predictions

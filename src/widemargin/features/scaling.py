@@ -33,7 +33,7 @@ def learn_number(column: Column, scaling: Scaling) -> tuple[NumberTransform, str
     if ((values == low) | (values == high)).all():
         return replace(plain, centre=low, scale=high - low or 1.0), "two values, as 0 and 1"
     centre, scale = _moments(values)
-    is_heavy = np.mean(((values - centre) / scale) ** 4) > _HEAVY_KURTOSIS
+    is_heavy = np.mean(np.square(np.square((values - centre) / scale))) > _HEAVY_KURTOSIS
     if scaling == "standard" or len(values) < _ENOUGH_ROWS or not is_heavy:
         return replace(plain, centre=centre, scale=scale), "standardised"
     distances = np.abs(values - median)

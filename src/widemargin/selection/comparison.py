@@ -6,10 +6,11 @@ import math
 from widemargin.base.progress import Meter
 from widemargin.base.warning import catch_warnings
 from widemargin.selection.candidates.candidate import Candidate
+from widemargin.selection.candidates.linear import LinearSvm
 from widemargin.selection.out_of_fold import OutOfFold, OutOfTimeError, baseline
 
 _WORTH_A_RUN_OFF = 1.5  # times the rows of the first comparison
-_DEAR_ROWS, _HOPELESS = 1000, 1.25  # rows that are slow to compare on; times the leader's loss
+_DEAR_ROWS, _HOPELESS = 500, 1.25  # rows that are slow to compare on; times the leader's loss
 _SCREENING_SEARCH = 800  # rows on which parameters are searched, before it is known to be of use
 
 
@@ -60,7 +61,13 @@ class ModelComparison:
         return min(len(self._examples.searched), *(each.tuning_rows() for each in self._remaining))
 
     def _tune(self, candidates: list[Candidate], deadline: float, meter: Meter) -> None:
-        for each in candidates:
+        """The usual winner goes first, and the linear SVM last, as it may then prove needless."""
+        for each in sorted(candidates, key=lambda c: (c is not self._usual_winner, _is_spare(c))):
+            if _is_spare(each) and self._are_lines_hopeless():
+                self.candidates = [c for c in self.candidates if c is not each]
+                self._remaining = [c for c in self._remaining if c is not each]
+                meter.advance(1 / len(candidates))
+                continue
             if not each.affords_folds():
                 each.timed_out = True
                 continue
@@ -76,12 +83,7 @@ class ModelComparison:
         """Says whether the usual winner has won. If not, those that remain are now fully tuned."""
         for each in self.candidates:
             each.most_tuned = _SCREENING_SEARCH
-        in_turn = sorted(self.candidates, key=lambda each: each is not self._usual_winner)
-        for each in in_turn:
-            if _is_plain_line(each) and self._are_lines_hopeless():
-                self.candidates = self._remaining = [c for c in self.candidates if c is not each]
-            else:
-                self._tune([each], deadline, meter.part(0.6 / len(in_turn)))
+        self._tune(self.candidates, deadline, meter.part(0.6))
         with self._usual_winner.attempt():
             self._usual_winner.average_with(self.candidates, deadline)
         leader = self._ranking()[0]
@@ -103,14 +105,12 @@ class ModelComparison:
         return False
 
     def _are_lines_hopeless(self) -> bool:
-        """Whether one linear model is so far behind that the time for a second would be wasted."""
-        best, tried = (
-            self._usual_winner.out_of_fold,
-            (c.out_of_fold for c in self.candidates if _is_plain_line(c)),
-        )
-        if best is None or self.size < _DEAR_ROWS:
+        """Whether the first linear model is so far behind that a second is not worth its time."""
+        line, best = self.candidates[0].out_of_fold, self._ranking()[0].out_of_fold
+        if not (line and best and line.size == best.size >= _DEAR_ROWS):
             return False
-        return any(r and r.loss > _HOPELESS * best.loss and best.clearly_beats(r, 1) for r in tried)
+        is_alike = line.metric.name != "mae"  # by which a tube can far outdo least squares
+        return is_alike and line.loss > _HOPELESS * best.loss and best.clearly_beats(line, 1)
 
     def _ranking(self) -> list[Candidate]:
         """The best first, and of equals the simplest. Scores on fewer rows come last."""
@@ -147,9 +147,8 @@ class ModelComparison:
             self.candidates[0].timed_out = True
 
 
-def _is_plain_line(candidate: Candidate) -> bool:
-    """One that chooses among the columns may do far better or worse than those that use all."""
-    return candidate.is_linear and not candidate.selects_columns
+def _is_spare(candidate: Candidate) -> bool:
+    return isinstance(candidate, LinearSvm) and candidate.out_of_fold is None
 
 
 def _is_beaten(candidate: Candidate, leader: Candidate) -> bool:

@@ -17,7 +17,7 @@ from widemargin.features.texts import TextTransform
 from widemargin.features.unseen import Unseen
 from widemargin.native.matrices import row_keys
 from widemargin.native.memory import Array
-from widemargin.native.rows import Matrix, dense, is_sparse
+from widemargin.native.rows import Matrix, is_sparse
 from widemargin.tables.dataset import Dataset
 from widemargin.tasks.common.blurring import CROWD, blurred
 
@@ -64,9 +64,11 @@ def made_up_rows(X: Matrix, features: Features | None, ranking: Array | None = N
         groups = _groups(safe, ranking, random)
         count = min(_affordable(X), X.shape[0])
         groups = [groups[k] for k in (2 * np.arange(count) + 1) * len(groups) // (2 * count)]
-        shunned = _rare_rows(rows) | _rare_rows(safe)
-        draws = [_drawn(safe[group], players, shunned, random) for group in groups]
-        found = _balanced(draws, np.asarray(rows.mean(axis=0)).ravel())
+        shunned, draws = _rare_rows(rows) | _rare_rows(safe), _drawn(safe, groups, players, random)
+        # Chance may have made a real row. A group's mean serves only if all its draws are such.
+        allowed = np.reshape([key not in shunned for key in row_keys(draws)], (count, -1))
+        allowed[:, -1] = ~allowed[:, :-1].any(axis=1)
+        found = _balanced(draws, allowed, np.asarray(rows.mean(axis=0)).ravel())
     parts = found.data, used[found.indices], found.indptr
     found = sp.csr_matrix(parts, shape=(found.shape[0], X.shape[1]))
     return found if is_sparse(X) else found.toarray()
@@ -152,26 +154,33 @@ def _rare_rows(X: sp.csr_matrix) -> set[bytes]:
 
 
 def _drawn(
-    group: sp.csr_matrix, players: Array, shunned: set[bytes], random: np.random.Generator
+    X: sp.csr_matrix, groups: list[Array], players: Array, random: np.random.Generator
 ) -> sp.csr_matrix:
-    """Some made-up rows of one group, but none that chance has made into a real one."""
-    entries, size = group.tocoo(), group.shape[0]
-    present, places = np.unique(players[entries.col], return_inverse=True)
-    donors = random.integers(size, size=(_DRAWS, len(present)))
-    rows, taken = np.nonzero(donors[:, places] == entries.row)
-    parts = entries.data[taken], (rows, entries.col[taken])
-    found = sp.csr_matrix(parts, shape=(_DRAWS, group.shape[1]))
-    fresh = [place for place, key in enumerate(row_keys(found)) if key not in shunned]
-    return found[fresh] if fresh else sp.csr_matrix(group.mean(axis=0))
+    """For each group in turn, some made-up rows and then its mean."""
+    entries, starts = X[np.concatenate(groups)].tocoo(), np.cumsum([0, *map(len, groups)])
+    cuts, parts = entries.row.searchsorted(starts), []
+    for place, group in enumerate(groups):
+        own, first = slice(*cuts[place : place + 2]), place * (_DRAWS + 1)
+        values, columns = entries.data[own], entries.col[own]
+        present, places = np.unique(players[columns], return_inverse=True)
+        donors = starts[place] + random.integers(len(group), size=(_DRAWS, len(present)))
+        rows, taken = np.nonzero(donors[:, places] == entries.row[own])
+        parts.append((values[taken], first + rows, columns[taken]))
+        parts.append((values / len(group), np.full(len(values), first + _DRAWS), columns))
+    values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
+    return sp.csr_matrix((values, (rows, columns)), shape=(len(groups) * (_DRAWS + 1), X.shape[1]))
 
 
-def _balanced(draws: list[sp.csr_matrix], mean: Array) -> sp.csr_matrix:
-    """One row of each draw, chosen so that together they have nearly this mean."""
-    chosen = [0] * len(draws)
-    excess = np.asarray(sum(dense(each[0])[0] for each in draws) - len(draws) * mean)
-    for place, each in enumerate(draws):
-        excess -= dense(each[0])[0]
-        lengths = np.asarray(each.power(2).sum(axis=1)).ravel()
-        chosen[place] = int(np.argmin(2 * (each @ excess) + lengths))
-        excess += dense(each[chosen[place]])[0]
-    return sp.csr_matrix(sp.vstack([each[k] for each, k in zip(draws, chosen, strict=True)]))
+def _balanced(draws: sp.csr_matrix, allowed: Array, mean: Array) -> sp.csr_matrix:
+    """An allowed row of each group, chosen so that together they have nearly this mean."""
+    count, size = allowed.shape
+    chosen, entries = size * np.arange(count) + allowed.argmax(axis=1), draws.tocoo()
+    excess = np.asarray(draws[chosen].sum(axis=0)).ravel() - count * mean
+    for group in range(count):
+        own = slice(*draws.indptr[[group * size, (group + 1) * size]])
+        rows, columns, values = entries.row[own], entries.col[own], entries.data[own]
+        excess[columns[rows == chosen[group]]] -= values[rows == chosen[group]]
+        growth = np.bincount(rows % size, values * (2 * excess[columns] + values), size)
+        chosen[group] = group * size + np.where(allowed[group], growth, np.inf).argmin()
+        excess[columns[rows == chosen[group]]] += values[rows == chosen[group]]
+    return sp.csr_matrix(draws[chosen])
