@@ -1,5 +1,6 @@
 """Rows that depend on each other, and so may not be split at random: groups, times and copies."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +15,7 @@ from widemargin.evaluation.splitters import Splitter, ranks_within
 from widemargin.native.memory import Array
 from widemargin.selection.near_copies import originals
 from widemargin.selection.request import Request
-from widemargin.selection.trials import FEWEST_TRIAL_ROWS, TRIAL_ROWS, QuickTrial
+from widemargin.selection.trials import FEWEST_TRIAL_ROWS, TRIAL_ROWS
 from widemargin.tables.cells import names
 from widemargin.tables.cells.dates import DAY, to_seconds
 from widemargin.tables.cells.text import quoted
@@ -23,6 +24,9 @@ from widemargin.tables.parsing.columns import Column, Table
 from widemargin.tables.parsing.kinds import IDENTIFIER, PERSONAL
 
 _FEWEST_GROUPS, _FEWEST_UNNAMED_GROUPS, _FEWEST_TIMES = 5, 10, 8
+_MOST_LEVELS = 16  # of a factor, such as the arms of a trial, all of which later rows will have
+_MARKED = 0.05  # share of the other columns' variance that a subject explains, beyond chance
+_VAGUE = re.compile(r"(?i)^group|id$")  # says that values are codes, but not of what
 _IN_COMPANY = 0.1  # share of the rows that must have another of their group
 _LARGEST_GROUP = 0.5  # share of the rows
 _ROWS_OF_A_GROUP = 8  # in a trial, or more where groups are few
@@ -31,6 +35,8 @@ _LEAST_STAMP = 1e7  # such as 20240131, or seconds since 1970
 _GLIMPSE, _MOST_EXAMINED = 3000, 200  # rows and columns, in looking for a number that is a key
 _ORDERED = 0.6  # of the steps in the target that chance gives between neighbouring values
 _MOST_TRIED = 4  # columns of each sort
+
+LeakTrial = Callable[[Array, Splitter, Splitter], float]  # `_leak`, on some of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +75,7 @@ class Validation:
 
 
 def validation_for(
-    dataset: Dataset,
-    y: Array,
-    strata: Array,
-    request: Request,
-    trial: Callable[[Array], QuickTrial],
+    dataset: Dataset, y: Array, strata: Array, request: Request, trial: LeakTrial
 ) -> Validation:
     """Obeys a group or a time that was named. For one that was not, it takes the worst leak."""
     found = Validation(Splitter(strata), copies=_copies(dataset, y))
@@ -176,8 +178,11 @@ def _timed(found: Validation, column: Column, dataset: Dataset) -> Validation:
 def _possible_groups(columns: list[Column], y: Array) -> Iterator[tuple[Column, Array]]:
     """Columns that may name who or what a row belongs to. A colour or a district does not."""
     for place, column in sorted(enumerate(columns), key=lambda e: not names.is_owner(e[1].name)):
-        is_named = names.is_owner(column.name) or column.type.left_out in (IDENTIFIER, PERSONAL)
-        is_number = column.kind == "number"
+        is_private, is_number = (
+            column.type.left_out in (IDENTIFIER, PERSONAL),
+            column.kind == "number",
+        )
+        is_named = names.is_owner(column.name) or is_private
         if column.kind in ("date", "text", "image") or names.is_postcode(column.name):
             continue
         if is_number:
@@ -200,17 +205,40 @@ def _possible_groups(columns: list[Column], y: Array) -> Iterator[tuple[Column, 
             has_digits = [any(map(str.isdigit, k)) and " " not in k for k in column.levels[:200]]
             is_code = sum(has_digits) > 0.9 * len(has_digits)
         is_measurement = is_number and _follows_order(codes, y)
-        if is_named or is_code or (not is_measurement and _has_one_target(codes, y)):
+        is_suspect = is_named or is_code
+        says_whose = is_private or names.is_owner(_VAGUE.sub("", column.name))
+        if is_suspect and (sizes > 1).sum() <= _MOST_LEVELS and not says_whose:
+            is_label = is_measurement or not (is_number or is_code)
+            is_suspect = not is_label and _marks(codes, [c for c in columns if c is not column])
+        if is_suspect or (not is_measurement and _has_one_target(codes, y)):
             yield column, codes
+
+
+def _marks(codes: Array, others: list[Column]) -> bool:
+    """Whether rows of one code are alike in the other columns.
+
+    A subject has traits, such as a voice or an age. A treatment is given whatever those are.
+    """
+    codes, shares = codes[:_GLIMPSE], []
+    for other in others[:_MOST_EXAMINED]:
+        if other.kind in ("number", "category") and not other.type.left_out:
+            ranks = np.unique(other.values[:_GLIMPSE], return_inverse=True)[1]
+            shares += [_means(codes, ranks)[codes].var() / ranks.var()] if ranks.any() else []
+    by_chance = len(np.unique(codes)) / len(codes)
+    return bool(shares and np.mean(shares) > _MARKED + 2 * by_chance)
+
+
+def _means(codes: Array, values: Array) -> Array:
+    return np.asarray(np.bincount(codes, values) / np.maximum(np.bincount(codes), 1))
 
 
 def _follows_order(codes: Array, y: Array) -> bool:
     """Whether neighbouring values have like targets, which those of a key do not."""
-    own = y[np.unique(codes, return_index=True)[1]]
-    found, by_chance = (
-        np.abs(np.diff(each)).sum() for each in (own, np.random.default_rng(0).permutation(own))
-    )
-    return bool(found < _ORDERED * by_chance)
+    own = _means(codes, y)
+    # By chance a step is the mean difference of all pairs, which sorting gives in one sum.
+    count = len(own)
+    by_chance = 2 * np.sort(own) @ (2 * np.arange(count) - count + 1) / count
+    return bool(np.abs(np.diff(own)).sum() < _ORDERED * by_chance)
 
 
 def _has_one_target(values: Array, y: Array) -> bool:
@@ -223,9 +251,7 @@ def _has_one_target(values: Array, y: Array) -> bool:
     return bool(found < 0.2 * by_chance)
 
 
-def _leak(
-    splitter: Splitter, looser: Splitter, copies: Array | None, trial: Callable[[Array], QuickTrial]
-) -> float:
+def _leak(splitter: Splitter, looser: Splitter, copies: Array | None, trial: LeakTrial) -> float:
     """How much the `looser` splitter flatters, tried on rows that this one would not hold out."""
     rows = splitter.holdout().train
     if copies is not None:  # they leak on their own account
@@ -237,9 +263,7 @@ def _leak(
         lots = np.random.default_rng(0).permutation(splitter.groups.max() + 1)
         rows = rows[np.sort(np.argsort(lots[splitter.groups[rows]], kind="stable")[:TRIAL_ROWS])]
     rows = rows[:TRIAL_ROWS]
-    if len(rows) < FEWEST_TRIAL_ROWS:
-        return 0.0
-    return trial(rows).leak(splitter.take(rows), looser.take(rows))
+    return trial(rows, splitter, looser) if len(rows) >= FEWEST_TRIAL_ROWS else 0.0
 
 
 def _copies(dataset: Dataset, y: Array) -> Array | None:

@@ -123,6 +123,7 @@ class Examples:
         self.dataset, self.request, self.is_sample = dataset, request, whole is not None
         self.task = task
         self._features: dict[tuple[Recipe, bool], Features] = {}
+        self._matrices: dict[Recipe, Matrix] = {}  # of the first rows of the search
         self._recipes: dict[bool, Recipe] = {}
         self._powers: dict[bool, float] = {}
         self.count = len(dataset) if whole is None else whole.rows
@@ -158,7 +159,7 @@ class Examples:
         totals = np.bincount(strata, self.row_weights) * self.sizes / np.bincount(strata)
         self.rule = rule_for(request, self.metric, totals, moves)
         self._sought = np.isin(dataset.places.numbers, whole.sought if whole else [])
-        self._split(validation_for(dataset, self.y, strata, request, self._trial))
+        self._split(validation_for(dataset, self.y, strata, request, self._leak))
 
     def _split(self, validation: Validation) -> None:
         self.validation, self.splitter = validation, validation.splitter
@@ -174,7 +175,7 @@ class Examples:
     def at_random(self) -> Self:
         """The same rows, split as if they had no groups or times."""
         other = copy.copy(self)
-        other._features = {}
+        other._features, other._matrices = {}, {}
         other._split(self.validation.at_random())
         return other
 
@@ -199,6 +200,21 @@ class Examples:
             X = np.zeros((len(rows), 1))
         return QuickTrial(X, self.y[rows], are_classes=self.are_classes)
 
+    def _leak(self, rows: Array, splitter: Splitter, looser: Splitter) -> float:
+        dates = self._dates if splitter.times is not None else []
+        trial = self._trial(rows, tuple((column.name, "none") for column in dates))
+        return trial.leak(splitter.take(rows), looser.take(rows))
+
+    @property
+    def _dates(self) -> list[Column]:
+        inputs = self.dataset.inputs
+        dates = [c for c in inputs.columns if c.kind == "date"] if isinstance(inputs, Table) else []
+        return [
+            c
+            for c in dates
+            if not c.type.left_out and (c.name == self.request.time or says_when(c))
+        ]
+
     def recipe(self, *, is_linear: bool) -> Recipe:
         if is_linear not in self._recipes:
             scaling = self.request.scaling_for(self.task)
@@ -207,10 +223,8 @@ class Examples:
 
     def _trends(self, is_linear: bool) -> Trends:
         """Later rows will lie beyond every date, so a trend has to prove itself on later rows."""
-        inputs, rows = self.dataset.inputs, self.searched[:TRIAL_ROWS]
+        inputs, rows, dates = self.dataset.inputs, self.searched[:TRIAL_ROWS], self._dates
         columns = inputs.columns if isinstance(inputs, Table) else ()
-        dates = [c for c in columns if c.kind == "date" and not c.type.left_out]
-        dates = [c for c in dates if c.name == self.validation.time or says_when(c)]
         trends: dict[str, Trend] = {c.name: "linear" if is_linear else "held" for c in dates}
         is_only = sum(not c.type.left_out for c in columns) == 1
         for column in dates[: _MOST_TRENDS * (len(rows) >= FEWEST_TRIAL_ROWS)]:
@@ -255,6 +269,7 @@ class Examples:
                 if not key[1]:
                     raise
                 self.searched, self.held = self.splitter.shuffled(), self.held[:0]
+                self._matrices = {}
                 return self.features(recipe, blind=False)
         return self._features[key]
 
@@ -263,12 +278,19 @@ class Examples:
         part = self.dataset if is_whole else self.dataset.take(rows)
         return features.transform(part.inputs, Unseen())
 
+    def searched_matrix(self, recipe: Recipe, size: int) -> Matrix:
+        """Of the first rows of the search. Candidates with one recipe share it."""
+        features, X = self.features(recipe, blind=True), self._matrices.get(recipe)
+        rows = self.searched[:size]
+        if X is None or X.shape[0] < len(rows):
+            X = self._matrices[recipe] = canonical(self.matrix(features, rows))
+        return X if X.shape[0] == len(rows) else X[: len(rows)]
+
     def sample(self, features: Features, rows: Array, power: float = 1) -> Sample:
-        X, y, splitter = (
-            canonical(self.matrix(features, rows)),
-            self.y[rows],
-            self.splitter.take(rows),
-        )
+        return self.sample_of(canonical(self.matrix(features, rows)), rows, power)
+
+    def sample_of(self, X: Matrix, rows: Array, power: float) -> Sample:
+        y, splitter = self.y[rows], self.splitter.take(rows)
         return Sample(X, powered(y, power), self.weights[rows], splitter, len(self.classes), y)
 
     def predictions(self, predictor: Predictor, features: Features, rows: Array) -> Predictions:

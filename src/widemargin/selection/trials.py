@@ -19,8 +19,9 @@ TRIAL_ROWS, FEWEST_TRIAL_ROWS = 1000, 30
 _RIDGES = 0.01, 0.1, 1.0
 _MOST_CLASSES = 20
 _MEMORY = 0.05  # share of the rows' time over which a level is taken to last
-_BEYOND_CHANCE = 3  # standard errors
+_BEYOND_CHANCE, _FOR_A_TIME = 3, 2.5  # standard errors; a needless split in time does less harm
 _NOTABLE_DROP, _NOTABLE_RATIO = 0.03, 1.5  # in R squared, or else in the squared error
+_CLOSE = 1.25  # times the squared error; one period differs from the next by as much
 _LEAST_GAIN = 0.01  # of the squared error, for which a model may be less plain
 
 
@@ -50,14 +51,18 @@ class QuickTrial:
     def leak(self, splitter: Splitter, looser: Splitter) -> float:
         """How much lower R squared is in the splitter's folds than in looser ones, if clearly so.
 
-        The model is given every chance to recognise a group, or to remember a recent level.
+        The model is given every chance to recognise a group, or to remember a recent level. The
+        features must lack the trend of its times.
         """
-        K, count = self._kernel(), 5
-        if splitter.times is not None:
-            ranks = np.sort(splitter.times).searchsorted(splitter.times) / len(splitter)
-            K, count = K + 0.3 * np.exp(-np.abs(ranks - ranks[:, None]) / _MEMORY), 3
+        kernels, count, extra = [self._kernel()], 5, np.zeros(1)
+        if (times := splitter.times) is not None:
+            # A kernel fades along a trend, so it takes one only where that helps, as a model does.
+            kernels.append(self._kernel(trend=_standardised(times)))
+            ranks = np.sort(times).searchsorted(times) / len(times)
+            extra, count = 0.3 * np.exp(-np.abs(ranks - ranks[:, None]) / _MEMORY), 3
         if splitter.groups is not None:
-            K = K + 0.3 * (splitter.groups == splitter.groups[:, None])
+            extra = extra + 0.3 * (splitter.groups == splitter.groups[:, None])
+        kernels = [K + extra for K in kernels]
         sides = splitter.folds(), looser.folds(count)
         if not all(sides):
             return 0.0
@@ -66,7 +71,10 @@ class QuickTrial:
             # Neither side can know a new group's level, and that error would drown the time's.
             is_alike = looser.groups == looser.groups[:, None]
             Y = Y - is_alike @ Y / is_alike.sum(axis=1, keepdims=True)
-        apart, mixed = (self._losses([(K, fold) for fold in folds], Y) for folds in sides)
+        apart, mixed = (
+            min((self._losses([(K, fold) for fold in folds], Y) for K in kernels), key=np.nanmean)
+            for folds in sides
+        )
         tested = np.isfinite(apart + mixed)
         if tested.sum() < FEWEST_TRIAL_ROWS / 2:
             return 0.0
@@ -74,7 +82,7 @@ class QuickTrial:
         drops = (apart - mixed)[tested]
         units = np.arange(len(drops)) if looser.is_random else looser.blocks()[tested]
         error = np.linalg.norm(np.bincount(units, drops - drops.mean())) / len(drops)
-        is_clear = drops.mean() > _BEYOND_CHANCE * error
+        is_clear = drops.mean() > (_BEYOND_CHANCE if times is None else _FOR_A_TIME) * error
         least = min(
             _NOTABLE_DROP, max((_NOTABLE_RATIO - 1) * mixed[tested].mean(), _NOTABLE_DROP / 2)
         )
@@ -83,7 +91,7 @@ class QuickTrial:
     def trend(self, splitter: Splitter, *, is_linear: bool) -> Trend:
         """The form of a date's trend that does best on later rows. The features must lack it."""
         assert splitter.times is not None
-        times = (splitter.times - splitter.times.mean()) / (splitter.times.std() or 1.0)
+        times = _standardised(splitter.times)
         if not (folds := replace(splitter, groups=None).folds()):
             return "held"
 
@@ -98,7 +106,12 @@ class QuickTrial:
 
         # A kernel fades with distance, so it cannot carry a trend on.
         choices: tuple[Trend, ...] = ("none", "held", "linear") if is_linear else ("none", "held")
-        return min(choices, key=lambda k: loss(k) * (1 + _LEAST_GAIN * choices.index(k)))
+        losses = {k: loss(k) * (1 + _LEAST_GAIN * place) for place, k in enumerate(choices)}
+        best = min(choices, key=losses.__getitem__)
+        # A few periods cannot settle a close call. If the level is known to wander, a kernel keeps
+        # the latest, or it would answer with a long-past mean that other columns have dated.
+        is_close = best == "none" and not is_linear and losses["held"] < _CLOSE * losses["none"]
+        return "held" if is_close and self.leak(splitter, Splitter(splitter.strata)) else best
 
     def power(self, folds: list[Fold], powers: tuple[float, ...], *, is_linear: bool) -> float:
         """Of the target, by the squared error in its own units. The first power is 1."""
@@ -122,13 +135,19 @@ class QuickTrial:
         return powers[int(np.argmin([each.mean() for each in losses]))]
 
 
+def _standardised(times: Array) -> Array:
+    return np.asarray((times - times.mean()) / (times.std() or 1.0))
+
+
 def _predictions(fits: list[tuple[Array, Fold]], Y: Array) -> Array:
     """By ridge, row and target."""
     found = np.full((len(_RIDGES), *Y.shape), np.nan)
     with single_threaded_blas():  # whose rounding does not depend on the machine's cores
         for K, (train, test) in fits:
-            known, new = K[np.ix_(train, train)], K[np.ix_(test, train)]
+            known, new = (K.take(rows, 0).take(train, 1) for rows in (train, test))
             for place, ridge in enumerate(_RIDGES):
-                factor = cho_factor(known + ridge * np.eye(len(train)), check_finite=False)
+                shifted = known.copy().T  # which LAPACK can factor in place
+                shifted[np.diag_indices(len(train))] += ridge
+                factor = cho_factor(shifted, lower=True, overwrite_a=True, check_finite=False)
                 found[place, test] = new @ cho_solve(factor, Y[train], check_finite=False)
     return found

@@ -73,7 +73,7 @@ class Candidate:
     def __init__(self, examples: Examples) -> None:
         self.examples, self.request = examples, examples.request
         self.features = examples.features(self.recipe(), blind=True)
-        glimpse = examples.matrix(self.features, examples.searched[:_ROWS_TO_PLAN_BY])
+        glimpse = examples.searched_matrix(self.recipe(), _ROWS_TO_PLAN_BY)
         self.plan = Plan.of(
             glimpse, len(examples.classes), self.request.time_limit, frugal=self.request.is_frugal
         )
@@ -165,7 +165,8 @@ class Candidate:
         """The first rows of the search, which are the same for every candidate."""
         rows = self.examples.searched[:size]
         if self._sample is None or len(self._sample) < len(rows):
-            self._sample = self.examples.sample(self.features, rows, self.power)
+            X = self.examples.searched_matrix(self.recipe(), size)
+            self._sample = self.examples.sample_of(X, rows, self.power)
         return self._sample.first(len(rows))
 
     def spread(self) -> float:

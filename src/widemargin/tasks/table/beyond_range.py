@@ -24,6 +24,7 @@ from widemargin.tables.parsing.columns import Table
 
 _SHORTEST_STEP = 0.25  # of a column's range; a function is flatter at the very edge
 _SLOPES = 0.5, 2.0  # times the slope that was seen, which is only an estimate
+_PARTS = 4  # of the span of the dates
 _ROUNDING = 0.03  # of a range, at most, since its ends are single rows' cells
 
 
@@ -48,6 +49,11 @@ def with_ranges(features: Features, predictor: Predictor) -> Features:
     return replace(features, transforms=tuple(map(ranged, features.transforms, features.spans)))
 
 
+def _reach(shifts: Array) -> Array:
+    """How far each row's shifts go down, and how far up."""
+    return np.column_stack([shifts.min(axis=1, initial=0), shifts.max(axis=1, initial=0)])
+
+
 class BeyondRange:
     """Finds how far each row's truth may lie from its prediction on this account, up or down."""
 
@@ -62,8 +68,8 @@ class BeyondRange:
     def shifts(self, table: Inputs, predictions: Array) -> Array | None:
         if not (isinstance(table, Table) and (self._ranges or self._dates)):
             return None
-        shifts = [self._by_date(date, table, predictions)[:, None] for date in self._dates]
-        shifts += [self._by_numbers(table, predictions)] if self._ranges else []
+        shifts = [self._by_date(date, table, predictions) for date in self._dates]
+        shifts += [_reach(self._by_numbers(table, predictions))] if self._ranges else []
         return np.asarray(sum(shifts))
 
     def _by_numbers(self, table: Table, predictions: Array) -> Array:
@@ -83,17 +89,21 @@ class BeyondRange:
         return shifts
 
     def _by_date(self, date: DateTransform, table: Table, predictions: Array) -> Array:
-        """To hold the trend from an earlier date shows its slope, and leaves the cycles alone."""
-        first, last = date.held
-        ahead = to_seconds(table[date.column].values) - date.span[1]
-        shifts, step = np.zeros(len(predictions)), _SHORTEST_STEP * (last - first)
-        if step and len(rows := np.flatnonzero(ahead > 0)):
-            earlier = replace(date, held=(first, last - step))
-            transforms = tuple(earlier if t is date else t for t in self._features.transforms)
-            before = self._predicted(
-                replace(self._features, transforms=transforms), table.take(rows)
-            )
-            shifts[rows] = (predictions[rows] - before) / step * ahead[rows]
+        """The level may move again at any rate that it has kept up for a part of its past.
+
+        To hold the trend from earlier dates shows those rates, and leaves the cycles alone.
+        """
+        (first, last), seconds = date.held, to_seconds(table[date.column].values)
+        shifts, step = np.zeros((len(predictions), 2)), (last - first) / _PARTS
+        if step and len(rows := np.flatnonzero(seconds > date.span[1])):
+            table, levels = table.take(rows), []
+            for end in first + step * np.arange(_PARTS):
+                earlier = replace(date, held=(first, end))
+                transforms = tuple(earlier if t is date else t for t in self._features.transforms)
+                levels += [self._predicted(replace(self._features, transforms=transforms), table)]
+            rates = np.diff([*levels, predictions[rows]], axis=0) / step
+            ahead = seconds[rows] - (last + date.span[1]) / 2  # of the rows that set the level
+            shifts[rows] = _reach((rates * ahead).T)
         return shifts
 
     def _with_cells(self, table: Table, cells: Array) -> Table:

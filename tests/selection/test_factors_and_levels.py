@@ -1,0 +1,108 @@
+"""A factor is no group, a panel is no leak in time, and a level that moves is followed."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import widemargin as wm
+from widemargin.selection.examples import Examples
+from widemargin.selection.request import Request
+from widemargin.tables.dataset import read_for_training
+
+pytestmark = pytest.mark.filterwarnings("ignore:Outside the range", "ignore:Column")
+
+
+def examples_of(table, **asked):
+    request = Request(**asked)
+    dataset = read_for_training(table, target="y", kinds=request.kinds(None))
+    return Examples(dataset, "regression", request, None)
+
+
+def coded(name, count, label=int, traits=0.0, *, is_ordered=False):
+    """The code moves the target, and by `traits` the other columns too."""
+    rng = np.random.default_rng(count)
+    code = np.sort(rng.integers(count, size=600))
+    effects = np.arange(count) * (1 if is_ordered else (-1) ** np.arange(count))
+    X = rng.normal(size=(600, 3)) + traits * rng.normal(size=(count, 3))[code]
+    y = X[:, 0] + 3 * effects[code] / effects.std() + 0.3 * rng.normal(size=600)
+    table = pd.DataFrame(X, columns=[*"abc"])
+    return table.assign(**{name: [*map(label, code)]}, y=y)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        coded("group", 5, "ABCDE".__getitem__),
+        coded("group", 6),
+        coded("Group", 12, "arm_{}".format),
+        coded("plan_id", 8),
+        coded("treatment", 12, "T{}".format),
+        coded("group", 5, ["none", "mild", "bad", "worse", "worst"].__getitem__, traits=1),
+        coded("PID", 7, traits=1, is_ordered=True),
+    ],
+)
+def test_a_factor_with_few_levels_is_no_group(table):
+    assert examples_of(table).validation.is_random
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        coded("site", 6),
+        coded("patient_id", 8, is_ordered=True),
+        coded("pid", 8, traits=1),
+        coded("group", 12, "g{}".format, traits=1),
+        coded("group", 40),
+    ],
+)
+def test_subjects_are_known_by_their_name_their_traits_or_their_number(table):
+    assert examples_of(table).validation.group == table.columns[3]
+
+
+@pytest.mark.parametrize(("own_walks", "time"), [(0, None), (0.4, "day")])
+def test_a_panel_is_split_in_time_only_if_its_levels_move(own_walks, time):
+    rng = np.random.default_rng(1)
+    shop, week = np.divmod(np.arange(1600), 40)
+    x, walks = rng.normal(size=1600), rng.normal(size=(40, 40)).cumsum(axis=1).ravel()
+    y = x + 2 * rng.normal(size=40)[shop] + own_walks * walks + 0.3 * rng.normal(size=1600)
+    day = pd.Timestamp("2022-01-03") + pd.to_timedelta(7 * week, "D")
+    table = pd.DataFrame({"shop": [f"S{k}" for k in shop], "day": day, "x": x, "y": y})
+    assert examples_of(table, group=False).validation.time == time
+
+
+def daily(level, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=len(level))
+    day = pd.date_range("2015-01-01", periods=len(level))
+    return pd.DataFrame({"day": day, "x": x, "y": x + level + 0.4 * rng.normal(size=len(level))})
+
+
+def test_a_level_that_wanders_is_followed_though_earlier_moves_came_back():
+    level = np.repeat([0, 0, 0, 0, 0.8, 0.8, 0, 0, 0, 1.5, 1.5], 150)
+    table = daily(level)
+    model = wm.fit(table[:1500], target="y")
+    assert abs((model.predict(table[1500:]) - table.y[1500:]).mean()) < 0.6
+
+
+def test_a_level_that_stays_gives_no_trend():
+    assert examples_of(daily(np.zeros(900)), time="day").recipe(is_linear=False).trends == (
+        ("day", "none"),
+    )
+
+
+def test_intervals_allow_for_growth_that_has_paused():
+    table = daily(np.interp(np.arange(700), [0, 250, 500, 700], [0, 5, 5, 9]))
+    model = wm.fit(table[:500], target="y", model="svm", time="day")
+    assert model.evaluate(table[500:])["coverage"] > 0.85
+    assert np.diff(model.predict_interval(table[300:400])).max() < 4  # only later rows pay
+
+
+@pytest.mark.parametrize(
+    ("bend", "metric", "is_tried"), [(3, None, 0), (0, None, 1), (3, "mae", 1)]
+)
+def test_a_second_line_is_tuned_only_if_a_line_may_win(bend, metric, is_tried):
+    X = np.random.default_rng(0).normal(size=(700, 3))
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1]})
+    table["y"] = table.a + bend * np.cos(2 * table.b) + 0.5 * X[:, 2]
+    compared = wm.fit(table, target="y", metric=metric).summary_["comparison"]
+    assert sum(entry["model"] == "linear-svm" for entry in compared) == is_tried
