@@ -13,6 +13,7 @@ from widemargin.tasks.table import wording
 from widemargin.tasks.table.model import Model
 
 _MOST_NAMED = 30  # columns
+_SMALL_GAP = 0.001
 _VERDICTS: dict[Reason, str] = {
     "optimal": "Reached the optimum",
     "stationary": "Reached a stationary point (the kernel may be indefinite: a better may exist)",
@@ -99,9 +100,14 @@ def _last_fit(model: Model) -> list[str]:
         )
     elif figures["support_vectors"] is not None:
         lines.append(f"{figures['support_vectors']:,} rows are support vectors.")
+    verdict = _VERDICTS[proof["reason"]]
+    if proof["reason"] == "optimal" and proof["gap"] > _SMALL_GAP:
+        verdict = (
+            f"Came within {100 * proof['gap']:.2g}% of the optimum, which meets the tolerance,"
+        )
     return [
         *lines,
-        f"{_VERDICTS[proof['reason']]} after {counted(proof['iterations'], 'step')}.",
+        f"{verdict} after {counted(proof['iterations'], 'step')}.",
         f"  Objective {proof['primal']:.7g} (primal) and {proof['dual']:.7g} (dual).",
         f"  Relative gap {proof['gap']:.2g}, and largest violation {proof['violation']:.2g}.",
     ]

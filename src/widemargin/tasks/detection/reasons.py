@@ -152,6 +152,8 @@ def _described(name: str, reason: Reason) -> str:
     cell = cell or cell_text(value, 6)
     cell = cell if len(cell) <= _LONGEST_CELL else cell[: _LONGEST_CELL - 3] + "..."
     text = f"{name} is {BLANK}" if value is None else f"{name} = {cell}"
+    if value in usual and not _is_range(usual):
+        return f"{text} (common, but not in rows like this)"
     if _is_range(usual):
         return f"{text} (usually {_range_text(*usual)})"
     return f"{text} (usually {', '.join(usual)})" if usual else text

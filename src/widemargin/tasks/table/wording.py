@@ -38,7 +38,7 @@ def shown(name: str, score: float) -> str:
         return percent(score)
     if name in ("rmse", "mae", "cost") or abs(score) >= 10:
         return rounded(score)
-    return f"{score:.5f}" if 0.999 < score < 1 else f"{score:z.3f}"
+    return f"{score:.5f}" if 0.999 < score < 0.999995 else f"{score:z.3f}"
 
 
 def span(name: str, interval: list[float] | None) -> str:
