@@ -102,15 +102,6 @@ def test_a_transformed_target_has_the_shapley_values_of_its_prediction(skewed, k
     np.testing.assert_allclose(why.base_values, model.predict(table[3:20]).mean())
 
 
-def test_with_many_columns_the_values_are_rescaled_and_still_add_up():
-    model = wm.fit(table := prices(13), target="price", model="svm")
-    why = wm.explain(model, table[:20])
-    assert why.rescaled
-    assert not why.exact
-    np.testing.assert_allclose(why.base_values + why.values.sum(axis=1), model.predict(table[:20]))
-    assert {why.feature_names[k] for k in np.argsort(-why.importance)[:2]} == {"x0", "town"}
-
-
 def test_the_report_of_a_transformed_target(skewed):
     words = words_of(page_of(skewed[0]))
     assert "brought back to the mean" in words

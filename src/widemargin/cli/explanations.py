@@ -22,14 +22,7 @@ _ARRAYS = ("values", "base_values", "outputs", "errors")
 
 def figures_of(found: Explanation) -> dict[str, Any]:
     arrays = {name: getattr(found, name) for name in (*_ARRAYS, "importance")}
-    plain: tuple[str, ...] = (
-        "output_name",
-        "background_name",
-        "exact",
-        "rescaled",
-        "feature_names",
-        "words",
-    )
+    plain: tuple[str, ...] = ("output_name", "background_name", "exact", "feature_names", "words")
     plain += tuple(name for name in ("files", "grid") if getattr(found, name))
     pairs = [[*map(_plain, pair)] for pair in found.pairs] if found.pairs else None
     figures = {name: getattr(found, name) for name in plain} | {"pairs": pairs}
@@ -99,16 +92,8 @@ def explanation_lines(
 ) -> Iterator[str]:
     """`in_full` shows every row, and otherwise only the first few are."""
     for found in _by_target(whole):
-        kind = (
-            "Exact"
-            if found.exact
-            else "Rescaled"
-            if found.errors is None
-            else "Sampled estimates of the"
-        )
+        kind = "Exact" if found.exact else "Sampled estimates of the"
         yield f"{kind} Shapley values of {found.output_name}, for {counted(len(numbers), 'row')}."
-        if found.rescaled:
-            yield "They are found before the target's transform or floor, and then rescaled."
         yield f"Background: {found.background_name}."
         if len(numbers) > 1:
             yield from _overall_lines(found, top)

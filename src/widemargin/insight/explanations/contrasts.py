@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from widemargin.base.validation import canonical
-from widemargin.insight.shapley.game import Function
-from widemargin.insight.shapley.linked import Inverse
+from widemargin.insight.shapley.game import Function, Inverse
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense

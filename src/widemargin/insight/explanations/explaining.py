@@ -16,9 +16,8 @@ from widemargin.insight.explanations.contrasts import (
 from widemargin.insight.explanations.directions import Response, responses
 from widemargin.insight.explanations.explanation import Explanation, SupportVector
 from widemargin.insight.explanations.inputs import Inputs, ReadRows
-from widemargin.insight.explanations.totals import ShapleyTotals
+from widemargin.insight.explanations.totals import ShapleyTotals, linked_cost
 from widemargin.insight.shapley.game import Game
-from widemargin.insight.shapley.linked import enumeration_cost
 from widemargin.insight.shapley.values import as_floats, cost
 from widemargin.native.matrices import with_width
 from widemargin.native.memory import Array
@@ -53,8 +52,8 @@ def explain(
     """Share each row's output among its features, by their Shapley values.
 
     The values are exact for linear models and for the RBF, Laplacian and polynomial kernels. For
-    other kernels they are sampled, and come with standard errors. With a transformed target and
-    many columns, they are exact on the transformed scale, and are rescaled in proportion.
+    other kernels they are sampled, and come with standard errors. So they are for a transformed
+    or floored target, if there are too many columns and rows to try every subset of the columns.
 
     Parameters
     ----------
@@ -132,8 +131,10 @@ def overview(model: Any, rows: Matrix | None = None, *, made_up: int = 0) -> Exp
     most = max(_OVERVIEW_VALUES // (len(inputs.columns) or X.shape[1]), 1)
     for count, others in _OVERVIEW_SIZES:
         game = Game(X[evenly(X.shape[0], min(count, most))], Z[evenly(Z.shape[0], others)], players)
-        each = inverse_of(inputs.predictor) and enumeration_cost(function, game)
-        if (each * game.rows.shape[0] if each else cost(function, game)) <= _OVERVIEW_COST:
+        is_linked = inverse_of(inputs.predictor)
+        if (
+            linked_cost(function, game)[0] if is_linked else cost(function, game)
+        ) <= _OVERVIEW_COST:
             break
     found = ReadRows(game.rows, inputs.cells(game.rows))
     return _explained(inputs, found, game.background, name, None, Meter(None))
@@ -198,7 +199,6 @@ def _explained(
         None if totals.errors is None else totals.errors[..., last],
         totals.words(),
         name,
-        totals.is_rescaled,
         _at_width(X if rows.cells is None else rows.cells, len(names)),
         functools.partial(_support_vectors, inputs, predictor, X, chosen),
         None if rows.files is None else rows.files.tolist(),

@@ -64,9 +64,6 @@ class Explanation:
         For each column of text, a list for each row of its (word, value), from the most telling.
     background_name : str
         Which rows were the background, in words.
-    rescaled : bool
-        Whether the values were found before the target's transform or floor, and then rescaled in
-        proportion. The base value is then the prediction at the background's mean on that scale.
     files : list of str, or None
         Each row's file, if it is an image or a document.
     images : uint8 array of shape (rows, height, width) or (rows, height, width, 3), or None
@@ -84,7 +81,6 @@ class Explanation:
     errors: Array | None
     words: dict[str, list[Words]]
     background_name: str
-    rescaled: bool
     _cells: Matrix
     _vectors: Callable[[int, int], list[SupportVector]]
     files: list[str] | None = None
@@ -98,8 +94,8 @@ class Explanation:
 
     @property
     def exact(self) -> bool:
-        """False if the values are `rescaled`, or are sampled estimates with `errors`."""
-        return self.errors is None and not self.rescaled
+        """False if the values are sampled estimates with `errors`."""
+        return self.errors is None
 
     @property
     def importance(self) -> Array:
@@ -147,7 +143,7 @@ class Explanation:
 
     def __repr__(self) -> str:
         rows, features = self.values.shape[:2]
-        kind = "exact" if self.exact else "rescaled" if self.errors is None else "sampled"
+        kind = "exact" if self.exact else "sampled"
         return f"<Explanation of {self.output_name}: {rows:,} x {features:,} {kind} values>"
 
 

@@ -11,14 +11,24 @@ from widemargin.insight.explanations.contrasts import function_of, inverse_of, o
 from widemargin.insight.explanations.explanation import Words, by_size
 from widemargin.insight.explanations.inputs import Inputs
 from widemargin.insight.shapley.game import Function, Game, pieces
-from widemargin.insight.shapley.linked import enumerated_values, enumeration_cost, slopes
-from widemargin.insight.shapley.values import has_formula, shapley_values
+from widemargin.insight.shapley.linked import enumerated_values, enumeration_cost
+from widemargin.insight.shapley.values import estimated_values, estimation_cost, shapley_values
+from widemargin.insight.shapley.walks import slopes
 from widemargin.native.memory import Array
 from widemargin.native.threads import Team
 from widemargin.predictors.heads import Contrast
 from widemargin.predictors.predictor import Predictor
 
 _VALUES_AT_ONCE = 1 << 21
+# Rough nanoseconds that exact values through a link may take: in all, or else for each row.
+_ENUMERATION, _ENUMERATION_OF_A_ROW = 5e9, 2e7
+
+
+def linked_cost(function: Function, game: Game) -> tuple[float, bool]:
+    """Of the values through a link, and whether they are to be exact."""
+    exact, estimated = enumeration_cost(function, game), estimation_cost(function, game)
+    is_exact = exact <= max(_ENUMERATION, _ENUMERATION_OF_A_ROW * game.rows.shape[0], estimated)
+    return exact if is_exact else estimated, is_exact
 
 
 class ShapleyTotals:
@@ -28,11 +38,10 @@ class ShapleyTotals:
         self, inputs: Inputs, predictor: Predictor, game: Game, targets: int, team: Team
     ) -> None:
         self._inputs, self._predictor, self._game, self._team = inputs, predictor, game, team
-        count, kernel = game.rows.shape[0], predictor.kernel
+        count = game.rows.shape[0]
         self.values = np.zeros((count, game.size, targets))
-        self.errors = None if kernel is None or has_formula(kernel) else np.zeros_like(self.values)
+        self.errors: Array | None = None
         self.base_values, self.outputs = np.zeros((2, count, targets))
-        self.is_rescaled = False
         self._word_players = inputs.players(len(game.players), by_word=True)
         # The values of the words that each row has, in the places of its stored entries.
         self._word_values = np.zeros(game.rows.nnz if inputs.texts else 0)
@@ -58,27 +67,31 @@ class ShapleyTotals:
 
     def _add(self, function: Function, rows: Array, target: int, meter: Meter) -> None:
         whole, team = self._game, self._team
-        find_base = functools.cache(lambda: function(whole.background, team).mean())
+        starts = functools.cache(lambda: function(whole.background, team))
         share, inverse = 0.2 if self._inputs.texts else 1.0, inverse_of(self._predictor)
-        is_enumerated = inverse and enumeration_cost(function, whole) is not None
+        is_enumerated = inverse and linked_cost(function, whole)[1]
         width = max(len(whole.players), 2**whole.size if is_enumerated else 0)
         for part in pieces(len(rows), _VALUES_AT_ONCE / width):
             block, portion = rows[part], meter.part((part.stop - part.start) / len(rows))
             game = whole._replace(rows=whole.rows[block])
-            if inverse and is_enumerated:
-                values, errors, ends = enumerated_values(function, inverse, game, team, portion)
+            if inverse:
+                method = enumerated_values if is_enumerated else estimated_values
+                values, errors, ends = method(function, inverse, game, team, portion.part(share))
             else:
                 values, errors, ends = shapley_values(function, game, team, portion.part(share))
-            base, outputs = ends or (find_base(), function(game.rows, team))
-            scales, self.is_rescaled = np.ones((len(block), 1)), bool(inverse and not is_enumerated)
-            if inverse and self.is_rescaled:
-                scales = slopes(inverse, base, outputs)[:, None]
-                base, outputs = inverse(np.array([base]))[0], inverse(outputs)
+            base, outputs = ends or (starts().mean(), function(game.rows, team))
+            scales = np.ones(
+                (len(block), 1)
+            )  # which take the values of words to the output's units
+            if inverse:
+                scales = slopes(inverse, np.array([base]), outputs)[:, None]
+                base, outputs = inverse(starts()).mean(), inverse(outputs)
             self.base_values[block, target] += base
             self.outputs[block, target] += outputs
-            self.values[block, :, target] += scales * values
-            if self.errors is not None and errors is not None:
-                self.errors[block, :, target] = scales * errors
+            self.values[block, :, target] += values
+            if errors is not None:
+                self.errors = np.zeros_like(self.values) if self.errors is None else self.errors
+                self.errors[block, :, target] = errors
             if self._inputs.texts:
                 self._add_words(function, game, block, scales, portion.part(1 - share))
 

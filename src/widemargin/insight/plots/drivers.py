@@ -110,9 +110,7 @@ def _step_name(found: Explanation, row: int, column: int) -> str:
 
 
 def _caveat(found: Explanation) -> str:
-    if found.errors is not None:
-        return "Sampled estimates"
-    return "Rescaled to add up to the prediction" * found.rescaled
+    return "Sampled estimates" * (not found.exact)
 
 
 def _output(found: Explanation, row: int) -> str:

@@ -78,8 +78,6 @@ def _effects(
         + f"Each answer can be split into a share for each column: its Shapley value, {exactly} "
         f"here for {counted(len(found.values), 'row')}, against {found.background_name}. This "
         "shows what the model uses, which need not be what causes the outcome."
-        + " The shares are found before the target's transform or floor, and then rescaled."
-        * found.rescaled
     )
     if len(names) > 1:
         bars = min(len(names), _BARS)

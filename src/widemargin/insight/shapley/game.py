@@ -7,7 +7,7 @@ x's entries in the columns of S and z's in the others.
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -22,6 +22,7 @@ from widemargin.predictors.functions import KernelExpansion
 from widemargin.predictors.supplied import framed_like
 
 Task = TypeVar("Task")
+Inverse: TypeAlias = Callable[[Array], Array]  # from f to the target's units, entry by entry
 
 # Costs are rough nanoseconds on one core. Ctrl-C is noticed between tasks.
 _SHORTEST_TASK, _LONGEST_TASK, _TASKS_WANTED = 500_000, 20_000_000, 16
@@ -69,6 +70,11 @@ class Function:
     weights: Array
     intercept: float
 
+    @property
+    def is_product(self) -> bool:
+        """Whether each term of its kernel is a product with a factor for each column."""
+        return self.kernel.is_built_in and all(term.is_product for term in self.kernel.terms)
+
     @cached_property
     def _expansion(self) -> KernelExpansion:
         weigh = functools.partial(sp.csr_array, self.weights[None])
@@ -78,6 +84,13 @@ class Function:
         found = np.empty((X.shape[0], 1))
         self._expansion.evaluate(framed_like(self.vectors, X), None, team, found.__setitem__)
         return found[:, 0] + self.intercept
+
+    def parts(self, X: Matrix, game: Game) -> Matrix:
+        """Of a linear function: what each player adds to it in each row."""
+        weights = np.asarray(self.weights @ self.vectors).ravel()
+        if not is_sparse(X):
+            return game.by_player(X * weights)
+        return X @ sp.csr_array((weights, game.players, np.arange(len(weights) + 1)))
 
     def terms(self, row: Matrix) -> Array:
         """What each vector adds to f at one row."""

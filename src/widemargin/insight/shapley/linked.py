@@ -6,61 +6,70 @@ values for all pairs of rows one matrix product.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from widemargin.base.progress import Meter
-from widemargin.insight.shapley.game import Function, Game, Shares, pieces
+from widemargin.insight.shapley.game import Function, Game, Inverse, Shares, pieces
 from widemargin.kernels.terms import L1
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense, is_sparse
 from widemargin.native.threads import Team, single_threaded_blas
 
-Inverse: TypeAlias = Callable[[Array], Array]  # from f to the target's units, entry by entry
-
-_MOST_PLAYERS, _MOST_COST = 12, 2e7  # rough nanoseconds for one row
-_ROWS_AT_ONCE, _ENTRIES_AT_ONCE = 128, 1 << 16
-_LEAST_STEP = 1e-7
+_MOST_PLAYERS = 20
+_ENTRIES_AT_ONCE, _FACTORS_AT_ONCE = 1 << 16, 1 << 23
+_CALL_COST = 15_000  # of Python's part in one coalition
 
 
-def enumeration_cost(function: Function, game: Game) -> float | None:
-    """Rough nanoseconds for one row, or None where the coalitions are out of reach."""
-    kernel = function.kernel
-    is_product = kernel.is_built_in and all(term.is_product for term in kernel.terms)
-    if game.size > _MOST_PLAYERS or is_sparse(game.rows) or not (kernel.is_linear or is_product):
-        return None
-    vectors = len(function.weights) * len(kernel.terms)
-    cost = max(2**game.size, 32) * game.background.shape[0] * (20 + 0.1 * vectors)
-    return float(cost) if cost <= _MOST_COST else None
+def _blocks(function: Function, game: Game) -> tuple[list[slice], list[slice], int]:
+    """Of the rows and of the background; and how many factors a row has for each player."""
+    height, others = game.rows.shape[0], game.background.shape[0]
+    if function.kernel.is_linear:
+        return pieces(height, _ENTRIES_AT_ONCE / others), [slice(0, others)], 1
+    width = len(function.weights) * len(function.kernel.terms)
+    most = min(_FACTORS_AT_ONCE / (game.size * width + 1), math.sqrt(_ENTRIES_AT_ONCE) / 2)
+    return pieces(height, most), pieces(others, most), width
+
+
+def enumeration_cost(function: Function, game: Game) -> float:
+    """Rough nanoseconds on one core."""
+    is_dense_product = function.is_product and not is_sparse(game.rows)
+    if game.size > _MOST_PLAYERS or not (function.kernel.is_linear or is_dense_product):
+        return math.inf
+    rows, others, width = _blocks(function, game)
+    a, b = rows[0].stop, others[0].stop
+    each = _CALL_COST + 2 * (a + b) * width + a * b * (10 + 0.07 * width)
+    return float((2**game.size + 8 * game.size) * len(rows) * len(others) * each)
 
 
 def enumerated_values(
     function: Function, inverse: Inverse, game: Game, team: Team, meter: Meter
 ) -> Shares:
-    count, size, background = game.rows.shape[0], game.size, dense(game.background)
-    worths = np.empty((count, 2**size))
+    count, size, (rows, others, _) = game.rows.shape[0], game.size, _blocks(function, game)
+    worths = np.zeros((count, 2**size))
     values_of = _sums if function.kernel.is_linear else _products
-    step = _ENTRIES_AT_ONCE / len(background) if function.kernel.is_linear else _ROWS_AT_ONCE
 
     def work(part: slice) -> None:
-        found = values_of(function, game.rows[part], background, game)
-        for coalition, pairs in enumerate(found):
-            team.checkpoint()
-            worths[part, coalition] = inverse(pairs + function.intercept).mean(axis=1)
+        for some in others:
+            found = values_of(function, game.rows[part], game.background[some], game)
+            for coalition, pairs in enumerate(found):
+                team.checkpoint()
+                worths[part, coalition] += inverse(pairs + function.intercept).sum(axis=1)
         meter.advance((part.stop - part.start) / count)
 
     with single_threaded_blas():
-        team.each(work, pieces(count, step))
+        team.each(work, rows)
+    worths /= game.background.shape[0]
     shares = np.array([1 / (size * math.comb(size - 1, k)) for k in range(size)])
     values, coalitions = np.empty((count, size)), np.arange(2**size)
     for player in range(size):
         without = coalitions[coalitions & (1 << player) == 0]
         gains = worths[:, without + (1 << player)] - worths[:, without]
         values[:, player] = gains @ shares[np.bitwise_count(without)]
-    return Shares(values, ends=(float(worths[0, 0]), worths[:, -1]))
+    return Shares(values)
 
 
 def _splits(
@@ -75,9 +84,8 @@ def _splits(
 
 
 def _sums(function: Function, X: Array, Z: Array, game: Game) -> Iterator[Array]:
-    weights = np.asarray(function.weights @ function.vectors).ravel()
-    own, others = (list(game.by_player(rows * weights).T) for rows in (X, Z))
-    for x, z in _splits(own, others, np.add, np.zeros(len(X)), np.zeros(len(Z))):
+    own, others = (list(dense(function.parts(rows, game)).T) for rows in (X, Z))
+    for x, z in _splits(own, others, np.add, np.zeros(X.shape[0]), np.zeros(Z.shape[0])):
         yield x[:, None] + z
 
 
@@ -102,10 +110,3 @@ def _products(function: Function, X: Array, Z: Array, game: Game) -> Iterator[Ar
     weights = np.concatenate([term.weight * function.weights for term in terms])
     for x, z in _splits(own, others, np.multiply, weights[None], np.ones((1, len(weights)))):
         yield np.broadcast_to(x @ z.T, (len(X), len(Z)))
-
-
-def slopes(inverse: Inverse, base: float, outputs: Array) -> Array:
-    """What a unit of f is worth in the target's units, on the way from the base to each output."""
-    least = _LEAST_STEP * max(abs(base), 1)
-    steps = np.where(np.abs(outputs - base) < least, least, outputs - base)
-    return np.asarray((inverse(base + steps) - inverse(np.array([base]))) / steps)

@@ -14,6 +14,7 @@ from widemargin.native.threads import Team
 _MOST_PLACES = 1 << 15  # of one task's contrasts, so that they stay in cache
 _MOST_RESULTS = 1 << 17  # of one task
 _ROW_COST = 20_000  # of Python's part
+_NO_ORDERS = np.empty((0, 0, 0), np.intp)
 
 
 def pair_cost(game: Game) -> float:
@@ -25,18 +26,18 @@ def pair_cost(game: Game) -> float:
 def pairwise_values(function: Function, game: Game, team: Team, meter: Meter) -> Shares:
     values = np.zeros((game.rows.shape[0], game.size))
     if not is_sparse(game.rows):
-        _Job(function, function.vectors, game, team).add_to(values, meter)
+        PairJob(function, function.vectors, game, team).add_to(values, meter)
         return Shares(values)
     used = np.unique(np.concatenate([[0], game.rows.indices, game.background.indices]))
     playing, players = np.unique(game.players[used], return_inverse=True)
     rows, background, vectors = (X[:, used] for X in (*game[:2], function.vectors))
     narrow = np.zeros((len(values), len(playing)))
-    _Job(function, vectors, Game(rows, background, players), team).add_to(narrow, meter)
+    PairJob(function, vectors, Game(rows, background, players), team).add_to(narrow, meter)
     values[:, playing] = narrow
     return Shares(values)
 
 
-class _Job:
+class PairJob:
     """`vectors` are the function's, in only the columns that the game has."""
 
     def __init__(self, function: Function, vectors: Matrix, game: Game, team: Team) -> None:
@@ -67,26 +68,53 @@ class _Job:
 
         add_up(work, range(np.prod(counts)), values, self._team, meter)
 
+    def steps(self, row: int, others: slice, turns: Array, places: Array) -> Array:
+        """Of a product kernel, for each background row: the values, and then each walk's steps.
+
+        `turns` are by background row, round and place, and each player has one of the `places`.
+        """
+        pairs, (count, rounds, size) = self._pairs(row, others), turns.shape
+        most = max(int(pairs.player_counts.max()), 1)
+        is_used = np.arange(most) < pairs.player_counts[:, None]
+        own = places[pairs.players.reshape(count, -1)[:, :most] * is_used]
+        own = np.where(is_used, own, size)[:, None]  # idle slots go last, to a place of their own
+        turns = np.pad(turns, [(0, 0), (0, 0), (0, 1)], constant_values=size)
+        orders = np.take_along_axis(turns, own, axis=2).argsort(axis=2)
+        sums = np.zeros((count, 1 + 2 * rounds, most, LANES))
+        tile_cost = LANES * count * pair_cost(self._game) * (1 + rounds)
+        for tiles in pieces(len(self._weights) // LANES, task_cost(np.inf) / tile_cost):
+            self._team.checkpoint()
+            self._add(pairs, slice(tiles.start * LANES, tiles.stop * LANES), orders, sums.ravel())
+        found = np.zeros((*sums.shape[:2], size + 1))
+        np.put_along_axis(found, own, sums.sum(axis=3), axis=2)
+        return found[..., :size] * self._background.height  # which the weights were shared among
+
+    def _pairs(self, row: int, others: slice) -> RowDifferences:
+        pairs = RowDifferences.empty(others.stop - others.start, self._room, self._team.scratch)
+        find_differences(self._rows, row, self._background, others.start, self._game.players, pairs)
+        return pairs
+
     def _part(self, rows: slice, others: slice, vectors: slice) -> Array:
-        game, term, scratch = self._game, self._term, self._team.scratch
-        pairs = RowDifferences.empty(others.stop - others.start, self._room, scratch)
-        most_players = min(game.size, self._room)
-        tile = scratch.get("tile", len(game.players) * LANES, np.float64)
-        work = scratch.get("work", 3 * most_players * LANES, np.float64)
-        sums = scratch.get("sums", game.size * LANES, np.float64)
-        tile.fill(0)
-        given = pairs, self._vectors, vectors.start, self._weights[vectors]
-        values = np.empty((rows.stop - rows.start, game.size))
+        sums = self._team.scratch.get("sums", self._game.size * LANES, np.float64)
+        values = np.empty((rows.stop - rows.start, self._game.size))
         for row, out in enumerate(values, rows.start):
-            find_differences(self._rows, row, self._background, others.start, game.players, pairs)
             sums.fill(0)
-            if term.is_product:
-                lengths, rules = self._lengths[vectors], quadratures(most_players)
-                distance = term.gamma, term.inner, self._mismatches
-                add_product(*given, lengths, *distance, rules, tile, work, sums)
-            else:
-                by_power = scratch.get("powers", 3 * (term.degree + 1) * LANES, np.float64)
-                space = tile, work, by_power.reshape(3, -1), sums
-                add_polynomial(*given, term.gamma, term.coef0, series(term.degree), *space)
+            self._add(self._pairs(row, others), vectors, _NO_ORDERS, sums)
             np.einsum("ij->i", sums.reshape(-1, LANES), out=out)
         return values
+
+    def _add(self, pairs: RowDifferences, vectors: slice, orders: Array, sums: Array) -> None:
+        game, term, scratch = self._game, self._term, self._team.scratch
+        most_players = min(game.size, self._room)
+        tile = scratch.get("tile", len(game.players) * LANES, np.float64)
+        work = scratch.get("work", 5 * most_players * LANES, np.float64)
+        tile.fill(0)
+        given = pairs, self._vectors, vectors.start, self._weights[vectors]
+        if term.is_product:
+            lengths, rules = self._lengths[vectors], quadratures(most_players)
+            distance = term.gamma, term.inner, self._mismatches
+            add_product(*given, lengths, *distance, rules, orders, tile, work, sums)
+        else:
+            by_power = scratch.get("powers", 3 * (term.degree + 1) * LANES, np.float64)
+            space = tile, work, by_power.reshape(3, -1), sums
+            add_polynomial(*given, term.gamma, term.coef0, series(term.degree), *space)

@@ -139,6 +139,27 @@ def _integrate(work: Array, count: int, rules: Quadratures, node: int) -> None:
         store(work, place + 2 * LANES, load(work, place + 2 * LANES) + part)
 
 
+@helper
+def _add_walk(work: Array, order: Array, scale: Lanes, sums: Array, stride: int) -> None:
+    """Add each slot's step on the way from z to x in this order; and, from `stride`, in reverse."""
+    ahead = behind = scale
+    spare = len(work) // 5 * 3
+    for k in range(len(order) - 1, -1, -1):
+        place = 3 * at(order, k) * LANES
+        b, step = load(work, place), load(work, place + LANES)
+        store(work, spare + 2 * k * LANES, ahead * step)
+        store(work, spare + (2 * k + 1) * LANES, behind * step)
+        ahead, behind = ahead * b, behind * (b + step)
+    ahead = behind = full(scale, 1)
+    for k in range(len(order)):
+        place, kept = at(order, k) * LANES, spare + 2 * k * LANES
+        store(sums, place, fma(ahead, load(work, kept), load(sums, place)))
+        back = stride + place
+        store(sums, back, fma(behind, load(work, kept + LANES), load(sums, back)))
+        b = load(work, 3 * place)
+        ahead, behind = ahead * (b + load(work, 3 * place + LANES)), behind * b
+
+
 @compiled
 def add_product(
     pairs: RowDifferences,
@@ -150,14 +171,17 @@ def add_product(
     inner: int,
     mismatches: Array,
     rules: Quadratures,
+    orders: Array,
     tile: Array,
     work: Array,
     sums: Array,
 ) -> None:
     """Add the values of the vectors from `first` to `sums`, which has a register for each player.
 
-    `weights` and the `lengths` start at that vector, and fill whole registers.
+    `weights` and the `lengths` start at that vector, and fill whole registers. If each pair has
+    some `orders` of its slots, then it has its own sums, by slot: values, and two walks an order.
     """
+    rounds, stride = orders.shape[1], orders.shape[2] * LANES
     for offset in range(0, len(weights), LANES):
         transpose(vectors, first + offset, 1.0, tile)
         for pair in range(len(pairs.player_counts)):
@@ -171,10 +195,13 @@ def add_product(
                 rule += 1
             for node in range(rules.starts[rule], rules.starts[rule + 1], _AT_ONCE):
                 _integrate(work, count, rules, node)
-            scale = scale * load(weights, offset)
+            scale, start = scale * load(weights, offset), pair * (1 + 2 * rounds) * stride
             for slot in range(count):
                 value = load(work, (3 * slot + 1) * LANES) * load(work, (3 * slot + 2) * LANES)
-                place = at(pairs.players, pair * pairs.room + slot) * LANES
-                store(sums, place, fma(value, scale, load(sums, place)))
+                place = (slot if rounds else at(pairs.players, pair * pairs.room + slot)) * LANES
+                store(sums, start + place, fma(value, scale, load(sums, start + place)))
+            for k in range(rounds):
+                own = sums[start + (1 + 2 * k) * stride :]
+                _add_walk(work, orders[pair, k, :count], scale, own, stride)
         if len(vectors.starts):
             transpose(vectors, first + offset, 0.0, tile)

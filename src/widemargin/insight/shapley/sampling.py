@@ -10,8 +10,9 @@ import math
 import numpy as np
 import scipy.sparse as sp
 
+from widemargin.base.partitioned import same
 from widemargin.base.progress import Meter
-from widemargin.insight.shapley.game import Function, Game, Shares, pieces
+from widemargin.insight.shapley.game import Function, Game, Inverse, Shares, pieces
 from widemargin.kernels.terms import DOT
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense, is_sparse
@@ -25,7 +26,9 @@ def round_count(game: Game) -> int:
     return max(_FEWEST_ROUNDS, math.ceil(_WALKS / (2 * game.background.shape[0])))
 
 
-def sampled_values(function: Function, game: Game, team: Team, meter: Meter) -> Shares:
+def sampled_values(
+    function: Function, game: Game, team: Team, meter: Meter, inverse: Inverse = same
+) -> Shares:
     """Every row's walks start from the same seed."""
     height, others, rounds = game.rows.shape[0], game.background.shape[0], round_count(game)
     values, errors = np.zeros((2, height, game.size))
@@ -36,7 +39,7 @@ def sampled_values(function: Function, game: Game, team: Team, meter: Meter) -> 
         for other in range(others):
             z = dense(game.background[[other]])[0]
             if (x != z).any():
-                playing, found = _rounds(function, game, x, z, rounds, random, team)
+                playing, found = _rounds(function, inverse, game, x, z, rounds, random, team)
                 values[row, playing] += found.mean(axis=0) / others
                 variances[playing] += found.var(axis=0, ddof=1) / rounds
             meter.advance(1 / (height * others))
@@ -50,6 +53,7 @@ def sampled_values(function: Function, game: Game, team: Team, meter: Meter) -> 
 
 def _rounds(
     function: Function,
+    inverse: Inverse,
     game: Game,
     x: Array,
     z: Array,
@@ -65,7 +69,7 @@ def _rounds(
     term = function.kernel.plain_term
     walk = _along_dot_products if term and term.inner == DOT else _along_rows
     worths = walk(function, x, z, owners, turns, is_sparse(game.rows), team)
-    steps = np.take_along_axis(np.diff(worths, axis=1), turns, axis=1)
+    steps = np.take_along_axis(np.diff(inverse(worths), axis=1), turns, axis=1)
     return playing, (steps[:rounds] + steps[rounds:]) / 2
 
 
@@ -108,4 +112,4 @@ def _along_dot_products(
         for turn, players in enumerate(orders.T):
             np.add(dots[turn], steps[players], out=dots[turn + 1])
         worths += (term.profile(np, dots) @ function.weights[part]).T
-    return worths
+    return worths + function.intercept

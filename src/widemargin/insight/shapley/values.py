@@ -9,10 +9,11 @@ import scipy.sparse as sp
 from widemargin.base.progress import Meter
 from widemargin.base.validation import canonical
 from widemargin.insight.shapley.coalitions import coalition_cost, coalition_values
-from widemargin.insight.shapley.game import Function, Game, Shares
-from widemargin.insight.shapley.pairwise import pair_cost, pairwise_values
+from widemargin.insight.shapley.game import Function, Game, Inverse, Shares
+from widemargin.insight.shapley.pairwise import PairJob, pair_cost, pairwise_values
 from widemargin.insight.shapley.polynomial import HIGHEST_DEGREE
 from widemargin.insight.shapley.sampling import round_count, sampled_values
+from widemargin.insight.shapley.walks import walk_plan, walked_values
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.terms import Term
 from widemargin.native.memory import Array
@@ -41,12 +42,7 @@ def shapley_values(function: Function, game: Game, team: Team, meter: Meter) -> 
     if kernel.is_linear:
         meter.advance(1.0)
         return Shares(_linear_values(function, game))
-    sparse = is_sparse(function.vectors)
-    if kernel.is_built_in:
-        sparse = sparse and len(game.players) > _NARROW and kernel.plain_term is not None
-        function = replace(function, vectors=as_floats(function.vectors, sparse=sparse))
-    rows, background = (as_floats(X, sparse=sparse) for X in game[:2])
-    game = Game(rows, background, game.players)
+    function, game = _in_one_layout(function, game)
     if not has_formula(kernel):
         return sampled_values(function, game, team, meter)
     if kernel.plain_term:
@@ -57,6 +53,49 @@ def shapley_values(function: Function, game: Game, team: Team, meter: Meter) -> 
         found = _exact_values(own, narrow, team, meter.part(1 / len(kernel.terms)))
         values[:, playing] += found.values
     return Shares(values)
+
+
+def estimated_values(
+    function: Function, inverse: Inverse, game: Game, team: Team, meter: Meter
+) -> Shares:
+    """Of inverse(f)."""
+    if function.kernel.is_linear:
+        own, other = (function.parts(X, game) for X in game[:2])
+
+        def of_sum(row: int, others: slice, turns: Array, playing: Array) -> Array:
+            steps = dense(own[[row]][:, playing]) - dense(other[others][:, playing])
+            return steps[:, None].repeat(1 + 2 * turns.shape[1], axis=1)
+
+        return walked_values(function, of_sum, inverse, game, team, meter)
+    function, game = _in_one_layout(function, game)
+    if not function.is_product:
+        return sampled_values(function, game, team, meter, inverse)
+    terms = [(function, game, np.arange(game.size))]
+    if not function.kernel.plain_term:
+        terms = [_of_one_term(function, game, term) for term in function.kernel.terms]
+    jobs = [(PairJob(own, own.vectors, narrow, team), players) for own, narrow, players in terms]
+
+    def of_products(row: int, others: slice, turns: Array, playing: Array) -> Array:
+        found = (job.steps(row, others, turns, playing.searchsorted(own)) for job, own in jobs)
+        return np.asarray(sum(found))
+
+    return walked_values(function, of_products, inverse, game, team, meter)
+
+
+def estimation_cost(function: Function, game: Game) -> float:
+    """Rough nanoseconds on one core."""
+    if function.is_product or function.kernel.is_linear:
+        return walk_plan(function, game)[1]
+    return 4 * round_count(game) * cost(function, game)
+
+
+def _in_one_layout(function: Function, game: Game) -> tuple[Function, Game]:
+    kernel, sparse = function.kernel, is_sparse(function.vectors)
+    if kernel.is_built_in:
+        sparse = sparse and len(game.players) > _NARROW and kernel.plain_term is not None
+        function = replace(function, vectors=as_floats(function.vectors, sparse=sparse))
+    rows, background = (as_floats(X, sparse=sparse) for X in game[:2])
+    return function, Game(rows, background, game.players)
 
 
 def _of_one_term(function: Function, game: Game, term: Term) -> tuple[Function, Game, Array]:
@@ -104,9 +143,5 @@ def _costs(function: Function, game: Game) -> tuple[float, float]:
 
 def _linear_values(function: Function, game: Game) -> Array:
     """Each column adds its weight times its distance from the background's mean."""
-    weights = np.asarray(function.weights @ function.vectors).ravel()
-    mean = np.asarray(game.background.mean(axis=0)).ravel()
-    if not is_sparse(game.rows):
-        return game.by_player((game.rows - mean) * weights)
-    membership = sp.csr_array((weights, game.players, np.arange(len(weights) + 1)))
-    return np.asarray(dense(game.rows @ membership) - game.by_player(mean * weights))
+    mean = np.asarray(game.background.mean(axis=0)).reshape(1, -1)
+    return np.asarray(dense(function.parts(game.rows, game)) - function.parts(mean, game))
