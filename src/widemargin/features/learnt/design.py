@@ -14,10 +14,11 @@ from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix
 from widemargin.solvers.kernel_learning.bins import BINS, Bins, bins_of
-from widemargin.solvers.kernel_learning.parameters import TERMS, WarpedKernel
+from widemargin.solvers.kernel_learning.parameters import POWERS, TERMS, WarpedKernel
 from widemargin.tables.parsing.columns import Table
 
 _ROWS_TO_WEIGH_BY = 2000
+_MARGIN = 0.5  # of a feature's range
 
 
 class CrossFitted(NamedTuple):
@@ -83,7 +84,7 @@ class KernelDesign:
         lengths = [each.bins.lengths for each in binned if each.bins]
         self.first_lengths = np.reshape(lengths, (-1, 2, BINS))
 
-    def warped(self, learnt: WarpedKernel) -> Warped:
+    def warped(self, learnt: WarpedKernel, *, extrapolates: bool) -> Warped:
         """Each term takes a number from a warp of its own, and a flag or a code as it is."""
         transforms: list[Any] = []
         scales, codes, crossed, blocks = list[Array](), list[int](), list[int](), list[Array]()
@@ -100,10 +101,10 @@ class KernelDesign:
                 elif len(bins.knots) == 2 and np.array_equal(bins.knots, [0, 1]):
                     scales[start + feature] = learnt.lengths[:, j, 0]
                 elif len(used := np.flatnonzero(learnt.lengths[:, j].any(axis=1))):
-                    steps = np.pad(learnt.lengths[used, j, : len(bins.knots) - 1], [(0, 0), (1, 0)])
-                    titles = tuple(f"{names[feature]}: {TERMS[t].title} warp" for t in used)
-                    heights = tuple(steps.cumsum(axis=1))
-                    own.append(WarpTransform(own[0].column, feature, bins.knots, heights, titles))
+                    lengths, name = learnt.lengths[:, j, : len(bins.knots) - 1], names[feature]
+                    titles = tuple(f"{name}: {TERMS[t].title} warp" for t in used)
+                    knots, heights = _warps(bins.knots, lengths, extrapolates)
+                    own.append(WarpTransform(own[0].column, feature, knots, (*heights[used],), titles))
                     scales += list(np.eye(len(TERMS))[used])
             transforms += own
             if source.is_crossed:
@@ -139,6 +140,19 @@ class KernelDesign:
             column: dict(zip(titles, row, strict=True))
             for column, row in zip(self._usual.columns, shares.round(6).tolist(), strict=True)
         }
+
+
+def _warps(knots: Array, lengths: Array, extrapolates: bool) -> tuple[Array, Array]:
+    """The knots, and each term's heights there.
+
+    One more bin at each end lets the RBF term carry a trend on. The others could only fade there.
+    """
+    if extrapolates:
+        margin = _MARGIN * np.ptp(knots)
+        ends = (lengths / np.diff(knots))[:, [0, -1]] * margin * (POWERS == 2)
+        knots = np.r_[knots[0] - margin, knots, knots[-1] + margin]
+        lengths = np.column_stack([ends[:, 0], lengths, ends[:, 1]])
+    return knots, np.pad(lengths, [(0, 0), (1, 0)]).cumsum(axis=1)
 
 
 def without_unused_levels(features: Features, vectors: Matrix) -> Features:

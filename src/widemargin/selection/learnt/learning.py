@@ -103,7 +103,8 @@ class KernelLearning:
             if not goes_on():
                 break
         kernel = learner.result()
-        return LearntParts(design.warped(kernel), kernel.ridge, power, learner.is_done)
+        warped = design.warped(kernel, extrapolates=not self._are_classes)
+        return LearntParts(warped, kernel.ridge, power, learner.is_done)
 
     def _objective(self, power: float) -> BatchLoss:
         objective: BatchLoss

@@ -14,13 +14,15 @@ import numpy as np
 from widemargin.native.memory import Array
 from widemargin.solvers.kernel_learning.batches import distance_slopes, inverse
 from widemargin.solvers.kernel_learning.bins import BINS
-from widemargin.solvers.kernel_learning.objectives import BatchLoss
+from widemargin.solvers.kernel_learning.objectives import BatchLoss, TwoClasses
 from widemargin.solvers.kernel_learning.parameters import POWERS, TERMS, Parameters, WarpedKernel
 
 _POOL = 20_000  # rows among which a neighbourhood is found
 _BROAD_STEPS = 10  # before the kernel can tell what is near
 _AVERAGED = 0.25  # the share of the steps, at the end, whose parameters are averaged
-_ROWS_TO_PRUNE_BY = 2000
+_ROWS_TO_PRUNE_BY = _ROWS_AT_ONCE = 2000
+_FOCUSING_STEPS = 10, 20, 40, 70  # whose batches predict every row, to find the hard ones
+_WORTH_FOCUSING = 0.9  # the share of the rows that thinning leaves
 
 
 class Schedule(NamedTuple):
@@ -84,6 +86,24 @@ class Learner:
         self._theta = theta - rate * self._parameters.speed * mean / (np.sqrt(square) + 1e-2)
         if done > 1 - _AVERAGED:
             self._late.append(self._theta)
+        # A row's own block would give its class away.
+        is_thinned = self._thinning < _WORTH_FOCUSING and self._blocks is None
+        if isinstance(self.objective, TwoClasses) and is_thinned and self.steps in _FOCUSING_STEPS:
+            self._chances = self.objective.focused(
+                self.objective.chances(self.schedule.batch), self._means(kernel, rows)
+            )
+
+    def _means(self, kernel: WarpedKernel, rows: Array) -> Array:
+        """Of every row, as this batch predicts them. Its own rows are each left out."""
+        own, targets = self.positions.take(rows, axis=1), self.objective.targets[rows, 0]
+        A = inverse(kernel.matrix(own), self.objective.noise(rows, kernel.ridge))
+        alpha, means = A @ targets, np.empty(len(self._chances))
+        for first in range(0, len(means), _ROWS_AT_ONCE):
+            some = slice(first, first + _ROWS_AT_ONCE)
+            K = kernel.matrix(np.hstack([own, self.positions[:, some]]), height=len(rows))
+            means[some] = alpha @ K[:, len(rows) :]
+        means[rows] = targets - alpha / A.diagonal()
+        return means
 
     def _batch(self, kernel: WarpedKernel) -> Array:
         """Random rows show the broad shape. Every other batch is a neighbourhood, for detail."""

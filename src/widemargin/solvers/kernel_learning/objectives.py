@@ -8,9 +8,14 @@ the variances of those predictions.
 from typing import ClassVar
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import log_ndtr, softmax
 
 from widemargin.native.memory import Array
+
+_LEAST_CHANCE = 0.2  # of the mean one, so that rows which only seemed easy are still met
+_PROBITS_OF_A_LOGIT = 0.4  # far from the boundary
+_SPREAD = 1.2  # of a probit whose mean is itself uncertain
 
 
 def standardised(Y: Array, weights: Array) -> Array:
@@ -95,12 +100,32 @@ class TwoClasses(BatchLoss):
     def __init__(self, codes: Array, weights: Array) -> None:
         self._codes, self._signs, self.weights = codes, 2.0 * codes - 1, weights.astype(np.float32)
         self.targets = (1.4 * self._signs[:, None]).astype(np.float32)
-        self._noise = np.full(len(codes), 2, np.float32)
+        self._noise, self._offsets = np.full(len(codes), 2, np.float32), np.zeros(len(codes))
 
     def chances(self, batch: int) -> Array:
         """The common class is thinned to twice the rare one."""
         counts, least = np.bincount(self._codes), min(1, batch / len(self._codes))
         return np.asarray(np.clip(2 * counts.min() / counts[self._codes], least, 1))
+
+    def focused(self, chances: Array, means: Array) -> Array:
+        """Chances with the same total, for the common rows that look most like rare ones.
+
+        Rows at random would seldom lie near the boundary, so would not show what shapes it. An
+        offset makes up for what this does to the odds, as in case-control sampling.
+        """
+        is_common = chances < 1
+        usual, sign = chances[is_common].mean(), self._signs[is_common][0]
+        logs = log_ndtr(-sign * means.astype(np.float64) / _SPREAD)
+
+        def log_chances(level: float) -> Array:
+            return np.asarray(np.clip(logs + level, np.log(_LEAST_CHANCE * usual), 0))
+
+        def excess(level: float) -> float:
+            return float(np.exp(log_chances(level)[is_common]).mean() - usual)
+
+        found = log_chances(brentq(excess, np.log(usual) - 1, 1 - logs.min(), xtol=1e-3))
+        self._offsets = sign * _PROBITS_OF_A_LOGIT * found
+        return np.where(is_common, np.exp(found), 1.0)
 
     def noise(self, rows: Array, ridge: float) -> Array:
         return np.asarray(self._noise[rows])
@@ -108,7 +133,7 @@ class TwoClasses(BatchLoss):
     def _derivatives(self, rows: Array, means: Array, variances: Array) -> tuple[Array, Array]:
         """The slope of each label's log likelihood in its mean, and minus the curvature."""
         spreads = np.sqrt(1.0 + variances.astype(np.float64))
-        z = self._signs[rows] * means[:, 0] / spreads
+        z = self._signs[rows] * (means[:, 0] + self._offsets[rows]) / spreads
         ratios = np.exp(-z * z / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
         curvatures = np.clip(ratios * (z + ratios), 1e-3, 1) / spreads**2
         return self._signs[rows] * ratios / spreads, curvatures
