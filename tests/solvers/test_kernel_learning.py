@@ -80,6 +80,31 @@ def test_it_finds_a_threshold_and_drops_noise():
     assert abs(knots[steepest : steepest + 2].mean() - 0.7) < 0.05
 
 
+def test_a_rare_class_is_learnt_from_the_rows_near_its_boundary():
+    """One feature tells a rare row from nearly any random one. Only near rows show the others."""
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=(6, 12_000))
+    y = 1 * (numbers[0] + 0.15 * numbers[1] > 2.4)
+    learner = learner_of(numbers, [], TwoClasses(y, np.ones(len(y))))
+    while not learner.is_done:
+        learner.step()
+    margins = np.abs(numbers[0] + 0.15 * numbers[1] - 2.4)
+    batch = learner._batch(learner.kernel)
+    assert (margins[batch][y[batch] == 0] < 0.4).mean() > 0.2  # of all common rows, 1.5% are
+    effects = learner.result().effects(learner.positions).sum(axis=0)
+    assert effects[1] > 15 * effects[2:].max()
+
+
+def test_offsets_favour_the_class_that_focusing_favours():
+    means = np.repeat([-2.5, -1.0, 0.0, 1.5], 2)
+    objective = TwoClasses(np.tile([0, 1], 4), np.ones(8))
+    chances = objective.focused(0.4, means)
+    assert chances.mean() == pytest.approx(0.4, abs=1e-3)
+    assert (np.diff(chances[::2]) >= 0).all()
+    assert (np.diff(chances[1::2]) <= 0).all()
+    assert np.array_equal(np.sign(objective._offsets[::2]), np.sign(chances[1::2] - chances[::2]))
+
+
 def test_no_knot_is_the_value_of_a_single_row():
     x = np.append(np.random.default_rng(2).lognormal(size=300), np.zeros(40))
     assert set(bins_of(x, fewest=5).knots) & set(x) == {0}

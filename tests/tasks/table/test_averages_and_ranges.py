@@ -42,6 +42,17 @@ def test_intervals_hold_beyond_the_training_range_and_stay_narrow_within_it(name
     assert np.median(np.diff(bounds)) < 0.8
 
 
+def test_a_learnt_kernel_carries_a_plain_trend_a_little_way_on(tmp_path):
+    model = wm.fit(sloping(600, 0, 1, 0), target="y", model="learnt-kernel")
+    for low, high in (1, 1.3), (-0.3, 0):
+        later = sloping(300, low, high, 1)
+        assert model.evaluate(later)["rmse"] < 0.4  # the noise is 0.2; to level off gives 1.7
+    found = onnx_outputs(model, later, tmp_path / "m.onnx")["prediction"]
+    assert found == pytest.approx(model.predict(later), abs=1e-3)
+    far, farther = (model.predict(later.assign(x=x)) for x in (2, 1e6))
+    assert far == pytest.approx(farther)
+
+
 def test_a_compressed_model_widens_its_intervals_only_where_the_original_did(tmp_path):
     model = wm.fit(sloping(400, 0, 1, 0), target="y", model="svm", time_limit=600)
     wm.save(wm.compress(model, 8), tmp_path / "m.wm")

@@ -104,7 +104,9 @@ class KernelDesign:
                     lengths, name = learnt.lengths[:, j, : len(bins.knots) - 1], names[feature]
                     titles = tuple(f"{name}: {TERMS[t].title} warp" for t in used)
                     knots, heights = _warps(bins.knots, lengths, extrapolates)
-                    own.append(WarpTransform(own[0].column, feature, knots, (*heights[used],), titles))
+                    own.append(
+                        WarpTransform(own[0].column, feature, knots, (*heights[used],), titles)
+                    )
                     scales += list(np.eye(len(TERMS))[used])
             transforms += own
             if source.is_crossed:

@@ -49,7 +49,7 @@ def best_average(
     """If it clearly beats both. `values` are those of f in the folds.
 
     g itself costs nothing to try. But the interpolation decides, since that is what the model will
-    have, and it cannot carry a trend on or use a column that the kernel has dropped.
+    have, and it cannot carry a date's trend on or use a column that the kernel has dropped.
     """
     assert partner.out_of_fold is not None
     g = _scores(own, partner.out_of_fold.predictions, np.arange(len(own.examples.classes)))

@@ -22,7 +22,7 @@ _BROAD_STEPS = 10  # before the kernel can tell what is near
 _AVERAGED = 0.25  # the share of the steps, at the end, whose parameters are averaged
 _ROWS_TO_PRUNE_BY = _ROWS_AT_ONCE = 2000
 _FOCUSING_STEPS = 10, 20, 40, 70  # whose batches predict every row, to find the hard ones
-_WORTH_FOCUSING = 0.9  # the share of the rows that thinning leaves
+_MOST_FOCUSED = 0.4  # the share of the rows that are then kept
 
 
 class Schedule(NamedTuple):
@@ -54,7 +54,6 @@ class Learner:
         self._theta, self._mean, self._square = np.zeros((3, len(self._parameters.speed)))
         self._late: list[Array] = []
         self._chances = objective.chances(schedule.batch)
-        self._thinning = float(self._chances.mean())
 
     @property
     def kernel(self) -> WarpedKernel:
@@ -77,7 +76,7 @@ class Learner:
         self.steps += 1
         kernel, theta, done = self.kernel, self._theta, self.steps / self.schedule.steps
         rows = self._batch(kernel)
-        share = len(rows) / (len(self._chances) * self._thinning)
+        share = len(rows) / self._chances.sum()
         gradient = self._gradient(kernel, rows) + share * self._parameters.precision * theta
         self._mean = 0.8 * self._mean + 0.2 * gradient
         self._square = 0.95 * self._square + 0.05 * gradient**2
@@ -86,12 +85,16 @@ class Learner:
         self._theta = theta - rate * self._parameters.speed * mean / (np.sqrt(square) + 1e-2)
         if done > 1 - _AVERAGED:
             self._late.append(self._theta)
-        # A row's own block would give its class away.
-        is_thinned = self._thinning < _WORTH_FOCUSING and self._blocks is None
-        if isinstance(self.objective, TwoClasses) and is_thinned and self.steps in _FOCUSING_STEPS:
-            self._chances = self.objective.focused(
-                self.objective.chances(self.schedule.batch), self._means(kernel, rows)
-            )
+        if self.steps in _FOCUSING_STEPS:
+            self._focus(kernel, rows)
+
+    def _focus(self, kernel: WarpedKernel, rows: Array) -> None:
+        """Not with blocks, since a row's own block would give its class away."""
+        chances, objective = self._chances, self.objective
+        fills_a_batch = _MOST_FOCUSED * len(chances) >= self.schedule.batch
+        if isinstance(objective, TwoClasses) and self._blocks is None and fills_a_batch:
+            usual = min(chances.mean(), _MOST_FOCUSED)
+            self._chances = objective.focused(usual, self._means(kernel, rows))
 
     def _means(self, kernel: WarpedKernel, rows: Array) -> Array:
         """Of every row, as this batch predicts them. Its own rows are each left out."""
@@ -108,7 +111,7 @@ class Learner:
     def _batch(self, kernel: WarpedKernel) -> Array:
         """Random rows show the broad shape. Every other batch is a neighbourhood, for detail."""
         size, is_near = self.schedule.batch, self.steps % 2 and self.steps > _BROAD_STEPS
-        rows = self.some_rows(int((_POOL if is_near else 2 * size) / self._thinning))
+        rows = self.some_rows(int((_POOL if is_near else 2 * size) / self._chances.mean()))
         rows = rows[self._random.random(len(rows)) < self._chances[rows]]
         if is_near and len(rows) > size:
             likeness = kernel.matrix(self.positions.take(rows, axis=1), height=1)[0]

@@ -107,25 +107,24 @@ class TwoClasses(BatchLoss):
         counts, least = np.bincount(self._codes), min(1, batch / len(self._codes))
         return np.asarray(np.clip(2 * counts.min() / counts[self._codes], least, 1))
 
-    def focused(self, chances: Array, means: Array) -> Array:
-        """Chances with the same total, for the common rows that look most like rare ones.
+    def focused(self, usual: float, means: Array) -> Array:
+        """Chances whose mean is `usual`, each in proportion to that of the row's being mistaken.
 
-        Rows at random would seldom lie near the boundary, so would not show what shapes it. An
-        offset makes up for what this does to the odds, as in case-control sampling.
+        Rows at random seldom lie near the boundary, so they do not show what shapes it. An offset
+        makes up for what this does to the odds, as in local case-control sampling.
         """
-        is_common = chances < 1
-        usual, sign = chances[is_common].mean(), self._signs[is_common][0]
-        logs = log_ndtr(-sign * means.astype(np.float64) / _SPREAD)
+        logs = log_ndtr(np.outer([1, -1], means) / _SPREAD)  # of a mistake, for either class
 
         def log_chances(level: float) -> Array:
             return np.asarray(np.clip(logs + level, np.log(_LEAST_CHANCE * usual), 0))
 
-        def excess(level: float) -> float:
-            return float(np.exp(log_chances(level)[is_common]).mean() - usual)
+        def chances(level: float) -> Array:
+            return np.asarray(np.exp(self._codes.choose(log_chances(level))))
 
-        found = log_chances(brentq(excess, np.log(usual) - 1, 1 - logs.min(), xtol=1e-3))
-        self._offsets = sign * _PROBITS_OF_A_LOGIT * found
-        return np.where(is_common, np.exp(found), 1.0)
+        ends = np.log(usual) - 1, -logs.min()
+        level = brentq(lambda level: chances(level).mean() - usual, *ends, xtol=1e-3)
+        self._offsets = _PROBITS_OF_A_LOGIT * np.diff(log_chances(level), axis=0)[0]
+        return chances(level)
 
     def noise(self, rows: Array, ridge: float) -> Array:
         return np.asarray(self._noise[rows])
