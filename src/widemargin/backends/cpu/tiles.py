@@ -11,7 +11,7 @@ So the matrix is exactly symmetric, and does not depend on threads, batches or t
 exception is a sparse distance taken by differences, whose terms are in the band's order.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -232,6 +232,20 @@ def _finish(how: int, part: _Part, band: _Band, width: int, i: int, lane: int, s
     store(band.strip, place, sums)
 
 
+@inlined
+def _add_features(
+    how: int, x: Array, starts: Any, band: _Band, lane: int, width: int, features: range, sums: Any
+) -> Any:
+    """For six sources, whose entries in x begin at `starts`, and a panel of the band."""
+    (a, b, c, d, e, f), (sa, sb, sc, sd, se, sf) = starts, sums
+    for k in features:
+        z = load_like(band.values, k * width + lane, sa)
+        sa, sb = _add(how, z, at(x, a + k), sa), _add(how, z, at(x, b + k), sb)
+        sc, sd = _add(how, z, at(x, c + k), sc), _add(how, z, at(x, d + k), sd)
+        se, sf = _add(how, z, at(x, e + k), se), _add(how, z, at(x, f + k), sf)
+    return sa, sb, sc, sd, se, sf
+
+
 @helper
 def _few_at_a_time(
     how: int, part: _Part, sources: Points, picked: Array, band: _Band, count: int, zero: Lanes
@@ -241,29 +255,26 @@ def _few_at_a_time(
     `how` is a constant, for which this is compiled.
     """
     keep_apart()
-    rows, x, values, strip = sources.rows, sources.rows.values, band.values, band.strip
-    width, few = _width(values, count), 4 if how == _PAIRS else 6
+    rows, x, width = sources.rows, sources.rows.values, _width(band.values, count)
+    few, is_wide = 4 if how == _PAIRS else 6, how != _DIFFERENCES and rows.width >= _AHEAD
     for i in range(0, len(picked), few):
         a, b = _start(rows, picked, i), _start(rows, picked, i + 1)
         c, d = _start(rows, picked, i + 2), _start(rows, picked, i + 3)
-        e, f = _start(rows, picked, i + 4), _start(rows, picked, i + 5)
+        starts = a, b, c, d, _start(rows, picked, i + 4), _start(rows, picked, i + 5)
         for lane in range(0, count, panel_lanes(x)):
-            sa = sb = sc = sd = se = sf = zero
-            for first in range(part.first, part.stop, _AHEAD):
-                if lane == 0 and rows.width >= _AHEAD:  # wide rows come from memory
-                    _prefetch_sources(rows, picked, i + few, few, first)
-                for k in range(first, min(first + _AHEAD, part.stop)):
-                    z = load_like(values, k * width + lane, zero)
-                    sa, sb = _add(how, z, at(x, a + k), sa), _add(how, z, at(x, b + k), sb)
-                    sc, sd = _add(how, z, at(x, c + k), sc), _add(how, z, at(x, d + k), sd)
-                    se, sf = _add(how, z, at(x, e + k), se), _add(how, z, at(x, f + k), sf)
-            _finish(how, part, band, width, i, lane, sa)
-            _finish(how, part, band, width, i + 1, lane, sb)
-            _finish(how, part, band, width, i + 2, lane, sc)
-            _finish(how, part, band, width, i + 3, lane, sd)
+            sums, first = (zero, zero, zero, zero, zero, zero), part.first
+            while is_wide and lane == 0 and first < part.stop:  # wide rows come from memory
+                _prefetch_sources(rows, picked, i + few, few, first)
+                features, first = range(first, min(first + _AHEAD, part.stop)), first + _AHEAD
+                sums = _add_features(how, x, starts, band, lane, width, features, sums)
+            sums = _add_features(how, x, starts, band, lane, width, range(first, part.stop), sums)
+            _finish(how, part, band, width, i, lane, sums[0])
+            _finish(how, part, band, width, i + 1, lane, sums[1])
+            _finish(how, part, band, width, i + 2, lane, sums[2])
+            _finish(how, part, band, width, i + 3, lane, sums[3])
             if few == 6:
-                _finish(how, part, band, width, i + 4, lane, se)
-                _finish(how, part, band, width, i + 5, lane, sf)
+                _finish(how, part, band, width, i + 4, lane, sums[4])
+                _finish(how, part, band, width, i + 5, lane, sums[5])
 
 
 @helper

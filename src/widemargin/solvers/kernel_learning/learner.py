@@ -14,13 +14,15 @@ import numpy as np
 from widemargin.native.memory import Array
 from widemargin.solvers.kernel_learning.batches import distance_slopes, inverse
 from widemargin.solvers.kernel_learning.bins import BINS
-from widemargin.solvers.kernel_learning.objectives import BatchLoss
+from widemargin.solvers.kernel_learning.objectives import BatchLoss, TwoClasses
 from widemargin.solvers.kernel_learning.parameters import POWERS, TERMS, Parameters, WarpedKernel
 
 _POOL = 20_000  # rows among which a neighbourhood is found
 _BROAD_STEPS = 10  # before the kernel can tell what is near
 _AVERAGED = 0.25  # the share of the steps, at the end, whose parameters are averaged
-_ROWS_TO_PRUNE_BY = 2000
+_ROWS_TO_PRUNE_BY = _ROWS_AT_ONCE = 2000
+_FOCUSING_STEPS = 10, 20, 40, 70  # whose batches predict every row, to find the hard ones
+_MOST_FOCUSED = 0.4  # the share of the rows that are then kept
 
 
 class Schedule(NamedTuple):
@@ -52,7 +54,6 @@ class Learner:
         self._theta, self._mean, self._square = np.zeros((3, len(self._parameters.speed)))
         self._late: list[Array] = []
         self._chances = objective.chances(schedule.batch)
-        self._thinning = float(self._chances.mean())
 
     @property
     def kernel(self) -> WarpedKernel:
@@ -75,7 +76,7 @@ class Learner:
         self.steps += 1
         kernel, theta, done = self.kernel, self._theta, self.steps / self.schedule.steps
         rows = self._batch(kernel)
-        share = len(rows) / (len(self._chances) * self._thinning)
+        share = len(rows) / self._chances.sum()
         gradient = self._gradient(kernel, rows) + share * self._parameters.precision * theta
         self._mean = 0.8 * self._mean + 0.2 * gradient
         self._square = 0.95 * self._square + 0.05 * gradient**2
@@ -84,11 +85,33 @@ class Learner:
         self._theta = theta - rate * self._parameters.speed * mean / (np.sqrt(square) + 1e-2)
         if done > 1 - _AVERAGED:
             self._late.append(self._theta)
+        if self.steps in _FOCUSING_STEPS:
+            self._focus(kernel, rows)
+
+    def _focus(self, kernel: WarpedKernel, rows: Array) -> None:
+        """Not with blocks, since a row's own block would give its class away."""
+        chances, objective = self._chances, self.objective
+        fills_a_batch = _MOST_FOCUSED * len(chances) >= self.schedule.batch
+        if isinstance(objective, TwoClasses) and self._blocks is None and fills_a_batch:
+            usual = min(chances.mean(), _MOST_FOCUSED)
+            self._chances = objective.focused(usual, self._means(kernel, rows))
+
+    def _means(self, kernel: WarpedKernel, rows: Array) -> Array:
+        """Of every row, as this batch predicts them. Its own rows are each left out."""
+        own, targets = self.positions.take(rows, axis=1), self.objective.targets[rows, 0]
+        A = inverse(kernel.matrix(own), self.objective.noise(rows, kernel.ridge))
+        alpha, means = A @ targets, np.empty(len(self._chances))
+        for first in range(0, len(means), _ROWS_AT_ONCE):
+            some = slice(first, first + _ROWS_AT_ONCE)
+            K = kernel.matrix(np.hstack([own, self.positions[:, some]]), height=len(rows))
+            means[some] = alpha @ K[:, len(rows) :]
+        means[rows] = targets - alpha / A.diagonal()
+        return means
 
     def _batch(self, kernel: WarpedKernel) -> Array:
         """Random rows show the broad shape. Every other batch is a neighbourhood, for detail."""
         size, is_near = self.schedule.batch, self.steps % 2 and self.steps > _BROAD_STEPS
-        rows = self.some_rows(int((_POOL if is_near else 2 * size) / self._thinning))
+        rows = self.some_rows(int((_POOL if is_near else 2 * size) / self._chances.mean()))
         rows = rows[self._random.random(len(rows)) < self._chances[rows]]
         if is_near and len(rows) > size:
             likeness = kernel.matrix(self.positions.take(rows, axis=1), height=1)[0]
