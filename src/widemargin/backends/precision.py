@@ -50,7 +50,8 @@ def _computed(
     layout: RowLayout, rows: Rows, facts: RowStatistics, picked: Array, team: Team, copies: Copies
 ) -> Gram:
     width = len(layout.packing.columns) if layout.packing else rows.width
-    entries = facts.nonzeros[picked].sum() if layout.sparse else len(picked) * width
+    nonzeros = facts.nonzeros[picked] if layout.sparse else np.full(len(picked), width)
+    entries = nonzeros.sum()
     piecemeal = layout.dtype == np.float64 and 8 * entries > _KEPT_COPY_BYTES
     lock = threading.Lock()
     everything = copies.setdefault(
@@ -68,12 +69,11 @@ def _computed(
         norms = facts.squared_norms[picked]
     elif piecemeal:
         parts = np.array_split(np.arange(len(picked)), 1 + 64 * entries // _KEPT_COPY_BYTES)
-        norms = np.concatenate([locate(part)[0].norms for part in parts])
+        norms, nonzeros = np.hstack([layout.sizes(locate(part)[0]) for part in parts])
     else:
-        norms = everything()[0].norms.astype(np.float64)
-    nonzeros = facts.nonzeros[picked] if layout.sparse else np.full(len(picked), width)
+        norms, nonzeros = layout.sizes(everything()[0])
     if layout.is_whole:  # the sum is exact, but the rows, its factor and the norms are rounded
-        nonzeros = np.minimum(nonzeros, 64)
+        nonzeros = np.full(len(picked), 64)
     return ComputedGram(layout, locate, layout.rounding(norms, nonzeros), rows.width, team)
 
 
@@ -138,5 +138,6 @@ def grams_of(
             places
         )
 
-    linear = factor if kernel.is_linear else None
-    return Grams(fast, exact, kernel.is_definite, double.centre, linear)
+    if kernel.is_linear:
+        return Grams(fast, exact, kernel.is_definite, double.centre, factor)
+    return Grams(fast, exact, kernel.is_definite)

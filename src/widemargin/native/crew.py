@@ -1,54 +1,51 @@
-"""Threads that share passes of a microsecond, far too short for them to sleep in between.
+"""Threads that share jobs of some microseconds, far too short for them to sleep in between.
 
-The leader posts a job, a few numbers, and each assistant does its part of the columns. The leader
-does any part that nobody has claimed, and an assistant that is kept waiting leaves. So on busy
-cores the leader soon works alone, and the result never depends on who did what.
+The leader posts a job, and each assistant does its part. The leader does any part that nobody has
+claimed, and an assistant that is kept waiting leaves. So on busy cores the leader soon works alone.
+
+A crew is a *board* of integers. Each part has a line of it, and the leader's holds the job.
 """
 
 import platform
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from widemargin.native.jit import brief, inlined
-from widemargin.native.memory import Array
-from widemargin.native.simd import ALIGNMENT, at
+from widemargin.native.jit import inlined
+from widemargin.native.memory import Array, aligned_zeros
+from widemargin.native.simd import at
+from widemargin.native.threads import Team
 
-Job = tuple[float, float, float, float, float, float, float]  # with its number, one cache line
-Answer = tuple[float, float, float]
+Result = TypeVar("Result")
 
 _HAS_PAUSE = platform.machine().lower() in ("x86_64", "amd64")
 _PATIENCE = 30_000 if _HAS_PAUSE else 1_500_000  # looks for a job; under a millisecond
-_GRAIN = 128  # columns; whole cache lines and pairs of panels
-_HEAD_START = 256  # columns that the leader does while its job travels to the others
-_LINE = 16  # entries that only one part writes; processors fetch two cache lines at a time
-_CLAIMED, _ANSWERED, _ANSWER = range(3)  # in an assistant's line; the first two hold jobs' numbers
+_LINE = 16  # entries; processors fetch two cache lines at a time
+_POSTED, JOB = 0, 1  # in the leader's line: the number of the job, and then what it is
+_CLAIMED, _DONE = range(2)  # in an assistant's line: the numbers of jobs
 _DISMISSED = -1
 
 
-class Crew(NamedTuple):
-    edges: Array  # where each part's columns start
-    numbers: Array  # a line for each part. The leader's has the job's number and then the job.
-    values: Array  # the same memory, as floats
-    memory: Array  # for the passes
+def with_crew(
+    lead: Callable[[Array], Result], assist: Callable[[Array, int], None], size: int, team: Team
+) -> Result:
+    """Call `lead(board)`, and `assist(board, part)` on as many idle threads as make this size."""
+    size, found = min(size, 1 + team.idle), list[Result]()
+    board = aligned_zeros(size, _LINE).view(np.int64)
 
+    def work(part: int) -> None:
+        if part:
+            assist(board, part)
+        else:
+            found.append(lead(board))
+            board[0, _POSTED] = _DISMISSED
 
-@brief
-def new_crew(size: int, matrix: Array, rows: int) -> Crew:
-    """For a matrix's columns, with memory for so many rows like its own."""
-    width, edges = matrix.shape[1], np.zeros(size + 1, np.int64)
-    for part in range(1, size):
-        edge = _HEAD_START + (width - _HEAD_START) * part // size
-        edges[part] = min(max(edge, 0), width) // _GRAIN * _GRAIN
-    edges[size] = width
-    board = np.zeros(size * _LINE + _LINE, np.int64)
-    board = board[-np.int64(board.ctypes.data) % (8 * _LINE) // 8 :]
-    memory = np.empty(rows * width + ALIGNMENT, matrix.dtype)
-    memory = memory[-np.int64(memory.ctypes.data) % ALIGNMENT // memory.itemsize :]
-    return Crew(edges, board, board.view(np.float64), memory)
+    team.each(work, range(size))
+    return found[0]
 
 
 def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -87,6 +84,18 @@ def _advance(_: Any, array: Any, position: Any, value: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def touch(_: Any, array: Any, position: Any) -> Any:
+    """Have the system supply an entry's memory. It loses nothing that another thread writes."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> None:
+        byte = builder.bitcast(_pointer(context, builder, *call), cgutils.voidptr_t)
+        zero = byte.type.pointee(0)
+        builder.cmpxchg(byte, zero, zero, "monotonic", "monotonic")
+
+    return types.none(array, types.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def _pause(_: Any) -> Any:
     """Leave the core's resources to its other thread for a moment."""
 
@@ -99,55 +108,37 @@ def _pause(_: Any) -> Any:
 
 
 @inlined
-def post(crew: Crew, job: Job) -> None:
+def post(board: Array, job: tuple[int, ...]) -> None:
     for k, value in enumerate(job):
-        crew.values[np.uint64(1 + k)] = value
-    _release(crew.numbers, 0, at(crew.numbers, 0) + 1)
+        board[0, JOB + k] = value
+    _release(board, _POSTED, at(board, _POSTED) + 1)
 
 
 @inlined
-def takes_over(crew: Crew, part: int) -> bool:
-    """Whether the leader must do a part of the posted job, as its assistant has not come."""
-    place, number = part * _LINE + _CLAIMED, at(crew.numbers, 0)
-    return bool(_acquire(crew.numbers, place) != number and _advance(crew.numbers, place, number))
-
-
-@inlined
-def await_answer(crew: Crew, part: int) -> Answer:
-    while _acquire(crew.numbers, part * _LINE + _ANSWERED) != at(crew.numbers, 0):
+def is_left(board: Array, part: int) -> bool:
+    """Whether the leader must do this part of the posted job. If not, it has been done."""
+    line, number = part * _LINE, at(board, _POSTED)
+    if _acquire(board, line + _CLAIMED) != number and _advance(board, line + _CLAIMED, number):
+        return True
+    while _acquire(board, line + _DONE) != number:
         _pause()
-    place = part * _LINE + _ANSWER
-    return at(crew.values, place), at(crew.values, place + 1), at(crew.values, place + 2)
+    return False
 
 
 @inlined
-def dismiss(crew: Crew) -> None:
-    _release(crew.numbers, 0, _DISMISSED)
-
-
-@inlined
-def await_job(crew: Crew, part: int) -> bool:
+def next_job(board: Array, part: int) -> bool:
     """Claim this part of the next job. False if it is time to leave."""
-    place = part * _LINE + _CLAIMED
+    line = part * _LINE
     for _ in range(_PATIENCE):
-        number = _acquire(crew.numbers, 0)
+        number = _acquire(board, _POSTED)
         if number == _DISMISSED:
             break
-        if number > _acquire(crew.numbers, place) and _advance(crew.numbers, place, number):
+        if number > _acquire(board, line + _CLAIMED) and _advance(board, line + _CLAIMED, number):
             return True
         _pause()
     return False
 
 
 @inlined
-def posted_job(crew: Crew) -> Job:
-    v = crew.values
-    return at(v, 1), at(v, 2), at(v, 3), at(v, 4), at(v, 5), at(v, 6), at(v, 7)
-
-
-@inlined
-def give_answer(crew: Crew, part: int, answer: Answer) -> None:
-    for k, value in enumerate(answer):
-        crew.values[np.uint64(part * _LINE + _ANSWER + k)] = value
-    number = _acquire(crew.numbers, part * _LINE + _CLAIMED)
-    _release(crew.numbers, part * _LINE + _ANSWERED, number)
+def report_done(board: Array, part: int) -> None:
+    _release(board, part * _LINE + _DONE, _acquire(board, part * _LINE + _CLAIMED))

@@ -51,8 +51,8 @@ class _Screen(NamedTuple):
 
 def _worst_rounding(layout: RowLayout, points: Points, facts: RowStatistics, rows: Array) -> Array:
     """`RowLayout.rounding` if the errors of a sum all lean one way, and doubled for the others."""
-    norms = facts.squared_norms[rows] if layout.centre is None else points.norms.astype(np.float64)
-    terms = facts.nonzeros[rows] if layout.sparse else np.full(len(rows), points.rows.width)
+    norms, terms = layout.sizes(points)
+    norms = facts.squared_norms[rows] if layout.centre is None else norms
     if layout.by_differences and layout.kernel.terms[0].inner == L1:
         norms = norms * terms  # rounded coordinates move an L1 distance by the row's L1 norm
     return np.asarray(2 * layout.rounding(norms, (terms + 1.0) ** 2) + _UNDERFLOW)
@@ -142,7 +142,8 @@ class ExpansionEvaluator:
         (layout, points, places), rows = self._sources, Rows.of(X)
         kernel, weights = self._kernel.records, self._nonzero_weights
         outputs, centres = self._weights.shape
-        stored = len(rows.values) // rows.height if layout.sparse else rows.width
+        stays_sparse = layout.sparse and layout.centre is None
+        stored = len(rows.values) // rows.height if stays_sparse else rows.width
         step = _LANES * max(1, _BLOCK_ENTRIES // (_LANES * max(outputs, stored)))
 
         per_row = centres * layout.entry_cost + len(weights.source) / 8 + 2 * stored

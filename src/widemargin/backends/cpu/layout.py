@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin.backends.cpu.tiles import Points
 from widemargin.kernels.kernel import Kernel
-from widemargin.kernels.terms import DOT, L1, Packing, Term
+from widemargin.kernels.terms import DOT, L1, L2, Packing, Term
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, RowStatistics, dense_copy, row_statistics, sparse_copy
 from widemargin.native.simd import REGISTER_BYTES
@@ -18,7 +18,8 @@ SPARSE_DENSITY = 0.35
 _WHOLE_DENSITY = 0.12  # the same, beside the product of whole numbers
 CHEAP_ENTRY = 4.0  # nanoseconds; such entries may be computed a row at a time
 _NARROW = 12  # up to this width, distances by differences cost little more than by products
-_MEAN_SAMPLE = 512  # any point amid the data will do as a centre
+_WIDE = 32  # from this width, it pays to look for values that most rows share
+_MEAN_SAMPLE, _MEDIAN_SAMPLE = 512, 48  # any point amid the data will do as a centre
 _SINGLE_DECADES = 15  # squares of such values stay in float32's range
 # The largest gamma |x|^2 at which |x|^2 + |z|^2 - 2 x.z keeps enough digits.
 CANCELS_ABOVE = {np.dtype(np.float32): 50.0, np.dtype(np.float64): 1000.0}
@@ -27,6 +28,17 @@ CANCELS_ABOVE = {np.dtype(np.float32): 50.0, np.dtype(np.float64): 1000.0}
 def _size(term: Term, squared_norms: Array, nonzeros: Array) -> Array:
     """At least gamma times a row's dot product with itself, or its distance from the origin."""
     return term.gamma * (np.sqrt(nonzeros * squared_norms) if term.inner == L1 else squared_norms)
+
+
+def _sample(rows: Rows, picked: Array, most: int, centre: Array | None = None) -> Array:
+    return dense_copy(rows, picked[:: 1 + len(picked) // most], np.float64, centre, Team(1))
+
+
+def _entry_cost(kernel: Kernel, steps: float, precision: np.dtype[np.floating]) -> float:
+    """Rough nanoseconds, where a step is one feature of a dense product."""
+    return float(
+        (0.35 * len(kernel.terms) + 0.02 * steps) * (1 if precision == np.float32 else 2.2)
+    )
 
 
 @dataclass(frozen=True)
@@ -62,9 +74,11 @@ class RowLayout:
         nonzeros = facts.nonzeros[picked].sum() / max(len(picked), 1)
         sparse = bool(term and rows.width > _NARROW and nonzeros < SPARSE_DENSITY * rows.width)
         largest, centre = facts.squared_norms[picked].max(initial=0.0), None
+        is_wide = rows.width >= _WIDE and term is not None and term.inner == L2
+        if is_wide and not sparse and (shifted := cls._shifted(kernel, rows, picked, precision)):
+            return shifted
         if ((kernel.is_local and single) or (kernel.is_linear and shift_invariant)) and not sparse:
-            sample = picked[:: 1 + len(picked) // _MEAN_SAMPLE]
-            values = dense_copy(rows, sample, np.float64, None, Team(1))
+            values = _sample(rows, picked, _MEAN_SAMPLE)
             centre = kernel.centre_of(values)
             values -= centre
             largest = np.einsum("ij,ij->i", values, values).max()
@@ -76,9 +90,27 @@ class RowLayout:
             by_differences = term.inner != DOT and bool(cancels or rows.width <= _NARROW)
         packing = None if term else kernel.packing(rows.width)
         width = len(packing.columns) if packing else rows.width
-        work = 0.04 * nonzeros if sparse else 0.02 * width
-        cost = (0.35 * len(kernel.terms) + work * (1 + by_differences)) * (1 if single else 2.2)
-        return cls(kernel, precision, sparse, centre, by_differences, float(cost), packing)
+        steps = (2 * nonzeros if sparse else width) * (1 + by_differences)
+        cost = _entry_cost(kernel, steps, precision)
+        return cls(kernel, precision, sparse, centre, by_differences, cost, packing)
+
+    @classmethod
+    def _shifted(
+        cls, kernel: Kernel, rows: Rows, picked: Array, precision: np.dtype[np.floating]
+    ) -> "RowLayout | None":
+        """Sparse about each column's commonest value, as standardised indicators and counts are."""
+        few = _sample(rows, picked, _MEDIAN_SAMPLE)
+        centre = np.sort(few, axis=0)[len(few) // 2]
+        if np.count_nonzero(few != centre) >= SPARSE_DENSITY * few.size:
+            return None
+        facts = row_statistics(Rows.of(_sample(rows, picked, _MEAN_SAMPLE, centre)), Team(1))
+        nonzeros, largest = facts.nonzeros.mean(), float(facts.squared_norms.max())
+        cancels = kernel.terms[0].gamma * largest > CANCELS_ABOVE[precision]
+        if cancels or nonzeros >= SPARSE_DENSITY * rows.width:
+            return None
+        return cls(
+            kernel, precision, True, centre, False, _entry_cost(kernel, 2 * nonzeros, precision)
+        )
 
     @classmethod
     def in_single(
@@ -110,7 +142,14 @@ class RowLayout:
         """On the same rows, layouts of one layout differ only in the kernel's profile."""
         term = self.kernel.plain_term
         inner = term.inner if term else self.kernel
-        return self.dtype, self.centre is None, self.by_differences, self.is_whole, inner
+        return (
+            self.dtype,
+            self.sparse,
+            self.centre is None,
+            self.by_differences,
+            self.is_whole,
+            inner,
+        )
 
     def locate(
         self, rows: Rows, facts: RowStatistics, picked: Array, team: Team
@@ -124,6 +163,9 @@ class RowLayout:
             spans = packing.edges, packing.mismatches.astype(self.dtype)
             return Points(copy, norms, copy.width, self.by_differences, *spans), places
         spans = np.array([0, rows.width, rows.width]), np.empty(0, self.dtype)
+        if self.sparse and self.centre is not None:
+            rows, picked = Rows.of(dense_copy(rows, picked, self.dtype, self.centre, team)), places
+            facts = row_statistics(rows, team)
         longest = int(facts.nonzeros[picked].max(initial=0)) if self.sparse else 0
         needs_l1_norms = term is not None and term.inner == L1 and self.sparse
         as_given = rows.values.dtype == self.dtype == np.float64 and self.centre is None
@@ -137,12 +179,18 @@ class RowLayout:
         if needs_l1_norms:
             owners = np.repeat(places, np.diff(copy.starts))
             norms = np.bincount(owners, np.abs(copy.values), len(picked))
-        elif self.centre is None:
+        elif self.centre is None or self.sparse:
             norms = facts.squared_norms[picked]
         else:
             norms = row_statistics(copy, team).squared_norms
         longest = longest if self.sparse else copy.width
         return Points(copy, norms.astype(self.dtype), longest, self.by_differences, *spans), places
+
+    def sizes(self, points: Points) -> tuple[Array, Array]:
+        """The squared norms and the numbers of entries of rows that `locate` has copied."""
+        rows = points.rows
+        counts = np.diff(rows.starts) if self.sparse else np.full(rows.height, rows.width)
+        return points.norms.astype(np.float64), counts
 
     def rounding(self, squared_norms: Array, nonzeros: Array) -> Array:
         """For each row an s, such that K[i, j] is computed to within about s[i] s[j].

@@ -4,6 +4,8 @@ The rows of X are stored in panels, feature by feature, so that one row of K is 
 An entry comes from the same operations in the same order as in `tiles`, and has the same bits.
 """
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +13,17 @@ import numpy as np
 from widemargin.backends.cpu.tiles import Points, needs_norms
 from widemargin.kernels.registry import apply_profile
 from widemargin.kernels.terms import DOT, add_difference
+from widemargin.native.crew import JOB, Result, is_left, next_job, post, report_done, touch, with_crew
 from widemargin.native.jit import compiled, helper, inlined
 from widemargin.native.memory import Array
-from widemargin.native.rows import column_at, span
+from widemargin.native.rows import Rows, column_at, span
 from widemargin.native.simd import PANEL_BYTES, Lanes, at, fma, full, load_panel, panel_lanes, store
+from widemargin.native.threads import Team
 
 _NEAR_BYTES = 400_000  # features that stay in the L2 cache from one pass to the next
 
+_ASSISTANT = 600  # nanoseconds that it takes to give a thread its part of a row
+_FRESH_BYTES = 2 << 20  # a huge page
 Four = tuple[int, int, int, int]
 
 
@@ -30,8 +36,18 @@ class OnDemand(NamedTuple):
     kernel: Array  # the record of its one term
     points: Points
     places: Array  # of the matrix's rows among the points
-    across: Array  # for each panel, a row for each feature and then the squared norms
+    across: Array  # the features and then the squared norms: see `_strides`
     in_fours: bool  # a pass waits for memory, so it may as well compute four rows
+    crew: Array  # the board of the threads that share the work on a row, if there are several
+
+
+@inlined
+def _strides(rows: Rows, width: int, lanes: int) -> tuple[int, int]:
+    """A panel that starts at column j has feature k at j * first + k * second in `across`.
+
+    A dense row reads all the features of each panel, and a sparse row all the panels of a few.
+    """
+    return (1, width) if len(rows.starts) else (rows.width + 1, lanes)
 
 
 @compiled
@@ -42,19 +58,21 @@ def open_matrix(memory: Array, kernel: Array, points: Points, places: Array) -> 
     across, diagonal = memory[: depth * width], memory[depth * width : (depth + 1) * width]
     for k in range((depth + 1) * width):
         memory[k] = 0
-    slots = np.zeros(size + 1, np.int64)
+    slots, (along, down) = np.zeros(size + 1, np.int64), _strides(rows, width, lanes)
     for i, place in enumerate(places):
-        (start, stop), first = span(rows, place), i // lanes * depth * lanes + i % lanes
+        (start, stop), first = span(rows, place), i // lanes * lanes * along + i % lanes
         for entry in range(start, stop):
-            across[first + column_at(rows, entry, start) * lanes] = at(rows.values, entry)
-        across[first + rows.width * lanes], slots[i] = points.norms[place], -1
+            across[np.uint64(first + column_at(rows, entry, start) * down)] = at(rows.values, entry)
+        across[first + rows.width * down], slots[i] = points.norms[place], -1
         diagonal[i] = points.norms[place] * (kernel[0].inner == DOT)
     apply_profile(kernel[0], diagonal, width)
     height = min(size, len(memory) // width - depth - 1)
     K = memory[(depth + 1) * width : (depth + 1 + height) * width].reshape(height, width)
     is_plain = len(rows.starts) == 0 and not points.by_differences
     in_fours = is_plain and across.size * across.itemsize > _NEAR_BYTES
-    return OnDemand(K, slots, diagonal, kernel, points, places, across, in_fours)
+    return OnDemand(
+        K, slots, diagonal, kernel, points, places, across, in_fours, np.empty((0, 0), np.int64)
+    )
 
 
 def entries_for(rows: int, size: int, features: int, itemsize: int) -> int:
@@ -68,7 +86,8 @@ def _put(matrix: OnDemand, i: int, first: int, total: Lanes, with_norms: bool) -
     """Store a panel of row i's sums, as its profile takes them."""
     points, lanes = matrix.points, panel_lanes(matrix.K)
     if with_norms:
-        norms = load_panel(matrix.across, (first + lanes) * (points.rows.width + 1) - lanes)
+        along, down = _strides(points.rows, matrix.K.shape[1], lanes)
+        norms = load_panel(matrix.across, first * along + points.rows.width * down)
         total = fma(total, -2, norms + at(points.norms, at(matrix.places, i)))
     store(matrix.K, at(matrix.slots, i) * matrix.K.shape[1] + first, total)
 
@@ -76,7 +95,7 @@ def _put(matrix: OnDemand, i: int, first: int, total: Lanes, with_norms: bool) -
 @helper
 def _one_row(matrix: OnDemand, i: int, with_norms: bool, columns: tuple[int, int]) -> None:
     rows, across, lanes = matrix.points.rows, matrix.across, panel_lanes(matrix.K)
-    (start, stop), inner = span(rows, matrix.places[i]), matrix.kernel[0].inner
+    start, inner = matrix.places[i] * rows.width, matrix.kernel[0].inner
     for first in range(columns[0], columns[1], 2 * lanes):  # two sums hide each other's latency
         left, right = first * (rows.width + 1), (first + lanes) * (rows.width + 1)
         a = b = full(load_panel(across, 0), 0)
@@ -85,17 +104,38 @@ def _one_row(matrix: OnDemand, i: int, with_norms: bool, columns: tuple[int, int
                 x = at(rows.values, start + k)
                 a = add_difference(load_panel(across, left + k * lanes) - x, a, inner)
                 b = add_difference(load_panel(across, right + k * lanes) - x, b, inner)
-        elif len(rows.starts) == 0:
+        else:
             for k in range(rows.width):
                 a = fma(load_panel(across, left + k * lanes), at(rows.values, start + k), a)
                 b = fma(load_panel(across, right + k * lanes), at(rows.values, start + k), b)
-        else:
-            for entry in range(start, stop):
-                x, k = at(rows.values, entry), at(rows.columns, entry)
-                a = fma(load_panel(across, left + k * lanes), x, a)
-                b = fma(load_panel(across, right + k * lanes), x, b)
         _put(matrix, i, first, a, with_norms)
         _put(matrix, i, first + lanes, b, with_norms)
+
+
+@helper
+def _sparse_row(matrix: OnDemand, i: int, with_norms: bool, columns: tuple[int, int]) -> None:
+    rows, across, width = matrix.points.rows, matrix.across, matrix.K.shape[1]
+    (start, stop), out = span(rows, matrix.places[i]), matrix.K[matrix.slots[i]]
+    panels = range(columns[0], columns[1], panel_lanes(out))
+    for j in panels:
+        store(out, j, full(load_panel(out, 0), 0))
+    for entry in range(start, stop, 4):  # four features share each load and store of the sums
+        (a, xa), (b, xb) = _entry(rows, entry, stop), _entry(rows, entry + 1, stop)
+        (c, xc), (d, xd) = _entry(rows, entry + 2, stop), _entry(rows, entry + 3, stop)
+        for j in panels:
+            total = fma(load_panel(across, a * width + j), xa, load_panel(out, j))
+            total = fma(load_panel(across, b * width + j), xb, total)
+            total = fma(load_panel(across, c * width + j), xc, total)
+            store(out, j, fma(load_panel(across, d * width + j), xd, total))
+    for j in panels:
+        _put(matrix, i, j, load_panel(out, j), with_norms)
+
+
+@inlined
+def _entry(rows: Rows, entry: int, stop: int) -> tuple[int, float]:
+    """Its column and its value, which is zero past the end of the row."""
+    last = min(entry, stop - 1)
+    return at(rows.columns, last), at(rows.values, last) * (entry < stop)
 
 
 @helper
@@ -116,26 +156,62 @@ def _four_rows(matrix: OnDemand, wanted: Four, with_norms: bool, columns: tuple[
 
 
 @helper
-def place_rows(matrix: OnDemand, wanted: Four) -> int:
-    """Give slots to those of four rows that lack one, as far as there is room. Returns how many."""
-    slots, size = matrix.slots, len(matrix.places)
+def _compute_part(matrix: OnDemand, wanted: Four, count: int, part: int) -> None:
+    """A crew's share of the columns, in the `count` rows that have just got their slots."""
+    lanes, parts = 2 * panel_lanes(matrix.K), max(len(matrix.crew), 1)
+    pairs, with_norms = matrix.K.shape[1] // lanes, needs_norms(matrix.kernel, matrix.points)
+    first, stop = pairs * part // parts * lanes, pairs * (part + 1) // parts * lanes
+    if count > 1:
+        _four_rows(matrix, wanted, with_norms, (first, stop))
+    elif len(matrix.points.rows.starts):
+        _sparse_row(matrix, wanted[0], with_norms, (first, stop))
+    else:
+        _one_row(matrix, wanted[0], with_norms, (first, stop))
+    for slot in range(matrix.slots[-1] - count, matrix.slots[-1]):
+        apply_profile(matrix.kernel[0], matrix.K[slot, first:], stop - first)
+
+
+@helper
+def compute_rows(matrix: OnDemand, wanted: Four) -> None:
+    """Those of four rows that are missing, as far as there is room."""
+    slots, size, crew = matrix.slots, len(matrix.places), matrix.crew
     used = slots[size]
     for k in range(4 if used + 4 <= len(matrix.K) else min(1, len(matrix.K) - used)):
         if slots[wanted[k]] < 0:
             slots[wanted[k]], slots[size] = slots[size], slots[size] + 1
-    return int(slots[size] - used)
+    count = slots[size] - used
+    if count and len(crew) > 1:
+        post(crew, (count, wanted[0], wanted[1], wanted[2], wanted[3]))
+    for part in range(max(len(crew), 1) if count else 0):
+        if part == 0 or is_left(crew, part):
+            _compute_part(matrix, wanted, count, part)
 
 
-@helper
-def compute_rows(matrix: OnDemand, wanted: Four, count: int, columns: tuple[int, int]) -> None:
-    """The `count` rows that have just been placed, between columns at whole pairs of panels."""
-    with_norms, (first, stop) = needs_norms(matrix.kernel, matrix.points), columns
-    if count > 1:
-        _four_rows(matrix, wanted, with_norms, columns)
-    else:
-        _one_row(matrix, wanted[0], with_norms, columns)
-    for slot in range(matrix.slots[-1] - count, matrix.slots[-1]):
-        apply_profile(matrix.kernel[0], matrix.K[slot, first:], stop - first)
+@compiled
+def _assist(matrix: OnDemand, part: int) -> None:
+    while next_job(matrix.crew, part):
+        job = matrix.crew[0, JOB:]
+        _compute_part(matrix, (job[1], job[2], job[3], job[4]), job[0], part)
+        report_done(matrix.crew, part)
+        # Fresh memory costs about half as much as a narrow row does, and need not keep the leader.
+        ahead = matrix.slots[-1] * matrix.K.shape[1] + _FRESH_BYTES // matrix.K.itemsize
+        if part == 1 and ahead < matrix.K.size:
+            touch(matrix.K, ahead)
+
+
+def with_assistants(
+    matrix: OnDemand, row_cost: float, team: Team, work: Callable[..., Result], *arguments: object
+) -> Result:
+    """`work(matrix.K, matrix, *arguments)`, while idle threads help to compute its new rows."""
+    size = int(math.sqrt(row_cost * (1 + 3 * matrix.in_fours) / _ASSISTANT))
+    if size < 2 or not team.idle:
+        return work(matrix.K, matrix, *arguments)
+    return with_crew(
+        lambda crew: work(matrix.K, matrix._replace(crew=crew), *arguments),
+        lambda crew, part: _assist(matrix._replace(crew=crew), part),
+        size,
+        team,
+    )
 
 
 @inlined

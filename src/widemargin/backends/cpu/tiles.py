@@ -311,7 +311,9 @@ def _prefetch_sources(rows: Rows, picked: Array, i: int, count: int, feature: in
 
 
 @helper
-def _sparse_products(rows: Rows, picked: Array, band: _Band, width: int, lane: int, zero: Lanes) -> None:
+def _sparse_products(
+    rows: Rows, picked: Array, band: _Band, width: int, lane: int, zero: Lanes
+) -> None:
     keep_apart()
     x, values = rows.values, band.values[lane:]
     for i in range(len(picked)):

@@ -8,7 +8,7 @@ from widemargin.backends.cpu.on_demand import OnDemand
 from widemargin.backends.gram import add_rows
 from widemargin.native.jit import brief, compiled, runtime_int
 from widemargin.native.memory import Array
-from widemargin.solvers.dual.rounds import Wishes, no_progress, take_round
+from widemargin.solvers.dual.rounds import no_progress, take_round
 from widemargin.solvers.dual.smo.steps import LONGEST_BURST
 from widemargin.solvers.dual.state import (
     BETA,
@@ -114,14 +114,14 @@ def stride(
     That is one which needs over `limit` steps, or more precision than K has. Returns its place,
     and the steps spent on it. It also returns between scales, once it has run for long.
     """
-    past, wishes = no_progress(0.0), Wishes(course.epsilon, runtime_int(1), 0.9 * course.goal, limit)
+    past, epsilon, groups = no_progress(0.0), course.epsilon, runtime_int(1)
     left = LONGEST_BURST // state.shape[1]
     while place < len(course.scales) and past.is_easy and left > 0:
-        found = scan(state, course.epsilon)
+        found, aim = scan(state, epsilon), 0.9 * course.goal
         if found.noise > course.goal:
             break
         if found.violation > course.goal:
-            past = take_round(K, lazy, room, state, found, wishes, past)
+            past = take_round(K, lazy, room, state, found, epsilon, groups, aim, past, limit)
         else:
             leave(state, course, place)
             place, left, past = place + 1, left - past.steps, no_progress(past.pace)

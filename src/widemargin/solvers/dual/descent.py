@@ -5,18 +5,18 @@ and updates the gradient for only those that moved. When most variables are out 
 instead runs the same loop on the rest. Where rows of K come on demand, `rounds` goes first.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from widemargin.backends.cpu.on_demand import with_assistants
 from widemargin.backends.gram import Gram, combine_rows
 from widemargin.native.memory import Array
 from widemargin.solvers.dual.newton import newton
-from widemargin.solvers.dual.rounds import BLOCK_BYTES, Progress, Wishes, move, room_for_rounds
-from widemargin.solvers.dual.smo.steps import LONGEST_BURST, smo, with_crew
+from widemargin.solvers.dual.rounds import BLOCK_BYTES, Progress, room_for_rounds, take_round
+from widemargin.solvers.dual.smo.steps import LONGEST_BURST, smo
 from widemargin.solvers.dual.state import (
     BETA,
     GRADIENT,
@@ -42,6 +42,7 @@ _LARGEST_FACE = 2000  # beyond this a factorisation would keep Ctrl-C waiting
 _BURSTS_PER_BLOCK = 30
 _ROUNDS_NEAR_NOISE = 200  # beyond these, rounding is taken to be undoing each step
 _EASY_ROUNDS = 100
+KN = [1.0]
 
 
 @dataclass
@@ -63,16 +64,16 @@ class Descent:
         if (matrix := gram.on_demand) is None:
             return
         room, past = room_for_rounds(gram, state.shape[1]), Progress(self.steps)
+        row_cost = state.shape[1] * gram.entry_cost
         for _ in range(_EASY_ROUNDS):
             found = scan(state, self.epsilon)
             gram.team.checkpoint()
             if not found.violation > (goal := max(aim(found), found.noise)) or self.stopped():
                 return
-            wishes = Wishes(self.epsilon, self.groups, 0.9 * goal, self.limits.steps_left(0))
-            lead = functools.partial(move, matrix.K, matrix, room, state, found, wishes, past)
-            row_cost = state.shape[1] * gram.entry_cost
-            past, rows, weights = with_crew(lead, matrix.K, matrix, row_cost, gram.team)
-            combine_rows(matrix.K, rows, weights, state[GRADIENT], gram.team)
+            wishes = self.epsilon, self.groups, 0.9 * goal, past, self.limits.steps_left(0)
+            past = with_assistants(
+                matrix, row_cost, gram.team, take_round, room, state, found, *wishes
+            )
             self.steps = past.steps
             if not past.is_easy:
                 return
@@ -137,7 +138,7 @@ class Descent:
         size, largest = state.shape[1], math.isqrt(BLOCK_BYTES // gram.dtype.itemsize)
         new = min(max(_FEWEST_NEW, min(found.support, size // 8), size // 32), _MOST_NEW)
         # A round costs as much as its free variables do, so more join when they are many.
-        new = max(new, min(found.free, largest - found.free))
+        new = max(new, min(int(KN[0] * found.free), largest - found.free))
         if size <= _ONE_BLOCK or size <= min(largest, (3 if gram.rows_kept else 2) * found.free):
             return np.arange(size)
         keep_free = found.free + new <= largest
@@ -150,9 +151,7 @@ class Descent:
         for _ in range(_BURSTS_PER_BLOCK):
             before = box[BETA].copy()
             limit = min(10 * size + 100, LONGEST_BURST // size, self.limits.steps_left(self.steps))
-            wishes = self.epsilon, self.groups, violation, target, limit
-            lead = functools.partial(smo, K, box, *wishes, None)
-            steps, done = with_crew(lead, K, None, 0.0, gram.team)
+            steps, done = smo(K, box, self.epsilon, self.groups, violation, target, limit, None)
             self.steps += steps
             gram.team.checkpoint()
             if done or self.stopped():

@@ -202,7 +202,10 @@ def _lazy_batches(family: Family, grams: Grams, is_tiny: Array, budget: int) -> 
     pairs = pairs[np.argsort(-sizes[pairs].sum(axis=1), kind="stable")]
     largest = int(sizes[pairs[0]].sum())
     height = rows_within(budget // fast.team.size, largest, fast.dtype)
-    if not (height and fast.suits_single_rows(largest)) or len(fast.index) * fast.width > _MOST_ENTRIES:
+    if (
+        not (height and fast.suits_single_rows(largest))
+        or len(fast.index) * fast.width > _MOST_ENTRIES
+    ):
         return []
     single, double = (_Side(*gram.located(), gram.rounding) for gram in (fast, exact))
 

@@ -12,7 +12,7 @@ from widemargin.backends.gram import add_rows
 from widemargin.native.jit import compiled, helper, runtime_int
 from widemargin.native.memory import Array
 from widemargin.solvers.dual.proof import harmless_drift, objectives, tightening, worst_case
-from widemargin.solvers.dual.rounds import Wishes, no_progress, take_round
+from widemargin.solvers.dual.rounds import no_progress, take_round
 from widemargin.solvers.dual.state import (
     BETA,
     FIELDS,
@@ -120,7 +120,7 @@ def descend(
             return past.steps
         # A nu-SVC's margin, and so its goal, is not known at first.
         aim = max(0.9 * goal, 0.01 * found.violation if family.nu else 0.0)
-        past = take_round(K, lazy, room, state, found, Wishes(0.0, groups, aim, limit), past)
+        past = take_round(K, lazy, room, state, found, 0.0, groups, aim, past, limit)
         if not past.is_easy:
             break
     return -1

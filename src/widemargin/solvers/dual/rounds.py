@@ -12,11 +12,9 @@ import numpy as np
 
 from widemargin.backends.cpu.on_demand import OnDemand, slot_of
 from widemargin.backends.gram import Gram, add_rows
-from widemargin.native.crew import Crew, dismiss, new_crew
 from widemargin.native.jit import compiled, helper, runtime_int
 from widemargin.native.memory import Array, padded
 from widemargin.native.simd import at, panel_lanes
-from widemargin.solvers.dual.smo.passes import WORK_ROWS
 from widemargin.solvers.dual.smo.steps import LONGEST_BURST, newton_steps, smo
 from widemargin.solvers.dual.state import (
     GRADIENT,
@@ -34,13 +32,6 @@ _BLOCK_GOAL = 0.03  # the share of the violation that a round on a block leaves
 _STEPS_PER_ROW = 10  # of a block; beyond these, SMO is taken to crawl
 
 
-class Wishes(NamedTuple):
-    epsilon: float
-    groups: int
-    goal: float  # the violation at which to stop
-    limit: int  # of the steps in all rounds
-
-
 class Progress(NamedTuple):
     steps: int = 0
     pace: float = 0.0  # the last round's steps for each variable that moved
@@ -56,11 +47,6 @@ def room_for_rounds(gram: Gram, size: int) -> Array:
     """Memory for the block of a problem of this size; valid until this thread's next block."""
     side = min(2 * size // 3, math.isqrt(BLOCK_BYTES // gram.dtype.itemsize))
     return gram.team.scratch.get("block", side * padded(side, gram.dtype), gram.dtype)
-
-
-@compiled
-def alone(K: Array) -> Crew:
-    return new_crew(runtime_int(1), K, runtime_int(WORK_ROWS))
 
 
 @compiled
@@ -93,21 +79,19 @@ def _copy_block(K: Array, lazy: OnDemand | None, members: Array, block: Array) -
 
 
 @compiled
-def move(
+def take_round(
     K: Array,
     lazy: OnDemand | None,
     room: Array,
     state: Array,
     found: Scan,
-    wishes: Wishes,
+    epsilon: float,
+    groups: int,
+    goal: float,
     past: Progress,
-    crew: Crew,
-) -> tuple[Progress, Array, Array]:
-    """Cut the violation that was `found`. `lazy` computes rows.
-
-    The gradient is left as it was, and lacks the rows of K that are returned times their weights.
-    """
-    epsilon, groups, goal, limit = wishes
+    limit: int,
+) -> Progress:
+    """Cut the violation that was `found`, within `limit` steps in all. `lazy` computes rows."""
     size, violation, left = state.shape[1], found.violation, limit - past.steps
     levels = between(found.tops[0], found.bottoms[0]), between(found.tops[1], found.bottoms[1])
     members = _members(lazy, state, found, epsilon, groups, past)
@@ -121,10 +105,9 @@ def move(
     patience = max(_STEPS_PER_ROW * count + _FEWEST_STEPS, newton_steps(found.free, count))
     if count < size:
         block, aim = room[: count * width].reshape(count, width), _BLOCK_GOAL * violation
-        dismiss(crew)
         _copy_block(K, lazy, members, block)
         left = min(left, patience, LONGEST_BURST // count)
-        steps, done = smo(block, box, epsilon, groups, violation, max(goal, aim), left, None, alone(block))
+        steps, done = smo(block, box, epsilon, groups, violation, max(goal, aim), left, None)
     else:
         left = min(
             left,
@@ -132,25 +115,10 @@ def move(
             LONGEST_BURST // size,
         )
         patience -= past.steps
-        steps, done = smo(K, box, epsilon, groups, violation, goal, left, lazy, crew)
+        steps, done = smo(K, box, epsilon, groups, violation, goal, left, lazy)
     moved, change = adopt(state, members, box)
     for k in range(len(moved)):
         moved[k], change[k] = slot_of(lazy, moved[k]), -change[k]
+    add_rows(K, moved, change, runtime_int(0), state[GRADIENT])
     is_easy = len(moved) > 0 and (done or patience > steps == left) and past.steps + steps < limit
-    return Progress(past.steps + steps, steps / max(len(moved), 1), is_easy), moved, change
-
-
-@compiled
-def take_round(
-    K: Array,
-    lazy: OnDemand | None,
-    room: Array,
-    state: Array,
-    found: Scan,
-    wishes: Wishes,
-    past: Progress,
-) -> Progress:
-    """`move` on one thread, and then the gradient."""
-    past, rows, weights = move(K, lazy, room, state, found, wishes, past, alone(K))
-    add_rows(K, rows, weights, runtime_int(0), state[GRADIENT])
-    return past
+    return Progress(past.steps + steps, steps / max(len(moved), 1), is_easy)

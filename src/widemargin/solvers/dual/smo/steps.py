@@ -4,18 +4,12 @@ Each moves the variable that is keenest to rise against the partner that gains m
 Lin 2005, second-order selection), in two vector passes over the block.
 """
 
-import math
-from collections.abc import Callable
-from typing import TypeVar
-
 import numpy as np
 
 from widemargin.backends.cpu.on_demand import OnDemand, diagonal_of, slot_of
-from widemargin.native.crew import Crew, dismiss, new_crew
 from widemargin.native.jit import compiled, helper, runtime_int
 from widemargin.native.memory import Array
-from widemargin.native.simd import is_single
-from widemargin.native.threads import Team
+from widemargin.native.simd import ALIGNMENT, is_single
 from widemargin.solvers.dual.smo.momentum import Trail, carry_on, note
 from widemargin.solvers.dual.smo.passes import (
     BARRED,
@@ -26,43 +20,27 @@ from widemargin.solvers.dual.smo.passes import (
     RISING,
     SLOPE,
     WORK_ROWS,
-    assist,
     keenest,
     mark,
     moved,
     partner,
     row_of,
 )
-from widemargin.solvers.dual.state import BETA, BEYOND, GRADIENT, GROUP, HIGH, LOW
-
-Result = TypeVar("Result")
+from widemargin.solvers.dual.state import BETA, BEYOND, GRADIENT, HIGH, LOW
 
 LONGEST_BURST = 100_000_000  # variables visited by SMO between looks at the clock
 _STEEPEST = 1e20
+_EVEN = 100  # roundings, by which the entries of a constant diagonal may differ
 # Between rows that are alike, a step goes up to this share past its own minimum. As in successive
 # over-relaxation, that saves steps. Any share below 1 still gains.
 _OVERSHOOT, _FEW = 0.6, 32
 _STEPS_PER_MOVER, _FEWEST_STEPS = 0.2, 16  # between two uses of momentum
-_VISIT, _ASSISTANT = 0.5, 375  # nanoseconds that each variable, and each assistant, adds to a step
 
 
 @helper
 def newton_steps(free: int, size: int) -> int:
     """How many steps on a block of this size cost as much as a Newton step on its free ones."""
     return int(float(free) ** 3 / (30 * (size + 200)))
-
-
-def with_crew(
-    lead: Callable[[Crew], Result], K: Array, lazy: OnDemand | None, row_cost: float, team: Team
-) -> Result:
-    """Call `lead`, whose steps on K the team's idle threads share if those are long enough."""
-    wanted = math.sqrt((_VISIT * K.shape[1] + row_cost / 2) / _ASSISTANT)
-    size = max(1, min(int(wanted), 1 + team.idle))
-    crew, found = new_crew(size, K, WORK_ROWS), list[Result]()
-    if size == 1:
-        return lead(crew)
-    team.each(lambda k: assist(K, lazy, crew, k) if k else found.append(lead(crew)), range(size))
-    return found[0]
 
 
 @helper
@@ -85,7 +63,6 @@ def smo(
     aim: float,
     limit: int,
     lazy: OnDemand | None,
-    crew: Crew,
 ) -> tuple[int, bool]:
     """Step until the box's violation is at most `aim`, or `limit` times.
 
@@ -94,9 +71,11 @@ def smo(
     the rows of K that are not there yet, and the steps end when it has no room for one.
     """
     size, width, kink = box.shape[1], K.shape[1], min(2 * epsilon / unit, 4 * _STEEPEST)
-    work = crew.memory[: WORK_ROWS * width].reshape(WORK_ROWS, width)
+    memory = np.empty(WORK_ROWS * width + ALIGNMENT, K.dtype)
+    first = -np.int64(memory.ctypes.data) % ALIGNMENT // memory.itemsize
+    work = memory[first : first + WORK_ROWS * width].reshape(WORK_ROWS, width)
     trail = Trail(np.zeros(size + 1, np.int64), np.full(size, np.nan), np.empty(size))
-    flat, overshoot = 1e-30, _OVERSHOOT if size > _FEW else 0.0
+    flat, spread, overshoot = 1e-30, 0.0, _OVERSHOOT if size > _FEW else 0.0
     for k in range(width):
         work[SLOPE, k], work[HALF_DIAGONAL, k] = 0.0, diagonal_of(K, lazy, min(k, size - 1)) / 2
         work[RISING, k] = work[RISING + 2, k] = -BARRED
@@ -105,14 +84,16 @@ def smo(
             work[SLOPE, k] = max(-_STEEPEST, min(box[GRADIENT, k] / unit, _STEEPEST))
             mark(work, box, k, kink)
         work[EARLIER, k], work[HAS_ROW, k] = work[SLOPE, k], slot_of(lazy, min(k, size - 1)) >= 0
+        spread = max(spread, abs(work[HALF_DIAGONAL, k] - work[HALF_DIAGONAL, 0]))
+    varies = int(spread > _EVEN * np.finfo(K.dtype).eps * abs(work[HALF_DIAGONAL, 0]))
     # The first pass takes a step of zero, which needs a row of finite values.
     steps = settled = group = runtime_int(0)
     step = level = 0.0
     last, period = 0, _FEWEST_STEPS if size > _FEW else limit + 1
-    a = b = max(row_of(lazy, crew, work, steps, group, level), 0)
+    a = b = max(row_of(lazy, work, steps, group, level), 0)
     while settled < groups:
         group = (group + 1) % groups
-        i, top = keenest(K, crew, a, b, step / unit, group)
+        i, top = keenest(K, work, a, b, step / unit, group)
         step = 0.0
         if steps - last >= period:
             carry_on(K, lazy, work, box, trail, steps - last, unit, kink)
@@ -121,18 +102,18 @@ def smo(
         if not (top >= -BARRED / 2 and 0 <= i < size):  # the second only after an overflow
             settled += 1
             continue
-        a = row_of(lazy, crew, work, i, group, level)
+        a = row_of(lazy, work, i, group, level)
         if a < 0:
             break
         # Curvature below the rounding of K says nothing, and may be negative.
         floor = max(flat, abs(K[a, i]) * (1e-7 if is_single(K) else 4e-16))
-        j, violation = partner(K, crew, a, work[HALF_DIAGONAL, i], top, group, floor / 2)
+        j, violation = partner(K, work, a, work[HALF_DIAGONAL, i], top, group, floor / 2, varies)
         if violation * unit <= aim:
             settled += 1
             continue
         gap = top - (work[SLOPE, j] + work[FALLING + 2 * group, j])
         level = top - violation / 2
-        b = row_of(lazy, crew, work, j, group, level)
+        b = row_of(lazy, work, j, group, level)
         if steps == limit or b < 0:
             break
         if box[BETA, i] >= box[HIGH, i]:
@@ -150,5 +131,4 @@ def smo(
         mark(work, box, i, kink)
         mark(work, box, j, kink)
         steps, settled = steps + 1, 0
-    dismiss(crew)
     return steps, settled >= groups
