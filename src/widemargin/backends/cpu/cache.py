@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from widemargin.backends.cpu.on_demand import entries_for, open_matrix
+from widemargin.backends.cpu.on_demand import entries_for, fill_rows, open_matrix
 from widemargin.backends.gram import ComputedGram, Gram, combine_rows
 from widemargin.native.jit import compiled
 from widemargin.native.memory import Array, aligned_bytes, padded
@@ -23,7 +23,7 @@ _IDLE_PRODUCTS = 2  # a cheap row that so many products have not used has fallen
 _CACHE_MISS = 16  # nanoseconds, when several overlap
 _FEWEST_KEPT = 1500  # rows that a pair should be able to keep before another runs beside it
 _BAND = 128  # rows; whole panels
-_LARGEST_BATCH = 1 << 18  # entries computed at a time
+_LARGEST_BATCH, _ENTRIES_A_TASK = 1 << 18, 1 << 19  # entries computed at a time
 
 
 @compiled
@@ -154,14 +154,16 @@ class LazyGram(Gram):
         self._source, self.index, self.rounding = source, source.index, source.rounding
         self.dtype, self.team, self.entry_cost = source.dtype, source.team, source.entry_cost
         size = len(self.index)
-        if on_demand:
+        self._matrix = None
+        if source.suits_single_rows(size):
             entries = entries_for(rows, size, source.width, self.dtype.itemsize)
             memory = self.team.scratch.get("cache", entries, self.dtype)
-            self.on_demand = open_matrix(memory, source.kernel, *source.located())
-            self._rows, self._slots = self.on_demand.K, self.on_demand.slots
+            self._matrix = open_matrix(memory, source.kernel, *source.located())
+            self._rows, self._slots = self._matrix.K, self._matrix.slots
         else:
             self._rows, self._slots = self._buffer("cache", rows, size), np.full(size + 1, -1)
             self._slots[size] = 0  # as in `OnDemand`
+        self.on_demand = self._matrix if on_demand else None
         self._last_used, self._clock = np.zeros(size, np.int64), 0
 
     def restrict(self, rows: Array) -> Gram:  # type: ignore[override]
@@ -192,10 +194,14 @@ class LazyGram(Gram):
         fresh = np.arange(used, min(used + len(rows) - len(stale), len(self._rows)))
         places = np.append(slots[stale], fresh)
         rows, self._slots[-1] = rows[: len(places)], used + len(fresh)
-        if len(rows):
+        slots[stale], slots[rows] = -1, places
+        if (matrix := self._matrix) is not None:  # it writes in order, which suits fresh memory
+            step = 4 * (1 + _ENTRIES_A_TASK // (4 * size))
+            self.team.each(
+                lambda k: fill_rows(matrix, rows[k : k + step]), range(0, len(rows), step)
+            )
+        elif len(rows):
             self._source.tile_at(rows, np.arange(size), self._rows, places)
-            self._rows[places, padded(size, self.dtype) :] = 0
-            slots[stale], slots[rows] = -1, places
 
 
 class CachedGram(Gram):

@@ -1,6 +1,6 @@
 """A kernel matrix whose rows are computed when compiled code first needs them.
 
-The rows of X are stored in panels, feature by feature, so that one row of K is one pass over them.
+The rows of X are stored feature by feature, so that one row of K is one pass over them.
 An entry comes from the same operations in the same order as in `tiles`, and has the same bits.
 """
 
@@ -13,8 +13,17 @@ import numpy as np
 from widemargin.backends.cpu.tiles import Points, needs_norms
 from widemargin.kernels.registry import apply_profile
 from widemargin.kernels.terms import DOT, add_difference
-from widemargin.native.crew import JOB, Result, is_left, next_job, post, report_done, touch, with_crew
-from widemargin.native.jit import compiled, helper, inlined
+from widemargin.native.crew import (
+    JOB,
+    Result,
+    is_left,
+    next_job,
+    post,
+    report_done,
+    touch,
+    with_crew,
+)
+from widemargin.native.jit import compiled, helper, inlined, runtime_int
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, column_at, span
 from widemargin.native.simd import PANEL_BYTES, Lanes, at, fma, full, load_panel, panel_lanes, store
@@ -39,6 +48,11 @@ class OnDemand(NamedTuple):
     across: Array  # the features and then the squared norms: see `_strides`
     in_fours: bool  # a pass waits for memory, so it may as well compute four rows
     crew: Array  # the board of the threads that share the work on a row, if there are several
+
+
+@inlined
+def _is_plain(points: Points) -> bool:
+    return len(points.rows.starts) == 0 and not points.by_differences
 
 
 @inlined
@@ -68,8 +82,7 @@ def open_matrix(memory: Array, kernel: Array, points: Points, places: Array) -> 
     apply_profile(kernel[0], diagonal, width)
     height = min(size, len(memory) // width - depth - 1)
     K = memory[(depth + 1) * width : (depth + 1 + height) * width].reshape(height, width)
-    is_plain = len(rows.starts) == 0 and not points.by_differences
-    in_fours = is_plain and across.size * across.itemsize > _NEAR_BYTES
+    in_fours = _is_plain(points) and across.size * across.itemsize > _NEAR_BYTES
     return OnDemand(
         K, slots, diagonal, kernel, points, places, across, in_fours, np.empty((0, 0), np.int64)
     )
@@ -156,42 +169,55 @@ def _four_rows(matrix: OnDemand, wanted: Four, with_norms: bool, columns: tuple[
 
 
 @helper
-def _compute_part(matrix: OnDemand, wanted: Four, count: int, part: int) -> None:
-    """A crew's share of the columns, in the `count` rows that have just got their slots."""
+def _compute_part(matrix: OnDemand, wanted: Four, part: int) -> None:
+    """A crew's share of the columns, in up to four rows. The first takes any places to spare."""
     lanes, parts = 2 * panel_lanes(matrix.K), max(len(matrix.crew), 1)
     pairs, with_norms = matrix.K.shape[1] // lanes, needs_norms(matrix.kernel, matrix.points)
     first, stop = pairs * part // parts * lanes, pairs * (part + 1) // parts * lanes
-    if count > 1:
+    are_several = max(wanted) > min(wanted) and _is_plain(matrix.points)
+    if are_several:
         _four_rows(matrix, wanted, with_norms, (first, stop))
-    elif len(matrix.points.rows.starts):
-        _sparse_row(matrix, wanted[0], with_norms, (first, stop))
-    else:
-        _one_row(matrix, wanted[0], with_norms, (first, stop))
-    for slot in range(matrix.slots[-1] - count, matrix.slots[-1]):
-        apply_profile(matrix.kernel[0], matrix.K[slot, first:], stop - first)
+    for k, i in enumerate(wanted):
+        if k > 0 and i == wanted[0]:
+            continue
+        if len(matrix.points.rows.starts):
+            _sparse_row(matrix, i, with_norms, (first, stop))
+        elif not are_several:
+            _one_row(matrix, i, with_norms, (first, stop))
+        apply_profile(matrix.kernel[0], matrix.K[matrix.slots[i], first:], stop - first)
+
+
+@compiled
+def fill_rows(matrix: OnDemand, rows: Array) -> None:
+    """Compute rows that have been given their slots."""
+    for k in range(0, len(rows), 4):
+        last, i = len(rows) - 1 - k, rows[k]
+        others = rows[k + (last > 0)], rows[k + 2 * (last > 1)], rows[k + 3 * (last > 2)]
+        _compute_part(matrix, (i, others[0], others[1], others[2]), runtime_int(0))
 
 
 @helper
 def compute_rows(matrix: OnDemand, wanted: Four) -> None:
-    """Those of four rows that are missing, as far as there is room."""
-    slots, size, crew = matrix.slots, len(matrix.places), matrix.crew
-    used = slots[size]
-    for k in range(4 if used + 4 <= len(matrix.K) else min(1, len(matrix.K) - used)):
-        if slots[wanted[k]] < 0:
-            slots[wanted[k]], slots[size] = slots[size], slots[size] + 1
-    count = slots[size] - used
-    if count and len(crew) > 1:
-        post(crew, (count, wanted[0], wanted[1], wanted[2], wanted[3]))
-    for part in range(max(len(crew), 1) if count else 0):
+    """Missing rows, as `_compute_part` takes them, as far as there is room."""
+    slots, size, crew, i = matrix.slots, len(matrix.places), matrix.crew, wanted[0]
+    if slots[size] == len(matrix.K):
+        return
+    wanted = wanted if slots[size] + 4 <= len(matrix.K) else (i, i, i, i)
+    for row in wanted:
+        if slots[row] < 0:
+            slots[row], slots[size] = slots[size], slots[size] + 1
+    if len(crew) > 1:
+        post(crew, wanted)
+    for part in range(max(len(crew), 1)):
         if part == 0 or is_left(crew, part):
-            _compute_part(matrix, wanted, count, part)
+            _compute_part(matrix, wanted, part)
 
 
 @compiled
 def _assist(matrix: OnDemand, part: int) -> None:
     while next_job(matrix.crew, part):
         job = matrix.crew[0, JOB:]
-        _compute_part(matrix, (job[1], job[2], job[3], job[4]), job[0], part)
+        _compute_part(matrix, (job[0], job[1], job[2], job[3]), part)
         report_done(matrix.crew, part)
         # Fresh memory costs about half as much as a narrow row does, and need not keep the leader.
         ahead = matrix.slots[-1] * matrix.K.shape[1] + _FRESH_BYTES // matrix.K.itemsize

@@ -42,7 +42,6 @@ _LARGEST_FACE = 2000  # beyond this a factorisation would keep Ctrl-C waiting
 _BURSTS_PER_BLOCK = 30
 _ROUNDS_NEAR_NOISE = 200  # beyond these, rounding is taken to be undoing each step
 _EASY_ROUNDS = 100
-KN = [1.0]
 
 
 @dataclass
@@ -138,7 +137,7 @@ class Descent:
         size, largest = state.shape[1], math.isqrt(BLOCK_BYTES // gram.dtype.itemsize)
         new = min(max(_FEWEST_NEW, min(found.support, size // 8), size // 32), _MOST_NEW)
         # A round costs as much as its free variables do, so more join when they are many.
-        new = max(new, min(int(KN[0] * found.free), largest - found.free))
+        new = max(new, min(found.free, largest - found.free))
         if size <= _ONE_BLOCK or size <= min(largest, (3 if gram.rows_kept else 2) * found.free):
             return np.arange(size)
         keep_free = found.free + new <= largest

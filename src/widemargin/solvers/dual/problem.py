@@ -58,7 +58,8 @@ def feasible_start(
         caps, sizes = (problem.high - problem.low)[members], np.zeros(len(members))
         if guess is not None and (given := np.maximum(sign * guess[members], 0)).any():
             sizes = _capped(given * (abs(total) / given.sum()), caps)
-        order = np.lexsort((-sign * gradient[members], sizes == 0))
+        order = np.argsort(-sign * gradient[members])
+        order = order[np.argsort(sizes[order] == 0, kind="stable")]
         beta[members[order]] = sign * _topped_up(sizes[order], caps[order], abs(total))
     return beta
 
