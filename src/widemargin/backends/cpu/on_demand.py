@@ -12,7 +12,7 @@ import numpy as np
 
 from widemargin.backends.cpu.tiles import Points, needs_norms
 from widemargin.kernels.registry import apply_profile
-from widemargin.kernels.terms import DOT, add_difference
+from widemargin.kernels.terms import DOT, L1, L2, add_difference
 from widemargin.native.crew import (
     JOB,
     Result,
@@ -23,7 +23,7 @@ from widemargin.native.crew import (
     touch,
     with_crew,
 )
-from widemargin.native.jit import compiled, helper, inlined, runtime_int
+from widemargin.native.jit import compiled, helper, inlined, keep_apart, runtime_int
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, column_at, span
 from widemargin.native.simd import PANEL_BYTES, Lanes, at, fma, full, load_panel, panel_lanes, store
@@ -34,6 +34,7 @@ _NEAR_BYTES = 400_000  # features that stay in the L2 cache from one pass to the
 _ASSISTANT = 600  # nanoseconds that it takes to give a thread its part of a row
 _FRESH_BYTES = 2 << 20  # a huge page
 Four = tuple[int, int, int, int]
+Columns = tuple[int, int]
 
 
 class OnDemand(NamedTuple):
@@ -48,11 +49,6 @@ class OnDemand(NamedTuple):
     across: Array  # the features and then the squared norms: see `_strides`
     in_fours: bool  # a pass waits for memory, so it may as well compute four rows
     crew: Array  # the board of the threads that share the work on a row, if there are several
-
-
-@inlined
-def _is_plain(points: Points) -> bool:
-    return len(points.rows.starts) == 0 and not points.by_differences
 
 
 @inlined
@@ -82,7 +78,7 @@ def open_matrix(memory: Array, kernel: Array, points: Points, places: Array) -> 
     apply_profile(kernel[0], diagonal, width)
     height = min(size, len(memory) // width - depth - 1)
     K = memory[(depth + 1) * width : (depth + 1 + height) * width].reshape(height, width)
-    in_fours = _is_plain(points) and across.size * across.itemsize > _NEAR_BYTES
+    in_fours = len(rows.starts) == 0 and across.size * across.itemsize > _NEAR_BYTES
     return OnDemand(
         K, slots, diagonal, kernel, points, places, across, in_fours, np.empty((0, 0), np.int64)
     )
@@ -105,28 +101,27 @@ def _put(matrix: OnDemand, i: int, first: int, total: Lanes, with_norms: bool) -
     store(matrix.K, at(matrix.slots, i) * matrix.K.shape[1] + first, total)
 
 
-@helper
-def _one_row(matrix: OnDemand, i: int, with_norms: bool, columns: tuple[int, int]) -> None:
+@inlined
+def _add(inner: int, z: Lanes, x: float, total: Lanes) -> Lanes:
+    return fma(z, x, total) if inner == DOT else add_difference(z - x, total, inner)
+
+
+@inlined
+def _one_row(inner: int, matrix: OnDemand, i: int, with_norms: bool, columns: Columns) -> None:
     rows, across, lanes = matrix.points.rows, matrix.across, panel_lanes(matrix.K)
-    start, inner = matrix.places[i] * rows.width, matrix.kernel[0].inner
+    start = matrix.places[i] * rows.width
     for first in range(columns[0], columns[1], 2 * lanes):  # two sums hide each other's latency
         left, right = first * (rows.width + 1), (first + lanes) * (rows.width + 1)
         a = b = full(load_panel(across, 0), 0)
-        if matrix.points.by_differences:
-            for k in range(rows.width):
-                x = at(rows.values, start + k)
-                a = add_difference(load_panel(across, left + k * lanes) - x, a, inner)
-                b = add_difference(load_panel(across, right + k * lanes) - x, b, inner)
-        else:
-            for k in range(rows.width):
-                a = fma(load_panel(across, left + k * lanes), at(rows.values, start + k), a)
-                b = fma(load_panel(across, right + k * lanes), at(rows.values, start + k), b)
+        for k in range(rows.width):
+            a = _add(inner, load_panel(across, left + k * lanes), at(rows.values, start + k), a)
+            b = _add(inner, load_panel(across, right + k * lanes), at(rows.values, start + k), b)
         _put(matrix, i, first, a, with_norms)
         _put(matrix, i, first + lanes, b, with_norms)
 
 
 @helper
-def _sparse_row(matrix: OnDemand, i: int, with_norms: bool, columns: tuple[int, int]) -> None:
+def _sparse_row(matrix: OnDemand, i: int, with_norms: bool, columns: Columns) -> None:
     rows, across, width = matrix.points.rows, matrix.across, matrix.K.shape[1]
     (start, stop), out = span(rows, matrix.places[i]), matrix.K[matrix.slots[i]]
     panels = range(columns[0], columns[1], panel_lanes(out))
@@ -151,8 +146,10 @@ def _entry(rows: Rows, entry: int, stop: int) -> tuple[int, float]:
     return at(rows.columns, last), at(rows.values, last) * (entry < stop)
 
 
-@helper
-def _four_rows(matrix: OnDemand, wanted: Four, with_norms: bool, columns: tuple[int, int]) -> None:
+@inlined
+def _four_rows(
+    inner: int, matrix: OnDemand, wanted: Four, with_norms: bool, columns: Columns
+) -> None:
     x, depth, lanes = matrix.points.rows.values, matrix.points.rows.width, panel_lanes(matrix.K)
     a, b = matrix.places[wanted[0]] * depth, matrix.places[wanted[1]] * depth
     c, d = matrix.places[wanted[2]] * depth, matrix.places[wanted[3]] * depth
@@ -160,12 +157,24 @@ def _four_rows(matrix: OnDemand, wanted: Four, with_norms: bool, columns: tuple[
         sa = sb = sc = sd = full(load_panel(matrix.across, 0), 0)
         for k in range(depth):
             z = load_panel(matrix.across, first * (depth + 1) + k * lanes)
-            sa, sb = fma(z, at(x, a + k), sa), fma(z, at(x, b + k), sb)
-            sc, sd = fma(z, at(x, c + k), sc), fma(z, at(x, d + k), sd)
+            sa, sb = _add(inner, z, at(x, a + k), sa), _add(inner, z, at(x, b + k), sb)
+            sc, sd = _add(inner, z, at(x, c + k), sc), _add(inner, z, at(x, d + k), sd)
         _put(matrix, wanted[0], first, sa, with_norms)
         _put(matrix, wanted[1], first, sb, with_norms)
         _put(matrix, wanted[2], first, sc, with_norms)
         _put(matrix, wanted[3], first, sd, with_norms)
+
+
+@helper
+def _dense_rows(
+    inner: int, matrix: OnDemand, wanted: Four, with_norms: bool, columns: Columns
+) -> None:
+    """`inner` is a constant, for which this is compiled."""
+    keep_apart()
+    if max(wanted) > min(wanted):
+        _four_rows(runtime_int(inner), matrix, wanted, with_norms, columns)
+    else:
+        _one_row(runtime_int(inner), matrix, wanted[0], with_norms, columns)
 
 
 @helper
@@ -174,17 +183,19 @@ def _compute_part(matrix: OnDemand, wanted: Four, part: int) -> None:
     lanes, parts = 2 * panel_lanes(matrix.K), max(len(matrix.crew), 1)
     pairs, with_norms = matrix.K.shape[1] // lanes, needs_norms(matrix.kernel, matrix.points)
     first, stop = pairs * part // parts * lanes, pairs * (part + 1) // parts * lanes
-    are_several = max(wanted) > min(wanted) and _is_plain(matrix.points)
-    if are_several:
-        _four_rows(matrix, wanted, with_norms, (first, stop))
+    inner = matrix.kernel[0].inner if matrix.points.by_differences else DOT
+    is_sparse = len(matrix.points.rows.starts) > 0
+    if inner == L1:
+        _dense_rows(L1, matrix, wanted, with_norms, (first, stop))
+    elif inner == L2:
+        _dense_rows(L2, matrix, wanted, with_norms, (first, stop))
+    elif not is_sparse:
+        _dense_rows(DOT, matrix, wanted, with_norms, (first, stop))
     for k, i in enumerate(wanted):
-        if k > 0 and i == wanted[0]:
-            continue
-        if len(matrix.points.rows.starts):
-            _sparse_row(matrix, i, with_norms, (first, stop))
-        elif not are_several:
-            _one_row(matrix, i, with_norms, (first, stop))
-        apply_profile(matrix.kernel[0], matrix.K[matrix.slots[i], first:], stop - first)
+        if k == 0 or i != wanted[0]:
+            if is_sparse:
+                _sparse_row(matrix, i, with_norms, (first, stop))
+            apply_profile(matrix.kernel[0], matrix.K[matrix.slots[i], first:], stop - first)
 
 
 @compiled
