@@ -11,8 +11,9 @@ from samples import rows_and_targets
 import widemargin as wm
 from widemargin.backends.cpu import cache
 from widemargin.backends.cpu.cache import LazyGram
-from widemargin.backends.cpu.on_demand import compute_rows
 from widemargin.backends.precision import grams_of
+from widemargin.backends.tiles import on_demand as lazy_rows
+from widemargin.backends.tiles.on_demand import compute_rows
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import padded
 from widemargin.native.rows import Rows, row_statistics
@@ -96,3 +97,28 @@ def test_a_fit_goes_on_when_the_memory_for_rows_is_full(name, layout, monkeypatc
     assert made[0].slots[-1] == len(made[0].K)
     found = oracles.violation(model, oracles.kernel_of(model, X, X), y, np.ones(len(y)))
     assert found <= model.certificate_.violation <= model.tol
+
+
+def test_the_leader_does_the_parts_of_assistants_who_never_come():
+    gram = grams("rbf", 250, Team(1))[0]
+    matrix = LazyGram(gram, 8, on_demand=True).on_demand._replace(crew=np.zeros((3, 16), np.int64))
+    for first in 0, 4:
+        compute(matrix, (first, first + 1, first + 2, first + 3))
+    assert_array_equal(matrix.K[:, :ROWS], entries(gram)[:8])
+
+
+@pytest.mark.parametrize(("columns", "density"), [(10, 1), (80, 1), (200, 0.2)])
+def test_assistants_change_no_bit(columns, density, monkeypatch):
+    plain, sizes = lazy_rows.with_crew, []
+
+    def counted(lead, assist, size, team):
+        sizes.append(min(size, team.size))
+        return plain(lead, assist, size, team)
+
+    monkeypatch.setattr(lazy_rows, "with_crew", counted)
+    monkeypatch.setattr(lazy_rows, "_ASSISTANT", 10)
+    X, y = rows_and_targets("SVR", 2000, columns, density=density)
+    alone = wm.SVR(n_jobs=1).fit(X, y)
+    for threads in 2, 4:
+        assert_array_equal(wm.SVR(n_jobs=threads).fit(X, y).dual_coef_, alone.dual_coef_)
+    assert set(sizes) == {2, 4}

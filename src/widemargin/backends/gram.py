@@ -8,9 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from widemargin.backends.cpu.layout import CHEAP_ENTRY, RowLayout
-from widemargin.backends.cpu.on_demand import OnDemand
-from widemargin.backends.cpu.tiles import Points, Weights, expand, fill
+from widemargin.backends.tiles.bands import Points
+from widemargin.backends.tiles.layout import CHEAP_ENTRY, RowLayout
+from widemargin.backends.tiles.on_demand import OnDemand
+from widemargin.backends.tiles.tiles import Weights, expand, fill
 from widemargin.kernels.terms import L1
 from widemargin.native.jit import compiled
 from widemargin.native.memory import Array, padded

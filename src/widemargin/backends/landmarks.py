@@ -11,8 +11,8 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from widemargin.backends.cpu.layout import SPARSE_DENSITY
 from widemargin.backends.low_rank import Landmarks, LowRankDesign, Tiles
+from widemargin.backends.tiles.layout import SPARSE_DENSITY
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.rbf import Rbf
 from widemargin.kernels.terms import DOT

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from widemargin.backends.cpu.layout import RowLayout
 from widemargin.backends.cpu.stored_design import StoredDesign
-from widemargin.backends.cpu.tiles import fill
 from widemargin.backends.cuda.devices import HOST, open_device
 from widemargin.backends.cuda.kernel_values import DeviceTiles
 from widemargin.backends.design import Design, PartitionedDesign
+from widemargin.backends.tiles.layout import RowLayout
+from widemargin.backends.tiles.tiles import fill
 from widemargin.base.partitioned import each, kept
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import Array, Scratch, padded

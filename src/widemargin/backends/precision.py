@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.backends.cpu.layout import RowLayout
 from widemargin.backends.cpu.stored_design import StoredDesign
-from widemargin.backends.cpu.tiles import Points
-from widemargin.backends.cpu.whole_numbers import in_whole_numbers
 from widemargin.backends.cuda.devices import HOST, Device
 from widemargin.backends.cuda.kernel_values import DeviceGram
 from widemargin.backends.gram import ComputedGram, Gram
+from widemargin.backends.tiles.bands import Points
+from widemargin.backends.tiles.layout import RowLayout
+from widemargin.backends.tiles.whole_numbers import in_whole_numbers
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, RowStatistics

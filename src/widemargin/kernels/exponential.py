@@ -61,13 +61,15 @@ def _exp2_of_product(x: Lanes, factor: float) -> Lanes:
     shifter = 1.5 * 2.0**23 if is_single(x) else 1.5 * 2.0**52
     shifted = fma(x, factor, shifter)
     r = fma(x, factor, shifter - shifted)
-    power = full(x, _EXP2_SINGLE[0] if is_single(x) else _EXP2_DOUBLE[0])
     if is_single(x):
+        power = full(x, _EXP2_SINGLE[0])
         for coefficient in _EXP2_SINGLE[1:]:
             power = fma(power, r, coefficient)
-    else:
-        for coefficient in _EXP2_DOUBLE[1:]:
-            power = fma(power, r, coefficient)
+    else:  # odd and even powers side by side, as one long chain keeps the processor waiting
+        square, odd, even = r * r, full(x, _EXP2_DOUBLE[0]), full(x, _EXP2_DOUBLE[1])
+        for k in range(2, 10, 2):
+            odd, even = fma(odd, square, _EXP2_DOUBLE[k]), fma(even, square, _EXP2_DOUBLE[k + 1])
+        power = fma(fma(fma(odd, r, even), r, _EXP2_DOUBLE[10]), r, _EXP2_DOUBLE[11])
     is_normal = shifted > shifter - (80 if is_single(x) else 900)
     return where(is_normal, scale_by_low_bits(power, shifted), 0)
 

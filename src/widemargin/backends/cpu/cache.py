@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from widemargin.backends.cpu.on_demand import entries_for, fill_rows, open_matrix
 from widemargin.backends.gram import ComputedGram, Gram, combine_rows
+from widemargin.backends.tiles.on_demand import entries_for, fill_rows, open_matrix
 from widemargin.native.jit import compiled
 from widemargin.native.memory import Array, aligned_bytes, padded
 from widemargin.native.simd import at, prefetch

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.backends.cpu.layout import RowLayout
 from widemargin.backends.cpu.thin_rows import FullCentres, suits
-from widemargin.backends.cpu.tiles import STRIP, Points, Weights, expand
+from widemargin.backends.tiles.bands import STRIP, Points
+from widemargin.backends.tiles.layout import RowLayout
+from widemargin.backends.tiles.tiles import Weights, expand
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.terms import L1
 from widemargin.native.memory import Array

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from widemargin.backends.cpu.layout import RowLayout
+from widemargin.backends.tiles.layout import RowLayout
 from widemargin.kernels.registry import apply_profile
 from widemargin.kernels.terms import L2
 from widemargin.native.jit import compiled, helper, inlined

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.backends.cpu.layout import CANCELS_ABOVE, RowLayout
 from widemargin.backends.cuda.devices import Device
 from widemargin.backends.gram import Gram
+from widemargin.backends.tiles.layout import CANCELS_ABOVE, RowLayout
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.terms import DOT, L1, Packing, Term
 from widemargin.native.memory import Array

@@ -60,10 +60,6 @@ class LinearModel(LinearOptions, Estimator):
     coef_: Matrix
     certificate_: Certificate
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
-        return self._fit(X, y, sample_weight)
-
     def _solve(self, job: LinearFit, y: Any, weights: Array) -> tuple[Array, list[Certificate]]:
         """[w; b] for X as it was given, with a column for each output."""
         raise NotImplementedError

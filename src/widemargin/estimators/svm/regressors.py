@@ -1,6 +1,6 @@
 """Support vector regression."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +17,6 @@ from widemargin.native.memory import Array
 
 
 class _Regressor(Regressor, KernelMachine):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to rows X and targets y. A row of weight k counts as k copies of it."""
-        return self._fit(X, y, sample_weight)
-
     def _regress(self, task: Subproblem) -> Machine:
         raise NotImplementedError
 

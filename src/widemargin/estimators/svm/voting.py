@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -124,10 +124,6 @@ class PairwiseClassifier(ClassOptions, Voting):
     """
 
     random_state: Any = None
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to rows X and labels y. A row of weight k counts as k copies of it."""
-        return self._fit(X, y, sample_weight)
 
     def _solve_pair(self, task: Subproblem) -> Machine:
         raise NotImplementedError

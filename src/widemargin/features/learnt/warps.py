@@ -30,5 +30,9 @@ class WarpTransform(Transform):
 
     def after(self, earlier: Array) -> Array:
         """From the column's earlier features."""
-        x = np.ascontiguousarray(earlier[:, self.source])
-        return np.column_stack([np.interp(x, self.knots, each) for each in self.heights])
+        knots, heights = self.knots, np.column_stack(self.heights)
+        x = earlier[:, self.source].clip(knots[0], knots[-1])
+        below = knots[1:-1].searchsorted(x, "right")  # one search serves all the heights
+        slopes = np.diff(heights, axis=0) / np.diff(knots)[:, None]
+        rises = slopes.take(below, axis=0) * (x - knots[below])[:, None]
+        return np.asarray(heights.take(below, axis=0) + rises)

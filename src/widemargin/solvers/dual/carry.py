@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.backends.cpu.on_demand import OnDemand
 from widemargin.backends.gram import add_rows
+from widemargin.backends.tiles.on_demand import OnDemand
 from widemargin.native.jit import brief, compiled, runtime_int
 from widemargin.native.memory import Array
 from widemargin.solvers.dual.rounds import no_progress, take_round

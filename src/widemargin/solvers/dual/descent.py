@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from widemargin.backends.cpu.on_demand import with_assistants
 from widemargin.backends.gram import Gram, combine_rows
+from widemargin.backends.tiles.on_demand import with_assistants
 from widemargin.native.memory import Array
 from widemargin.solvers.dual.newton import newton
 from widemargin.solvers.dual.rounds import BLOCK_BYTES, Progress, room_for_rounds, take_round

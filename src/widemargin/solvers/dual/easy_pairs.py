@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.backends.cpu.cache import rows_within
-from widemargin.backends.cpu.on_demand import entries_for, open_matrix
-from widemargin.backends.cpu.tiles import Points, Weights, expand
 from widemargin.backends.gram import ComputedGram, Gram
 from widemargin.backends.precision import Grams
+from widemargin.backends.tiles.bands import Points
+from widemargin.backends.tiles.on_demand import entries_for, open_matrix
+from widemargin.backends.tiles.tiles import Weights, expand
 from widemargin.native.jit import compiled, runtime_int
 from widemargin.native.memory import Array
 from widemargin.native.simd import panel_lanes

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.backends.cpu.on_demand import OnDemand
 from widemargin.backends.gram import add_rows
+from widemargin.backends.tiles.on_demand import OnDemand
 from widemargin.native.jit import compiled, helper, runtime_int
 from widemargin.native.memory import Array
 from widemargin.solvers.dual.proof import harmless_drift, objectives, tightening, worst_case

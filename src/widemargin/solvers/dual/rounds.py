@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.backends.cpu.on_demand import OnDemand, slot_of
 from widemargin.backends.gram import Gram, add_rows
+from widemargin.backends.tiles.on_demand import OnDemand, slot_of
 from widemargin.native.jit import compiled, helper, runtime_int
 from widemargin.native.memory import Array, padded
 from widemargin.native.simd import at, panel_lanes

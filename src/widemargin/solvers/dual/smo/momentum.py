@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.backends.cpu.on_demand import OnDemand, slot_of
+from widemargin.backends.tiles.on_demand import OnDemand, slot_of
 from widemargin.native.jit import helper, inlined
 from widemargin.native.memory import Array
 from widemargin.native.simd import fma, load, register_lanes, store

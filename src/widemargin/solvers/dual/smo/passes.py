@@ -1,6 +1,6 @@
 """SMO's work array, and its vector passes over the variables."""
 
-from widemargin.backends.cpu.on_demand import OnDemand, compute_rows
+from widemargin.backends.tiles.on_demand import OnDemand, compute_rows
 from widemargin.native.jit import helper, inlined, keep_apart
 from widemargin.native.memory import Array
 from widemargin.native.simd import (

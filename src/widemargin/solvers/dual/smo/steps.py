@@ -6,7 +6,7 @@ Lin 2005, second-order selection), in two vector passes over the block.
 
 import numpy as np
 
-from widemargin.backends.cpu.on_demand import OnDemand, diagonal_of, slot_of
+from widemargin.backends.tiles.on_demand import OnDemand, diagonal_of, slot_of
 from widemargin.native.jit import compiled, helper, runtime_int
 from widemargin.native.memory import Array
 from widemargin.native.simd import ALIGNMENT, is_single

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.backends.cpu.tiles import Points, needs_norms
+from widemargin.backends.tiles.bands import Points, needs_norms
 from widemargin.kernels.registry import apply_profile
 from widemargin.kernels.terms import DOT, L1, L2, add_difference
 from widemargin.native.crew import (

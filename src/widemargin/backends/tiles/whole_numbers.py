@@ -6,7 +6,7 @@ two integers travel as the bits of one float32, so only the innermost loop of `t
 
 import numpy as np
 
-from widemargin.backends.cpu.tiles import Points
+from widemargin.backends.tiles.bands import Points
 from widemargin.native.jit import compiled
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, dense_copy

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from widemargin.backends.cpu.tiles import Points
+from widemargin.backends.tiles.bands import Points
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.terms import DOT, L1, L2, Packing, Term
 from widemargin.native.memory import Array

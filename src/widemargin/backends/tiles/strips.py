@@ -1,27 +1,22 @@
-"""The compiled matrix product behind every kernel value.
-
-A band's worth of *target* rows is packed feature by feature, one row to a lane. *Source* rows
-stream past it, a strip at a time; the kernel's profile is applied while the strip is still in
-the L1 cache. A sparse source visits only its non-zeros, so it costs in proportion to them.
-
-`kernel` is a `Kernel`'s records. Unless it is one plain term, the rows are in its `Packing`.
-
-Each entry is computed by the same operations in the same order wherever it falls in a tile.
-So the matrix is exactly symmetric, and does not depend on threads, batches or the cache. The
-exception is a sparse distance taken by differences, whose terms are in the band's order.
-"""
+"""The kernel values of a strip of sources and a packed band: the innermost loops."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from widemargin.backends.tiles.bands import (
+    Band,
+    Points,
+    clear,
+    needs_norms,
+    width_of,
+)
 from widemargin.kernels.registry import apply_profile
 from widemargin.kernels.terms import DOT, L1, L2, add_difference, add_mismatch
-from widemargin.native.jit import compiled, helper, inlined, keep_apart, runtime_int
+from widemargin.native.jit import helper, inlined, keep_apart, runtime_int
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, span
 from widemargin.native.simd import (
-    ALIGNMENT,
     BAND_BYTES,
     PANEL_BYTES,
     Lanes,
@@ -31,10 +26,8 @@ from widemargin.native.simd import (
     at,
     band_zeros,
     fma,
-    four_zeros,
     full,
     half_panel_zeros,
-    interleave,
     is_single,
     load_like,
     load_panel,
@@ -43,50 +36,12 @@ from widemargin.native.simd import (
     prefetch,
     store,
     where,
-    widen,
 )
 
-STRIP = 48  # source rows whose products stay in L1 together; a multiple of 12
 _DEPTH = 1024  # features of a dense band that stay in L2 together
 _AHEAD = 64  # features of the next sources that are prefetched at a time
 _HAS_WIDE_PANELS = PANEL_BYTES == BAND_BYTES  # then half of one serves a few targets
 _PRODUCTS, _DIFFERENCES, _PAIRS = range(3)  # what a sum over features adds up
-_SUMS = BAND_BYTES // 8  # targets whose weighted sums are held in registers together
-
-
-class Points(NamedTuple):
-    """Rows in the precision and layout in which kernel values are computed."""
-
-    rows: Rows
-    norms: Array  # squared lengths; for sparse rows under the L1 distance, sums of |x|
-    longest: int  # no row has more stored entries
-    by_differences: bool  # take distances from x - z, as |x|^2 + |z|^2 - 2 x.z would cancel
-    edges: Array  # these two are as in `Packing`
-    mismatches: Array
-    unit: float = 0.0  # if not 0, each entry holds two whole numbers of this: see `whole_numbers`
-
-
-class Weights(NamedTuple):
-    """The non-zero weights of several kernel expansions, in order of strip, then output."""
-
-    source: Array
-    output: Array
-    weight: Array
-
-
-class _Band(NamedTuple):
-    """The packed targets. A row of `values` or of a strip has whole panels of them: its width."""
-
-    values: Array  # features x width
-    norms: Array  # its length is the most targets that are packed at a time
-    source_norms: Array  # of the strip's rows; both are zeros unless a distance needs them
-    strip: Array  # STRIP x width
-    earlier: Array  # the same: the sum of the terms so far
-    # A sparse band keeps only the features that occur in it. Its first row is all zeros,
-    # and stands for the other features.
-    place: Array  # feature -> row of `values`
-    features: Array  # the number of rows in use, then the feature of each
-    spread: Array  # one source row, by row of `values`
 
 
 class _Part(NamedTuple):
@@ -96,74 +51,6 @@ class _Part(NamedTuple):
     stop: int
     earlier: int  # how many came before them
     factor: float  # of their sum
-
-
-@inlined
-def _width(like: Array, count: int) -> int:
-    return int(-(-count // panel_lanes(like)) * panel_lanes(like))
-
-
-@compiled
-def _new_band(points: Points, targets: int) -> _Band:
-    rows, sparse = points.rows, len(points.rows.starts) > 0
-    # Sparse differences visit every feature that occurs in the band, so it is kept narrow.
-    most = 1 if sparse and points.by_differences else BAND_BYTES // rows.values.itemsize
-    lanes = _width(rows.values, max(1, min(most, targets)))
-    depth, room = min(rows.width, lanes * points.longest) + 1, STRIP * lanes + _SUMS
-    a, b = depth * lanes, (depth + 1) * lanes
-    c, d = b + room, b + 2 * room
-    memory = np.empty(d + STRIP + depth + ALIGNMENT, rows.values.dtype)
-    memory = memory[-np.int64(memory.ctypes.data) % ALIGNMENT // memory.itemsize :]
-    places = np.zeros(depth + sparse * rows.width, np.int32)
-    for k in range(a, d + STRIP + depth):
-        memory[k] = 0
-    parts = memory[:a], memory[a:b], memory[d : d + STRIP], memory[b:c], memory[c:d]
-    return _Band(*parts, places[depth:], places[:depth], memory[d + STRIP :])
-
-
-@inlined
-def needs_norms(kernel: Array, points: Points) -> bool:
-    """Whether a distance is taken as |x|^2 + |z|^2 - 2 x.z. The kernel then has one term."""
-    return kernel[0].inner != DOT and not points.by_differences
-
-
-@inlined
-def _clear(values: Array, first: int, count: int) -> None:
-    for k in range(first, first + count, panel_lanes(values)):
-        store(values, k, full(load_panel(values, 0), 0))
-
-
-@helper
-def _pack(kernel: Array, points: Points, picked: Array, band: _Band) -> None:
-    rows, values, width = points.rows, band.values, _width(band.values, len(picked))
-    for lane in range(len(picked) * needs_norms(kernel, points)):
-        band.norms[lane] = points.norms[picked[lane]]
-    if len(rows.starts) == 0:
-        # Sixteen features at a time, so that the scattered writes stay in L1.
-        for first in range(0, rows.width, 16):
-            count = min(16, rows.width - first)
-            if len(picked) < width:
-                _clear(values, first * width, count * width)
-            for lane in range(len(picked)):
-                start, to = at(picked, lane) * rows.width + first, first * width + lane
-                for k in range(count):
-                    values[np.uint64(to + k * width)] = at(rows.values, start + k)
-        return
-    for k in range(1, band.features[0]):
-        band.place[band.features[k]] = 0
-    used = runtime_int(0)
-    _clear(values, used, width)
-    used += 1
-    for lane in range(len(picked)):
-        start, stop = span(rows, picked[lane])
-        for entry in range(start, stop):
-            feature = at(rows.columns, entry)
-            if at(band.place, feature) == 0:
-                band.place[feature], band.features[used] = used, feature
-                _clear(values, used * width, width)
-                used += 1
-            values[at(band.place, feature) * width + lane] = at(rows.values, entry)
-    band.features[0] = used
 
 
 @inlined
@@ -193,14 +80,14 @@ def _put(strip: Array, place: int, sums: Lanes, earlier: int) -> None:
 
 @helper
 def _sizes_and_codes(
-    edges: tuple[int, int, int], earlier: int, sources: Points, picked: Array, band: _Band, n: int
+    edges: tuple[int, int, int], earlier: int, sources: Points, picked: Array, band: Band, n: int
 ) -> None:
     """The L1 distance up to the middle edge, and then the category codes, for n targets.
 
     Only four sources share each load of a panel, or AVX2 would run out of registers.
     """
     keep_apart()
-    rows, x, strip, width = sources.rows, sources.rows.values, band.strip, _width(band.strip, n)
+    rows, x, strip, width = sources.rows, sources.rows.values, band.strip, width_of(band.strip, n)
     for i in range(0, len(picked), 4):
         a, b = _start(rows, picked, i), _start(rows, picked, i + 1)
         c, d = _start(rows, picked, i + 2), _start(rows, picked, i + 3)
@@ -222,7 +109,7 @@ def _sizes_and_codes(
 
 
 @inlined
-def _finish(how: int, part: _Part, band: _Band, width: int, i: int, lane: int, sums: Lanes) -> None:
+def _finish(how: int, part: _Part, band: Band, width: int, i: int, lane: int, sums: Lanes) -> None:
     """Store source i's sums times their factor, on top of the norms or of any earlier part."""
     sums, place = as_float(sums) if how == _PAIRS else sums, i * width + lane
     if part.earlier:
@@ -234,7 +121,7 @@ def _finish(how: int, part: _Part, band: _Band, width: int, i: int, lane: int, s
 
 @inlined
 def _add_features(
-    how: int, x: Array, starts: Any, band: _Band, lane: int, width: int, features: range, sums: Any
+    how: int, x: Array, starts: Any, band: Band, lane: int, width: int, features: range, sums: Any
 ) -> Any:
     """For six sources, whose entries in x begin at `starts`, and a panel of the band."""
     (a, b, c, d, e, f), (sa, sb, sc, sd, se, sf) = starts, sums
@@ -248,14 +135,14 @@ def _add_features(
 
 @helper
 def _few_at_a_time(
-    how: int, part: _Part, sources: Points, picked: Array, band: _Band, count: int, zero: Lanes
+    how: int, part: _Part, sources: Points, picked: Array, band: Band, count: int, zero: Lanes
 ) -> None:
     """Six sources share each load of a panel, or four where more would not fit in the registers.
 
     `how` is a constant, for which this is compiled.
     """
     keep_apart()
-    rows, x, width = sources.rows, sources.rows.values, _width(band.values, count)
+    rows, x, width = sources.rows, sources.rows.values, width_of(band.values, count)
     few, is_wide = 4 if how == _PAIRS else 6, how != _DIFFERENCES and rows.width >= _AHEAD
     for i in range(0, len(picked), few):
         a, b = _start(rows, picked, i), _start(rows, picked, i + 1)
@@ -279,7 +166,7 @@ def _few_at_a_time(
 
 @helper
 def _dense_sums(
-    inner: int, place: int, sources: Points, picked: Array, band: _Band, count: int, zero: Lanes
+    inner: int, place: int, sources: Points, picked: Array, band: Band, count: int, zero: Lanes
 ) -> None:
     """Over the features of the term at this place."""
     start, first_code = at(sources.edges, 2 * place), at(sources.edges, 2 * place + 1)
@@ -312,7 +199,7 @@ def _prefetch_sources(rows: Rows, picked: Array, i: int, count: int, feature: in
 
 @helper
 def _sparse_products(
-    rows: Rows, picked: Array, band: _Band, width: int, lane: int, zero: Lanes
+    rows: Rows, picked: Array, band: Band, width: int, lane: int, zero: Lanes
 ) -> None:
     keep_apart()
     x, values = rows.values, band.values[lane:]
@@ -336,7 +223,7 @@ def _sparse_span(rows: Rows, picked: Array, i: int) -> tuple[int, int]:
 
 @helper
 def _sparse_distances(
-    inner: int, sources: Points, picked: Array, band: _Band, width: int, lane: int, zero: Lanes
+    inner: int, sources: Points, picked: Array, band: Band, width: int, lane: int, zero: Lanes
 ) -> None:
     rows, x, values = sources.rows, sources.rows.values, band.values[lane:]
     for i in range(len(picked)):
@@ -361,7 +248,7 @@ def _sparse_distances(
 
 @helper
 def _sparse_sums(
-    inner: int, sources: Points, picked: Array, band: _Band, width: int, lane: int, zero: Lanes
+    inner: int, sources: Points, picked: Array, band: Band, width: int, lane: int, zero: Lanes
 ) -> None:
     """For as many targets as `zero` has lanes, from `lane` on."""
     if inner == L1 or sources.by_differences:
@@ -376,13 +263,13 @@ def _sparse_sums(
 
 @inlined
 def _fill_sums(
-    inner: int, place: int, sources: Points, picked: Array, band: _Band, count: int
+    inner: int, place: int, sources: Points, picked: Array, band: Band, count: int
 ) -> None:
     """A term's dot products or differences, by the narrowest loop that covers the targets."""
-    strip, width, sparse = band.strip, _width(band.strip, count), len(sources.rows.starts) > 0
+    strip, width, sparse = band.strip, width_of(band.strip, count), len(sources.rows.starts) > 0
     panel, lane = full(load_panel(strip, 0), 0), runtime_int(0)
     if _HAS_WIDE_PANELS and 2 * count <= width:
-        _clear(strip, lane, len(picked) * width)
+        clear(strip, lane, len(picked) * width)
         if sparse:
             _sparse_sums(inner, sources, picked, band, width, lane, half_panel_zeros(strip))
         else:
@@ -397,9 +284,9 @@ def _fill_sums(
 
 
 @helper
-def _fill_strip(kernel: Array, sources: Points, picked: Array, band: _Band, count: int) -> None:
+def fill_strip(kernel: Array, sources: Points, picked: Array, band: Band, count: int) -> None:
     """Row i of the strip becomes k(sources[picked[i]], each of the `count` packed targets)."""
-    strip, lanes, width = band.strip, panel_lanes(band.strip), _width(band.strip, count)
+    strip, lanes, width = band.strip, panel_lanes(band.strip), width_of(band.strip, count)
     for i in range(len(picked) * needs_norms(kernel, sources)):
         band.source_norms[np.uint64(i)] = at(sources.norms, at(picked, i))
     for t in range(len(kernel)):
@@ -411,109 +298,3 @@ def _fill_strip(kernel: Array, sources: Points, picked: Array, band: _Band, coun
             for k in range(0, len(picked) * width, lanes):
                 values = load_panel(strip, k) * weight
                 store(out, k, values + load_panel(band.earlier, k) if t else values)
-
-
-@helper
-def _mirror(strip: Array, height: int, count: int, out: Array, corner: int) -> None:
-    """Write a strip's first rows, a multiple of four, as columns of `out` from a flat position."""
-    width, stride, four = _width(strip, count), out.shape[1], four_zeros(strip)
-    for lane in range(0, count - 3, 4):
-        for i in range(0, height, 4):
-            k, place = i * width + lane, corner + lane * stride + i
-            a, c = interleave(load_like(strip, k, four), load_like(strip, k + 2 * width, four))
-            k += width
-            b, d = interleave(load_like(strip, k, four), load_like(strip, k + 2 * width, four))
-            (a, b), (c, d) = interleave(a, b), interleave(c, d)
-            store(out, place, a)
-            store(out, place + stride, b)
-            store(out, place + 2 * stride, c)
-            store(out, place + 3 * stride, d)
-    for lane in range(count - count % 4, count):
-        for i in range(height):
-            out.flat[corner + lane * stride + i] = at(strip, i * width + lane)
-
-
-@compiled
-def fill(
-    kernel: Array,
-    sources: Points,
-    source_rows: Array,
-    targets: Points,
-    target_rows: Array,
-    out: Array,
-    out_rows: Array,
-    offset: int,
-    mirrors: bool,
-) -> None:
-    """out[out_rows[i], offset + j] = k(source i, target j). `out` is padded to whole panels.
-
-    If it `mirrors`, target j is source offset + j, and the rows of `out` are in order. Only the
-    entries down to the diagonal are then computed, and their mirror images are written too.
-    """
-    band, stride = _new_band(targets, len(target_rows)), out.shape[1]
-    for j in range(0, len(target_rows), len(band.norms)):
-        packed, column = target_rows[j : j + len(band.norms)], offset + j
-        width, rows = _width(out, len(packed)), source_rows
-        if mirrors:
-            rows = source_rows[: column + len(packed)]
-        _pack(kernel, targets, packed, band)
-        for first in range(0, len(rows), STRIP):
-            picked = rows[first : first + STRIP]
-            _fill_strip(kernel, sources, picked, band, len(packed))
-            for i in range(len(picked)):
-                place = at(out_rows, first + i) * stride + column
-                for lane in range(0, width, panel_lanes(out)):
-                    store(out, place + lane, load_panel(band.strip, i * width + lane))
-                place = at(out_rows, min(first + i + STRIP, len(rows) - 1)) * stride + column
-                for line in range(0, width, 16 if is_single(out) else 8):  # for the next strip
-                    prefetch(out, place + line)
-            if mirrors:
-                height = min(len(picked), column - first)
-                _mirror(band.strip, height, len(packed), out, column * stride + first)
-
-
-@helper
-def _add_weighted(
-    strip: Array, width: int, first: int, weights: Weights, entry: int, sums: Array, lane: int
-) -> int:
-    """Add the strip's weights from `entry` on, for `_SUMS` targets. Returns the next entry."""
-    count, like = len(weights.source), band_zeros(sums)
-    while entry < count and at(weights.source, entry) < first + STRIP:
-        output = at(weights.output, entry)
-        total = load_like(sums, output * sums.shape[1] + lane, like)
-        while entry < count and at(weights.output, entry) == output:
-            i = at(weights.source, entry) - first
-            if i >= STRIP:
-                break
-            values = widen(load_like(strip, i * width + lane, like))
-            total = fma(values, at(weights.weight, entry), total)
-            entry += 1
-        store(sums, output * sums.shape[1] + lane, total)
-    return entry
-
-
-@compiled
-def expand(
-    kernel: Array,
-    sources: Points,
-    source_rows: Array,
-    weights: Weights,
-    targets: Points,
-    target_rows: Array,
-    out: Array,
-) -> None:
-    """out[j, o] = sum of weight * k(source, target j) over the weights of output o, in float64."""
-    band = _new_band(targets, len(target_rows))
-    sums = np.zeros((out.shape[1], -(-len(band.norms) // _SUMS) * _SUMS))
-    for j in range(0, len(target_rows), len(band.norms)):
-        packed = target_rows[j : j + len(band.norms)]
-        width, entry = _width(band.strip, len(packed)), runtime_int(0)
-        _pack(kernel, targets, packed, band)
-        for first in range(0, len(source_rows), STRIP):
-            _fill_strip(kernel, sources, source_rows[first : first + STRIP], band, len(packed))
-            start = entry
-            for lane in range(0, len(packed), _SUMS):
-                entry = _add_weighted(band.strip, width, first, weights, start, sums, lane)
-        for output in range(out.shape[1]):
-            for lane in range(len(packed)):
-                out[j + lane, output], sums[output, lane] = sums[output, lane], 0
