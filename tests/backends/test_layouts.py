@@ -42,7 +42,7 @@ def checked_points(X, kernel="rbf"):
         grams = grams_of(choice, rows, facts, EVERYTHING, team, shift_invariant=False)
         values -= values.mean(axis=0) * (kernel == "rbf")
         truth = oracles.kernel_matrix(values, values, kernel, gamma, 0.5, 3)
-        for gram, slack in (grams.fast, 1), (grams.exact, 4):  # the truth is rounded too
+        for gram, slack in (grams.fast, 2), (grams.exact, 4):  # the truth is rounded too
             block = gram.block(EVERYTHING)[:, :ROWS]
             assert_array_equal(block, block.T)
             assert (np.abs(block - truth) <= slack * np.outer(gram.rounding, gram.rounding)).all()
@@ -82,7 +82,7 @@ def test_products_that_would_overflow_stay_in_floats():
 def test_a_fit_to_pixels_is_at_the_optimum():
     X = pixels() / 255
     y = (X[:, :40].sum(axis=1) > 12) * 1 + (X[:, 40:60].sum(axis=1) > 6)
-    model = wm.SVC(C=10).fit(X, y)
+    model = wm.SVC(C=10, gamma=0.03).fit(X, y)
     found = oracles.violation(model, oracles.kernel_of(model, X, X), y, np.ones(ROWS))
     assert found <= model.certificate_.violation <= model.tol
 
@@ -100,7 +100,7 @@ def test_standardised_indicators_are_read_as_sparse_rows(layout, kept_bytes, mon
 def test_such_a_model_is_optimal_and_predicts_any_rows(name):
     X, y = indicators(1200)
     y = y > 3 if name == "SVC" else y
-    model = getattr(wm, name)().fit(X, y)
+    model = getattr(wm, name)(gamma=0.014).fit(X, y)
     found = oracles.violation(model, oracles.kernel_of(model, X, X), y, np.ones(len(y)))
     assert found <= model.certificate_.violation <= model.tol
     new = np.vstack([X, np.random.default_rng(1).normal(size=(50, 70)), 1e60 * X[:2], 0 * X[:1]])

@@ -44,6 +44,6 @@ def test_a_start_from_a_sample_leads_to_the_optimum(name, monkeypatch):
     X, weights = random.normal(size=(1500, 3)), random.integers(1, 5, 1500)
     y = X[:, 0] * X[:, 1] + 0.3 * random.normal(size=1500)
     y = y > 0 if name == "NuSVC" else y
-    model = getattr(wm, name)(nu=0.4).fit(X, y, weights)
+    model = getattr(wm, name)(nu=0.4, gamma=0.3).fit(X, y, weights)
     found = oracles.violation(model, oracles.kernel_of(model, X, X), y, weights)
     assert found <= model.certificate_.violation <= model.tol

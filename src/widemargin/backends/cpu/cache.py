@@ -155,7 +155,7 @@ class LazyGram(Gram):
         self.dtype, self.team, self.entry_cost = source.dtype, source.team, source.entry_cost
         size = len(self.index)
         self._matrix = None
-        if source.suits_single_rows(size):
+        if on_demand or source.suits_single_rows(size):
             entries = entries_for(rows, size, source.width, self.dtype.itemsize)
             memory = self.team.scratch.get("cache", entries, self.dtype)
             self._matrix = open_matrix(memory, source.kernel, *source.located())
