@@ -30,7 +30,6 @@ from widemargin.solvers.dual.state import BETA, BEYOND, GRADIENT, HIGH, LOW
 
 LONGEST_BURST = 100_000_000  # variables visited by SMO between looks at the clock
 _STEEPEST = 1e20
-_EVEN = 100  # roundings, by which the entries of a constant diagonal may differ
 # Between rows that are alike, a step goes up to this share past its own minimum. As in successive
 # over-relaxation, that saves steps. Any share below 1 still gains.
 _OVERSHOOT, _FEW = 0.6, 32
@@ -85,7 +84,8 @@ def smo(
             mark(work, box, k, kink)
         work[EARLIER, k], work[HAS_ROW, k] = work[SLOPE, k], slot_of(lazy, min(k, size - 1)) >= 0
         spread = max(spread, abs(work[HALF_DIAGONAL, k] - work[HALF_DIAGONAL, 0]))
-    varies = int(spread > _EVEN * np.finfo(K.dtype).eps * abs(work[HALF_DIAGONAL, 0]))
+    # The entries of a constant diagonal may differ by a hundred roundings.
+    varies = int(spread > (1e-5 if is_single(K) else 2e-14) * abs(work[HALF_DIAGONAL, 0]))
     # The first pass takes a step of zero, which needs a row of finite values.
     steps = settled = group = runtime_int(0)
     step = level = 0.0
