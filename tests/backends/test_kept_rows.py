@@ -122,3 +122,10 @@ def test_assistants_change_no_bit(columns, density, monkeypatch):
     for threads in 2, 4:
         assert_array_equal(wm.SVR(n_jobs=threads).fit(X, y).dual_coef_, alone.dual_coef_)
     assert set(sizes) == {2, 4}
+
+
+def test_a_leader_works_alone_when_more_threads_are_busy_than_the_team_has():
+    matrix = LazyGram(grams("rbf", 250, Team(1))[0], 8, on_demand=True).on_demand
+    with Team(2) as team:
+        team._busy |= {-1, -2}  # two threads each saw the same idle one, and called for help
+        assert lazy_rows.with_assistants(matrix, 1e6, team, lambda *_: "done") == "done"

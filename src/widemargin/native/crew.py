@@ -3,7 +3,8 @@
 The leader posts a job, and each assistant does its part. The leader does any part that nobody has
 claimed, and an assistant that is kept waiting leaves. So on busy cores the leader soon works alone.
 
-A crew is a *board* of integers. Each part has a line of it, and the leader's holds the job.
+They communicate through a *board* of integers. Each thread has a line of it, and the leader's holds
+the job.
 """
 
 import platform
@@ -40,7 +41,7 @@ def with_crew(
     def work(part: int) -> None:
         if part:
             assist(board, part)
-        else:
+        else:  # if this raises, the assistants leave when their patience runs out
             found.append(lead(board))
             board[0, _POSTED] = _DISMISSED
 

@@ -63,7 +63,7 @@ class Team:
 
     @property
     def idle(self) -> int:
-        return self.size - len(self._busy)
+        return max(self.size - len(self._busy), 0)  # two callers may have claimed the same one
 
     def checkpoint(self) -> None:
         """Stop this thread's work if the job has been given up."""

@@ -30,9 +30,9 @@ from widemargin.native.simd import PANEL_BYTES, Lanes, at, fma, full, load_panel
 from widemargin.native.threads import Team
 
 _NEAR_BYTES = 400_000  # features that stay in the L2 cache from one pass to the next
-
 _ASSISTANT = 600  # nanoseconds that it takes to give a thread its part of a row
 _FRESH_BYTES = 2 << 20  # a huge page
+
 Four = tuple[int, int, int, int]
 Columns = tuple[int, int]
 
@@ -179,7 +179,7 @@ def _dense_rows(
 
 @helper
 def _compute_part(matrix: OnDemand, wanted: Four, part: int) -> None:
-    """A crew's share of the columns, in up to four rows. The first takes any places to spare."""
+    """One thread's share of the columns, in four rows. If fewer are wanted, the first repeats."""
     lanes, parts = 2 * panel_lanes(matrix.K), max(len(matrix.crew), 1)
     pairs, with_norms = matrix.K.shape[1] // lanes, needs_norms(matrix.kernel, matrix.points)
     first, stop = pairs * part // parts * lanes, pairs * (part + 1) // parts * lanes
@@ -209,7 +209,7 @@ def fill_rows(matrix: OnDemand, rows: Array) -> None:
 
 @helper
 def compute_rows(matrix: OnDemand, wanted: Four) -> None:
-    """Missing rows, as `_compute_part` takes them, as far as there is room."""
+    """Give slots to missing rows, as far as there is room, and compute them with any crew."""
     slots, size, crew, i = matrix.slots, len(matrix.places), matrix.crew, wanted[0]
     if slots[size] == len(matrix.K):
         return
@@ -230,7 +230,7 @@ def _assist(matrix: OnDemand, part: int) -> None:
         job = matrix.crew[0, JOB:]
         _compute_part(matrix, (job[0], job[1], job[2], job[3]), part)
         report_done(matrix.crew, part)
-        # Fresh memory costs about half as much as a narrow row does, and need not keep the leader.
+        # A page fault costs half as much as a narrow row, so take it here, ahead of the leader.
         ahead = matrix.slots[-1] * matrix.K.shape[1] + _FRESH_BYTES // matrix.K.itemsize
         if part == 1 and ahead < matrix.K.size:
             touch(matrix.K, ahead)
@@ -240,6 +240,7 @@ def with_assistants(
     matrix: OnDemand, row_cost: float, team: Team, work: Callable[..., Result], *arguments: object
 ) -> Result:
     """`work(matrix.K, matrix, *arguments)`, while idle threads help to compute its new rows."""
+    # So many threads make row_cost / size + size * _ASSISTANT least.
     size = int(math.sqrt(row_cost * (1 + 3 * matrix.in_fours) / _ASSISTANT))
     if size < 2 or not team.idle:
         return work(matrix.K, matrix, *arguments)
