@@ -1,14 +1,18 @@
 """Rows in whole numbers, and rows that are sparse about their commonest values."""
 
+import tracemalloc
+
 import numpy as np
 import oracles
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 import widemargin as wm
 from widemargin.backends import precision
 from widemargin.backends.precision import grams_of
+from widemargin.backends.tiles import layout as layouts
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.rows import Rows, row_statistics
 from widemargin.native.simd import REGISTER_BYTES
@@ -108,3 +112,34 @@ def test_such_a_model_is_optimal_and_predicts_any_rows(name):
     truth += model.intercept_
     for rows in new, sp.csr_array(new):
         assert_allclose(model.predict(rows), truth > 0 if name == "SVC" else truth, atol=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_far_rows_that_a_sample_misses_do_not_cancel(seed):
+    X, y = indicators(2400)
+    X[[seed, 9]] = X[9] + np.random.default_rng(seed).normal(size=(2, 70))
+    X[[seed, 9], 3] = 99_999_999  # a code for a missing value
+    model = wm.SVR(gamma=0.014, C=5).fit(X, y)
+    assert model.certificate_.reason == "optimal"
+    K = np.exp(-0.014 * cdist(X[:10], model.support_vectors_, "sqeuclidean"))
+    assert_allclose(model.predict(X[:10]), K @ model.dual_coef_[0] + model.intercept_, atol=1e-11)
+
+
+def test_a_large_float64_matrix_is_read_in_place(monkeypatch):
+    monkeypatch.setattr(layouts, "_MOST_SHIFTED", ROWS * 70 - 1)
+    X, kernel, team = indicators()[0], Kernel.of("rbf", gamma=0.014), Team(1)
+    rows = Rows.of(X)
+    facts = row_statistics(rows, team)
+    grams = grams_of(kernel, rows, facts, EVERYTHING, team, shift_invariant=False)
+    assert grams.fast.located()[0].rows.is_sparse
+    assert np.shares_memory(grams.exact.located()[0].rows.values, X)
+
+
+def test_a_few_wide_rows_are_not_copied_in_search_of_common_values():
+    X, y = np.random.default_rng(0).normal(size=(40, 50_000)), np.arange(40) % 2
+    wm.SVC().fit(X[:, :100], y)
+    tracemalloc.start()
+    wm.SVC().fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.8 * X.nbytes  # the support vectors are one copy

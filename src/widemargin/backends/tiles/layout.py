@@ -1,5 +1,6 @@
 """Chooses the layout in which a kernel reads its rows, and knows what that layout costs."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,10 +16,12 @@ from widemargin.native.threads import Team
 # Below this share of non-zeros, skipping the zeros beats the dense product, whichever
 # container the rows came in.
 SPARSE_DENSITY = 0.35
-_WHOLE_DENSITY = 0.12  # the same, beside the product of whole numbers
+_WHOLE_DENSITY = 0.12  # below this, it also beats the dense product of whole numbers
 CHEAP_ENTRY = 4.0  # nanoseconds; such entries may be computed a row at a time
 _NARROW = 12  # up to this width, distances by differences cost little more than by products
-_WIDE = 32  # from this width, it pays to look for values that most rows share
+_WIDE, _TALL = 32, 200  # from this size, it pays to look for values that most rows share
+_MOST_SHIFTED = 1 << 23  # entries in float64; more are read in place, which saves their memory
+_TRIED_COLUMNS = 256
 _MEAN_SAMPLE, _MEDIAN_SAMPLE = 512, 48  # any point amid the data will do as a centre
 _SINGLE_DECADES = 15  # squares of such values stay in float32's range
 # The largest gamma |x|^2 at which |x|^2 + |z|^2 - 2 x.z keeps enough digits.
@@ -32,6 +35,11 @@ def _size(term: Term, squared_norms: Array, nonzeros: Array) -> Array:
 
 def _sample(rows: Rows, picked: Array, most: int, centre: Array | None = None) -> Array:
     return dense_copy(rows, picked[:: 1 + len(picked) // most], np.float64, centre, Team(1))
+
+
+def _medians(values: Array) -> Array:
+    """One of each column's own values: that which most rows share, if there is one."""
+    return np.asarray(np.sort(values, axis=0)[len(values) // 2]).copy()
 
 
 def _entry_cost(kernel: Kernel, steps: float, precision: np.dtype[np.floating]) -> float:
@@ -74,8 +82,8 @@ class RowLayout:
         nonzeros = facts.nonzeros[picked].sum() / max(len(picked), 1)
         sparse = bool(term and rows.width > _NARROW and nonzeros < SPARSE_DENSITY * rows.width)
         largest, centre = facts.squared_norms[picked].max(initial=0.0), None
-        is_wide = rows.width >= _WIDE and term is not None and term.inner == L2
-        if is_wide and not sparse and (shifted := cls._shifted(kernel, rows, picked, precision)):
+        may_shift = term is not None and term.inner == L2 and not sparse
+        if may_shift and (shifted := cls._shifted(kernel, rows, picked, largest, precision)):
             return shifted
         if ((kernel.is_local and single) or (kernel.is_linear and shift_invariant)) and not sparse:
             values = _sample(rows, picked, _MEAN_SAMPLE)
@@ -96,21 +104,28 @@ class RowLayout:
 
     @classmethod
     def _shifted(
-        cls, kernel: Kernel, rows: Rows, picked: Array, precision: np.dtype[np.floating]
+        cls, kernel: Kernel, rows: Rows, picked: Array, largest: float, dtype: np.dtype[np.floating]
     ) -> "RowLayout | None":
-        """Sparse about each column's commonest value, as standardised indicators and counts are."""
-        few = _sample(rows, picked, _MEDIAN_SAMPLE)
-        centre = np.sort(few, axis=0)[len(few) // 2]
-        if np.count_nonzero(few != centre) >= SPARSE_DENSITY * few.size:
+        """Sparse about each column's commonest value, as standardised indicators and counts are.
+
+        `largest` is the largest squared norm of the picked rows.
+        """
+        is_exact, height = dtype == np.float64, len(picked)
+        if rows.width < _WIDE or height < _TALL or is_exact * height * rows.width > _MOST_SHIFTED:
             return None
+        few = _sample(rows, picked, _MEDIAN_SAMPLE)
+        tried = few[:, :: 1 + rows.width // _TRIED_COLUMNS]
+        if np.count_nonzero(tried != _medians(tried)) >= SPARSE_DENSITY * tried.size:
+            return None
+        centre = _medians(few)
         facts = row_statistics(Rows.of(_sample(rows, picked, _MEAN_SAMPLE, centre)), Team(1))
-        nonzeros, largest = facts.nonzeros.mean(), float(facts.squared_norms.max())
-        cancels = kernel.terms[0].gamma * largest > CANCELS_ABOVE[precision]
+        nonzeros, reach = facts.nonzeros.mean(), math.sqrt(facts.squared_norms.max())
+        if is_exact:  # a far row that the sample has missed must not cancel either
+            reach = math.sqrt(largest) + float(np.linalg.norm(centre))
+        cancels = kernel.terms[0].gamma * reach * reach > CANCELS_ABOVE[dtype]
         if cancels or nonzeros >= SPARSE_DENSITY * rows.width:
             return None
-        return cls(
-            kernel, precision, True, centre, False, _entry_cost(kernel, 2 * nonzeros, precision)
-        )
+        return cls(kernel, dtype, True, centre, False, _entry_cost(kernel, 2 * nonzeros, dtype))
 
     @classmethod
     def in_single(
@@ -139,7 +154,7 @@ class RowLayout:
 
     @property
     def key(self) -> tuple[object, ...]:
-        """On the same rows, layouts of one layout differ only in the kernel's profile."""
+        """On the same rows, layouts with one key differ only in the kernel's profile."""
         term = self.kernel.plain_term
         inner = term.inner if term else self.kernel
         return (
