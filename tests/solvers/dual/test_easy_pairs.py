@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import oracles
 import pytest
@@ -109,3 +111,12 @@ def test_a_minute_nu_is_met_by_light_and_heavy_classes_alike(nu, easy, shortcuts
     assert shortcuts == [easy]
     assert model.certificate_.converged == bool(easy)
     assert oracles.violation(model, oracles.kernel_of(model, X, X), y, weights) < 1e-8
+
+
+@pytest.mark.parametrize(("rows", "solved"), [(500, 10), (4000, 0)])
+def test_after_the_deadline_only_small_pairs_are_solved_to_the_end(rows, solved, shortcuts):
+    X, y = rows_and_targets("SVC", rows, 8, classes=5)
+    wm.SVC().fit(X, y)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        wm.SVC(time_limit=1e-9).fit(X, y)
+    assert shortcuts == [10, solved]

@@ -1,7 +1,8 @@
 """Solves many small pairs of classes at a time, since Python's share of each would cost more.
 
 Tiny pairs are cut from a float64 block of K. Larger ones, of narrow rows, compute rows of K on
-demand in float32, and have their rounding spot-checked. Any that is not easy is left out.
+demand in float32. As in `solver`, a sample of their support and the rows in doubt are then checked
+in float64. Any pair that is not easy is left out.
 """
 
 import itertools
@@ -17,7 +18,7 @@ from widemargin.backends.precision import Grams
 from widemargin.backends.tiles.bands import Points
 from widemargin.backends.tiles.on_demand import entries_for, open_matrix
 from widemargin.backends.tiles.tiles import Weights, expand
-from widemargin.native.jit import compiled, runtime_int
+from widemargin.native.jit import clock, compiled, runtime_int
 from widemargin.native.memory import Array
 from widemargin.native.simd import panel_lanes
 from widemargin.solvers.certificate import Certificate, Reason
@@ -40,6 +41,7 @@ _LEAST_ROOM = 8  # that a class takes in a band, which bounds the pairs in a cal
 _FEWEST = 10  # fewer pairs would not repay compiling
 _MOST_ENTRIES = 1 << 23  # of X, which is copied whole for rows on demand
 _LARGEST_PAIR = 5000  # rows
+_QUICK_PAIR = 600  # rows; to solve these here takes no longer than their first steps in Python
 _ROOMY = 0.55  # the share of the aim that leaves room for float32's rounding
 _ROWS_A_CALL = 8000
 _DESCENTS = 4  # of a pair, each to a smaller violation, while its gap is wide
@@ -100,9 +102,9 @@ def _solve_tiny(
 
 @compiled
 def _recompute(kernel: Array, exact: _Side, pair: Pair, errors: Array, trusted: Array) -> bool:
-    """Take the gradient to float64 on the `trusted` rows, which a sample of the support joins.
+    """Add a sample of the support to the `trusted` rows, and recompute their gradient in float64.
 
-    Returns whether its errors there were well within the allowed.
+    Returns whether its float32 values there were well within their allowed `errors`.
     """
     size, count = len(errors), 0
     support, sources, beta = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
@@ -232,8 +234,8 @@ def solve_easy_pairs(
     """Those pairs that prove easy, for rows in order of class.
 
     `solutions` gets their coefficients and bounds, both laid out as `dual_coef_`. `done` hears of
-    rows as they are solved. The deadline is not looked at: every pair must take its first steps
-    anyway, and they are quickest here.
+    rows as they are solved. After the deadline only small pairs are solved, since every pair must
+    take its first steps anyway.
     """
     if math.comb(len(edges) - 1, 2) < _FEWEST:
         return {}
@@ -247,6 +249,8 @@ def solve_easy_pairs(
 
     def work(batch: _Batch) -> None:
         (pairs, solve), out = batch, np.full((len(batch[0]), FIGURES), np.nan)
+        if sizes[pairs[0]].sum() > _QUICK_PAIR and clock() > settings.limits.deadline:
+            return
         solve(pairs, out)
         easy = np.isfinite(out[:, 0])
         for (a, b), figures in zip(pairs[easy].tolist(), out[easy].tolist(), strict=True):
