@@ -46,6 +46,9 @@ def draw(seed, most_rows=3000):
         rows = min(classes * _pick(rng, 1, 2, 7, 20, 62), most_rows)
     elif seed % 5 == 1 and name in _LINEAR_MODELS:  # so wide that X X' stands in for X
         rows, columns = _pick(rng, (20, 40_000), (100, 8000), (250, 3100))
+    elif seed % 10 >= 8 and name not in _LINEAR_MODELS:  # rows that have layouts of their own
+        shape, columns = _pick(rng, "grid", "indicators"), _pick(rng, 40, 210, 330)
+        rows = min(_pick(rng, 450, 700, 1700), most_rows)
     X, signal = _rows(rng, rows, columns, shape)
     y = signal + rng.normal(size=rows) * _pick(rng, 0, 0.1, 1)
     if name.endswith("SVC") or name == "LogisticRegression":
@@ -82,6 +85,12 @@ def _rows(rng, rows, columns, shape):
         X += (shape == "clustered") * 10 ** rng.uniform(-9, -2) * rng.normal(size=X.shape)
     elif shape == "rank":
         X = X[:, :2] @ rng.normal(size=(min(columns, 2), columns))
+    elif shape == "grid":
+        levels = _pick(rng, 1, 3, 40, 1000)
+        X = np.round(X * levels) / levels + _pick(rng, 0, 0, 3)
+    elif shape == "indicators":
+        X = 1.0 * (rng.random(X.shape) < rng.uniform(0, 0.3, columns))
+        X = (X - X.mean(axis=0)) / np.maximum(X.std(axis=0), 0.01)
     signal = X @ rng.normal(size=columns) / np.sqrt(columns) + np.sin(2 * X[:, 0]) * rng.random()
     if shape == "units":
         X *= 10 ** (_pick(rng, 2, 4, 8) * rng.uniform(-1, 1, columns))
@@ -89,6 +98,8 @@ def _rows(rng, rows, columns, shape):
         X += 10 ** rng.uniform(1, 8)
     elif shape == "scaled" or rng.random() < 0.1:
         X *= 10 ** rng.uniform(-8, 8)
+    if shape in ("grid", "indicators") and rng.random() < 0.3:  # a sample would miss these
+        X[rng.integers(rows, size=2), 0] = X.std() * _pick(rng, 0.123, 100, 1e8)
     return X, signal
 
 

@@ -21,7 +21,10 @@ _ROUNDING = 2.0**-23  # of a row's length; float32 would move it half as far
 
 @compiled
 def _convert(block: Array, unit: float, out: Array, squares: Array) -> bool:
-    """False if a row is not in whole units, or if its dot products could pass 32 bits."""
+    """Write the rows in whole units, and their squared norms.
+
+    False if a row is not in whole units, or if its dot products could pass 32 bits.
+    """
     line = np.zeros((2, block.shape[1] + register_lanes(block)))
     wholes, errors, scale = line[0], line[1], 1 / unit
     for i in range(len(block)):
@@ -40,7 +43,10 @@ def _convert(block: Array, unit: float, out: Array, squares: Array) -> bool:
 
 
 def in_whole_numbers(rows: Rows, picked: Array, team: Team, *, centred: bool) -> Points | None:
-    """The picked rows, if they are such. They may be `centred`, on a point that is one too."""
+    """The picked rows, or None if any is off the grid. `centred` moves the origin to their midst.
+
+    A sample suggests the unit, and then every row is checked.
+    """
     sample = dense_copy(rows, picked[:: 1 + len(picked) // _SAMPLE], np.float64, None, team)
     origin = sample[0] * centred
     sample -= origin

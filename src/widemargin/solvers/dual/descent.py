@@ -95,7 +95,7 @@ class Descent:
             # A subset's rows would be computed twice, and would push out others that are kept.
             shrinks &= found.free >= 3 * gram.rows_kept
             if shrinks and 2 * len(live := in_play(state, self.epsilon, found)) < size:
-                # The smaller the subset, the more of its rounds one update of the rest would cost.
+                # A small subset is cheap beside the update of the rest, so it is solved further.
                 part = 2 * len(live) / size
                 target = max(min(0.5 + part, 0.9) * goal, part**3 * share * found.violation)
                 self._subset_round(gram, state, live, target)

@@ -92,7 +92,8 @@ class _DualRun:
         self.size = size = len(problem.target)
         self.descent = Descent(problem.epsilon, len(problem.sums), settings.limits.for_rows(size))
         self.state = state = np.empty((FIELDS, size))
-        rough = self._rough if settings.limits.deadline == math.inf else None  # it has no clock
+        # The gradient of a sample's solution cannot be cut short by a deadline.
+        rough = self._rough if settings.limits.deadline == math.inf else None
         state[BETA] = feasible_start(problem, grams.fast, guess, rough)
         state[LOW], state[HIGH], state[ROUNDING] = problem.low, problem.high, grams.fast.rounding
         state[GROUP] = 0 if problem.second is None else problem.second

@@ -25,7 +25,7 @@ class Trail(NamedTuple):
 
     movers: Array  # one more entry counts them
     origins: Array  # each variable's value then; NaN if it is no mover
-    moves: Array  # room for one for each mover
+    moves: Array  # how far each mover has come, in their order
 
 
 @inlined
@@ -80,7 +80,7 @@ def _keep_in_box(
     for group, lack in enumerate((first, second)):
         if lack == 0:
             continue
-        best, keenest = -1, -np.inf
+        best, keenest = -1, -np.inf  # the mover whose slope has most turned towards the lack
         for place, k in enumerate(movers):
             fits = box[LOW, k] < box[BETA, k] + _MOMENTUM * (moves[place] + lack) < box[HIGH, k]
             if work[CHANGE, k] * lack > keenest and fits and box[GROUP, k] == group:
@@ -94,7 +94,7 @@ def _keep_in_box(
 
 @helper
 def _go_on(work: Array, box: Array, trail: Trail, kink: float) -> None:
-    """Repeat a share of the moves, if that gains."""
+    """Repeat a share of the moves, if that gains. The objective along them is a parabola."""
     movers, width = trail.movers[: trail.movers[-1]], work.shape[1]
     slope = curvature = 0.0
     for place, k in enumerate(movers):

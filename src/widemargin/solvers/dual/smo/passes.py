@@ -20,7 +20,8 @@ from widemargin.native.simd import (
 from widemargin.solvers.dual.state import BETA, BEYOND, GROUP, HIGH, LOW
 
 BARRED = 1e30  # added to the gradient of a variable that cannot move; finite, as inf - inf is NaN
-# Rows of the work array. The last two are followed by the same for the second group.
+# Rows of the work array. EARLIER and CHANGE are momentum's. The last two are followed by the same
+# for the second group.
 SLOPE, HALF_DIAGONAL, EARLIER, CHANGE, HAS_ROW, RISING, FALLING = range(7)
 WORK_ROWS = 9
 _AHEAD = 256  # entries of a row of K that are prefetched
