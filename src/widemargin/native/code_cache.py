@@ -24,6 +24,7 @@ import numba
 from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 
+from widemargin.native.ctrl_c import deferred_interrupt
 from widemargin.native.processors import portable_targets
 
 PRECOMPILED = Path(__file__).with_name("precompiled")
@@ -100,8 +101,9 @@ class CodeCache(caching.FunctionCache):  # type: ignore[misc]
             if (code := self._read(folder, wanted)) is not None:
                 # Numba's own cache would first import all that its compiler knows, which takes
                 # longer than a small fit. Finished code needs only the allocator.
-                rtsys.initialize(context)
-                return compiler.CompileResult._rebuild(context, *code)
+                with deferred_interrupt():
+                    rtsys.initialize(context)
+                    return compiler.CompileResult._rebuild(context, *code)
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:

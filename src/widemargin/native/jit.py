@@ -19,6 +19,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from widemargin.native.code_cache import CodeCache
+from widemargin.native.ctrl_c import InterruptibleCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,7 +30,7 @@ _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 
 
 def _for_python(function: Function, *, nogil: bool) -> Function:
-    dispatcher = njit(nogil=nogil, **_OPTIONS)(function)
+    dispatcher = njit(nogil=nogil, pipeline_class=InterruptibleCompiler, **_OPTIONS)(function)
     dispatcher._cache = CodeCache(function)
     return cast(Function, dispatcher)
 
