@@ -118,5 +118,7 @@ def test_after_the_deadline_only_small_pairs_are_solved_to_the_end(rows, solved,
     X, y = rows_and_targets("SVC", rows, 8, classes=5)
     wm.SVC().fit(X, y)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        wm.SVC(time_limit=1e-9).fit(X, y)
+        late = wm.SVC(time_limit=1e-9).fit(X, y)
     assert shortcuts == [10, solved]
+    assert late.n_iter_.min() > 0
+    assert late.n_iter_.max() < 300

@@ -13,6 +13,7 @@ import numpy as np
 
 from widemargin.backends.gram import Gram, combine_rows
 from widemargin.backends.tiles.on_demand import with_assistants
+from widemargin.native.jit import clock
 from widemargin.native.memory import Array
 from widemargin.solvers.dual.newton import newton
 from widemargin.solvers.dual.rounds import BLOCK_BYTES, Progress, room_for_rounds, take_round
@@ -60,8 +61,8 @@ class Descent:
 
     def solve_if_easy(self, gram: Gram, state: Array, aim: Callable[[Scan], float]) -> None:
         """Rounds in compiled code, on rows of K that come on demand. They usually solve it."""
-        if (matrix := gram.on_demand) is None:
-            return
+        if (matrix := gram.on_demand) is None or clock() > self.limits.deadline:
+            return  # a late problem takes its first steps on a small block, which is quicker
         room, past = room_for_rounds(gram, state.shape[1]), Progress(self.steps)
         row_cost = state.shape[1] * gram.entry_cost
         for _ in range(_EASY_ROUNDS):
