@@ -92,9 +92,49 @@ def test_a_few_rows_of_fourteen_columns_are_exact_and_many_are_estimates():
     np.testing.assert_allclose(many.base_values + many.values.sum(1), model.predict(table[:40]))
 
 
-def test_exact_values_do_not_depend_on_how_the_rows_are_cut_into_blocks(monkeypatch):
-    model = wm.fit(table := prices(3), target="price", model="learnt-kernel")
-    monkeypatch.setattr(linked, "_ENTRIES_AT_ONCE", 36)
-    why, misses = misses_of(model, table[:7], table[10:21])
+@pytest.mark.parametrize("costs", [(0, 1), (1, 0)], ids=["by coalitions", "by pairs"])
+def test_exact_values_do_not_depend_on_the_method_or_the_blocks(costs, monkeypatch):
+    model = wm.fit(table := prices(4), target="price", model="learnt-kernel")
+    monkeypatch.setattr(linked, "_costs", lambda *_: costs)
+    monkeypatch.setattr(linked, "_ENTRIES_AT_ONCE", 36 + 300 * costs[0])
+    why, misses = misses_of(model, table[:11], table[20:31])
     assert why.exact
     assert misses.max() < 1e-6
+
+
+def test_one_row_of_sixteen_columns_is_exact():
+    model = wm.fit(table := prices(15, rows=150), target="price", model="learnt-kernel")
+    assert model.summary_["target_power"] < 1
+    assert wm.explain(model, table[:1]).exact
+
+
+@pytest.fixture(scope="module")
+def floored():
+    table = prices(7)
+    table["price"] = np.maximum(np.log(table["price"]) + table.x3 - table.x4 - 5.2, 0)
+    model = wm.fit(table, target="price", model="svm")
+    assert model.summary_["target_floor"] == 0
+    return model, table
+
+
+def exact_and_sampled(model, rows, background, monkeypatch):
+    exact = wm.explain(model, rows, background)
+    sample_always(monkeypatch)
+    monkeypatch.setattr(walks, "_SPARE_COST", 0)  # as for many rows
+    return exact, wm.explain(model, rows, background)
+
+
+def test_errors_are_honest_with_a_small_background(floored, monkeypatch):
+    model, table = floored
+    exact, sampled = exact_and_sampled(model, table[:60], table[-3:], monkeypatch)
+    assert (np.abs(sampled.values - exact.values) > 4 * sampled.errors + 1e-9).mean() < 0.005
+
+
+def test_a_row_has_its_own_random_orders_whatever_rows_come_with_it(floored, monkeypatch):
+    model, table = floored
+    alike = table.iloc[[table["price"].argmax()] * 100].assign(x6=np.linspace(0, 0.01, 100))
+    exact, sampled = exact_and_sampled(model, alike, table[-20:], monkeypatch)
+    bias = (sampled.values - exact.values).mean(axis=0)
+    assert np.linalg.norm(bias) < 0.25 * np.linalg.norm(sampled.errors.mean(axis=0))
+    alone = wm.explain(model, alike[7:8], table[-20:])
+    np.testing.assert_allclose(alone.values[0], sampled.values[7], atol=1e-12)

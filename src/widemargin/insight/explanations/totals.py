@@ -80,9 +80,7 @@ class ShapleyTotals:
             else:
                 values, errors, ends = shapley_values(function, game, team, portion.part(share))
             base, outputs = ends or (starts().mean(), function(game.rows, team))
-            scales = np.ones(
-                (len(block), 1)
-            )  # which take the values of words to the output's units
+            scales = np.ones((len(block), 1))  # from the values of words to the output's units
             if inverse:
                 scales = slopes(inverse, np.array([base]), outputs)[:, None]
                 base, outputs = inverse(starts()).mean(), inverse(outputs)

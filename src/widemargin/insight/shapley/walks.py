@@ -4,6 +4,8 @@ Between a row and a background row, link(f) is nearly f times the slope of the l
 part has exact values. Only the rest is sampled, by walks as in `sampling`, so a few are enough.
 """
 
+import math
+import zlib
 from collections.abc import Callable
 
 import numpy as np
@@ -12,10 +14,10 @@ from widemargin.base.progress import Meter
 from widemargin.insight.shapley.game import Function, Game, Inverse, Shares, pieces
 from widemargin.insight.shapley.pairwise import pair_cost
 from widemargin.native.memory import Array
-from widemargin.native.rows import is_sparse
+from widemargin.native.rows import dense, is_sparse
 from widemargin.native.threads import Team
 
-_MOST_ROUNDS, _FEWEST_ROUNDS = 4000, 2  # for each row, and for each pair of rows
+_MOST_ROUNDS, _FEWEST_ROUNDS = 4000, 150  # for each row; fewer would not show their own error
 _SPARE_COST = 7e8  # rough nanoseconds, within which a few rows get more than the fewest rounds
 _STEPS_AT_ONCE = 1 << 15
 _LEAST_STEP = 1e-7
@@ -27,7 +29,8 @@ def walk_plan(function: Function, game: Game) -> tuple[int, float]:
     vectors = function.is_product * len(function.weights) * len(function.kernel.terms)
     unit = game.rows.shape[0] * others * pair_cost(game)
     each = unit * (100 + vectors / 4)
-    rounds = max(int(min(_SPARE_COST / each, _MOST_ROUNDS / others)), _FEWEST_ROUNDS)
+    fewest = max(math.ceil(_FEWEST_ROUNDS / others), 2)
+    rounds = max(int(min(_SPARE_COST / each, _MOST_ROUNDS / others)), fewest)
     return rounds, unit * vectors + rounds * each
 
 
@@ -53,7 +56,8 @@ def walked_values(
     values, variances = np.zeros((2, height, game.size))
 
     def work(row: int) -> None:
-        random = np.random.default_rng(0)
+        # Each row has a seed of its own, so that errors cancel in means over rows.
+        random = np.random.default_rng(zlib.crc32(dense(game.rows[[row]]).tobytes()))
         for others in pieces(count, _STEPS_AT_ONCE / (rounds * min(game.size, game.entries))):
             playing, start = np.arange(game.size), starts[others, None, None]
             if is_sparse(game.rows):
