@@ -108,3 +108,24 @@ def test_offsets_favour_the_class_that_focusing_favours():
 def test_no_knot_is_the_value_of_a_single_row():
     x = np.append(np.random.default_rng(2).lognormal(size=300), np.zeros(40))
     assert set(bins_of(x, fewest=5).knots) & set(x) == {0}
+
+
+def test_small_batches_at_first_learn_as_good_a_kernel():
+    random = np.random.default_rng(2)
+    numbers = random.uniform(-2, 2, (6, 1600))
+    y = np.sin(2 * numbers[0]) * numbers[1] + (numbers[2] > 1) + random.normal(0, 0.3, 1600)
+    bins = [bins_of(x[:600]) for x in numbers]
+    positions = np.float32([b.positions(x) for b, x in zip(bins, numbers, strict=True)])
+    lengths, errors = np.array([b.lengths for b in bins]), []
+    whole, rough = Schedule(60, 480, 0.2), Schedule(60, 480, 0.2, rough_steps=36)
+    for schedule in whole, rough:
+        learner = Learner(
+            positions[:, :600], lengths, Numbers(y[:600, None], np.ones(600)), schedule
+        )
+        while not learner.is_done:
+            learner.step()
+        K = (kernel := learner.result()).matrix(positions).astype(float)
+        alpha = np.linalg.solve(K[:600, :600] + kernel.ridge * np.eye(600), y[:600])
+        errors.append(np.std(K[600:, :600] @ alpha - y[600:]))
+    assert errors[1] < 1.03 * errors[0] < 0.4
+    assert rough.cost(600, 6) < 0.6 * whole.cost(600, 6)

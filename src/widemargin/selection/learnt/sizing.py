@@ -10,6 +10,8 @@ from widemargin.solvers.kernel_learning.learner import Schedule
 # From the most thorough. The folds of a comparison get a quicker one, which understates the model.
 _SCHEDULES = tuple(Schedule(*s) for s in [(100, 512, 0.2), (60, 256, 0.25), (30, 128, 0.3)])
 _QUICK_SCHEDULES = Schedule(40, 256, 0.3), Schedule(20, 128, 0.35)
+# Even small batches meet each row of a small table several times, so only its last need be large.
+_SMALL_TABLE, _SMALL_TABLE_SCHEDULE = 5000, Schedule(100, 480, 0.2, rough_steps=60)
 _LEARNING, _QUICK_LEARNING, _SOLVING, _FACTORING = 0.1, 0.03, 0.3, 0.1  # shares of the time limit
 _FEW_ROWS = 256  # with which every batch is the same, and fewer steps will do
 _MOST_EXACT, _MOST_EXACT_FRUGAL = 24_000, 7000  # rows, whose matrix takes 1,100 and 100 MB
@@ -43,7 +45,8 @@ class Sizing:
         return 4 + 0.6 * self.width + self.plan.outputs
 
     def schedule(self, rows: int) -> Schedule:
-        return self._afforded(_SCHEDULES[rows <= _FEW_ROWS :], rows, _LEARNING)
+        first = _SMALL_TABLE_SCHEDULE if self.count <= _SMALL_TABLE else _SCHEDULES[0]
+        return self._afforded((first, *_SCHEDULES[1:])[rows <= _FEW_ROWS :], rows, _LEARNING)
 
     def quick_schedule(self, rows: int) -> Schedule:
         return self._afforded(_QUICK_SCHEDULES, rows, _QUICK_LEARNING)

@@ -19,6 +19,7 @@ from widemargin.solvers.kernel_learning.parameters import POWERS, TERMS, Paramet
 
 _POOL = 20_000  # rows among which a neighbourhood is found
 _BROAD_STEPS = 10  # before the kernel can tell what is near
+_ROUGH_BATCH = 256
 _AVERAGED = 0.25  # the share of the steps, at the end, whose parameters are averaged
 _ROWS_TO_PRUNE_BY = _ROWS_AT_ONCE = 2000
 _FOCUSING_STEPS = 10, 20, 40, 70  # whose batches predict every row, to find the hard ones
@@ -29,11 +30,16 @@ class Schedule(NamedTuple):
     steps: int
     batch: int  # rows
     rate: float
+    rough_steps: int = 0  # at the start, whose batches are small
+
+    def size(self, step: int) -> int:
+        """Of the batch of this step, counted from 1."""
+        return _ROUGH_BATCH if step <= self.rough_steps else self.batch
 
     def cost(self, rows: int, width: int) -> float:
         """Rough nanoseconds on one core."""
-        size = min(rows, self.batch)
-        return self.steps * (600_000 + size**2 * (12 + 0.04 * size + 0.5 * width))
+        sizes = (min(rows, self.size(step + 1)) for step in range(self.steps))
+        return sum(600_000 + size**2 * (12 + 0.04 * size + 0.5 * width) for size in sizes)
 
 
 class Learner:
@@ -110,7 +116,7 @@ class Learner:
 
     def _batch(self, kernel: WarpedKernel) -> Array:
         """Random rows show the broad shape. Every other batch is a neighbourhood, for detail."""
-        size, is_near = self.schedule.batch, self.steps % 2 and self.steps > _BROAD_STEPS
+        size, is_near = self.schedule.size(self.steps), self.steps % 2 and self.steps > _BROAD_STEPS
         rows = self.some_rows(int((_POOL if is_near else 2 * size) / self._chances.mean()))
         rows = rows[self._random.random(len(rows)) < self._chances[rows]]
         if is_near and len(rows) > size:
