@@ -156,7 +156,7 @@ def test_an_amount_that_was_found_to_mark_groups_keeps_its_effect():
     assert_same(found, smf.ols(formula, table).fit(**clustered(table.volume)))
 
 
-@pytest.mark.parametrize(("name", "values"), [("group", [*"abcdef"]), ("PID", range(6))])
+@pytest.mark.parametrize(("name", "values"), [("site", [*"abcdef"]), ("batch", range(6))])
 def test_a_few_values_that_were_taken_for_groups_keep_their_effect(name, values):
     random = np.random.default_rng(0)
     arm = random.integers(6, size=600)
@@ -164,10 +164,10 @@ def test_a_few_values_that_were_taken_for_groups_keep_their_effect(name, values)
     table["gain"] = np.array([0, 6, 2, 9, 5, 12])[arm] + 9 * table.age + random.normal(size=600)
     model = wm.fit(table, model="linear")
     assert model.summary_["validation"]["detected"] == [name]
-    if name == "group":
-        expected = smf.ols("gain ~ C(group) + age", table).fit(cov_type="HC3", use_t=True)
+    if name == "site":
+        expected = smf.ols("gain ~ C(site) + age", table).fit(cov_type="HC3", use_t=True)
     else:
-        expected = smf.ols("gain ~ PID + age", table).fit(**clustered(arm))
+        expected = smf.ols("gain ~ batch + age", table).fit(**clustered(arm))
     assert_same(found := wm.summarize(model, table), expected)
     assert_allclose(model.summary_["coefficients"]["std_error"], found.std_error)
 

@@ -39,6 +39,9 @@ def coded(name, count, label=int, traits=0.0, *, is_ordered=False):
         coded("treatment", 12, "T{}".format),
         coded("group", 5, ["none", "mild", "bad", "worse", "worst"].__getitem__, traits=1),
         coded("PID", 7, traits=1, is_ordered=True),
+        coded("category_id", 12, traits=1),
+        coded("age", 12, lambda k: f"{5 * k}-{5 * k + 4}", traits=1),
+        coded("cover", 9, "K{}".format).sample(frac=1, random_state=0),
     ],
 )
 def test_a_factor_with_few_levels_is_no_group(table):
@@ -53,10 +56,76 @@ def test_a_factor_with_few_levels_is_no_group(table):
         coded("pid", 8, traits=1),
         coded("group", 12, "g{}".format, traits=1),
         coded("group", 40),
+        coded("id", 6),
+        coded("ID", 12, is_ordered=True),
+        coded("id", 10, "ABCDEFGHIJ".__getitem__),
+        coded("rat_id", 8),
+        coded("group", 8),
+        coded("group", 16, "ABCDEFGHIJKLMNOP".__getitem__),
+        coded("cow", 8, "C{}".format),
     ],
 )
 def test_subjects_are_known_by_their_name_their_traits_or_their_number(table):
     assert examples_of(table).validation.group == table.columns[3]
+
+
+def test_one_trait_among_many_columns_of_noise_shows_a_few_subjects():
+    table = coded("group", 6)
+    table[[f"noise {k}" for k in "defghijklmnopqrstuvwxyz"]] = np.random.default_rng(0).normal(
+        size=(600, 23)
+    )
+    assert examples_of(table).validation.is_random
+    table["born"] = np.array([1961, 1990, 1948, 1977, 2001, 1955])[table.group]
+    assert examples_of(table).validation.group == "group"
+
+
+def test_a_first_column_that_is_ignored_may_still_name_subjects():
+    table = coded("cow", 12, "C{}".format)[["cow", *"abcy"]]
+    dataset = read_for_training(table, target="y", kinds={"cow": "ignore"})
+    assert Examples(dataset, "regression", Request(), None).validation.group == "cow"
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "kinds", "is_group"),
+    [
+        ("engine", int, None, False),
+        ("machine", "{} kW".format, None, False),
+        ("job", int, {"job": "category"}, False),
+        ("user", int, None, True),
+        ("engine_id", int, None, True),
+        ("seller", "s{}".format, None, True),
+    ],
+)
+def test_common_and_rare_numbers_are_sizes_or_kinds_unless_named(name, label, kinds, is_group):
+    rng = np.random.default_rng(0)
+    values, shares = rng.choice(4000, 100, replace=False) + 800, 1 / np.arange(1, 101)
+    code, x = rng.choice(100, 1500, p=shares / shares.sum()), rng.normal(size=1500)
+    y = x + 2 * rng.normal(size=100)[code] + 0.3 * rng.normal(size=1500)
+    table = pd.DataFrame({"x": x, name: [*map(label, values[code])], "y": y})
+    dataset = read_for_training(table, target="y", kinds=kinds)
+    found = Examples(dataset, "regression", Request(), None).validation
+    assert found.group == (name if is_group else None)
+
+
+@pytest.mark.parametrize(("drift", "time"), [(0, None), (1, "day")])
+def test_a_slope_that_drifts_is_a_leak_in_time(drift, time):
+    for seed in range(3):
+        table, rng = daily(np.zeros(600), seed), np.random.default_rng(10 + seed)
+        table["y"] += drift * table.x * rng.normal(size=600).cumsum() / 8
+        table[[*"abcdefgh"]] = rng.normal(size=(600, 8))
+        assert examples_of(table).validation.time == time
+
+
+@pytest.mark.parametrize(("shape", "scaling"), [(lambda a: a, "standard"), (np.log, "auto")])
+def test_a_line_keeps_a_heavy_tail_only_if_the_target_follows_it(shape, scaling):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"a": rng.lognormal(0, 1.2, 400), "b": rng.normal(size=400)})
+    table["y"] = 3 * shape(table.a) + table.b + 0.3 * rng.normal(size=400)
+    assert examples_of(table).recipe(is_linear=True).scaling == scaling
+    if scaling == "standard":
+        model = wm.fit(table, target="y")
+        far = model.predict(pd.DataFrame({"a": [500.0], "b": [0.0]}))
+        assert far == pytest.approx(1500, rel=0.01)
 
 
 @pytest.mark.parametrize(("own_walks", "time"), [(0, None), (0.4, "day")])

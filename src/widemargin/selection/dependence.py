@@ -1,7 +1,6 @@
 """Rows that depend on each other, and so may not be split at random: groups, times and copies."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +13,7 @@ from widemargin.evaluation.repeats import are_by_chance, equal_rows, observation
 from widemargin.evaluation.splitters import Splitter, ranks_within
 from widemargin.native.memory import Array
 from widemargin.selection.near_copies import originals
+from widemargin.selection.possible_groups import codes_of, possible_groups
 from widemargin.selection.request import Request
 from widemargin.selection.trials import FEWEST_TRIAL_ROWS, TRIAL_ROWS
 from widemargin.tables.cells import names
@@ -21,19 +21,11 @@ from widemargin.tables.cells.dates import DAY, to_seconds
 from widemargin.tables.cells.text import quoted
 from widemargin.tables.dataset import Dataset
 from widemargin.tables.parsing.columns import Column, Table
-from widemargin.tables.parsing.kinds import IDENTIFIER, PERSONAL
 
-_FEWEST_GROUPS, _FEWEST_UNNAMED_GROUPS, _FEWEST_TIMES = 5, 10, 8
-_MOST_LEVELS = 16  # of a factor, such as the arms of a trial, all of which later rows will have
-_MARKED = 0.05  # share of the other columns' variance that a subject explains, beyond chance
-_VAGUE = re.compile(r"(?i)^group|id$")  # says that values are codes, but not of what
-_IN_COMPANY = 0.1  # share of the rows that must have another of their group
-_LARGEST_GROUP = 0.5  # share of the rows
+_FEWEST_TIMES = 8
 _ROWS_OF_A_GROUP = 8  # in a trial, or more where groups are few
 _ONE_WAY = 0.6  # the excess of the steps in one direction, as in a file of several series
 _LEAST_STAMP = 1e7  # such as 20240131, or seconds since 1970
-_GLIMPSE, _MOST_EXAMINED = 3000, 200  # rows and columns, in looking for a number that is a key
-_ORDERED = 0.6  # of the steps in the target that chance gives between neighbouring values
 _MOST_TRIED = 4  # columns of each sort
 
 LeakTrial = Callable[[Array, Splitter, Splitter], float]  # `_leak`, on some of the rows
@@ -88,7 +80,7 @@ def validation_for(
     ]
     suspects: list[tuple[str, Splitter]] = []
     if request.group is None:
-        groups = [(c.name, Splitter(strata, codes)) for c, codes in _possible_groups(columns, y)]
+        groups = [(c.name, Splitter(strata, codes)) for c, codes in possible_groups(columns, y)]
         suspects += groups[:_MOST_TRIED]
     if request.time is None:
         times = [(c.name, Splitter(strata, None, times_of(c))) for c in columns if says_when(c)]
@@ -138,20 +130,8 @@ def _columns(dataset: Dataset) -> list[Column]:
     return [dataset.column(name, "") for name in inputs.names] if isinstance(inputs, Table) else []
 
 
-def _codes(column: Column) -> Array:
-    """Spellings of one value share a code, and each gap is a group of its own."""
-    values = column.values
-    if levels := column.levels:
-        places: dict[object, int] = {}
-        keys = map(column.type.identity, levels)
-        values = np.array([places.setdefault(key, len(places)) for key in keys])[values]
-    codes = np.unique(values, return_inverse=True)[1]
-    codes[column.gaps] = codes.max() + 1 + np.arange(column.gaps.sum())
-    return np.asarray(np.unique(codes, return_inverse=True)[1])
-
-
 def _grouped(found: Validation, column: Column) -> Validation:
-    codes = _codes(column)
+    codes = codes_of(column)
     if codes.max() < 2:
         raise ValueError(
             f"--group needs at least 3 groups, to learn, to choose and to test, but column "
@@ -173,82 +153,6 @@ def _timed(found: Validation, column: Column, dataset: Dataset) -> Validation:
             f"{dataset.places.source} has {count}."
         )
     return replace(found, splitter=replace(found.splitter, times=times), time=column.name)
-
-
-def _possible_groups(columns: list[Column], y: Array) -> Iterator[tuple[Column, Array]]:
-    """Columns that may name who or what a row belongs to. A colour or a district does not."""
-    for place, column in sorted(enumerate(columns), key=lambda e: not names.is_owner(e[1].name)):
-        is_private, is_number = (
-            column.type.left_out in (IDENTIFIER, PERSONAL),
-            column.kind == "number",
-        )
-        is_named = names.is_owner(column.name) or is_private
-        if column.kind in ("date", "text", "image") or names.is_postcode(column.name):
-            continue
-        if is_number:
-            glimpse = column.values[:_GLIMPSE]
-            if place >= _MOST_EXAMINED or np.nansum(glimpse % 1):
-                continue
-            if not (is_named or place == 0 or _has_one_target(glimpse, y[:_GLIMPSE])):
-                continue
-        codes = _codes(column)
-        sizes = np.bincount(codes)
-        fewest = _FEWEST_GROUPS if is_named else _FEWEST_UNNAMED_GROUPS
-        if (sizes > 1).sum() < fewest or sizes[sizes > 1].sum() < _IN_COMPANY * len(codes):
-            continue
-        if not is_named and sizes.max() > _LARGEST_GROUP * len(codes):  # such as an amount of 0
-            continue
-        if is_number:  # a file of measurements lists each subject's rows together
-            is_amount = names.is_time(column.name) or names.is_amount(column.name)
-            is_code = np.count_nonzero(np.diff(codes)) < len(sizes) and not is_amount
-        else:
-            has_digits = [any(map(str.isdigit, k)) and " " not in k for k in column.levels[:200]]
-            is_code = sum(has_digits) > 0.9 * len(has_digits)
-        is_measurement = is_number and _follows_order(codes, y)
-        is_suspect = is_named or is_code
-        says_whose = is_private or names.is_owner(_VAGUE.sub("", column.name))
-        if is_suspect and (sizes > 1).sum() <= _MOST_LEVELS and not says_whose:
-            is_label = is_measurement or not (is_number or is_code)
-            is_suspect = not is_label and _marks(codes, [c for c in columns if c is not column])
-        if is_suspect or (not is_measurement and _has_one_target(codes, y)):
-            yield column, codes
-
-
-def _marks(codes: Array, others: list[Column]) -> bool:
-    """Whether rows of one code are alike in the other columns.
-
-    A subject has traits, such as a voice or an age. A treatment is given whatever those are.
-    """
-    codes, shares = codes[:_GLIMPSE], []
-    for other in others[:_MOST_EXAMINED]:
-        if other.kind in ("number", "category") and not other.type.left_out:
-            ranks = np.unique(other.values[:_GLIMPSE], return_inverse=True)[1]
-            shares += [_means(codes, ranks)[codes].var() / ranks.var()] if ranks.any() else []
-    by_chance = len(np.unique(codes)) / len(codes)
-    return bool(shares and np.mean(shares) > _MARKED + 2 * by_chance)
-
-
-def _means(codes: Array, values: Array) -> Array:
-    return np.asarray(np.bincount(codes, values) / np.maximum(np.bincount(codes), 1))
-
-
-def _follows_order(codes: Array, y: Array) -> bool:
-    """Whether neighbouring values have like targets, which those of a key do not."""
-    own = _means(codes, y)
-    # By chance a step is the mean difference of all pairs, which sorting gives in one sum.
-    count = len(own)
-    by_chance = 2 * np.sort(own) @ (2 * np.arange(count) - count + 1) / count
-    return bool(np.abs(np.diff(own)).sum() < _ORDERED * by_chance)
-
-
-def _has_one_target(values: Array, y: Array) -> bool:
-    """Whether rows of one value nearly always have one target, and not by chance."""
-    codes = np.unique(values, return_inverse=True)[1]
-    found, by_chance = (
-        len(observations(codes, each)[0]) - codes.max() - 1
-        for each in (y, np.random.default_rng(0).permutation(y))
-    )
-    return bool(found < 0.2 * by_chance)
 
 
 def _leak(splitter: Splitter, looser: Splitter, copies: Array | None, trial: LeakTrial) -> float:

@@ -14,6 +14,8 @@ from widemargin.evaluation.metrics import Predictions
 from widemargin.evaluation.splitters import Fold, Splitter
 from widemargin.features.dates import HELD_FROM, Trend, Trends
 from widemargin.features.features import Features, Recipe
+from widemargin.features.numbers import NumberTransform
+from widemargin.features.scaling import Scaling
 from widemargin.features.unseen import Unseen
 from widemargin.native.memory import Array
 from widemargin.native.once import cached_property
@@ -33,6 +35,8 @@ from widemargin.tables.targets import places_among
 
 _SKEWED = 0.75  # a target with less skewness than this is fitted as it is
 _MOST_TRENDS = 3
+_SCALINGS: tuple[Scaling, ...] = "auto", "standard"
+_WORTH_A_TAIL = 0.9  # times the squared error, since one wild cell can throw such a line far off
 
 
 @dataclass(frozen=True)
@@ -124,8 +128,7 @@ class Examples:
         self.task = task
         self._features: dict[tuple[Recipe, bool], Features] = {}
         self._matrices: dict[Recipe, Matrix] = {}  # of the first rows of the search
-        self._recipes: dict[bool, Recipe] = {}
-        self._powers: dict[bool, float] = {}
+        self._forms: dict[bool, tuple[Recipe, float]] = {}
         self.count = len(dataset) if whole is None else whole.rows
         self.classes, self.weights = np.empty(0), self.row_weights  # for the fits in the folds
         self.sizes = np.array([self.count])  # of the classes
@@ -192,10 +195,10 @@ class Examples:
     def hold_out_at_most(self, rows: float) -> None:
         self._release(np.random.default_rng(0).permutation(len(self.held)) >= rows)
 
-    def _trial(self, rows: Array, trends: Trends = ()) -> QuickTrial:
+    def _trial(self, rows: Array, trends: Trends, scaling: Scaling = "auto") -> QuickTrial:
         inputs = self.dataset.take(rows).inputs
         try:
-            X = Features.learn(inputs, Recipe("auto", trends, True)).transform(inputs, Unseen())
+            X = Features.learn(inputs, Recipe(scaling, trends, True)).transform(inputs, Unseen())
         except ValueError:  # no column varies in these rows
             X = np.zeros((len(rows), 1))
         return QuickTrial(X, self.y[rows], are_classes=self.are_classes)
@@ -216,10 +219,30 @@ class Examples:
         ]
 
     def recipe(self, *, is_linear: bool) -> Recipe:
-        if is_linear not in self._recipes:
-            scaling = self.request.scaling_for(self.task)
-            self._recipes[is_linear] = Recipe(scaling, self._trends(is_linear), True)
-        return self._recipes[is_linear]
+        return self._form(is_linear)[0]
+
+    def power(self, *, is_linear: bool) -> float:
+        return self._form(is_linear)[1]
+
+    def _form(self, is_linear: bool) -> tuple[Recipe, float]:
+        """The features and the power of the target, which a line must choose together."""
+        if is_linear in self._forms:
+            return self._forms[is_linear]
+        recipes = [Recipe(self.request.scaling_for(self.task), self._trends(is_linear), True)]
+        if is_linear and self.request.scale is None and not self.are_classes:
+            # To tame a column's tail bends a line, which may have been right as it was.
+            transforms = self.features(recipes[0], blind=True).transforms
+            if any(isinstance(each, NumberTransform) and each.knee for each in transforms):
+                recipes.append(replace(recipes[0], scaling="standard"))
+        rows, form = self.searched[:TRIAL_ROWS], (recipes[0], self.powers[0])
+        if len(recipes) * len(self.powers) > 1 and (folds := self.splitter.take(rows).folds(3)):
+            least = np.inf
+            for recipe, scaling in zip(recipes, _SCALINGS, strict=False):
+                trial = self._trial(rows, recipe.trends, scaling)
+                loss, power = trial.power(folds, self.powers, is_linear=is_linear)
+                if loss < _WORTH_A_TAIL * least:
+                    form, least = (recipe, power), loss
+        return self._forms.setdefault(is_linear, form)
 
     def _trends(self, is_linear: bool) -> Trends:
         """Later rows will lie beyond every date, so a trend has to prove itself on later rows."""
@@ -249,14 +272,6 @@ class Examples:
             return (1,)
         # Beyond a sample there may be a zero, which has no logarithm.
         return (1, 0.5, 0) if self.y.min() > 0 and not self.is_sample else (1, 0.5)
-
-    def power(self, *, is_linear: bool) -> float:
-        if is_linear not in self._powers:
-            rows, self._powers[is_linear] = self.searched[:TRIAL_ROWS], 1
-            if len(self.powers) > 1 and (folds := self.splitter.take(rows).folds(3)):
-                trial = self._trial(rows, self.recipe(is_linear=is_linear).trends)
-                self._powers[is_linear] = trial.power(folds, self.powers, is_linear=is_linear)
-        return self._powers[is_linear]
 
     def features(self, recipe: Recipe, *, blind: bool) -> Features:
         """If `blind`, without the held-out rows. If those cannot be spared, none is held out."""

@@ -51,15 +51,17 @@ class QuickTrial:
     def leak(self, splitter: Splitter, looser: Splitter) -> float:
         """How much lower R squared is in the splitter's folds than in looser ones, if clearly so.
 
-        The model is given every chance to recognise a group, or to remember a recent level. The
-        features must lack the trend of its times.
+        The model is given every chance to recognise a group, or to remember a recent level or
+        slope. The features must lack the trend of its times.
         """
         kernels, count, extra = [self._kernel()], 5, np.zeros(1)
         if (times := splitter.times) is not None:
             # A kernel fades along a trend, so it takes one only where that helps, as a model does.
             kernels.append(self._kernel(trend=_standardised(times)))
             ranks = np.sort(times).searchsorted(times) / len(times)
-            extra, count = 0.3 * np.exp(-np.abs(ranks - ranks[:, None]) / _MEMORY), 3
+            memory = np.exp(-np.abs(ranks - ranks[:, None]) / _MEMORY)
+            extra, count = 0.3 * memory, 3
+            kernels.append(kernels[0] + extra * self._products / self._variance)  # slopes drift too
         if splitter.groups is not None:
             extra = extra + 0.3 * (splitter.groups == splitter.groups[:, None])
         kernels = [K + extra for K in kernels]
@@ -113,8 +115,10 @@ class QuickTrial:
         is_close = best == "none" and not is_linear and losses["held"] < _CLOSE * losses["none"]
         return "held" if is_close and self.leak(splitter, Splitter(splitter.strata)) else best
 
-    def power(self, folds: list[Fold], powers: tuple[float, ...], *, is_linear: bool) -> float:
-        """Of the target, by the squared error in its own units. The first power is 1."""
+    def power(
+        self, folds: list[Fold], powers: tuple[float, ...], *, is_linear: bool
+    ) -> tuple[float, float]:
+        """The least squared error in the target's own units, and the power that gives it."""
         y, K = self._y, self._kernel(is_linear=is_linear)
         Y, rows = (
             np.column_stack([powered(y, k) for k in powers]),
@@ -122,17 +126,14 @@ class QuickTrial:
         )
         found = _predictions([(K, fold) for fold in folds], Y - Y.mean(axis=0)) + Y.mean(axis=0)
 
-        def errors(power: float, values: Array) -> Array:
+        def loss(power: float, values: Array) -> float:
             if power != 1:
                 link = PowerLink.to_median(power, y).to_mean(values, y[rows], np.ones(len(rows)))
                 values = link(values)
-            return np.asarray(np.square(values - y[rows]))
+            return float(np.square(values - y[rows]).mean())
 
-        losses = [
-            min((errors(power, each[rows, k]) for each in found), key=np.mean)
-            for k, power in enumerate(powers)
-        ]
-        return powers[int(np.argmin([each.mean() for each in losses]))]
+        losses = [(loss(p, each[rows, k]), p) for k, p in enumerate(powers) for each in found]
+        return min(losses, key=lambda pair: pair[0])
 
 
 def _standardised(times: Array) -> Array:

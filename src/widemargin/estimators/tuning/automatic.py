@@ -17,6 +17,7 @@ from widemargin.evaluation.splitters import Fold
 _FIRST_ROWS, _FIRST_ROWS_PER_CLASS, _GROWTH = 1000, 150, 4
 _PROMOTED = 3  # paths along C that go on to the next stage
 _DIGITS = 13  # of a score; the later ones are the rounding of its mean
+_NOISE, _NOTABLE = 0.25, 0.005  # a gain must pass this of the folds' deviation, or of the score
 _SLACK = 10  # errors of this many tol change hardly a prediction
 _FEWEST_STEPS, _STEPS_PER_ROW = 20_000, 50  # a solve that needs more is dropped as too slow
 
@@ -94,7 +95,7 @@ def _between_gammas(tried: dict[Point, Trial], leader: Trial) -> list[Point]:
 
 
 def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dict[Point, Trial]:
-    """Try the points, and then the leader's neighbours for as long as that raises the score."""
+    """Try the points, and then the leader's neighbours for as long as that gains enough."""
     tried: dict[Point, Trial] = {}
     left, best_loss = 1.0, math.inf
     while new := [point for point in points if point not in tried]:
@@ -104,7 +105,8 @@ def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dic
         if stage.leader is None or stage.out_of_time:
             break
         # To follow ties would lead to the very edge of what works, such as a vanishing C.
-        if (loss := stage.leader.sort_key()[1]) >= best_loss:
+        loss, spread = stage.leader.sort_key()[1], stage.leader.scores.std()
+        if loss >= best_loss - min(_NOISE * spread, _NOTABLE * abs(loss)):
             break
         best_loss = loss
         points = space.around(next(point for point in tried if tried[point] is stage.leader))
