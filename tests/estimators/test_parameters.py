@@ -7,12 +7,12 @@ import re
 import numpy as np
 import pytest
 from dask.base import tokenize
+from sklearn.base import BaseEstimator, clone
 
 import widemargin as wm
-from widemargin.estimators.common.parameters import RunOptions
 
 PUBLIC = [getattr(wm, name) for name in wm.__all__]
-ESTIMATORS = [each for each in PUBLIC if inspect.isclass(each) and issubclass(each, RunOptions)]
+ESTIMATORS = [each for each in PUBLIC if inspect.isclass(each) and issubclass(each, BaseEstimator)]
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -26,6 +26,22 @@ def test_the_docstring_has_each_parameter_once_and_its_true_default(estimator):
             found = {parameters[name].default for name in names} - {"warn", "deprecated"}
             assert found <= {ast.literal_eval(default)}, heading
     assert sorted(named) == sorted(parameters)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_a_subclass_inherits_the_parameters_or_declares_its_own(estimator):
+    class Same(estimator):
+        pass
+
+    class Narrow(estimator):
+        def __init__(self, threads=1):
+            super().__init__(n_jobs=threads)
+            self.threads = threads
+
+    assert clone(Same(n_jobs=2)).get_params() == estimator(n_jobs=2).get_params()
+    assert repr(Same(n_jobs=2)) == "Same(n_jobs=2)"
+    assert clone(Narrow(3)).get_params() == {"threads": 3}
+    assert vars(Narrow(3)) == vars(estimator(n_jobs=3)) | {"threads": 3}
 
 
 def test_only_the_leading_parameters_may_be_given_by_position():

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -19,6 +18,8 @@ from sklearn.utils.validation import (
 
 from widemargin.base.validation import checked_weights
 from widemargin.estimators.common.callbacks import Watched, watched_fit
+from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.scikit import BaseEstimator, ClassifierMixin, RegressorMixin
 from widemargin.features.scaling import Scaling
 from widemargin.native.memory import Array
 from widemargin.predictors.heads import USUAL_LEVEL
@@ -29,37 +30,41 @@ from widemargin.tasks.table.fitting import fit
 from widemargin.tasks.table.model import Model
 
 
-class TableEstimator(Watched, BaseEstimator):  # type: ignore[misc]
-    _task: ClassVar[str]
+@with_parameters
+class TableEstimator(Watched, BaseEstimator):
+    """What the classifier and the regressor share.
 
-    def __init__(
-        self,
-        *,
-        model: str = "auto",
-        time_limit: float | None = 60,
-        metric: Any = None,
-        group: str | bool | None = None,
-        time: str | bool | None = None,
-        weight: str | None = None,
-        parameters: Mapping[str, Any] | None = None,
-        kinds: Mapping[str, Override] | None = None,
-        scale: Scaling | None = None,
-        read: Read = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.model = model
-        self.time_limit = time_limit
-        self.metric = metric
-        self.group = group
-        self.time = time
-        self.weight = weight
-        self.parameters = parameters
-        self.kinds = kinds
-        self.scale = scale
-        self.read = read
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    Parameters
+    ----------
+    model, time_limit, metric, group, time, weight
+        As for `fit`. The columns of an array are named x0, x1 and so on.
+    parameters, kinds, scale, read, n_jobs, verbose
+        Likewise.
+
+    Attributes
+    ----------
+    model_ : Model
+        What `fit` returned, which is also what `save` writes.
+    summary_ : dict
+        That model's summary.
+    n_features_in_, feature_names_in_
+        The number of columns, and a frame's names for them.
+    """
+
+    model: str = "auto"
+    time_limit: float | None = 60
+    metric: Any = None
+    group: str | bool | None = None
+    time: str | bool | None = None
+    weight: str | None = None
+    parameters: Mapping[str, Any] | None = None
+    kinds: Mapping[str, Override] | None = None
+    scale: Scaling | None = None
+    read: Read = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    _task: ClassVar[str]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose, tune and fit a model of a frame or an array, as `widemargin.fit` does.
@@ -121,61 +126,23 @@ class TableEstimator(Watched, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-class TableClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
+@with_parameters
+class TableClassifier(ClassifierMixin, TableEstimator):
     """`fit` for classes, as an estimator that takes raw frames or arrays.
 
     Parameters
     ----------
-    model, time_limit, metric, threshold, group, time, weight
-        As for `fit`. The columns of an array are named x0, x1 and so on.
-    parameters, kinds, scale, read, n_jobs, verbose
-        Likewise.
+    threshold : float or None, default=None
+        The probability above which it predicts the positive class, as for `fit`.
 
     Attributes
     ----------
-    model_ : Model
-        What `fit` returned, which is also what `save` writes.
-    summary_ : dict
-        That model's summary.
     classes_ : array
-    n_features_in_, feature_names_in_
-        The number of columns, and a frame's names for them.
     """
 
-    _task = "classification"
+    threshold: float | None = None
 
-    def __init__(
-        self,
-        *,
-        model: str = "auto",
-        time_limit: float | None = 60,
-        metric: Any = None,
-        threshold: float | None = None,
-        group: str | bool | None = None,
-        time: str | bool | None = None,
-        weight: str | None = None,
-        parameters: Mapping[str, Any] | None = None,
-        kinds: Mapping[str, Override] | None = None,
-        scale: Scaling | None = None,
-        read: Read = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            model=model,
-            time_limit=time_limit,
-            metric=metric,
-            group=group,
-            time=time,
-            weight=weight,
-            parameters=parameters,
-            kinds=kinds,
-            scale=scale,
-            read=read,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
-        self.threshold = threshold
+    _task = "classification"
 
     def _answers(self, y: Any) -> Array:
         labels = super()._answers(y)
@@ -197,25 +164,9 @@ class TableClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         return self.model_.predict_proba(table, read=self.read)
 
 
-class TableRegressor(RegressorMixin, TableEstimator):  # type: ignore[misc]
-    """`fit` for numbers, as an estimator that takes raw frames or arrays.
-
-    Parameters
-    ----------
-    model, time_limit, metric, group, time, weight
-        As for `fit`. The columns of an array are named x0, x1 and so on.
-    parameters, kinds, scale, read, n_jobs, verbose
-        Likewise.
-
-    Attributes
-    ----------
-    model_ : Model
-        What `fit` returned, which is also what `save` writes.
-    summary_ : dict
-        That model's summary.
-    n_features_in_, feature_names_in_
-        The number of columns, and a frame's names for them.
-    """
+@with_parameters
+class TableRegressor(RegressorMixin, TableEstimator):
+    """`fit` for numbers, as an estimator that takes raw frames or arrays."""
 
     _task = "regression"
 
