@@ -6,8 +6,8 @@ import pyarrow.compute as pc
 
 from widemargin.tables.cells.arrays import Floats, Readings, floats, mask, matches, where
 
-_AMOUNT = (
-    r"^(?P<open>\()?(?P<sign>[-+])? ?(?P<currency>\p{Sc}|[A-Z]{1,2}\$)? ?(?P<inner>[-(])?"
+_PREFIX = r"^(?P<open>\()?(?P<sign>[-+])? ?(?P<currency>\p{Sc}|[A-Z]{1,2}\$)? ?(?P<inner>[-(])?"
+_AMOUNT = _PREFIX + (
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.,])?(?:[eE][-+]?\d+)?)(?P<minus>-)?(?P<close>\))?"
     r" ?(?P<unit>%|\p{Sc}|[\pL°][\pL/°]{0,7}[23]?)?(?P<end>\))?$"
 )
@@ -45,7 +45,11 @@ def read_numbers(texts: pa.Array) -> tuple[Readings, pa.Array | None]:
     texts = pc.utf8_normalize(texts, "NFKC")
     texts = pc.replace_substring_regex(texts, "^[\N{MINUS SIGN}\N{EN DASH}]", "-")
     texts = pc.replace_substring(texts, "\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    parts = pc.extract_regex(texts, _AMOUNT)
+    if not len(likely := texts.filter(matches(texts, _PREFIX + r"[.,]?\d"))):
+        return Readings(*np.full((2, len(texts)), np.nan)), None
+    # Arrow compiles a pattern at each call, and the letters of every script take it 7 ms.
+    is_ascii = mask(pc.string_is_ascii(likely)).all()
+    parts = pc.extract_regex(texts, _AMOUNT.replace(r"\pL", "A-Za-z") if is_ascii else _AMOUNT)
 
     def part(name: str, value: str) -> Floats:
         return mask(pc.equal(pc.struct_field(parts, name), value)).astype(np.float64)
