@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from widemargin.backends.cpu.stored_design import StoredDesign
 from widemargin.backends.design import Design
 from widemargin.base.progress import ProgressBar
-from widemargin.base.validation import checked_statistics
 from widemargin.estimators.common.advice import warn_if_gap_remains
 from widemargin.estimators.common.budgets import deadline_of
 from widemargin.estimators.common.estimator import Estimator
@@ -68,7 +67,7 @@ class LinearModel(LinearOptions, Estimator):
         self.coef_, self.intercept_ = coef, intercept
 
     def _check_finite(self, X: Matrix, weights: Array, team: Team) -> None:
-        checked_statistics(X, team, "X", getattr(self, "feature_names_in_", None))
+        self._statistics(X, team)
 
     def _learn(
         self, X: Any, y: Any, weights: Array, team: Team, bar: ProgressBar, *, is_copy: bool

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from widemargin.base.progress import ProgressBar
-from widemargin.base.validation import canonical, check_finite, checked_statistics, checked_weights
+from widemargin.base.validation import canonical, check_finite, checked_weights
 from widemargin.estimators.common.callbacks import watched_fit
 from widemargin.estimators.common.estimator import Estimator
 from widemargin.estimators.common.labels import Tally, class_multipliers, encode
@@ -76,7 +76,7 @@ class Incremental(Estimator):
         with self._fitting() as (team, bar):
             X = self._checked_rows(X, reset=self._history is None)
             y, weights = self._checked_targets(y, X), checked_weights(sample_weight, X.shape[0])
-            checked_statistics(X, team, "X", getattr(self, "feature_names_in_", None))
+            self._statistics(X, team)
             with single_threaded_blas():
                 last = self._history
                 last = last.history() if isinstance(last, FitRecord) else last

@@ -7,22 +7,18 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from widemargin.base.progress import Meter, progress_bar
-from widemargin.base.validation import checked_statistics, checked_weights
 from widemargin.base.warning import warn
 from widemargin.estimators.common.callbacks import watched_fit
 from widemargin.estimators.common.display import Facts, settings_text
 from widemargin.estimators.common.estimator import fit_once
-from widemargin.estimators.common.labels import Labels, encode
-from widemargin.estimators.common.lazy import check_rows_meet
 from widemargin.estimators.common.parameters import with_parameters
 from widemargin.estimators.common.rules import Rule, check_parameters
 from widemargin.estimators.linear.base import LinearModel
 from widemargin.estimators.linear.paths import fit_path
-from widemargin.estimators.linear.regression import checked_targets
 from widemargin.estimators.tuning.data import SearchData
 from widemargin.estimators.tuning.scoring import takes_weights
 from widemargin.evaluation.splitters import Fold
@@ -48,21 +44,6 @@ class PathData(SearchData):
     originals = None  # the folds are scikit-learn's own, whatever copies the rows have
     # The caller's scorer need not be safe on several threads.
     _scoring: Any = field(default_factory=threading.Lock)
-
-    @classmethod
-    def of(cls, model: Any, X: Any, y: Any, sample_weight: Any = None) -> "PathData":
-        check_rows_meet(X, y, sample_weight)
-        rows = model._checked_rows(X, reset=True)
-        y = model._checked_targets(y, rows)
-        weights, classes = checked_weights(sample_weight, len(y)), None
-        facts = checked_statistics(rows, Team(1), "X", getattr(model, "feature_names_in_", None))
-        if is_classifier(model):
-            Labels.of(y, weights, model.class_weight)  # refuses too few classes, or too many
-            classes, targets = encode(y)
-        else:
-            y = targets = checked_targets(y).reshape(y.shape)
-        table, weighted = X if hasattr(X, "iloc") else rows, sample_weight is not None
-        return cls(rows, table, facts, y, classes, targets, weights, weighted, model)
 
     def scorer(self, scorer: Any, rows: Array) -> Callable[[Any], float]:
         """Scores a model on these rows, which it sees as the caller gave them."""
@@ -124,7 +105,7 @@ class SelfTuning(LinearModel):
         return self
 
     def _tune(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        data = PathData.of(clone(self), X, y, sample_weight)
+        data = PathData.of(self, X, y, sample_weight)
         with progress_bar(f"Tuning {type(self).__name__}", visible=self.verbose > 0) as bar:
             meter = Meter(bar.part(1.0))
             model, attributes = self._search(data, groups, meter.part(0.9))

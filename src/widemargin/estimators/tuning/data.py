@@ -3,16 +3,17 @@
 import warnings
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from widemargin.base.validation import check_finite, checked_weights
+from widemargin.base.validation import checked_weights
 from widemargin.base.warning import catch_warnings, warn
 from widemargin.estimators.common.kernel_choice import choose_kernel
 from widemargin.estimators.common.labels import Labels, class_multipliers, encode
 from widemargin.estimators.common.lazy import check_rows_meet
+from widemargin.estimators.linear.regression import checked_targets
 from widemargin.estimators.svm.training import supplied_gram
 from widemargin.evaluation.repeats import FEW_COPIES, equal_kernel_rows, equal_rows, originals
 from widemargin.evaluation.splitters import Fold
@@ -47,23 +48,23 @@ class SearchData:
     targets: Array  # y as floats, or each row's place in `classes`
     weights: Array
     weighted: bool  # whether the caller gave weights
-    model: Any  # unfitted; its kernel says how the rows are read
+    model: Any  # unfitted, but it knows the columns; its kernel says how the rows are read
 
     @classmethod
-    def of(cls, model: Any, X: Any, y: Any, sample_weight: Any = None) -> "SearchData":
+    def of(cls, model: Any, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Check the data as a fit of `model` would."""
-        reader = clone(model)
-        rows = reader._checked_rows(X, reset=True)
         check_rows_meet(X, y, sample_weight)
-        y = reader._checked_targets(y, rows)
+        model = clone(model)
+        rows = model._checked_rows(X, reset=True)
+        y = model._checked_targets(y, rows)
         weights, classes = checked_weights(sample_weight, len(y)), None
-        facts = None if callable(model.kernel) else reader._statistics(rows, Team(1))
+        is_opaque = callable(getattr(model, "kernel", None))
+        facts = None if is_opaque else model._statistics(rows, Team(1))
         if is_classifier(model):
             Labels.of(y, weights, model.class_weight)  # refuses too few classes, or too many
             classes, targets = encode(y)
         else:
-            y = targets = np.asarray(y, np.float64)
-            check_finite(y, "y")
+            y = targets = checked_targets(y).reshape(y.shape)
         table, weighted = X if hasattr(X, "iloc") else rows, sample_weight is not None
         return cls(rows, table, facts, y, classes, targets, weights, weighted, model)
 
