@@ -186,7 +186,7 @@ def test_nothing_to_learn_from(frame):
 
 def test_libsvm_features_are_scaled_without_losing_their_zeros(write):
     raw, scaled = read(write("1 1:50 3:-2\n0 1:-100\n")), read(write("1 1:0.5\n0 2:0.25\n"))
-    features = Features.from_data(Features.learn(raw.inputs).to_data())
+    features = from_data(Features, to_data(Features.learn(raw.inputs)))
     assert features.transform(raw.inputs).toarray().tolist() == [[0.5, 0, -1], [-1, 0, 0]]
     for data, scaling in [(raw, "none"), (scaled, "auto")]:
         assert (
@@ -199,10 +199,10 @@ def test_libsvm_features_are_scaled_without_losing_their_zeros(write):
 def test_the_handling_goes_through_the_model_files_encoding(frame):
     data, features = learn(frame)
     arrays = {}
-    text = json.dumps(encode((to_data(data.schema), features.to_data()), "columns", arrays))
+    text = json.dumps(encode((to_data(data.schema), to_data(features)), "columns", arrays))
     schema, loaded = decode(json.loads(text), arrays)
     assert from_data(Schema, schema) == data.schema
-    loaded = Features.from_data(loaded)
+    loaded = from_data(Features, loaded)
     assert (loaded.transform(data.inputs) != features.transform(data.inputs)).nnz == 0
     assert loaded.notes() == features.notes()
 
@@ -224,10 +224,10 @@ def test_the_handling_goes_through_the_model_files_encoding(frame):
     ],
 )
 def test_damaged_handling_is_refused(frame, place, field, value):
-    data = copy.deepcopy(learn(frame)[1].to_data())
+    data = copy.deepcopy(to_data(learn(frame)[1]))
     data["transforms"][place][field] = value
     with pytest.raises(ValueError, match="column handling is not valid"):
-        Features.from_data(data)
+        from_data(Features, data)
 
 
 @pytest.mark.parametrize("change", [{"target_position": 99}, {"columns": ()}, {"target": 3}])

@@ -4,13 +4,13 @@ import typing
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import accumulate, groupby
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from widemargin.base.plain_data import from_data, require, to_data
+from widemargin.base.plain_data import require
 from widemargin.features.categories import CategoryTransform
 from widemargin.features.dates import DateTransform, Trends
 from widemargin.features.images import ImageTransform
@@ -141,6 +141,11 @@ class Features:
         return found
 
     @cached_property
+    def starts(self) -> Array:
+        """The first feature of each column."""
+        return np.array([span.start for span in self.slices.values()])
+
+    @cached_property
     def firsts(self) -> list[tuple[AnyTransform, slice]]:
         """Each column's first transform, with its features."""
         pairs = zip(self.transforms, self.spans, strict=True)
@@ -251,15 +256,6 @@ class Features:
             alone = decision.column if len(self.decisions) <= _LISTED_SINGLY else None
             groups[decision.kind or "left out", decision.detail, alone].append(decision.column)
         return [(_several(names), kind, detail) for (kind, detail, _), names in groups.items()]
-
-    def to_data(self) -> dict[str, Any]:
-        """Dicts, tuples, strings, numbers, None and arrays."""
-        return dict(to_data(self))
-
-    @classmethod
-    def from_data(cls, data: Any) -> Self:
-        """Raises ValueError if `data` is not what `to_data` could have given."""
-        return from_data(cls, data)
 
 
 def side_by_side(columns: list[Array]) -> Array:

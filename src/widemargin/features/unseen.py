@@ -1,12 +1,12 @@
 """Values that the training rows never had."""
 
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
 
+from widemargin.base.warning import warn
 from widemargin.native.memory import Array
 from widemargin.tables.cells.text import counted, listed, quoted
 
@@ -67,4 +67,4 @@ class Unseen:
 
     def warn(self) -> None:
         for message in self.messages():
-            warnings.warn(message, stacklevel=3)
+            warn(message)

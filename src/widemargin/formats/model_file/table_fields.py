@@ -50,7 +50,7 @@ def row_fields(parts: ModelParts) -> Fields:
 
 
 def read_columns(fields: Fields, estimator: Any) -> tuple[Schema, Features]:
-    schema, features = from_data(Schema, fields["schema"]), Features.from_data(fields["features"])
+    schema, features = from_data(Schema, fields["schema"]), from_data(Features, fields["features"])
     names = {column.name for column in schema.columns}
     require_field(names.issuperset(features.columns), "it has features of columns that it lacks")
     image = features.image and features.image.format

@@ -95,13 +95,12 @@ def _owners(used: Array, features: Features | None) -> tuple[Array, Array]:
         return used // features.image.depth, used // features.image.depth
     if features is None or not features.transforms:
         return np.zeros(len(used), np.intp), used
-    starts = np.array([place.start for place in features.slices.values()])
-    columns = starts.searchsorted(used, "right") - 1
-    players = starts[columns]
-    for column, transform in enumerate(features.transforms):
+    columns = features.starts.searchsorted(used, "right") - 1
+    players = features.starts[columns]
+    for transform, span in zip(features.transforms, features.spans, strict=True):
         if isinstance(transform, TextTransform):
-            own = columns == column
-            players[own] += _rarest_words(transform, used[own] - starts[column])
+            own = (span.start <= used) & (used < span.stop)
+            players[own] = span.start + _rarest_words(transform, used[own] - span.start)
     return columns, players
 
 

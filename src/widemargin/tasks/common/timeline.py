@@ -12,16 +12,7 @@ from widemargin.tables.cells.text import counted, quoted
 from widemargin.tables.cells.zones import Zone
 from widemargin.tables.parsing.columns import Column, Table
 from widemargin.tasks.common.calendars import DAY, HOUR, Calendar, Even, calendar_of
-from widemargin.tasks.common.times import (
-    PACKINGS,
-    local_times,
-    packed,
-    packing_of,
-    time_column,
-    unpacked,
-)
-
-__all__ = ["Steps", "Timeline", "time_column", "timeline_of"]
+from widemargin.tasks.common.times import PACKINGS, local_times, packed, packing_of, unpacked
 
 _SPARSEST = 0.5  # share of the steps that have a row, below which there is no regular step
 

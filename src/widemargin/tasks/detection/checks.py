@@ -37,8 +37,7 @@ class Checks:
 
     def columns(self, features: Features) -> Array:
         """For each check, the place of its column among those of the features."""
-        firsts = np.array([span.start for span in features.slices.values()])
-        return firsts.searchsorted(self.starts, "right") - 1
+        return features.starts.searchsorted(self.starts, "right") - 1
 
     def failed(self, X: Matrix) -> Array:
         """For each row and check."""

@@ -246,10 +246,10 @@ class RowDetector(Detector):
             yield from self._reasons_by_index(X, others)
             return
         names, usual = features.columns, {each.column: each.values for each in self.usual}
-        starts = np.array([span.start for span in features.slices.values()])
         checked, failed = self.checks.columns(features), self.checks.failed(X)
         is_far = self.flags(self.score(X) - self.penalty * failed.sum(axis=1))
-        for row, farthest in enumerate(farthest_columns(X, others, gamma_of(self.machine), starts)):
+        gamma = gamma_of(self.machine)
+        for row, farthest in enumerate(farthest_columns(X, others, gamma, features.starts)):
             columns = [names[k] for k in checked[failed[row]].tolist()]
             columns += [names[k] for k in farthest] if is_far[row] or not columns else []
             yield {k: Reason(cell_at(inputs[k], row), usual.get(k, ())) for k in columns}

@@ -130,9 +130,7 @@ class Scales:
     lows: NDArray[np.float64]
     highs: NDArray[np.float64]
     longest_gaps: NDArray[np.int64]  # for each reading, over all series
-    totals: tuple[
-        int, ...
-    ]  # the readings that are running totals; their figures are of their rises
+    totals: tuple[int, ...]  # readings that are running totals, whose figures are of their rises
 
     def __post_init__(self) -> None:
         size = (len(self.labels) + 1) * len(self.longest_gaps)
