@@ -8,6 +8,7 @@ from widemargin.native.jit import clock
 from widemargin.native.memory import Array
 from widemargin.selection.candidates.candidate import Candidate, Fitted
 from widemargin.selection.candidates.low_rank import LowRankComparison, LowRankSvm, is_close
+from widemargin.selection.candidates.svm import Svm
 from widemargin.selection.examples import Examples
 
 
@@ -43,8 +44,8 @@ def refit(winner: Candidate, deadline: float) -> Refit:
             )
         return Refit(_for_every_row(winner, draft), checked, is_draft=True)
     if has_held and (most <= len(searched) or not is_local):
-        stand_in = winner.stand_in(min(most, len(searched)))
-        if isinstance(stand_in, LowRankSvm):
+        rows = min(most, len(searched))
+        if isinstance(winner, Svm) and (stand_in := LowRankSvm.in_place_of(winner, rows)):
             return _better(winner, stand_in, searched[:most], fewer[:most], deadline)
         return _partial(winner, searched[:most], deadline)
     if has_held:

@@ -157,10 +157,6 @@ class Candidate:
         """A classifier's head, calibrated on its functions' values for some rows of a sample."""
         raise NotImplementedError
 
-    def stand_in(self, rows: int) -> "Candidate | None":
-        """A model to try in its place, if it could take only so many of the rows."""
-        return None
-
     def sample(self, size: int) -> Sample:
         """The first rows of the search, which are the same for every candidate."""
         rows = self.examples.searched[:size]

@@ -223,8 +223,3 @@ class Svm(Candidate):
         if sigmoids is not None:
             estimator._calibrate(sigmoids)
         return head | ({"by_vote": True} if self.request.is_one_svm else {})
-
-    def stand_in(self, rows: int) -> Candidate | None:
-        from widemargin.selection.candidates.low_rank import LowRankSvm  # which is a subclass
-
-        return LowRankSvm.in_place_of(self, rows)
