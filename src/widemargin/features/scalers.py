@@ -37,7 +37,7 @@ def is_pipeline(model: Any) -> bool:
     return type(model) is getattr(sys.modules.get("sklearn.pipeline"), "Pipeline", None)
 
 
-class Step(NamedTuple):
+class ScalerStep(NamedTuple):
     """clip((x - centre) / scale, *bounds), where a NaN is first replaced by any `fill`."""
 
     centre: Array
@@ -101,7 +101,7 @@ class Scalers:
     """All but the last step of a pipeline."""
 
     given: list[tuple[str, Any]]  # with their names
-    steps: tuple[Step, ...]
+    steps: tuple[ScalerStep, ...]
 
     @classmethod
     def of(cls, pipeline: Any, use: str) -> Self:
@@ -114,7 +114,7 @@ class Scalers:
                     f"It takes {', '.join(SCALERS)}. Give the last step "
                     "alone, with that step's own rows."
                 )
-        return cls(given, tuple(Step.of(step) for _, step in given if not is_skipped(step)))
+        return cls(given, tuple(ScalerStep.of(step) for _, step in given if not is_skipped(step)))
 
     @property
     def used(self) -> list[Any]:

@@ -89,11 +89,11 @@ def _new_keys(name: str, count: int) -> list[Any]:
     return [(name, number) for number in range(count)]
 
 
-class _Graph(dict[Any, Any]):
+class _FreshTasks(dict[Any, Any]):
     """Its keys are new, so a client need not hash all its data to give it a name."""
 
 
-normalize_token.register(_Graph, lambda _: uuid.uuid4().hex)
+normalize_token.register(_FreshTasks, lambda _: uuid.uuid4().hex)
 
 
 class _Result(NamedTuple):
@@ -165,7 +165,7 @@ class Cluster:
         return Partitioned(self, same, source)
 
     def _tasks(self, parts: Partitioned) -> tuple[dict[Any, Any], list[Any]]:
-        program, graph = _Program([]), _Graph()
+        program, graph = _Program([]), _FreshTasks()
         sources: list[BlockSource] = []
         program.add(parts, sources, {})
         keys = _new_keys("block", len(sources[0].keys))

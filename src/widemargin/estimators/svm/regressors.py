@@ -16,7 +16,7 @@ from widemargin.estimators.svm.training import KernelFit
 from widemargin.native.memory import Array
 
 
-class _Regressor(Regressor, KernelMachine):
+class _KernelRegressor(Regressor, KernelMachine):
     def _regress(self, task: Subproblem) -> Machine:
         raise NotImplementedError
 
@@ -30,7 +30,7 @@ class _Regressor(Regressor, KernelMachine):
 
 
 @with_parameters
-class SVR(KernelOptions, DualOptions, _Regressor):
+class SVR(KernelOptions, DualOptions, _KernelRegressor):
     """Support vector regression with a tube of fixed width.
 
     It minimises |w|**2 / 2 + C * sum of weight * max(0, |y - f(x)| - epsilon).
@@ -55,7 +55,7 @@ class SVR(KernelOptions, DualOptions, _Regressor):
 
 
 @with_parameters
-class NuSVR(KernelOptions, DualOptions, _Regressor):
+class NuSVR(KernelOptions, DualOptions, _KernelRegressor):
     """Support vector regression that finds the width of its tube.
 
     It minimises |w|**2 / 2 + C * sum of weight * (nu epsilon + max(0, |y - f(x)| - epsilon)),

@@ -39,14 +39,14 @@ _FEWEST_NEW = 500  # rows that may join in a round; later, as many as the set ha
 _SCORES_AT_ONCE = 1 << 22
 
 
-class _Block(NamedTuple):
+class _WeightedRows(NamedTuple):
     rows: KeyedSample
     weights: Array  # with the classes' multipliers
 
     @classmethod
     def of(
         cls, X: Matrix, numbers: range, y: Any, given: Array, weights: Array, *, by_class: bool
-    ) -> "_Block":
+    ) -> "_WeightedRows":
         places, zeros = np.arange(numbers.start, numbers.stop), np.zeros(len(numbers), np.intp)
         targets = y if by_class else np.asarray(zeros if y is None else y, np.float64)
         check_finite(targets, "y")
@@ -77,7 +77,7 @@ class _Violators(NamedTuple):
         return _Violators(sample, self.number + other.number, max(self.worst, other.worst))
 
 
-def _scan(block: _Block, model: Any, tube: float, members: Array, quota: int) -> _Violators:
+def _scan(block: _WeightedRows, model: Any, tube: float, members: Array, quota: int) -> _Violators:
     """Without a model, every row outside the set is a candidate."""
     excess = np.zeros(len(block.weights))
     if model is None:
@@ -89,12 +89,12 @@ def _scan(block: _Block, model: Any, tube: float, members: Array, quota: int) ->
     return _Violators(block.rows.least(quota, violators), len(violators), float(excess.max()))
 
 
-def _extent(block: _Block) -> tuple[float, float]:
+def _extent(block: _WeightedRows) -> tuple[float, float]:
     targets = block.rows.targets[block.weights > 0]
     return targets.min(initial=np.inf), targets.max(initial=-np.inf)
 
 
-def _sketches(block: _Block, model: Any, members: Array, keys: Array) -> tuple[Any, ...]:
+def _sketches(block: _WeightedRows, model: Any, members: Array, keys: Array) -> tuple[Any, ...]:
     """For each pair, the values of its first class and of its second, positive for the first.
 
     Rows that have one of the sorted `keys` are left out. Last comes their weight for each key.
@@ -147,7 +147,9 @@ class _Rounds:
             self._totals, self._multipliers = np.array([total(np.sum, weights)]), np.ones(1)
             tally, targets, counted = Tally(np.zeros(1), self._totals), y, weights
         by_class, self._whole = self._classes is not None, WholeData(tally)
-        self._blocks = each(_Block.of, X, X.numbers, targets, weights, counted, by_class=by_class)
+        self._blocks = each(
+            _WeightedRows.of, X, X.numbers, targets, weights, counted, by_class=by_class
+        )
         if hasattr(model, "epsilon"):
             extent = total(_extent, self._blocks, combine=widest)
             warn_if_tube_covers(np.array(extent), model.epsilon)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from widemargin.base.progress import Meter
-from widemargin.estimators.tuning.space import STEP, Point, Space
+from widemargin.estimators.tuning.space import STEP, LatticePoint, SearchSpace
 from widemargin.estimators.tuning.stage import SearchContext, Stage
 from widemargin.estimators.tuning.trials import Trial
 from widemargin.evaluation.splitters import Fold
@@ -33,7 +33,7 @@ def _sizes(context: SearchContext, most_rows: float) -> list[int]:
 
 def choose(
     context: SearchContext,
-    space: Space,
+    space: SearchSpace,
     folds: list[Fold],
     *,
     seed: int,
@@ -70,11 +70,11 @@ def choose(
     return stages
 
 
-def _trials(space: Space, points: list[Point]) -> list[Trial]:
+def _trials(space: SearchSpace, points: list[LatticePoint]) -> list[Trial]:
     return [Trial(space.params(point), point.precedence, _DIGITS) for point in points]
 
 
-def _between_gammas(tried: dict[Point, Trial], leader: Trial) -> list[Point]:
+def _between_gammas(tried: dict[LatticePoint, Trial], leader: Trial) -> list[LatticePoint]:
     """The point halfway from the leader to a neighbour in gamma, if it is likely to be better.
 
     A parabola through the three losses is least nearer to that point than to the leader just when
@@ -93,9 +93,11 @@ def _between_gammas(tried: dict[Point, Trial], leader: Trial) -> list[Point]:
     return [best._replace(gamma=best.gamma + (STEP if above < below else -STEP) // 2)]
 
 
-def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dict[Point, Trial]:
+def _climb(
+    stage: Stage, space: SearchSpace, points: list[LatticePoint], meter: Meter
+) -> dict[LatticePoint, Trial]:
     """Try the points, and then the leader's neighbours for as long as that raises the score."""
-    tried: dict[Point, Trial] = {}
+    tried: dict[LatticePoint, Trial] = {}
     left, best_loss = 1.0, math.inf
     while new := [point for point in points if point not in tried]:
         tried |= dict(zip(new, _trials(space, new), strict=True))
@@ -112,11 +114,11 @@ def _climb(stage: Stage, space: Space, points: list[Point], meter: Meter) -> dic
     return tried
 
 
-def _promoted(tried: dict[Point, Trial]) -> list[Point]:
+def _promoted(tried: dict[LatticePoint, Trial]) -> list[LatticePoint]:
     """The best point of each of the best paths, and of any simpler kernel that may be as good."""
     ranked = sorted(tried, key=lambda point: tried[point].sort_key())
     best = tried[ranked[0]]
-    paths: dict[tuple[int, ...], Point] = {}
+    paths: dict[tuple[int, ...], LatticePoint] = {}
     for point in ranked:
         behind = best.scores - tried[point].scores
         # A subsample cannot tell apart what is within two standard errors, fold by fold.

@@ -22,7 +22,7 @@ from widemargin.estimators.tuning.automatic import choose
 from widemargin.estimators.tuning.data import SearchData
 from widemargin.estimators.tuning.results import cv_results, screening_results
 from widemargin.estimators.tuning.scoring import FoldScorer, calibrated
-from widemargin.estimators.tuning.space import Space
+from widemargin.estimators.tuning.space import SearchSpace
 from widemargin.estimators.tuning.stage import SearchContext, Stage
 from widemargin.estimators.tuning.trials import Trial, configured
 from widemargin.evaluation.splitters import Fold
@@ -107,7 +107,7 @@ def search(
     with Team(thread_count(model.n_jobs)) as team:
         context = SearchContext(model, data, scorer, team, deadline)
         if grid is None:
-            space = Space(data, dict(pinned or {}))
+            space = SearchSpace(data, dict(pinned or {}))
             stages = choose(context, space, folds, seed=seed, most_rows=most_rows, meter=meter)
         else:
             built_in = not any(callable(m.kernel) or m.kernel == "precomputed" for m in models)

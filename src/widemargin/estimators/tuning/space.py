@@ -29,7 +29,7 @@ _WILD = 1e4  # times the squared distance from the middle that nine rows in ten 
 _SAMPLE, _BLOCK_ENTRIES = 200, 1 << 18
 
 
-class Point(NamedTuple):
+class LatticePoint(NamedTuple):
     family: int  # its place among the kernels, which are in order of simplicity
     gamma: int
     epsilon: int
@@ -72,7 +72,7 @@ def _typical_moments(X: Any, weights: Array) -> tuple[float, float]:
     return variance * (variance > 1e-28 * offset), offset  # rounding is no spread
 
 
-class Space:
+class SearchSpace:
     """`pinned` parameters keep their values, and are no axes of the lattice."""
 
     def __init__(self, data: SearchData, pinned: dict[str, Any]) -> None:
@@ -151,16 +151,16 @@ class Space:
             K = X[np.ix_(rows, rows)]
         return float(K.diagonal().mean() - K.mean())
 
-    def params(self, point: Point) -> dict[str, Any]:
+    def params(self, point: LatticePoint) -> dict[str, Any]:
         values = {
             name: self._pinned.get(name, unit * 2.0 ** getattr(point, name))
             for name, unit in self._units[point.family].items()
         }
         return dict(sorted((self._families[point.family] | values).items()))
 
-    def _within(self, points: list[Point]) -> list[Point]:
+    def _within(self, points: list[LatticePoint]) -> list[LatticePoint]:
         """The points inside the limits, each moved to zero along the axes that it lacks."""
-        found: dict[Point, None] = {}
+        found: dict[LatticePoint, None] = {}
         for point in points:
             axes = self._units[point.family].keys() - self._pinned.keys()
             moved = point._replace(**dict.fromkeys(_LIMITS.keys() - axes, 0))
@@ -168,28 +168,28 @@ class Space:
                 found[moved] = None
         return list(found)
 
-    def default(self) -> Point:
+    def default(self) -> LatticePoint:
         """The choice when there was no time to compare any."""
         kernels = [family["kernel"] for family in self._families]
-        return Point(kernels.index("rbf") if "rbf" in kernels else 0, 0, 0, 0)
+        return LatticePoint(kernels.index("rbf") if "rbf" in kernels else 0, 0, 0, 0)
 
-    def first(self) -> list[Point]:
+    def first(self) -> list[LatticePoint]:
         """A coarse cover. It leaves out large C with large gamma, which is slow and rarely best."""
         points = [self.default()]
         for number, family in enumerate(self._families):
             kind = KERNELS.get(str(family["kernel"]))
             for gamma in kind.gamma_octaves if kind else (0,):
                 most = min(10, 6 - gamma // 2) if kind and kind.inner != DOT else 6
-                points += [Point(number, gamma, 0, C) for C in range(-2, most + 1, STEP)]
+                points += [LatticePoint(number, gamma, 0, C) for C in range(-2, most + 1, STEP)]
         return self._within(points)
 
-    def along(self, point: Point) -> list[Point]:
+    def along(self, point: LatticePoint) -> list[LatticePoint]:
         """The point and its neighbours in C."""
         return self._within([point._replace(C=point.C + step) for step in (-STEP, 0, STEP)])
 
-    def around(self, point: Point) -> list[Point]:
+    def around(self, point: LatticePoint) -> list[LatticePoint]:
         """The point's neighbours. Good models lie along a ridge where C falls as gamma rises."""
         moves = [(0, 0, 1), (0, 1, 0), (1, 0, 0), (1, 0, -1)]
         steps = STEP * np.array([sign * np.array(move) for move in moves for sign in (-1, 1)])
         family, *place = point
-        return self._within([Point(family, *near) for near in (steps + place).tolist()])
+        return self._within([LatticePoint(family, *near) for near in (steps + place).tolist()])

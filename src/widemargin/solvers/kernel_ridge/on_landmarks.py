@@ -127,10 +127,10 @@ def solve_on_landmarks(
     start: Array | None = None,
 ) -> RidgeSolution:
     """X, Y and the weights may be spread. `start` is a guess at alpha, above the intercepts."""
-    return _Descent(span, X, kind, Y, weights, settings, team).run(start)
+    return _LandmarkNewton(span, X, kind, Y, weights, settings, team).run(start)
 
 
-class _Descent:
+class _LandmarkNewton:
     def __init__(
         self,
         span: Span,

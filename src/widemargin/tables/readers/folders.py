@@ -30,7 +30,7 @@ _FILES_SAMPLED = 8  # for the lengths of lists and the keys of maps
 
 
 @dataclass(frozen=True)
-class Part:
+class FileRows:
     """The rows of one file from `start` up to `stop`."""
 
     path: Path
@@ -59,7 +59,7 @@ class Folder:
 
     name: str
     types: dict[str, pa.DataType]  # of every column that any file has
-    parts: tuple[Part, ...]
+    parts: tuple[FileRows, ...]
     flattener: Flattener
     text_bytes: float = 0.0  # in a typical row
     notes: tuple[str, ...] = ()
@@ -73,7 +73,7 @@ class Folder:
 
     def cut(self, most: int) -> list[Self]:
         """Blocks of at most so many rows. Small files share one."""
-        blocks: list[list[Part]] = []
+        blocks: list[list[FileRows]] = []
         room = 0
         for part in (piece for file in self.parts for piece in file.cut(most)):
             if part.stop - part.start > room:
@@ -91,7 +91,7 @@ class Folder:
         )
         return replace(grid, notes=list(self.notes))
 
-    def _batches(self, part: Part) -> Iterator[pa.RecordBatch]:
+    def _batches(self, part: FileRows) -> Iterator[pa.RecordBatch]:
         name, wanted = str(Path(self.name, part.name)), part.stop - part.start
         if not part.path.is_file():
             raise ValueError(
@@ -109,7 +109,7 @@ class Folder:
                     return
         raise ValueError(f"{name} changed while it was being read.")
 
-    def _conformed(self, batch: pa.RecordBatch, part: Part) -> pa.RecordBatch:
+    def _conformed(self, batch: pa.RecordBatch, part: FileRows) -> pa.RecordBatch:
         own = dict(self.flattener.flat(zip(batch.schema.names, batch.columns, strict=True)))
 
         def cells(name: str) -> pa.Array:
@@ -140,7 +140,7 @@ def open_folder(path: Path, expected: Expectation = frames.NOTHING_KNOWN) -> Fol
         if facts.num_rows:
             keys, count = _keys(within) | logged, facts.num_rows
             parts.append(
-                Part(file.absolute(), within.as_posix(), rows, 0, count, keys, _ends(facts))
+                FileRows(file.absolute(), within.as_posix(), rows, 0, count, keys, _ends(facts))
             )
             schemas.append(schema)
             rows, text = rows + count, text + _text_bytes(facts)
@@ -211,7 +211,7 @@ def _keys(file: Path) -> Keys:
     return {unquote(key): None if value == _NO_VALUE else unquote(value) for key, value in pairs}
 
 
-def _nested_cells(parts: list[Part], schemas: list[pa.Schema]) -> list[tuple[str, pa.Array]]:
+def _nested_cells(parts: list[FileRows], schemas: list[pa.Schema]) -> list[tuple[str, pa.Array]]:
     """The first cells of each nested column, in a few of the files that have it."""
     owners = defaultdict(list)
     for part, schema in zip(parts, schemas, strict=True):
@@ -226,7 +226,7 @@ def _nested_cells(parts: list[Part], schemas: list[pa.Schema]) -> list[tuple[str
     return [(name, pa.concat_arrays([*cells(name, files)])) for (name, _), files in owners.items()]
 
 
-def _kinds(part: Part, schema: pa.Schema, flattener: Flattener) -> dict[str, pa.DataType]:
+def _kinds(part: FileRows, schema: pa.Schema, flattener: Flattener) -> dict[str, pa.DataType]:
     """The type of each column that a file has, in itself or in its path."""
     kinds: dict[str, pa.DataType] = {}
     for name, array in flattener.flat((each.name, pa.nulls(0, each.type)) for each in schema):
@@ -268,7 +268,7 @@ def _text_bytes(facts: Any) -> int:
 
 
 def _warn_of_absent(
-    folder: str, names: list[str], parts: list[Part], kinds: list[dict[str, pa.DataType]]
+    folder: str, names: list[str], parts: list[FileRows], kinds: list[dict[str, pa.DataType]]
 ) -> None:
     absent = [name for name in names if any(name not in own for own in kinds)]
     for name in absent[:_MOST_NAMED]:

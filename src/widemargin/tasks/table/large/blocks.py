@@ -41,7 +41,7 @@ class _Partition(NamedTuple):
         return frames.grid_of_frame(self.frame, self.before)
 
 
-class _Examples(NamedTuple):
+class _BlockOfRows(NamedTuple):
     block: Block
 
     def grid(self) -> Grid:
@@ -97,7 +97,7 @@ class Blocks:
         parts, befores = self.cluster.spread(self.source), self.heights.cumsum() - self.heights
         if self.is_frame:
             parts = each(_Partition, parts, self._dealt(befores.tolist()))
-        return each(_Examples, parts)
+        return each(_BlockOfRows, parts)
 
     def lots(self) -> Array:
         """The numbers of a random sample of the rows, however those are divided."""
