@@ -10,8 +10,6 @@ from matplotlib.ticker import MaxNLocator
 from widemargin.estimators.common.display import fitted_facts, rounded, settings_text
 from widemargin.insight.plots import canvas
 from widemargin.insight.plots.series import draw_flagged, draw_forecast, past_of
-from widemargin.insight.reports import columns
-from widemargin.insight.reports.known_columns import effects_of
 from widemargin.insight.reports.page import (
     Block,
     Card,
@@ -25,7 +23,9 @@ from widemargin.insight.reports.page import (
     named,
     percent,
 )
-from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
+from widemargin.insight.reports.sections import columns
+from widemargin.insight.reports.sections.known_columns import effects_of
+from widemargin.insight.reports.sections.proof import proof_card, proof_cautions, proof_section
 from widemargin.native.memory import Array
 from widemargin.tables.cells.text import counted
 from widemargin.tasks.common.times import local_times

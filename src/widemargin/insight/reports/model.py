@@ -15,10 +15,6 @@ from widemargin.estimators.low_rank.base import Nystroem
 from widemargin.evaluation.metrics import METRICS
 from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.training import loss_curve, search
-from widemargin.insight.reports import classes, drivers, files, quantities
-from widemargin.insight.reports.coefficients import coefficients_section
-from widemargin.insight.reports.columns import columns_section
-from widemargin.insight.reports.kernel_weights import kernel_weights_section
 from widemargin.insight.reports.page import (
     Block,
     Card,
@@ -29,9 +25,13 @@ from widemargin.insight.reports.page import (
     named,
     percent,
 )
-from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
-from widemargin.insight.reports.record import Record, record_on
-from widemargin.insight.reports.selected import selected_section
+from widemargin.insight.reports.sections import classes, drivers, files, quantities
+from widemargin.insight.reports.sections.coefficients import coefficients_section
+from widemargin.insight.reports.sections.columns import columns_section
+from widemargin.insight.reports.sections.kernel_weights import kernel_weights_section
+from widemargin.insight.reports.sections.proof import proof_card, proof_cautions, proof_section
+from widemargin.insight.reports.sections.record import Record, record_on
+from widemargin.insight.reports.sections.selected import selected_section
 from widemargin.selection.candidates.registry import CANDIDATES
 from widemargin.tables.cells.text import counted
 from widemargin.tasks.table import wording

@@ -15,7 +15,6 @@ from widemargin.insight.explanations.explaining import overview
 from widemargin.insight.plots import canvas
 from widemargin.insight.plots.drivers import importance
 from widemargin.insight.plots.series import draw_flagged, flagged_series
-from widemargin.insight.reports import columns, drivers
 from widemargin.insight.reports.page import (
     Block,
     Card,
@@ -28,7 +27,8 @@ from widemargin.insight.reports.page import (
     named,
     percent,
 )
-from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
+from widemargin.insight.reports.sections import columns, drivers
+from widemargin.insight.reports.sections.proof import proof_card, proof_cautions, proof_section
 from widemargin.tables.cells.text import counted
 from widemargin.tables.parsing.columns import Table
 from widemargin.tasks.common.times import local_times

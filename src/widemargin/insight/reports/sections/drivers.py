@@ -14,8 +14,8 @@ from widemargin.insight.explanations.explanation import Explanation, Words
 from widemargin.insight.plots import canvas
 from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.drivers import draw_bars, draw_importance, waterfall
-from widemargin.insight.reports import files
 from widemargin.insight.reports.page import Block, Picture, TextTable, joined, named
+from widemargin.insight.reports.sections import files
 from widemargin.native.rows import dense
 from widemargin.tables.cells.text import counted
 from widemargin.tasks.table.parts import ModelParts

@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin.insight.plots import scores
 from widemargin.insight.reports.page import Block, Card, Picture, TextTable, named, percent
-from widemargin.insight.reports.record import Record, weak_spots, worst_misses
+from widemargin.insight.reports.sections.record import Record, weak_spots, worst_misses
 from widemargin.native.memory import Array
 from widemargin.tables.cells.text import counted
 from widemargin.tasks.table.scores.uncertainty import class_interval, interval_of

@@ -16,7 +16,7 @@ from selenium import webdriver
 import widemargin as wm
 from widemargin.formats.model_file.container import read_container, write_container
 
-FROZEN = Path(__file__).parents[1] / "formats" / "version_1"
+FROZEN = Path(__file__).parents[2] / "formats" / "version_1"
 SCRIPT, LABEL = "<script>document.title='run'</script>", r"<img src=x>$\frac{$"
 PARTS = ["What was fitted", "How good it is", "What drives it", "Where it errs"]
 PARTS += ["How each column was treated", "What the certificate proves"]

@@ -7,7 +7,7 @@ import numpy as np
 from widemargin.estimators.common.display import rounded
 from widemargin.insight.plots.regression import draw_agreement, draw_residuals
 from widemargin.insight.reports.page import Block, Card, Picture
-from widemargin.insight.reports.record import Record, weak_spots, worst_misses
+from widemargin.insight.reports.sections.record import Record, weak_spots, worst_misses
 from widemargin.predictors.heads import Head
 
 

@@ -9,7 +9,7 @@ from widemargin.insight.explanations.explaining import of_features
 from widemargin.insight.explanations.explanation import Explanation
 from widemargin.insight.plots import canvas, images
 from widemargin.insight.reports.page import Block, Picture, TextTable, percent
-from widemargin.insight.reports.record import Record
+from widemargin.insight.reports.sections.record import Record
 from widemargin.native.memory import Array
 from widemargin.tables.cells.images import eight_bits
 from widemargin.tables.cells.text import counted

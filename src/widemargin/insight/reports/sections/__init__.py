@@ -1,0 +1,1 @@
+"""The parts of which the reports are put together."""
