@@ -40,14 +40,18 @@ from widemargin.tasks.table.summary import settings_of
 from widemargin.tasks.unwrapping import unwrap
 
 _GLOSSES = {"Features": " (the numbers that stand for a row)"}
-_TASKS = "classification", "regression", "one-class"
+_JOBS = {
+    "classification": "puts each row in a class",
+    "regression": "estimates a number for each row",
+    "one-class": "spots unusual rows",
+}
 _MOST_SETTINGS = 200  # characters
 
 
 def model_page(model: Any, X: Any, y: Any) -> Page:
     parts = unwrap(model, "report")
     estimator, predictor, summary = parts.estimator, parts.predictor, parts.summary
-    shown = None if X is None else PlotData.of(model, X, y, "report", _TASKS)
+    shown = None if X is None else PlotData.of(model, X, y, "report", tuple(_JOBS))
     record = None
     if shown is not None and shown.truth is not None:
         record = record_on(shown, summary)
@@ -78,14 +82,8 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
         proof_section([estimator]),
     ]
     cautions = [*summary.get("warnings", ()), *proof_cautions([estimator])]
-    sections = [section for section in sections if section.blocks]
-    return Page(
-        _title(model, parts, target),
-        verdict,
-        [*cards, *proof_card([estimator])],
-        sections,
-        cautions,
-    )
+    cards += proof_card([estimator])
+    return Page(_title(model, parts, target), verdict, cards, sections, cautions)
 
 
 def _title(model: Any, parts: ModelParts, target: str | None) -> str:
@@ -102,28 +100,22 @@ def _title(model: Any, parts: ModelParts, target: str | None) -> str:
 
 
 def _kind(parts: ModelParts) -> str:
+    """The candidate that describes it. A bare estimator is known by its kernel or its type."""
     estimator, kernel = parts.estimator, parts.predictor.kernel
-    if parts.summary.get("kernel_weights"):
-        return "learnt-kernel"
-    if kernel:
-        return "linear-svm" if kernel.is_linear else "svm"
-    if isinstance(estimator, LinearSVC | LinearSVR):
+    if (kernel and kernel.is_linear) or isinstance(estimator, LinearSVC | LinearSVR):
         return "linear-svm"
-    if parts.summary.get("selected") or isinstance(estimator, ElasticNet | ElasticNetCV | LassoCV):
+    if (name := parts.summary.get("model")) in CANDIDATES:
+        return str(name)
+    if kernel:
+        return "svm"
+    if isinstance(estimator, ElasticNet | ElasticNetCV | LassoCV):
         return "sparse"
     return "logistic" if isinstance(estimator, LogisticModel) else "linear"
 
 
 def _fitted(parts: ModelParts) -> Iterator[Block]:
-    estimator, summary, kind, task = (
-        parts.estimator,
-        parts.summary,
-        _kind(parts),
-        parts.predictor.task,
-    )
-    job = {"regression": "estimates a number for each row", "one-class": "spots unusual rows"}.get(
-        task, "puts each row in a class"
-    )
+    estimator, summary, kind = parts.estimator, parts.summary, _kind(parts)
+    job = _JOBS[parts.predictor.task]
     name = CANDIDATES[kind].title.lower() + " fit" * (kind == "linear")
     yield f"The model is a {name}, which {job}. {CANDIDATES[kind].description}"
     if isinstance(estimator, Nystroem):

@@ -65,7 +65,6 @@ def outliers_page(detector: Detector, found: Outliers | None) -> Page:
         proof_section(machines),
     ]
     verdict, cards = _headline(detector, found)
-    sections = [section for section in sections if section.blocks]
     return Page(title, verdict, cards + proof_card(machines), sections, proof_cautions(machines))
 
 

@@ -76,7 +76,7 @@ Block: TypeAlias = str | TextTable | Picture  # a string is a paragraph
 
 class Section(NamedTuple):
     title: str
-    blocks: Sequence[Block]
+    blocks: Sequence[Block]  # without any, the section is left out
 
 
 @dataclass(frozen=True)

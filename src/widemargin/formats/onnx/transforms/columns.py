@@ -40,8 +40,9 @@ def table_features(
             places += range(span.start + 1, span.start + 1 + len(each.qualifiers))
     spans = list(zip(features.transforms, features.spans, strict=True))
     for transform, span in spans:
-        if rule := _RULES.get(type(transform)):
+        if not isinstance(transform, NumberTransform | WarpTransform):
             more = {"withholds": transform.column in withheld} if transform.KIND == "text" else {}
+            rule = _RULES[type(transform)]
             blocks.append(rule(others[transform.column], transform, missing, **more))
             places += range(span.start, span.stop)
     # A warp reads a feature that is already made, which may be that of an earlier warp.
