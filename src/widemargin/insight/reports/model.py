@@ -25,13 +25,10 @@ from widemargin.insight.reports.page import (
     named,
     percent,
 )
-from widemargin.insight.reports.sections import classes, drivers, files, quantities
-from widemargin.insight.reports.sections.coefficients import coefficients_section
+from widemargin.insight.reports.sections import classes, drivers, files, quantities, weights
 from widemargin.insight.reports.sections.columns import columns_section
-from widemargin.insight.reports.sections.kernel_weights import kernel_weights_section
 from widemargin.insight.reports.sections.proof import proof_card, proof_cautions, proof_section
 from widemargin.insight.reports.sections.record import Record, record_on
-from widemargin.insight.reports.sections.selected import selected_section
 from widemargin.selection.candidates.registry import CANDIDATES
 from widemargin.tables.cells.text import counted
 from widemargin.tasks.table import wording
@@ -74,9 +71,9 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
         Section("What was fitted", list(_fitted(parts))),
         Section("How good it is", [*good, *_comparison(summary), *_search(model)]),
         Section("What drives it", list(drivers.of_model(parts, shown, record and record.gallery))),
-        coefficients_section(parts),
-        selected_section(summary),
-        kernel_weights_section(summary.get("kernel_weights")),
+        Section("Each column's effect", list(weights.coefficients(parts))),
+        Section("What it kept", list(weights.selected(summary))),
+        Section("What counts as alike", list(weights.of_learnt_kernel(summary))),
         Section("Where it errs", errs),
         columns_section(parts.features, parts.scalers),
         proof_section([estimator]),
