@@ -156,8 +156,9 @@ def test_unseen_values_count_as_rare_with_one_warning_a_column(frame):
         "Column 'town' has values that training never saw, in 2 rows: 'Lima'.",
         "Filled 2 gaps in 'income', where training had none.",
     ]
-    with pytest.warns(UserWarning, match="in 1 row: 'Lima'"):
+    with pytest.warns(UserWarning, match="in 1 row: 'Lima'") as caught:
         features.transform(chunk.inputs.take(slice(3)))
+    assert caught[0].filename == __file__
 
 
 def test_overrides(frame):

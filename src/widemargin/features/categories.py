@@ -97,25 +97,31 @@ class CategoryTransform(Transform):
         unseen.add(column.name, int(np.isin(codes, new).sum()), (column.levels[k] for k in new))
 
 
-def learn_category(column: Column, most: int = _MOST_LEVELS, fewest: int | None = None) -> Learnt:
-    """Of the levels with `fewest` rows, the `most` common get a feature. The others are pooled."""
+def ranked_levels(column: Column) -> list[tuple[str, int]]:
+    """The commonest first, each under its commonest spelling, with its number of rows."""
     counts = np.bincount(column.values[~column.gaps], minlength=len(column.levels)).tolist()
-    spellings, key_of, kind = defaultdict(list), column.type.identity, column.type
+    spellings, key_of = defaultdict(list), column.type.identity
     for count, level in zip(counts, column.levels, strict=True):
         if count:
             spellings[key_of(level)].append((-count, level))
-    # The commonest first, each under its commonest spelling, whatever the order of the rows.
+    # Ties go by spelling, so the order of the rows does not matter.
     ranked = sorted((sum(n for n, _ in group), min(group)[1]) for group in spellings.values())
+    return [(level, -n) for n, level in ranked]
+
+
+def learn_category(column: Column, most: int = _MOST_LEVELS, fewest: int | None = None) -> Learnt:
+    """Of the levels with `fewest` rows, the `most` common get a feature. The others are pooled."""
+    ranked, key_of, kind = ranked_levels(column), column.type.identity, column.type
     rows, has_gaps = len(column.values), bool(column.gaps.any())
     fewest = fewest or (1 if rows < FEW_ROWS else 2 if rows < 1000 else COMMON_LEVEL)
     # Withheld cells count as rare, and so does the unseen value that an export takes each for.
-    ranked.sort(key=lambda entry: entry[1] == WITHHELD)
-    common = min(sum(-n >= fewest and level != WITHHELD for n, level in ranked), most)
+    ranked.sort(key=lambda entry: entry[0] == WITHHELD)
+    common = min(sum(n >= fewest and level != WITHHELD for level, n in ranked), most)
     if len(ranked) == 1 and not has_gaps:
         return None, "constant"
     if not (common or has_gaps):
         return None, f"no value comes {fewest} times"
-    levels = tuple(level for _, level in ranked)
+    levels = tuple(level for level, _ in ranked)
     transform = CategoryTransform(
         column.name,
         levels[:common],

@@ -1,7 +1,10 @@
 """What a column is taken for, and what its cells mean."""
 
+import pyarrow as pa
 import pytest
 from reading import cells, contents, read
+
+from widemargin.tables.cells.numbers import read_numbers
 
 
 @pytest.fixture
@@ -123,3 +126,21 @@ def test_a_row_number_is_left_out_unless_it_is_claimed():
     assert read(table).inputs["case"].type.left_out == "the row number"
     assert not read(table, kinds={"CASE": "number"}).inputs["case"].type.left_out
     assert not read({"case": range(1, 31), "y": [0, 1] * 15}).inputs["case"].type.left_out
+
+
+@pytest.mark.parametrize("others", [[], ["Zürich", "A12"], ["7 kg"], ["7 µm"]])
+@pytest.mark.parametrize(
+    ("cell", "value", "unit"),
+    [
+        ("red", None, None),
+        ("B-12", None, None),
+        ("(US$ .5)", -0.5, "US$"),
+        ("\N{MINUS SIGN}3 km/h", -3, "km/h"),
+        ("4 кг", 4, "кг"),
+        ("21°C", 21, "°C"),
+    ],
+)
+def test_an_amount_is_read_alike_whatever_stands_beside_it(cell, value, unit, others):
+    readings, units = read_numbers(pa.array([cell, None, *others]))
+    assert pa.array(readings.usual, from_pandas=True).to_pylist()[:2] == [value, None]
+    assert (units and units[0].as_py()) == unit

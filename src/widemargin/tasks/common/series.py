@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from widemargin.native.memory import Array
+from widemargin.tables.cells.text import WHOLE_NUMBER
 from widemargin.tables.parsing.columns import Column, Table
 from widemargin.tasks.common.times import Names, names_in
 
@@ -109,9 +110,6 @@ def _cells(column: Column) -> list[Any]:
         for cell, gap in zip(column.cells().tolist(), column.gaps, strict=True)
     ]
     texts = [None if cell is None else str(cell).removesuffix(".0") for cell in cells]
-    if all(
-        t is None or (t.isascii() and t.isdigit() and len(t) < 19 and str(int(t)) == t)
-        for t in texts
-    ):
+    if all(text is None or WHOLE_NUMBER.fullmatch(text) for text in texts):
         return [text and int(text) for text in texts]
     return cells

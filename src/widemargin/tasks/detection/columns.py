@@ -5,14 +5,13 @@ for being constant. So the features are widened to show these, and each has a ch
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from widemargin.features.categories import CategoryTransform
+from widemargin.features.categories import CategoryTransform, ranked_levels
 from widemargin.features.dates import PERIODS, DateTransform
 from widemargin.features.features import AnyTransform, Features
 from widemargin.features.learning import Decision, learn_columns
@@ -230,22 +229,6 @@ def _date_limits(column: Column, centre: float, spare: float) -> tuple[float, fl
     if np.count_nonzero((seconds < low) | (seconds > high)) > spare:
         low, high = min(low, seconds.min() - _YEAR), max(high, seconds.max() + _YEAR)
     return (low - centre) / _MILLENNIUM, (high - centre) / _MILLENNIUM
-
-
-def ranked_levels(column: Column) -> list[tuple[str, int]]:
-    """The commonest first, each under its commonest spelling, with its number of rows."""
-    counts = np.bincount(column.values[~column.gaps], minlength=len(column.levels)).tolist()
-    totals: Counter[str] = Counter()
-    spellings: dict[str | float, str] = {}
-    key_of = column.type.identity
-    for count, level in sorted(zip(counts, column.levels, strict=True), key=_by_count):
-        if count:
-            totals[spellings.setdefault(key_of(level), level)] += count
-    return totals.most_common()
-
-
-def _by_count(pair: tuple[int, str]) -> tuple[int, str]:
-    return -pair[0], pair[1]
 
 
 def _closed_categories(columns: list[Column], spare: float) -> set[str]:

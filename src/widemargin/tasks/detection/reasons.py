@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import softmax
 
+from widemargin.features.categories import ranked_levels
 from widemargin.native.memory import Array
 from widemargin.native.rows import Matrix, dense, is_sparse
 from widemargin.tables.cells.dates import DAY, to_seconds
@@ -17,7 +18,6 @@ from widemargin.tables.cells.text import cell_text
 from widemargin.tables.parsing.columns import Column
 from widemargin.tasks.common.blurring import CROWD
 from widemargin.tasks.common.times import given_times, local_times
-from widemargin.tasks.detection.columns import ranked_levels
 
 MIDDLE = 0.05, 0.95  # the quantiles between which a number is usual
 BLANK = "blank"
