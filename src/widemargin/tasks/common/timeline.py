@@ -95,10 +95,6 @@ class Timeline:
     def step(self) -> str:
         return self.steps.calendar.words
 
-    def split(self) -> list[Array]:
-        """The `rows` of each series."""
-        return np.split(self.rows, np.flatnonzero(np.diff(self.series)) + 1)
-
 
 def timeline_of(
     table: Table,
