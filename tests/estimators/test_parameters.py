@@ -4,6 +4,7 @@ import ast
 import inspect
 import re
 
+import dask.array as da
 import numpy as np
 import pytest
 from dask.base import tokenize
@@ -42,6 +43,29 @@ def test_a_subclass_inherits_the_parameters_or_declares_its_own(estimator):
     assert repr(Same(n_jobs=2)) == "Same(n_jobs=2)"
     assert clone(Narrow(3)).get_params() == {"threads": 3}
     assert vars(Narrow(3)) == vars(estimator(n_jobs=3)) | {"threads": 3}
+
+
+def preset(estimator, **settings):
+    """A subclass that hides the estimator's parameters, and has one of its own."""
+
+    class Preset(estimator):
+        def __init__(self, label="mine"):
+            super().__init__(**settings)
+            self.label = label
+
+    return Preset()
+
+
+def test_a_subclass_keeps_the_settings_that_it_hides():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    y = (X[:, 0] > X[:, 1] ** 2).astype(int)
+    spread = preset(wm.SVC, C=3).fit(da.from_array(X, (50, 2)), da.from_array(y, 50))
+    assert (spread.C, spread.gamma, spread.warm_start, spread.label) == (3, "scale", False, "mine")
+    wanted = wm.SVC(C=3).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(spread.decision_function(X), wanted, atol=0.02)
+    assert not preset(wm.Ridge).partial_fit(X, y).warm_start
+    table = preset(wm.TableRegressor, model="linear-svm").fit(X, X.sum(axis=1))
+    assert table.summary_["model"] == "linear-svm"
 
 
 def test_only_the_leading_parameters_may_be_given_by_position():

@@ -44,11 +44,17 @@ def with_parameters(cls: Class) -> Class:
     cls.__init__ = vars(made)["__init__"]  # type: ignore[misc]
 
     fixed = {name for name, _, given in fields.values() if not given.init}
+    cls._parameter_names = [name for name in fields if name not in fixed]  # type: ignore[attr-defined]
     for title in "Parameters", "Attributes":
         if entries := _first_entries([texts.get(title, "") for _, texts in declared], fixed):
             summary += "\n".join(["\n", title, "-" * len(title), *entries])
     cls.__doc__ = summary
     return cls
+
+
+def declared_parameters(estimator: Any) -> dict[str, Any]:
+    """Unlike `get_params`, it is not changed by the `__init__` of a user's subclass."""
+    return {name: getattr(estimator, name) for name in estimator._parameter_names}
 
 
 def _first_entries(sections: list[str], left_out: set[str]) -> list[str]:

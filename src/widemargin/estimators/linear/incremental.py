@@ -15,6 +15,7 @@ from widemargin.base.validation import canonical, check_finite, checked_weights
 from widemargin.estimators.common.callbacks import watched_fit
 from widemargin.estimators.common.estimator import Estimator
 from widemargin.estimators.common.labels import Tally, class_multipliers, encode
+from widemargin.estimators.common.parameters import declared_parameters
 from widemargin.estimators.common.rules import check_parameters
 from widemargin.estimators.linear.history import (
     FitRecord,
@@ -72,7 +73,7 @@ class Incremental(Estimator):
         return self
 
     def _learn_batch(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> None:
-        parameters = self.get_params(deep=False)
+        parameters = declared_parameters(self)
         with self._fitting() as (team, bar):
             X = self._checked_rows(X, reset=self._history is None)
             y, weights = self._checked_targets(y, X), checked_weights(sample_weight, X.shape[0])

@@ -24,6 +24,7 @@ from widemargin.estimators.common.budgets import limits_of
 from widemargin.estimators.common.kernel_choice import choose_kernel
 from widemargin.estimators.common.labels import Labels, Tally, tally_of
 from widemargin.estimators.common.lazy import for_workers
+from widemargin.estimators.common.parameters import declared_parameters
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
 from widemargin.estimators.svm.hard_margin import NotSeparableError
 from widemargin.estimators.svm.training import KernelFit, WholeData
@@ -136,7 +137,8 @@ class _Rounds:
     def __init__(self, model: Any, X: PartitionedRows, y: Any, weights: Any, team: Team) -> None:
         self._team, self._limits = team, limits_of(model)
         settled = choose_kernel(model, X, None, weights).parameters
-        self._inner = clone(model).set_params(**settled, warm_start=True)
+        self._inner = clone(model)
+        vars(self._inner).update(settled, warm_start=True)  # a subclass may not take these
         self._classes = None
         if is_classifier(model):
             self._inner.probability, tally = False, tally_of(y, weights)
@@ -223,7 +225,8 @@ class _Rounds:
         self._inner, self.members, self._steps = solved, members, steps
 
     def hand_over(self, model: Any, shape: tuple[int, int]) -> None:
-        inner, names = self._inner, {"feature_names_in_", *model.get_params(deep=False)}
+        inner, names = self._inner, {"feature_names_in_", *declared_parameters(model)}
+        names.update(model.get_params(deep=False))  # a subclass's own
         numbers = self.members.numbers[inner.support_]
         order = np.lexsort((numbers, self.members.strata[inner.support_]))
         inner.support_ = numbers[order].astype(np.int32 if shape[0] < 2**31 else np.int64)

@@ -18,7 +18,7 @@ from sklearn.utils.validation import (
 
 from widemargin.base.validation import checked_weights
 from widemargin.estimators.common.callbacks import Watched, watched_fit
-from widemargin.estimators.common.parameters import with_parameters
+from widemargin.estimators.common.parameters import declared_parameters, with_parameters
 from widemargin.estimators.common.scikit import BaseEstimator, ClassifierMixin, RegressorMixin
 from widemargin.features.scaling import Scaling
 from widemargin.native.memory import Array
@@ -85,7 +85,7 @@ class TableEstimator(Watched, BaseEstimator):
             given["group"] = "groups", column_or_1d(groups, input_name="groups")
         check_consistent_length(X, *(values for _, values in given.values()))
 
-        is_named, options = _is_frame(X), self.get_params(deep=False)
+        is_named, options = _is_frame(X), declared_parameters(self)
         names = _names(X) if is_named else [f"x{k}" for k in range(X.shape[1])]
         table, added = _renamed(X, names), list[str]()
         for option, (label, values) in given.items():
