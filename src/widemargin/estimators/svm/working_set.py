@@ -24,6 +24,7 @@ from widemargin.estimators.common.budgets import limits_of
 from widemargin.estimators.common.kernel_choice import choose_kernel
 from widemargin.estimators.common.labels import Labels, Tally, tally_of
 from widemargin.estimators.common.lazy import for_workers
+from widemargin.estimators.common.parameters import declared_parameters
 from widemargin.estimators.common.partitioned_rows import PartitionedRows
 from widemargin.estimators.svm.hard_margin import NotSeparableError
 from widemargin.estimators.svm.training import KernelFit, WholeData
@@ -39,14 +40,14 @@ _FEWEST_NEW = 500  # rows that may join in a round; later, as many as the set ha
 _SCORES_AT_ONCE = 1 << 22
 
 
-class _Block(NamedTuple):
+class _WeightedRows(NamedTuple):
     rows: KeyedSample
     weights: Array  # with the classes' multipliers
 
     @classmethod
     def of(
         cls, X: Matrix, numbers: range, y: Any, given: Array, weights: Array, *, by_class: bool
-    ) -> "_Block":
+    ) -> "_WeightedRows":
         places, zeros = np.arange(numbers.start, numbers.stop), np.zeros(len(numbers), np.intp)
         targets = y if by_class else np.asarray(zeros if y is None else y, np.float64)
         check_finite(targets, "y")
@@ -77,7 +78,7 @@ class _Violators(NamedTuple):
         return _Violators(sample, self.number + other.number, max(self.worst, other.worst))
 
 
-def _scan(block: _Block, model: Any, tube: float, members: Array, quota: int) -> _Violators:
+def _scan(block: _WeightedRows, model: Any, tube: float, members: Array, quota: int) -> _Violators:
     """Without a model, every row outside the set is a candidate."""
     excess = np.zeros(len(block.weights))
     if model is None:
@@ -89,12 +90,12 @@ def _scan(block: _Block, model: Any, tube: float, members: Array, quota: int) ->
     return _Violators(block.rows.least(quota, violators), len(violators), float(excess.max()))
 
 
-def _extent(block: _Block) -> tuple[float, float]:
+def _extent(block: _WeightedRows) -> tuple[float, float]:
     targets = block.rows.targets[block.weights > 0]
     return targets.min(initial=np.inf), targets.max(initial=-np.inf)
 
 
-def _sketches(block: _Block, model: Any, members: Array, keys: Array) -> tuple[Any, ...]:
+def _sketches(block: _WeightedRows, model: Any, members: Array, keys: Array) -> tuple[Any, ...]:
     """For each pair, the values of its first class and of its second, positive for the first.
 
     Rows that have one of the sorted `keys` are left out. Last comes their weight for each key.
@@ -136,7 +137,8 @@ class _Rounds:
     def __init__(self, model: Any, X: PartitionedRows, y: Any, weights: Any, team: Team) -> None:
         self._team, self._limits = team, limits_of(model)
         settled = choose_kernel(model, X, None, weights).parameters
-        self._inner = clone(model).set_params(**settled, warm_start=True)
+        self._inner = clone(model)
+        vars(self._inner).update(settled, warm_start=True)  # a subclass may not take these
         self._classes = None
         if is_classifier(model):
             self._inner.probability, tally = False, tally_of(y, weights)
@@ -147,7 +149,9 @@ class _Rounds:
             self._totals, self._multipliers = np.array([total(np.sum, weights)]), np.ones(1)
             tally, targets, counted = Tally(np.zeros(1), self._totals), y, weights
         by_class, self._whole = self._classes is not None, WholeData(tally)
-        self._blocks = each(_Block.of, X, X.numbers, targets, weights, counted, by_class=by_class)
+        self._blocks = each(
+            _WeightedRows.of, X, X.numbers, targets, weights, counted, by_class=by_class
+        )
         if hasattr(model, "epsilon"):
             extent = total(_extent, self._blocks, combine=widest)
             warn_if_tube_covers(np.array(extent), model.epsilon)
@@ -221,7 +225,8 @@ class _Rounds:
         self._inner, self.members, self._steps = solved, members, steps
 
     def hand_over(self, model: Any, shape: tuple[int, int]) -> None:
-        inner, names = self._inner, {"feature_names_in_", *model.get_params(deep=False)}
+        inner, names = self._inner, {"feature_names_in_", *declared_parameters(model)}
+        names.update(model.get_params(deep=False))  # a subclass's own
         numbers = self.members.numbers[inner.support_]
         order = np.lexsort((numbers, self.members.strata[inner.support_]))
         inner.support_ = numbers[order].astype(np.int32 if shape[0] < 2**31 else np.int64)

@@ -15,10 +15,6 @@ from widemargin.estimators.low_rank.base import Nystroem
 from widemargin.evaluation.metrics import METRICS
 from widemargin.insight.plots.data import PlotData
 from widemargin.insight.plots.training import loss_curve, search
-from widemargin.insight.reports import classes, drivers, files, quantities
-from widemargin.insight.reports.coefficients import coefficients_section
-from widemargin.insight.reports.columns import columns_section
-from widemargin.insight.reports.kernel_weights import kernel_weights_section
 from widemargin.insight.reports.page import (
     Block,
     Card,
@@ -29,9 +25,10 @@ from widemargin.insight.reports.page import (
     named,
     percent,
 )
-from widemargin.insight.reports.proof import proof_card, proof_cautions, proof_section
-from widemargin.insight.reports.record import Record, record_on
-from widemargin.insight.reports.selected import selected_section
+from widemargin.insight.reports.sections import classes, drivers, files, quantities, weights
+from widemargin.insight.reports.sections.columns import columns_section
+from widemargin.insight.reports.sections.proof import proof_card, proof_cautions, proof_section
+from widemargin.insight.reports.sections.record import Record, record_on
 from widemargin.selection.candidates.registry import CANDIDATES
 from widemargin.tables.cells.text import counted
 from widemargin.tasks.table import wording
@@ -40,14 +37,18 @@ from widemargin.tasks.table.summary import settings_of
 from widemargin.tasks.unwrapping import unwrap
 
 _GLOSSES = {"Features": " (the numbers that stand for a row)"}
-_TASKS = "classification", "regression", "one-class"
+_JOBS = {
+    "classification": "puts each row in a class",
+    "regression": "estimates a number for each row",
+    "one-class": "spots unusual rows",
+}
 _MOST_SETTINGS = 200  # characters
 
 
 def model_page(model: Any, X: Any, y: Any) -> Page:
     parts = unwrap(model, "report")
     estimator, predictor, summary = parts.estimator, parts.predictor, parts.summary
-    shown = None if X is None else PlotData.of(model, X, y, "report", _TASKS)
+    shown = None if X is None else PlotData.of(model, X, y, "report", tuple(_JOBS))
     record = None
     if shown is not None and shown.truth is not None:
         record = record_on(shown, summary)
@@ -70,22 +71,16 @@ def model_page(model: Any, X: Any, y: Any) -> Page:
         Section("What was fitted", list(_fitted(parts))),
         Section("How good it is", [*good, *_comparison(summary), *_search(model)]),
         Section("What drives it", list(drivers.of_model(parts, shown, record and record.gallery))),
-        coefficients_section(parts),
-        selected_section(summary),
-        kernel_weights_section(summary.get("kernel_weights")),
+        Section("Each column's effect", list(weights.coefficients(parts))),
+        Section("What it kept", list(weights.selected(summary))),
+        Section("What counts as alike", list(weights.of_learnt_kernel(summary))),
         Section("Where it errs", errs),
         columns_section(parts.features, parts.scalers),
         proof_section([estimator]),
     ]
     cautions = [*summary.get("warnings", ()), *proof_cautions([estimator])]
-    sections = [section for section in sections if section.blocks]
-    return Page(
-        _title(model, parts, target),
-        verdict,
-        [*cards, *proof_card([estimator])],
-        sections,
-        cautions,
-    )
+    cards += proof_card([estimator])
+    return Page(_title(model, parts, target), verdict, cards, sections, cautions)
 
 
 def _title(model: Any, parts: ModelParts, target: str | None) -> str:
@@ -102,28 +97,22 @@ def _title(model: Any, parts: ModelParts, target: str | None) -> str:
 
 
 def _kind(parts: ModelParts) -> str:
+    """The candidate that describes it. A bare estimator is known by its kernel or its type."""
     estimator, kernel = parts.estimator, parts.predictor.kernel
-    if parts.summary.get("kernel_weights"):
-        return "learnt-kernel"
-    if kernel:
-        return "linear-svm" if kernel.is_linear else "svm"
-    if isinstance(estimator, LinearSVC | LinearSVR):
+    if (kernel and kernel.is_linear) or isinstance(estimator, LinearSVC | LinearSVR):
         return "linear-svm"
-    if parts.summary.get("selected") or isinstance(estimator, ElasticNet | ElasticNetCV | LassoCV):
+    if (name := parts.summary.get("model")) in CANDIDATES:
+        return str(name)
+    if kernel:
+        return "svm"
+    if isinstance(estimator, ElasticNet | ElasticNetCV | LassoCV):
         return "sparse"
     return "logistic" if isinstance(estimator, LogisticModel) else "linear"
 
 
 def _fitted(parts: ModelParts) -> Iterator[Block]:
-    estimator, summary, kind, task = (
-        parts.estimator,
-        parts.summary,
-        _kind(parts),
-        parts.predictor.task,
-    )
-    job = {"regression": "estimates a number for each row", "one-class": "spots unusual rows"}.get(
-        task, "puts each row in a class"
-    )
+    estimator, summary, kind = parts.estimator, parts.summary, _kind(parts)
+    job = _JOBS[parts.predictor.task]
     name = CANDIDATES[kind].title.lower() + " fit" * (kind == "linear")
     yield f"The model is a {name}, which {job}. {CANDIDATES[kind].description}"
     if isinstance(estimator, Nystroem):
