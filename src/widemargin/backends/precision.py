@@ -119,15 +119,15 @@ def grams_of(
     """The kernel matrix of the picked rows. Calls on the same rows may share their `copies`."""
     copies = {} if copies is None else copies
     check_range(kernel, float(facts.squared_norms[picked].max()))
-    double = RowLayout.choose(
-        kernel, rows, facts, picked, np.float64, shift_invariant=shift_invariant
-    )
+    may_round = device is HOST and len(picked) > _ALWAYS_DOUBLE
+    single = may_round and RowLayout.in_single(kernel, rows, facts, picked, shift_invariant)
+    options = {"shift_invariant": shift_invariant, "is_seldom_read": bool(single)}
+    double = RowLayout.choose(kernel, rows, facts, picked, np.float64, **options)
     if device is HOST:
         fast = exact = _computed(double, rows, facts, picked, team, copies)
     else:
         fast = exact = DeviceGram(device, double, rows, picked, team)
-    may_round = device is HOST and len(picked) > _ALWAYS_DOUBLE
-    if may_round and (single := RowLayout.in_single(kernel, rows, facts, picked, shift_invariant)):
+    if single:
         single = _in_whole_numbers(single, rows, facts, picked, team, copies)
         fast = _computed(single, rows, facts, picked, team, copies)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from widemargin.base.warning import catch_warnings
 from widemargin.cli.tables import aligned, number
+from widemargin.estimators.common.display import rounded
 from widemargin.formats.atomic import replacing
 from widemargin.insight.explanations.explanation import Explanation, Words
 from widemargin.insight.shapley.game import pieces
@@ -118,7 +119,7 @@ def _row_lines(found: Explanation, row: int, label: int, top: int) -> Iterator[s
     yield f"\nRow {label:,}{file}" + (pair and f": {pair}")
     lines = [("Base value", "", number(found.base_values[row]), "")]
     for k in order[:top]:
-        error = "" if errors is None else f"+/- {errors[row, k]:.2g}"
+        error = "" if errors is None else f"+/- {rounded(errors[row, k], 2)}"
         lines.append((found.feature_names[k], _cell(found.data[row, k]), _signed(values[k]), error))
     if len(rest := order[top:]):
         lines.append((counted(len(rest), "other"), "", _signed(values[rest].sum()), ""))

@@ -15,7 +15,7 @@ from widemargin.backends.tiles.layout import RowLayout
 from widemargin.backends.tiles.tiles import Weights, expand
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.terms import L1
-from widemargin.native.memory import Array
+from widemargin.native.memory import Array, padded
 from widemargin.native.once import cached_property
 from widemargin.native.rows import (
     Matrix,
@@ -176,4 +176,4 @@ class ExpansionEvaluator:
                 values = roughly(picked, screen, signs) if screen and signs else exactly(picked)
                 deliver(slice(first, first + len(picked)), values)
 
-        team.split(work, rows.height, cost, _LANES)
+        team.split(work, rows.height, cost, padded(1, np.float32))

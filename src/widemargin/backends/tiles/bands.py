@@ -19,6 +19,7 @@ from widemargin.native.simd import (
 )
 
 STRIP = 48  # source rows whose products stay in L1 together; a multiple of 12
+_LONGEST = 1 << 14  # features
 SUMS = BAND_BYTES // 8  # targets whose weighted sums are held in registers together
 
 
@@ -57,8 +58,10 @@ def width_of(like: Array, count: int) -> int:
 @compiled
 def new_band(points: Points, targets: int) -> Band:
     rows, sparse = points.rows, len(points.rows.starts) > 0
-    # Sparse differences visit every feature that occurs in the band, so it is kept narrow.
-    most = 1 if sparse and points.by_differences else BAND_BYTES // rows.values.itemsize
+    # It is one panel wide for sparse differences, which visit every feature that occurs in it,
+    # and for rows so long that its fresh memory would cost more than the products.
+    is_narrow = points.by_differences if sparse else rows.width > _LONGEST
+    most = 1 if is_narrow else BAND_BYTES // rows.values.itemsize
     lanes = width_of(rows.values, max(1, min(most, targets)))
     depth, room = min(rows.width, lanes * points.longest) + 1, STRIP * lanes + SUMS
     a, b = depth * lanes, (depth + 1) * lanes

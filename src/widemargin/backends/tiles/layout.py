@@ -37,6 +37,12 @@ def _sample(rows: Rows, picked: Array, most: int, centre: Array | None = None) -
     return dense_copy(rows, picked[:: 1 + len(picked) // most], np.float64, centre, Team(1))
 
 
+def _nearly_largest(squared_norms: Array) -> float:
+    """Of a sample. A few rows may lie further out, since each row has its own `rounding`."""
+    ordered = np.sort(squared_norms)
+    return float(max(ordered[-1 - len(ordered) // 100], ordered[-1] / 20))
+
+
 def _medians(values: Array) -> Array:
     """One of each column's own values: that which most rows share, if there is one."""
     return np.asarray(np.sort(values, axis=0)[len(values) // 2]).copy()
@@ -72,24 +78,26 @@ class RowLayout:
         dtype: type[np.floating],
         *,
         shift_invariant: bool = False,
+        is_seldom_read: bool = False,
     ) -> "RowLayout":
         """The fastest layout that is accurate for the picked rows.
 
         `shift_invariant` allows the linear kernel to be centred, which changes its values but
-        not the solution of a problem whose coefficients sum to zero.
+        not the solution of a problem whose coefficients sum to zero. A layout that `is_seldom_read`
+        would not repay a shifted copy.
         """
         precision, single, term = np.dtype(dtype), dtype is np.float32, kernel.plain_term
         nonzeros = facts.nonzeros[picked].sum() / max(len(picked), 1)
         sparse = bool(term and rows.width > _NARROW and nonzeros < SPARSE_DENSITY * rows.width)
         largest, centre = facts.squared_norms[picked].max(initial=0.0), None
-        may_shift = term is not None and term.inner == L2 and not sparse
+        may_shift = term is not None and term.inner == L2 and not (sparse or is_seldom_read)
         if may_shift and (shifted := cls._shifted(kernel, rows, picked, largest, precision)):
             return shifted
         if ((kernel.is_local and single) or (kernel.is_linear and shift_invariant)) and not sparse:
             values = _sample(rows, picked, _MEAN_SAMPLE)
             centre = kernel.centre_of(values)
             values -= centre
-            largest = np.einsum("ij,ij->i", values, values).max()
+            largest = _nearly_largest(np.einsum("ij,ij->i", values, values))
         if term is None or (term.inner == L1 and not sparse):
             by_differences = True
         else:
@@ -119,7 +127,7 @@ class RowLayout:
             return None
         centre = _medians(few)
         facts = row_statistics(Rows.of(_sample(rows, picked, _MEAN_SAMPLE, centre)), Team(1))
-        nonzeros, reach = facts.nonzeros.mean(), math.sqrt(facts.squared_norms.max())
+        nonzeros, reach = facts.nonzeros.mean(), math.sqrt(_nearly_largest(facts.squared_norms))
         if is_exact:  # a far row that the sample has missed must not cancel either
             reach = math.sqrt(largest) + float(np.linalg.norm(centre))
         cancels = kernel.terms[0].gamma * reach * reach > CANCELS_ABOVE[dtype]

@@ -84,7 +84,7 @@ def waterfall(
     ax.plot([base, ends[-1]], [0, len(steps) + 1], "D", color=canvas.INK, markersize=5)
     texts = ["+" * int(step > 0) + rounded(step) for step in steps]
     for place, k in enumerate(largest if found.errors is not None else ()):
-        texts[place] += f" \N{PLUS-MINUS SIGN}{np.asarray(found.errors)[row, k]:.1g}"
+        texts[place] += f" \N{PLUS-MINUS SIGN}{rounded(np.asarray(found.errors)[row, k], 1)}"
     rights = [base, *np.maximum(ends, ends - steps), ends[-1]]
     style: dict[str, Any] = {"textcoords": "offset points", "va": "center", "size": "small"}
     for place, text in enumerate([rounded(base), *texts, rounded(ends[-1])]):

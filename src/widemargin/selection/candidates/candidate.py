@@ -66,7 +66,6 @@ class Candidate:
     tasks: ClassVar[tuple[str, ...]]
     parameters: ClassVar[tuple[str, ...]]  # that the user may give
     is_linear: ClassVar[bool] = False
-    selects_columns: ClassVar[bool] = False
     has_settings: ClassVar[bool] = True  # that all its folds share
     takes_every_row: ClassVar[bool] = False  # of a table that is never gathered, however many
 

@@ -29,7 +29,6 @@ class Sparse(LinearCandidate):
         "the weights to zero, so it uses only a few of the columns."
     )
     tasks, parameters = ("classification", "regression"), ("class_weight", "tol")
-    selects_columns = True
     _patience = 4  # the loss is uneven, as columns come and go
 
     @classmethod

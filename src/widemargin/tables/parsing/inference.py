@@ -67,6 +67,9 @@ def infer_columns(
     if grid.header and used and used[0] > 0 and not grid.is_named(0):
         if not needs_target and guess(0) == "date":  # the saved index of a series
             used.insert(0, 0)
+        elif needs_target and (guess(0) == "date" or _repeats(chunk.arrays[0])):
+            used.insert(0, 0)  # it is no input, but may tell each row's time or group
+            declared[0] = "ignore"
         else:
             notes.append("The first column has no name, so it is left out.")
     for column in used:
@@ -128,6 +131,10 @@ def infer_columns(
         return Found(inputs, None, None, None, notes, unread)
     answers = meanings.as_target(answers, inputs)
     return Found(inputs, answers, chunk.arrays[answer], used.index(answer), notes, unread)
+
+
+def _repeats(cells: pa.Array) -> bool:
+    return bool(2 * pc.count_distinct(as_text(cells)).as_py() < len(cells))
 
 
 def _unread(kind: ColumnType, cells: pa.Array, parser: Parser, chunk: Chunk) -> Column:

@@ -7,6 +7,7 @@ import numpy as np
 
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.estimators.common.kernel_choice import parameters_of
+from widemargin.estimators.common.parameters import declared_parameters
 from widemargin.features.features import Features
 from widemargin.kernels.kernel import Kernel
 from widemargin.selection.candidates.candidate import Fitted
@@ -21,7 +22,7 @@ _SHUFFLED = 64  # rows
 
 def settings_of(estimator: Any) -> dict[str, Any]:
     """The parameters that shape a fit, with gamma as it was worked out once there is a fit."""
-    parameters = estimator.get_params()
+    parameters = declared_parameters(estimator)
     names = ("kernel", "C", "nu", "epsilon", "alpha", "n_components")
     chosen = {name: parameters[name] for name in names if name in parameters}
     chosen |= {name: parameters[name] for name in parameters_of(chosen.get("kernel"))}
