@@ -175,3 +175,11 @@ def test_a_second_line_is_tuned_only_if_a_line_may_win(bend, metric, is_tried):
     table["y"] = table.a + bend * np.cos(2 * table.b) + 0.5 * X[:, 2]
     compared = wm.fit(table, target="y", metric=metric).summary_["comparison"]
     assert sum(entry["model"] == "linear-svm" for entry in compared) == is_tried
+
+
+def test_a_saved_index_of_subjects_is_tested_for_a_leak(tmp_path):
+    table = coded("patient", 12, "P{}".format, traits=2.0).set_index("patient").rename_axis(None)
+    table.to_csv(path := tmp_path / "visits.csv")
+    model = wm.fit(path, target="y")
+    assert model.summary_["validation"]["split"] == "group"
+    assert len(model.predict(table.drop(columns="y"))) == len(table)
