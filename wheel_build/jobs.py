@@ -40,8 +40,12 @@ def thousands_of_rows():
     X, labels, quantity = _rows(5000, 8)
     wm.SVC().fit(X, labels).predict(X)
     wm.SVR().fit(X, quantity)
+    wm.SVC().fit(*_rows(3000, 8, classes=5)[:2])
+    wm.SVC(n_jobs=2).fit(*_rows(3000, 60)[:2])
+    wm.SVC().fit(*_rows(6000, 20)[:2])
     X, labels, _ = _rows(3000, 200, classes=3)
     wm.SVC(C=100).fit(X, labels)
+    wm.SVC().fit(X[:1000].round().repeat(2, axis=1), labels[:1000])
     wm.SVC().fit(X.astype(np.float32), labels).predict(X.astype(np.float32))
 
 
