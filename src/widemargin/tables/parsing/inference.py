@@ -134,7 +134,8 @@ def infer_columns(
 
 
 def _repeats(cells: pa.Array) -> bool:
-    return bool(2 * pc.count_distinct(as_text(cells)).as_py() < len(cells))
+    """Whether the cells hold several values, each more than twice on average."""
+    return bool(1 < pc.count_distinct(as_text(cells)).as_py() < len(cells) / 2)
 
 
 def _unread(kind: ColumnType, cells: pa.Array, parser: Parser, chunk: Chunk) -> Column:
