@@ -99,8 +99,9 @@ class Learner:
         chances, objective = self._chances, self.objective
         fills_a_batch = _MOST_FOCUSED * len(chances) >= self.schedule.batch
         if isinstance(objective, TwoClasses) and self._blocks is None and fills_a_batch:
-            usual = min(chances.mean(), _MOST_FOCUSED)
-            self._chances = objective.focused(usual, self._means(kernel, rows))
+            means = self._means(kernel, rows)
+            if objective.finds_hard_rows(means):
+                self._chances = objective.focused(min(chances.mean(), _MOST_FOCUSED), means)
 
     def _means(self, kernel: WarpedKernel, rows: Array) -> Array:
         """Of every row, as this batch predicts them. Its own rows are each left out."""

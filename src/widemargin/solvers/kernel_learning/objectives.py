@@ -14,6 +14,7 @@ from scipy.special import log_ndtr, softmax
 from widemargin.native.memory import Array
 
 _LEAST_CHANCE = 0.2  # of the mean one, so that rows which only seemed easy are still met
+_LEAST_AUC = 0.9
 _PROBITS_OF_A_LOGIT = 0.4  # far from the boundary
 _SPREAD = 1.2  # of a probit whose mean is itself uncertain
 
@@ -106,6 +107,14 @@ class TwoClasses(BatchLoss):
         """The common class is thinned to twice the rare one."""
         counts, least = np.bincount(self._codes), min(1, batch / len(self._codes))
         return np.asarray(np.clip(2 * counts.min() / counts[self._codes], least, 1))
+
+    def finds_hard_rows(self, means: Array) -> bool:
+        """Whether these predictions part the classes well, by their area under the ROC curve.
+
+        Where they do not, nearly every row is hard, and a choice among them follows the noise.
+        """
+        lower, upper = np.sort(means[self._codes == 0]), means[self._codes == 1]
+        return bool(lower.searchsorted(upper).sum() >= _LEAST_AUC * len(lower) * len(upper) > 0)
 
     def focused(self, usual: float, means: Array) -> Array:
         """Chances whose mean is `usual`, each in proportion to that of the row's being mistaken.
