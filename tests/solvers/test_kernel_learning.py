@@ -95,6 +95,16 @@ def test_a_rare_class_is_learnt_from_the_rows_near_its_boundary():
     assert effects[1] > 15 * effects[2:].max()
 
 
+def test_classes_that_overlap_are_learnt_from_rows_at_random():
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=(6, 3000))
+    objective = TwoClasses(1 * (numbers[0] + random.logistic(size=3000) > 2), np.ones(3000))
+    learner = learner_of(numbers, [], objective, steps=20)
+    while not learner.is_done:
+        learner.step()
+    assert np.array_equal(learner._chances, objective.chances(256))
+
+
 def test_offsets_favour_the_class_that_focusing_favours():
     means = np.repeat([-2.5, -1.0, 0.0, 1.5], 2)
     objective = TwoClasses(np.tile([0, 1], 4), np.ones(8))

@@ -33,3 +33,17 @@ def test_a_small_noisy_table_gets_the_model_that_the_folds_scored():
     weights = {name: sum(k.values()) for name, k in model.summary_["kernel_weights"].items()}
     assert max(weights, key=weights.get) == "x0"
     assert sum(weights.values()) == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*never saw")
+def test_detecting_many_small_groups_costs_the_known_ones_little():
+    random = np.random.default_rng(1)
+    X, shops = random.random((7000, 12)), (1000 * random.random(7000) ** 2).astype(int)
+    odds = 3 * np.sin(np.pi * X[:, 0] * X[:, 1]) + 3 * X[:, 2] - 3
+    odds += 1.5 * random.normal(size=1000)[shops]
+    table = pd.DataFrame(X).add_prefix("x").assign(shop=[f"s{k}" for k in shops])
+    table["y"] = 1 * (odds + random.logistic(size=7000) > 0)
+    detected, at_random = (wm.fit(table[:4900], target="y", group=g) for g in (None, False))
+    assert detected.summary_["validation"]["group"] == "shop"
+    own, usual = (each.evaluate(table[4900:])["log_loss"] for each in (detected, at_random))
+    assert own < 1.03 * usual

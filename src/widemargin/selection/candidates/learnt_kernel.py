@@ -299,7 +299,9 @@ class LearntKernel(Candidate):
             trivial = baseline(examples.rule, self.sample(record.size)).predictions
             own, usual = (examples.metric.scores(each) for each in (record.predictions, trivial))
             signal = own["r2"] if "r2" in own else 1 - own["log_loss"] / usual["log_loss"]
-            groups = examples.splitter.groups
+            # A group's own level takes up what its rows share, and needs the longer learning.
+            has_levels = recognises_groups(examples.validation, self.features)
+            groups = None if has_levels else examples.splitter.groups
             units = rows if groups is None else min(rows, len(np.unique(groups)))
             if units * signal < _LEAST_SIGNAL * self.sizing.width and units < _SCREENED_ROWS:
                 return self.sizing.quick_schedule(rows)
