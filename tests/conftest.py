@@ -25,3 +25,13 @@ def client(cluster):
     with cluster.get_client() as connected:
         connected.wait_for_workers(2)
         yield connected
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="data.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write

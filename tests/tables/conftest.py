@@ -6,16 +6,6 @@ from widemargin.tables.grids import limits
 
 
 @pytest.fixture
-def write(tmp_path):
-    def write(content, name="data.csv"):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return write
-
-
-@pytest.fixture
 def lower_limit(monkeypatch):
     def lower(**values):
         monkeypatch.setattr(limits, "LIMITS", dataclasses.replace(limits.LIMITS, **values))

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import widemargin as wm
+from widemargin.selection.learnt.learning import KernelLearning
 
 
 def visits(groups, seed):
@@ -35,15 +36,22 @@ def test_a_small_noisy_table_gets_the_model_that_the_folds_scored():
     assert sum(weights.values()) == pytest.approx(1, abs=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:.*never saw")
-def test_detecting_many_small_groups_costs_the_known_ones_little():
-    random = np.random.default_rng(1)
-    X, shops = random.random((7000, 12)), (1000 * random.random(7000) ** 2).astype(int)
-    odds = 3 * np.sin(np.pi * X[:, 0] * X[:, 1]) + 3 * X[:, 2] - 3
-    odds += 1.5 * random.normal(size=1000)[shops]
+@pytest.mark.parametrize(("group", "is_thorough"), [(None, True), ("shop", False)])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_known_groups_get_the_thorough_learning_though_new_ones_show_little(
+    monkeypatch, group, is_thorough
+):
+    random, steps = np.random.default_rng(1), []
+    shops, X = random.integers(40, size=2600), random.normal(size=(2600, 6))
     table = pd.DataFrame(X).add_prefix("x").assign(shop=[f"s{k}" for k in shops])
-    table["y"] = 1 * (odds + random.logistic(size=7000) > 0)
-    detected, at_random = (wm.fit(table[:4900], target="y", group=g) for g in (None, False))
-    assert detected.summary_["validation"]["group"] == "shop"
-    own, usual = (each.evaluate(table[4900:])["log_loss"] for each in (detected, at_random))
-    assert own < 1.03 * usual
+    table["y"] = 0.5 * X[:, 0] + 2 * random.normal(size=40)[shops] + random.normal(size=2600)
+    run = KernelLearning.run
+
+    def noting(self, schedule, *rest):
+        steps.append(schedule.steps)
+        return run(self, schedule, *rest)
+
+    monkeypatch.setattr(KernelLearning, "run", noting)
+    model = wm.fit(table, target="y", group=group, model="learnt-kernel")
+    assert model.summary_["validation"]["group"] == "shop"
+    assert (max(steps) > min(steps)) == is_thorough

@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 
 from widemargin.base.plain_data import require
 from widemargin.features.transform import Transform
+from widemargin.native.jit import compiled
 from widemargin.native.memory import Array
+from widemargin.native.simd import at
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +33,20 @@ class WarpTransform(Transform):
     def after(self, earlier: Array) -> Array:
         """From the column's earlier features."""
         knots, heights = self.knots, np.column_stack(self.heights)
-        x = earlier[:, self.source].clip(knots[0], knots[-1])
-        below = knots[1:-1].searchsorted(x, "right")  # one search serves all the heights
+        x = earlier[:, self.source].clip(knots[0], knots[-1]).astype(np.float64, copy=False)
         slopes = np.diff(heights, axis=0) / np.diff(knots)[:, None]
-        rises = slopes.take(below, axis=0) * (x - knots[below])[:, None]
-        return np.asarray(heights.take(below, axis=0) + rises)
+        out = np.empty((len(x), len(self.heights)))
+        _interpolate(x, knots.copy(), heights, slopes, out)
+        return out
+
+
+@compiled
+def _interpolate(x: Array, knots: Array, heights: Array, slopes: Array, out: Array) -> None:
+    """One search serves all the heights. It has no branch, which NumPy's would often mispredict."""
+    for i in range(len(x)):
+        below, count = 0, len(slopes)
+        while count > 1:
+            half = count // 2
+            below, count = below + half * (at(knots, below + half) <= x[i]), count - half
+        for j in range(out.shape[1]):
+            out[i, j] = heights[below, j] + slopes[below, j] * (x[i] - knots[below])
