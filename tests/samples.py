@@ -1,10 +1,14 @@
 """Seeded data for the tests."""
 
 import numpy as np
+import pytest
 import scipy.sparse as sp
+import sklearn
 
 import widemargin as wm
 
+IS_OLDEST = sklearn.__version__.startswith("1.6.")
+needs_new_scikit_learn = pytest.mark.skipif(IS_OLDEST, reason="scikit-learn 1.6 differs here")
 NAMES = ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"]
 
 

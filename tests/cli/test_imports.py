@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from samples import needs_new_scikit_learn
 
 COMMAND = [sys.executable, "-m", "widemargin"]
 # Runs a command, and then lists the modules. `-X importtime` misses those of `import_module`.
@@ -31,6 +32,7 @@ def rows(tmp_path, monkeypatch):
     Path("rows").write_text("".join(f"{k % 2} 1:{k % 7} 2:{k % 5}\n" for k in range(70)))
 
 
+@needs_new_scikit_learn
 def test_the_libsvm_tools_import_little(rows, run):
     for words in "libsvm train rows model", "libsvm predict rows model out":
         run(words)  # compiles whatever is needed

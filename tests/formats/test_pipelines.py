@@ -142,7 +142,7 @@ def test_a_plot_refuses_columns_in_another_order(first):
 
 
 def test_sparse_rows():
-    X = sp.random_array((200, 40), density=0.1, format="csr", rng=0) * 50
+    X = sp.random(200, 40, density=0.1, format="csr", random_state=0) * 50
     pipeline = make_pipeline(MaxAbsScaler(), wm.SVR()).fit(X, VALUES)
     found = wm.explain(pipeline, X[:5])
     assert_allclose(found.values.sum(axis=1) + found.base_values, pipeline.predict(X[:5]), 1e-5)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import needs_new_scikit_learn
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -179,6 +180,7 @@ def test_the_ridge_classifier_is_scikit_learns(shape, options, classes, form):
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csc_array])
 @pytest.mark.parametrize("shape", SHAPES)
+@needs_new_scikit_learn
 def test_the_public_path_is_scikit_learns(shape, form):
     X, Y, _ = data(*SHAPES[shape])
     options = {"alphas": 8, "eps": 0.01}

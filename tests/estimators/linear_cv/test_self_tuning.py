@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import make, rows_and_targets, scores
+from samples import make, needs_new_scikit_learn, rows_and_targets, scores
 from sklearn import linear_model
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
@@ -52,6 +52,7 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@needs_new_scikit_learn
 def test_parameters_and_defaults(name):
     theirs = inspect.signature(getattr(linear_model, name)).parameters
     ours = make(name).get_params()
@@ -68,6 +69,7 @@ def test_parameters_and_defaults(name):
         ("ElasticNetCV", {"alphas": 6, "eps": 0.02, "l1_ratio": [0.2, 1], "positive": True}),
     ],
 )
+@needs_new_scikit_learn
 def test_the_lasso_chooses_as_scikit_learn_does(name, options, shape, form):
     X, y, weights = data(name, *shape, density=0.5)
     ours = make(name, **options).fit(form(X), y, weights)
@@ -90,6 +92,7 @@ def test_the_lasso_chooses_as_scikit_learn_does(name, options, shape, form):
     ],
     ids=",".join,
 )
+@needs_new_scikit_learn
 def test_the_ridge_chooses_as_scikit_learn_does(options, targets, shape, form):
     X, y, weights = data("RidgeCV", *shape, density=0.4)
     y = np.c_[y, 9 + X[:, 0], y**2][:, :targets] if targets else y
@@ -122,6 +125,7 @@ def test_a_row_left_out_is_predicted_by_a_fit_without_it(shape):
     ],
     ids=",".join,
 )
+@needs_new_scikit_learn
 def test_logistic_regression_chooses_as_scikit_learn_does(options, classes):
     X, y, weights = data("LogisticRegressionCV", 90, 4, classes=classes, density=0.6)
     y = np.array(["b", "c", "a"])[y]

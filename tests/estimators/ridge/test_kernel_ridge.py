@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse as sp
 from exporting import Served, assert_near
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import IS_OLDEST
 from shapley_oracle import of_arrays
 from sklearn import kernel_ridge, linear_model
 from sklearn.base import clone
@@ -76,6 +77,9 @@ def by_features(model, vectors, rows, y, weights):
     [wm.KernelRidge(), wm.KernelRidgeClassifier(kernel="rbf"), KernelLogisticRegression(tol=1e-16)]
 )
 def test_estimator_checks(estimator, check):
+    is_binary = isinstance(estimator, KernelLogisticRegression)
+    if IS_OLDEST and is_binary and "sample_weight_equivalence" in check.func.__name__:
+        pytest.skip("scikit-learn 1.6 labels the weighted and the repeated rows differently")
     check(estimator)
 
 

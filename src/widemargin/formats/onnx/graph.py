@@ -157,6 +157,7 @@ class Graph:
             [_declared(turn.name, np.int64, []), _declared(going.name, bool, [])],
             [_declared(returned[0].name, bool, [])]
             + [_declared(each.name, np.float64, [None, None]) for each in returned[1:]],
+            value_info=_tokens(self._nodes),
         )
         self._nodes = outer
 
@@ -208,6 +209,11 @@ def _tensor_type(dtype: DTypeLike) -> int:
 
 def _declared(name: str, dtype: DTypeLike, shape: Iterable[Any]) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, _tensor_type(dtype), list(shape))
+
+
+def _tokens(nodes: Iterable[onnx.NodeProto]) -> list[onnx.ValueInfoProto]:
+    """`onnx` cannot infer the tokenizer's type, and its checker up to 1.21 crashes without one."""
+    return [_declared(n.output[0], object, [None, None]) for n in nodes if n.domain == RUNTIME]
 
 
 def _ports(ports: Mapping[str, Port]) -> list[onnx.ValueInfoProto]:

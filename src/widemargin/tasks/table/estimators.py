@@ -82,7 +82,7 @@ class TableEstimator(Watched, BaseEstimator):
         if sample_weight is not None:
             given["weight"] = "sample_weight", checked_weights(sample_weight, X.shape[0])
         if groups is not None:
-            given["group"] = "groups", column_or_1d(groups, input_name="groups")
+            given["group"] = "groups", column_or_1d(groups)
         check_consistent_length(X, *(values for _, values in given.values()))
 
         is_named, options = _is_frame(X), declared_parameters(self)
