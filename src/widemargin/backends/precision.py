@@ -32,6 +32,7 @@ class Grams(NamedTuple):
     definite: bool
     centre: Array | None = None  # the linear kernel's values are of rows less this
     factor: Callable[[], StoredDesign] | None = None  # for the linear kernel, X with K = X X'
+    columns: int = 0  # of that X
 
     def design(self) -> StoredDesign | None:
         """For the linear kernel, this matrix's rows as the linear engine reads them."""
@@ -139,5 +140,5 @@ def grams_of(
         )
 
     if kernel.is_linear:
-        return Grams(fast, exact, kernel.is_definite, double.centre, factor)
+        return Grams(fast, exact, kernel.is_definite, double.centre, factor, rows.width)
     return Grams(fast, exact, kernel.is_definite)

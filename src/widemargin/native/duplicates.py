@@ -11,6 +11,7 @@ from widemargin.native.simd import at, prefetch
 from widemargin.native.threads import Team
 
 _GOLDEN, _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+_SPARE_BITS = 20  # of the 64, which a key leaves unused
 
 
 class Merged(NamedTuple):
@@ -73,7 +74,7 @@ def _hash(rows: Rows, targets: Array, first: int, out: Array) -> None:
         digest = _entry_hash(targets[first + k], runtime_int(-1))
         for entry in range(start, stop):
             digest += _entry_hash(at(rows.values, entry), column_at(rows, entry, start))
-        out[k] = (digest * _GOLDEN) >> np.uint64(20)
+        out[k] = (digest * _GOLDEN) >> np.uint64(_SPARE_BITS)
 
 
 @helper
@@ -131,4 +132,13 @@ def merge(rows: Rows, targets: Array, weights: Array, team: Team) -> Merged:
     table = np.full(2 << n.bit_length(), -1, np.int32)
     out = Merged(np.empty(n, np.int64), np.zeros(n), np.full(n, -1), np.zeros(n), weights.copy())
     count = _merge(rows, keys, targets, table, out)
-    return out.reordered(np.argsort(keys[out.first[:count]]))
+    return out.reordered(_order_of(keys[out.first[:count]]))
+
+
+def _order_of(keys: Array) -> Array:
+    """Each key carries its place in its lowest bits, since a sort is far quicker than an argsort."""
+    bits = max(_SPARE_BITS, len(keys).bit_length())
+    tagged = keys.view(np.uint64) >> (bits - _SPARE_BITS) << bits
+    tagged |= np.arange(len(keys), dtype=np.uint64)
+    tagged.sort()
+    return np.asarray(tagged.view(np.int64) & ((1 << bits) - 1))

@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 
 # Costs are rough nanoseconds on one core. They only decide how work is divided.
 WORTH_A_THREAD = 150_000
+_WORTH_STARTING = 500_000  # for each thread, while the team has started none
 _LONGEST_TASK = 30_000_000  # Ctrl-C is noticed between tasks
 
 
@@ -104,7 +105,8 @@ class Team:
 
     def split(self, work: Callable[[slice], object], count: int, cost: float, grain: int) -> None:
         """Cover `range(count)` with slices of whole grains, given the cost of all of it."""
-        threads = min(1 + self.idle, int(cost // WORTH_A_THREAD))
+        least = WORTH_A_THREAD if self._executor else _WORTH_STARTING
+        threads = min(1 + self.idle, int(cost // least))
         if threads <= 1 and cost <= _LONGEST_TASK:
             work(slice(0, count))
             return

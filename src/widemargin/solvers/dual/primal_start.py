@@ -40,8 +40,8 @@ def _by_cost(
     problem: DualProblem, grams: Grams, settings: Settings, guess: Array | None
 ) -> DualSolution:
     size = len(problem.target)
-    design = grams.design() if size > _ONE_BLOCK and np.isfinite(problem.high).all() else None
-    if design is None or size < min(10 * design.width, 5000):
+    is_tall = size > _ONE_BLOCK and size >= min(10 * (grams.columns + 1), 5000)
+    if grams.factor is None or not is_tall or not np.isfinite(problem.high).all():
         return solve(problem, grams, settings, guess)
     # The dual solver is quicker on few rows, unless the columns are raw, or if few are support.
     steps = 0
@@ -58,6 +58,8 @@ def _by_cost(
             if settings.report is not None:
                 settings.report(1.0)
             return solution
+    design = grams.design()
+    assert design is not None
     if steps < settings.limits.max_iter:
         found = _in_the_primal(problem, design, _after(settings, steps), guess)
         guess, steps = found.beta[:, 0], steps + found.certificate.iterations
