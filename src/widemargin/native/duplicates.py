@@ -136,7 +136,7 @@ def merge(rows: Rows, targets: Array, weights: Array, team: Team) -> Merged:
 
 
 def _order_of(keys: Array) -> Array:
-    """Each key carries its place in its lowest bits, since a sort is far quicker than an argsort."""
+    """Each key carries its place in its lowest bits, as a sort is far quicker than an argsort."""
     bits = max(_SPARE_BITS, len(keys).bit_length())
     tagged = keys.view(np.uint64) >> (bits - _SPARE_BITS) << bits
     tagged |= np.arange(len(keys), dtype=np.uint64)
