@@ -82,4 +82,5 @@ def exp2(t: Lanes) -> Lanes:
 
 @helper
 def exponential(distance: Lanes, gamma: float) -> Lanes:
-    return _exp2_of_product(maximum(full(distance, 0), distance), -gamma * LOG2_E)
+    zero = 0 * gamma  # with a constant, LLVM makes two instructions of the maximum
+    return _exp2_of_product(maximum(full(distance, zero), distance), -gamma * LOG2_E)

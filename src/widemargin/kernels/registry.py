@@ -14,7 +14,15 @@ from widemargin.kernels.sigmoid import Sigmoid, sigmoid
 from widemargin.kernels.terms import Term
 from widemargin.native.jit import helper
 from widemargin.native.memory import Array
-from widemargin.native.simd import load, load_panel, panel_lanes, register_lanes, store
+from widemargin.native.simd import (
+    four_registers,
+    load,
+    load_like,
+    load_panel,
+    panel_lanes,
+    register_lanes,
+    store,
+)
 
 KERNELS: dict[str, type[Term]] = {
     kind.name: kind for kind in (Linear, Polynomial, Rbf, Sigmoid, Laplacian)
@@ -55,7 +63,11 @@ def apply_profile(term: Any, values: Array, count: int) -> None:
     """Turn whole panels of a term's dot products or distances into its values, less the weight."""
     lanes, gamma, coef0 = panel_lanes(values), term.gamma, term.coef0
     if term.profile == _EXPONENTIAL:
-        for k in range(0, count, lanes):
+        # Each step waits for the last, so four registers side by side keep the processor busier.
+        four, step = four_registers(values), 4 * register_lanes(values)
+        for k in range(0, count - step + 1, step):
+            store(values, k, exponential(load_like(values, k, four), gamma))
+        for k in range(count - count % step, count, lanes):
             store(values, k, exponential(load_panel(values, k), gamma))
     elif term.profile == _POLYNOMIAL:
         degree = term.degree

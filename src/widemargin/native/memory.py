@@ -10,6 +10,7 @@ from widemargin.native.simd import ALIGNMENT, PANEL_BYTES
 
 Array = NDArray[Any]
 
+HUGE_PAGE = 2 << 20
 _ROOM_TO_GROW = 48 << 20
 
 
@@ -21,8 +22,10 @@ def padded(count: int, dtype: DTypeLike) -> int:
 
 def aligned_bytes(size: int) -> Array:
     """Uninitialised bytes that start on a cache line. They take no memory until touched."""
-    raw = np.empty(size + ALIGNMENT, np.uint8)
-    return raw[-raw.ctypes.data % ALIGNMENT :][:size]
+    # Before its first huge page, a large array would take a fault for every small one.
+    alignment = HUGE_PAGE if size > 2 * HUGE_PAGE else ALIGNMENT
+    raw = np.empty(size + alignment, np.uint8)
+    return raw[-raw.ctypes.data % alignment :][:size]
 
 
 def aligned_zeros(height: int, width: int) -> Array:

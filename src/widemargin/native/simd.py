@@ -191,6 +191,13 @@ def band_zeros(_: Any, array: Any) -> Any:
 
 
 @_operation
+def four_registers(_: Any, array: Any) -> Any:
+    """Four registers of zeros."""
+    lanes = _filling(array, 4 * REGISTER_BYTES)
+    return lanes(array), lambda context, *_: context.get_value_type(lanes)(None)
+
+
+@_operation
 def four_zeros(_: Any, array: Any) -> Any:
     """Four lanes of zeros, as `interleave` likes them."""
     lanes = _LanesType(array.dtype, 4)

@@ -2,16 +2,17 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from typing import Self, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from widemargin.native.mailbox import Mailbox
 from widemargin.native.memory import Scratch
 
 Item = TypeVar("Item")
@@ -49,7 +50,8 @@ class Team:
     def __init__(self, size: int) -> None:
         self.size = size
         self.scratch = Scratch()
-        self._executor: ThreadPoolExecutor | None = None
+        self._threads: list[threading.Thread] = []
+        self._offers: Mailbox[Callable[[], None] | None] = Mailbox()  # None dismisses a thread
         self._failure: BaseException | None = None
         self._busy: set[int] = set()  # the threads that have work
 
@@ -59,8 +61,20 @@ class Team:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._failure = self._failure or error
-        if self._executor is not None:
-            self._executor.shutdown(cancel_futures=True)
+        self._offers.put(None)
+        for thread in self._threads:
+            thread.join()
+
+    def _serve(self) -> None:
+        while (offer := self._offers.get()) is not None:
+            offer()
+        self._offers.put(None)
+
+    def _start_threads(self, count: int) -> None:
+        while len(self._threads) < min(count, self.size - 1):
+            thread = threading.Thread(target=self._serve, name="widemargin", daemon=True)
+            thread.start()
+            self._threads.append(thread)
 
     @property
     def idle(self) -> int:
@@ -77,11 +91,16 @@ class Team:
         Calls may nest: threads that an outer call leaves idle help with the inner ones.
         """
         queue = iter(items)  # taking the next item is atomic
+        wanted = min(len(items) - 1, (limit or self.size) - 1, self.idle)
+        tickets, ended = iter(range(wanted)), Mailbox[None]()
 
-        def drain() -> None:
+        # The caller always has the first item, so the same core meets the same data again.
+        own = itertools.chain(list(itertools.islice(queue, 1)), queue)
+
+        def drain(items: Iterator[Item]) -> None:
             self._busy.add(threading.get_ident())
             try:
-                for item in queue:
+                for item in items:
                     self.checkpoint()
                     work(item)
             except BaseException as error:
@@ -90,22 +109,26 @@ class Team:
             finally:
                 self._busy.discard(threading.get_ident())
 
-        wanted = min(len(items), limit or self.size) - 1
-        helpers: list[Future[None]] = []
-        for _ in range(min(wanted, self.idle)):
-            self._executor = self._executor or ThreadPoolExecutor(self.size, "widemargin")
-            helpers.append(self._executor.submit(drain))
+        def offer() -> None:
+            if next(tickets, None) is not None:
+                with contextlib.suppress(BaseException):  # the caller raises `_failure`
+                    drain(queue)
+                ended.put(None)
+
+        for _ in range(wanted):
+            self._offers.put(offer)
+        self._start_threads(len(self._busy) - 1 + wanted if wanted > 0 else 0)
         with contextlib.suppress(AbandonedError):
-            drain()
-        if started := [helper for helper in helpers if not helper.cancel()]:
-            wait(started)
+            drain(own)
+        for _ in range(wanted - len(list(tickets))):  # this withdraws the offers that nobody took
+            ended.get()
         self._busy.add(threading.get_ident())
         if self._failure is not None:
             raise self._failure
 
     def split(self, work: Callable[[slice], object], count: int, cost: float, grain: int) -> None:
         """Cover `range(count)` with slices of whole grains, given the cost of all of it."""
-        least = WORTH_A_THREAD if self._executor else _WORTH_STARTING
+        least = WORTH_A_THREAD if self._threads else _WORTH_STARTING
         threads = min(1 + self.idle, int(cost // least))
         if threads <= 1 and cost <= _LONGEST_TASK:
             work(slice(0, count))

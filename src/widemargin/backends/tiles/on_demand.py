@@ -24,14 +24,13 @@ from widemargin.native.crew import (
     with_crew,
 )
 from widemargin.native.jit import compiled, helper, inlined, keep_apart, runtime_int
-from widemargin.native.memory import Array
+from widemargin.native.memory import HUGE_PAGE, Array
 from widemargin.native.rows import Rows, column_at, span
 from widemargin.native.simd import PANEL_BYTES, Lanes, at, fma, full, load_panel, panel_lanes, store
 from widemargin.native.threads import Team
 
 _NEAR_BYTES = 400_000  # features that stay in the L2 cache from one pass to the next
 _ASSISTANT = 600  # nanoseconds that it takes to give a thread its part of a row
-_FRESH_BYTES = 2 << 20  # a huge page
 
 Four = tuple[int, int, int, int]
 Columns = tuple[int, int]
@@ -231,7 +230,7 @@ def _assist(matrix: OnDemand, part: int) -> None:
         _compute_part(matrix, (job[0], job[1], job[2], job[3]), part)
         report_done(matrix.crew, part)
         # A page fault costs half as much as a narrow row, so take it here, ahead of the leader.
-        ahead = matrix.slots[-1] * matrix.K.shape[1] + _FRESH_BYTES // matrix.K.itemsize
+        ahead = matrix.slots[-1] * matrix.K.shape[1] + HUGE_PAGE // matrix.K.itemsize
         if part == 1 and ahead < matrix.K.size:
             touch(matrix.K, ahead)
 
