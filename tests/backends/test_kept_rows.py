@@ -1,4 +1,4 @@
-"""Rows of a cheap kernel matrix that are kept, or that compiled code computes on demand."""
+"""Rows of a kernel matrix that are kept, or that compiled code computes on demand."""
 
 import numpy as np
 import oracles
@@ -10,22 +10,24 @@ from samples import rows_and_targets
 
 import widemargin as wm
 from widemargin.backends.cpu import cache
-from widemargin.backends.cpu.cache import LazyGram
+from widemargin.backends.cpu.cache import CachedGram, LazyGram, with_cache
 from widemargin.backends.precision import grams_of
 from widemargin.backends.tiles import on_demand as lazy_rows
 from widemargin.backends.tiles.on_demand import compute_rows
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import padded
 from widemargin.native.rows import Rows, row_statistics
+from widemargin.native.simd import REGISTER_BYTES
 from widemargin.native.threads import Team
 
 ROWS = 451
 EVERYTHING = np.arange(ROWS)
 
 
-def grams(kernel, columns, team, density=1.0):
+def grams(kernel, columns, team, density=1.0, *, whole=False):
     rng = np.random.default_rng(columns)
-    rows = Rows.of(rng.normal(size=(ROWS, columns)) * (rng.random((ROWS, columns)) < density))
+    X = rng.normal(size=(ROWS, columns)) * (rng.random((ROWS, columns)) < density)
+    rows = Rows.of(np.rint(7 * X) / 7 if whole else X)
     choice = Kernel.of(kernel, gamma=1 / (columns * density), coef0=0.5, degree=3)
     facts = row_statistics(rows, team)
     return grams_of(choice, rows, facts, EVERYTHING, team, shift_invariant=False)[:2]
@@ -68,6 +70,47 @@ def test_rows_on_demand_have_the_bits_of_a_tile(kernel, columns, density):
         held = np.flatnonzero(matrix.slots[:-1] >= 0)
         assert sorted(matrix.slots[held]) == list(range(10))
         assert_array_equal(matrix.K[matrix.slots[held], :ROWS], K[held])
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize(("columns", "density"), [(33, 1), (201, 0.2), (1024, 1), (2047, 1)])
+def test_whatever_comes_on_demand_has_the_bits_of_a_tile(kernel, whole, columns, density):
+    gram = grams(kernel, columns, Team(1), density, whole=whole)[0]
+    is_paired = whole and REGISTER_BYTES >= 32
+    assert (gram.located()[0].unit > 0) == is_paired
+    matrix = with_cache(gram, 1 << 24).on_demand
+    assert (matrix is None) == (columns == 2047 and not is_paired)
+    if matrix is not None:
+        compute(matrix, (5, 5, 5, 5))
+        compute(matrix, (450, 0, 7, 9))
+        assert_array_equal(matrix.K[:5, :ROWS], entries(gram)[[5, 450, 0, 7, 9]])
+
+
+def test_compiled_code_shares_a_cache_until_a_row_is_evicted():
+    source, rng = grams("rbf", 500, Team(1))[0], np.random.default_rng(0)
+    K, matrix = entries(source), LazyGram(source, 100, on_demand=True).on_demand
+    matrix.K.fill(np.nan)
+    gram = CachedGram.around(source, matrix, ())
+    for turn in range(12):
+        assert (gram.on_demand is matrix) == (turn < 5)
+        if gram.on_demand is not None:
+            held = np.flatnonzero(matrix.slots[:-1] >= 0)
+            assert sorted(matrix.slots[held]) == list(range(matrix.slots[-1]))
+            assert np.isfinite(matrix.K[: len(held)]).all()
+            assert_array_equal(matrix.K[matrix.slots[held], :ROWS], K[held])
+            compute(matrix, (400 + turn,) * 4)
+        columns, weights = np.r_[20 * turn : 20 * turn + 20, 400 + turn], rng.normal(size=21)
+        assert_allclose(gram.times(EVERYTHING, columns, weights), K[:, columns] @ weights)
+        assert_array_equal(gram.block(EVERYTHING[::3])[:, :151], K[::3, ::3])
+
+
+@pytest.mark.parametrize(("name", "classes"), [("SVC", 2), ("SVC", 6), ("NuSVC", 3), ("NuSVR", 2)])
+def test_a_fit_to_wide_rows_is_at_the_optimum(name, classes):
+    X, y = rows_and_targets(name, 1500, 400, classes=classes)
+    model = getattr(wm, name)().fit(X, y)
+    found = oracles.violation(model, oracles.kernel_of(model, X, X), y, np.ones(len(y)))
+    assert found <= model.certificate_.violation <= model.tol
 
 
 @pytest.mark.parametrize("on_demand", [False, True])

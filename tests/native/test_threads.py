@@ -1,4 +1,5 @@
 import threading
+import time
 
 import joblib
 import pytest
@@ -29,6 +30,20 @@ def test_a_workers_error_reaches_the_caller_and_no_thread_survives():
     with pytest.raises(KeyError, match="from the worker"), Team(2) as team:
         team.each(work, range(2))
     assert threading.active_count() == before
+
+
+def test_the_caller_has_the_first_item_and_sleeping_threads_wake():
+    both, seen = threading.Barrier(2, timeout=30), {}
+
+    def work(item):
+        both.wait()
+        seen[item] = threading.current_thread()
+
+    with Team(2) as team:
+        for pause in 0, 0, 0.1:  # long enough for the other thread to stop watching for work
+            time.sleep(pause)
+            team.each(work, range(2))
+            assert seen[0] is threading.current_thread() is not seen[1]
 
 
 def test_thread_counts(monkeypatch):

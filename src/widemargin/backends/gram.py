@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 
 from widemargin.backends.tiles.bands import Points
-from widemargin.backends.tiles.layout import CHEAP_ENTRY, RowLayout
+from widemargin.backends.tiles.layout import RowLayout
 from widemargin.backends.tiles.on_demand import OnDemand
+from widemargin.backends.tiles.strips import DEPTH
 from widemargin.backends.tiles.tiles import Weights, expand, fill
 from widemargin.kernels.terms import L1
 from widemargin.native.jit import compiled
@@ -28,8 +29,7 @@ from widemargin.native.simd import (
 from widemargin.native.threads import Team
 
 _PACKING = 50  # packing a target row costs about as much as this many kernel values
-_TRIFLE = 200_000  # nanoseconds
-_MOST_FEATURE_BYTES = 2 << 20  # a single row reads them all, so they should stay in a cache
+_MOST_FEATURE_BYTES = 12 << 20  # a single row reads them all, so they should stay in a cache
 
 
 class Gram(ABC):
@@ -87,13 +87,14 @@ class ComputedGram(Gram):
         width: int,
         team: Team,
     ) -> None:
-        self.width = width
+        self.width = -(-width // 2) if layout.is_whole else width  # as stored
         self.kernel, self.layout, self._locate = layout.kernel.records, layout.key, locate
         self.index, self.rounding, self.team = np.arange(len(rounding)), rounding, team
         self.dtype, self.entry_cost = layout.dtype, layout.entry_cost
         self.repeatable = not (layout.sparse and layout.by_differences)
         term = layout.kernel.plain_term
-        needs_tiles = term is None or layout.is_whole or (layout.sparse and term.inner == L1)
+        # Tiles sum a longer dense row in parts, so a single row would have other bits.
+        needs_tiles = term is None or (term.inner == L1 if layout.sparse else self.width > DEPTH)
         self._has_single_rows = not needs_tiles
 
     def located(self) -> tuple[Points, Array]:
@@ -102,10 +103,9 @@ class ComputedGram(Gram):
 
     def suits_single_rows(self, size: int) -> bool:
         """Whether, for so many rows, to compute one row of K at a time costs little more."""
-        cheap = self.entry_cost <= CHEAP_ENTRY or size * size * self.entry_cost <= _TRIFLE
         is_possible = self._has_single_rows and self.repeatable
         fits = size * self.width * self.dtype.itemsize <= _MOST_FEATURE_BYTES
-        return cheap and is_possible and fits
+        return is_possible and fits
 
     def _over_targets(self, work: Callable[[slice], None], targets: int, sources: int) -> None:
         cost = targets * (sources + _PACKING) * self.entry_cost

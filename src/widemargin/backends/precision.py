@@ -88,8 +88,7 @@ def _in_whole_numbers(
 
     @functools.cache
     def copy() -> tuple[Any, Array]:
-        centred = layout.kernel.is_local
-        return in_whole_numbers(rows, picked, team, centred=centred), np.arange(len(picked))
+        return in_whole_numbers(whole, rows, picked, team), np.arange(len(picked))
 
     return layout if copies.setdefault(whole.key, copy)()[0] is None else whole
 

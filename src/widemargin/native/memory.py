@@ -44,6 +44,6 @@ class Scratch(threading.local):
         """`count` entries holding anything; valid until this thread asks for `name` again."""
         size = count * np.dtype(dtype).itemsize
         if name not in self._buffers or len(self._buffers[name]) < size:
-            self._buffers.pop(name, None)
-            self._buffers[name] = aligned_bytes(size + min(size, _ROOM_TO_GROW))
+            has_grown = self._buffers.pop(name, None) is not None
+            self._buffers[name] = aligned_bytes(size + has_grown * min(size, _ROOM_TO_GROW))
         return self._buffers[name][:size].view(dtype)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +20,7 @@ Item = TypeVar("Item")
 
 # Costs are rough nanoseconds on one core. They only decide how work is divided.
 WORTH_A_THREAD = 150_000
+_HAND_OVER = 20_000  # for each thread, as they take the GIL in turn
 _WORTH_STARTING = 500_000  # for each thread, while the team has started none
 _LONGEST_TASK = 30_000_000  # Ctrl-C is noticed between tasks
 
@@ -128,8 +130,9 @@ class Team:
 
     def split(self, work: Callable[[slice], object], count: int, cost: float, grain: int) -> None:
         """Cover `range(count)` with slices of whole grains, given the cost of all of it."""
-        least = WORTH_A_THREAD if self._threads else _WORTH_STARTING
-        threads = min(1 + self.idle, int(cost // least))
+        # So many make cost / threads + threads * _HAND_OVER least.
+        threads = min(1 + self.idle, int(math.sqrt(cost / _HAND_OVER)))
+        threads = threads if self._threads else min(threads, int(cost // _WORTH_STARTING))
         if threads <= 1 and cost <= _LONGEST_TASK:
             work(slice(0, count))
             return

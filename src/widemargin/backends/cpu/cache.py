@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from widemargin.backends.gram import ComputedGram, Gram, combine_rows
-from widemargin.backends.tiles.on_demand import entries_for, fill_rows, open_matrix
+from widemargin.backends.tiles.on_demand import OnDemand, entries_for, fill_rows, open_matrix
 from widemargin.native.jit import compiled
 from widemargin.native.memory import Array, aligned_bytes, padded
 from widemargin.native.simd import at, prefetch
@@ -16,8 +16,8 @@ from widemargin.native.simd import at, prefetch
 # the dear ones repay eviction, and copying between rows, blocks and pairs.
 _KEPT_ENTRY, _DEAR_ENTRY, _DEAR_ROW = 0.6, 2.5, 4000
 # A smaller matrix is written out, which spares a first fit some compiling. In a larger, steps that
-# each visit every row cost too much.
-ON_DEMAND_ROWS = range(401, 5000)
+# each visit every row cost too much, unless the entries are dear.
+ON_DEMAND_ROWS, _MOST_DEAR_ON_DEMAND = range(401, 5000), 9000
 _LEAST_LAZY_BYTES = 25 << 20  # each thread may take this much, as it may for a block
 _IDLE_PRODUCTS = 2  # a cheap row that so many products have not used has fallen out of use
 _CACHE_MISS = 16  # nanoseconds, when several overlap
@@ -75,9 +75,17 @@ def rows_within(budget: int, size: int, dtype: np.dtype[np.floating]) -> int:
 
 def comes_on_demand(gram: Gram, size: int, budget: int) -> bool:
     """Whether `with_cache` would offer a part of this size to compiled code."""
-    if not (size in ON_DEMAND_ROWS and isinstance(gram, ComputedGram)):
+    most = _MOST_DEAR_ON_DEMAND if gram.entry_cost >= _DEAR_ENTRY else ON_DEMAND_ROWS.stop
+    if not (ON_DEMAND_ROWS.start <= size < most and isinstance(gram, ComputedGram)):
         return False
     return gram.suits_single_rows(size) and rows_within(budget, size, gram.dtype) > 0
+
+
+def _open(gram: ComputedGram, rows: int) -> OnDemand:
+    """In this thread's cache, with room for so many rows."""
+    entries = entries_for(rows, len(gram.index), gram.width, gram.dtype.itemsize)
+    memory = gram.team.scratch.get("cache", entries, gram.dtype)
+    return open_matrix(memory, gram.kernel, *gram.located())
 
 
 def with_cache(gram: Gram, budget: int, blocks: tuple["ClassBlock", ...] = ()) -> Gram:
@@ -88,6 +96,8 @@ def with_cache(gram: Gram, budget: int, blocks: tuple["ClassBlock", ...] = ()) -
             comes_on_demand(gram, size, budget),
             rows_within(budget, size, gram.dtype),
         )
+        if on_demand and worth_caching(gram, size):
+            return CachedGram.around(gram, _open(gram, rows), blocks)
         if on_demand or (rows and _KEPT_ENTRY <= gram.entry_cost < _DEAR_ENTRY):
             return LazyGram(gram, rows, on_demand=on_demand)
     if not worth_caching(gram, len(gram.index)):
@@ -156,9 +166,7 @@ class LazyGram(Gram):
         size = len(self.index)
         self._matrix = None
         if on_demand or source.suits_single_rows(size):
-            entries = entries_for(rows, size, source.width, self.dtype.itemsize)
-            memory = self.team.scratch.get("cache", entries, self.dtype)
-            self._matrix = open_matrix(memory, source.kernel, *source.located())
+            self._matrix = _open(source, rows)
             self._rows, self._slots = self._matrix.K, self._matrix.slots
         else:
             self._rows, self._slots = self._buffer("cache", rows, size), np.full(size + 1, -1)
@@ -215,17 +223,35 @@ class CachedGram(Gram):
         self._start(source, memory)
         self._blocks = blocks
 
+    @classmethod
+    def around(cls, source: Gram, matrix: OnDemand, blocks: tuple[ClassBlock, ...]) -> Self:
+        """Shares its rows with compiled code, until one of them has to give up its place."""
+        gram = cls(source, matrix.K.reshape(-1).view(np.uint8), blocks)
+        gram._use(matrix.K, matrix.slots[:-1])
+        gram.on_demand = matrix
+        return gram
+
     def _start(self, source: Gram, memory: Array) -> None:
         self.index, self.rounding, size = source.index, source.rounding, len(source.index)
         self._source, self._memory, self._blocks = source, memory, ()
-        self._rows = _carve(memory, size, self.dtype)
-        self._slot = np.full(size, -1)  # row of K -> row of `_rows`
+        self._use(_carve(memory, size, self.dtype), np.full(size, -1))
+
+    def _use(self, rows: Array, slot: Array) -> None:
+        self._rows, self._slot = rows, slot  # row of K -> row of `_rows`
+        self.on_demand = None
         self._owner = np.full(len(self._rows), -1)
         self._last_used = np.zeros(len(self._rows), np.int64)
-        self._clock, self.rows_kept = 0, len(self._rows)
+        self._clock, self.rows_kept = 1, len(self._rows)
+
+    def _note_rows_on_demand(self) -> None:
+        if self.on_demand is not None:
+            held = np.flatnonzero(self._slot >= 0)
+            new = held[self._owner[self._slot[held]] < 0]
+            self._owner[self._slot[new]], self._last_used[self._slot[new]] = new, self._clock
 
     def restrict(self, rows: Array) -> Self:
         """The subset borrows the end of this memory, and is valid until this is used again."""
+        self._note_rows_on_demand()
         row_bytes = self._rows.shape[1] * self.dtype.itemsize
         wanted = useful_bytes(len(rows), self.dtype)
         spare = max(len(self._memory) - wanted, len(self._memory) // 4) // row_bytes
@@ -237,7 +263,6 @@ class CachedGram(Gram):
         slots = np.arange(len(known))
         self._copy(self._slot[rows[known]], rows, subset._rows, slots, np.arange(len(rows)))
         subset._slot[known], subset._owner[slots], subset._last_used[slots] = slots, known, 1
-        subset._clock = 1
         return subset
 
     def tile(self, rows: Array, columns: Array, out: Array) -> None:
@@ -263,6 +288,7 @@ class CachedGram(Gram):
         return out
 
     def times(self, rows: Array, columns: Array, weights: Array) -> Array:
+        self._note_rows_on_demand()
         self._clock += 1
         slots = self._slot[columns]
         self._last_used[slots[slots >= 0]] = self._clock
@@ -281,6 +307,7 @@ class CachedGram(Gram):
 
     def _evict(self, slots: Array) -> None:
         owners = self._owner[slots]
+        self.on_demand = None if (owners >= 0).any() else self.on_demand
         self._slot[owners[owners >= 0]] = -1
         self._owner[slots], self._last_used[slots] = -1, 0
 
@@ -305,6 +332,9 @@ class CachedGram(Gram):
             block.keep(rows[inside & ~hit] - first, self._rows, slots[inside & ~hit], first)
             first += size
         self._slot[rows], self._owner[slots], self._last_used[slots] = slots, rows, self._clock
+        if self.on_demand is not None:  # then these were the first of the empty places
+            self.on_demand.slots[-1] += len(slots)
+            self._rows[slots, len(self.index) :] = 0  # SMO reads the padding too
 
     def _copy(self, slots: Array, columns: Array, out: Array, rows: Array, to: Array) -> None:
         def work(part: slice) -> None:

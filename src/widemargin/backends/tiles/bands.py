@@ -82,6 +82,12 @@ def needs_norms(kernel: Array, points: Points) -> bool:
 
 
 @inlined
+def product_factor(inner: int, points: Points) -> float:
+    """What turns a sum of stored products into x.z, or into a distance's -2 x.z."""
+    return (points.unit**2 or 1.0) * (1 if inner == DOT else -2)
+
+
+@inlined
 def clear(values: Array, first: int, count: int) -> None:
     for k in range(first, first + count, panel_lanes(values)):
         store(values, k, full(load_panel(values, 0), 0))

@@ -16,8 +16,7 @@ from widemargin.native.threads import Team
 # Below this share of non-zeros, skipping the zeros beats the dense product, whichever
 # container the rows came in.
 SPARSE_DENSITY = 0.35
-_WHOLE_DENSITY = 0.12  # below this, it also beats the dense product of whole numbers
-CHEAP_ENTRY = 4.0  # nanoseconds; such entries may be computed a row at a time
+_WHOLE_DENSITY = 0.08  # whole numbers are first made dense, which costs emptier rows too much
 _NARROW = 12  # up to this width, distances by differences cost little more than by products
 _WIDE, _TALL = 32, 200  # from this size, it pays to look for values that most rows share
 _MOST_SHIFTED = 1 << 23  # entries in float64; more are read in place, which saves their memory
@@ -155,10 +154,11 @@ class RowLayout:
         term, is_shifted = self.kernel.plain_term, self.kernel.is_linear and self.centre is not None
         if term is None or term.inner == L1 or self.by_differences or is_shifted:
             return None
-        gains = self.entry_cost > CHEAP_ENTRY and nonzeros > _WHOLE_DENSITY * width
+        gains = width >= _WIDE and nonzeros > _WHOLE_DENSITY * width
         if not (gains and REGISTER_BYTES >= 32):  # only x86 has the instruction
             return None
-        return replace(self, sparse=False, entry_cost=0.35 + 0.011 * width, is_whole=True)
+        cost = _entry_cost(self.kernel, 1.4 * nonzeros if self.sparse else 0.55 * width, self.dtype)
+        return replace(self, entry_cost=cost, is_whole=True)
 
     @property
     def key(self) -> tuple[object, ...]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.backends.tiles.bands import Points, needs_norms
+from widemargin.backends.tiles.bands import Points, needs_norms, product_factor
 from widemargin.kernels.registry import apply_profile
 from widemargin.kernels.terms import DOT, L1, L2, add_difference
 from widemargin.native.crew import (
@@ -26,11 +26,24 @@ from widemargin.native.crew import (
 from widemargin.native.jit import compiled, helper, inlined, keep_apart, runtime_int
 from widemargin.native.memory import HUGE_PAGE, Array
 from widemargin.native.rows import Rows, column_at, span
-from widemargin.native.simd import PANEL_BYTES, Lanes, at, fma, full, load_panel, panel_lanes, store
+from widemargin.native.simd import (
+    PANEL_BYTES,
+    Lanes,
+    add_pair_products,
+    as_float,
+    at,
+    fma,
+    full,
+    is_single,
+    load_panel,
+    panel_lanes,
+    store,
+)
 from widemargin.native.threads import Team
 
 _NEAR_BYTES = 400_000  # features that stay in the L2 cache from one pass to the next
 _ASSISTANT = 600  # nanoseconds that it takes to give a thread its part of a row
+_PAIRS = -1  # in the place of `inner`: the dot product of whole numbers
 
 Four = tuple[int, int, int, int]
 Columns = tuple[int, int]
@@ -90,18 +103,24 @@ def entries_for(rows: int, size: int, features: int, itemsize: int) -> int:
 
 
 @inlined
-def _put(matrix: OnDemand, i: int, first: int, total: Lanes, with_norms: bool) -> None:
+def _put(inner: int, matrix: OnDemand, i: int, first: int, total: Lanes, with_norms: bool) -> None:
     """Store a panel of row i's sums, as its profile takes them."""
     points, lanes = matrix.points, panel_lanes(matrix.K)
+    total = as_float(total) if inner == _PAIRS else total
     if with_norms:
         along, down = _strides(points.rows, matrix.K.shape[1], lanes)
         norms = load_panel(matrix.across, first * along + points.rows.width * down)
-        total = fma(total, -2, norms + at(points.norms, at(matrix.places, i)))
+        norms = norms + at(points.norms, at(matrix.places, i))
+        total = fma(total, product_factor(L2, points), norms)
+    elif inner == _PAIRS:
+        total = total * product_factor(DOT, points)
     store(matrix.K, at(matrix.slots, i) * matrix.K.shape[1] + first, total)
 
 
 @inlined
 def _add(inner: int, z: Lanes, x: float, total: Lanes) -> Lanes:
+    if inner == _PAIRS:
+        return add_pair_products(z, x, total)
     return fma(z, x, total) if inner == DOT else add_difference(z - x, total, inner)
 
 
@@ -115,12 +134,12 @@ def _one_row(inner: int, matrix: OnDemand, i: int, with_norms: bool, columns: Co
         for k in range(rows.width):
             a = _add(inner, load_panel(across, left + k * lanes), at(rows.values, start + k), a)
             b = _add(inner, load_panel(across, right + k * lanes), at(rows.values, start + k), b)
-        _put(matrix, i, first, a, with_norms)
-        _put(matrix, i, first + lanes, b, with_norms)
+        _put(inner, matrix, i, first, a, with_norms)
+        _put(inner, matrix, i, first + lanes, b, with_norms)
 
 
-@helper
-def _sparse_row(matrix: OnDemand, i: int, with_norms: bool, columns: Columns) -> None:
+@inlined
+def _sparse_row(inner: int, matrix: OnDemand, i: int, with_norms: bool, columns: Columns) -> None:
     rows, across, width = matrix.points.rows, matrix.across, matrix.K.shape[1]
     (start, stop), out = span(rows, matrix.places[i]), matrix.K[matrix.slots[i]]
     panels = range(columns[0], columns[1], panel_lanes(out))
@@ -130,19 +149,20 @@ def _sparse_row(matrix: OnDemand, i: int, with_norms: bool, columns: Columns) ->
         (a, xa), (b, xb) = _entry(rows, entry, stop), _entry(rows, entry + 1, stop)
         (c, xc), (d, xd) = _entry(rows, entry + 2, stop), _entry(rows, entry + 3, stop)
         for j in panels:
-            total = fma(load_panel(across, a * width + j), xa, load_panel(out, j))
-            total = fma(load_panel(across, b * width + j), xb, total)
-            total = fma(load_panel(across, c * width + j), xc, total)
-            store(out, j, fma(load_panel(across, d * width + j), xd, total))
+            total = _add(inner, load_panel(across, a * width + j), xa, load_panel(out, j))
+            total = _add(inner, load_panel(across, b * width + j), xb, total)
+            total = _add(inner, load_panel(across, c * width + j), xc, total)
+            store(out, j, _add(inner, load_panel(across, d * width + j), xd, total))
     for j in panels:
-        _put(matrix, i, j, load_panel(out, j), with_norms)
+        _put(inner, matrix, i, j, load_panel(out, j), with_norms)
 
 
 @inlined
 def _entry(rows: Rows, entry: int, stop: int) -> tuple[int, float]:
     """Its column and its value, which is zero past the end of the row."""
-    last = min(entry, stop - 1)
-    return at(rows.columns, last), at(rows.values, last) * (entry < stop)
+    if entry < stop:
+        return at(rows.columns, entry), at(rows.values, entry)
+    return at(rows.columns, stop - 1), rows.values.dtype.type(0)
 
 
 @inlined
@@ -158,19 +178,21 @@ def _four_rows(
             z = load_panel(matrix.across, first * (depth + 1) + k * lanes)
             sa, sb = _add(inner, z, at(x, a + k), sa), _add(inner, z, at(x, b + k), sb)
             sc, sd = _add(inner, z, at(x, c + k), sc), _add(inner, z, at(x, d + k), sd)
-        _put(matrix, wanted[0], first, sa, with_norms)
-        _put(matrix, wanted[1], first, sb, with_norms)
-        _put(matrix, wanted[2], first, sc, with_norms)
-        _put(matrix, wanted[3], first, sd, with_norms)
+        _put(inner, matrix, wanted[0], first, sa, with_norms)
+        _put(inner, matrix, wanted[1], first, sb, with_norms)
+        _put(inner, matrix, wanted[2], first, sc, with_norms)
+        _put(inner, matrix, wanted[3], first, sd, with_norms)
 
 
 @helper
-def _dense_rows(
-    inner: int, matrix: OnDemand, wanted: Four, with_norms: bool, columns: Columns
-) -> None:
+def _sums(inner: int, matrix: OnDemand, wanted: Four, with_norms: bool, columns: Columns) -> None:
     """`inner` is a constant, for which this is compiled."""
     keep_apart()
-    if max(wanted) > min(wanted):
+    if inner <= DOT and len(matrix.points.rows.starts):
+        for k, i in enumerate(wanted):
+            if k == 0 or i != wanted[0]:
+                _sparse_row(runtime_int(inner), matrix, i, with_norms, columns)
+    elif max(wanted) > min(wanted):
         _four_rows(runtime_int(inner), matrix, wanted, with_norms, columns)
     else:
         _one_row(runtime_int(inner), matrix, wanted[0], with_norms, columns)
@@ -183,17 +205,16 @@ def _compute_part(matrix: OnDemand, wanted: Four, part: int) -> None:
     pairs, with_norms = matrix.K.shape[1] // lanes, needs_norms(matrix.kernel, matrix.points)
     first, stop = pairs * part // parts * lanes, pairs * (part + 1) // parts * lanes
     inner = matrix.kernel[0].inner if matrix.points.by_differences else DOT
-    is_sparse = len(matrix.points.rows.starts) > 0
     if inner == L1:
-        _dense_rows(L1, matrix, wanted, with_norms, (first, stop))
+        _sums(L1, matrix, wanted, with_norms, (first, stop))
     elif inner == L2:
-        _dense_rows(L2, matrix, wanted, with_norms, (first, stop))
-    elif not is_sparse:
-        _dense_rows(DOT, matrix, wanted, with_norms, (first, stop))
+        _sums(L2, matrix, wanted, with_norms, (first, stop))
+    elif is_single(matrix.K) and matrix.points.unit:
+        _sums(_PAIRS, matrix, wanted, with_norms, (first, stop))
+    else:
+        _sums(DOT, matrix, wanted, with_norms, (first, stop))
     for k, i in enumerate(wanted):
         if k == 0 or i != wanted[0]:
-            if is_sparse:
-                _sparse_row(matrix, i, with_norms, (first, stop))
             apply_profile(matrix.kernel[0], matrix.K[matrix.slots[i], first:], stop - first)
 
 

@@ -9,10 +9,11 @@ from widemargin.backends.tiles.bands import (
     Points,
     clear,
     needs_norms,
+    product_factor,
     width_of,
 )
 from widemargin.kernels.registry import apply_profile
-from widemargin.kernels.terms import DOT, L1, L2, add_difference, add_mismatch
+from widemargin.kernels.terms import L1, L2, add_difference, add_mismatch
 from widemargin.native.jit import helper, inlined, keep_apart, runtime_int
 from widemargin.native.memory import Array
 from widemargin.native.rows import Rows, span
@@ -38,7 +39,7 @@ from widemargin.native.simd import (
     where,
 )
 
-_DEPTH = 1024  # features of a dense band that stay in L2 together
+DEPTH = 1024  # features of a dense band that stay in L2 together
 _AHEAD = 64  # features of the next sources that are prefetched at a time
 _HAS_WIDE_PANELS = PANEL_BYTES == BAND_BYTES  # then half of one serves a few targets
 _PRODUCTS, _DIFFERENCES, _PAIRS = range(3)  # what a sum over features adds up
@@ -171,9 +172,9 @@ def _dense_sums(
     """Over the features of the term at this place."""
     start, first_code = at(sources.edges, 2 * place), at(sources.edges, 2 * place + 1)
     end, by_differences = at(sources.edges, 2 * place + 2), inner == L2 and sources.by_differences
-    factor = (sources.unit**2 or 1.0) * (1 if inner == DOT or by_differences else -2)
-    for first in range(start, end, _DEPTH):
-        last, earlier = min(first + _DEPTH, end), first - start
+    factor = 1.0 if by_differences else product_factor(inner, sources)
+    for first in range(start, end, DEPTH):
+        last, earlier = min(first + DEPTH, end), first - start
         stop = max(first, min(last, first_code))
         part = _Part(first, stop, earlier, factor)
         if inner == L1:
@@ -199,16 +200,17 @@ def _prefetch_sources(rows: Rows, picked: Array, i: int, count: int, feature: in
 
 @helper
 def _sparse_products(
-    rows: Rows, picked: Array, band: Band, width: int, lane: int, zero: Lanes
+    how: int, rows: Rows, picked: Array, band: Band, width: int, lane: int, zero: Lanes
 ) -> None:
+    """`how` is a constant, for which this is compiled."""
     keep_apart()
     x, values = rows.values, band.values[lane:]
     for i in range(len(picked)):
         (start, stop), total = _sparse_span(rows, picked, i), zero
         for entry in range(start, stop):
             z = load_like(values, at(band.place, at(rows.columns, entry)) * width, zero)
-            total = fma(z, at(x, entry), total)
-        store(band.strip, i * width + lane, total)
+            total = _add(how, z, at(x, entry), total)
+        store(band.strip, i * width + lane, as_float(total) if how == _PAIRS else total)
 
 
 @inlined
@@ -253,12 +255,15 @@ def _sparse_sums(
     """For as many targets as `zero` has lanes, from `lane` on."""
     if inner == L1 or sources.by_differences:
         _sparse_distances(inner, sources, picked, band, width, lane, zero)
+    elif is_single(zero) and sources.unit:
+        _sparse_products(_PAIRS, sources.rows, picked, band, width, lane, zero)
     else:
-        _sparse_products(sources.rows, picked, band, width, lane, zero)
-    if inner != DOT and not sources.by_differences:
+        _sparse_products(_PRODUCTS, sources.rows, picked, band, width, lane, zero)
+    factor = product_factor(inner, sources)
+    if factor != 1 and not sources.by_differences:
         for i in range(len(picked)):
             sums = load_like(band.strip, i * width + lane, zero)
-            _finish(runtime_int(_PRODUCTS), _Part(0, 0, 0, -2.0), band, width, i, lane, sums)
+            _finish(runtime_int(_PRODUCTS), _Part(0, 0, 0, factor), band, width, i, lane, sums)
 
 
 @inlined

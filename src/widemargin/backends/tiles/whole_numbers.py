@@ -1,15 +1,16 @@
 """Rows that are whole multiples of one unit, as pixels and counts are, in 16-bit integers.
 
 Their dot products are exact, and a processor takes twice as many at a time as in float32. Each
-two integers travel as the bits of one float32, so only the innermost loop of `tiles` knows.
+two integers travel as the bits of one float32, so only the innermost loops know.
 """
 
 import numpy as np
 
 from widemargin.backends.tiles.bands import Points
+from widemargin.backends.tiles.layout import RowLayout
 from widemargin.native.jit import compiled
 from widemargin.native.memory import Array
-from widemargin.native.rows import Rows, dense_copy
+from widemargin.native.rows import Rows, dense_copy, sparse_copy
 from widemargin.native.simd import fma, load, register_lanes, total, zeros
 from widemargin.native.threads import Team
 
@@ -42,22 +43,31 @@ def _convert(block: Array, unit: float, out: Array, squares: Array) -> bool:
     return True
 
 
-def in_whole_numbers(rows: Rows, picked: Array, team: Team, *, centred: bool) -> Points | None:
-    """The picked rows, or None if any is off the grid. `centred` moves the origin to their midst.
-
-    A sample suggests the unit, and then every row is checked.
-    """
-    sample = dense_copy(rows, picked[:: 1 + len(picked) // _SAMPLE], np.float64, None, team)
-    origin = sample[0] * centred
-    sample -= origin
+def _grid(layout: RowLayout, sample: Array) -> tuple[Array, float] | None:
+    """The origin and the unit, if a sample has any. A dense layout is centred where it may be."""
+    is_centred = layout.kernel.is_local and not layout.sparse
+    origin = (
+        layout.centre if layout.sparse and layout.centre is not None else sample[0] * is_centred
+    )
+    sample = sample - origin
     sizes = np.abs(sample)
     largest = sizes.max()
     if not largest > 0:
         return None
     unit = largest / np.rint(largest / sizes.min(where=sizes > 1e-6 * largest, initial=largest))
-    origin += unit * np.rint(sample.mean(axis=0) / unit) * centred
-    pairs, squares = np.zeros((len(picked), -(-rows.width // 2)), np.float32), np.empty(len(picked))
-    step, failures = 1 + _BLOCK_ENTRIES // rows.width, list[int]()
+    if np.abs(sample[-1] / unit - np.rint(sample[-1] / unit)).max() > 0.01:  # the usual case
+        return None
+    return origin + unit * np.rint(sample.mean(axis=0) / unit) * is_centred, unit
+
+
+def in_whole_numbers(layout: RowLayout, rows: Rows, picked: Array, team: Team) -> Points | None:
+    """The picked rows, or None if any is off the grid that a sample suggests."""
+    sample = dense_copy(rows, picked[:: 1 + len(picked) // _SAMPLE], np.float64, None, team)
+    if (grid := _grid(layout, sample)) is None:
+        return None
+    (origin, unit), height = grid, len(picked)
+    pairs, squares = np.zeros((height, -(-rows.width // 2)), np.int32), np.empty(height)
+    step, failures, counts = 1 + _BLOCK_ENTRIES // rows.width, list[int](), np.empty(height, int)
 
     def work(part: slice) -> None:
         for first in range(part.start, part.stop, step):
@@ -67,10 +77,16 @@ def in_whole_numbers(rows: Rows, picked: Array, team: Team, *, centred: bool) ->
             block = dense_copy(rows, picked[own], np.float64, origin, Team(1))
             if not _convert(block, unit, pairs[own].view(np.int16), squares[own]):
                 failures.append(first)
+            if layout.sparse:
+                counts[own] = np.count_nonzero(pairs[own], axis=1)
 
-    team.split(work, len(picked), 2 * pairs.size, step)
+    team.split(work, height, 4 * pairs.size, step)
     if failures:
         return None
-    width, norms = pairs.shape[1], (squares * unit**2).astype(np.float32)
-    spans = np.array([0, width, width]), np.empty(0, np.float32)
-    return Points(Rows.of(pairs), norms, width, False, *spans, unit)
+    stored, longest = Rows.of(pairs), pairs.shape[1]
+    if layout.sparse:
+        stored = sparse_copy(stored, np.arange(height), np.int32, counts, team)
+        longest = int(counts.max())
+    stored = stored._replace(values=stored.values.view(np.float32))
+    spans = np.array([0, stored.width, stored.width]), np.empty(0, np.float32)
+    return Points(stored, (squares * unit**2).astype(np.float32), longest, False, *spans, unit)

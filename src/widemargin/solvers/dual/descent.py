@@ -65,12 +65,13 @@ class Descent:
             return  # a late problem takes its first steps on a small block, which is quicker
         room, past = room_for_rounds(gram, state.shape[1]), Progress(self.steps)
         row_cost = state.shape[1] * gram.entry_cost
+        limit = int(min(self.limits.steps_left(0), self.limits.patience))
         for _ in range(_EASY_ROUNDS):
             found = scan(state, self.epsilon)
             gram.team.checkpoint()
             if not found.violation > (goal := max(aim(found), found.noise)) or self.stopped():
                 return
-            wishes = self.epsilon, self.groups, 0.9 * goal, past, self.limits.steps_left(0)
+            wishes = self.epsilon, self.groups, 0.9 * goal, past, limit
             past = with_assistants(
                 matrix, row_cost, gram.team, take_round, room, state, found, *wishes
             )

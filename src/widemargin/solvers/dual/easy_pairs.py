@@ -1,6 +1,6 @@
 """Solves many small pairs of classes at a time, since Python's share of each would cost more.
 
-Tiny pairs are cut from a float64 block of K. Larger ones, of narrow rows, compute rows of K on
+Tiny pairs are cut from a float64 block of K. Larger ones compute rows of K on
 demand in float32. As in `solver`, a sample of their support and the rows in doubt are then checked
 in float64. Any pair that is not easy is left out.
 """
@@ -207,7 +207,7 @@ def _lazy_batches(family: Family, grams: Grams, is_tiny: Array, budget: int) -> 
     height = rows_within(budget // fast.team.size, largest, fast.dtype)
     if (
         not (height and fast.suits_single_rows(largest))
-        or len(fast.index) * fast.width > _MOST_ENTRIES
+        or len(exact.index) * exact.width > _MOST_ENTRIES
     ):
         return []
     single, double = (_Side(*gram.located(), gram.rounding) for gram in (fast, exact))

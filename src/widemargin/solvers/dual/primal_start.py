@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from widemargin.backends.cpu.cache import comes_on_demand
 from widemargin.backends.cpu.factored import FactoredGram
 from widemargin.backends.design import Design
 from widemargin.backends.precision import Grams
@@ -18,6 +19,7 @@ from widemargin.solvers.losses.tube import Tube
 
 _ONE_BLOCK, _FEWEST_ROWS, _STEPS_PER_ROW = 512, 2500, 30
 _GLANCE = 150  # steps; enough for classes that are well apart
+_GLANCE_PER_COLUMN = 100  # with rows on demand, these cost about half of what Newton takes
 _GAP, _MOST_STEPS = 1e-6, 200  # for the start, which the dual solver then makes exact
 
 
@@ -53,7 +55,9 @@ def _by_cost(
     elif guess is None:
         # A failed glance leaves no trace. Its steps would use up a max_iter that is ample for
         # Newton's method.
-        solution = solve(problem, grams, replace(_hurried(settings, _GLANCE), report=None))
+        is_quick = comes_on_demand(grams.fast, size, settings.cache_bytes)
+        glance = _GLANCE + is_quick * _GLANCE_PER_COLUMN * grams.columns
+        solution = solve(problem, grams, replace(_hurried(settings, glance), report=None))
         if solution.certificate.converged:
             if settings.report is not None:
                 settings.report(1.0)
