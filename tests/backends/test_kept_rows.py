@@ -102,13 +102,13 @@ def test_compiled_code_shares_a_cache_until_a_row_is_evicted():
             compute(matrix, (400 + turn,) * 4)
         columns, weights = np.r_[20 * turn : 20 * turn + 20, 400 + turn], rng.normal(size=21)
         assert_allclose(gram.times(EVERYTHING, columns, weights), K[:, columns] @ weights)
-        assert_array_equal(gram.block(EVERYTHING[::3])[:, :151], K[::3, ::3])
+        assert_array_equal(gram.block(np.arange(0, ROWS, 3))[:, :151], K[::3, ::3])
 
 
 @pytest.mark.parametrize(("name", "classes"), [("SVC", 2), ("SVC", 6), ("NuSVC", 3), ("NuSVR", 2)])
 def test_a_fit_to_wide_rows_is_at_the_optimum(name, classes):
     X, y = rows_and_targets(name, 1500, 400, classes=classes)
-    model = getattr(wm, name)().fit(X, y)
+    model = getattr(wm, name)(gamma=0.002).fit(X, y)
     found = oracles.violation(model, oracles.kernel_of(model, X, X), y, np.ones(len(y)))
     assert found <= model.certificate_.violation <= model.tol
 

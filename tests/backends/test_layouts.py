@@ -63,9 +63,9 @@ def checked_points(X, kernel="rbf"):
         (pixels() / 127.5 - 1, "linear"),
         ((pixels() - pixels().mean(axis=0)) / 77.7, "rbf"),
         (pixels(2300, top=3) * 1.0, "rbf"),  # more features than one pass takes
-        (pixels() * (pixels() > 170) / 255, "rbf"),  # these three stay sparse
-        (sp.csr_array(pixels() * (pixels() > 170) * -1.0), "poly"),
-        (pixels() * (pixels() > 170) / 127.5 - 1, "rbf"),
+        (pixels() * (pixels() < 85) / 255, "rbf"),  # these three stay sparse
+        (sp.csr_array(pixels() * (pixels() < 85) * -1.0), "poly"),
+        (pixels() * (pixels() < 85) / 127.5 - 1, "rbf"),
     ],
 )
 def test_whole_multiples_of_a_unit_are_multiplied_as_integers(X, kernel):
