@@ -1,5 +1,4 @@
 import threading
-import time
 
 import joblib
 import pytest
@@ -32,7 +31,7 @@ def test_a_workers_error_reaches_the_caller_and_no_thread_survives():
     assert threading.active_count() == before
 
 
-def test_the_caller_has_the_first_item_and_sleeping_threads_wake():
+def test_the_caller_has_the_first_item():
     both, seen = threading.Barrier(2, timeout=30), {}
 
     def work(item):
@@ -40,8 +39,7 @@ def test_the_caller_has_the_first_item_and_sleeping_threads_wake():
         seen[item] = threading.current_thread()
 
     with Team(2) as team:
-        for pause in 0, 0, 0.1:  # long enough for the other thread to stop watching for work
-            time.sleep(pause)
+        for _ in range(20):
             team.each(work, range(2))
             assert seen[0] is threading.current_thread() is not seen[1]
 

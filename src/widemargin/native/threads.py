@@ -7,20 +7,20 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from typing import Self, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from widemargin.native.mailbox import Mailbox
 from widemargin.native.memory import Scratch
 
 Item = TypeVar("Item")
 
 # Costs are rough nanoseconds on one core. They only decide how work is divided.
 WORTH_A_THREAD = 150_000
-_HAND_OVER = 20_000  # for each thread, as they take the GIL in turn
+_HAND_OVER = 35_000  # for each thread, as they take the GIL in turn
 _WORTH_STARTING = 500_000  # for each thread, while the team has started none
 _LONGEST_TASK = 30_000_000  # Ctrl-C is noticed between tasks
 
@@ -52,8 +52,7 @@ class Team:
     def __init__(self, size: int) -> None:
         self.size = size
         self.scratch = Scratch()
-        self._threads: list[threading.Thread] = []
-        self._offers: Mailbox[Callable[[], None] | None] = Mailbox()  # None dismisses a thread
+        self._executor: ThreadPoolExecutor | None = None
         self._failure: BaseException | None = None
         self._busy: set[int] = set()  # the threads that have work
 
@@ -63,20 +62,8 @@ class Team:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._failure = self._failure or error
-        self._offers.put(None)
-        for thread in self._threads:
-            thread.join()
-
-    def _serve(self) -> None:
-        while (offer := self._offers.get()) is not None:
-            offer()
-        self._offers.put(None)
-
-    def _start_threads(self, count: int) -> None:
-        while len(self._threads) < min(count, self.size - 1):
-            thread = threading.Thread(target=self._serve, name="widemargin", daemon=True)
-            thread.start()
-            self._threads.append(thread)
+        if self._executor is not None:
+            self._executor.shutdown(cancel_futures=True)
 
     @property
     def idle(self) -> int:
@@ -93,9 +80,6 @@ class Team:
         Calls may nest: threads that an outer call leaves idle help with the inner ones.
         """
         queue = iter(items)  # taking the next item is atomic
-        wanted = min(len(items) - 1, (limit or self.size) - 1, self.idle)
-        tickets, ended = iter(range(wanted)), Mailbox[None]()
-
         # The caller always has the first item, so the same core meets the same data again.
         own = itertools.chain(list(itertools.islice(queue, 1)), queue)
 
@@ -111,19 +95,15 @@ class Team:
             finally:
                 self._busy.discard(threading.get_ident())
 
-        def offer() -> None:
-            if next(tickets, None) is not None:
-                with contextlib.suppress(BaseException):  # the caller raises `_failure`
-                    drain(queue)
-                ended.put(None)
-
-        for _ in range(wanted):
-            self._offers.put(offer)
-        self._start_threads(len(self._busy) - 1 + wanted if wanted > 0 else 0)
+        wanted = min(len(items), limit or self.size) - 1
+        helpers: list[Future[None]] = []
+        for _ in range(min(wanted, self.idle)):
+            self._executor = self._executor or ThreadPoolExecutor(self.size, "widemargin")
+            helpers.append(self._executor.submit(drain, queue))
         with contextlib.suppress(AbandonedError):
             drain(own)
-        for _ in range(wanted - len(list(tickets))):  # this withdraws the offers that nobody took
-            ended.get()
+        if started := [helper for helper in helpers if not helper.cancel()]:
+            wait(started)
         self._busy.add(threading.get_ident())
         if self._failure is not None:
             raise self._failure
@@ -132,7 +112,7 @@ class Team:
         """Cover `range(count)` with slices of whole grains, given the cost of all of it."""
         # So many make cost / threads + threads * _HAND_OVER least.
         threads = min(1 + self.idle, int(math.sqrt(cost / _HAND_OVER)))
-        threads = threads if self._threads else min(threads, int(cost // _WORTH_STARTING))
+        threads = threads if self._executor else min(threads, int(cost // _WORTH_STARTING))
         if threads <= 1 and cost <= _LONGEST_TASK:
             work(slice(0, count))
             return
