@@ -38,7 +38,7 @@ from widemargin.solvers.dual.state import BETA, GRADIENT, ROUNDING, between, sca
 
 _TINY_CLASS, _BAND = 64, 256  # rows; a block holds the classes of two bands
 _LEAST_ROOM = 8  # that a class takes in a band, which bounds the pairs in a call
-_FEWEST = 10  # fewer pairs would not repay compiling
+_FEWEST = 10  # fewer tiny pairs would not repay compiling
 _MOST_ENTRIES = 1 << 23  # of X, which is copied whole for rows on demand
 _LARGEST_PAIR = 5000  # rows
 _QUICK_PAIR = 600  # rows; to solve these here takes no longer than their first steps in Python
@@ -200,7 +200,8 @@ def _lazy_batches(family: Family, grams: Grams, is_tiny: Array, budget: int) -> 
         return []
     small = (sizes[:, None] + sizes < _LARGEST_PAIR) & ~(is_tiny[:, None] & is_tiny)
     pairs = np.argwhere(np.triu(small, 1))
-    if len(pairs) < _FEWEST or fast is exact or family.nu:
+    # With fewer pairs than threads, `solver` lets the idle ones help.
+    if len(pairs) < min(_FEWEST, max(fast.team.size, 2)) or fast is exact or family.nu:
         return []
     pairs = pairs[np.argsort(-sizes[pairs].sum(axis=1), kind="stable")]
     largest = int(sizes[pairs[0]].sum())
@@ -237,7 +238,7 @@ def solve_easy_pairs(
     rows as they are solved. After the deadline only small pairs are solved, since every pair must
     take its first steps anyway.
     """
-    if math.comb(len(edges) - 1, 2) < _FEWEST:
+    if len(edges) - 1 == 2:  # classes
         return {}
     sizes, tol, max_iter = np.diff(edges), settings.tol, float(settings.limits.max_iter)
     is_tiny = sizes <= _TINY_CLASS
