@@ -21,6 +21,7 @@ from widemargin.native.threads import Team
 
 _ALWAYS_DOUBLE = 400  # with so few rows, float32 saves less than checking it costs
 _KEPT_COPY_BYTES = 64 << 20  # a larger float64 copy is made piecemeal, as it is needed
+_SINGLE = np.dtype(np.float32)
 _DOUBLE_DECADES = 150  # squares of such values stay in range
 
 
@@ -118,16 +119,21 @@ def grams_of(
 ) -> Grams:
     """The kernel matrix of the picked rows. Calls on the same rows may share their `copies`."""
     copies = {} if copies is None else copies
-    check_range(kernel, float(facts.squared_norms[picked].max()))
+    largest = float(facts.squared_norms[picked].max())
+    check_range(kernel, largest)
     may_round = device is HOST and len(picked) > _ALWAYS_DOUBLE
     single = may_round and RowLayout.in_single(kernel, rows, facts, picked, shift_invariant)
     options = {"shift_invariant": shift_invariant, "is_seldom_read": bool(single)}
-    double = RowLayout.choose(kernel, rows, facts, picked, np.float64, **options)
+    shifted = single and single.shifted_in_double(largest, len(picked) * rows.width)
+    double = shifted or RowLayout.choose(kernel, rows, facts, picked, np.float64, **options)
     if device is HOST:
         fast = exact = _computed(double, rows, facts, picked, team, copies)
     else:
         fast = exact = DeviceGram(device, double, rows, picked, team)
     if single:
+        if shifted:  # to round its copy is quicker than to make another
+            points, places = copies[shifted.key]()
+            copies.setdefault(single.key, functools.cache(lambda: (points.astype(_SINGLE), places)))
         single = _in_whole_numbers(single, rows, facts, picked, team, copies)
         fast = _computed(single, rows, facts, picked, team, copies)
 

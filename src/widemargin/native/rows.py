@@ -132,20 +132,37 @@ def without_empty_columns(*matrices: Matrix) -> tuple[Any, ...]:
     )
 
 
+@inlined
+def _copy_row(rows: Rows, source: int, centre: Array, row: Array) -> None:
+    start, stop = span(rows, source)
+    if len(rows.starts):
+        for column in range(rows.width):
+            row[column] = -centre[column]
+        for entry in range(start, stop):
+            column = at(rows.columns, entry)
+            row[column] = at(rows.values, entry) - centre[column]
+    else:
+        for column in range(rows.width):
+            row[column] = at(rows.values, start + column) - centre[column]
+
+
 @compiled
 def _copy_dense(rows: Rows, picked: Array, centre: Array, out: Array) -> None:
     for i in range(len(picked)):
-        start, stop = span(rows, picked[i])
-        row = out[i]
-        if len(rows.starts):
-            for column in range(rows.width):
-                row[column] = -centre[column]
-            for entry in range(start, stop):
-                column = at(rows.columns, entry)
-                row[column] = at(rows.values, entry) - centre[column]
-        else:
-            for column in range(rows.width):
-                row[column] = at(rows.values, start + column) - centre[column]
+        _copy_row(rows, picked[i], centre, out[i])
+
+
+@compiled
+def _copy_shifted(
+    rows: Rows, picked: Array, centre: Array, starts: Array, values: Array, columns: Array
+) -> None:
+    row, cursor = np.empty(rows.width), np.uint64(0)
+    for i in range(len(picked)):
+        _copy_row(rows, picked[i], centre, row)
+        for column in range(rows.width):
+            values[cursor], columns[cursor] = row[column], column
+            cursor += np.uint64(row[column] != 0)
+        starts[i + 1] = cursor
 
 
 @compiled
@@ -183,3 +200,12 @@ def sparse_copy(rows: Rows, picked: Array, dtype: DTypeLike, nonzeros: Array, te
 
     team.split(work, len(picked), len(picked) * len(rows.values) / max(rows.height, 1), 1)
     return Rows(frozen(values), frozen(starts), frozen(columns), len(picked), rows.width)
+
+
+def shifted_copy(rows: Rows, picked: Array, centre: Array) -> Rows:
+    """The picked rows less `centre`, as CSR in float64. The room that is left is never touched."""
+    starts, room = np.zeros(len(picked) + 1, np.int64), len(picked) * rows.width
+    values, columns = np.empty(room), np.empty(room, np.int32)
+    _copy_shifted(rows, picked, centre, starts, values, columns)
+    parts = values[: starts[-1]], starts, columns[: starts[-1]]
+    return Rows(frozen(parts[0]), frozen(parts[1]), frozen(parts[2]), len(picked), rows.width)

@@ -16,8 +16,8 @@ from widemargin.native.simd import at, prefetch
 # the dear ones repay eviction, and copying between rows, blocks and pairs.
 _KEPT_ENTRY, _DEAR_ENTRY, _DEAR_ROW = 0.6, 2.5, 4000
 # A smaller matrix is written out, which spares a first fit some compiling. In a larger, steps that
-# each visit every row cost too much, unless an entry costs over a nanosecond.
-ON_DEMAND_ROWS, _MOST_DEAR_FACTOR = range(401, 5000), 1.8
+# each visit every row cost too much.
+ON_DEMAND_ROWS = range(401, 9000)
 _LEAST_LAZY_BYTES = 25 << 20  # each thread may take this much, as it may for a block
 _IDLE_PRODUCTS = 2  # a cheap row that so many products have not used has fallen out of use
 _CACHE_MISS = 16  # nanoseconds, when several overlap
@@ -75,8 +75,7 @@ def rows_within(budget: int, size: int, dtype: np.dtype[np.floating]) -> int:
 
 def comes_on_demand(gram: Gram, size: int, budget: int) -> bool:
     """Whether `with_cache` would offer a part of this size to compiled code."""
-    most = ON_DEMAND_ROWS.stop * min(max(gram.entry_cost, 1.0), _MOST_DEAR_FACTOR)
-    if not (ON_DEMAND_ROWS.start <= size < most and isinstance(gram, ComputedGram)):
+    if not (size in ON_DEMAND_ROWS and isinstance(gram, ComputedGram)):
         return False
     return gram.suits_single_rows(size) and rows_within(budget, size, gram.dtype) > 0
 

@@ -7,7 +7,7 @@ import numpy as np
 from widemargin.kernels.terms import DOT
 from widemargin.native.jit import compiled, helper, inlined, runtime_int
 from widemargin.native.memory import Array
-from widemargin.native.rows import Rows, span
+from widemargin.native.rows import Rows, frozen, span
 from widemargin.native.simd import (
     ALIGNMENT,
     BAND_BYTES,
@@ -33,6 +33,14 @@ class Points(NamedTuple):
     edges: Array  # these two are as in `Packing`
     mismatches: Array
     unit: float = 0.0  # if not 0, each entry holds two whole numbers of this: see `whole_numbers`
+
+    def astype(self, dtype: np.dtype[np.floating]) -> "Points":
+        values, norms, mismatches = (
+            each.astype(dtype, copy=False)
+            for each in (self.rows.values, self.norms, self.mismatches)
+        )
+        rows = self.rows._replace(values=frozen(values))
+        return self._replace(rows=rows, norms=norms, mismatches=mismatches)
 
 
 class Band(NamedTuple):

@@ -9,7 +9,14 @@ from widemargin.backends.tiles.bands import Points
 from widemargin.kernels.kernel import Kernel
 from widemargin.kernels.terms import DOT, L1, L2, Packing, Term
 from widemargin.native.memory import Array
-from widemargin.native.rows import Rows, RowStatistics, dense_copy, row_statistics, sparse_copy
+from widemargin.native.rows import (
+    Rows,
+    RowStatistics,
+    dense_copy,
+    row_statistics,
+    shifted_copy,
+    sparse_copy,
+)
 from widemargin.native.simd import REGISTER_BYTES
 from widemargin.native.threads import Team
 
@@ -20,6 +27,7 @@ _WHOLE_DENSITY = 0.08  # whole numbers are first made dense, which costs emptier
 _NARROW = 12  # up to this width, distances by differences cost little more than by products
 _WIDE, _TALL = 32, 200  # from this size, it pays to look for values that most rows share
 _MOST_SHIFTED = 1 << 23  # entries in float64; more are read in place, which saves their memory
+_DOUBLE_COST = 2.2  # of an entry, beside float32's
 _TRIED_COLUMNS = 256
 _MEAN_SAMPLE, _MEDIAN_SAMPLE = 512, 48  # any point amid the data will do as a centre
 _SINGLE_DECADES = 15  # squares of such values stay in float32's range
@@ -50,7 +58,7 @@ def _medians(values: Array) -> Array:
 def _entry_cost(kernel: Kernel, steps: float, precision: np.dtype[np.floating]) -> float:
     """Rough nanoseconds, where a step is one feature of a dense product."""
     return float(
-        (0.35 * len(kernel.terms) + 0.02 * steps) * (1 if precision == np.float32 else 2.2)
+        (0.35 * len(kernel.terms) + 0.02 * steps) * (1 if precision == np.float32 else _DOUBLE_COST)
     )
 
 
@@ -117,8 +125,7 @@ class RowLayout:
 
         `largest` is the largest squared norm of the picked rows.
         """
-        is_exact, height = dtype == np.float64, len(picked)
-        if rows.width < _WIDE or height < _TALL or is_exact * height * rows.width > _MOST_SHIFTED:
+        if rows.width < _WIDE or len(picked) < _TALL:
             return None
         few = _sample(rows, picked, _MEDIAN_SAMPLE)
         tried = few[:, :: 1 + rows.width // _TRIED_COLUMNS]
@@ -126,13 +133,26 @@ class RowLayout:
             return None
         centre = _medians(few)
         facts = row_statistics(Rows.of(_sample(rows, picked, _MEAN_SAMPLE, centre)), Team(1))
-        nonzeros, reach = facts.nonzeros.mean(), math.sqrt(_nearly_largest(facts.squared_norms))
-        if is_exact:  # a far row that the sample has missed must not cancel either
-            reach = math.sqrt(largest) + float(np.linalg.norm(centre))
-        cancels = kernel.terms[0].gamma * reach * reach > CANCELS_ABOVE[dtype]
-        if cancels or nonzeros >= SPARSE_DENSITY * rows.width:
+        if (nonzeros := facts.nonzeros.mean()) >= SPARSE_DENSITY * rows.width:
             return None
-        return cls(kernel, dtype, True, centre, False, _entry_cost(kernel, 2 * nonzeros, dtype))
+        single = np.dtype(np.float32)
+        layout = cls(kernel, single, True, centre, False, _entry_cost(kernel, 2 * nonzeros, single))
+        if dtype == np.float64:
+            return layout.shifted_in_double(largest, len(picked) * rows.width)
+        size = kernel.terms[0].gamma * _nearly_largest(facts.squared_norms)
+        return None if size > CANCELS_ABOVE[single] else layout
+
+    def shifted_in_double(self, largest: float, entries: int) -> "RowLayout | None":
+        """A shifted float32 layout in float64, where not even the farthest row may cancel."""
+        if not self.sparse or self.centre is None or entries > _MOST_SHIFTED:
+            return None
+        reach, double = (
+            math.sqrt(largest) + float(np.linalg.norm(self.centre)),
+            np.dtype(np.float64),
+        )
+        if self.kernel.terms[0].gamma * reach * reach > CANCELS_ABOVE[double]:
+            return None
+        return replace(self, dtype=double, entry_cost=_DOUBLE_COST * self.entry_cost)
 
     @classmethod
     def in_single(
@@ -187,8 +207,11 @@ class RowLayout:
             return Points(copy, norms, copy.width, self.by_differences, *spans), places
         spans = np.array([0, rows.width, rows.width]), np.empty(0, self.dtype)
         if self.sparse and self.centre is not None:
-            rows, picked = Rows.of(dense_copy(rows, picked, self.dtype, self.centre, team)), places
-            facts = row_statistics(rows, team)
+            copy = shifted_copy(rows, picked, self.centre)
+            facts = row_statistics(copy, team)
+            longest = int(facts.nonzeros.max(initial=0))
+            points = Points(copy, facts.squared_norms, longest, self.by_differences, *spans)
+            return points.astype(self.dtype), places
         longest = int(facts.nonzeros[picked].max(initial=0)) if self.sparse else 0
         needs_l1_norms = term is not None and term.inner == L1 and self.sparse
         as_given = rows.values.dtype == self.dtype == np.float64 and self.centre is None
@@ -202,7 +225,7 @@ class RowLayout:
         if needs_l1_norms:
             owners = np.repeat(places, np.diff(copy.starts))
             norms = np.bincount(owners, np.abs(copy.values), len(picked))
-        elif self.centre is None or self.sparse:
+        elif self.centre is None:
             norms = facts.squared_norms[picked]
         else:
             norms = row_statistics(copy, team).squared_norms

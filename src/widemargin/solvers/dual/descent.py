@@ -43,6 +43,9 @@ _LARGEST_FACE = 2000  # beyond this a factorisation would keep Ctrl-C waiting
 _BURSTS_PER_BLOCK = 30
 _ROUNDS_NEAR_NOISE = 200  # beyond these, rounding is taken to be undoing each step
 _EASY_ROUNDS = 100
+# The first round on demand computes most of the rows. After it, blocks are quicker on more than so
+# many variables, times the nanoseconds of an entry if that is dearer than one.
+_BLOCKS_WIN_ABOVE = 5000
 
 
 @dataclass
@@ -66,7 +69,8 @@ class Descent:
         room, past = room_for_rounds(gram, state.shape[1]), Progress(self.steps)
         row_cost = state.shape[1] * gram.entry_cost
         limit = int(min(self.limits.steps_left(0), self.limits.patience))
-        for _ in range(_EASY_ROUNDS):
+        is_large = state.shape[1] > _BLOCKS_WIN_ABOVE * max(gram.entry_cost, 1.0)
+        for _ in range(1 if is_large else _EASY_ROUNDS):
             found = scan(state, self.epsilon)
             gram.team.checkpoint()
             if not found.violation > (goal := max(aim(found), found.noise)) or self.stopped():
