@@ -68,7 +68,7 @@ class Gram(ABC):
     def restrict(self, rows: Array) -> Self:
         """K[rows, rows] as a matrix of its own."""
         subset = copy.copy(self)
-        subset.index, subset.rounding = self.index[rows], self.rounding[rows]
+        subset.index, subset.rounding = self.index.take(rows), self.rounding.take(rows)
         return subset
 
     def _buffer(self, name: str, height: int, width: int) -> Array:
@@ -139,7 +139,13 @@ class ComputedGram(Gram):
         factors = Weights(np.arange(len(columns)), np.zeros(len(columns), np.int64), weights)
 
         def work(part: slice) -> None:
-            expand(self.kernel, *sources, factors, *self._locate(self.index[rows[part]]), out[part])
+            expand(
+                self.kernel,
+                *sources,
+                factors,
+                *self._locate(self.index.take(rows[part])),
+                out[part],
+            )
 
         self._over_targets(work, len(rows), len(columns))
         return out[:, 0]

@@ -52,7 +52,7 @@ def _computed(
     layout: RowLayout, rows: Rows, facts: RowStatistics, picked: Array, team: Team, copies: Copies
 ) -> Gram:
     width = len(layout.packing.columns) if layout.packing else rows.width
-    nonzeros = facts.nonzeros[picked] if layout.sparse else np.full(len(picked), width)
+    nonzeros = facts.nonzeros.take(picked) if layout.sparse else np.full(len(picked), width)
     entries = nonzeros.sum()
     piecemeal = layout.dtype == np.float64 and 8 * entries > _KEPT_COPY_BYTES
     lock = threading.Lock()
@@ -64,11 +64,11 @@ def _computed(
         if piecemeal:
             return layout.locate(rows, facts, picked[index], team)
         with lock:
-            points, places = everything()
-        return points, places[index]
+            points = everything()[0]
+        return points, picked.take(index) if points.rows is rows else index
 
     if layout.centre is None and layout.kernel.plain_term and not layout.is_whole:
-        norms = facts.squared_norms[picked]
+        norms = facts.squared_norms.take(picked)
     elif piecemeal:
         parts = np.array_split(np.arange(len(picked)), 1 + 64 * entries // _KEPT_COPY_BYTES)
         norms, nonzeros = np.hstack([layout.sizes(locate(part)[0]) for part in parts])
@@ -80,10 +80,10 @@ def _computed(
 
 
 def _in_whole_numbers(
-    layout: RowLayout, rows: Rows, facts: RowStatistics, picked: Array, team: Team, copies: Copies
+    layout: RowLayout, rows: Rows, picked: Array, team: Team, copies: Copies
 ) -> RowLayout:
     """The layout in whole numbers, with its copy among the `copies`, if the rows allow it."""
-    whole = layout.for_whole_numbers(rows.width, facts.nonzeros[picked].mean())
+    whole = layout.for_whole_numbers(rows.width)
     if whole is None:
         return layout
 
@@ -119,22 +119,22 @@ def grams_of(
 ) -> Grams:
     """The kernel matrix of the picked rows. Calls on the same rows may share their `copies`."""
     copies = {} if copies is None else copies
-    largest = float(facts.squared_norms[picked].max())
+    largest = float(facts.squared_norms.take(picked).max())
     check_range(kernel, largest)
     may_round = device is HOST and len(picked) > _ALWAYS_DOUBLE
     single = may_round and RowLayout.in_single(kernel, rows, facts, picked, shift_invariant)
     options = {"shift_invariant": shift_invariant, "is_seldom_read": bool(single)}
-    shifted = single and single.shifted_in_double(largest, len(picked) * rows.width)
-    double = shifted or RowLayout.choose(kernel, rows, facts, picked, np.float64, **options)
+    alike = single and single.in_double(largest, len(picked) * rows.width)
+    double = alike or RowLayout.choose(kernel, rows, facts, picked, np.float64, **options)
     if device is HOST:
         fast = exact = _computed(double, rows, facts, picked, team, copies)
     else:
         fast = exact = DeviceGram(device, double, rows, picked, team)
     if single:
-        if shifted:  # to round its copy is quicker than to make another
-            points, places = copies[shifted.key]()
+        if alike:  # to round its copy is quicker than to make another
+            points, places = copies[alike.key]()
             copies.setdefault(single.key, functools.cache(lambda: (points.astype(_SINGLE), places)))
-        single = _in_whole_numbers(single, rows, facts, picked, team, copies)
+        single = _in_whole_numbers(single, rows, picked, team, copies)
         fast = _computed(single, rows, facts, picked, team, copies)
 
     @functools.cache

@@ -24,18 +24,19 @@ class Merged(NamedTuple):
     own: Array  # for each row, its weight
 
     @classmethod
-    def as_given(cls, weights: Array) -> "Merged":
-        """No merging: only the rows without weight are left out."""
+    def as_given(cls, weights: Array, codes: Array | None = None) -> "Merged":
+        """No merging: only the rows without weight are left out. Any `codes` give the order."""
         first = np.flatnonzero(weights)
+        first = first if codes is None else first[_order_of_codes(codes[first])]
         distinct = np.full(len(weights), -1)
         distinct[first] = np.arange(len(first))
         return cls(first, weights[first], distinct, np.zeros(len(weights)), weights)
 
-    def reordered(self, order: Array) -> "Merged":
+    def _reordered(self, order: Array) -> "Merged":
         position = np.full(len(order) + 1, -1)  # the extra entry maps -1 to itself
         position[order] = np.arange(len(order))
-        first, weights = self.first[order], self.weights[order]
-        return Merged(first, weights, position[self.distinct], self.ahead, self.own)
+        first, weights = self.first.take(order), self.weights.take(order)
+        return Merged(first, weights, position.take(self.distinct), self.ahead, self.own)
 
     def share_out(self, coefficients: Array, caps: Array) -> tuple[Array, Array]:
         """Divide the distinct rows' coefficients (columns) among their copies.
@@ -121,18 +122,27 @@ def hashes(rows: Rows, targets: Array, team: Team) -> Array:
     return keys
 
 
-def merge(rows: Rows, targets: Array, weights: Array, team: Team) -> Merged:
+def merge(
+    rows: Rows, targets: Array, weights: Array, team: Team, *, by_class: bool = False
+) -> Merged:
     """Merge rows that are equal and have equal targets.
 
-    The result is in order of hash. That shuffles sorted data, and makes a fit independent of
-    the order of the caller's rows.
+    The result is in order of hash, and `by_class` first in order of the targets, which are then
+    codes. That shuffles sorted data, and makes a fit independent of the order of the rows.
     """
     n, targets = rows.height, targets.astype(np.float64)
     keys = hashes(rows, targets, team)
     table = np.full(2 << n.bit_length(), -1, np.int32)
     out = Merged(np.empty(n, np.int64), np.zeros(n), np.full(n, -1), np.zeros(n), weights.copy())
     count = _merge(rows, keys, targets, table, out)
-    return out.reordered(_order_of(keys[out.first[:count]]))
+    order = _order_of(keys.take(out.first[:count]))
+    if by_class:
+        order = order.take(_order_of_codes(targets.take(out.first.take(order))))
+    return out._reordered(order)
+
+
+def _order_of_codes(codes: Array) -> Array:
+    return np.argsort(codes.astype(np.int16), kind="stable")  # which NumPy sorts in linear time
 
 
 def _order_of(keys: Array) -> Array:

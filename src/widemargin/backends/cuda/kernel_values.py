@@ -92,7 +92,8 @@ class DeviceGram(Gram):
         self._formula = _Formula(device, kernel, packing, centre, norms)
         self.index, self.dtype, self.team = np.arange(len(picked)), np.dtype(np.float64), team
         self.entry_cost = 0.001 * (20 + rows.width)
-        as_computed = RowLayout(kernel, self.dtype, False, centre, self._formula.by_differences, 0)
+        by_differences = self._formula.by_differences
+        as_computed = RowLayout(kernel, self.dtype, False, centre, by_differences, 0, rows.width)
         self.rounding = as_computed.rounding(norms, np.full(len(picked), rows.width))
 
     def _taken(self, rows: Array) -> Any:

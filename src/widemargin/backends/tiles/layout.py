@@ -72,6 +72,7 @@ class RowLayout:
     centre: Array | None
     by_differences: bool
     entry_cost: float  # rough nanoseconds for one kernel value
+    nonzeros: float  # of an average row, less the centre if that keeps it sparse
     packing: Packing | None = None  # unless the kernel is one plain term
     is_whole: bool = False  # then `whole_numbers` makes the points, and `locate` cannot
 
@@ -94,9 +95,9 @@ class RowLayout:
         would not repay a shifted copy.
         """
         precision, single, term = np.dtype(dtype), dtype is np.float32, kernel.plain_term
-        nonzeros = facts.nonzeros[picked].sum() / max(len(picked), 1)
+        nonzeros = facts.nonzeros.take(picked).sum() / max(len(picked), 1)
         sparse = bool(term and rows.width > _NARROW and nonzeros < SPARSE_DENSITY * rows.width)
-        largest, centre = facts.squared_norms[picked].max(initial=0.0), None
+        largest, centre = facts.squared_norms.take(picked).max(initial=0.0), None
         may_shift = term is not None and term.inner == L2 and not (sparse or is_seldom_read)
         if may_shift and (shifted := cls._shifted(kernel, rows, picked, largest, precision)):
             return shifted
@@ -115,7 +116,7 @@ class RowLayout:
         width = len(packing.columns) if packing else rows.width
         steps = (2 * nonzeros if sparse else width) * (1 + by_differences)
         cost = _entry_cost(kernel, steps, precision)
-        return cls(kernel, precision, sparse, centre, by_differences, cost, packing)
+        return cls(kernel, precision, sparse, centre, by_differences, cost, nonzeros, packing)
 
     @classmethod
     def _shifted(
@@ -136,21 +137,26 @@ class RowLayout:
         if (nonzeros := facts.nonzeros.mean()) >= SPARSE_DENSITY * rows.width:
             return None
         single = np.dtype(np.float32)
-        layout = cls(kernel, single, True, centre, False, _entry_cost(kernel, 2 * nonzeros, single))
+        cost = _entry_cost(kernel, 2 * nonzeros, single)
+        layout = cls(kernel, single, True, centre, False, cost, nonzeros)
         if dtype == np.float64:
-            return layout.shifted_in_double(largest, len(picked) * rows.width)
+            return layout.in_double(largest, len(picked) * rows.width)
         size = kernel.terms[0].gamma * _nearly_largest(facts.squared_norms)
         return None if size > CANCELS_ABOVE[single] else layout
 
-    def shifted_in_double(self, largest: float, entries: int) -> "RowLayout | None":
-        """A shifted float32 layout in float64, where not even the farthest row may cancel."""
-        if not self.sparse or self.centre is None or entries > _MOST_SHIFTED:
+    def in_double(self, largest: float, entries: int) -> "RowLayout | None":
+        """This float32 layout in float64, if that repays a copy of the rows about the centre.
+
+        `largest` is the largest squared norm. In float64 not even that row's distances may cancel.
+        """
+        if self.centre is None or entries > _MOST_SHIFTED:
             return None
         reach, double = (
             math.sqrt(largest) + float(np.linalg.norm(self.centre)),
             np.dtype(np.float64),
         )
-        if self.kernel.terms[0].gamma * reach * reach > CANCELS_ABOVE[double]:
+        is_safe = self.kernel.terms[0].gamma * reach * reach <= CANCELS_ABOVE[double]
+        if not (is_safe if self.sparse else self.kernel.is_linear):
             return None
         return replace(self, dtype=double, entry_cost=_DOUBLE_COST * self.entry_cost)
 
@@ -159,7 +165,7 @@ class RowLayout:
         cls, kernel: Kernel, rows: Rows, facts: RowStatistics, picked: Array, shift_invariant: bool
     ) -> "RowLayout | None":
         """The float32 layout, if the values are in its range and `rounding` covers their errors."""
-        longest = float(facts.squared_norms[picked].max())
+        longest = float(facts.squared_norms.take(picked).max())
         sizes = np.log10(np.array([longest, *(term.gamma for term in kernel.terms)]) + 1e-300)
         if max(abs(kernel.decades(longest)), *np.abs(sizes)) >= _SINGLE_DECADES:
             return None
@@ -169,15 +175,17 @@ class RowLayout:
         # Sparse differences are summed in an order that varies.
         return None if layout.sparse and layout.by_differences else layout
 
-    def for_whole_numbers(self, width: int, nonzeros: float) -> "RowLayout | None":
+    def for_whole_numbers(self, width: int) -> "RowLayout | None":
         """This float32 layout, for rows in 16-bit integers. None if that would gain nothing."""
         term, is_shifted = self.kernel.plain_term, self.kernel.is_linear and self.centre is not None
         if term is None or term.inner == L1 or self.by_differences or is_shifted:
             return None
-        gains = width >= _WIDE and nonzeros > _WHOLE_DENSITY * width
+        gains = width >= _WIDE and self.nonzeros > _WHOLE_DENSITY * width
         if not (gains and REGISTER_BYTES >= 32):  # only x86 has the instruction
             return None
-        cost = _entry_cost(self.kernel, 1.4 * nonzeros if self.sparse else 0.55 * width, self.dtype)
+        cost = _entry_cost(
+            self.kernel, 1.4 * self.nonzeros if self.sparse else 0.55 * width, self.dtype
+        )
         return replace(self, entry_cost=cost, is_whole=True)
 
     @property
@@ -212,21 +220,21 @@ class RowLayout:
             longest = int(facts.nonzeros.max(initial=0))
             points = Points(copy, facts.squared_norms, longest, self.by_differences, *spans)
             return points.astype(self.dtype), places
-        longest = int(facts.nonzeros[picked].max(initial=0)) if self.sparse else 0
+        longest = int(facts.nonzeros.take(picked).max(initial=0)) if self.sparse else 0
         needs_l1_norms = term is not None and term.inner == L1 and self.sparse
         as_given = rows.values.dtype == self.dtype == np.float64 and self.centre is None
         if as_given and rows.is_sparse == self.sparse and not needs_l1_norms:
             longest = longest if self.sparse else rows.width
             return Points(rows, facts.squared_norms, longest, self.by_differences, *spans), picked
         if self.sparse:
-            copy = sparse_copy(rows, picked, self.dtype, facts.nonzeros[picked], team)
+            copy = sparse_copy(rows, picked, self.dtype, facts.nonzeros.take(picked), team)
         else:
             copy = Rows.of(dense_copy(rows, picked, self.dtype, self.centre, team))
         if needs_l1_norms:
             owners = np.repeat(places, np.diff(copy.starts))
             norms = np.bincount(owners, np.abs(copy.values), len(picked))
         elif self.centre is None:
-            norms = facts.squared_norms[picked]
+            norms = facts.squared_norms.take(picked)
         else:
             norms = row_statistics(copy, team).squared_norms
         longest = longest if self.sparse else copy.width

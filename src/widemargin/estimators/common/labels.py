@@ -90,7 +90,7 @@ def encode(y: Array) -> tuple[Array, Array]:
     if y.dtype.kind not in "biuU":
         check_classification_targets(y)
     classes = np.unique(y[:: 1 + len(y) // 1000])  # a sample usually has them all
-    places = classes.searchsorted(y)
+    places = (y != classes[0]).astype(np.intp) if len(classes) == 2 else classes.searchsorted(y)
     if (classes.take(places, mode="clip") == y).all():
         return classes, places
     classes = np.unique(y)

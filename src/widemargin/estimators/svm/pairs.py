@@ -89,9 +89,10 @@ def fit_pairs(
         settings = training.settings(report := training.bar.part(len(rows) / visits))
         settings = replace(settings, cache_bytes=cache_bytes, blocks=shared)
         start = None if guess is None else own(guess)
-        names, data = tuple(labels.classes[list(pair)].tolist()), grams.restrict(rows)
+        names = tuple(labels.classes[list(pair)].tolist())
+        data, picked = (grams.restrict(rows), rows) if len(pairs) > 1 else (grams, slice(None))
         whole = training.whole and float(class_weights[list(pair)].sum())
-        weights, first = merged.weights[rows], merged.first[rows]
+        weights, first = merged.weights[picked], merged.first[picked]
         task = Subproblem(signs, weights, data, settings, start, first, names, whole)
         if pair in results:
             fit = results[pair]._replace(beta=own(beta), caps=own(caps))

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from widemargin.backends.cuda.devices import open_device
 from widemargin.backends.gram import Gram
 from widemargin.backends.precision import Grams, grams_of
@@ -77,12 +75,9 @@ class KernelFit:
         if self.kernel.is_built_in:
             self.columns, narrowed = without_empty_columns(self.X)
             rows = Rows.of(narrowed)
-            merged = merge(rows, targets, weights, self.team)
+            merged = merge(rows, targets, weights, self.team, by_class=by_class)
         else:
-            merged = Merged.as_given(weights)
-        if by_class:
-            codes = targets[merged.first].astype(np.int16)  # which NumPy sorts in linear time
-            merged = merged.reordered(np.argsort(codes, kind="stable"))
+            merged = Merged.as_given(weights, targets if by_class else None)
         if not self.kernel.is_built_in:
             gram = supplied_gram(self.kernel, self.X, self.cache_bytes, self.team)
             gram = gram.restrict(merged.first)

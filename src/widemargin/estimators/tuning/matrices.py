@@ -25,15 +25,13 @@ class Matrices:
         self._data, self._team = data, team
         # Rows without weight stay, as a fold may have to predict them.
         included = np.bincount(rows, minlength=len(data.y)).astype(np.float64)
-        merged = Merged.as_given(included)
+        by_class = data.classes is not None
+        self.merged = Merged.as_given(included, data.targets if by_class else None)
         if data.facts is not None:
             _, narrowed = without_empty_columns(data.X)
             self._rows, self._movable = Rows.of(narrowed), narrowed is data.X
             if built_in:
-                merged = merge(self._rows, data.targets, included, team)
-        if data.classes is not None:
-            merged = merged.reordered(np.argsort(data.targets[merged.first], kind="stable"))
-        self.merged = merged
+                self.merged = merge(self._rows, data.targets, included, team, by_class=by_class)
         self._copies: Copies = {}
         self._supplied: dict[object, Grams] = {}
 

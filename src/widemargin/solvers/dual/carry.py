@@ -121,7 +121,10 @@ def stride(
         if found.noise > course.goal:
             break
         if found.violation > course.goal:
-            past = take_round(K, lazy, room, state, found, epsilon, groups, aim, past, limit)
+            past, rows, weights = take_round(
+                K, lazy, room, state, found, epsilon, groups, aim, past, limit
+            )
+            add_rows(K, rows, weights, runtime_int(0), state[GRADIENT])
         else:
             leave(state, course, place)
             place, left, past = place + 1, left - past.steps, no_progress(past.pace)

@@ -76,9 +76,10 @@ class Descent:
             if not found.violation > (goal := max(aim(found), found.noise)) or self.stopped():
                 return
             wishes = self.epsilon, self.groups, 0.9 * goal, past, limit
-            past = with_assistants(
+            past, rows, weights = with_assistants(
                 matrix, row_cost, gram.team, take_round, room, state, found, *wishes
             )
+            combine_rows(matrix.K, rows, weights, state[GRADIENT], gram.team)
             self.steps = past.steps
             if not past.is_easy:
                 return

@@ -120,7 +120,8 @@ def descend(
             return past.steps
         # A nu-SVC's margin, and so its goal, is not known at first.
         aim = max(0.9 * goal, 0.01 * found.violation if family.nu else 0.0)
-        past = take_round(K, lazy, room, state, found, 0.0, groups, aim, past, limit)
+        past, rows, weights = take_round(K, lazy, room, state, found, 0.0, groups, aim, past, limit)
+        add_rows(K, rows, weights, runtime_int(0), state[GRADIENT])
         if not past.is_easy:
             break
     return -1

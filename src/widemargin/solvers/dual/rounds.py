@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.backends.gram import Gram, add_rows
+from widemargin.backends.gram import Gram
 from widemargin.backends.tiles.on_demand import OnDemand, slot_of
 from widemargin.native.jit import compiled, helper, runtime_int
 from widemargin.native.memory import Array, padded
 from widemargin.native.simd import at, panel_lanes
 from widemargin.solvers.dual.smo.steps import LONGEST_BURST, newton_steps, smo
 from widemargin.solvers.dual.state import (
-    GRADIENT,
     Scan,
     adopt,
     between,
@@ -90,8 +89,11 @@ def take_round(
     goal: float,
     past: Progress,
     limit: int,
-) -> Progress:
-    """Cut the violation that was `found`, within `limit` steps in all. `lazy` computes rows."""
+) -> tuple[Progress, Array, Array]:
+    """Cut the violation that was `found`, within `limit` steps in all. `lazy` computes rows.
+
+    Also returns rows of K and their weights, which the caller must add to the gradient.
+    """
     size, violation, left = state.shape[1], found.violation, limit - past.steps
     levels = between(found.tops[0], found.bottoms[0]), between(found.tops[1], found.bottoms[1])
     members = _members(lazy, state, found, epsilon, groups, past)
@@ -119,6 +121,5 @@ def take_round(
     moved, change = adopt(state, members, box)
     for k in range(len(moved)):
         moved[k], change[k] = slot_of(lazy, moved[k]), -change[k]
-    add_rows(K, moved, change, runtime_int(0), state[GRADIENT])
     is_easy = len(moved) > 0 and (done or patience > steps == left) and past.steps + steps < limit
-    return Progress(past.steps + steps, steps / max(len(moved), 1), is_easy)
+    return Progress(past.steps + steps, steps / max(len(moved), 1), is_easy), moved, change

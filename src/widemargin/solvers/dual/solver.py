@@ -258,7 +258,7 @@ class _DualRun:
         return (goal - room) * 0.98
 
     def _gradient(self, gram: Gram, rows: Array) -> Array:
-        support = np.flatnonzero(self.state[BETA])
+        support = np.flatnonzero(self.state[BETA] != 0)
         product = gram.times(rows, support, self.state[BETA, support])
         gradient: Array = self.problem.target[rows] - product
         return gradient
@@ -276,7 +276,7 @@ class _DualRun:
         self.state[GRADIENT, rows], self.trusted[rows] = truth, True
 
     def _spot_check(self) -> None:
-        support = np.flatnonzero(self.state[BETA])
+        support = np.flatnonzero(self.state[BETA] != 0)
         if len(support):
             self._trust(support[:: 1 + len(support) // SPOT_CHECKS])
 
