@@ -7,14 +7,12 @@ import timeit
 from functools import partial
 from pathlib import Path
 
-import joblib
 import numpy as np
 import sklearn.svm
 import sklearnex.svm
-from measure import best_time, geometric_mean, header, row
+from measure import best_time, dot_product_time, geometric_mean, header, row
 from sklearn import datasets
 from sklearn.metrics.pairwise import pairwise_kernels
-from threadpoolctl import threadpool_limits
 
 import widemargin as wm
 
@@ -77,11 +75,7 @@ def _needed_entries(model, work):
 def _floor(model, work):
     """Seconds for those entries' dot products alone, by BLAS in float32 on every core."""
     depth = math.ceil((work.X != 0).sum() / len(work.y))  # zeros need no arithmetic
-    left, right = np.ones((512, depth), np.float32), np.ones((depth, 256), np.float32)
-    out = left @ right
-    with threadpool_limits(1):
-        seconds = min(timeit.repeat(lambda: np.matmul(left, right, out=out), number=1, repeat=200))
-    return _needed_entries(model, work) * seconds / out.size / joblib.cpu_count()
+    return _needed_entries(model, work) * dot_product_time(depth, np.float32)
 
 
 def race(workloads):

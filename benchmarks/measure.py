@@ -1,8 +1,11 @@
 """Timing and table printing, the same for every contender."""
 
 import time
+import timeit
 
+import joblib
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 _PATIENCE = 4  # seconds after which a call is not repeated
 
@@ -16,6 +19,15 @@ def best_time(call, repeats=5, pause=0.2):
         result = call()
         times.append(time.perf_counter() - started)
     return min(times), result
+
+
+def dot_product_time(depth, dtype):
+    """Seconds for each entry of a matrix product by BLAS, if every core were as quick as one."""
+    left, right = np.ones((512, depth), dtype), np.ones((depth, 256), dtype)
+    out = left @ right
+    with threadpool_limits(1):
+        seconds = min(timeit.repeat(lambda: np.matmul(left, right, out=out), number=1, repeat=200))
+    return seconds / out.size / joblib.cpu_count()
 
 
 def header(*names):

@@ -11,6 +11,7 @@ import footprint
 import joblib
 import kernel
 import lasso
+import learnt_kernel
 import libsvm_tools
 import linear
 import scale
@@ -49,6 +50,7 @@ SECTIONS = {
     "fashion": lambda: kernel.race(_available([workloads.fashion])),
     "search": lambda: search.race(_available(workloads.SEARCH)),
     "cores": lambda: cores.scaling(_available(_SCALED)),
+    "learnt-kernel": learnt_kernel.beside_floors,
     "automatic": lambda: search.automatic(_available(workloads.AUTOMATIC)),
     "probabilities": lambda: search.probabilities(_available(workloads.PROBABILITIES)),
     "intervals": lambda: search.intervals(_available(workloads.INTERVALS)),

@@ -44,8 +44,12 @@ def thousands_of_rows():
     wm.SVC(n_jobs=2).fit(*_rows(3000, 60)[:2])
     wm.SVC().fit(*_rows(6000, 20)[:2])
     X, labels, _ = _rows(3000, 200, classes=3)
-    wm.SVC(C=100).fit(X, labels)
-    wm.SVC().fit(X[:1000].round().repeat(2, axis=1), labels[:1000])
+    wm.SVC(C=100).fit(X, labels == 1)  # needs float64 for its proof
+    wm.SVC().fit(X[:1000].round().repeat(11, axis=1), labels[:1000])  # too wide to come on demand
+    wm.SVC().fit(X > 1, labels)
+    wm.SVC().fit((X > 1) * X[0] + 1, labels).predict(
+        X
+    )  # sparse about each column's commonest value
     wm.SVC().fit(X.astype(np.float32), labels).predict(X.astype(np.float32))
 
 
@@ -53,7 +57,7 @@ def searches():
     """A large C takes the folds to float64, and wide rows share one stored matrix."""
     X, labels, _ = _rows(1500, 4)
     wm.TunedSVC(param_grid={"C": [1.0, 30_000.0], "gamma": [0.001, 1.0]}).fit(X, labels)
-    for width in 8, 400:
+    for width in 8, 1100:
         X, labels, _ = _rows(3000, width, classes=10)
         wm.TunedSVC(param_grid={"C": [1.0, 2.0]}).fit(X, labels).predict(X)
 
