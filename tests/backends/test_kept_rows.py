@@ -19,6 +19,7 @@ from widemargin.native.memory import padded
 from widemargin.native.rows import Rows, row_statistics
 from widemargin.native.simd import REGISTER_BYTES
 from widemargin.native.threads import Team
+from widemargin.solvers.dual import descent, easy_pairs, primal_start
 
 ROWS = 451
 EVERYTHING = np.arange(ROWS)
@@ -111,6 +112,37 @@ def test_a_fit_to_wide_rows_is_at_the_optimum(name, classes):
     model = getattr(wm, name)(gamma=0.002).fit(X, y)
     found = oracles.violation(model, oracles.kernel_of(model, X, X), y, np.ones(len(y)))
     assert found <= model.certificate_.violation <= model.tol
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_no_compiled_call_computes_many_dear_rows(monkeypatch):
+    plain, counts = descent.with_assistants, [0]
+
+    def counted(matrix, *arguments):
+        result = plain(matrix, *arguments)
+        counts.append(int(matrix.slots[-1]))
+        return result
+
+    monkeypatch.setattr(descent, "with_assistants", counted)
+    monkeypatch.setattr(easy_pairs, "_solve_lazy", None)  # which would take a whole pair at once
+    X, y = np.random.default_rng(0).normal(size=(4500, 1000)), np.arange(4500) % 3
+    wm.SVC(kernel="laplacian", max_iter=1100, n_jobs=1).fit(X, y)
+    assert 0 < np.diff(counts).max() < 2200  # of a pair's 3,000
+
+
+@pytest.mark.parametrize(("time_limit", "most"), [(None, 150 + 100 * 20), (1e6, 150)])
+def test_a_linear_kernel_gives_the_dual_solver_only_a_glance(time_limit, most, monkeypatch):
+    plain, steps = primal_start.solve, []
+
+    def counted(*arguments):
+        solution = plain(*arguments)
+        steps.append(solution.certificate.iterations)
+        return solution
+
+    monkeypatch.setattr(primal_start, "solve", counted)
+    X, y = np.random.default_rng(0).normal(size=(4000, 20)), np.arange(4000) % 2
+    assert wm.SVC(kernel="linear", time_limit=time_limit).fit(X, y).certificate_.converged
+    assert steps[0] == most
 
 
 @pytest.mark.parametrize("on_demand", [False, True])

@@ -124,15 +124,15 @@ def grams_of(
     may_round = device is HOST and len(picked) > _ALWAYS_DOUBLE
     single = may_round and RowLayout.in_single(kernel, rows, facts, picked, shift_invariant)
     options = {"shift_invariant": shift_invariant, "is_seldom_read": bool(single)}
-    alike = single and single.in_double(largest, len(picked) * rows.width)
-    double = alike or RowLayout.choose(kernel, rows, facts, picked, np.float64, **options)
+    widened = single and single.widened(largest, len(picked) * rows.width)
+    double = widened or RowLayout.choose(kernel, rows, facts, picked, np.float64, **options)
     if device is HOST:
         fast = exact = _computed(double, rows, facts, picked, team, copies)
     else:
         fast = exact = DeviceGram(device, double, rows, picked, team)
     if single:
-        if alike:  # to round its copy is quicker than to make another
-            points, places = copies[alike.key]()
+        if widened:  # to round its copy is quicker than to make another
+            points, places = copies[widened.key]()
             copies.setdefault(single.key, functools.cache(lambda: (points.astype(_SINGLE), places)))
         single = _in_whole_numbers(single, rows, picked, team, copies)
         fast = _computed(single, rows, facts, picked, team, copies)

@@ -156,7 +156,7 @@ def _copy_dense(rows: Rows, picked: Array, centre: Array, out: Array) -> None:
 def _copy_shifted(
     rows: Rows, picked: Array, centre: Array, starts: Array, values: Array, columns: Array
 ) -> None:
-    row, cursor = np.empty(rows.width), np.uint64(0)
+    row, cursor = np.empty(rows.width), np.uint64(starts[0])
     for i in range(len(picked)):
         _copy_row(rows, picked[i], centre, row)
         for column in range(rows.width):
@@ -206,6 +206,10 @@ def shifted_copy(rows: Rows, picked: Array, centre: Array) -> Rows:
     """The picked rows less `centre`, as CSR in float64. The room that is left is never touched."""
     starts, room = np.zeros(len(picked) + 1, np.int64), len(picked) * rows.width
     values, columns = np.empty(room), np.empty(room, np.int32)
-    _copy_shifted(rows, picked, centre, starts, values, columns)
+
+    def work(part: slice) -> None:
+        _copy_shifted(rows, picked[part], centre, starts[part.start :], values, columns)
+
+    Team(1).split(work, len(picked), room, 1)  # each part begins where the last has ended
     parts = values[: starts[-1]], starts, columns[: starts[-1]]
     return Rows(frozen(parts[0]), frozen(parts[1]), frozen(parts[2]), len(picked), rows.width)

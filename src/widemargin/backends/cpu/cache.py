@@ -1,6 +1,7 @@
 """Keeps rows of a kernel matrix, within a memory budget."""
 
 import copy
+import math
 import threading
 from typing import Self
 
@@ -19,6 +20,7 @@ _KEPT_ENTRY, _DEAR_ENTRY, _DEAR_ROW = 0.6, 2.5, 4000
 # each visit every row cost too much.
 ON_DEMAND_ROWS = range(401, 9000)
 _LEAST_LAZY_BYTES = 25 << 20  # each thread may take this much, as it may for a block
+_LONGEST_CALL = 100_000_000  # nanoseconds
 _IDLE_PRODUCTS = 2  # a cheap row that so many products have not used has fallen out of use
 _CACHE_MISS = 16  # nanoseconds, when several overlap
 _FEWEST_KEPT = 1500  # rows that a pair should be able to keep before another runs beside it
@@ -67,17 +69,24 @@ def worth_caching(gram: Gram, size: int) -> bool:
     return gram.entry_cost >= _DEAR_ENTRY and size * gram.entry_cost >= _DEAR_ROW
 
 
-def rows_within(budget: int, size: int, dtype: np.dtype[np.floating]) -> int:
-    """Of a cheap matrix. 0 if so few would be of little use."""
-    rows = min(size, max(budget, _LEAST_LAZY_BYTES) * size // useful_bytes(size, dtype))
+def rows_within(budget: int, size: int, gram: ComputedGram) -> int:
+    """Of a part of this size, beside its copy of the features. 0 if so few are of little use."""
+    features = size * gram.width * gram.dtype.itemsize * gram.suits_single_rows(size)
+    room = max(budget, _LEAST_LAZY_BYTES) - features
+    rows = min(size, room * size // useful_bytes(size, gram.dtype))
     return rows if 3 * rows >= size else 0
+
+
+def most_rows_a_call(gram: Gram) -> int:
+    """Of a matrix that one compiled call may compute in full, since the clock waits for it."""
+    return int(math.sqrt(_LONGEST_CALL / gram.entry_cost))
 
 
 def comes_on_demand(gram: Gram, size: int, budget: int) -> bool:
     """Whether `with_cache` would offer a part of this size to compiled code."""
     if not (size in ON_DEMAND_ROWS and isinstance(gram, ComputedGram)):
         return False
-    return gram.suits_single_rows(size) and rows_within(budget, size, gram.dtype) > 0
+    return gram.suits_single_rows(size) and rows_within(budget, size, gram) > 0
 
 
 def _open(gram: ComputedGram, rows: int) -> OnDemand:
@@ -93,7 +102,7 @@ def with_cache(gram: Gram, budget: int, blocks: tuple["ClassBlock", ...] = ()) -
     if isinstance(gram, ComputedGram) and size >= ON_DEMAND_ROWS.start:
         on_demand, rows = (
             comes_on_demand(gram, size, budget),
-            rows_within(budget, size, gram.dtype),
+            rows_within(budget, size, gram),
         )
         if on_demand and worth_caching(gram, size):
             return CachedGram.around(gram, _open(gram, rows), blocks)
@@ -224,7 +233,7 @@ class CachedGram(Gram):
 
     @classmethod
     def around(cls, source: Gram, matrix: OnDemand, blocks: tuple[ClassBlock, ...]) -> Self:
-        """Shares its rows with compiled code, until one of them has to give up its place."""
+        """Shares its rows with compiled code, until any row has to give up its place."""
         gram = cls(source, matrix.K.reshape(-1).view(np.uint8), blocks)
         gram._use(matrix.K, matrix.slots[:-1])
         gram.on_demand = matrix

@@ -140,11 +140,11 @@ class RowLayout:
         cost = _entry_cost(kernel, 2 * nonzeros, single)
         layout = cls(kernel, single, True, centre, False, cost, nonzeros)
         if dtype == np.float64:
-            return layout.in_double(largest, len(picked) * rows.width)
+            return layout.widened(largest, len(picked) * rows.width)
         size = kernel.terms[0].gamma * _nearly_largest(facts.squared_norms)
         return None if size > CANCELS_ABOVE[single] else layout
 
-    def in_double(self, largest: float, entries: int) -> "RowLayout | None":
+    def widened(self, largest: float, entries: int) -> "RowLayout | None":
         """This float32 layout in float64, if that repays a copy of the rows about the centre.
 
         `largest` is the largest squared norm. In float64 not even that row's distances may cancel.

@@ -43,7 +43,7 @@ from widemargin.native.threads import Team
 
 _NEAR_BYTES = 400_000  # features that stay in the L2 cache from one pass to the next
 _ASSISTANT = 600  # nanoseconds that it takes to give a thread its part of a row
-_PAIRS = -1  # in the place of `inner`: the dot product of whole numbers
+_WHOLE_DOT = -1  # in the place of `inner`: the dot product of whole numbers
 
 Four = tuple[int, int, int, int]
 Columns = tuple[int, int]
@@ -106,20 +106,20 @@ def entries_for(rows: int, size: int, features: int, itemsize: int) -> int:
 def _put(inner: int, matrix: OnDemand, i: int, first: int, total: Lanes, with_norms: bool) -> None:
     """Store a panel of row i's sums, as its profile takes them."""
     points, lanes = matrix.points, panel_lanes(matrix.K)
-    total = as_float(total) if inner == _PAIRS else total
+    total = as_float(total) if inner == _WHOLE_DOT else total
     if with_norms:
         along, down = _strides(points.rows, matrix.K.shape[1], lanes)
         norms = load_panel(matrix.across, first * along + points.rows.width * down)
         norms = norms + at(points.norms, at(matrix.places, i))
         total = fma(total, product_factor(L2, points), norms)
-    elif inner == _PAIRS:
+    elif inner == _WHOLE_DOT:
         total = total * product_factor(DOT, points)
     store(matrix.K, at(matrix.slots, i) * matrix.K.shape[1] + first, total)
 
 
 @inlined
 def _add(inner: int, z: Lanes, x: float, total: Lanes) -> Lanes:
-    if inner == _PAIRS:
+    if inner == _WHOLE_DOT:
         return add_pair_products(z, x, total)
     return fma(z, x, total) if inner == DOT else add_difference(z - x, total, inner)
 
@@ -188,7 +188,7 @@ def _four_rows(
 def _sums(inner: int, matrix: OnDemand, wanted: Four, with_norms: bool, columns: Columns) -> None:
     """`inner` is a constant, for which this is compiled."""
     keep_apart()
-    if inner <= DOT and len(matrix.points.rows.starts):
+    if inner in (DOT, _WHOLE_DOT) and len(matrix.points.rows.starts):
         for k, i in enumerate(wanted):
             if k == 0 or i != wanted[0]:
                 _sparse_row(runtime_int(inner), matrix, i, with_norms, columns)
@@ -210,7 +210,7 @@ def _compute_part(matrix: OnDemand, wanted: Four, part: int) -> None:
     elif inner == L2:
         _sums(L2, matrix, wanted, with_norms, (first, stop))
     elif is_single(matrix.K) and matrix.points.unit:
-        _sums(_PAIRS, matrix, wanted, with_norms, (first, stop))
+        _sums(_WHOLE_DOT, matrix, wanted, with_norms, (first, stop))
     else:
         _sums(DOT, matrix, wanted, with_norms, (first, stop))
     for k, i in enumerate(wanted):
@@ -278,6 +278,14 @@ def slot_of(matrix: OnDemand | None, i: int) -> int:
     if matrix is None:  # decided when compiling
         return i
     return int(matrix.slots[i])
+
+
+@inlined
+def row_work(matrix: OnDemand | None) -> int:
+    """About how many products of two features a new row takes."""
+    if matrix is None:
+        return 0
+    return len(matrix.places) * len(matrix.points.rows.values) // int(matrix.points.rows.height)
 
 
 @inlined

@@ -55,7 +55,8 @@ def _grid(layout: RowLayout, sample: Array) -> tuple[Array, float] | None:
     if not largest > 0:
         return None
     unit = largest / np.rint(largest / sizes.min(where=sizes > 1e-6 * largest, initial=largest))
-    if np.abs(sample[-1] / unit - np.rint(sample[-1] / unit)).max() > 0.01:  # the usual case
+    # Most data is on no grid, and one row is enough to show that.
+    if np.abs(sample[-1] / unit - np.rint(sample[-1] / unit)).max() > 0.01:
         return None
     return origin + unit * np.rint(sample.mean(axis=0) / unit) * is_centred, unit
 

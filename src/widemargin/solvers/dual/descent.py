@@ -44,7 +44,7 @@ _BURSTS_PER_BLOCK = 30
 _ROUNDS_NEAR_NOISE = 200  # beyond these, rounding is taken to be undoing each step
 _EASY_ROUNDS = 100
 # The first round on demand computes most of the rows. After it, blocks are quicker on more than so
-# many variables, times the nanoseconds of an entry if that is dearer than one.
+# many variables. The limit grows with an entry's cost, since a block computes its entries again.
 _BLOCKS_WIN_ABOVE = 5000
 
 

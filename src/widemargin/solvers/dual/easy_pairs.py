@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.backends.cpu.cache import rows_within
+from widemargin.backends.cpu.cache import most_rows_a_call, rows_within
 from widemargin.backends.gram import ComputedGram, Gram
 from widemargin.backends.precision import Grams
 from widemargin.backends.tiles.bands import Points
@@ -38,7 +38,7 @@ from widemargin.solvers.dual.state import BETA, GRADIENT, ROUNDING, between, sca
 
 _TINY_CLASS, _BAND = 64, 256  # rows; a block holds the classes of two bands
 _LEAST_ROOM = 8  # that a class takes in a band, which bounds the pairs in a call
-_FEWEST = 10  # fewer tiny pairs would not repay compiling
+_FEWEST = 10  # pairs; so many always repay the compiled way
 _MOST_ENTRIES = 1 << 23  # of X, which is copied whole for rows on demand
 _LARGEST_PAIR = 5000  # rows
 _QUICK_PAIR = 600  # rows; to solve these here takes no longer than their first steps in Python
@@ -198,14 +198,15 @@ def _lazy_batches(family: Family, grams: Grams, is_tiny: Array, budget: int) -> 
     fast, exact, sizes = grams.fast, grams.exact, np.diff(family.edges)
     if not (isinstance(fast, ComputedGram) and isinstance(exact, ComputedGram)):
         return []
-    small = (sizes[:, None] + sizes < _LARGEST_PAIR) & ~(is_tiny[:, None] & is_tiny)
+    most = most_rows_a_call(fast)
+    small = (sizes[:, None] + sizes < min(most, _LARGEST_PAIR)) & ~(is_tiny[:, None] & is_tiny)
     pairs = np.argwhere(np.triu(small, 1))
     # With fewer pairs than threads, `solver` lets the idle ones help.
     if len(pairs) < min(_FEWEST, max(fast.team.size, 2)) or fast is exact or family.nu:
         return []
     pairs = pairs[np.argsort(-sizes[pairs].sum(axis=1), kind="stable")]
     largest = int(sizes[pairs[0]].sum())
-    height = rows_within(budget // fast.team.size, largest, fast.dtype)
+    height = rows_within(budget // fast.team.size, largest, fast)
     if (
         not (height and fast.suits_single_rows(largest))
         or len(exact.index) * exact.width > _MOST_ENTRIES
@@ -220,6 +221,7 @@ def _lazy_batches(family: Family, grams: Grams, is_tiny: Array, budget: int) -> 
         _solve_lazy(family, fast.kernel, single, double, memory, room, pairs, out)
 
     step = 1 + min(_ROWS_A_CALL // largest, len(pairs) // (16 * fast.team.size))
+    step = min(step, most**2 // largest**2)
     return [(np.ascontiguousarray(pairs[k : k + step]), solve) for k in range(0, len(pairs), step)]
 
 
@@ -238,9 +240,9 @@ def solve_easy_pairs(
     rows as they are solved. After the deadline only small pairs are solved, since every pair must
     take its first steps anyway.
     """
-    if len(edges) - 1 == 2:  # classes
-        return {}
     sizes, tol, max_iter = np.diff(edges), settings.tol, float(settings.limits.max_iter)
+    if len(sizes) == 2:
+        return {}
     is_tiny = sizes <= _TINY_CLASS
     is_tiny &= math.comb(int(is_tiny.sum()), 2) >= _FEWEST
     aim = tol * (FINISH_FACTOR if grams.fast is grams.exact else 0.9)  # as the dual solver's

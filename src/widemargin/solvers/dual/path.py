@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.backends.cpu.cache import comes_on_demand, with_cache
+from widemargin.backends.cpu.cache import comes_on_demand, most_rows_a_call, with_cache
 from widemargin.backends.gram import Gram, combine_rows
 from widemargin.backends.precision import Grams
 from widemargin.native.jit import clock
@@ -159,6 +159,7 @@ class _Follower:
         state, course, limits = self.states[fold], self.courses[fold], self.limits
         easy = min(_EASY_STEPS_PER_ROW * len(self.everything) + 100, limits.steps_left(0))
         cheap = not course.epsilon and len(self.everything) * self.gram.entry_cost < _CHEAP_ROW
+        is_brief = len(self.everything) <= most_rows_a_call(self.gram)
 
         def aim(found: Scan) -> float:
             return self.goal if last_resort or found.noise <= self.goal else np.inf
@@ -169,7 +170,7 @@ class _Follower:
                 self._give_up(self.places[fold], OUT_OF_TIME)
                 return
             descent = Descent(course.epsilon, 1, limits, few_rounds=cheap)
-            lazy, place = self.gram.on_demand, self.places[fold]
+            lazy, place = self.gram.on_demand if is_brief else None, self.places[fold]
             if (K := self.K if lazy is None else lazy.K) is not None:
                 room = room_for_rounds(self.gram, len(self.everything))
                 self.places[fold], descent.steps = stride(K, lazy, room, state, course, place, easy)

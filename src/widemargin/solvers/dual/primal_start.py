@@ -19,7 +19,7 @@ from widemargin.solvers.losses.tube import Tube
 
 _ONE_BLOCK, _FEWEST_ROWS, _STEPS_PER_ROW = 512, 2500, 30
 _GLANCE = 150  # steps; enough for classes that are well apart
-_GLANCE_PER_COLUMN = 100  # with rows on demand, these cost about half of what Newton takes
+_GLANCE_PER_COLUMN = 100  # more steps, with rows on demand; about half of Newton's time
 _GAP, _MOST_STEPS = 1e-6, 200  # for the start, which the dual solver then makes exact
 
 
@@ -54,9 +54,10 @@ def _by_cost(
         steps = solution.certificate.iterations
     elif guess is None:
         # A failed glance leaves no trace. Its steps would use up a max_iter that is ample for
-        # Newton's method.
-        is_quick = comes_on_demand(grams.fast, size, settings.cache_bytes)
-        glance = _GLANCE + is_quick * _GLANCE_PER_COLUMN * grams.columns
+        # Newton's method. For the same reason it stays short against the clock.
+        is_long = comes_on_demand(grams.fast, size, settings.cache_bytes)
+        is_long &= settings.limits.deadline == np.inf
+        glance = _GLANCE + is_long * _GLANCE_PER_COLUMN * grams.columns
         solution = solve(problem, grams, replace(_hurried(settings, glance), report=None))
         if solution.certificate.converged:
             if settings.report is not None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.backends.gram import Gram
-from widemargin.backends.tiles.on_demand import OnDemand, slot_of
+from widemargin.backends.tiles.on_demand import OnDemand, row_work, slot_of
 from widemargin.native.jit import compiled, helper, runtime_int
 from widemargin.native.memory import Array, padded
 from widemargin.native.simd import at, panel_lanes
@@ -28,6 +28,7 @@ from widemargin.solvers.dual.state import (
 BLOCK_BYTES = 56 << 20
 _FEWEST_NEW, _FEWEST_STEPS = 96, 200
 _BLOCK_GOAL = 0.03  # the share of the violation that a round on a block leaves
+_PRODUCTS_A_VISIT = 16  # of features, that take as long as SMO's visit to one variable
 _STEPS_PER_ROW = 10  # of a block; beyond these, SMO is taken to crawl
 
 
@@ -114,7 +115,7 @@ def take_round(
         left = min(
             left,
             _FEWEST_STEPS + (2 * found.free if found.support else size // 3),
-            LONGEST_BURST // size,
+            LONGEST_BURST // (size + row_work(lazy) // _PRODUCTS_A_VISIT),
         )
         patience -= past.steps
         steps, done = smo(K, box, epsilon, groups, violation, goal, left, lazy)
