@@ -7,7 +7,7 @@ import numpy as np
 from widemargin.backends.gram import Gram
 from widemargin.native.jit import compiled
 from widemargin.native.memory import Array, aligned_bytes, padded
-from widemargin.native.simd import fma, load, register_lanes, store, total, zeros
+from widemargin.native.simd import fma, load, prefetch, register_lanes, store, total, zeros
 
 SIDE = 512  # of a tile; whole panels
 _GROUPS = 16  # of rows of tiles, each with its own sum, so that threads change no bit
@@ -39,6 +39,7 @@ def _add_both_ways(tile: Array, top: int, left: int, V: Array, out: Array) -> No
             va, vb, vc, vd = V[o, top + i], V[o, top + i + 1], V[o, top + i + 2], V[o, top + i + 3]
             sa = sb = sc = sd = zeros(tile)
             for k in range(0, width, register_lanes(tile)):
+                prefetch(tile, (i + 4 + o % 4) * width + k)  # the next four rows
                 v, place = load(V, o * V.shape[1] + left + k), o * width + k
                 ka, kb = load(tile, a + k), load(tile, b + k)
                 kc, kd = load(tile, c + k), load(tile, d + k)

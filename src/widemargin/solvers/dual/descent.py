@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from widemargin.backends.gram import Gram, combine_rows
+from widemargin.backends.gram import ComputedGram, Gram, combine_rows
 from widemargin.backends.tiles.on_demand import with_assistants
 from widemargin.native.jit import clock
 from widemargin.native.memory import Array
@@ -42,6 +42,7 @@ _ROUND_GOAL, _PARTIAL_GOAL = 0.1, 0.25
 _LARGEST_FACE = 2000  # beyond this a factorisation would keep Ctrl-C waiting
 _BURSTS_PER_BLOCK = 30
 _ROUNDS_NEAR_NOISE = 200  # beyond these, rounding is taken to be undoing each step
+_READ_SHARE = 0.1  # of the variables; a smaller block would save less than its bookkeeping costs
 _EASY_ROUNDS = 100
 # The first round on demand computes most of the rows. After it, blocks are quicker on more than so
 # many variables. The limit grows with an entry's cost, since a block computes its entries again.
@@ -118,9 +119,7 @@ class Descent:
             self._block_round(gram, K, state, members, found, target)
 
     def _subset_round(self, gram: Gram, state: Array, live: Array, target: float) -> None:
-        idle = np.ones(state.shape[1], bool)
-        idle[live] = False
-        part, rest = state.take(live, axis=1), idle.nonzero()[0]
+        part, rest = state.take(live, axis=1), _others(live, state.shape[1])
         self.run(gram.restrict(live), part, lambda _: target)
         moved, change = adopt(state, live, part)
         state[GRADIENT, live] = part[GRADIENT]
@@ -133,10 +132,17 @@ class Descent:
         box = open_box(state, members, self.epsilon, levels(found))
         self._solve(gram, K, box, found.violation, target)
         moved, change = adopt(state, members, box)
-        if len(members) == state.shape[1]:
-            combine_rows(K, moved, -change, state[GRADIENT], gram.team)
+        size = state.shape[1]
+        # Unless whole rows are kept, to read the block's entries is quicker than to compute them.
+        is_worth_reading = isinstance(gram, ComputedGram) and len(members) > _READ_SHARE * size
+        if len(members) == size or is_worth_reading:
+            own, rest = state[GRADIENT, members], _others(members, size)
+            combine_rows(K, members.searchsorted(moved), -change, own, gram.team)
+            state[GRADIENT, members] = own
+            if len(rest):
+                state[GRADIENT, rest] -= gram.times(rest, moved, change)
         else:
-            state[GRADIENT] -= gram.times(np.arange(state.shape[1]), moved, change)
+            state[GRADIENT] -= gram.times(np.arange(size), moved, change)
         self.stuck |= len(moved) == 0
 
     def _members(self, gram: Gram, state: Array, found: Scan) -> Array:
@@ -171,6 +177,12 @@ class Descent:
                 _catch_up(gram, K, box, before)
                 spent = 0.0
         self.stuck = gram.dtype == np.float32
+
+
+def _others(members: Array, size: int) -> Array:
+    is_other = np.ones(size, bool)
+    is_other[members] = False
+    return is_other.nonzero()[0]
 
 
 def _catch_up(gram: Gram, K: Array, box: Array, before: Array) -> None:

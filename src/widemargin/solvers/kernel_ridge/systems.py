@@ -179,8 +179,15 @@ class _Woodbury:
 
     def solve(self, R: Array) -> Array:
         Q, units = self._Q, np.maximum(np.abs(R).max(axis=0), 1e-300)  # keep float32 in range
-        white = self._each(lambda block, W: W @ (R[block] / units).astype(W.dtype), R)
-        pull = self._T @ (self._T.T @ (Q.T @ white))
+        parts: dict[int, Array] = {}
+
+        def whiten(block: slice, W: Array) -> Array:
+            own: Array = W @ (R[block] / units).astype(W.dtype)
+            parts[block.start] = own.T @ Q[block]
+            return own
+
+        white = self._each(whiten, R)
+        pull = self._T @ (self._T.T @ np.sum([parts[k] for k in sorted(parts)], axis=0).T)
         found = self._each(
             lambda block, W: W.T @ (white[block] - Q[block] @ pull).astype(W.dtype), R
         )
