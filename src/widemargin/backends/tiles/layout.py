@@ -151,10 +151,8 @@ class RowLayout:
         """
         if self.centre is None or entries > _MOST_SHIFTED:
             return None
-        reach, double = (
-            math.sqrt(largest) + float(np.linalg.norm(self.centre)),
-            np.dtype(np.float64),
-        )
+        reach = math.sqrt(largest) + float(np.linalg.norm(self.centre))
+        double = np.dtype(np.float64)
         is_safe = self.kernel.terms[0].gamma * reach * reach <= CANCELS_ABOVE[double]
         if not (is_safe if self.sparse else self.kernel.is_linear):
             return None
