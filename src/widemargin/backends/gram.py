@@ -55,6 +55,11 @@ class Gram(ABC):
     def times(self, rows: Array, columns: Array, weights: Array) -> Array:
         """K[rows, columns] @ weights, summed in float64."""
 
+    def product(self, rows: Array, beta: Array) -> Array:
+        """K[rows] @ beta, for a vector that is mostly zeros."""
+        columns = np.flatnonzero(beta != 0)
+        return self.times(rows, columns, beta[columns])
+
     def square(self, rows: Array, out: Array) -> None:
         """The same as `tile` for K[rows, rows], of which half may be copied from the other."""
         self.tile(rows, rows, out)

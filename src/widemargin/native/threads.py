@@ -17,6 +17,7 @@ from threadpoolctl import ThreadpoolController
 from widemargin.native.memory import Scratch
 
 Item = TypeVar("Item")
+Task = Callable[[], object]
 
 # Costs are rough nanoseconds on one core. They only decide how work is divided.
 WORTH_A_THREAD = 150_000

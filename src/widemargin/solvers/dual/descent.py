@@ -3,11 +3,15 @@
 A round takes the free variables and some violators, solves for them on their stored block of K,
 and updates the gradient for only those that moved. When most variables are out of play, a round
 instead runs the same loop on the rest. Where rows of K come on demand, `rounds` goes first.
+SMO runs on one thread, and `side_work` occupies the others meanwhile.
 """
 
 import math
+import operator
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -15,8 +19,10 @@ from widemargin.backends.gram import ComputedGram, Gram, combine_rows
 from widemargin.backends.tiles.on_demand import with_assistants
 from widemargin.native.jit import clock
 from widemargin.native.memory import Array
+from widemargin.native.threads import Task
 from widemargin.solvers.dual.newton import newton
 from widemargin.solvers.dual.rounds import BLOCK_BYTES, Progress, room_for_rounds, take_round
+from widemargin.solvers.dual.side_work import LateUpdate, can_wait, run_beside
 from widemargin.solvers.dual.smo.steps import LONGEST_BURST, smo
 from widemargin.solvers.dual.state import (
     BETA,
@@ -25,6 +31,7 @@ from widemargin.solvers.dual.state import (
     LOW,
     Scan,
     adopt,
+    excess,
     in_play,
     levels,
     open_box,
@@ -43,6 +50,8 @@ _LARGEST_FACE = 2000  # beyond this a factorisation would keep Ctrl-C waiting
 _BURSTS_PER_BLOCK = 30
 _ROUNDS_NEAR_NOISE = 200  # beyond these, rounding is taken to be undoing each step
 _READ_SHARE = 0.1  # of the variables; a smaller block would save less than its bookkeeping costs
+_VISIT = 0.7  # nanoseconds that a step of SMO spends on each variable
+_WORTH_WAITING = 1_000_000  # nanoseconds of other threads' time, during a round's SMO
 _EASY_ROUNDS = 100
 # The first round on demand computes most of the rows. After it, blocks are quicker on more than so
 # many variables. The limit grows with an entry's cost, since a block computes its entries again.
@@ -59,6 +68,7 @@ class Descent:
     steps: int = 0
     few_rounds: bool = False  # whether a round costs more in overhead than in kernel values
     stuck: bool = False  # this precision can take it no further
+    optional: deque[Task] = field(default_factory=deque)  # for idle threads, during SMO
 
     def stopped(self) -> bool:
         return self.stuck or self.limits.reached(self.steps) is not None
@@ -85,24 +95,38 @@ class Descent:
             if not past.is_easy:
                 return
 
-    def run(self, gram: Gram, state: Array, aim: Callable[[Scan], float]) -> None:
-        """Improve `state` until its violation is at most `aim`, or is lost in rounding."""
+    def run(
+        self, gram: Gram, state: Array, aim: Callable[[Scan], float], on_subset: Task | None = None
+    ) -> None:
+        """Improve `state` until its violation is at most `aim`, or is lost in rounding.
+
+        `on_subset` is called before each round on a subset, when most variables have settled.
+        """
         size, first, wary = state.shape[1], True, 0
         whole = None  # the last block, if that was all of K
+        late: LateUpdate | None = None
         while True:
             found = scan(state, self.epsilon)
             goal = max(aim(found), found.noise)
             gram.team.checkpoint()
             wary += found.violation < 30 * found.noise
             self.stuck |= wary > _ROUNDS_NEAR_NOISE
-            if not found.violation > goal or self.stopped():
+            ends = not found.violation > goal or self.stopped()
+            shrinks = size > _SHRINKS_ABOVE and not (ends or first or self.few_rounds)
+            # A subset's rows would be computed twice, and would push out others that are kept.
+            shrinks &= found.free >= 3 * gram.rows_kept
+            shrinks = shrinks and 2 * len(live := in_play(state, self.epsilon, found)) < size
+            if late and (ends or shrinks):  # both need the whole gradient
+                gram.team.each(operator.call, late.tasks(gram, state))
+                late = None
+                continue
+            if ends:
                 return
             share = _ROUND_GOAL**2 if self.few_rounds else _ROUND_GOAL
             target = max(0.9 * goal, share * found.violation)
-            shrinks = size > _SHRINKS_ABOVE and not (first or self.few_rounds)
-            # A subset's rows would be computed twice, and would push out others that are kept.
-            shrinks &= found.free >= 3 * gram.rows_kept
-            if shrinks and 2 * len(live := in_play(state, self.epsilon, found)) < size:
+            if shrinks:
+                if on_subset is not None:
+                    on_subset()
                 # A small subset is cheap beside the update of the rest, so it is solved further.
                 part = 2 * len(live) / size
                 target = max(min(0.5 + part, 0.9) * goal, part**3 * share * found.violation)
@@ -110,40 +134,60 @@ class Descent:
                 whole = None
                 continue
             members = np.arange(size) if whole is not None else self._members(gram, state, found)
+            members = members[_outside(late.rows, size)[members]] if late else members
             K = gram.block(members) if whole is None else whole
             whole, first = K if len(members) == size else None, False
             if size <= _ONE_BLOCK:
                 target = 0.9 * goal
             elif size > len(members) > _ONE_BLOCK and not (self.few_rounds or gram.rows_kept):
                 target = max(target, _PARTIAL_GOAL * found.violation)
-            self._block_round(gram, K, state, members, found, target)
+            late = self._block_round(gram, K, state, members, found, target, late)
 
     def _subset_round(self, gram: Gram, state: Array, live: Array, target: float) -> None:
-        part, rest = state.take(live, axis=1), _others(live, state.shape[1])
+        part, rest = state.take(live, axis=1), _outside(live, state.shape[1]).nonzero()[0]
         self.run(gram.restrict(live), part, lambda _: target)
         moved, change = adopt(state, live, part)
-        state[GRADIENT, live] = part[GRADIENT]
-        state[GRADIENT, rest] -= gram.times(rest, moved, change)
+        state[GRADIENT][live] = part[GRADIENT]
+        state[GRADIENT][rest] -= gram.times(rest, moved, change)
         self.stuck |= len(moved) == 0
 
     def _block_round(
-        self, gram: Gram, K: Array, state: Array, members: Array, found: Scan, target: float
-    ) -> None:
-        box = open_box(state, members, self.epsilon, levels(found))
-        self._solve(gram, K, box, found.violation, target)
+        self,
+        gram: Gram,
+        K: Array,
+        state: Array,
+        members: Array,
+        found: Scan,
+        target: float,
+        late: LateUpdate | None,
+    ) -> LateUpdate | None:
+        """Also makes the last round's `late` update, and returns this round's."""
+        box, steps = open_box(state, members, self.epsilon, levels(found)), self.steps
+        solve = partial(self._solve, gram, K, box, found.violation, target)
+        run_beside(solve, late.tasks(gram, state) if late else [], self.optional, gram.team)
         moved, change = adopt(state, members, box)
-        size = state.shape[1]
+        self.stuck |= len(moved) == 0 and late is None
+        size, is_computed = state.shape[1], isinstance(gram, ComputedGram)
         # Unless whole rows are kept, to read the block's entries is quicker than to compute them.
-        is_worth_reading = isinstance(gram, ComputedGram) and len(members) > _READ_SHARE * size
-        if len(members) == size or is_worth_reading:
-            own, rest = state[GRADIENT, members], _others(members, size)
+        if len(members) == size or (is_computed and len(members) > _READ_SHARE * size):
+            own, rest = state[GRADIENT][members], _outside(members, size).nonzero()[0]
             combine_rows(K, members.searchsorted(moved), -change, own, gram.team)
-            state[GRADIENT, members] = own
-            if len(rest):
-                state[GRADIENT, rest] -= gram.times(rest, moved, change)
+            state[GRADIENT][members] = own
         else:
-            state[GRADIENT] -= gram.times(np.arange(size), moved, change)
-        self.stuck |= len(moved) == 0
+            rest = np.arange(size)
+        if len(rest) == 0 or len(moved) == 0:
+            return None
+        # The next round's SMO will take about as long as this one's did.
+        spare = (gram.team.size - 1) * (self.steps - steps) * len(members) * _VISIT
+        late = None
+        if is_computed and spare > _WORTH_WAITING:
+            urgency = excess(state, self.epsilon, levels(found))
+            urgency[members] = np.inf
+            waits = can_wait(urgency[rest], spare / (len(moved) * gram.entry_cost))
+            late, rest = LateUpdate(rest[waits], moved, change), rest[~waits]
+        places = rest if len(rest) < size else slice(None)  # which is quicker to index with
+        state[GRADIENT][places] -= gram.times(rest, moved, change)
+        return late
 
     def _members(self, gram: Gram, state: Array, found: Scan) -> Array:
         """A round's working set."""
@@ -179,10 +223,10 @@ class Descent:
         self.stuck = gram.dtype == np.float32
 
 
-def _others(members: Array, size: int) -> Array:
-    is_other = np.ones(size, bool)
-    is_other[members] = False
-    return is_other.nonzero()[0]
+def _outside(members: Array, size: int) -> Array:
+    is_outside = np.ones(size, bool)
+    is_outside[members] = False
+    return is_outside
 
 
 def _catch_up(gram: Gram, K: Array, box: Array, before: Array) -> None:

@@ -31,7 +31,7 @@ from widemargin.solvers.dual.pair_steps import (
     meet_sums,
     open_pair,
 )
-from widemargin.solvers.dual.proof import allowances, doubtful, worst_case
+from widemargin.solvers.dual.proof import DECISIVE, allowances, doubtful, worst_case
 from widemargin.solvers.dual.rounds import room_for_rounds
 from widemargin.solvers.dual.solver import FINISH_FACTOR, SPOT_CHECKS, Settings
 from widemargin.solvers.dual.state import BETA, GRADIENT, ROUNDING, between, scan
@@ -159,7 +159,7 @@ def _solve_lazy(
                     continue
                 found = scan(state, 0.0)
                 level = between(found.tops[0], found.bottoms[0])
-                trusted = doubtful(state, 0.0, errors, (level, level), family.tol)
+                trusted = doubtful(state, 0.0, errors, (level, level), DECISIVE * family.tol)
             checked = Pair(pair.a, pair.b, pair.rows, pair.target, state.copy())
             if not _recompute(kernel, exact, checked, errors, trusted):
                 break

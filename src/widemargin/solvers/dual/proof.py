@@ -15,6 +15,7 @@ from widemargin.solvers.dual.state import (
     TRAVEL,
     Levels,
     between,
+    excess,
     scan,
     slopes,
 )
@@ -23,6 +24,7 @@ _EPSILON = float(np.finfo(np.float64).eps)
 # The primal objective multiplies each violation by its row's bound. So with a huge C, a violation
 # within tol can leave any relative gap, and a fit has not converged until that too is small.
 WIDEST_GAP = 0.02
+DECISIVE = 0.49  # of tol; if no row's `excess` is larger, no pair violates by tol
 
 
 @helper
@@ -85,13 +87,11 @@ def worst_case(state: Array, epsilon: float, errors: Array) -> tuple[float, floa
 
 
 @brief
-def doubtful(state: Array, epsilon: float, errors: Array, levels: Levels, goal: float) -> Array:
-    """The rows that are free, or that their errors could put on the wrong side of their level."""
-    out = np.empty(len(errors), np.bool_)
+def doubtful(state: Array, epsilon: float, errors: Array, levels: Levels, limit: float) -> Array:
+    """The rows whose `excess` their errors could take past the limit."""
+    out, known = np.empty(len(errors), np.bool_), excess(state, epsilon, levels)
     for i in range(len(errors)):
-        up, down = slopes(state, i, epsilon)
-        level = levels[int(state[GROUP, i])]
-        out[i] = max(up - level, level - down) + errors[i] > -goal / 2
+        out[i] = known[i] + errors[i] > limit
     return out
 
 

@@ -21,6 +21,7 @@ from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.dual.descent import Descent
 from widemargin.solvers.dual.problem import DualProblem, feasible_start
 from widemargin.solvers.dual.proof import (
+    DECISIVE,
     allowances,
     best_levels,
     doubtful,
@@ -32,6 +33,7 @@ from widemargin.solvers.dual.proof import (
     tightening,
     worst_case,
 )
+from widemargin.solvers.dual.side_work import EarlyProduct
 from widemargin.solvers.dual.state import (
     BETA,
     FIELDS,
@@ -54,8 +56,6 @@ FINISH_FACTOR = 1e-7
 _LONGEST_START = 2e8  # nanoseconds of the first gradient between looks at the clock
 _ROUGH_GOAL = 0.02  # the share of its first violation that the solution on a sample leaves
 _ATTEMPTS = 12  # of the proof, before the fit is called stalled
-_MOST_ROOM = 0.75  # of the goal, that is left to float32's rounding
-_NEARLY_DONE = 30  # times the goal; from here on, that rounding hardly changes
 _ROOM_TO_STRETCH = 0.3  # of tol; stretching may triple the violation
 
 
@@ -102,8 +102,8 @@ class _DualRun:
         self.trusted = np.full(size, grams.fast is grams.exact)
         self.distrust = 1.0  # how much larger float32's errors have proved than was allowed
         self.first_violation = 0.0
-        self.allowance = 0.0  # what float32's rounding adds to the violation, once nearly done
         self.strictness = 1.0  # the share of tol to which the violation must fall, for the gap
+        self.early: EarlyProduct | None = None
 
     def _rough(self, problem: DualProblem, rows: Array) -> Array:
         """Nearly the solution of a problem on a sample of the rows."""
@@ -120,7 +120,9 @@ class _DualRun:
         if self.state[BETA].any() and (rows := self._start_gradient(gram)) is not None:
             return self._unproved(rows)
         self.descent.solve_if_easy(gram, self.state, self._aim)
-        self.descent.run(gram, self.state, self._aim)
+        # Where entries are dear enough to keep, SMO leaves the other threads little time.
+        has_time = in_single and gram.team.size > 1 and not gram.rows_kept
+        self.descent.run(gram, self.state, self._aim, self._start_proof if has_time else None)
         if in_single:
             # Steps in float32 are the cheapest way to close a gap, so they come first.
             if not self.descent.stopped() and self._tighten(np.zeros(self.size)):
@@ -250,27 +252,26 @@ class _DualRun:
         if self.size <= _EXACT_FINISH and self.trusted[0]:
             return goal * FINISH_FACTOR
         # Going a little further than the goal is cheaper than recomputing in float64.
-        if not (self.allowance or self.trusted[0]) and found.violation < _NEARLY_DONE * goal:
-            self.allowance = 2 * self._errors().max(initial=0.0, where=self.state[BETA] != 0)
-        room = min(10 * found.noise, 0.4 * goal)
-        if room < self.allowance < _MOST_ROOM * goal:
-            room = self.allowance
-        return (goal - room) * 0.98
+        return (goal - min(10 * found.noise, 0.4 * goal)) * 0.98
 
-    def _gradient(self, gram: Gram, rows: Array) -> Array:
-        support = np.flatnonzero(self.state[BETA] != 0)
-        product = gram.times(rows, support, self.state[BETA, support])
-        gradient: Array = self.problem.target[rows] - product
+    def _gradient(self, source: Gram | EarlyProduct, rows: Array) -> Array:
+        gradient: Array = self.problem.target[rows] - source.product(rows, self.state[BETA])
         return gradient
+
+    def _start_proof(self) -> None:
+        """If the proof will need the free rows in float64, let idle threads begin on them."""
+        if self.early is None and np.median(self._errors()) > DECISIVE * self.settings.tol:
+            self.early = EarlyProduct(self.grams.exact, self.state)
+            self.descent.optional = self.early.tasks
 
     def _errors(self, state: Array | None = None) -> Array:
         fast, exact = self.grams.fast.rounding, self.grams.exact.rounding
         state = self.state if state is None else state
         return allowances(state, self.problem.target, self.trusted, fast, exact, self.distrust)
 
-    def _trust(self, rows: Array) -> None:
+    def _trust(self, rows: Array, source: Gram | EarlyProduct) -> None:
         """Recompute these rows in float64, and learn from how wrong they were."""
-        allowed, truth = self._errors()[rows], self._gradient(self.grams.exact, rows)
+        allowed, truth = self._errors()[rows], self._gradient(source, rows)
         excess = np.abs(truth - self.state[GRADIENT, rows]) / (allowed + 1e-300)
         self.distrust *= max(1.0, 1.5 * excess.max())
         self.state[GRADIENT, rows], self.trusted[rows] = truth, True
@@ -278,7 +279,7 @@ class _DualRun:
     def _spot_check(self) -> None:
         support = np.flatnonzero(self.state[BETA] != 0)
         if len(support):
-            self._trust(support[:: 1 + len(support) // SPOT_CHECKS])
+            self._trust(support[:: 1 + len(support) // SPOT_CHECKS], self.grams.exact)
 
     def _prove(self) -> Reason:
         state, epsilon, fresh = self.state, self.problem.epsilon, False
@@ -298,7 +299,7 @@ class _DualRun:
             if self._lacks_margin(state, found):
                 return "precision"
             if not self.trusted.all():
-                self._extend_trust(found, errors, goal, everything=attempt >= _ATTEMPTS // 2)
+                self._extend_trust(found, errors, goal, attempt)
             elif not fresh:  # the errors of many updates may be all that is in the way
                 state[GRADIENT] = self._gradient(self.grams.exact, np.arange(self.size))
                 state[TRAVEL], fresh = np.abs(state[BETA]), True
@@ -309,14 +310,17 @@ class _DualRun:
                 fresh = False
         return "precision" if found.noise > 0.05 * goal else "stalled"
 
-    def _extend_trust(self, found: Scan, errors: Array, goal: float, *, everything: bool) -> None:
+    def _extend_trust(self, found: Scan, errors: Array, goal: float, attempt: int) -> None:
+        """First to the rows that could tip the verdict, and later to all that may have to move."""
         state, epsilon = self.state, self.problem.epsilon
-        rows = doubtful(state, epsilon, errors, levels(found), goal) & ~self.trusted
-        if everything or 2 * np.count_nonzero(rows | self.trusted) > self.size:
+        only_checks = attempt == 0 and found.violation < goal
+        limit = DECISIVE * goal if only_checks else -goal / 2
+        rows = doubtful(state, epsilon, errors, levels(found), limit) & ~self.trusted
+        if attempt >= _ATTEMPTS // 2 or 2 * np.count_nonzero(rows | self.trusted) > self.size:
             rows = ~self.trusted
         if rows.any():
-            self._trust(np.flatnonzero(rows))
-        if not rows.any() or scan(state, epsilon).violation > goal:
+            self._trust(np.flatnonzero(rows), self.early or self.grams.exact)
+        if not only_checks and (not rows.any() or scan(state, epsilon).violation > goal):
             self._polish(0.7)
 
     def _polish(self, share: float) -> None:

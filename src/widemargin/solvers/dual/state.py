@@ -120,6 +120,16 @@ def _all_slopes(state: Array, epsilon: float) -> Array:
 
 
 @brief
+def excess(state: Array, epsilon: float, levels: Levels) -> Array:
+    """How far each variable's slope is on the wrong side of its level; negative if at ease."""
+    sides = _all_slopes(state, epsilon)
+    for i in range(state.shape[1]):
+        level = levels[int(state[GROUP, i] != 0)]
+        sides[0, i] = max(sides[0, i] - level, level - sides[1, i])
+    return np.asarray(sides[0])
+
+
+@brief
 def in_play(state: Array, epsilon: float, found: Scan) -> Array:
     """The variables that are free or belong to a violating pair."""
     picked, count = np.empty(state.shape[1] + 1, np.int64), 0
