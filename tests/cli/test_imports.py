@@ -39,6 +39,7 @@ def test_the_libsvm_tools_import_little(rows, run):
         found = imported(words)
         assert "widemargin.native.jit" in found
         slow = {"scipy.stats", "scipy.optimize", "sklearn.metrics", "pydantic", "chardet"}
+        slow |= {"scipy.special", "numpy.f2py", "numpy.testing"}
         assert not found & (slow | {"numba.np.linalg", "widemargin.tables.dataset"})
 
 
@@ -57,11 +58,14 @@ import_scikit_learn()
 print("scipy.stats" in sys.modules)
 from sklearn.utils import fixes
 print(fixes.scipy.stats.rankdata([5, 3]).tolist())
+import numpy
+from sklearn.utils import _array_api
+print(_array_api.special.expit(0.0), numpy.testing is sys.modules["numpy.testing"])
 sys.modules["colorsys"] = _Postponed("colorsys")
 from colorsys import rgb_to_hsv
 print(rgb_to_hsv is vars(sys.modules["colorsys"])["rgb_to_hsv"])
 """
-    assert output_of("-c", program).splitlines() == ["False", "[2.0, 1.0]", "True"]
+    assert output_of("-c", program).splitlines() == ["False", "[2.0, 1.0]", "0.5 True", "True"]
 
 
 @pytest.mark.parametrize("words", ["-h 0 -w1 2 -v 3 rows", "--help", "-z rows", "", "absent"])

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+_SELDOM_USED = "numpy.f2py", "numpy.testing", "scipy.stats", "scipy.special"
+
 
 @contextlib.contextmanager
 def lasting_imports() -> Iterator[None]:
@@ -28,9 +30,18 @@ def lasting_imports() -> Iterator[None]:
 class _Postponed(ModuleType):
     """Satisfies an `import` statement, and imports the real module if anything is asked of it."""
 
+    def stand_in(self) -> None:
+        parent, _, child = self.__name__.rpartition(".")
+        names = vars(importlib.import_module(parent)) if parent else {}
+        if sys.modules.setdefault(self.__name__, self) is self:
+            names[child] = self
+
     def withdraw(self) -> None:
         if sys.modules.get(self.__name__) is self:
             del sys.modules[self.__name__]
+            parent, _, child = self.__name__.rpartition(".")
+            if parent:
+                delattr(sys.modules[parent], child)
 
     def __getattr__(self, name: str) -> Any:
         self.withdraw()
@@ -38,12 +49,13 @@ class _Postponed(ModuleType):
 
 
 def import_scikit_learn() -> None:
-    """Import it without `scipy.stats`, which is half of its time and which few jobs use.
+    """Import it without the modules that it only names, which are most of its time.
 
-    Its base only names that module. SciPy imports a subpackage when it is first used.
+    SciPy imports a subpackage when it is first used. So the LIBSVM tools never load
+    `scipy.special` without need, as long as their modules say only `import scipy`.
     """
-    sys.modules.setdefault("scipy.stats", stand_in := _Postponed("scipy.stats"))
-    try:
+    with contextlib.ExitStack() as stack:
+        for module in map(_Postponed, _SELDOM_USED):
+            module.stand_in()
+            stack.callback(module.withdraw)
         importlib.import_module("sklearn")
-    finally:
-        stand_in.withdraw()

@@ -4,7 +4,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
+import scipy
 
 from widemargin.base.warning import warn
 from widemargin.native.memory import Array
@@ -36,7 +36,7 @@ def error_scales(predictions: Array, residuals: Array) -> Array | None:
     sizes, bands = np.abs(residuals), np.array_split(np.argsort(predictions, kind="stable"), count)
     are_large = sizes > np.quantile(sizes, 0.75)
     excess = sum((are_large[band].mean() - 0.25) ** 2 * len(band) for band in bands)
-    if chdtrc(count - 1, excess / (0.25 * 0.75)) > _BY_CHANCE:
+    if scipy.special.chdtrc(count - 1, excess / (0.25 * 0.75)) > _BY_CHANCE:
         return None
     middles, firsts = np.unique([np.median(predictions[b]) for b in bands], return_index=True)
     tails = np.array([np.quantile(sizes[band], _TAIL).mean() for band in bands])[firsts]

@@ -1,7 +1,7 @@
 """From decision values to probabilities: a sigmoid for each pair, and their coupling."""
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from widemargin.native.jit import compiled, helper
 from widemargin.native.memory import Array
@@ -87,8 +87,9 @@ def coupled_probabilities(scores: Array, sigmoids: Array, classes: int) -> Array
     """
     if classes == 2:  # here a positive score means the second class
         logit = np.clip(sigmoids[0, 1] - sigmoids[0, 0] * scores, -LARGEST_LOGIT, LARGEST_LOGIT)
-        return np.asarray(expit(np.hstack([logit, -logit])))
-    wins = np.clip(expit(scores * sigmoids[:, 0] + sigmoids[:, 1]), SUREST_PAIR, 1 - SUREST_PAIR)
+        return np.asarray(scipy.special.expit(np.hstack([logit, -logit])))
+    wins = scipy.special.expit(scores * sigmoids[:, 0] + sigmoids[:, 1])
+    wins = np.clip(wins, SUREST_PAIR, 1 - SUREST_PAIR)
     (a, b), diagonal = np.triu_indices(classes, 1), np.arange(classes)
     r = np.zeros((len(scores), classes, classes))
     r[:, a, b], r[:, b, a] = wins, 1 - wins

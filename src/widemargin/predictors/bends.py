@@ -7,7 +7,7 @@ bent function of each class's own s, which is steep near 0 and 1, plus a small l
 """
 
 import numpy as np
-from scipy.special import log_softmax
+import scipy
 
 from widemargin.native.memory import Array
 
@@ -45,7 +45,7 @@ def bends_from(values: Array, codes: Array, weights: Array) -> Array:
     own, pull = np.eye(classes)[codes], np.repeat(_PULL, [1, 2 + classes, classes**2])
 
     def loss(bends: Array) -> tuple[float, Array]:
-        logs = log_softmax(_logits(bends, bent), axis=1)
+        logs = scipy.special.log_softmax(_logits(bends, bent), axis=1)
         errors = weights * (np.exp(logs) - own)
         slopes = np.tensordot(bent, errors, 2), errors.sum(axis=0), (bent[0].T @ errors).ravel()
         value = pull @ bends**2 / 2 - np.vdot(logs, weights * own)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import log_expit, softmax
+import scipy
 
 from widemargin.evaluation.intervals import half_width
 from widemargin.evaluation.sigmoids import coupled_probabilities
@@ -184,10 +184,11 @@ class ClassScores(ClassHead):
         logits, is_single = self.standing(values), values.shape[1] == 1
         if self.sigmoids is None:
             return np.hstack([np.zeros_like(logits), logits]) if is_single else logits
-        return np.asarray(log_expit(np.hstack([-logits, logits]) if is_single else logits))
+        logits = np.hstack([-logits, logits]) if is_single else logits
+        return np.asarray(scipy.special.log_expit(logits))
 
     def probabilities(self, values: Array) -> Array:
-        return np.asarray(softmax(self.logits(values), axis=1))
+        return np.asarray(scipy.special.softmax(self.logits(values), axis=1))
 
 
 @dataclass(frozen=True, eq=False)

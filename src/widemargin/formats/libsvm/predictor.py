@@ -3,7 +3,7 @@
 import dataclasses
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from widemargin.estimators.common.estimator import predictor_of
 from widemargin.formats.libsvm.contents import DENSITY_MARKS, LibsvmModel
@@ -52,7 +52,7 @@ class LibsvmPredictor:
         places, signs = reordered_pairs(labels.argsort().argsort())
         scores = self.decision_function(rows).reshape(len(rows.labels), -1)[:, places]
         scores *= -signs if len(labels) == 2 else signs
-        wins = expit(-(sigmoids["probA"] * scores + sigmoids["probB"]))
+        wins = scipy.special.expit(-(sigmoids["probA"] * scores + sigmoids["probB"]))
         wins = np.clip(wins, _SUREST_PAIR, 1 - _SUREST_PAIR)
         return np.hstack([wins, 1 - wins]) if len(labels) == 2 else _coupled(wins, len(labels))
 

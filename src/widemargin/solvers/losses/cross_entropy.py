@@ -4,7 +4,7 @@ import math
 from typing import Self
 
 import numpy as np
-from scipy.special import entr
+import scipy
 
 from widemargin.kernels.exponential import exponential
 from widemargin.native.jit import compiled, inlined
@@ -185,7 +185,7 @@ class Softmax(SimplexLoss):
         return Curvature(self.weights * chances, np.sqrt(self.weights) * chances)
 
     def dual_value(self, beta: Array) -> float:
-        return float((self.weights * entr(self._chances(beta))).sum())
+        return float((self.weights * scipy.special.entr(self._chances(beta))).sum())
 
 
 def log_loss(labels: Array, classes: int, weights: Array) -> Loss:
