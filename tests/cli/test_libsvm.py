@@ -256,3 +256,12 @@ def test_scale_reads_a_pipe_and_imports_no_solver():
     result = subprocess.run(command, input=b"1 1:2\n2 1:4\n", capture_output=True, check=True)
     assert result.stdout == b"1 1:-1 \n2 1:1 \n"
     assert not re.search(rb"\| +(numba|sklearn)\b", result.stderr)
+
+
+@needs_tools
+def test_a_linear_model_of_a_huge_column_is_written_as_its_weights(ours):
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    y = np.digitize(X[:, 1] + X[:, 2], [-1, 1])
+    dump("test", X * [1e8, 1, 1], y)
+    assert "training rows" not in ours("train -t 0 test").stderr
+    assert (their_predictions("test.model") == y).mean() > 0.97

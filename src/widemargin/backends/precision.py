@@ -39,6 +39,12 @@ class Grams(NamedTuple):
         """For the linear kernel, this matrix's rows as the linear engine reads them."""
         return None if self.factor is None else self.factor().take_rows(self.exact.index)
 
+    def values(self, beta: Array, w: Array | None) -> Array:
+        """K @ beta or, if a linear kernel's solution has weights of its own, X @ w."""
+        if w is not None and (design := self.design()) is not None:
+            return np.asarray(design.times(np.append(w, 0.0)[:, None])[:, 0])
+        return self.exact.product(np.arange(len(beta)), beta)
+
     def restrict(self, rows: Array) -> "Grams":
         exact = self.exact.restrict(rows)
         fast = exact if self.fast is self.exact else self.fast.restrict(rows)

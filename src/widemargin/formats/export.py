@@ -94,8 +94,9 @@ def export(
     check_writable(path)
     parts = unwrap(model, "export")
     if chosen == "libsvm":
-        contents_of(parts.estimator, _without_table(parts)).write(path)
-        tell_of_rows(model, path)
+        contents = contents_of(parts.estimator, _without_table(parts))
+        contents.write(path)
+        tell_of_rows(model, path, weights_only=contents.has_weights)
         return Exported(path, chosen, path.stat().st_size)
     check_extra("Export to ONNX", "onnx", "onnx", "onnxruntime")
     from widemargin.formats.onnx.writing import write_onnx

@@ -21,6 +21,7 @@ from widemargin.predictors.supplied import call_kernel, count_rows, take_rows
 
 _BLOCK_ENTRIES = 2 << 20
 _MOST_DENSE = 16 << 20  # linear weights
+_ROUNDED_SUM = 1e-6  # of the coefficients' sizes; a LIBSVM file's may have a real sum
 
 
 Deliver = Callable[[slice, Array], None]  # takes some rows' values, with a column for each function
@@ -50,7 +51,7 @@ class KernelExpansion:
     """f[o](x) = sum over i of weights[o, i] k(vectors[i], x). All is prepared on first use.
 
     For a precomputed kernel the vectors are positions among the training rows. `balanced` says
-    that each function's weights sum to zero.
+    that each function's weights should sum to zero.
     """
 
     def __init__(
@@ -92,7 +93,9 @@ class KernelExpansion:
         """Of the linear kernel, a row for each function."""
         centres = self.vectors
         # Coefficients that sum to zero ignore a shift, and without it the sum would cancel.
-        shift = _near_origin if self._balanced and centres.shape[0] else same
+        sums, sizes = abs(self.weights.sum(axis=1)), abs(self.weights).sum(axis=1)
+        is_balanced = self._balanced and (sums <= _ROUNDED_SUM * sizes).all()
+        shift = _near_origin if is_balanced and centres.shape[0] else same
         if not is_sparse(centres):
             return frozen(np.ascontiguousarray(self.weights @ shift(centres)))
         used, narrowed = without_empty_columns(centres)

@@ -61,7 +61,8 @@ def run(given: Given, data: Path, model_file: Path | None = None) -> None:
         contents = _with_probabilities(given, rows, _trained(given, rows))
         with keeping_earlier(model_file, wanted=keeps):
             contents.write(model_file)
-        if contents.vectors.shape[0] and contents.kernel_type != "precomputed" and not given["q"]:
+        has_rows = contents.kernel_type != "precomputed" and not contents.has_weights
+        if contents.vectors.shape[0] and has_rows and not given["q"]:
             note(rows_note(model_file, contents.vectors.shape[0]))
         return
     if given["v"] > len(rows.labels):

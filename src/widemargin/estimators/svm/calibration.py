@@ -150,9 +150,8 @@ def warn_of_rough_sigmoids(tiny_classes: Array, *, out_of_time: bool) -> None:
 
 
 def _in_sample(task: Subproblem, machine: Machine) -> tuple[Array, Array, Array]:
-    rows, support = np.arange(len(task.targets)), np.flatnonzero(machine.beta)
-    values = task.grams.exact.times(rows, support, machine.beta[support])
-    return rows, values + machine.intercept, task.weights
+    values = task.grams.values(machine.beta, machine.w) + machine.intercept
+    return np.arange(len(values)), values, task.weights
 
 
 def sigmoids_from(

@@ -43,6 +43,7 @@ class LibsvmModel:
     labels: Array = field(default_factory=lambda: np.empty(0, np.int64))
     counts: Array = field(default_factory=lambda: np.empty(0, np.int64))  # of each label's vectors
     probability: dict[str, Array] = field(default_factory=dict)  # by PROBABILITY_KEYS
+    has_weights: bool = False  # the vectors are a linear kernel's weights, and not training rows
 
     def write(self, path: Path) -> None:
         with replacing(path) as stream:

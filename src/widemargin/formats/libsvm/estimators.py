@@ -6,6 +6,7 @@ two of them its function is positive for the second.
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from widemargin.formats.libsvm.contents import (
 from widemargin.kernels.kernel import Kernel
 from widemargin.native.memory import Array
 from widemargin.native.rows import dense
+from widemargin.predictors.functions import KernelExpansion
 from widemargin.predictors.heads import ClassScores, PairVote
 from widemargin.predictors.pairs import pair_weights, reordered_pairs
 from widemargin.predictors.predictor import Predictor
@@ -65,12 +67,25 @@ def contents_of(machine: Any, predictor: Predictor) -> LibsvmModel:
         raise ValueError(f"LIBSVM has no {kernel.name} kernel. Export this model to ONNX instead.")
     parameters = {key: kernel.parameters[key] for key in KERNEL_PARAMETERS[kernel_type]}
     rho, coefficients = -machine.intercept_, dense(machine.dual_coef_)
+    # Where a linear fit has not converged, its support vectors may not add up to its weights.
+    has_weights = hasattr(machine, "_linear_weights") and not machine.certificate_.converged
+    if has_weights:
+        coefficients = np.eye(len(rho))
+        weigh = functools.partial(sp.csr_array, coefficients)
+        function = KernelExpansion(kernel, machine.coef_, weigh, predictor.width)
+        predictor = dataclasses.replace(predictor, function=function)
     if not isinstance(head, PairVote):
         coefficients = coefficients.reshape(1, -1)
     if svm_type == "one_class":  # a score of exactly 0 is inside for us, and outside for LIBSVM
         rho = np.nextafter(rho, -np.inf)
     contents = LibsvmModel(
-        svm_type, kernel_type, parameters, rho, coefficients, _vectors(predictor)
+        svm_type,
+        kernel_type,
+        parameters,
+        rho,
+        coefficients,
+        _vectors(predictor),
+        has_weights=has_weights,
     )
     if isinstance(head, PairVote):
         return _with_classes(contents, machine, predictor, head)
@@ -152,7 +167,7 @@ def _with_classes(
     places, turns = reordered_pairs(order)
     signs = -turns if count == 2 else turns
     owners = None
-    if not isinstance(machine, SharedVectors):
+    if not (isinstance(machine, SharedVectors) or contents.has_weights):
         owners = np.repeat(order.argsort(), machine.n_support_)
     weights = sp.csr_array(predictor.weights)[places] * signs[:, None]
     coefficients, rows, counts = _grouped(weights, owners, count)

@@ -58,7 +58,7 @@ ATTRIBUTES = {
     "is_softmax": "_is_softmax",
     "iterations": "n_iter_",
     "kernel": "_kernel",  # as fitted, with gamma as a number
-    "linear_weights": "_linear_weights",  # a hard margin's, more exact than its vectors' sum
+    "linear_weights": "_linear_weights",  # where they are more exact than the vectors' sum
     "losses": "loss_curve_",
     "margins": "margin_",
     "paths": "coefs_paths_",
@@ -228,8 +228,10 @@ _LOW_RANK = _family(
     _store_kernel, _restore_kernel, f"{_VECTORS} certificate iterations", "feature_names"
 )
 _KERNEL_RIDGE = _LOW_RANK.plus(KernelRidge, "training_shape", "support")
-_SVR = _LOW_RANK.plus(SVR, "support support_counts status training_shape", "first_index")
-_SVC = _SVR.plus(SVC, f"{_CLASSES} margins", "sigmoids linear_weights precedence")
+_SVR = _LOW_RANK.plus(
+    SVR, "support support_counts status training_shape", "first_index linear_weights"
+)
+_SVC = _SVR.plus(SVC, f"{_CLASSES} margins", "sigmoids precedence")
 _COMPRESSED = _family(
     _store_compressed,
     _restore_compressed,

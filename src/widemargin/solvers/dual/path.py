@@ -18,7 +18,7 @@ from widemargin.backends.gram import Gram, combine_rows
 from widemargin.backends.precision import Grams
 from widemargin.native.jit import clock
 from widemargin.native.memory import Array, padded
-from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.certificate import Reason
 from widemargin.solvers.dual.carry import Course, enter, leave, refit_folds, stride, withdraw
 from widemargin.solvers.dual.descent import Descent
 from widemargin.solvers.dual.primal_start import solve_by_fastest
@@ -181,9 +181,9 @@ class _Follower:
             descent.run(self.gram, state, aim)
             found, reason = scan(state, course.epsilon), limits.reached(descent.steps)
             solved = not (found.violation > self.goal or found.noise > self.goal)
-            if not solved and reason == "stalled" and self.grams.factor is not None:
-                certificate = self._solve_afresh(state)
-                solved, reason = certificate.converged, certificate.reason
+            is_stuck = reason == "stalled" or (reason is None and last_resort)
+            if not solved and is_stuck and self.grams.factor is not None:
+                solved, reason = self._solve_afresh(state)
             if not solved:
                 if reason is None and not last_resort:
                     return
@@ -197,18 +197,20 @@ class _Follower:
             leave(state, course, place)
             self.places[fold] += 1
 
-    def _solve_afresh(self, state: Array) -> Certificate:
-        """Solve a fold at its present bounds as a single fit would."""
+    def _solve_afresh(self, state: Array) -> tuple[bool, Reason]:
+        """Solve a fold at its present bounds as a single fit would. Says whether that succeeded."""
         rows = np.flatnonzero(state[LOW] < state[HIGH])
         bounds = {"low": state[LOW, rows], "high": state[HIGH, rows]}
         problem = replace(self.problem, target=self.target[rows], **bounds)
         settings = replace(self.settings, blocks=(), report=None, closes_gap=False)
         found = solve_by_fastest(problem, self.grams.restrict(rows), settings, None)
-        state[BETA, rows], used = found.beta, np.flatnonzero(found.beta)
-        product = self.grams.exact.times(self.everything, rows[used], found.beta[used])
-        state[GRADIENT] = self.target - product
+        state[BETA], proof = 0.0, found.certificate
+        state[BETA, rows] = found.beta
+        state[GRADIENT] = self.target - self.grams.values(state[BETA], found.w)
         self._turn_to(self.source)  # that solve has used this thread's cache
-        return found.certificate
+        # A small gap proves the values of weights, though no beta may reproduce them.
+        is_proved = found.w is not None and proof.gap <= self.settings.tol
+        return proof.converged or is_proved, proof.reason
 
     def _give_up(self, place: int, ending: int) -> None:
         place = min(self.places) if ending == OUT_OF_TIME else place  # no fold can catch up

@@ -10,7 +10,7 @@ from widemargin.backends.design import Design
 from widemargin.backends.precision import Grams
 from widemargin.native.memory import Array
 from widemargin.native.threads import single_threaded_blas
-from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.certificate import Certificate, Reason
 from widemargin.solvers.dual.problem import DualProblem
 from widemargin.solvers.dual.solver import DualSolution, Settings, solve
 from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
@@ -32,10 +32,17 @@ def solve_by_fastest(
     rows times columns.
     """
     solution = _by_cost(problem, grams, settings, guess)
-    if solution.certificate.reason not in ("precision", "stalled"):
+    proof = solution.certificate
+    if proof.reason not in ("precision", "stalled") or (design := grams.design()) is None:
         return solution
-    design = grams.design()
-    return solution if design is None else _with_weights(problem, grams, settings, design, solution)
+    # In K, a huge column drowns the others, but the model is still found and bounded in terms of w.
+    found = _in_the_primal(problem, design, _after(settings, proof.iterations), None)
+    if not found.certificate.primal < proof.primal:
+        return solution
+    unmoved = replace(settings, limits=replace(settings.limits, max_iter=0), report=None)
+    rows = solve(problem, grams._replace(fast=grams.exact), unmoved, found.beta[:, 0])
+    steps = proof.iterations + found.certificate.iterations
+    return _with_weights(problem, found, rows, steps, proof.reason)
 
 
 def _by_cost(
@@ -65,34 +72,28 @@ def _by_cost(
             return solution
     design = grams.design()
     assert design is not None
+    found = None
     if steps < settings.limits.max_iter:
         found = _in_the_primal(problem, design, _after(settings, steps), guess)
         guess, steps = found.beta[:, 0], steps + found.certificate.iterations
     gram = FactoredGram(grams.exact, design)
     solution = solve(problem, Grams(gram, gram, definite=True), _after(settings, steps), guess)
     proof = solution.certificate
-    return solution._replace(certificate=replace(proof, iterations=proof.iterations + steps))
+    steps += proof.iterations
+    # Short of the optimum, the function that beta gives can be far worse than the engine's own.
+    if found and proof.reason == "time_limit" and found.certificate.primal < proof.primal:
+        return _with_weights(problem, found, solution, steps, proof.reason)
+    return solution._replace(certificate=replace(proof, iterations=steps))
 
 
 def _with_weights(
-    problem: DualProblem, grams: Grams, settings: Settings, design: Design, failed: DualSolution
+    problem: DualProblem, found: LinearSolution, rows: DualSolution, steps: int, reason: Reason
 ) -> DualSolution:
-    """The linear engine's model, if it is the better.
-
-    In K, a huge column drowns the others. The model is then still found and bounded in terms of
-    w, but no coefficients of rows reproduce it, so their violation stays above tol.
-    """
-    proof = failed.certificate
-    found = _in_the_primal(problem, design, _after(settings, proof.iterations), None)
+    """The linear engine's model, which the coefficients of the `rows` do not reproduce."""
     bounds, w = found.certificate, found.W[:-1, 0].copy()
-    if not bounds.primal < proof.primal:
-        return failed
-    unmoved = replace(settings, limits=replace(settings.limits, max_iter=0), report=None)
-    rows = solve(problem, grams._replace(fast=grams.exact), unmoved, found.beta[:, 0])
-    level, steps = float(found.W[-1, 0]) + _middle(problem), proof.iterations + bounds.iterations
-    proof = Certificate._of_one(
-        bounds.primal, bounds.dual, rows.certificate.violation, steps, proof.reason
-    )
+    level = float(found.W[-1, 0]) + _middle(problem)
+    violation = rows.certificate.violation
+    proof = Certificate._of_one(bounds.primal, bounds.dual, violation, steps, reason)
     return DualSolution(rows.beta, (level, 0.0), rows.ceiling, proof, float(w @ w), w)
 
 

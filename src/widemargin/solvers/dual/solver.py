@@ -75,7 +75,7 @@ class DualSolution(NamedTuple):
     ceiling: float  # no variable of the first group that can rise has a larger gradient
     certificate: Certificate
     squared_norm: float  # b'Kb
-    w: Array | None = None  # a linear kernel's weights, where rounding spoils the sum over rows
+    w: Array | None = None  # a linear kernel's weights, where the sum over rows is worse
 
 
 def solve(

@@ -1,0 +1,84 @@
+"""A linear kernel's fit that stops short keeps weights that its support vectors do not sum to."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from real_libsvm import dump, needs_tools, their_predictions
+from samples import make, rows_and_targets
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss
+
+import widemargin as wm
+from widemargin.estimators.common import budgets
+from widemargin.solvers import limits
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+HUGE = np.array([1e8, 1, 1, 1])
+KINDS = [("SVR", 2), ("SVC", 2), ("SVC", 3)]
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def drowned(name, classes):
+    X, y = rows_and_targets(name, 600, classes=classes)
+    model = make(name, kernel="linear").fit(X * HUGE, y)
+    assert model.certificate_.reason == "precision"
+    assert model.score(X * HUGE, y) > 0.55
+    return model, X * HUGE, y
+
+
+@pytest.mark.parametrize(("name", "classes"), KINDS)
+def test_both_kinds_of_file_keep_the_weights(name, classes, caplog):
+    model, X, _ = drowned(name, classes)
+    wm.export(model, "ours.model")
+    assert "training rows" not in caplog.text
+    wm.save(model, "ours.wm")
+    for path in "ours.wm", "ours.model":
+        assert_allclose(wm.load(path).predict(X), model.predict(X), atol=1e-9)
+
+
+@needs_tools
+@pytest.mark.parametrize(("name", "classes"), KINDS)
+def test_svm_predict_agrees(name, classes):
+    model, X, y = drowned(name, classes)
+    dump("test", X, y)
+    wm.export(model, "ours.model")
+    assert_allclose(their_predictions("ours.model"), model.predict(X), atol=1e-9)
+
+
+def test_a_libsvm_file_whose_coefficients_do_not_sum_to_zero():
+    head = "svm_type epsilon_svr\nkernel_type linear\nnr_class 2\ntotal_sv 1\nrho 1\nSV\n"
+    Path("model").write_text(head + "2 1:3 2:-5\n")
+    assert_allclose(wm.load("model").predict([[1.0, 2.0]]), [2 * (3 - 10) - 1])
+
+
+def test_folds_are_scored_by_their_weights():
+    X, y = rows_and_targets("SVC", 600)
+    X[:, 0] = np.random.default_rng(1).normal(size=600)  # so that its scale hardly matters
+    found = []
+    for rows in X, X * HUGE:
+        chances = wm.SVC(kernel="linear", probability=True).fit(rows, y).predict_proba(rows)
+        tuned = wm.TunedSVC(param_grid={"kernel": ["linear"], "C": [1, 4]}).fit(rows, y)
+        found.append([log_loss(y, chances), *tuned.cv_results_["mean_test_score"]])
+    assert_allclose(*found, atol=0.02)
+
+
+@pytest.mark.parametrize("ticks", [14, 25])
+def test_time_limit_returns_the_better_of_the_two_solvers_models(ticks, monkeypatch):
+    X, y = rows_and_targets("SVC", 4000, 100)
+    best = wm.SVC(kernel="linear", probability=True).fit(X, y)
+    clock = iter(range(10**9))
+    for module in limits, budgets:
+        monkeypatch.setattr(module, "clock", lambda: next(clock))
+    with pytest.warns(ConvergenceWarning, match="time_limit"), pytest.warns(match="calibration"):
+        model = wm.SVC(kernel="linear", probability=True, time_limit=ticks, n_jobs=1).fit(X, y)
+    w, margins = model.coef_[0], (2 * y - 1) * model.decision_function(X)
+    primal = w @ w / 2 + np.maximum(1 - margins, 0).sum()
+    assert model.certificate_.primal == pytest.approx(primal)
+    assert primal < 1.5 * best.certificate_.primal
+    assert log_loss(y, model.predict_proba(X)) < 1.1 * log_loss(y, best.predict_proba(X))
