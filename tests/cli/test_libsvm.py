@@ -263,5 +263,7 @@ def test_a_linear_model_of_a_huge_column_is_written_as_its_weights(ours):
     X = np.random.default_rng(0).normal(size=(600, 3))
     y = np.digitize(X[:, 1] + X[:, 2], [-1, 1])
     dump("test", X * [1e8, 1, 1], y)
-    assert "training rows" not in ours("train -t 0 test").stderr
+    result = ours("train -t 0 test")
+    assert "training rows" not in result.stderr
+    assert "nSV" not in result.stdout
     assert (their_predictions("test.model") == y).mean() > 0.97

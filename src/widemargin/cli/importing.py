@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-_SELDOM_USED = "numpy.f2py", "numpy.testing", "scipy.stats", "scipy.special"
+_ONLY_NAMED = "numpy.f2py", "numpy.testing", "scipy.stats", "scipy.special"
 
 
 @contextlib.contextmanager
@@ -55,7 +55,7 @@ def import_scikit_learn() -> None:
     `scipy.special` without need, as long as their modules say only `import scipy`.
     """
     with contextlib.ExitStack() as stack:
-        for module in map(_Postponed, _SELDOM_USED):
+        for module in map(_Postponed, _ONLY_NAMED):
             module.stand_in()
             stack.callback(module.withdraw)
         importlib.import_module("sklearn")

@@ -21,7 +21,7 @@ from widemargin.predictors.supplied import call_kernel, count_rows, take_rows
 
 _BLOCK_ENTRIES = 2 << 20
 _MOST_DENSE = 16 << 20  # linear weights
-_ROUNDED_SUM = 1e-6  # of the coefficients' sizes; a LIBSVM file's may have a real sum
+_ROUNDED_SUM = 1e-6  # of the coefficients' sizes; in a LIBSVM file, their sum need not be zero
 
 
 Deliver = Callable[[slice, Array], None]  # takes some rows' values, with a column for each function

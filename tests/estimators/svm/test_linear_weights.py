@@ -51,6 +51,12 @@ def test_svm_predict_agrees(name, classes):
     assert_allclose(their_predictions("ours.model"), model.predict(X), atol=1e-9)
 
 
+def test_an_explanation_does_not_blame_the_support_vectors():
+    model, X, _ = drowned("SVR", 2)
+    with pytest.raises(ValueError, match="do not add up"):
+        wm.explain(model, X[:3], background=X[:50]).support_vectors(0)
+
+
 def test_a_libsvm_file_whose_coefficients_do_not_sum_to_zero():
     head = "svm_type epsilon_svr\nkernel_type linear\nnr_class 2\ntotal_sv 1\nrho 1\nSV\n"
     Path("model").write_text(head + "2 1:3 2:-5\n")

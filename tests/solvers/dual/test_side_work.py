@@ -9,7 +9,7 @@ from collections import deque
 import numpy as np
 import oracles
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from samples import make, rows_and_targets
 from sklearn.exceptions import ConvergenceWarning
 
@@ -68,6 +68,13 @@ def test_the_model_does_not_depend_on_how_much_idle_threads_get_done(calls, monk
     assert len(calls["early"]) >= 2
     assert_array_equal(alone.dual_coef_, helped.dual_coef_)
     assert alone.certificate_ == helped.certificate_
+
+
+def test_late_updates_are_the_same_on_any_number_of_threads(calls):
+    X, y = noisy("SVC")
+    one, four = (make("SVC", C=30, gamma=0.5, n_jobs=threads).fit(X, y) for threads in (1, 4))
+    assert sum(calls["late"]) > 1000
+    assert_allclose(one.decision_function(X), four.decision_function(X), rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("steps", [700, 3000])

@@ -21,17 +21,18 @@ Problem = tuple[Array, Array | float, str | None]  # each alpha, its bound, and 
 def training_log(
     given: Given, rows: LibsvmRows, contents: LibsvmModel, certificates: list[Certificate]
 ) -> Iterator[str]:
-    classifies = contents.svm_type in CLASSIFIERS
+    classifies, has_alphas = contents.svm_type in CLASSIFIERS, not contents.has_weights
     problems = _pairs(given, rows, contents) if classifies else [_single(given, rows, contents)]
     for (alphas, bounds, extra), proof, rho in zip(
         problems, certificates, contents.rho, strict=True
     ):
         yield f"*\noptimization finished, #iter = {proof.iterations}"
-        if extra:
+        if extra and has_alphas:
             yield extra
         yield f"obj = {-proof.dual:zf}, rho = {rho:zf}"
-        yield f"nSV = {np.count_nonzero(alphas)}, nBSV = {(alphas >= bounds * _AT_BOUND).sum()}"
-    if classifies:
+        if has_alphas:
+            yield f"nSV = {np.count_nonzero(alphas)}, nBSV = {(alphas >= bounds * _AT_BOUND).sum()}"
+    if classifies and has_alphas:
         yield f"Total nSV = {contents.counts.sum()}"
 
 

@@ -211,6 +211,11 @@ class KernelMachine(Estimator):
         return self._expansion
 
     @property
+    def _rests_on_weights(self) -> bool:
+        """Whether a linear kernel's fit stopped short, and its vectors do not sum to `coef_`."""
+        return hasattr(self, "_linear_weights") and not self.certificate_.converged
+
+    @property
     def coef_(self) -> Matrix:
         """The weight of each column in each function. Only the linear kernel has them."""
         if not hasattr(self, "_kernel") or not self._kernel.is_linear:

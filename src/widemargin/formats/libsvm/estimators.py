@@ -67,9 +67,7 @@ def contents_of(machine: Any, predictor: Predictor) -> LibsvmModel:
         raise ValueError(f"LIBSVM has no {kernel.name} kernel. Export this model to ONNX instead.")
     parameters = {key: kernel.parameters[key] for key in KERNEL_PARAMETERS[kernel_type]}
     rho, coefficients = -machine.intercept_, dense(machine.dual_coef_)
-    # Where a linear fit has not converged, its support vectors may not add up to its weights.
-    has_weights = hasattr(machine, "_linear_weights") and not machine.certificate_.converged
-    if has_weights:
+    if has_weights := machine._rests_on_weights:
         coefficients = np.eye(len(rho))
         weigh = functools.partial(sp.csr_array, coefficients)
         function = KernelExpansion(kernel, machine.coef_, weigh, predictor.width)

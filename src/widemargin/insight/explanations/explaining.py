@@ -248,6 +248,11 @@ def _support_vectors(
     machine, detector = inputs.parts.estimator, inputs.parts.detector
     if predictor.kernel is None:
         raise ValueError(f"{type(machine).__name__} has no support vectors.")
+    if getattr(machine, "_rests_on_weights", False):
+        raise ValueError(
+            "The fit did not converge, so the support vectors do not add up to the prediction. "
+            "Scale the columns, or raise time_limit."
+        )
     function, used = expansion_of(predictor, contrasts[row])
     terms = function.terms(X[[row]])
     if detector is not None:

@@ -51,7 +51,7 @@ _BURSTS_PER_BLOCK = 30
 _ROUNDS_NEAR_NOISE = 200  # beyond these, rounding is taken to be undoing each step
 _READ_SHARE = 0.1  # of the variables; a smaller block would save less than its bookkeeping costs
 _VISIT = 0.7  # nanoseconds that a step of SMO spends on each variable
-_WORTH_WAITING = 1_000_000  # nanoseconds of other threads' time, during a round's SMO
+_WORTH_WAITING = 1_000_000  # nanoseconds of SMO, beside which a late update is worth making
 _EASY_ROUNDS = 100
 # The first round on demand computes most of the rows. After it, blocks are quicker on more than so
 # many variables. The limit grows with an entry's cost, since a block computes its entries again.
@@ -68,7 +68,7 @@ class Descent:
     steps: int = 0
     few_rounds: bool = False  # whether a round costs more in overhead than in kernel values
     stuck: bool = False  # this precision can take it no further
-    optional: deque[Task] = field(default_factory=deque)  # for idle threads, during SMO
+    idle_tasks: deque[Task] = field(default_factory=deque)  # for other threads, during SMO
 
     def stopped(self) -> bool:
         return self.stuck or self.limits.reached(self.steps) is not None
@@ -164,7 +164,7 @@ class Descent:
         """Also makes the last round's `late` update, and returns this round's."""
         box, steps = open_box(state, members, self.epsilon, levels(found)), self.steps
         solve = partial(self._solve, gram, K, box, found.violation, target)
-        run_beside(solve, late.tasks(gram, state) if late else [], self.optional, gram.team)
+        run_beside(solve, late.tasks(gram, state) if late else [], self.idle_tasks, gram.team)
         moved, change = adopt(state, members, box)
         self.stuck |= len(moved) == 0 and late is None
         size, is_computed = state.shape[1], isinstance(gram, ComputedGram)
@@ -177,13 +177,14 @@ class Descent:
             rest = np.arange(size)
         if len(rest) == 0 or len(moved) == 0:
             return None
-        # The next round's SMO will take about as long as this one's did.
-        spare = (gram.team.size - 1) * (self.steps - steps) * len(members) * _VISIT
+        # Another thread will have about as long as this SMO took. We count on just one, whatever
+        # the team's size, so that the model does not depend on it.
+        spare = (self.steps - steps) * len(members) * _VISIT
         late = None
         if is_computed and spare > _WORTH_WAITING:
             urgency = excess(state, self.epsilon, levels(found))
             urgency[members] = np.inf
-            waits = can_wait(urgency[rest], spare / (len(moved) * gram.entry_cost))
+            waits = can_wait(urgency[rest], int(spare / (len(moved) * gram.entry_cost)))
             late, rest = LateUpdate(rest[waits], moved, change), rest[~waits]
         places = rest if len(rest) < size else slice(None)  # which is quicker to index with
         state[GRADIENT][places] -= gram.times(rest, moved, change)

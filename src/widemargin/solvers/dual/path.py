@@ -208,7 +208,7 @@ class _Follower:
         state[BETA, rows] = found.beta
         state[GRADIENT] = self.target - self.grams.values(state[BETA], found.w)
         self._turn_to(self.source)  # that solve has used this thread's cache
-        # A small gap proves the values of weights, though no beta may reproduce them.
+        # A small gap proves X @ w, even if no beta reproduces it.
         is_proved = found.w is not None and proof.gap <= self.settings.tol
         return proof.converged or is_proved, proof.reason
 

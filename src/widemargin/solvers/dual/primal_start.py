@@ -40,9 +40,9 @@ def solve_by_fastest(
     if not found.certificate.primal < proof.primal:
         return solution
     unmoved = replace(settings, limits=replace(settings.limits, max_iter=0), report=None)
-    rows = solve(problem, grams._replace(fast=grams.exact), unmoved, found.beta[:, 0])
+    dual = solve(problem, grams._replace(fast=grams.exact), unmoved, found.beta[:, 0])
     steps = proof.iterations + found.certificate.iterations
-    return _with_weights(problem, found, rows, steps, proof.reason)
+    return _with_weights(problem, found, dual, steps, proof.reason)
 
 
 def _by_cost(
@@ -87,14 +87,14 @@ def _by_cost(
 
 
 def _with_weights(
-    problem: DualProblem, found: LinearSolution, rows: DualSolution, steps: int, reason: Reason
+    problem: DualProblem, found: LinearSolution, dual: DualSolution, steps: int, reason: Reason
 ) -> DualSolution:
-    """The linear engine's model, which the coefficients of the `rows` do not reproduce."""
+    """The linear engine's model, which the `dual` solution's coefficients do not reproduce."""
     bounds, w = found.certificate, found.W[:-1, 0].copy()
     level = float(found.W[-1, 0]) + _middle(problem)
-    violation = rows.certificate.violation
+    violation = dual.certificate.violation
     proof = Certificate._of_one(bounds.primal, bounds.dual, violation, steps, reason)
-    return DualSolution(rows.beta, (level, 0.0), rows.ceiling, proof, float(w @ w), w)
+    return DualSolution(dual.beta, (level, 0.0), dual.ceiling, proof, float(w @ w), w)
 
 
 def _middle(problem: DualProblem) -> float:

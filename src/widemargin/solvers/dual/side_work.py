@@ -28,7 +28,7 @@ def _in_tasks(work: Callable[[slice], None], rows: int, row_cost: float) -> list
 
 
 def run_beside(main: Task, needed: Sequence[Task], optional: deque[Task], team: Team) -> None:
-    """Run `main` here, and the `needed` tasks. Until `main` ends, idle threads take others too."""
+    """Run `main` and the `needed` tasks. Idle threads take `optional` ones until `main` ends."""
     has_ended = threading.Event()
 
     def lead() -> None:
@@ -63,10 +63,10 @@ class LateUpdate(NamedTuple):
         return _in_tasks(work, len(self.rows), len(self.moved) * gram.entry_cost)
 
 
-def can_wait(excess: Array, count: float) -> Array:
-    """Marks up to so many variables, those that are furthest from violating."""
-    place = int(min(count, _LARGEST_SHARE * len(excess)))
-    return np.asarray(excess < min(np.partition(excess, place)[place], 0.0))
+def can_wait(urgency: Array, count: int) -> Array:
+    """Marks up to so many of the least urgent variables. Only a negative urgency can wait."""
+    place = min(count, int(_LARGEST_SHARE * len(urgency)))
+    return np.asarray(urgency < min(np.partition(urgency, place)[place], 0.0))
 
 
 class EarlyProduct:

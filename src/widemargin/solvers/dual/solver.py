@@ -262,7 +262,7 @@ class _DualRun:
         """If the proof will need the free rows in float64, let idle threads begin on them."""
         if self.early is None and np.median(self._errors()) > DECISIVE * self.settings.tol:
             self.early = EarlyProduct(self.grams.exact, self.state)
-            self.descent.optional = self.early.tasks
+            self.descent.idle_tasks = self.early.tasks
 
     def _errors(self, state: Array | None = None) -> Array:
         fast, exact = self.grams.fast.rounding, self.grams.exact.rounding
