@@ -93,8 +93,8 @@ class KernelExpansion:
         """Of the linear kernel, a row for each function."""
         centres = self.vectors
         # Coefficients that sum to zero ignore a shift, and without it the sum would cancel.
-        sums, sizes = abs(self.weights.sum(axis=1)), abs(self.weights).sum(axis=1)
-        is_balanced = self._balanced and (sums <= _ROUNDED_SUM * sizes).all()
+        sums, size = self.weights @ np.ones(centres.shape[0]), np.abs(self.weights.data).sum()
+        is_balanced = self._balanced and np.abs(sums).sum() <= _ROUNDED_SUM * size
         shift = _near_origin if is_balanced and centres.shape[0] else same
         if not is_sparse(centres):
             return frozen(np.ascontiguousarray(self.weights @ shift(centres)))

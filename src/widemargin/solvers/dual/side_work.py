@@ -29,6 +29,9 @@ def _in_tasks(work: Callable[[slice], None], rows: int, row_cost: float) -> list
 
 def run_beside(main: Task, needed: Sequence[Task], optional: deque[Task], team: Team) -> None:
     """Run `main` and the `needed` tasks. Idle threads take `optional` ones until `main` ends."""
+    if not (needed or optional):
+        main()
+        return
     has_ended = threading.Event()
 
     def lead() -> None:

@@ -260,7 +260,7 @@ class _DualRun:
 
     def _start_proof(self) -> None:
         """If the proof will need the free rows in float64, let idle threads begin on them."""
-        if self.early is None and np.median(self._errors()) > DECISIVE * self.settings.tol:
+        if self.early is None and self._errors().mean() > DECISIVE * self.settings.tol:
             self.early = EarlyProduct(self.grams.exact, self.state)
             self.descent.idle_tasks = self.early.tasks
 
