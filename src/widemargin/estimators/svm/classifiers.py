@@ -107,6 +107,8 @@ class NuSVC(KernelOptions, DualOptions, PairwiseClassifier):
                     f"{say('nu')} is too small for this overlap: the margin is zero "
                     f"between classes {first} and {second} at {say('nu', f'{self.nu:g}')}. "
                     f"Raise {say('nu')}, or {say.either('use SVC', 'drop --nu')}."
+                    + " A huge, unscaled column can also cause this."
+                    * (self.kernel == "linear")
                 )
             )
             raise ValueError(message) from None

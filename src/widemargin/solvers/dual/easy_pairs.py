@@ -42,7 +42,6 @@ _FEWEST = 10  # pairs; so many always repay the compiled way
 _MOST_ENTRIES = 1 << 23  # of X, which is copied whole for rows on demand
 _LARGEST_PAIR = 5000  # rows
 _QUICK_PAIR = 600  # rows; to solve these here takes no longer than their first steps in Python
-_ROOMY = 0.55  # the share of the aim that leaves room for float32's rounding
 _ROWS_A_CALL = 8000
 _DESCENTS = 4  # of a pair, each to a smaller violation, while its gap is wide
 
@@ -154,9 +153,6 @@ def _solve_lazy(
             steps, trusted = steps + taken, np.zeros(size, np.bool_)
             errors = allowances(state, pair.target, trusted, state[ROUNDING], rounding, 1.0)
             if not worst_case(state, 0.0, errors)[0] < family.tol:
-                if share > _ROOMY:  # to go a little further is cheaper than float64
-                    share = _ROOMY
-                    continue
                 found = scan(state, 0.0)
                 level = between(found.tops[0], found.bottoms[0])
                 trusted = doubtful(state, 0.0, errors, (level, level), DECISIVE * family.tol)
