@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import rows_and_targets
 from sklearn import svm
@@ -14,6 +15,7 @@ import widemargin as wm
 from widemargin.estimators.tuning import automatic
 from widemargin.estimators.tuning.data import SearchData
 from widemargin.estimators.tuning.search import refit, search
+from widemargin.estimators.tuning.space import SearchSpace
 
 
 def board(rows, squares, seed=0):
@@ -128,3 +130,21 @@ def test_one_wild_value_does_not_set_the_ranges():
     X, y = rows_and_targets("SVR", 200)
     y[0] = 1e7
     assert wm.TunedSVR(scoring="neg_median_absolute_error").fit(X, y).best_score_ > -0.3
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("units", [[1e3, 1, 1, 1], [1e8, 1, 1, 1], [1e9, 1e6, 1e3, 1e-3]])
+def test_a_wide_column_does_not_hide_the_narrow_ones(units, layout):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 4))
+    y = X[:, 1:].sum(axis=1) + 0.5 * rng.normal(size=300)
+    assert wm.TunedSVC().fit(layout(X * units), y > 0).best_score_ > 0.85
+    assert wm.TunedSVR().fit(layout(X * units), y).best_score_ > 0.9
+
+
+def test_rare_categories_and_rounding_do_not_pass_for_narrow_columns():
+    X, y = rows_and_targets("SVC", 300)
+    more = np.column_stack([X, np.arange(300) == 0, (X[:, 0] + 0.3) - X[:, 0]])
+    spaces = (SearchSpace(SearchData.of(wm.SVC(), A, y), {"kernel": "linear"}) for A in (X, more))
+    assert next(spaces).first() == next(spaces).first()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.extmath import row_norms
-from sklearn.utils.sparsefuncs import mean_variance_axis
+from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
 from widemargin.backends.low_rank import Tiles
 from widemargin.estimators.common.kernel_choice import parameters_of
@@ -25,6 +25,7 @@ from widemargin.predictors.supplied import call_kernel, take_rows
 CHOSEN = ("kernel", "C", "gamma", "degree", "coef0", "epsilon")
 STEP = 2  # octaves between neighbours
 _LIMITS = {"C": (-14, 18), "gamma": (-14, 14), "epsilon": (-8, 2)}
+_DEEPEST = 100  # octaves of C, which are fifteen digits of a column
 _WILD = 1e4  # times the squared distance from the middle that nine rows in ten are within
 _SAMPLE, _BLOCK_ENTRIES = 200, 1 << 18
 
@@ -46,20 +47,29 @@ def octave(value: float) -> float:
     return 2.0 ** round(math.log2(value)) if 1e-290 < value < 1e290 else 1.0
 
 
-def moments(X: Any, shares: Array) -> tuple[float, float]:
-    """The sum of the columns' variances, and the squared length of their means."""
+def _column_moments(X: Any, shares: Array) -> tuple[Array, Array]:
+    """The variances and the means, which leave out a sparse matrix's empty columns."""
     if is_sparse(X):
         narrowed = without_empty_columns(X)[1].astype(np.float64, copy=False)
         means, variances = mean_variance_axis(narrowed, axis=0, weights=shares)
-        return float(variances.sum()), float(np.square(means).sum())
-    means, total = np.einsum("i,ij->j", shares, X), 0.0
+        return variances, means
+    means, variances = np.einsum("i,ij->j", shares, X), np.zeros(X.shape[1])
     for part in np.array_split(np.arange(len(X)), 1 + X.size // _BLOCK_ENTRIES):
-        total += np.einsum("i,ij->", shares[part], np.square(X[part] - means))
-    return float(total), float(np.square(means).sum())
+        variances += np.einsum("i,ij->j", shares[part], np.square(X[part] - means))
+    return variances, means
 
 
-def _typical_moments(X: Any, weights: Array) -> tuple[float, float]:
-    """`moments` without the wild rows, one of which could set every range."""
+def moments(X: Any, shares: Array) -> tuple[float, float]:
+    """The sum of the columns' variances, and the squared length of their means."""
+    variances, means = _column_moments(X, shares)
+    return float(variances.sum()), float(np.square(means).sum())
+
+
+def _typical_moments(X: Any, weights: Array) -> tuple[Array, float]:
+    """Each column's variance, and the squared length of their means.
+
+    Wild rows are left out, as one of them could set every range.
+    """
     if is_sparse(X):
         distances = row_norms(X, squared=True)
     else:
@@ -68,8 +78,27 @@ def _typical_moments(X: Any, weights: Array) -> tuple[float, float]:
         distances = np.concatenate([row_norms(part - centre, squared=True) for part in parts])
     usual = np.quantile(distances, 0.9, weights=weights, method="inverted_cdf")
     weights = weights * (distances <= _WILD * usual) if usual > 0 else weights
-    variance, offset = moments(X, weights / weights.sum())
-    return variance * (variance > 1e-28 * offset), offset  # rounding is no spread
+    variances, means = _column_moments(X, weights / weights.sum())
+    squares = np.square(means)
+    return variances * (variances > 1e-28 * squares), float(squares.sum())  # rounding is no spread
+
+
+def _depths(X: Any, variances: Array) -> list[int]:
+    """The octaves of C from which a linear model can use its columns, if their units differ.
+
+    A column comes into play at one over the variance that X would have if no column were wider.
+    Its width is half its range, since a rare category is not in smaller units than a common one.
+    """
+    if not variances.any():
+        return []
+    low, high = (
+        min_max_axis(without_empty_columns(X)[1], 0) if is_sparse(X) else (X.min(0), X.max(0))
+    )
+    caps, rising = np.square((high.astype(float) - low) / 2)[variances > 0], np.sort(variances)
+    narrower = rising.searchsorted(caps)
+    capped = np.append(0, rising.cumsum())[narrower] + caps * (len(rising) - narrower)
+    depths = STEP * np.ceil(np.log2(rising.sum() / capped) / STEP)
+    return [int(depth) for depth in np.unique(depths[depths <= _DEEPEST])]
 
 
 class SearchSpace:
@@ -80,16 +109,16 @@ class SearchSpace:
         positive = data.weights[data.weights > 0]
         self.y_scale = 1.0
         if data.classes is None:
-            self.y_scale = octave(
-                math.sqrt(_typical_moments(data.targets[:, None], data.weights)[0])
-            )
+            variances, _ = _typical_moments(data.targets[:, None], data.weights)
+            self.y_scale = octave(math.sqrt(variances[0]))
         # Weights from 1 up may be counts of rows, and more rows ask for no smaller C.
         self._C = self.y_scale / (1.0 if positive.min() == 1 else positive.mean())
         kernel = pinned.get("kernel")
         self.built_in = not (callable(kernel) or kernel == "precomputed")
-        self._variance, self._offset = (
-            _typical_moments(data.X, data.weights) if self.built_in else (1.0, 0.0)
-        )
+        self._variance, self._offset, self._depths = 1.0, 0.0, []
+        if self.built_in:
+            variances, self._offset = _typical_moments(data.X, data.weights)
+            self._variance, self._depths = float(variances.sum()), _depths(data.X, variances)
         self._families = self._choose_families()
         self._units = [self._units_of(family) for family in self._families]
 
@@ -158,13 +187,19 @@ class SearchSpace:
         }
         return dict(sorted((self._families[point.family] | values).items()))
 
+    def _depths_of(self, family: int) -> list[int]:
+        """With any other kernel, no C lets a narrow column count beside a wide one."""
+        return self._depths if self._families[family]["kernel"] == "linear" else []
+
     def _within(self, points: list[LatticePoint]) -> list[LatticePoint]:
         """The points inside the limits, each moved to zero along the axes that it lacks."""
         found: dict[LatticePoint, None] = {}
         for point in points:
             axes = self._units[point.family].keys() - self._pinned.keys()
             moved = point._replace(**dict.fromkeys(_LIMITS.keys() - axes, 0))
-            if all(low <= getattr(moved, name) <= high for name, (low, high) in _LIMITS.items()):
+            deepest = max(self._depths_of(point.family), default=0)
+            limits = _LIMITS | {"C": (_LIMITS["C"][0], _LIMITS["C"][1] + deepest)}
+            if all(low <= getattr(moved, name) <= high for name, (low, high) in limits.items()):
                 found[moved] = None
         return list(found)
 
@@ -181,6 +216,7 @@ class SearchSpace:
             for gamma in kind.gamma_octaves if kind else (0,):
                 most = min(10, 6 - gamma // 2) if kind and kind.inner != DOT else 6
                 points += [LatticePoint(number, gamma, 0, C) for C in range(-2, most + 1, STEP)]
+            points += [LatticePoint(number, 0, 0, C + STEP) for C in self._depths_of(number)]
         return self._within(points)
 
     def along(self, point: LatticePoint) -> list[LatticePoint]:
