@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from oracles import textbook_fit
 from real_libsvm import dump, needs_tools, their_predictions
-from samples import make, rows_and_targets
+from samples import make, rows_and_targets, scores
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
@@ -16,7 +17,7 @@ from widemargin.solvers import limits
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 HUGE = np.array([1e8, 1, 1, 1])
-KINDS = [("SVR", 2), ("SVC", 2), ("SVC", 3)]
+KINDS = [("SVR", 2), ("SVC", 2), ("SVC", 3), ("NuSVR", 2), ("NuSVC", 3)]
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +27,7 @@ def _folder(tmp_path, monkeypatch):
 
 def drowned(name, classes):
     X, y = rows_and_targets(name, 600, classes=classes)
-    model = make(name, kernel="linear").fit(X * HUGE, y)
+    model = make(name, kernel="linear", **({"nu": 0.7} if name == "NuSVC" else {})).fit(X * HUGE, y)
     assert model.certificate_.reason == "precision"
     assert model.score(X * HUGE, y) > 0.55
     return model, X * HUGE, y
@@ -49,6 +50,40 @@ def test_svm_predict_agrees(name, classes):
     dump("test", X, y)
     wm.export(model, "ours.model")
     assert_allclose(their_predictions("ours.model"), model.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["NuSVC", "NuSVR", "OneClassSVM"])
+@pytest.mark.parametrize("scale", [1e8, 1e12])
+def test_a_nu_model_is_the_textbooks_for_a_column_that_is_merely_large(name, scale):
+    X, y = rows_and_targets(name, 300)
+    X[:, 0] = np.random.default_rng(1).normal(size=300)  # so that its penalty hardly matters
+    X[:, 1:] += 3
+    weights, large, huge = 1.0 + np.arange(300) % 3, X * [300, 1, 1, 1], X * [scale, 1, 1, 1]
+    ours = make(name, kernel="linear", nu=0.7).fit(huge, y, weights)
+    beta, intercept, dual = textbook_fit(ours, large @ large.T, y, weights)
+    expected = large @ (large.T @ beta) + intercept
+    assert_allclose(scores(ours, huge), expected, atol=0.005 * expected.std())
+    assert ours.certificate_.gap < 1e-5
+    assert ours.certificate_.dual == pytest.approx(dual, rel=0.005)
+    wm.export(ours, "ours.model")
+    assert_allclose(scores(wm.load("ours.model"), huge), scores(ours, huge), atol=1e-6)
+
+
+def test_classes_that_truly_have_no_margin_are_still_refused():
+    X, y = rows_and_targets("SVC", 600)
+    with pytest.raises(ValueError, match="margin is zero"):
+        wm.NuSVC(kernel="linear", nu=0.05).fit(X * HUGE, y)
+
+
+def test_the_largest_nu_and_probabilities():
+    X, y = rows_and_targets("SVC", 600)
+    X[:, 0] = np.random.default_rng(1).normal(size=600)
+    for nu in 0.8, 1.0:
+        model = wm.NuSVC(kernel="linear", nu=nu, probability=True)
+        losses = [
+            log_loss(y, model.fit(A, y).predict_proba(A)) for A in (X * [1e3, 1, 1, 1], X * HUGE)
+        ]
+        assert losses[1] == pytest.approx(losses[0], abs=0.02)
 
 
 def test_an_explanation_does_not_blame_the_support_vectors():

@@ -97,6 +97,11 @@ class StoredDesign(Design):
         moved.centre = self.centre + shift
         return moved
 
+    def without_intercept(self) -> "StoredDesign":
+        bare = self.take_rows(np.arange(self.height))
+        bare.intercept = False
+        return bare
+
     def take_rows(self, rows: Array) -> "StoredDesign":
         subset = copy.copy(self)
         subset._picked = self._picked[rows]

@@ -102,13 +102,11 @@ class NuSVC(KernelOptions, DualOptions, PairwiseClassifier):
             return nu_classification(task, float(self.nu))
         except ZeroMarginError:
             first, second = task.classes
-            is_linear = self.kernel == "linear"
-            hint = " A huge, unscaled column can also cause this." if is_linear else ""
             message = Message.of(
                 lambda say: (
                     f"{say('nu')} is too small for this overlap: the margin is zero "
                     f"between classes {first} and {second} at {say('nu', f'{self.nu:g}')}. "
-                    f"Raise {say('nu')}, or {say.either('use SVC', 'drop --nu')}.{hint}"
+                    f"Raise {say('nu')}, or {say.either('use SVC', 'drop --nu')}."
                 )
             )
             raise ValueError(message) from None

@@ -21,7 +21,6 @@ from widemargin.native.memory import Array
 from widemargin.solvers.dual.primal_start import solve_by_fastest
 from widemargin.solvers.dual.problem import DualProblem
 from widemargin.solvers.dual.proof import WIDEST_GAP
-from widemargin.solvers.dual.solver import solve
 from widemargin.solvers.dual.state import Levels
 
 
@@ -66,11 +65,14 @@ def nu_classification(task: Subproblem, nu: float) -> Machine:
         second=signs < 0,
         unit=lambda levels: min(1.0, size(_margin(levels))),
     )
-    found = solve(problem, task.grams, task.settings, task.guess)
+    found = solve_by_fastest(problem, task.grams, task.settings, task.guess)
     proof, margin = found.certificate, _margin(found.levels)
     if proof.reason in ("max_iter", "time_limit"):
         # At the optimum |w|^2 <= r nu W, so this is a fair scale while r is still negative.
         margin = max(margin, abs(found.squared_norm) / 2 / half) or 1.0
+    elif found.w is not None:
+        if not proof.primal < 0:  # no better than w = 0
+            raise ZeroMarginError
     elif not size(margin) > (0 if proof.converged else proof.violation):
         raise ZeroMarginError
     is_close = proof.violation <= task.settings.tol * abs(margin) and proof.gap <= WIDEST_GAP
@@ -91,8 +93,9 @@ def nu_classification(task: Subproblem, nu: float) -> Machine:
         dual=proof.dual / margin / margin,
         violation=proof.violation / abs(margin),
     )
-    squared_norm = found.squared_norm / margin / margin
-    return Machine(found.beta / margin, weights / abs(margin), middle / margin, proof, squared_norm)
+    caps, squared_norm = weights / abs(margin), found.squared_norm / margin / margin
+    w = None if found.w is None else found.w / margin
+    return Machine(found.beta / margin, caps, middle / margin, proof, squared_norm, w)
 
 
 def epsilon_regression(task: Subproblem, C: float, epsilon: float) -> Machine:
@@ -109,10 +112,10 @@ def nu_regression(task: Subproblem, C: float, nu: float) -> Machine:
     box, half = signed_box(signs, caps[twice]), nu * C * task.total_weight / 2
     problem = DualProblem(task.targets[twice], *box, (half, -half), signs < 0, unit=lambda _: unit)
     guess = None if task.guess is None else task.guess[twice]
-    found = solve(problem, task.grams.restrict(twice), task.settings, guess)
+    found = solve_by_fastest(problem, task.grams.restrict(twice), task.settings, guess)
     beta = found.beta[:size] + found.beta[size:]
     middle, tube = sum(found.levels) / 2, -_margin(found.levels)
-    return Machine(beta, caps, middle, found.certificate, found.squared_norm, tube=tube)
+    return Machine(beta, caps, middle, found.certificate, found.squared_norm, found.w, tube)
 
 
 def one_class(task: Subproblem, nu: float) -> Machine:
@@ -125,7 +128,7 @@ def one_class(task: Subproblem, nu: float) -> Machine:
         sums=(nu * task.total_weight,),
         unit=lambda levels: min(1.0, max(abs(levels[0]), floor)),
     )
-    found = solve(problem, task.grams, task.settings, task.guess)
+    found = solve_by_fastest(problem, task.grams, task.settings, task.guess)
     # Of the intercepts within tol, take one that leaves the rows on the boundary inside.
     level = max(found.levels[0], found.ceiling) if found.certificate.converged else found.levels[0]
-    return Machine(found.beta, caps, level, found.certificate, found.squared_norm)
+    return Machine(found.beta, caps, level, found.certificate, found.squared_norm, found.w)

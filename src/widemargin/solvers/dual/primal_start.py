@@ -9,40 +9,37 @@ from widemargin.backends.cpu.factored import FactoredGram
 from widemargin.backends.design import Design
 from widemargin.backends.precision import Grams
 from widemargin.native.memory import Array
-from widemargin.native.threads import single_threaded_blas
 from widemargin.solvers.certificate import Certificate, Reason
+from widemargin.solvers.dual.in_the_primal import PrimalSolution, solve_in_the_primal
 from widemargin.solvers.dual.problem import DualProblem
 from widemargin.solvers.dual.solver import DualSolution, Settings, solve
-from widemargin.solvers.linear.newton import LinearSettings, LinearSolution, minimise
-from widemargin.solvers.linear.problem import LinearProblem, Penalty
-from widemargin.solvers.losses.tube import Tube
 
 _ONE_BLOCK, _FEWEST_ROWS, _STEPS_PER_ROW = 512, 2500, 30
 _GLANCE = 150  # steps; enough for classes that are well apart
 _GLANCE_PER_COLUMN = 100  # more steps, with rows on demand; about half of Newton's time
-_GAP, _MOST_STEPS = 1e-6, 200  # for the start, which the dual solver then makes exact
+_CANCELLED = 1e-3  # a column that K drowns is left at about 1
 
 
 def solve_by_fastest(
     problem: DualProblem, grams: Grams, settings: Settings, guess: Array | None
 ) -> DualSolution:
-    """For a problem with one group, whose sum is zero.
-
-    The dual solver's cost grows with rows times support vectors, and the linear engine's with
+    """The dual solver's cost grows with rows times support vectors, and the linear engine's with
     rows times columns.
     """
     solution = _by_cost(problem, grams, settings, guess)
     proof = solution.certificate
     if proof.reason not in ("precision", "stalled") or (design := grams.design()) is None:
         return solution
+    if not problem.target.any() and _cancels(design, solution.beta):
+        return solution  # there is truly no margin
     # In K, a huge column drowns the others, but the model is still found and bounded in terms of w.
-    found = _in_the_primal(problem, design, _after(settings, proof.iterations), None)
-    if not found.certificate.primal < proof.primal:
+    found = solve_in_the_primal(problem, design, settings.after(proof.iterations), None)
+    if not found.primal < proof.primal:
         return solution
     unmoved = replace(settings, limits=replace(settings.limits, max_iter=0), report=None)
-    dual = solve(problem, grams._replace(fast=grams.exact), unmoved, found.beta[:, 0])
-    steps = proof.iterations + found.certificate.iterations
-    return _with_weights(problem, found, dual, steps, proof.reason)
+    dual = solve(problem, grams._replace(fast=grams.exact), unmoved, found.beta)
+    steps = proof.iterations + found.steps
+    return _with_weights(found, dual, steps, proof.reason)
 
 
 def _by_cost(
@@ -53,9 +50,10 @@ def _by_cost(
     if grams.factor is None or not is_tall or not np.isfinite(problem.high).all():
         return solve(problem, grams, settings, guess)
     # The dual solver is quicker on few rows, unless the columns are raw, or if few are support.
-    steps = 0
-    if size <= _FEWEST_ROWS:
-        solution = solve(problem, grams, _hurried(settings, _STEPS_PER_ROW * size), guess)
+    steps, has_margin = 0, any(problem.sums)  # which takes the linear engine a dozen solves
+    if size <= _FEWEST_ROWS or has_margin:
+        patience = size * (_STEPS_PER_ROW + has_margin * grams.columns)
+        solution = solve(problem, grams, _hurried(settings, patience), guess)
         if solution.certificate.reason != "stalled":
             return solution
         steps = solution.certificate.iterations
@@ -74,55 +72,34 @@ def _by_cost(
     assert design is not None
     found = None
     if steps < settings.limits.max_iter:
-        found = _in_the_primal(problem, design, _after(settings, steps), guess)
-        guess, steps = found.beta[:, 0], steps + found.certificate.iterations
+        found = solve_in_the_primal(problem, design, settings.after(steps), guess)
+        guess, steps = found.beta, steps + found.steps
     gram = FactoredGram(grams.exact, design)
-    solution = solve(problem, Grams(gram, gram, definite=True), _after(settings, steps), guess)
+    solution = solve(problem, Grams(gram, gram, definite=True), settings.after(steps), guess)
     proof = solution.certificate
     steps += proof.iterations
     # Short of the optimum, the function that beta gives can be far worse than the engine's own.
-    if found and proof.reason == "time_limit" and found.certificate.primal < proof.primal:
-        return _with_weights(problem, found, solution, steps, proof.reason)
+    if found and proof.reason == "time_limit" and found.primal < proof.primal:
+        return _with_weights(found, solution, steps, proof.reason)
     return solution._replace(certificate=replace(proof, iterations=steps))
 
 
 def _with_weights(
-    problem: DualProblem, found: LinearSolution, dual: DualSolution, steps: int, reason: Reason
+    found: PrimalSolution, dual: DualSolution, steps: int, reason: Reason
 ) -> DualSolution:
     """The linear engine's model, which the `dual` solution's coefficients do not reproduce."""
-    bounds, w = found.certificate, found.W[:-1, 0].copy()
-    level = float(found.W[-1, 0]) + _middle(problem)
-    violation = dual.certificate.violation
-    proof = Certificate._of_one(bounds.primal, bounds.dual, violation, steps, reason)
-    return DualSolution(dual.beta, (level, 0.0), dual.ceiling, proof, float(w @ w), w)
+    lower = min(max(found.dual, dual.certificate.dual), found.primal)
+    proof = Certificate._of_one(found.primal, lower, dual.certificate.violation, steps, reason)
+    squared_norm = float(found.w @ found.w)
+    return DualSolution(dual.beta, found.levels, dual.ceiling, proof, squared_norm, found.w)
 
 
-def _middle(problem: DualProblem) -> float:
-    """Of a regression's targets, which the linear engine sees without it."""
-    return float(np.median(problem.target)) if (problem.low < 0).all() else 0.0
+def _cancels(design: Design, beta: Array) -> bool:
+    """Whether X'beta is zero in every column, beside the size of that column's terms."""
+    sizes = np.sqrt(design.transposed_times(np.square(beta)[:, None], squared=True))
+    return bool((np.abs(design.transposed_times(beta[:, None])) <= _CANCELLED * sizes)[:-1].all())
 
 
 def _hurried(settings: Settings, steps: int) -> Settings:
     patience = min(settings.limits.patience, steps)
     return replace(settings, limits=replace(settings.limits, patience=patience))
-
-
-def _after(settings: Settings, steps: int) -> Settings:
-    left = max(settings.limits.max_iter - steps, 0)
-    return replace(settings, limits=replace(settings.limits, max_iter=left))
-
-
-def _in_the_primal(
-    problem: DualProblem, design: Design, settings: Settings, guess: Array | None
-) -> LinearSolution:
-    target = problem.target - _middle(problem)
-    sides = target, problem.low, problem.high, np.maximum(problem.high, -problem.low)
-    target, low, high, caps = (np.array(side[:, None]) for side in sides)
-    loss, start = Tube(target, low, high, caps, None, problem.epsilon), None
-    limits = replace(settings.limits, max_iter=min(settings.limits.max_iter, _MOST_STEPS))
-    with single_threaded_blas():
-        if guess is not None and guess.any():
-            start = design.transposed_times(guess[:, None])
-            start[-1] += np.median((target - design.times(start))[guess != 0])
-        rough = LinearSettings(_GAP, limits, settings.report)
-        return minimise(LinearProblem(design, loss, Penalty(1.0)), rough, start)

@@ -68,6 +68,11 @@ class Settings:
     report: Callable[[float], None] | None = None  # hears the share of the work that is done
     closes_gap: bool = True  # if not, the violation alone decides
 
+    def after(self, steps: int) -> "Settings":
+        """With what so many steps leave of `max_iter`."""
+        left = max(self.limits.max_iter - steps, 0)
+        return replace(self, limits=replace(self.limits, max_iter=left))
+
 
 class DualSolution(NamedTuple):
     beta: Array
