@@ -88,6 +88,25 @@ def test_whatever_comes_on_demand_has_the_bits_of_a_tile(kernel, whole, columns,
         assert_array_equal(matrix.K[:5, :ROWS], entries(gram)[[5, 450, 0, 7, 9]])
 
 
+@pytest.mark.parametrize(
+    ("others", "run"),
+    [([], (0, 300)), ([0, 1, 2, 6], (7, 300)), ([5, 290, 299], (6, 290)), ([100, 200], (0, 0))],
+)
+def test_indicators_are_held_in_bytes_and_keep_their_bits(others, run):
+    rng = np.random.default_rng(0)
+    X = (rng.random((ROWS, 300)) < 0.2) * rng.normal(size=300)
+    X[:, others] *= rng.normal(size=(ROWS, len(others)))
+    rows, team = Rows.of(X), Team(1)
+    data = rows, row_statistics(rows, team), EVERYTHING, team
+    for gram in grams_of(Kernel.of("rbf", gamma=0.01), *data, shift_invariant=False)[:2]:
+        team.scratch.get("cache", 1 << 20, gram.dtype).fill(np.nan)
+        matrix = LazyGram(gram, ROWS, on_demand=True).on_demand
+        assert matrix.indicators == run
+        for i in range(ROWS):
+            compute(matrix, (i, i, i, i))
+        assert_array_equal(matrix.K[:, :ROWS], entries(gram))
+
+
 def test_compiled_code_shares_a_cache_until_a_row_is_evicted():
     source, rng = grams("rbf", 500, Team(1))[0], np.random.default_rng(0)
     K, matrix = entries(source), LazyGram(source, 100, on_demand=True).on_demand

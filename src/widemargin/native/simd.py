@@ -129,6 +129,21 @@ def load_like(_: Any, array: Any, start: Any, like: Any) -> Any:
 
 
 @_operation
+def panel_where(_: Any, marks: Any, start: Any, value: Any) -> Any:
+    """A panel that has `value` where the bytes from `start` on are -1, and zero where they are 0."""
+    lanes = _LanesType(value, PANEL_BYTES * 8 // value.bitwidth)
+    integers = ir.VectorType(ir.IntType(value.bitwidth), lanes.count)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place = _address(context, builder, signature, values, _LanesType(marks.dtype, lanes.count))
+        spread = _spread(context, builder, values[2], value, lanes)
+        mask = builder.sext(builder.load(place, align=1), integers)
+        return builder.bitcast(builder.and_(mask, builder.bitcast(spread, integers)), spread.type)
+
+    return lanes(marks, start, value), generate
+
+
+@_operation
 def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
     """Write lanes into a contiguous array of the same precision."""
 

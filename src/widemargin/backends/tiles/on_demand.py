@@ -37,6 +37,7 @@ from widemargin.native.simd import (
     is_single,
     load_panel,
     panel_lanes,
+    panel_where,
     store,
 )
 from widemargin.native.threads import Team
@@ -59,6 +60,7 @@ class OnDemand(NamedTuple):
     points: Points
     places: Array  # of the matrix's rows among the points
     across: Array  # the features and then the squared norms: see `_strides`
+    indicators: Columns  # the features that `across` holds in bytes: see `_indicators`
     in_fours: bool  # a pass waits for memory, so it may as well compute four rows
     crew: Array  # the board of the threads that share the work on a row, if there are several
 
@@ -73,27 +75,55 @@ def _strides(rows: Rows, width: int, lanes: int) -> tuple[int, int]:
 
 
 @compiled
+def _indicators(rows: Rows, places: Array) -> Columns:
+    """A run of over half the sparse features that each have one value besides zero, if any.
+
+    A byte is enough to mark where that value is, and four times as many of those stay in the cache.
+    """
+    seen, varies = np.zeros(rows.width, rows.values.dtype), np.zeros(rows.width + 1, np.bool_)
+    for place in places:
+        start, stop = span(rows, place)
+        for entry in range(start, stop):
+            k, x = np.uint64(at(rows.columns, entry)), at(rows.values, entry)
+            varies[k] |= (x == 0) | ((seen[k] != 0) & (seen[k] != x))
+            seen[k] = x
+    varies[-1], first = True, 0
+    for stop in range(rows.width + 1):
+        if varies[stop] and 2 * (stop - first) > rows.width:
+            return first, stop
+        first = stop + 1 if varies[stop] else first
+    return 0, 0
+
+
+@compiled
 def open_matrix(memory: Array, kernel: Array, points: Points, places: Array) -> OnDemand:
     """With no rows yet. It holds as many as the `memory` has room for: see `entries_for`."""
     rows, size, lanes = points.rows, len(places), panel_lanes(memory)
     width, depth = -(-size // (2 * lanes)) * 2 * lanes, rows.width + 1
     across, diagonal = memory[: depth * width], memory[depth * width : (depth + 1) * width]
-    for k in range((depth + 1) * width):
+    is_far, is_sparse = across.size * across.itemsize > _NEAR_BYTES, len(rows.starts) > 0
+    low, high = _indicators(rows, places) if is_far and is_sparse and not points.unit else (0, 0)
+    marks = across[low * width :].view(np.int8)
+    for k in range(low * width + (high - low) * width // across.itemsize):
         memory[k] = 0
+    for k in range(high * width, (depth + 1) * width):
+        memory[np.uint64(k)] = 0
     slots, (along, down) = np.zeros(size + 1, np.int64), _strides(rows, width, lanes)
     for i, place in enumerate(places):
         (start, stop), first = span(rows, place), i // lanes * lanes * along + i % lanes
         for entry in range(start, stop):
-            across[np.uint64(first + column_at(rows, entry, start) * down)] = at(rows.values, entry)
+            k = column_at(rows, entry, start)
+            if low <= k < high:
+                marks[np.uint64(i + (k - low) * width)] = -1
+            else:
+                across[np.uint64(first + k * down)] = at(rows.values, entry)
         across[first + rows.width * down], slots[i] = points.norms[place], -1
         diagonal[i] = points.norms[place] * (kernel[0].inner == DOT)
     apply_profile(kernel[0], diagonal, width)
     height = min(size, len(memory) // width - depth - 1)
     K = memory[(depth + 1) * width : (depth + 1 + height) * width].reshape(height, width)
-    in_fours = len(rows.starts) == 0 and across.size * across.itemsize > _NEAR_BYTES
-    return OnDemand(
-        K, slots, diagonal, kernel, points, places, across, in_fours, np.empty((0, 0), np.int64)
-    )
+    in_fours, crew = is_far and not is_sparse, np.empty((0, 0), np.int64)
+    return OnDemand(K, slots, diagonal, kernel, points, places, across, (low, high), in_fours, crew)
 
 
 def entries_for(rows: int, size: int, features: int, itemsize: int) -> int:
@@ -145,14 +175,27 @@ def _sparse_row(inner: int, matrix: OnDemand, i: int, with_norms: bool, columns:
     panels = range(columns[0], columns[1], panel_lanes(out))
     for j in panels:
         store(out, j, full(load_panel(out, 0), 0))
-    for entry in range(start, stop, 4):  # four features share each load and store of the sums
-        (a, xa), (b, xb) = _entry(rows, entry, stop), _entry(rows, entry + 1, stop)
-        (c, xc), (d, xd) = _entry(rows, entry + 2, stop), _entry(rows, entry + 3, stop)
-        for j in panels:
-            total = _add(inner, load_panel(across, a * width + j), xa, load_panel(out, j))
-            total = _add(inner, load_panel(across, b * width + j), xb, total)
-            total = _add(inner, load_panel(across, c * width + j), xc, total)
-            store(out, j, _add(inner, load_panel(across, d * width + j), xd, total))
+    (low, high), entry = matrix.indicators, start
+    marks = across[low * width :].view(np.int8)
+    while entry < stop:  # up to four features of one kind share each load and store of the sums
+        end, is_marked = entry + 1, low <= at(rows.columns, entry) < high
+        while end < min(entry + 4, stop) and (low <= at(rows.columns, end) < high) == is_marked:
+            end += 1
+        (a, xa), (b, xb) = _entry(rows, entry, end), _entry(rows, entry + 1, end)
+        (c, xc), (d, xd) = _entry(rows, entry + 2, end), _entry(rows, entry + 3, end)
+        if inner == DOT and is_marked:
+            for j in panels:
+                total = fma(panel_where(marks, (a - low) * width + j, xa), xa, load_panel(out, j))
+                total = fma(panel_where(marks, (b - low) * width + j, xb), xb, total)
+                total = fma(panel_where(marks, (c - low) * width + j, xc), xc, total)
+                store(out, j, fma(panel_where(marks, (d - low) * width + j, xd), xd, total))
+        else:
+            for j in panels:
+                total = _add(inner, load_panel(across, a * width + j), xa, load_panel(out, j))
+                total = _add(inner, load_panel(across, b * width + j), xb, total)
+                total = _add(inner, load_panel(across, c * width + j), xc, total)
+                store(out, j, _add(inner, load_panel(across, d * width + j), xd, total))
+        entry = end
     for j in panels:
         _put(inner, matrix, i, j, load_panel(out, j), with_norms)
 
