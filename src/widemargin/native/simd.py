@@ -130,7 +130,7 @@ def load_like(_: Any, array: Any, start: Any, like: Any) -> Any:
 
 @_operation
 def panel_where(_: Any, marks: Any, start: Any, value: Any) -> Any:
-    """A panel that has `value` where the bytes from `start` on are -1, and zero where they are 0."""
+    """A panel that has `value` where the bytes from `start` are -1, and zero where they are 0."""
     lanes = _LanesType(value, PANEL_BYTES * 8 // value.bitwidth)
     integers = ir.VectorType(ir.IntType(value.bitwidth), lanes.count)
 

@@ -122,7 +122,7 @@ def stride(
             break
         if found.violation > course.goal:
             past, rows, weights = take_round(
-                K, lazy, room, state, found, epsilon, groups, aim, past, limit
+                K, lazy, room, state, found, epsilon, groups, aim, past, limit, groups == 1
             )
             add_rows(K, rows, weights, runtime_int(0), state[GRADIENT])
         else:

@@ -86,7 +86,14 @@ class Descent:
             gram.team.checkpoint()
             if not found.violation > (goal := max(aim(found), found.noise)) or self.stopped():
                 return
-            wishes = self.epsilon, self.groups, 0.9 * goal, past, limit
+            wishes = (
+                self.epsilon,
+                self.groups,
+                0.9 * goal,
+                past,
+                limit,
+                not is_large and self.groups == 1,
+            )
             past, rows, weights = with_assistants(
                 matrix, row_cost, gram.team, take_round, room, state, found, *wishes
             )

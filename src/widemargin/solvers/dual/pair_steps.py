@@ -120,7 +120,9 @@ def descend(
             return past.steps
         # A nu-SVC's margin, and so its goal, is not known at first.
         aim = max(0.9 * goal, 0.01 * found.violation if family.nu else 0.0)
-        past, rows, weights = take_round(K, lazy, room, state, found, 0.0, groups, aim, past, limit)
+        past, rows, weights = take_round(
+            K, lazy, room, state, found, 0.0, groups, aim, past, limit, groups == 1
+        )
         add_rows(K, rows, weights, runtime_int(0), state[GRADIENT])
         if not past.is_easy:
             break

@@ -17,6 +17,8 @@ from widemargin.native.memory import Array, padded
 from widemargin.native.simd import at, panel_lanes
 from widemargin.solvers.dual.smo.steps import LONGEST_BURST, newton_steps, smo
 from widemargin.solvers.dual.state import (
+    ESTIMATE,
+    GRADIENT,
     Scan,
     adopt,
     between,
@@ -29,6 +31,7 @@ BLOCK_BYTES = 56 << 20
 _FEWEST_NEW, _FEWEST_STEPS = 96, 200
 _BLOCK_GOAL = 0.03  # the share of the violation that a round on a block leaves
 _PRODUCTS_A_VISIT = 16  # of features, that take as long as SMO's visit to one variable
+_FINEST = 1e-5  # of the first violation; the least that float32 slopes can tell
 _STEPS_PER_ROW = 10  # of a block; beyond these, SMO is taken to crawl
 
 
@@ -49,16 +52,23 @@ def room_for_rounds(gram: Gram, size: int) -> Array:
     return gram.team.scratch.get("block", side * padded(side, gram.dtype), gram.dtype)
 
 
+@helper
+def _newcomers(found: Scan, size: int, pace: float) -> int:
+    """How many should join the free variables in a block, or 0 if a block would not pay."""
+    new = _FEWEST_NEW + found.free // 4
+    share = (found.free + new) / size
+    # Both sides are in steps on the whole matrix.
+    saved = pace * (found.free + new / 2) * (1 - share)
+    return 0 if saved < 50 + (found.free + new) * (0.8 + 1.3 * share) else new
+
+
 @compiled
 def _members(
     lazy: OnDemand | None, state: Array, found: Scan, epsilon: float, groups: int, past: Progress
 ) -> Array:
     """A working set of variables that have their rows, or none if a block would not pay."""
-    new = _FEWEST_NEW + found.free // 4
-    share = (found.free + new) / state.shape[1]
-    # Both sides are in steps on the whole matrix.
-    saved = past.pace * (found.free + new / 2) * (1 - share)
-    if saved < 50 + (found.free + new) * (0.8 + 1.3 * share):
+    new = _newcomers(found, state.shape[1], past.pace)
+    if new == 0:
         return np.empty(0, np.int64)
     keep_free, count = bool(runtime_int(1)), 0
     members = working_set(state, epsilon, found, new // groups, keep_free, past.steps)
@@ -66,6 +76,11 @@ def _members(
         members[count] = i
         count += slot_of(lazy, i) >= 0
     return members[:count]
+
+
+@helper
+def _patience(found: Scan, size: int) -> int:
+    return max(_STEPS_PER_ROW * size + _FEWEST_STEPS, newton_steps(found.free, size))
 
 
 @helper
@@ -90,6 +105,7 @@ def take_round(
     goal: float,
     past: Progress,
     limit: int,
+    goes_on: bool,
 ) -> tuple[Progress, Array, Array]:
     """Cut the violation that was `found`, within `limit` steps in all. `lazy` computes rows.
 
@@ -104,23 +120,38 @@ def take_round(
     if not (0 < len(members) * width <= len(room) and scan(box, 0.0).violation > violation / 4):
         members = np.arange(size)
         box = open_box(state, members, epsilon, levels)
-    count = len(members)
-    patience = max(_STEPS_PER_ROW * count + _FEWEST_STEPS, newton_steps(found.free, count))
+    count, reach = len(members), LONGEST_BURST // (size + row_work(lazy) // _PRODUCTS_A_VISIT)
     if count < size:
         block, aim = room[: count * width].reshape(count, width), _BLOCK_GOAL * violation
         _copy_block(K, lazy, members, block)
-        left = min(left, patience, LONGEST_BURST // count)
+        left = min(left, _patience(found, count), LONGEST_BURST // count)
         steps, done = smo(block, box, epsilon, groups, violation, max(goal, aim), left, None)
+        moved, change = adopt(state, members, box)
+        is_easy = len(moved) > 0 and (done or _patience(found, count) > steps == left)
+        past = Progress(past.steps + steps, steps / max(len(moved), 1), is_easy)
     else:
-        left = min(
-            left,
-            _FEWEST_STEPS + (2 * found.free if found.support else size // 3),
-            LONGEST_BURST // (size + row_work(lazy) // _PRODUCTS_A_VISIT),
-        )
-        patience -= past.steps
-        steps, done = smo(K, box, epsilon, groups, violation, goal, left, lazy)
-    moved, change = adopt(state, members, box)
+        # To bring the gradient up to date reads every row that moved, so SMO's estimate of it
+        # serves until a block would pay, or until the rounding of either begins to matter.
+        latest, end = state.copy(), min(limit, past.steps + reach)
+        while True:
+            left = min(
+                end - past.steps, _FEWEST_STEPS + (2 * found.free if found.support else size // 3)
+            )
+            steps, done = smo(K, box, epsilon, groups, violation, goal, left, lazy)
+            movers, total = len(adopt(latest, members, box)[0]), past.steps + steps
+            is_easy = movers > 0 and (done or (steps == left and total < _patience(found, size)))
+            past, found = Progress(total, steps / max(movers, 1), is_easy), scan(latest, epsilon)
+            is_blurred = goal < max(_FINEST * violation, found.noise)
+            if (
+                done
+                or not (goes_on and is_easy and total < end)
+                or is_blurred
+                or _newcomers(found, size, past.pace)
+            ):
+                break
+            for k in range(size):
+                box[GRADIENT, k] = box[ESTIMATE, k]
+        moved, change = adopt(state, members, box)
     for k in range(len(moved)):
         moved[k], change[k] = slot_of(lazy, moved[k]), -change[k]
-    is_easy = len(moved) > 0 and (done or patience > steps == left) and past.steps + steps < limit
-    return Progress(past.steps + steps, steps / max(len(moved), 1), is_easy), moved, change
+    return Progress(past.steps, past.pace, past.is_easy and past.steps < limit), moved, change

@@ -30,6 +30,7 @@ from widemargin.native.simd import (
 BETA, GRADIENT, LOW, HIGH, GROUP, ROUNDING, TRAVEL = range(7)
 FIELDS = 7
 BEYOND = ROUNDING  # a box has here the bound on the other side of zero
+ESTIMATE = FIELDS  # and in one more row, the gradient as SMO last knew it
 
 Levels = tuple[float, float]  # the multiplier of each group's sum
 
@@ -204,7 +205,7 @@ def open_box(state: Array, members: Array, epsilon: float, levels: Levels) -> Ar
     Each variable is held to one side of zero, where epsilon |b| is linear. One that is at zero
     takes the side to which it leans, and SMO may turn it over.
     """
-    box = np.empty((FIELDS, len(members)))
+    box = np.empty((FIELDS + 1, len(members)))
     for k, i in enumerate(members):
         for field in range(FIELDS):
             box[field, k] = state[field, i]

@@ -26,7 +26,7 @@ from widemargin.solvers.dual.smo.passes import (
     partner,
     row_of,
 )
-from widemargin.solvers.dual.state import BETA, BEYOND, GRADIENT, HIGH, LOW
+from widemargin.solvers.dual.state import BETA, BEYOND, ESTIMATE, GRADIENT, HIGH, LOW
 
 LONGEST_BURST = 100_000_000  # variables visited by SMO between looks at the clock
 _STEEPEST = 1e20
@@ -66,8 +66,8 @@ def smo(
     """Step until the box's violation is at most `aim`, or `limit` times.
 
     Returns the number of steps and whether the aim was met. Changes the box's variables but not
-    its gradient: a private copy is kept in K's precision, in units of `unit`. `lazy` computes
-    the rows of K that are not there yet, and the steps end when it has no room for one.
+    its gradient: a copy is kept in K's precision, in units of `unit`, and ends as the `ESTIMATE`.
+    `lazy` computes the rows of K that are not there yet, and the steps end when it has no room.
     """
     size, width, kink = box.shape[1], K.shape[1], min(2 * epsilon / unit, 4 * _STEEPEST)
     memory = np.empty(WORK_ROWS * width + ALIGNMENT, K.dtype)
@@ -131,4 +131,6 @@ def smo(
         mark(work, box, i, kink)
         mark(work, box, j, kink)
         steps, settled = steps + 1, 0
+    for k in range(size):
+        box[ESTIMATE, k] = work[SLOPE, k] * unit
     return steps, settled >= groups
