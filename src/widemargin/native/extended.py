@@ -12,7 +12,7 @@ from widemargin.native.simd import at, product_error
 
 
 @helper
-def _two_sum(a: float, b: float) -> tuple[float, float]:
+def two_sum(a: float, b: float) -> tuple[float, float]:
     high = a + b
     from_b = high - a
     return high, (a - (high - from_b)) + (b - from_b)
@@ -20,7 +20,7 @@ def _two_sum(a: float, b: float) -> tuple[float, float]:
 
 @helper
 def _add_product(high: float, low: float, a: float, b: float) -> tuple[float, float]:
-    high, error = _two_sum(high, a * b)
+    high, error = two_sum(high, a * b)
     return high, low + (error + product_error(a, b))
 
 
@@ -41,13 +41,13 @@ def exact_residuals(
         for entry in range(start, stop):
             value = np.float64(at(rows.values, entry))
             high, low = _add_product(high, low, value, -w[column_at(rows, entry, start)])
-        r, low = _two_sum(high, low)
+        r, low = two_sum(high, low)
         high, low = weights[i] * r, product_error(weights[i], r) + weights[i] * low
         for entry in range(start, stop + 2):
             if entry < stop:
                 k = column_at(rows, entry, start)
                 shift = 0.0 if sparse else -centre[k]
-                centred, rest = _two_sum(np.float64(at(rows.values, entry)), shift)
+                centred, rest = two_sum(np.float64(at(rows.values, entry)), shift)
             else:
                 k, centred, rest = width + entry - stop, 1.0 if entry == stop else r, 0.0
             small = sums[1, k] + (centred * low + rest * high)

@@ -44,6 +44,7 @@ from widemargin.native.threads import Team
 
 _NEAR_BYTES = 400_000  # features that stay in the L2 cache from one pass to the next
 _ASSISTANT = 600  # nanoseconds that it takes to give a thread its part of a row
+_SAMPLE = 200  # rows; on most data, these are enough to show that the features are no indicators
 _WHOLE_DOT = -1  # in the place of `inner`: the dot product of whole numbers
 
 Four = tuple[int, int, int, int]
@@ -102,7 +103,8 @@ def open_matrix(memory: Array, kernel: Array, points: Points, places: Array) -> 
     width, depth = -(-size // (2 * lanes)) * 2 * lanes, rows.width + 1
     across, diagonal = memory[: depth * width], memory[depth * width : (depth + 1) * width]
     is_far, is_sparse = across.size * across.itemsize > _NEAR_BYTES, len(rows.starts) > 0
-    low, high = _indicators(rows, places) if is_far and is_sparse and not points.unit else (0, 0)
+    may_mark = is_far and is_sparse and not points.unit and _indicators(rows, places[:_SAMPLE])[1]
+    low, high = _indicators(rows, places) if may_mark else (0, 0)
     marks = across[low * width :].view(np.int8)
     for k in range(low * width + (high - low) * width // across.itemsize):
         memory[k] = 0

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from widemargin.native.extended import two_sum
 from widemargin.native.jit import brief, helper
 from widemargin.native.memory import Array
 from widemargin.solvers.dual.state import (
@@ -70,6 +71,22 @@ def harmless_drift(state: Array, rounding: Array, tol: float) -> float:
         largest, travel = max(largest, rounding[i] ** 2 / _EPSILON), max(travel, state[TRAVEL, i])
     harmless = tol * 1e-8 / max(1.0, 1e-5 * largest)  # `largest` is about K's largest entry
     return harmless if travel > 1e12 * harmless else np.inf
+
+
+@brief
+def drift(state: Array, group: int, wanted: float) -> float:
+    """By how much a group's sum exceeds what it should be, in twice float64's precision."""
+    high, low = -wanted, 0.0
+    for i in range(state.shape[1]):
+        high, error = two_sum(high, state[BETA, i] * (state[GROUP, i] == group))
+        low += error
+    return high + low
+
+
+@brief
+def clear_of(noise: float, goal: float) -> float:
+    """A little less than the goal. To go further is cheaper than to recompute in float64."""
+    return goal - min(10 * noise, 0.4 * goal)
 
 
 @brief

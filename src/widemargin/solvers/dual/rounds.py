@@ -15,6 +15,7 @@ from widemargin.backends.tiles.on_demand import OnDemand, row_work, slot_of
 from widemargin.native.jit import compiled, helper, runtime_int
 from widemargin.native.memory import Array, padded
 from widemargin.native.simd import at, panel_lanes
+from widemargin.solvers.dual.proof import clear_of
 from widemargin.solvers.dual.smo.steps import LONGEST_BURST, newton_steps, smo
 from widemargin.solvers.dual.state import (
     ESTIMATE,
@@ -94,6 +95,45 @@ def _copy_block(K: Array, lazy: OnDemand | None, members: Array, block: Array) -
 
 
 @compiled
+def _on_all(
+    K: Array,
+    lazy: OnDemand | None,
+    state: Array,
+    box: Array,
+    first: Scan,
+    epsilon: float,
+    groups: int,
+    goal: float,
+    past: Progress,
+    limit: int,
+    goes_on: bool,
+) -> Progress:
+    """Bursts of SMO on a box of all the variables, until a block would pay.
+
+    To bring the gradient up to date reads every row that has moved. So SMO's own estimate serves
+    between bursts, for as long as rounding is well below the goal.
+    """
+    size, latest, found, aim = state.shape[1], state.copy(), first, goal
+    end = min(limit, past.steps + LONGEST_BURST // (size + row_work(lazy) // _PRODUCTS_A_VISIT))
+    while True:
+        left = min(
+            end - past.steps, _FEWEST_STEPS + (2 * found.free if found.support else size // 3)
+        )
+        steps, done = smo(K, box, epsilon, groups, first.violation, aim, left, lazy)
+        movers, total = len(adopt(latest, np.arange(size), box)[0]), past.steps + steps
+        is_easy = movers > 0 and (done or (steps == left and total < _patience(found, size)))
+        past, found = Progress(total, steps / max(movers, 1), is_easy), scan(latest, epsilon)
+        is_clear = goal >= max(_FINEST * first.violation, found.noise)
+        if done or not (goes_on and is_easy and is_clear and total < end):
+            return past
+        if _newcomers(found, size, past.pace):
+            return past
+        aim = clear_of(max(found.noise - first.noise, 0.0), goal)
+        for k in range(size):
+            box[GRADIENT, k] = box[ESTIMATE, k]
+
+
+@compiled
 def take_round(
     K: Array,
     lazy: OnDemand | None,
@@ -109,9 +149,10 @@ def take_round(
 ) -> tuple[Progress, Array, Array]:
     """Cut the violation that was `found`, within `limit` steps in all. `lazy` computes rows.
 
+    Unless the round `goes_on`, it is one burst: a goal that depends on the levels soon goes stale.
     Also returns rows of K and their weights, which the caller must add to the gradient.
     """
-    size, violation, left = state.shape[1], found.violation, limit - past.steps
+    size, violation = state.shape[1], found.violation
     levels = between(found.tops[0], found.bottoms[0]), between(found.tops[1], found.bottoms[1])
     members = _members(lazy, state, found, epsilon, groups, past)
     width = -(-len(members) // panel_lanes(K)) * panel_lanes(K)
@@ -120,37 +161,17 @@ def take_round(
     if not (0 < len(members) * width <= len(room) and scan(box, 0.0).violation > violation / 4):
         members = np.arange(size)
         box = open_box(state, members, epsilon, levels)
-    count, reach = len(members), LONGEST_BURST // (size + row_work(lazy) // _PRODUCTS_A_VISIT)
+    count = len(members)
     if count < size:
         block, aim = room[: count * width].reshape(count, width), _BLOCK_GOAL * violation
         _copy_block(K, lazy, members, block)
-        left = min(left, _patience(found, count), LONGEST_BURST // count)
+        left = min(limit - past.steps, _patience(found, count), LONGEST_BURST // count)
         steps, done = smo(block, box, epsilon, groups, violation, max(goal, aim), left, None)
         moved, change = adopt(state, members, box)
         is_easy = len(moved) > 0 and (done or _patience(found, count) > steps == left)
         past = Progress(past.steps + steps, steps / max(len(moved), 1), is_easy)
     else:
-        # To bring the gradient up to date reads every row that moved, so SMO's estimate of it
-        # serves until a block would pay, or until the rounding of either begins to matter.
-        latest, end = state.copy(), min(limit, past.steps + reach)
-        while True:
-            left = min(
-                end - past.steps, _FEWEST_STEPS + (2 * found.free if found.support else size // 3)
-            )
-            steps, done = smo(K, box, epsilon, groups, violation, goal, left, lazy)
-            movers, total = len(adopt(latest, members, box)[0]), past.steps + steps
-            is_easy = movers > 0 and (done or (steps == left and total < _patience(found, size)))
-            past, found = Progress(total, steps / max(movers, 1), is_easy), scan(latest, epsilon)
-            is_blurred = goal < max(_FINEST * violation, found.noise)
-            if (
-                done
-                or not (goes_on and is_easy and total < end)
-                or is_blurred
-                or _newcomers(found, size, past.pace)
-            ):
-                break
-            for k in range(size):
-                box[GRADIENT, k] = box[ESTIMATE, k]
+        past = _on_all(K, lazy, state, box, found, epsilon, groups, goal, past, limit, goes_on)
         moved, change = adopt(state, members, box)
     for k in range(len(moved)):
         moved[k], change[k] = slot_of(lazy, moved[k]), -change[k]

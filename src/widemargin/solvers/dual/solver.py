@@ -24,7 +24,9 @@ from widemargin.solvers.dual.proof import (
     DECISIVE,
     allowances,
     best_levels,
+    clear_of,
     doubtful,
+    drift,
     harmless_drift,
     has_room,
     objectives,
@@ -174,18 +176,15 @@ class _DualRun:
         """Many steps let a group's sum drift, and a free variable takes that back."""
         state = self.state
         harmless = harmless_drift(state, self.grams.exact.rounding, self.settings.tol)
-        if harmless == math.inf:
-            return
         for group, wanted in enumerate(self.problem.sums):
-            rows = np.flatnonzero((state[BETA] != 0) & (state[GROUP] == group))
-            drift = math.fsum([*state[BETA, rows].tolist(), -wanted])
-            if abs(drift) <= harmless:
+            if abs(extra := drift(state, group, float(wanted))) <= harmless:
                 continue
+            rows = np.flatnonzero((state[BETA] != 0) & (state[GROUP] == group))
             beta, low, high = (state[field, rows] for field in (BETA, LOW, HIGH))
-            free = rows[np.minimum(np.minimum(beta - low, high - beta), np.abs(beta)) > abs(drift)]
+            free = rows[np.minimum(np.minimum(beta - low, high - beta), np.abs(beta)) > abs(extra)]
             if len(free):
                 row, everything = free[[np.abs(state[BETA, free]).argmin()]], np.arange(self.size)
-                change = (state[BETA, row] - drift) - state[BETA, row]
+                change = (state[BETA, row] - extra) - state[BETA, row]
                 state[BETA, row] += change
                 state[GRADIENT] -= self.grams.exact.times(everything, row, change)
 
@@ -256,8 +255,7 @@ class _DualRun:
             self.settings.report(1 - left)
         if self.size <= _EXACT_FINISH and self.trusted[0]:
             return goal * FINISH_FACTOR
-        # Going a little further than the goal is cheaper than recomputing in float64.
-        return (goal - min(10 * found.noise, 0.4 * goal)) * 0.98
+        return 0.98 * clear_of(found.noise, float(goal))
 
     def _gradient(self, source: Gram | EarlyProduct, rows: Array) -> Array:
         gradient: Array = self.problem.target[rows] - source.product(rows, self.state[BETA])
@@ -282,9 +280,21 @@ class _DualRun:
         self.state[GRADIENT, rows], self.trusted[rows] = truth, True
 
     def _spot_check(self) -> None:
-        support = np.flatnonzero(self.state[BETA] != 0)
-        if len(support):
-            self._trust(support[:: 1 + len(support) // SPOT_CHECKS], self.grams.exact)
+        """Recompute a sample of the support, and with it the rows that the proof will need."""
+        state, epsilon, errors = self.state, self.problem.epsilon, self._errors()
+        found, rows, source = scan(state, epsilon), np.zeros(self.size, bool), None
+        goal = self._goal(found)
+        is_in_doubt = (
+            found.violation < goal
+            and goal / self.strictness < worst_case(state, epsilon, errors)[0]
+        )
+        if is_in_doubt and not self.descent.limits.reached(self.descent.steps):
+            rows = doubtful(state, epsilon, errors, levels(found), DECISIVE * goal)
+            source = self.early
+        support = np.flatnonzero(state[BETA] != 0)
+        rows[support[:: 1 + len(support) // SPOT_CHECKS]] = True
+        if rows.any():
+            self._trust(np.flatnonzero(rows), source or self.grams.exact)
 
     def _prove(self) -> Reason:
         state, epsilon, fresh = self.state, self.problem.epsilon, False
