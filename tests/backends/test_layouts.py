@@ -72,6 +72,13 @@ def test_whole_multiples_of_a_unit_are_multiplied_as_integers(X, kernel):
     assert checked_points(X, kernel).unit > 0
 
 
+@needs_x86
+def test_sparse_indicators_become_integers_only_if_that_pairs_them():
+    X = (pixels() > 170) * 1.0
+    assert checked_points(X).unit == 0
+    assert checked_points(X.repeat(2, axis=1)).unit > 0
+
+
 @pytest.mark.parametrize("row", [0, 1, ROWS - 1])  # the first suggests the unit, and 1 does not
 @pytest.mark.parametrize("value", [0.5, 0.001, 40_000.0])
 def test_one_value_that_integers_cannot_hold_is_not_lost(row, value):

@@ -121,4 +121,4 @@ def test_the_proof_recomputes_only_rows_that_could_tip_it(monkeypatch):
     X, y = noisy("SVR")
     model = make("SVR", C=4, gamma=0.5).fit(X, y)
     assert true_violation(model, X, y) <= model.certificate_.violation + 1e-9 <= model.tol
-    assert 0 < sum(counts[1:]) < 0.8 * np.count_nonzero(np.abs(model.dual_coef_) < 4)
+    assert dual.SPOT_CHECKS < sum(counts) < 0.8 * np.count_nonzero(np.abs(model.dual_coef_) < 4)

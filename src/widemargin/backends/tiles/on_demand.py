@@ -113,12 +113,17 @@ def open_matrix(memory: Array, kernel: Array, points: Points, places: Array) -> 
     slots, (along, down) = np.zeros(size + 1, np.int64), _strides(rows, width, lanes)
     for i, place in enumerate(places):
         (start, stop), first = span(rows, place), i // lanes * lanes * along + i % lanes
-        for entry in range(start, stop):
-            k = column_at(rows, entry, start)
-            if low <= k < high:
-                marks[np.uint64(i + (k - low) * width)] = -1
-            else:
+        if low == high:  # the usual case, which the other loop's test would slow by half
+            for entry in range(start, stop):
+                k = column_at(rows, entry, start)
                 across[np.uint64(first + k * down)] = at(rows.values, entry)
+        else:
+            for entry in range(start, stop):
+                k = at(rows.columns, entry)
+                if low <= k < high:
+                    marks[np.uint64(i + (k - low) * width)] = -1
+                else:
+                    across[np.uint64(first + k * down)] = at(rows.values, entry)
         across[first + rows.width * down], slots[i] = points.norms[place], -1
         diagonal[i] = points.norms[place] * (kernel[0].inner == DOT)
     apply_profile(kernel[0], diagonal, width)

@@ -17,6 +17,7 @@ from widemargin.native.threads import Team
 _SAMPLE = 64  # rows that suggest the unit
 _BLOCK_ENTRIES = 1 << 16
 _LARGEST = 2**15 - 1
+_FEW_PAIRS = 0.25  # of the entries
 _ROUNDING = 2.0**-23  # of a row's length; float32 would move it half as far
 
 
@@ -55,6 +56,10 @@ def _grid(layout: RowLayout, sample: Array) -> tuple[Array, float] | None:
     if not largest > 0:
         return None
     unit = largest / np.rint(largest / sizes.min(where=sizes > 1e-6 * largest, initial=largest))
+    # Sparse indicators are quicker as they are, unless neighbours often make a pair.
+    paired = np.count_nonzero(sizes[:, :-1:2] * sizes[:, 1::2]) if unit == largest else np.inf
+    if layout.sparse and paired < _FEW_PAIRS * np.count_nonzero(sizes):
+        return None
     # Most data is on no grid, and one row is enough to show that.
     if np.abs(sample[-1] / unit - np.rint(sample[-1] / unit)).max() > 0.01:
         return None
