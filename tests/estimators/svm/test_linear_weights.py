@@ -86,6 +86,36 @@ def test_the_largest_nu_and_probabilities():
         assert losses[1] == pytest.approx(losses[0], abs=0.02)
 
 
+@pytest.mark.parametrize("scale", [1e4, 1e8])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_largest_nu_has_the_least_margin_that_is_optimal(scale, seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(1000, 4))
+    y = (X[:, 1:].sum(axis=1) + random.normal(size=1000)).argsort().argsort() >= 750
+    rows = X * [100, 1, 1, 1], X * [scale, 1, 1, 1]
+    expected, found = (scores(wm.NuSVC(kernel="linear", tol=1e-5).fit(A, y), A) for A in rows)
+    assert_allclose(found, expected, atol=0.02)
+
+
+def test_a_limit_in_the_linear_engine_is_named():
+    X, y = rows_and_targets("SVC", 300)
+    X[:, 0] = np.random.default_rng(1).normal(size=300)
+    X *= [1e8, 0.01, 0.01, 0.01]
+    steps = wm.NuSVC(kernel="linear", nu=0.8).fit(X, y).certificate_.iterations
+    for most in range(steps - 150, steps, 30):
+        model = wm.NuSVC(kernel="linear", nu=0.8, max_iter=most).fit(X, y)
+        assert model.certificate_.reason == "max_iter"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_constant_is_found_where_it_is_the_optimum(seed):
+    random = np.random.default_rng(seed)
+    X, y = random.normal(size=(300, 4)) * HUGE, random.integers(1, 6, 300)
+    assert_allclose(wm.NuSVR(kernel="linear", nu=0.1).fit(X, y).predict(X), 3)
+    assert_allclose(wm.NuSVR(kernel="linear").fit(X, 0 * y).predict(X), 0, atol=1e-6)
+    assert (wm.OneClassSVM(kernel="linear").fit(X).predict(X) == 1).all()
+
+
 def test_an_explanation_does_not_blame_the_support_vectors():
     model, X, _ = drowned("SVR", 2)
     with pytest.raises(ValueError, match="do not add up"):

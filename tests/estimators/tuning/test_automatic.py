@@ -139,8 +139,9 @@ def test_a_wide_column_does_not_hide_the_narrow_ones(units, layout):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 4))
     y = X[:, 1:].sum(axis=1) + 0.5 * rng.normal(size=300)
+    X[0, 1:] = 1e3 * np.sign(y[0])  # a wild value does not make its column wide
     assert wm.TunedSVC().fit(layout(X * units), y > 0).best_score_ > 0.85
-    assert wm.TunedSVR().fit(layout(X * units), y).best_score_ > 0.9
+    assert wm.TunedSVR().fit(layout(X * units), y, np.arange(300) > 0).best_score_ > 0.9
 
 
 def test_rare_categories_and_rounding_do_not_pass_for_narrow_columns():

@@ -9,8 +9,9 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms
-from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from widemargin.backends.low_rank import Tiles
 from widemargin.estimators.common.kernel_choice import parameters_of
@@ -83,18 +84,28 @@ def _typical_moments(X: Any, weights: Array) -> tuple[Array, float]:
     return variances * (variances > 1e-28 * squares), float(squares.sum())  # rounding is no spread
 
 
-def _depths(X: Any, variances: Array) -> list[int]:
+def _widths(X: Any, weights: Array) -> Array:
+    """The 90th percentile of each column's distances from its usual value, zeros left out.
+
+    So neither a wild value nor the rarity of a category passes for other units.
+    """
+    rows = np.flatnonzero(weights)
+    rows = rows[:: 1 + len(rows) // _SAMPLE]
+    sample = without_empty_columns(X)[1][rows] if is_sparse(X) else X[rows]
+    usual = 0 if is_sparse(X) else np.quantile(sample, 0.5, axis=0, method="lower")
+    sizes = sp.csc_array(abs(sample - usual), dtype=np.float64)
+    counts = np.diff(sizes.indptr)
+    rising = sizes.data[np.lexsort((sizes.data, np.repeat(np.arange(len(counts)), counts)))]
+    return np.asarray(np.append(rising, 0)[sizes.indptr[:-1] + counts * 9 // 10] * (counts > 0))
+
+
+def _depths(widths: Array, variances: Array) -> list[int]:
     """The octaves of C from which a linear model can use its columns, if their units differ.
 
     A column comes into play at one over the variance that X would have if no column were wider.
-    Its width is half its range, since a rare category is not in smaller units than a common one.
     """
-    if not variances.any():
-        return []
-    low, high = (
-        min_max_axis(without_empty_columns(X)[1], 0) if is_sparse(X) else (X.min(0), X.max(0))
-    )
-    caps, rising = np.square((high.astype(float) - low) / 2)[variances > 0], np.sort(variances)
+    caps, rising = np.square(widths[variances > 0]), np.sort(variances)
+    caps = caps[caps > 0]
     narrower = rising.searchsorted(caps)
     capped = np.append(0, rising.cumsum())[narrower] + caps * (len(rising) - narrower)
     depths = STEP * np.ceil(np.log2(rising.sum() / capped) / STEP)
@@ -118,7 +129,8 @@ class SearchSpace:
         self._variance, self._offset, self._depths = 1.0, 0.0, []
         if self.built_in:
             variances, self._offset = _typical_moments(data.X, data.weights)
-            self._variance, self._depths = float(variances.sum()), _depths(data.X, variances)
+            self._variance = float(variances.sum())
+            self._depths = _depths(_widths(data.X, data.weights), variances)
         self._families = self._choose_families()
         self._units = [self._units_of(family) for family in self._families]
 

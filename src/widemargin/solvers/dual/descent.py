@@ -81,19 +81,13 @@ class Descent:
         row_cost = state.shape[1] * gram.entry_cost
         limit = int(min(self.limits.steps_left(0), self.limits.patience))
         is_large = state.shape[1] > _BLOCKS_WIN_ABOVE * max(gram.entry_cost, 1.0)
+        goes_on = self.groups == 1 and not is_large
         for _ in range(1 if is_large else _EASY_ROUNDS):
             found = scan(state, self.epsilon)
             gram.team.checkpoint()
             if not found.violation > (goal := max(aim(found), found.noise)) or self.stopped():
                 return
-            wishes = (
-                self.epsilon,
-                self.groups,
-                0.9 * goal,
-                past,
-                limit,
-                not is_large and self.groups == 1,
-            )
+            wishes = self.epsilon, self.groups, 0.9 * goal, past, limit, goes_on
             past, rows, weights = with_assistants(
                 matrix, row_cost, gram.team, take_round, room, state, found, *wishes
             )

@@ -28,6 +28,8 @@ from widemargin.solvers.losses.tube import Tube
 
 _GAP, _MOST_STEPS = 1e-6, 200  # enough for a start, which the dual solver then makes exact
 _GROWTH, _MOST_MARGINS = 16, 60
+_TIE = 1e-5  # of S; a smaller slope is taken to be flat
+_NEAR = 0.002  # of the margin; near the largest nu, a small gap does not pin it down
 _LEAST_MARGIN = 1e-30  # of the first one tried; the margin is then taken to be zero
 
 
@@ -91,25 +93,27 @@ def _with_best_margin(
 ) -> PrimalSolution:
     target, wanted = problem.target, sum(map(abs, problem.sums))
     if problem.second is None:
-        signs, design, least = np.ones(len(target)), design.without_intercept(), -target.max()
+        signs, design, flat = np.ones(len(target)), design.without_intercept(), (target.max(), 0.0)
+        least = -flat[0]
     else:
         signs = np.where(problem.second, -1.0, 1.0)
-        least = (target[signs < 0].min() - target[signs > 0].max()) / 2
-    # Up to the least margin, no row has any loss.
+        flat = target[signs > 0].max(), target[signs < 0].min()
+        least = (flat[1] - flat[0]) / 2
+    # Up to the least margin, w is zero and no row has any loss.
     below, above = _Line(least, 0.0, -wanted, np.zeros(len(target))), None
-    span = abs(least) or 1.0
-    margin, dual, beta, steps, best, start = least + span, -math.inf, below.beta, 0, None, None
+    span, tried = abs(least) or 1.0, dict[float, PrimalSolution]()
+    margin, dual, beta, steps, start = least + span, -math.inf, below.beta, 0, None
     for _ in range(_MOST_MARGINS):
         moved = replace(problem, target=target + margin * signs)
         found = _with_free_sums(moved, design, replace(settings.after(steps), report=None), start)
         steps, level = steps + found.steps, found.levels[0]
         start = np.append(found.w, level)[:, None]
-        if best is None or found.primal - margin * wanted < best.primal:
-            levels = level - margin, (level + margin) * (problem.second is not None)
-            best = found._replace(levels=levels, primal=found.primal - margin * wanted)
+        levels = level - margin, (level + margin) * (problem.second is not None)
+        tried[margin] = found._replace(levels=levels, primal=found.primal - margin * wanted)
+        # At the largest nu, the slope rises to zero and no further. The first such margin is meant.
+        best = min(tried, key=lambda r: tried[r].primal + _TIE * wanted * r)
         total = float(signs @ found.beta)
         line = _Line(margin, found.dual - margin * total, total - wanted, found.beta)
-        # At the largest nu, the slope rises to zero and no further.
         below, above = (line, above) if line.slope < -1e-12 * wanted else (below, line)
         if above is None:
             margin, beta = least + _GROWTH * (margin - least), below.beta
@@ -119,9 +123,11 @@ def _with_best_margin(
             dual = below.height + share * (above.height - below.height)
             margin = (below.height - above.height) / (above.slope - below.slope)
             is_new = max(below.margin, least + _LEAST_MARGIN * span) < margin < above.margin
-            if not is_new or best.primal - dual <= _GAP * abs(dual):
+            is_near = abs(best - margin) <= _NEAR * (margin - least)
+            if not is_new or (is_near and tried[best].primal - dual <= _GAP * abs(dual)):
                 break
-        if settings.limits.reached(steps):
-            break
-    assert best is not None
-    return best._replace(beta=beta, dual=dual, steps=steps)
+        if settings.limits.reached(steps):  # even a poor w is then a better model than none
+            return tried[best]._replace(beta=beta, dual=dual, steps=steps)
+    if -least * wanted <= tried[best].primal:
+        return PrimalSolution(np.zeros_like(found.w), flat, beta, -least * wanted, dual, steps)
+    return tried[best]._replace(beta=beta, dual=dual, steps=steps)

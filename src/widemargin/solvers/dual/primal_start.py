@@ -17,29 +17,34 @@ from widemargin.solvers.dual.solver import DualSolution, Settings, solve
 _ONE_BLOCK, _FEWEST_ROWS, _STEPS_PER_ROW = 512, 2500, 30
 _GLANCE = 150  # steps; enough for classes that are well apart
 _GLANCE_PER_COLUMN = 100  # more steps, with rows on demand; about half of Newton's time
-_CANCELLED = 1e-3  # a column that K drowns is left at about 1
+_MARGIN_STEPS = 100_000  # as long as the linear engine's dozen solves take on any small problem
+_CANCELLED = 1e-3  # of the terms' size; in a column that K drowns, they hardly cancel at all
 
 
 def solve_by_fastest(
     problem: DualProblem, grams: Grams, settings: Settings, guess: Array | None
 ) -> DualSolution:
-    """The dual solver's cost grows with rows times support vectors, and the linear engine's with
+    """The same as `solve`, but a linear kernel may go to the linear engine.
+
+    The dual solver's cost grows with rows times support vectors, and the linear engine's with
     rows times columns.
     """
     solution = _by_cost(problem, grams, settings, guess)
     proof = solution.certificate
     if proof.reason not in ("precision", "stalled") or (design := grams.design()) is None:
         return solution
-    if not problem.target.any() and _cancels(design, solution.beta):
+    if len(problem.sums) == 2 and not problem.target.any() and _cancels(design, solution.beta):
         return solution  # there is truly no margin
     # In K, a huge column drowns the others, but the model is still found and bounded in terms of w.
     found = solve_in_the_primal(problem, design, settings.after(proof.iterations), None)
+    steps = proof.iterations + found.steps
+    is_found = found.primal - found.dual <= settings.tol * abs(found.primal)
+    limit = replace(settings.limits, patience=np.inf).reached(steps)
     if not found.primal < proof.primal:
-        return solution
+        return solution._replace(certificate=replace(proof, reason=limit or proof.reason))
     unmoved = replace(settings, limits=replace(settings.limits, max_iter=0), report=None)
     dual = solve(problem, grams._replace(fast=grams.exact), unmoved, found.beta)
-    steps = proof.iterations + found.steps
-    return _with_weights(found, dual, steps, proof.reason)
+    return _with_weights(found, dual, steps, limit or ("precision" if is_found else proof.reason))
 
 
 def _by_cost(
@@ -50,9 +55,10 @@ def _by_cost(
     if grams.factor is None or not is_tall or not np.isfinite(problem.high).all():
         return solve(problem, grams, settings, guess)
     # The dual solver is quicker on few rows, unless the columns are raw, or if few are support.
-    steps, has_margin = 0, any(problem.sums)  # which takes the linear engine a dozen solves
+    # To find a margin as well takes the linear engine a dozen solves.
+    steps, has_margin = 0, any(problem.sums)
+    patience = size * _STEPS_PER_ROW + has_margin * (_MARGIN_STEPS + size * grams.columns)
     if size <= _FEWEST_ROWS or has_margin:
-        patience = size * (_STEPS_PER_ROW + has_margin * grams.columns)
         solution = solve(problem, grams, _hurried(settings, patience), guess)
         if solution.certificate.reason != "stalled":
             return solution
@@ -74,8 +80,10 @@ def _by_cost(
     if steps < settings.limits.max_iter:
         found = solve_in_the_primal(problem, design, settings.after(steps), guess)
         guess, steps = found.beta, steps + found.steps
-    gram = FactoredGram(grams.exact, design)
-    solution = solve(problem, Grams(gram, gram, definite=True), settings.after(steps), guess)
+    # A factored matrix rounds more, and saves little once the dual solver has run for long.
+    gram = grams.exact if has_margin else FactoredGram(grams.exact, design)
+    rest = _hurried(settings.after(steps), patience) if has_margin else settings.after(steps)
+    solution = solve(problem, Grams(gram, gram, definite=True), rest, guess)
     proof = solution.certificate
     steps += proof.iterations
     # Short of the optimum, the function that beta gives can be far worse than the engine's own.
